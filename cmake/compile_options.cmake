@@ -1,0 +1,14 @@
+# The options that every target of this project is compiled with.
+function(primlet_compile_options target)
+    set_target_properties(${target} PROPERTIES
+        CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF
+        CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
+    # Results must not depend on where the compiler fuses a multiply and an add, nor on a parent project's flags.
+    target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off
+        -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${PRIMLET_WERROR}>:-Werror>)
+    if(PRIMLET_SANITIZE)
+        target_compile_options(${target} PRIVATE
+            -fsanitize=${PRIMLET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+        target_link_options(${target} PRIVATE -fsanitize=${PRIMLET_SANITIZE})
+    endif()
+endfunction()

@@ -1,0 +1,59 @@
+// Steps that run on a result while it is still in cache.
+#pragma once
+
+#include <primlet/tensor.hpp>
+
+#include <initializer_list>
+
+namespace primlet {
+
+struct post_op {
+    primlet_post_op raw{};
+    tensor_desc operand{}; ///< For add and mul.
+};
+
+inline post_op relu(float negative_slope = 0) { return {{PRIMLET_RELU, negative_slope, 0}}; }
+inline post_op gelu_erf() { return {{PRIMLET_GELU_ERF, 0, 0}}; }
+inline post_op gelu_tanh() { return {{PRIMLET_GELU_TANH, 0, 0}}; }
+inline post_op tanh() { return {{PRIMLET_TANH, 0, 0}}; }
+inline post_op logistic() { return {{PRIMLET_LOGISTIC, 0, 0}}; }
+inline post_op clip(float low, float high) { return {{PRIMLET_CLIP, low, high}}; }
+
+/// x * logistic(alpha * x). The default is SiLU.
+inline post_op swish(float alpha = 1) { return {{PRIMLET_SWISH, alpha, 0}}; }
+
+/// scale * x + shift.
+inline post_op linear(float scale, float shift = 0) { return {{PRIMLET_LINEAR, scale, shift}}; }
+
+/// x + scale * (what dst held on entry).
+inline post_op sum(float scale = 1) { return {{PRIMLET_SUM, scale, 0}}; }
+
+/// x + operand and x * operand. The operand broadcasts to dst, and is passed at execute.
+inline post_op add(const tensor_desc& operand) { return {{PRIMLET_ADD, 0, 0}, operand}; }
+inline post_op mul(const tensor_desc& operand) { return {{PRIMLET_MUL, 0, 0}, operand}; }
+
+/// The operands of a primitive's add and mul post-ops, in the order of those post-ops. It allocates nothing.
+class post_op_operands {
+public:
+    post_op_operands() = default;
+
+    post_op_operands(std::initializer_list<const_view> operands) {
+        for (const const_view& operand : operands)
+            push_back(operand);
+    }
+
+    void push_back(const const_view& operand) {
+        if (size_ == views_.size())
+            throw error(status::invalid_argument, "post_ops: a primitive has at most 8 post-op operands");
+        views_[size_++] = operand;
+    }
+
+    [[nodiscard]] std::size_t size() const { return size_; }
+    const const_view& operator[](std::size_t index) const { return views_[index]; }
+
+private:
+    std::array<const_view, PRIMLET_MAX_POST_OPS> views_{};
+    std::size_t size_ = 0;
+};
+
+} // namespace primlet

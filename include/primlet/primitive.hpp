@@ -1,0 +1,193 @@
+// What all primitives share.
+#pragma once
+
+#include <primlet/engine.hpp>
+#include <primlet/post_ops.hpp>
+#include <primlet/tensor.hpp>
+
+#include <vector>
+
+namespace primlet {
+
+/// Weights in the layout that the kernels read. Immutable, cheap to copy, and independent of their source.
+class packed_weights {
+public:
+    packed_weights() = default;
+    explicit packed_weights(std::shared_ptr<primlet_packed_weights> handle) : handle_(std::move(handle)) {}
+
+    [[nodiscard]] std::size_t size_bytes() const { return primlet_packed_weights_size(raw()); }
+    [[nodiscard]] const primlet_packed_weights* raw() const { return handle_.get(); }
+
+private:
+    std::shared_ptr<primlet_packed_weights> handle_;
+};
+
+/// The weights of one call: a view or packed weights. Like a view, it owns nothing.
+struct weights_arg {
+    weights_arg() = default;
+    weights_arg(const const_view& weights) : plain(weights) {}
+    weights_arg(const packed_weights& weights) : packed(weights.raw()) {}
+
+    const_view plain{};
+    const primlet_packed_weights* packed = nullptr;
+};
+
+namespace detail {
+
+/// Collects a primlet_op_desc. Absent tensors are left out.
+class op_builder {
+public:
+    explicit op_builder(primlet_op op = 0) : op_(op) {}
+
+    op_builder& tensor(primlet_slot slot, const tensor_desc& desc) {
+        if (desc)
+            operands_.push_back({slot, desc.raw()});
+        return *this;
+    }
+
+    op_builder& option(primlet_option_key key, std::int64_t value) {
+        options_.push_back({key, {value}});
+        return *this;
+    }
+
+    op_builder& post_ops(const std::vector<post_op>& chain) {
+        for (const post_op& step : chain) {
+            tensor(PRIMLET_ARG_POST_OP + static_cast<primlet_slot>(post_ops_.size()), step.operand);
+            post_ops_.push_back(step.raw);
+        }
+        return *this;
+    }
+
+    [[nodiscard]] primlet_op_desc raw() const {
+        return {sizeof(primlet_op_desc), op_,
+                operands_.data(),        operands_.size(),
+                options_.data(),         options_.size(),
+                post_ops_.data(),        post_ops_.size()};
+    }
+
+    /// Bit i is set if post-op i has an operand.
+    [[nodiscard]] unsigned post_op_operand_bits() const {
+        unsigned bits = 0;
+        for (const primlet_operand& operand : operands_)
+            if (operand.slot >= PRIMLET_ARG_POST_OP && operand.slot < PRIMLET_ARG_POST_OP + PRIMLET_MAX_POST_OPS)
+                bits |= 1U << (operand.slot - PRIMLET_ARG_POST_OP);
+        return bits;
+    }
+
+private:
+    primlet_op op_;
+    std::vector<primlet_operand> operands_;
+    std::vector<primlet_option> options_;
+    std::vector<primlet_post_op> post_ops_;
+};
+
+/// Collects the arguments of one call, without allocating. Absent ones are left out.
+class arg_list {
+public:
+    arg_list& tensor(primlet_slot slot, const const_view& tensor) {
+        if (tensor)
+            args_[size_++] = {slot, &tensor.raw(), nullptr};
+        return *this;
+    }
+
+    arg_list& weights(const weights_arg& weights) {
+        if (weights.packed == nullptr)
+            return tensor(PRIMLET_ARG_WEIGHTS, weights.plain);
+        args_[size_++] = {PRIMLET_ARG_WEIGHTS, nullptr, weights.packed};
+        return *this;
+    }
+
+    arg_list& post_ops(const post_op_operands& operands, unsigned operand_bits) {
+        std::size_t next = 0;
+        for (int index = 0; index < PRIMLET_MAX_POST_OPS && next < operands.size(); ++index)
+            if ((operand_bits >> index & 1U) != 0)
+                tensor(PRIMLET_ARG_POST_OP + index, operands[next++]);
+        if (next < operands.size())
+            throw error(status::invalid_argument, "post_ops: got " + std::to_string(operands.size()) +
+                                                      " operands, expected " + std::to_string(next));
+        return *this;
+    }
+
+    [[nodiscard]] const primlet_arg* data() const { return args_.data(); }
+    [[nodiscard]] std::size_t size() const { return size_; }
+
+private:
+    std::array<primlet_arg, 24> args_;
+    std::size_t size_ = 0;
+};
+
+} // namespace detail
+
+/// A validated operation. `Op::shapes` lists the inputs, for the questions that depend on dynamic dimensions.
+template <class Op>
+class basic_primitive_desc {
+public:
+    basic_primitive_desc(const engine& where, const typename Op::desc& desc) {
+        const detail::op_builder op = Op::describe(desc);
+        const primlet_op_desc raw_op = op.raw();
+        handle_ =
+            detail::make_handle(primlet_primitive_desc_destroy, primlet_primitive_desc_create, where.raw(), &raw_op);
+        post_op_operand_bits_ = op.post_op_operand_bits();
+    }
+
+    /// The kernels that will run, such as "gemm_f32:avx512".
+    [[nodiscard]] std::string implementation() const { return primlet_primitive_desc_implementation(raw()); }
+
+    /// The destination's type and shape. Dimensions that `inputs` do not settle stay dynamic.
+    [[nodiscard]] tensor_desc dst(const typename Op::shapes& inputs = {}) const {
+        const detail::op_builder given = Op::describe_inputs(inputs);
+        primlet_tensor_desc result{};
+        check(primlet_primitive_desc_tensor(raw(), PRIMLET_ARG_DST, given.raw().operands, given.raw().operand_count,
+                                            &result));
+        return result;
+    }
+
+    /// Bytes of scratch that are enough for inputs up to the largest shapes, with any strides.
+    [[nodiscard]] std::size_t scratch_size(int threads, const typename Op::shapes& largest = {}) const {
+        const detail::op_builder given = Op::describe_inputs(largest);
+        std::size_t bytes = 0;
+        check(primlet_primitive_desc_scratch_size(raw(), given.raw().operands, given.raw().operand_count, threads,
+                                                  &bytes));
+        return bytes;
+    }
+
+    [[nodiscard]] const primlet_primitive_desc* raw() const { return handle_.get(); }
+    [[nodiscard]] unsigned post_op_operand_bits() const { return post_op_operand_bits_; }
+
+private:
+    std::shared_ptr<primlet_primitive_desc> handle_;
+    unsigned post_op_operand_bits_ = 0;
+};
+
+/// Immutable and cheap to copy. Any number of threads may execute it at once, each on its own stream.
+template <class Op>
+class basic_primitive {
+public:
+    using desc = typename Op::desc;
+    using args = typename Op::args;
+    using shapes = typename Op::shapes;
+    using primitive_desc = basic_primitive_desc<Op>;
+
+    explicit basic_primitive(primitive_desc validated)
+        : descriptor_(std::move(validated)),
+          handle_(detail::make_handle(primlet_primitive_destroy, primlet_primitive_create, descriptor_.raw())) {}
+
+    basic_primitive(const engine& where, const desc& description)
+        : basic_primitive(primitive_desc{where, description}) {}
+
+    void execute(stream& on, const args& arguments) const {
+        detail::arg_list list;
+        Op::bind(arguments, descriptor_.post_op_operand_bits(), list);
+        list.tensor(PRIMLET_ARG_SCRATCH, arguments.scratch);
+        check(primlet_execute(raw(), on.raw(), list.data(), list.size()));
+    }
+
+    [[nodiscard]] const primitive_desc& descriptor() const { return descriptor_; }
+    [[nodiscard]] const primlet_primitive* raw() const { return handle_.get(); }
+
+private:
+    primitive_desc descriptor_;
+    std::shared_ptr<primlet_primitive> handle_;
+};
+
+} // namespace primlet

@@ -1,0 +1,322 @@
+/* primlet's C ABI. The typed C++ wrapper is <primlet/primlet.hpp>.
+ *
+ * Every integer constant is append-only. Structs that start with `size` may grow: set it to their sizeof and zero the
+ * fields that you do not use. All other structs are frozen. Handles may be destroyed in any order, and destroying
+ * NULL does nothing. */
+#ifndef PRIMLET_PRIMLET_H
+#define PRIMLET_PRIMLET_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define PRIMLET_VERSION_MAJOR 0
+#define PRIMLET_VERSION_MINOR 1
+#define PRIMLET_VERSION_PATCH 0
+
+#define PRIMLET_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Errors ---- */
+
+typedef int32_t primlet_status;
+enum {
+    PRIMLET_SUCCESS = 0,
+    PRIMLET_INVALID_ARGUMENT = 1,
+    PRIMLET_UNSUPPORTED = 2, /* A valid request that this engine or release cannot run. */
+    PRIMLET_OUT_OF_MEMORY = 3,
+    PRIMLET_BACKEND_UNAVAILABLE = 4,
+    PRIMLET_DEVICE_FAILURE = 5,
+    PRIMLET_RUNTIME_ERROR = 6 /* The executor or the operating system failed. */
+};
+
+/* Why this thread's last failed call failed. Valid until its next failure; never NULL. */
+PRIMLET_API const char* primlet_last_error(void);
+
+/* "MAJOR.MINOR.PATCH" of the library that is loaded. */
+PRIMLET_API const char* primlet_version(void);
+
+/* ---- Tensors ---- */
+
+typedef int32_t primlet_type;
+enum {
+    PRIMLET_UNDEFINED = 0,
+    PRIMLET_F32 = 1,
+    PRIMLET_F64 = 2,
+    PRIMLET_F16 = 3,
+    PRIMLET_BF16 = 4,
+    PRIMLET_F8_E4M3 = 5, /* E4M3FN */
+    PRIMLET_F8_E5M2 = 6,
+    PRIMLET_F8_E4M3_FNUZ = 7,
+    PRIMLET_F8_E5M2_FNUZ = 8,
+    PRIMLET_S8 = 9,
+    PRIMLET_U8 = 10,
+    PRIMLET_S16 = 11,
+    PRIMLET_U16 = 12,
+    PRIMLET_S32 = 13,
+    PRIMLET_U32 = 14,
+    PRIMLET_S64 = 15,
+    PRIMLET_U64 = 16,
+    PRIMLET_S4 = 17, /* Two values a byte, low nibble first. */
+    PRIMLET_U4 = 18,
+    PRIMLET_BOOL = 19 /* One byte; any non-zero value is true. */
+};
+
+/* The width of a type in bits, or 0 if there is no such type. */
+PRIMLET_API int32_t primlet_type_bits(primlet_type type);
+
+/* A type's name, such as "bf16", or NULL if there is no such type. */
+PRIMLET_API const char* primlet_type_name(primlet_type type);
+
+#define PRIMLET_MAX_RANK 8
+
+/* A dimension that is known only at execute. Not -1, so that a miscalculated size is an error. */
+#define PRIMLET_DYNAMIC INT64_MIN
+
+/* The rank of an output that gives only its type and leaves its shape to be inferred. */
+#define PRIMLET_INFERRED_RANK (-1)
+
+typedef struct primlet_tensor_desc {
+    primlet_type type;
+    int32_t rank;
+    int64_t dims[PRIMLET_MAX_RANK];
+} primlet_tensor_desc;
+
+/* A tensor that the caller owns. `data` points at element [0, ..., 0]. Strides count elements, and may be zero or
+ * negative. Inputs are never written. */
+typedef struct primlet_view {
+    void* data;
+    primlet_tensor_desc desc;
+    int64_t strides[PRIMLET_MAX_RANK];
+} primlet_view;
+
+/* Fills `view` with dense row-major strides. */
+PRIMLET_API primlet_status primlet_view_init(primlet_view* view, const void* data, const primlet_tensor_desc* desc);
+
+/* ---- Engines: where primitives run ---- */
+
+typedef struct primlet_engine primlet_engine;
+
+typedef struct primlet_engine_desc {
+    size_t size;
+    const char* name;    /* "cpu" (also NULL), "cuda:N" or "rocm:N". */
+    const char* max_isa; /* Caps a CPU engine: "baseline", "avx2", "avx512_core" or "avx512". NULL for no cap. */
+} primlet_engine_desc;
+
+typedef int32_t primlet_property;
+enum {
+    PRIMLET_PROPERTY_THREADS = 1,  /* A stream's default, after affinity, quota and PRIMLET_NUM_THREADS. */
+    PRIMLET_PROPERTY_CORES = 2,    /* Physical cores that the process may use. */
+    PRIMLET_PROPERTY_SMT = 3,      /* Hardware threads a core. */
+    PRIMLET_PROPERTY_L1_BYTES = 4, /* Data cache of a core. */
+    PRIMLET_PROPERTY_L2_BYTES = 5, /* A core's share. */
+    PRIMLET_PROPERTY_L3_BYTES = 6, /* Of one group. */
+    PRIMLET_PROPERTY_L3_GROUPS = 7,
+    PRIMLET_PROPERTY_NUMA_NODES = 8
+};
+
+/* `desc` may be NULL, for the CPU. */
+PRIMLET_API primlet_status primlet_engine_create(const primlet_engine_desc* desc, primlet_engine** engine);
+PRIMLET_API void primlet_engine_destroy(primlet_engine* engine);
+PRIMLET_API primlet_status primlet_engine_query(const primlet_engine* engine, primlet_property property,
+                                                int64_t* value);
+
+/* The strings live as long as the handle. */
+PRIMLET_API const char* primlet_engine_name(const primlet_engine* engine);  /* "cpu" */
+PRIMLET_API const char* primlet_engine_model(const primlet_engine* engine); /* The maker's name for the processor. */
+PRIMLET_API const char* primlet_engine_isa(const primlet_engine* engine);   /* The instruction set in use. */
+
+/* ---- Streams: threads and scratch memory, for one call at a time ---- */
+
+typedef struct primlet_stream primlet_stream;
+
+typedef int32_t primlet_executor;
+enum { PRIMLET_EXECUTOR_TBB = 0, PRIMLET_EXECUTOR_SERIAL = 1, PRIMLET_EXECUTOR_CALLBACK = 2 };
+
+#define PRIMLET_MAX_THREADS 4096
+
+typedef void (*primlet_task)(void* task_context, int32_t index);
+
+/* Calls task(task_context, i) once for each i in [0, count), on any threads and in any order, and returns when all
+ * calls have returned. `count` never exceeds the stream's thread count. */
+typedef void (*primlet_parallel_for)(void* context, int32_t count, primlet_task task, void* task_context);
+
+typedef struct primlet_stream_desc {
+    size_t size;
+    primlet_executor executor;
+    int32_t threads;                   /* 0 for the engine's default. */
+    primlet_parallel_for parallel_for; /* For PRIMLET_EXECUTOR_CALLBACK. */
+    void* context;                     /* Passed to parallel_for. */
+} primlet_stream_desc;
+
+/* `desc` may be NULL, for the defaults. */
+PRIMLET_API primlet_status primlet_stream_create(const primlet_engine* engine, const primlet_stream_desc* desc,
+                                                 primlet_stream** stream);
+PRIMLET_API void primlet_stream_destroy(primlet_stream* stream);
+PRIMLET_API int32_t primlet_stream_threads(const primlet_stream* stream);
+
+/* Grows the stream's scratch memory now, so that later calls need not. */
+PRIMLET_API primlet_status primlet_stream_reserve_scratch(primlet_stream* stream, size_t bytes);
+
+/* Returns when all work given to the stream is done. On a CPU it already is. */
+PRIMLET_API primlet_status primlet_stream_wait(primlet_stream* stream);
+
+/* ---- Memory: an optional owner for a dense tensor ---- */
+
+typedef struct primlet_memory primlet_memory;
+
+PRIMLET_API primlet_status primlet_memory_create(const primlet_engine* engine, const primlet_tensor_desc* desc,
+                                                 primlet_memory** memory);
+PRIMLET_API void primlet_memory_destroy(primlet_memory* memory);
+PRIMLET_API const primlet_view* primlet_memory_view(const primlet_memory* memory);
+PRIMLET_API size_t primlet_memory_size(const primlet_memory* memory);
+
+/* Copies from and to host memory, in stream order, and returns when the copy is done. `bytes` is the memory's size. */
+PRIMLET_API primlet_status primlet_memory_write(primlet_memory* memory, primlet_stream* stream, const void* from,
+                                                size_t bytes);
+PRIMLET_API primlet_status primlet_memory_read(const primlet_memory* memory, primlet_stream* stream, void* to,
+                                               size_t bytes);
+
+/* Copies between memories of one type and shape, on any two engines. */
+PRIMLET_API primlet_status primlet_memory_copy(primlet_memory* to, primlet_stream* stream, const primlet_memory* from);
+
+/* ---- Describing an operation ---- */
+
+typedef int32_t primlet_op;
+enum { PRIMLET_OP_MATMUL = 1, PRIMLET_OP_MASKED_SELECT = 2 };
+
+/* The role of a tensor in an operation. */
+typedef int32_t primlet_slot;
+enum {
+    PRIMLET_ARG_SRC = 1,
+    PRIMLET_ARG_DST = 2,
+    PRIMLET_ARG_WEIGHTS = 3,
+    PRIMLET_ARG_BIAS = 4,
+    PRIMLET_ARG_MASK = 5,
+    PRIMLET_ARG_COUNT = 6,
+    PRIMLET_ARG_SCRATCH = 7,     /* Optional at execute: a dense 1-D u8 view, used instead of the stream's scratch. */
+    PRIMLET_ARG_POST_OP = 0x100, /* Plus i: the operand of post-op i. */
+};
+
+typedef struct primlet_operand {
+    primlet_slot slot;
+    primlet_tensor_desc desc;
+} primlet_operand;
+
+typedef int32_t primlet_option_key;
+enum {
+    PRIMLET_OPTION_ROTATE = 1,      /* matmul: 0 or 1 (default). Tasks that share rows start on different blocks. */
+    PRIMLET_OPTION_GRID_ROWS = 2,   /* matmul: slices of M. 0 (default) lets the plan choose. */
+    PRIMLET_OPTION_GRID_COLUMNS = 3 /* matmul: slices of N. Give both or neither. */
+};
+
+/* Each key says which member it reads. A list is given as repeated entries, in order. */
+typedef struct primlet_option {
+    primlet_option_key key;
+    union {
+        int64_t integer;
+        double real;
+    } value;
+} primlet_option;
+
+/* Functions of one value x and, for the binary ones, an operand y that broadcasts to the destination. */
+typedef int32_t primlet_function;
+enum {
+    PRIMLET_RELU = 1, /* x if x > 0, else alpha * x */
+    PRIMLET_GELU_ERF = 2,
+    PRIMLET_GELU_TANH = 3,
+    PRIMLET_SWISH = 4, /* x * logistic(alpha * x) */
+    PRIMLET_TANH = 5,
+    PRIMLET_LOGISTIC = 6,
+    PRIMLET_CLIP = 7,   /* x limited to [alpha, beta] */
+    PRIMLET_LINEAR = 8, /* alpha * x + beta */
+    PRIMLET_SUM = 9,    /* x + alpha * (what dst held on entry) */
+    PRIMLET_ADD = 10,   /* x + y */
+    PRIMLET_MUL = 11    /* x * y */
+};
+
+#define PRIMLET_MAX_POST_OPS 8
+
+typedef struct primlet_post_op {
+    primlet_function function;
+    float alpha;
+    float beta;
+} primlet_post_op;
+
+/* Inputs must be listed in `operands`; outputs are inferred unless they are listed. Nothing here is kept after the
+ * call that takes it. */
+typedef struct primlet_op_desc {
+    size_t size;
+    primlet_op op;
+    const primlet_operand* operands;
+    size_t operand_count;
+    const primlet_option* options;
+    size_t option_count;
+    const primlet_post_op* post_ops;
+    size_t post_op_count;
+} primlet_op_desc;
+
+/* ---- Primitive descriptors: a validated operation on an engine ---- */
+
+typedef struct primlet_primitive_desc primlet_primitive_desc;
+
+PRIMLET_API primlet_status primlet_primitive_desc_create(const primlet_engine* engine, const primlet_op_desc* op,
+                                                         primlet_primitive_desc** desc);
+PRIMLET_API void primlet_primitive_desc_destroy(primlet_primitive_desc* desc);
+
+/* The kernels that will run, such as "gemm_f32:avx512". The string lives as long as the handle. */
+PRIMLET_API const char* primlet_primitive_desc_implementation(const primlet_primitive_desc* desc);
+
+/* The type and shape of the tensor in `slot`, once `inputs` (which may be none) have filled in dynamic dimensions. */
+PRIMLET_API primlet_status primlet_primitive_desc_tensor(const primlet_primitive_desc* desc, primlet_slot slot,
+                                                         const primlet_operand* inputs, size_t input_count,
+                                                         primlet_tensor_desc* tensor);
+
+/* Bytes of scratch that are enough for inputs up to the `largest` shapes, with any strides, on up to `threads`
+ * threads. Only inputs with dynamic dimensions need be listed. */
+PRIMLET_API primlet_status primlet_primitive_desc_scratch_size(const primlet_primitive_desc* desc,
+                                                               const primlet_operand* largest, size_t largest_count,
+                                                               int32_t threads, size_t* bytes);
+
+/* ---- Primitives: immutable, and shared freely between threads ---- */
+
+typedef struct primlet_primitive primlet_primitive;
+typedef struct primlet_packed_weights primlet_packed_weights;
+
+/* One argument of a call: a view or, for weights, their packed form. The other pointer is NULL. */
+typedef struct primlet_arg {
+    primlet_slot slot;
+    const primlet_view* view;
+    const primlet_packed_weights* packed;
+} primlet_arg;
+
+PRIMLET_API primlet_status primlet_primitive_create(const primlet_primitive_desc* desc, primlet_primitive** primitive);
+PRIMLET_API void primlet_primitive_destroy(primlet_primitive* primitive);
+
+/* A call that is refused writes nothing. */
+PRIMLET_API primlet_status primlet_execute(const primlet_primitive* primitive, primlet_stream* stream,
+                                           const primlet_arg* args, size_t arg_count);
+
+/* Copies the view in PRIMLET_ARG_WEIGHTS into the layout that the kernels read. Any primitive on the same engine
+ * whose weights have that type and shape accepts the result. */
+PRIMLET_API primlet_status primlet_pack_weights(const primlet_primitive* primitive, primlet_stream* stream,
+                                                const primlet_arg* args, size_t arg_count,
+                                                primlet_packed_weights** packed);
+PRIMLET_API void primlet_packed_weights_destroy(primlet_packed_weights* packed);
+PRIMLET_API size_t primlet_packed_weights_size(const primlet_packed_weights* packed);
+
+/* ---- One-call GEMM ---- */
+
+/* C = alpha * op(A) * op(B) + beta * C on the CPU, all row-major, where op(A) is m x k and op(B) is k x n. A trans
+ * argument is 'N', 'T' or 'C', in either case. As in BLAS, C is not read if beta is 0, nor A and B if alpha is 0. */
+PRIMLET_API primlet_status primlet_sgemm(char transa, char transb, int64_t m, int64_t n, int64_t k, float alpha,
+                                         const float* a, int64_t lda, const float* b, int64_t ldb, float beta, float* c,
+                                         int64_t ldc);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

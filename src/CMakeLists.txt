@@ -1,0 +1,89 @@
+# Everything but the kernels, compiled for the oldest supported processor.
+add_library(primlet_common OBJECT
+    api/engine.cpp
+    api/errors.cpp
+    api/memory.cpp
+    api/primitive.cpp
+    api/sgemm.cpp
+    api/tensor.cpp
+    core/arguments.cpp
+    core/backend.cpp
+    core/operation.cpp
+    core/ops/masked_select.cpp
+    core/ops/matmul.cpp
+    core/ops/post_ops.cpp
+    core/ops/registry.cpp
+    core/overlap.cpp
+    core/request.cpp
+    core/tensor.cpp
+    core/trace.cpp
+    cpu/engine.cpp
+    cpu/masked_select/primitive.cpp
+    cpu/matmul/block.cpp
+    cpu/matmul/plan.cpp
+    cpu/matmul/primitive.cpp
+    cpu/runtime/cpu_quota.cpp
+    cpu/runtime/executor.cpp
+    cpu/runtime/host_memory.cpp
+    cpu/runtime/isa.cpp
+    cpu/runtime/tbb_pool.cpp
+    cpu/runtime/topology.cpp)
+primlet_compile_options(primlet_common)
+set(dependencies TBB::tbb primlet::hwloc Threads::Threads)
+target_include_directories(primlet_common PUBLIC . ../include)
+target_link_libraries(primlet_common PUBLIC ${dependencies})
+set_source_files_properties(api/tensor.cpp PROPERTIES COMPILE_DEFINITIONS PRIMLET_VERSION_TEXT="${PROJECT_VERSION}")
+
+set(kernel_sources
+    cpu/masked_select/tier/kernels.cpp
+    cpu/matmul/tier/kernels.cpp)
+
+# Builds kernels once more, in the namespace primlet::cpu::<name>.
+function(primlet_add_tier name)
+    cmake_parse_arguments(PARSE_ARGV 1 tier "" WIDTH "FLAGS;SOURCES")
+    set(target primlet_${name})
+    add_library(${target} OBJECT ${tier_SOURCES})
+    primlet_compile_options(${target})
+    target_include_directories(${target} PRIVATE . ../include)
+    target_include_directories(${target} SYSTEM PRIVATE ${PRIMLET_XSIMD_INCLUDE_DIR})
+    # The linker keeps one copy of each inline function, so each tier gets an xsimd namespace of its own, and no
+    # link-time optimisation. Kernels rely on inlining, so they are optimised in every build type.
+    target_compile_definitions(${target} PRIVATE
+        PRIMLET_TIER=${name} PRIMLET_TIER_WIDTH=${tier_WIDTH} xsimd=primlet_xsimd_${name})
+    target_compile_options(${target} PRIVATE ${tier_FLAGS} -O2 -fno-lto -fno-exceptions)
+    set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+    set(tier_objects ${tier_objects} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
+endfunction()
+
+set(tier_objects "")
+primlet_add_tier(baseline WIDTH 128 SOURCES ${kernel_sources})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(avx2_flags -mavx2 -mfma -mbmi -mbmi2 -mf16c -mpopcnt)
+    set(avx512_flags ${avx2_flags} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl)
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+        # GCC 12 warns about the undefined vectors inside its own AVX-512 intrinsics.
+        list(APPEND avx512_flags -Wno-uninitialized -Wno-maybe-uninitialized)
+    endif()
+    primlet_add_tier(avx2 WIDTH 256 FLAGS ${avx2_flags} SOURCES ${kernel_sources})
+    primlet_add_tier(avx512 WIDTH 512 FLAGS ${avx512_flags} SOURCES ${kernel_sources})
+    primlet_add_tier(avx512_vbmi2 WIDTH 512 FLAGS ${avx512_flags} -mavx512vbmi2
+        SOURCES cpu/masked_select/tier/kernels.cpp)
+endif()
+set(PRIMLET_TIER_OBJECTS ${tier_objects} PARENT_SCOPE)
+
+if(PRIMLET_SHARED)
+    add_library(primlet SHARED)
+    # Never unloaded, since oneTBB's workers and the fork handler outlive any handle.
+    target_link_options(primlet PRIVATE
+        LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
+else()
+    add_library(primlet STATIC)
+endif()
+add_library(primlet::primlet ALIAS primlet)
+target_sources(primlet PRIVATE $<TARGET_OBJECTS:primlet_common> ${tier_objects})
+primlet_compile_options(primlet)
+set_target_properties(primlet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX)
+target_compile_features(primlet INTERFACE cxx_std_20)
+target_link_libraries(primlet PRIVATE ${dependencies})
+target_include_directories(primlet PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -1,0 +1,31 @@
+#include "core/backend.hpp"
+
+namespace primlet::core {
+
+std::byte* stream::reserve_scratch(std::size_t bytes) {
+    if (bytes > scratch_bytes_) {
+        wait(); // Queued work may still use the old block.
+        scratch_ = owner_->allocate(bytes);
+        scratch_bytes_ = bytes;
+    }
+    return scratch_.get();
+}
+
+std::byte* call::scratch(std::size_t bytes) const {
+    const tensor* given = args.find(PRIMLET_ARG_SCRATCH);
+    if (given == nullptr || bytes == 0)
+        return on.reserve_scratch(bytes);
+    if (given->shape[0] > 1 && given->strides[0] != 1)
+        invalid("scratch has stride ", given->strides[0], ", expected 1");
+    void* start = given->data;
+    auto space = static_cast<std::size_t>(given->shape[0]);
+    if (std::align(scratch_alignment, bytes, start, space) == nullptr)
+        invalid("scratch has ", given->shape[0], " bytes, expected at least ", bytes + scratch_alignment);
+    return static_cast<std::byte*>(start);
+}
+
+packed_weights primitive::pack(stream& /*on*/, const arguments& /*args*/) const {
+    unsupported("this engine does not pack weights");
+}
+
+} // namespace primlet::core

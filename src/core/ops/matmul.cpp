@@ -1,0 +1,168 @@
+#include "core/ops/matmul.hpp"
+
+#include "core/backend.hpp"
+#include "core/broadcast.hpp"
+#include "core/trace.hpp"
+
+namespace primlet::core {
+namespace {
+
+dims leading_axes(const dims& shape) { return {shape.begin(), shape.size() - 2}; }
+
+/// Packed matrices lie one after another, so their batch strides are those of a dense stack of 1x1 matrices.
+matrix_stack packed_stack(const tensor& weights, const dims& result) {
+    tensor stack = weights;
+    stack.shape[stack.rank() - 1] = stack.shape[stack.rank() - 2] = 1;
+    stack.strides = dense_strides(stack.shape);
+    for (int axis = 0; axis < stack.rank(); ++axis)
+        if (stack.shape[axis] == 1)
+            stack.strides[axis] = 0;
+    return stack_of(stack, result);
+}
+
+template <class Visit>
+void for_each_stack_with_rows(matmul_problem& problem, Visit visit) {
+    visit(problem.src);
+    visit(problem.dst);
+    for (matmul_step& step : problem.steps)
+        visit(step.operand);
+}
+
+/// [B, M, K] x [K, N] is one product of B * M rows, if the rows of every tensor are evenly spaced.
+void fold_batches_into_rows(matmul_problem& problem) {
+    while (!problem.batch.empty() && problem.weights.batch_strides.back() == 0) {
+        bool evenly_spaced = true;
+        for_each_stack_with_rows(problem, [&](const matrix_stack& stack) {
+            evenly_spaced &= problem.m == 1 || stack.batch_strides.back() == stack.row_stride * problem.m;
+        });
+        if (!evenly_spaced)
+            return;
+        for_each_stack_with_rows(problem, [&](matrix_stack& stack) {
+            if (problem.m == 1)
+                stack.row_stride = stack.batch_strides.back();
+            stack.batch_strides.pop_back();
+        });
+        problem.weights.batch_strides.pop_back();
+        problem.m *= problem.batch.back();
+        problem.batch.pop_back();
+    }
+}
+
+} // namespace
+
+dims batch_of(const dims& shape) {
+    dims batch;
+    for (int axis = 0; axis < shape.size() - 2; ++axis)
+        if (shape[axis] != 1)
+            batch.push_back(shape[axis]);
+    return batch;
+}
+
+matrix_stack stack_of(const tensor& view, const dims& result) {
+    const int rank = result.size();
+    matrix_stack stack{view.data, view.broadcast_stride(rank, rank - 2), view.broadcast_stride(rank, rank - 1), {}};
+    for (int axis = 0; axis < rank - 2; ++axis)
+        if (result[axis] != 1)
+            stack.batch_strides.push_back(view.broadcast_stride(rank, axis));
+    return stack;
+}
+
+matmul::matmul(request& wanted) : operation(PRIMLET_OP_MATMUL), post_ops_(checked_post_ops(wanted.take_post_ops())) {
+    const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
+    add_parameter({.id = PRIMLET_ARG_SRC, .desc = src});
+    add_parameter({.id = PRIMLET_ARG_WEIGHTS, .desc = wanted.take_input(PRIMLET_ARG_WEIGHTS), .packable = true});
+    if (const auto bias = wanted.take_optional_input(PRIMLET_ARG_BIAS))
+        add_parameter({.id = PRIMLET_ARG_BIAS, .desc = *bias, .follows_dst = true});
+    for (int index = 0; index < post_ops_.size(); ++index)
+        if (const primlet_slot id = PRIMLET_ARG_POST_OP + index; takes_operand(post_ops_[index].function))
+            add_parameter({.id = id, .desc = wanted.take_input(id), .follows_dst = true, .may_be_dst = true});
+    add_output(PRIMLET_ARG_DST, wanted.take_output(PRIMLET_ARG_DST, src.type));
+
+    schedule_.rotate = wanted.take_integer(PRIMLET_OPTION_ROTATE, 1, 0, 1) != 0;
+    const std::int64_t rows = wanted.take_integer(PRIMLET_OPTION_GRID_ROWS, 0, 0, PRIMLET_MAX_THREADS);
+    const std::int64_t columns = wanted.take_integer(PRIMLET_OPTION_GRID_COLUMNS, 0, 0, PRIMLET_MAX_THREADS);
+    if ((rows == 0) != (columns == 0) || rows * columns > PRIMLET_MAX_THREADS)
+        invalid("grid is ", rows, 'x', columns, ", expected 0x0 or from 1 to ", PRIMLET_MAX_THREADS, " cells");
+    schedule_.grid_rows = static_cast<int>(rows);
+    schedule_.grid_columns = static_cast<int>(columns);
+}
+
+dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
+    const dims& src = inputs[PRIMLET_ARG_SRC].shape;
+    const dims& weights = inputs[PRIMLET_ARG_WEIGHTS].shape;
+    if (src.size() < 2)
+        invalid("src has shape ", src, ", expected [..., M, K]");
+    if (weights.size() < 2)
+        invalid("weights have shape ", weights, ", expected [..., K, N]");
+    if (!may_equal(src.back(), weights[weights.size() - 2]))
+        invalid("weights have shape ", weights, " and src has shape ", src, ", expected weights with K = ", src.back(),
+                " rows");
+
+    std::optional<dims> result = broadcast_together(leading_axes(src), leading_axes(weights));
+    if (!result)
+        invalid("weights have shape ", weights, " and src has shape ", src,
+                ", expected batch dimensions that are equal or 1");
+    result->push_back(src[src.size() - 2]);
+    result->push_back(weights.back());
+
+    for (const parameter& input : parameters())
+        if (input.follows_dst)
+            if (const dims& shape = inputs[input.id].shape; !broadcasts_to(shape, *result))
+                invalid(slot{input.id}, " has shape ", shape, ", expected one that broadcasts to dst's ", *result);
+    return *result;
+}
+
+matmul_problem matmul::problem(const arguments& args) const {
+    check_output(args, PRIMLET_ARG_DST);
+    const dims& shape = args[PRIMLET_ARG_DST].shape;
+    const tensor& weights = args[PRIMLET_ARG_WEIGHTS];
+
+    matmul_problem problem;
+    problem.m = shape[shape.size() - 2];
+    problem.n = shape.back();
+    problem.k = args[PRIMLET_ARG_SRC].shape.back();
+    problem.batch = batch_of(shape);
+    problem.packed = args.packed();
+    problem.src = stack_of(args[PRIMLET_ARG_SRC], shape);
+    problem.weights = problem.packed != nullptr ? packed_stack(weights, shape) : stack_of(weights, shape);
+    problem.dst = stack_of(args[PRIMLET_ARG_DST], shape);
+
+    if (const tensor* bias = args.find(PRIMLET_ARG_BIAS))
+        problem.steps.push_back({{PRIMLET_ADD, 0, 0}, stack_of(*bias, shape)});
+    for (int index = 0; index < post_ops_.size(); ++index) {
+        const primlet_post_op& op = post_ops_[index];
+        if (op.function == PRIMLET_SUM && op.alpha == 0)
+            continue; // Like BLAS's beta = 0, it must not read dst, which may hold NaN.
+        const tensor* operand = args.find(PRIMLET_ARG_POST_OP + index);
+        problem.steps.push_back({op, operand != nullptr ? stack_of(*operand, shape) : problem.dst});
+    }
+
+    fold_batches_into_rows(problem);
+    problem.batch_count = tensor_desc{{}, problem.batch}.elements();
+    return problem;
+}
+
+std::string matmul::perf_options(const arguments& args) const {
+    const tensor& src = args[PRIMLET_ARG_SRC];
+    const tensor& weights = args[PRIMLET_ARG_WEIGHTS];
+    const tensor& dst = args[PRIMLET_ARG_DST];
+    const int rank = dst.rank();
+    std::string options = text(
+        "--matmul --reset --dt=", src.type, ':', weights.type, ':', dst.type, " --strides=", perf_strides(src, rank),
+        ':', args.packed() != nullptr ? "" : perf_strides(weights, rank), ':', perf_strides(dst, rank));
+    if (args.packed() != nullptr)
+        options += " --wtag=packed";
+    if (const tensor* bias = args.find(PRIMLET_ARG_BIAS))
+        options += text(" --bia-dt=", bias->type, " --bia_mask=", perf_mask(*bias, rank));
+    if (!post_ops_.empty())
+        options += text(" --attr-post-ops=", perf_post_ops(post_ops_, args, rank));
+    return text(options, " --rotate=", schedule_.rotate ? "true" : "false",
+                " --grid=", schedule_.grid_rows == 0 ? "auto" : text(schedule_.grid_rows, 'x', schedule_.grid_columns));
+}
+
+std::string matmul::perf_problem(const arguments& args) const {
+    const int rank = args[PRIMLET_ARG_DST].rank();
+    return text(perf_shape(args[PRIMLET_ARG_SRC], rank), ':', perf_shape(args[PRIMLET_ARG_WEIGHTS], rank));
+}
+
+} // namespace primlet::core

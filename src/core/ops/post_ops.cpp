@@ -1,0 +1,68 @@
+#include "core/ops/post_ops.hpp"
+
+#include "core/trace.hpp"
+
+#include <cmath>
+
+namespace primlet::core {
+namespace {
+
+struct function_facts {
+    const char* name;
+    int parameters; ///< How many of alpha and beta it reads.
+};
+
+constexpr std::array<function_facts, 12> functions{{{nullptr, 0},
+                                                    {"relu", 1},
+                                                    {"gelu_erf", 0},
+                                                    {"gelu_tanh", 0},
+                                                    {"swish", 1},
+                                                    {"tanh", 0},
+                                                    {"logistic", 0},
+                                                    {"clip", 2},
+                                                    {"linear", 2},
+                                                    {"sum", 1},
+                                                    {"add", 0},
+                                                    {"mul", 0}}};
+
+} // namespace
+
+post_op_chain checked_post_ops(std::span<const primlet_post_op> raw) {
+    if (raw.size() > PRIMLET_MAX_POST_OPS)
+        unsupported("post_ops has ", raw.size(), " entries, expected at most ", PRIMLET_MAX_POST_OPS);
+    post_op_chain chain;
+    for (const primlet_post_op& step : raw) {
+        if (step.function <= 0 || step.function >= static_cast<int>(functions.size()))
+            invalid("post-op ", chain.size(), " has the unknown function ", step.function,
+                    ", expected a primlet_function");
+        const function_facts& facts = functions[step.function];
+        // An unread parameter must be zero, so that a later release can give it a meaning.
+        if ((facts.parameters < 1 && step.alpha != 0) || (facts.parameters < 2 && step.beta != 0))
+            invalid("post-op ", chain.size(), " (", facts.name, ") has alpha ", step.alpha, " and beta ", step.beta,
+                    ", expected 0 for ", facts.parameters < 1 ? "both" : "beta");
+        if (step.function == PRIMLET_CLIP && !std::islessequal(step.alpha, step.beta))
+            invalid("post-op ", chain.size(), " (clip) has the range [", step.alpha, ", ", step.beta,
+                    "], expected low <= high");
+        chain.push_back(step);
+    }
+    return chain;
+}
+
+std::string perf_post_ops(const post_op_chain& chain, const arguments& args, int rank) {
+    std::string joined;
+    for (int index = 0; index < chain.size(); ++index) {
+        const function_facts& facts = functions[chain[index].function];
+        std::string entry = facts.name;
+        if (facts.parameters >= 1)
+            entry += text(':', chain[index].alpha);
+        if (facts.parameters >= 2)
+            entry += text(':', chain[index].beta);
+        if (const tensor* operand = args.find(PRIMLET_ARG_POST_OP + index))
+            entry += text(':', operand->type, ':', perf_mask(*operand, rank));
+        std::erase(entry, '+'); // It joins entries, so 1e+10 is written 1e10.
+        joined += text(index == 0 ? "" : "+", entry);
+    }
+    return joined;
+}
+
+} // namespace primlet::core

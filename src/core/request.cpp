@@ -1,0 +1,93 @@
+#include "core/request.hpp"
+
+#include <utility>
+
+namespace primlet::core {
+namespace {
+
+std::string option_name(primlet_option_key key) {
+    static constexpr std::array names{"", "rotate", "grid rows", "grid columns"};
+    return key > 0 && key < static_cast<int>(names.size()) ? text("option '", names[key], "'") : text("option ", key);
+}
+
+template <class T>
+std::vector<const T*> pointers_to(std::span<const T> items) {
+    std::vector<const T*> pointers;
+    pointers.reserve(items.size());
+    for (const T& item : items)
+        pointers.push_back(&item);
+    return pointers;
+}
+
+/// Removes and returns the first item with the given key, or null.
+template <class T>
+const T* take_first(std::vector<const T*>& items, std::int32_t T::* member, std::int32_t key) {
+    const auto found = std::ranges::find_if(items, [&](const T* item) { return item->*member == key; });
+    if (found == items.end())
+        return nullptr;
+    const T* item = *found;
+    items.erase(found);
+    return item;
+}
+
+} // namespace
+
+request::request(const primlet_op_desc& raw)
+    : operands_(pointers_to(checked_span("operands", raw.operands, raw.operand_count))),
+      options_(pointers_to(checked_span("options", raw.options, raw.option_count))),
+      post_ops_(checked_span("post_ops", raw.post_ops, raw.post_op_count)) {}
+
+const primlet_tensor_desc* request::take_operand(primlet_slot id) {
+    const primlet_operand* operand = take_first(operands_, &primlet_operand::slot, id);
+    if (take_first(operands_, &primlet_operand::slot, id) != nullptr)
+        invalid(slot{id}, " is described twice, expected once");
+    return operand != nullptr ? &operand->desc : nullptr;
+}
+
+std::optional<tensor_desc> request::take_optional_input(primlet_slot id) {
+    const primlet_tensor_desc* raw = take_operand(id);
+    return raw != nullptr ? std::optional{checked_desc({id}, *raw)} : std::nullopt;
+}
+
+tensor_desc request::take_input(primlet_slot id) {
+    const std::optional<tensor_desc> desc = take_optional_input(id);
+    if (!desc)
+        invalid(slot{id}, " is missing, expected its type and shape");
+    return *desc;
+}
+
+requested_output request::take_output(primlet_slot id, data_type default_type) {
+    const primlet_tensor_desc* raw = take_operand(id);
+    if (raw == nullptr)
+        return {default_type, std::nullopt};
+    if (raw->rank == PRIMLET_INFERRED_RANK)
+        return {checked_desc({id}, {raw->type, 0, {}}).type, std::nullopt};
+    const tensor_desc desc = checked_desc({id}, *raw);
+    return {desc.type, desc.shape};
+}
+
+std::int64_t request::take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest,
+                                   std::int64_t highest) {
+    const primlet_option* option = take_first(options_, &primlet_option::key, key);
+    if (option == nullptr)
+        return fallback;
+    if (take_first(options_, &primlet_option::key, key) != nullptr)
+        invalid(option_name(key), " is given twice, expected once");
+    const std::int64_t value = option->value.integer;
+    if (value < lowest || value > highest)
+        invalid(option_name(key), " is ", value, ", expected ", lowest, " to ", highest);
+    return value;
+}
+
+std::span<const primlet_post_op> request::take_post_ops() { return std::exchange(post_ops_, {}); }
+
+void request::refuse_leftovers() const {
+    if (!operands_.empty())
+        invalid(slot{operands_.front()->slot}, " is described, but this operation has no such tensor");
+    if (!options_.empty())
+        invalid(option_name(options_.front()->key), " is given, but this operation has no such option");
+    if (!post_ops_.empty())
+        invalid("post_ops are given, but this operation takes none");
+}
+
+} // namespace primlet::core

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/error.hpp"
+#include "core/tensor.hpp"
+
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace primlet::core {
+
+/// An output as the caller described it: not at all, by its type, or with its shape too.
+struct requested_output {
+    data_type type;
+    std::optional<dims> shape;
+};
+
+/// A caller's primlet_op_desc, from which an operation takes what it understands. Whatever is left is an error.
+class request {
+public:
+    explicit request(const primlet_op_desc& raw);
+
+    tensor_desc take_input(primlet_slot id);
+    std::optional<tensor_desc> take_optional_input(primlet_slot id);
+    requested_output take_output(primlet_slot id, data_type default_type);
+    std::int64_t take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest, std::int64_t highest);
+    std::span<const primlet_post_op> take_post_ops();
+
+    void refuse_leftovers() const;
+
+private:
+    const primlet_tensor_desc* take_operand(primlet_slot id);
+
+    std::vector<const primlet_operand*> operands_;
+    std::vector<const primlet_option*> options_;
+    std::span<const primlet_post_op> post_ops_;
+};
+
+/// A C array argument as a span.
+template <class T>
+std::span<const T> checked_span(const char* name, const T* items, std::size_t count) {
+    constexpr std::size_t longest = 256; // Far above any real list, and it catches a negative count.
+    if (count > longest)
+        invalid(name, " has ", count, " entries, expected at most ", longest);
+    if (items == nullptr && count != 0)
+        invalid(name, " is null, expected ", count, " entries");
+    return {items, count};
+}
+
+} // namespace primlet::core

@@ -1,0 +1,126 @@
+#include "core/tensor.hpp"
+
+#include "core/error.hpp"
+
+namespace primlet::core {
+namespace {
+
+void check_desc(slot name, const primlet_tensor_desc& raw, bool allow_dynamic, tensor_desc& desc) {
+    desc.type = {raw.type};
+    if (!desc.type.is_known())
+        invalid(name, " has the unknown type ", raw.type, ", expected a primlet_type");
+    if (raw.rank < 0 || raw.rank > PRIMLET_MAX_RANK)
+        invalid(name, " has rank ", raw.rank, ", expected 0 to ", PRIMLET_MAX_RANK);
+    desc.shape = dims(raw.dims, raw.rank);
+    for (const std::int64_t extent : desc.shape)
+        if (extent < 0 && !(allow_dynamic && extent == dynamic))
+            invalid(name, " has shape ", desc.shape, ", expected sizes of 0 or more",
+                    allow_dynamic ? ", or dynamic" : "");
+    check_size(name, desc);
+}
+
+/// Finds the bytes that a non-empty view reaches.
+void measure_extent(slot name, tensor& view) {
+    const int element_bytes = view.type.bytes();
+    const std::int64_t limit = max_size / 8;
+    std::int64_t lowest = 0;
+    std::int64_t highest = 0;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+        if (view.shape[axis] == 1)
+            view.strides[axis] = 0;
+        std::int64_t reach = 0;
+        if (__builtin_mul_overflow(view.shape[axis] - 1, view.strides[axis], &reach) || reach > limit || reach < -limit)
+            invalid(name, " has shape ", view.shape, " and strides ", view.strides,
+                    ", whose offsets overflow; expected at most 2^53 elements along an axis");
+        (reach < 0 ? lowest : highest) += reach;
+    }
+    const int shift = view.type.bits() == 4 ? 1 : 0;
+    view.first_byte = (lowest >> shift) * element_bytes;
+    view.end_byte = ((highest >> shift) + 1) * element_bytes;
+
+    const auto address = reinterpret_cast<std::uintptr_t>(view.data);
+    if (address < static_cast<std::uintptr_t>(-view.first_byte) || address + view.end_byte < address)
+        invalid(name, " has shape ", view.shape, " and strides ", view.strides,
+                ", which overflow its address; expected a tensor inside the address space");
+}
+
+} // namespace
+
+bool tensor_desc::admits(const tensor_desc& actual) const {
+    if (type != actual.type || rank() != actual.rank())
+        return false;
+    for (int axis = 0; axis < rank(); ++axis)
+        if (shape[axis] != dynamic && shape[axis] != actual.shape[axis])
+            return false;
+    return true;
+}
+
+primlet_tensor_desc tensor_desc::to_c() const {
+    primlet_tensor_desc raw{type.id, rank(), {}};
+    std::ranges::copy(shape, raw.dims);
+    return raw;
+}
+
+void check_size(slot name, const tensor_desc& desc) {
+    std::int64_t bytes = desc.type.bytes();
+    for (const std::int64_t extent : desc.shape)
+        if (extent > 0 && (__builtin_mul_overflow(bytes, extent, &bytes) || bytes > max_size))
+            invalid(name, " is ", desc, ", whose size overflows; expected at most 2^56 bytes");
+}
+
+tensor_desc checked_desc(slot name, const primlet_tensor_desc& raw) {
+    tensor_desc desc;
+    check_desc(name, raw, true, desc);
+    return desc;
+}
+
+tensor_desc checked_static_desc(slot name, const primlet_tensor_desc& raw) {
+    tensor_desc desc;
+    check_desc(name, raw, false, desc);
+    return desc;
+}
+
+void check_view(slot name, const primlet_view& raw, tensor& result) {
+    check_desc(name, raw.desc, false, result);
+    result.data = static_cast<std::byte*>(raw.data);
+    if (result.elements() == 0) {
+        result.strides = dims(result.rank(), 0);
+        result.first_byte = result.end_byte = 0;
+        return;
+    }
+    if (raw.data == nullptr)
+        invalid(name, " has a null data pointer, expected the elements of ", result);
+    if ((reinterpret_cast<std::uintptr_t>(raw.data) & (result.type.bytes() - 1)) != 0)
+        invalid(name, " has a misaligned data pointer, expected a multiple of ", result.type.bytes(), " for ",
+                result.type);
+    result.strides = dims(raw.strides, result.rank());
+    measure_extent(name, result);
+}
+
+dims dense_strides(const dims& shape) {
+    dims strides(shape.size(), 1);
+    for (int axis = shape.size() - 1; axis > 0; --axis)
+        strides[axis - 1] = strides[axis] * std::max<std::int64_t>(shape[axis], 1);
+    return strides;
+}
+
+void append(std::string& out, slot name) {
+    static constexpr std::array names{"the tensor", "src", "dst", "weights", "bias", "mask", "count", "scratch"};
+    if (name.id >= 0 && name.id < static_cast<int>(names.size()))
+        out += names[name.id];
+    else if (name.id >= PRIMLET_ARG_POST_OP && name.id < PRIMLET_ARG_POST_OP + PRIMLET_MAX_POST_OPS)
+        out += text("the operand of post-op ", name.id - PRIMLET_ARG_POST_OP);
+    else
+        out += text("slot ", name.id);
+}
+
+void append(std::string& out, const dims& values) {
+    out += '[';
+    for (int axis = 0; axis < values.size(); ++axis)
+        out += text(axis == 0 ? "" : ", ", values[axis] == dynamic ? "dynamic" : text(values[axis]));
+    out += ']';
+}
+
+void append(std::string& out, const tensor_desc& desc) { out += text(desc.type, desc.shape); }
+
+} // namespace primlet::core

@@ -1,0 +1,73 @@
+// The activation functions. Each gives NaN for NaN, and its limit at either infinity.
+#pragma once
+
+#include "cpu/simd/math.hpp"
+
+#include <primlet/primlet.h>
+
+namespace primlet::cpu::PRIMLET_TIER {
+
+PRIMLET_INLINE vfloat relu(vfloat x) { return max_or_second(vfloat(0.0F), x); }
+
+PRIMLET_INLINE vfloat logistic(vfloat x) {
+    const vfloat decay = exp_of_nonpositive(x | vfloat(-0.0F));
+    return xsimd::select(x < vfloat(0.0F), decay, vfloat(1.0F)) / (decay + 1.0F);
+}
+
+/// x * logistic(z), where a closed gate gives 0 even for an infinite x.
+PRIMLET_INLINE vfloat gated(vfloat x, vfloat z) {
+    const vfloat gate = logistic(z);
+    return xsimd::select(gate == vfloat(0.0F), vfloat(0.0F), x * gate);
+}
+
+PRIMLET_INLINE vfloat tanh(vfloat x) {
+    const vfloat size = xsimd::abs(x);
+    const vfloat square = x * x;
+    // 1 - e^-2x cancels near 0, so a polynomial takes over there.
+    const vfloat near_zero =
+        mul_add(size * square,
+                polynomial(square, -0.00570493378F, 0.0206390414F, -0.0537397005F, 0.133314416F, -0.333332807F), size);
+    const vfloat decay = exp_of_nonpositive(size * -2.0F);
+    const vfloat elsewhere = (vfloat(1.0F) - decay) / (decay + 1.0F);
+    return xsimd::select(size < vfloat(0.625F), near_zero, elsewhere) | (x & vfloat(-0.0F));
+}
+
+PRIMLET_INLINE vfloat gelu_tanh(vfloat x) {
+    // 0.5 (1 + tanh u) = logistic(2u), and 2u = sqrt(8 / pi) (x + 0.044715 x^3).
+    return gated(x, x * polynomial(x * x, 0.0713548163F, 1.59576912F));
+}
+
+PRIMLET_INLINE vfloat gelu_erf(vfloat x) {
+    // x Phi(x) = max(x, 0) - |x| Phi(-|x|), and log2 Phi(-t) is close to a polynomial, so no division is needed.
+    const vfloat cutoff(12.0F); // Beyond it, the second term is under 1e-31.
+    const vfloat size = min_or_second(xsimd::abs(x), cutoff);
+    const vfloat tail = exp2_in_range(polynomial(size, 2.65735052e-05F, -0.000711012923F, 0.00788567681F,
+                                                 -0.0531052165F, -0.459001839F, -1.1511277F, -1.0F));
+    return mul_add(xsimd::select(size < cutoff, -size, vfloat(0.0F)), tail, relu(x));
+}
+
+/// Calls visit(f), where f(x) computes the function of one value that `op` names.
+template <class Visit>
+PRIMLET_INLINE void with_activation(const primlet_post_op& op, Visit visit) {
+    const vfloat alpha(op.alpha);
+    const vfloat beta(op.beta);
+    switch (op.function) {
+    case PRIMLET_RELU:
+        if (op.alpha == 0) // Apart, because 0 * -inf is NaN.
+            return visit([](vfloat x) { return relu(x); });
+        return visit([=](vfloat x) { return xsimd::select(x > vfloat(0.0F), x, x * alpha); });
+    case PRIMLET_SWISH:
+        if (op.alpha == 0)
+            return visit([](vfloat x) { return x * 0.5F; });
+        return visit([=](vfloat x) { return gated(x, x * alpha); });
+    case PRIMLET_GELU_ERF: return visit([](vfloat x) { return gelu_erf(x); });
+    case PRIMLET_GELU_TANH: return visit([](vfloat x) { return gelu_tanh(x); });
+    case PRIMLET_TANH: return visit([](vfloat x) { return tanh(x); });
+    case PRIMLET_LOGISTIC: return visit([](vfloat x) { return logistic(x); });
+    case PRIMLET_CLIP: return visit([=](vfloat x) { return min_or_second(beta, max_or_second(alpha, x)); });
+    case PRIMLET_LINEAR: return visit([=](vfloat x) { return mul_add(x, alpha, beta); });
+    default: __builtin_unreachable();
+    }
+}
+
+} // namespace primlet::cpu::PRIMLET_TIER

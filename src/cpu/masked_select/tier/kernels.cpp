@@ -1,0 +1,134 @@
+// masked_select's kernels. They take the mask in words of 64 elements.
+#include "cpu/masked_select/kernels.hpp"
+
+#include "cpu/simd/compress.hpp"
+
+namespace primlet::cpu::PRIMLET_TIER {
+namespace {
+
+constexpr int word = 64;
+
+/// The bytes of an element of any type.
+template <class Unsigned>
+struct [[gnu::may_alias]] element {
+    Unsigned bits;
+};
+
+PRIMLET_INLINE int ones(std::uint64_t bits) { return __builtin_popcountll(bits); }
+
+/// The bits of the last, incomplete word of a mask.
+PRIMLET_INLINE std::uint64_t last_bits(const std::uint8_t* mask, std::int64_t count) {
+    const std::int64_t rest = count % word;
+    if (rest != 0 && count > word)
+        return nonzero_bits(mask + count - word) >> (word - rest);
+    std::uint64_t bits = 0;
+    for (std::int64_t index = 0; index < rest; ++index)
+        bits |= static_cast<std::uint64_t>(mask[index] != 0) << index;
+    return bits;
+}
+
+std::int64_t count_selected(const std::uint8_t* mask, std::int64_t count) {
+    std::int64_t selected = ones(last_bits(mask, count));
+    for (std::int64_t first = 0; first + word <= count; first += word) {
+        prefetch_to_l2(address_of(mask + first) + 2048);
+        selected += ones(nonzero_bits(mask + first));
+    }
+    return selected;
+}
+
+template <class T>
+PRIMLET_INLINE T* compress_word(const T* from, std::uint64_t bits, T* to) {
+    constexpr int width = compress_width<T>;
+    PRIMLET_UNROLL
+    for (int first = 0; first < word; first += width) {
+        const std::uint64_t step_bits = bits >> first & ~std::uint64_t{0} >> (word - width);
+        compress_step(from + first, step_bits, to);
+        to += ones(step_bits);
+    }
+    return to;
+}
+
+template <class T>
+PRIMLET_INLINE T* pick_each(const T* from, std::uint64_t bits, T* to) {
+    for (; bits != 0; bits &= bits - 1)
+        *to++ = from[__builtin_ctzll(bits)];
+    return to;
+}
+
+template <class T>
+std::int64_t compress(const std::byte* source, const std::uint8_t* mask, std::int64_t count, std::byte* target,
+                      bool may_overrun) {
+    const auto* const from = reinterpret_cast<const T*>(source);
+    auto* to = reinterpret_cast<T*>(target);
+    const std::int64_t whole_words = count / word * word;
+    const std::uint64_t tail = last_bits(mask, count);
+
+    // A step stores a whole vector, which is harmless only while enough selected elements follow to overwrite it.
+    std::int64_t vector_end = whole_words;
+    for (int following = ones(tail); !may_overrun && following < compress_width<T> && vector_end > 0;) {
+        vector_end -= word;
+        following += ones(nonzero_bits(mask + vector_end));
+    }
+
+    for (std::int64_t first = 0; first < vector_end; first += word) {
+        prefetch_to_l1(address_of(mask + first) + 512);
+        const std::uint64_t bits = nonzero_bits(mask + first);
+        if (bits == 0)
+            continue;
+        PRIMLET_UNROLL
+        for (std::size_t line = 0; line < sizeof(T); ++line) {
+            prefetch_to_l1(address_of(from + first) + line * cache_line + 2048);
+            if (line % 2 == 0)
+                prefetch_to_l1(address_of(to) + line / 2 * cache_line + 1024);
+        }
+        to = compress_word(from + first, bits, to);
+    }
+    for (std::int64_t first = vector_end; first < whole_words; first += word)
+        to = pick_each(from + first, nonzero_bits(mask + first), to);
+    return pick_each(from + whole_words, tail, to) - reinterpret_cast<T*>(target);
+}
+
+template <class T>
+void gather(const std::byte* source, std::int64_t rows, std::int64_t row_stride, std::int64_t columns,
+            std::int64_t column_stride, std::byte* target) {
+    constexpr std::int64_t burst = 16 / sizeof(T);
+    const auto* from = reinterpret_cast<const T*>(source);
+    auto* to = reinterpret_cast<T*>(target);
+    for (std::int64_t row = 0; row < rows; ++row, from += row_stride, to += columns) {
+        if (column_stride == 0) {
+            const T repeated = *from;
+            for (std::int64_t column = 0; column < columns; column += burst)
+                for (int index = 0; index < burst; ++index) // A fixed count makes one store of it.
+                    to[column + index] = repeated;
+        } else if (column_stride == 1 && columns >= 16) {
+            std::memcpy(to, from, columns * sizeof(T));
+        } else {
+            for (std::int64_t column = 0; column < columns; ++column)
+                to[column] = from[column * column_stride];
+        }
+    }
+}
+
+template <class T>
+void scatter(const std::byte* from, std::int64_t count, std::byte* to, std::int64_t to_stride) {
+    for (std::int64_t index = 0; index < count; ++index)
+        reinterpret_cast<T*>(to)[index * to_stride] = reinterpret_cast<const T*>(from)[index];
+}
+
+void stream_lines(std::byte* to, const std::byte* from, std::int64_t lines) {
+    for (std::int64_t offset = 0; offset < lines * cache_line; offset += cache_line)
+        stream_line(to + offset, from + offset);
+}
+
+template <class Unsigned, class T = element<Unsigned>>
+constexpr element_kernels kernels_of{compress<T>, gather<T>, scatter<T>};
+
+} // namespace
+
+constinit const select_kernels select{
+    count_selected,
+    {kernels_of<std::uint8_t>, kernels_of<std::uint16_t>, kernels_of<std::uint32_t>, kernels_of<std::uint64_t>},
+    stream_lines,
+    [] { finish_streaming(); }};
+
+} // namespace primlet::cpu::PRIMLET_TIER

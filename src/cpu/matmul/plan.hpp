@@ -1,0 +1,56 @@
+// Chooses the thread grid and the block sizes: a pure function of the problem and the machine.
+#pragma once
+
+#include "core/ops/matmul.hpp"
+#include "cpu/matmul/block.hpp"
+#include "cpu/runtime/topology.hpp"
+
+namespace primlet::cpu {
+
+/// What a plan needs to know of a problem. No size but K is 0.
+struct gemm_shape {
+    std::int64_t batch = 1;
+    std::int64_t m;
+    weights_layout weights;
+    int tile_rows;
+    bool src_dense_along_k = true;
+    bool packed = true;
+    std::int64_t weights_row_stride = 0; ///< Of plain weights.
+    std::int64_t weights_column_stride = 0;
+};
+
+struct gemm_block {
+    std::int64_t matrix;
+    core::range rows;
+    core::range columns;
+};
+
+/// The row blocks of all matrices are dealt to `grid_rows` slices, and the panels to `grid_columns` slices. Each pair
+/// of slices is a cell, and the task that starts on a cell visits its blocks in `steps` steps.
+struct gemm_plan {
+    gemm_shape shape;
+    int tasks;
+    int grid_rows;
+    int grid_columns;
+    bool rotate;
+    blocking sizes;
+    std::int64_t row_blocks;    ///< In each matrix.
+    std::int64_t column_blocks; ///< In each slice of N.
+    std::int64_t steps;
+
+    [[nodiscard]] std::int64_t units() const { return steps * grid_rows * grid_columns; }
+
+    /// Unit u is step u % steps of cell u / steps. Where slices are uneven, a few blocks are empty.
+    [[nodiscard]] gemm_block block(std::int64_t unit) const;
+
+    [[nodiscard]] std::size_t scratch_per_task() const;
+    [[nodiscard]] std::string describe() const;
+};
+
+gemm_plan plan_gemm(const gemm_shape& shape, const core::matmul_schedule& schedule, const topology& machine,
+                    int threads);
+
+/// No plan for at most this many rows (over all matrices), columns and depth needs more scratch for a task.
+std::size_t gemm_scratch_bound(std::int64_t rows, std::int64_t columns, std::int64_t depth);
+
+} // namespace primlet::cpu

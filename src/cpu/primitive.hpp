@@ -1,0 +1,40 @@
+// What the CPU's primitives are made from.
+#pragma once
+
+#include "core/backend.hpp"
+#include "cpu/runtime/executor.hpp"
+#include "cpu/runtime/isa.hpp"
+#include "cpu/runtime/topology.hpp"
+
+#include <cstring>
+
+namespace primlet::cpu {
+
+struct machine {
+    isa instructions;
+    topology layout;
+};
+
+class stream final : public core::stream {
+public:
+    stream(std::shared_ptr<const core::engine> owner, const primlet_stream_desc& desc, int default_threads)
+        : core::stream(std::move(owner)), workers_(desc, default_threads) {}
+
+    [[nodiscard]] int threads() const override { return workers_.threads(); }
+    void wait() override {}
+    void copy(void* to, const void* from, std::size_t bytes) override { std::memmove(to, from, bytes); }
+
+    /// The API layer has checked that the stream is a CPU's.
+    static executor& workers_of(core::stream& on) { return static_cast<stream&>(on).workers_; }
+
+private:
+    executor workers_;
+};
+
+using operation_ptr = std::unique_ptr<const core::operation>;
+
+// One for each folder beside this file. They refuse types that the CPU does not support.
+std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_masked_select(operation_ptr op, const machine& host);
+
+} // namespace primlet::cpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "cpu/runtime/tbb_pool.hpp"
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace primlet::cpu {
+
+/// Runs units of work on oneTBB, on the caller's pool, or serially.
+class executor {
+public:
+    executor(const primlet_stream_desc& desc, int default_threads);
+
+    [[nodiscard]] int threads() const { return threads_; }
+
+    /// Calls body(task, unit) once for each unit in [0, units), from `tasks` tasks (at most threads()), in the default
+    /// floating-point mode. Task t starts on the t-th even share of the units, in order, and then helps the others,
+    /// so that a slow or late thread holds nobody up. No two calls with the same `task` run at once.
+    template <class Body>
+    void for_each(int tasks, std::int64_t units, const Body& body) {
+        run(tasks, units, &body,
+            [](const void* erased, int task, std::int64_t unit) { (*static_cast<const Body*>(erased))(task, unit); });
+    }
+
+private:
+    using unit_function = void (*)(const void* body, int task, std::int64_t unit);
+    struct job;
+
+    struct alignas(128) share { // Two lines, since they are prefetched in pairs.
+        std::atomic<std::int64_t> next;
+        std::int64_t end;
+    };
+
+    void run(int tasks, std::int64_t units, const void* body, unit_function call);
+
+    int threads_;
+    std::optional<tbb_pool> tbb_;
+    primlet_parallel_for callback_;
+    void* callback_context_;
+    std::vector<share> shares_;
+};
+
+/// How many threads finish `work_ns` of single-threaded work soonest, given what forking and joining them costs.
+int useful_threads(double work_ns, int available);
+
+} // namespace primlet::cpu

@@ -1,0 +1,30 @@
+// Which instruction set the kernels use.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace primlet::cpu {
+
+/// Each tier is a separate build of the kernels.
+enum class tier : std::uint8_t { baseline, avx2, avx512 };
+
+struct isa {
+    tier level = tier::baseline;
+    bool vbmi2 = false; ///< Compresses bytes and 16-bit words.
+
+    /// The name under which limited_to gives this set again.
+    [[nodiscard]] const char* name() const;
+    [[nodiscard]] const char* tier_name() const;
+
+    /// `source` names the setting for the error message.
+    [[nodiscard]] isa limited_to(std::string_view cap, const char* source) const;
+};
+
+/// What both the processor and the operating system support.
+isa detect_isa();
+
+std::string processor_model();
+
+} // namespace primlet::cpu

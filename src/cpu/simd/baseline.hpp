@@ -1,0 +1,61 @@
+// The portable part of cpu/simd/vector.hpp: 128-bit vectors, through xsimd alone.
+#pragma once
+
+namespace primlet::cpu::PRIMLET_TIER {
+
+#ifdef __x86_64__
+using arch = xsimd::sse2; // Not the default, which follows the user's -march.
+#else
+using arch = xsimd::default_arch;
+#endif
+using vfloat = xsimd::batch<float, arch>;
+static_assert(vfloat::size == 4);
+
+constexpr int vector_registers = 16;
+
+PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+PRIMLET_INLINE vfloat max_or_second(vfloat a, vfloat b) { return xsimd::select(a > b, a, b); }
+PRIMLET_INLINE vfloat min_or_second(vfloat a, vfloat b) { return xsimd::select(a < b, a, b); }
+
+PRIMLET_INLINE vfloat times_power_of_two(vfloat value, vfloat n) {
+    // In two steps, because 2^n itself may be out of range.
+    using vint = xsimd::batch<std::int32_t, arch>;
+    const vint whole = xsimd::to_int(n);
+    const vint half = whole >> 1;
+    const auto power = [](vint exponent) { return __builtin_bit_cast(vfloat, (exponent + 127) << 23); };
+    return value * power(half) * power(whole - half);
+}
+
+PRIMLET_INLINE float sum_of_lanes(vfloat value) {
+    float parts[4];
+    value.store_unaligned(parts);
+    return (parts[0] + parts[2]) + (parts[1] + parts[3]);
+}
+
+PRIMLET_INLINE vfloat load_first(const float* from, int count) {
+    return {count > 0 ? from[0] : 0.0F, count > 1 ? from[1] : 0.0F, count > 2 ? from[2] : 0.0F, 0.0F};
+}
+
+PRIMLET_INLINE void store_first(float* to, vfloat value, int count) {
+    float parts[4];
+    value.store_unaligned(parts);
+    for (int lane = 0; lane < 3; ++lane)
+        if (lane < count)
+            to[lane] = parts[lane];
+}
+
+PRIMLET_INLINE void transpose(vfloat (&rows)[4]) {
+    const vfloat low02 = xsimd::zip_lo(rows[0], rows[2]);
+    const vfloat high02 = xsimd::zip_hi(rows[0], rows[2]);
+    const vfloat low13 = xsimd::zip_lo(rows[1], rows[3]);
+    const vfloat high13 = xsimd::zip_hi(rows[1], rows[3]);
+    rows[0] = xsimd::zip_lo(low02, low13);
+    rows[1] = xsimd::zip_hi(low02, low13);
+    rows[2] = xsimd::zip_lo(high02, high13);
+    rows[3] = xsimd::zip_hi(high02, high13);
+}
+
+PRIMLET_INLINE void stream_line(void* to, const void* from) { std::memcpy(to, from, 64); }
+PRIMLET_INLINE void finish_streaming() {}
+
+} // namespace primlet::cpu::PRIMLET_TIER

@@ -1,0 +1,58 @@
+// The AVX-512 part of cpu/simd/vector.hpp.
+#pragma once
+
+#include <immintrin.h>
+
+namespace primlet::cpu::PRIMLET_TIER {
+
+using arch = xsimd::avx512bw;
+using vfloat = xsimd::batch<float, arch>;
+
+constexpr int vector_registers = 32;
+
+PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
+PRIMLET_INLINE vfloat max_or_second(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
+PRIMLET_INLINE vfloat min_or_second(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
+PRIMLET_INLINE vfloat times_power_of_two(vfloat value, vfloat n) { return _mm512_scalef_ps(value, n); }
+PRIMLET_INLINE float sum_of_lanes(vfloat value) { return _mm512_reduce_add_ps(value); }
+
+PRIMLET_INLINE __mmask16 first_lanes(int count) { return static_cast<__mmask16>(_bzhi_u32(0xFFFF, count)); }
+PRIMLET_INLINE vfloat load_first(const float* from, int count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+PRIMLET_INLINE void store_first(float* to, vfloat value, int count) {
+    _mm512_mask_storeu_ps(to, first_lanes(count), value);
+}
+
+PRIMLET_INLINE void transpose(vfloat (&rows)[16]) {
+    __m512 mixed[16];
+    PRIMLET_UNROLL
+    for (int i = 0; i < 16; i += 4) { // 4x4 squares, within each 128-bit quarter
+        const __m512 low01 = _mm512_unpacklo_ps(rows[i], rows[i + 1]);
+        const __m512 high01 = _mm512_unpackhi_ps(rows[i], rows[i + 1]);
+        const __m512 low23 = _mm512_unpacklo_ps(rows[i + 2], rows[i + 3]);
+        const __m512 high23 = _mm512_unpackhi_ps(rows[i + 2], rows[i + 3]);
+        mixed[i] = _mm512_shuffle_ps(low01, low23, 0x44);
+        mixed[i + 1] = _mm512_shuffle_ps(low01, low23, 0xEE);
+        mixed[i + 2] = _mm512_shuffle_ps(high01, high23, 0x44);
+        mixed[i + 3] = _mm512_shuffle_ps(high01, high23, 0xEE);
+    }
+    PRIMLET_UNROLL
+    for (int i = 0; i < 4; ++i) { // then the 4x4 square of quarters
+        const __m512 even01 = _mm512_shuffle_f32x4(mixed[i], mixed[i + 4], 0x88);
+        const __m512 odd01 = _mm512_shuffle_f32x4(mixed[i], mixed[i + 4], 0xDD);
+        const __m512 even23 = _mm512_shuffle_f32x4(mixed[i + 8], mixed[i + 12], 0x88);
+        const __m512 odd23 = _mm512_shuffle_f32x4(mixed[i + 8], mixed[i + 12], 0xDD);
+        rows[i] = _mm512_shuffle_f32x4(even01, even23, 0x88);
+        rows[i + 4] = _mm512_shuffle_f32x4(odd01, odd23, 0x88);
+        rows[i + 8] = _mm512_shuffle_f32x4(even01, even23, 0xDD);
+        rows[i + 12] = _mm512_shuffle_f32x4(odd01, odd23, 0xDD);
+    }
+}
+
+PRIMLET_INLINE void stream_line(void* to, const void* from) {
+    _mm512_stream_si512(static_cast<__m512i*>(to), _mm512_loadu_si512(from));
+}
+PRIMLET_INLINE void finish_streaming() { _mm_sfence(); }
+
+} // namespace primlet::cpu::PRIMLET_TIER
