@@ -1,0 +1,60 @@
+add_library(primlet_oracle STATIC
+    oracle/estimate.cpp
+    oracle/masked_select.cpp
+    oracle/matmul.cpp
+    oracle/tensor.cpp)
+primlet_compile_options(primlet_oracle)
+target_include_directories(primlet_oracle PUBLIC . ../include)
+
+find_package(nlohmann_json 3.9 QUIET)
+primlet_require(nlohmann_json_FOUND "nlohmann/json for primlet-perf (or -DPRIMLET_PERF=OFF)" nlohmann-json3-dev)
+
+add_executable(primlet-perf
+    command/command.cpp
+    command/help.cpp
+    command/options.cpp
+    command/settings.cpp
+    command/tokens.cpp
+    command/values.cpp
+    drivers/attributes.cpp
+    drivers/driver.cpp
+    drivers/masked_select.cpp
+    drivers/matmul.cpp
+    main.cpp
+    measure/contender.cpp
+    measure/limit_loops.cpp
+    measure/limits.cpp
+    measure/memory.cpp
+    measure/run.cpp
+    peers/peers.cpp
+    peers/pytorch.cpp
+    report.cpp)
+primlet_compile_options(primlet-perf)
+target_link_libraries(primlet-perf PRIVATE primlet_oracle primlet::primlet nlohmann_json::nlohmann_json TBB::tbb)
+set_source_files_properties(measure/limit_loops.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+
+# The build tree has the suites where an installed tree has them.
+file(RELATIVE_PATH data_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/primlet)
+set_source_files_properties(command/tokens.cpp PROPERTIES
+    COMPILE_DEFINITIONS PRIMLET_PERF_DATA_FROM_BIN="${data_from_bin}")
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/primlet)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/suites ${PROJECT_BINARY_DIR}/share/primlet/suites SYMBOLIC)
+
+file(READ peers/pytorch.py pytorch_script)
+configure_file(peers/pytorch_script.hpp.in generated/pytorch_script.hpp @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS peers/pytorch.py)
+target_include_directories(primlet-perf PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+find_package(dnnl 3 QUIET CONFIG)
+if(dnnl_FOUND)
+    message(STATUS "primlet-perf: oneDNN ${dnnl_VERSION} is the onednn peer")
+    find_package(OpenMP REQUIRED COMPONENTS CXX)
+    target_sources(primlet-perf PRIVATE peers/onednn.cpp)
+    target_compile_definitions(primlet-perf PRIVATE PRIMLET_PERF_HAS_ONEDNN)
+    target_link_libraries(primlet-perf PRIVATE DNNL::dnnl)
+    set_source_files_properties(peers/onednn.cpp PROPERTIES COMPILE_FLAGS ${OpenMP_CXX_FLAGS})
+    # A prebuilt oneDNN may need the newer C++ and OpenMP runtimes beside it, which are found when the tool starts.
+    target_link_options(primlet-perf PRIVATE SHELL:${OpenMP_CXX_FLAGS} LINKER:--allow-shlib-undefined)
+else()
+    message(STATUS "primlet-perf: no oneDNN 3, so no onednn peer")
+endif()

@@ -1,0 +1,129 @@
+#include "drivers/attributes.hpp"
+
+#include "command/values.hpp"
+
+namespace primlet::perf {
+namespace {
+
+struct function_facts {
+    primlet_function function;
+    int parameters;
+};
+
+const std::map<std::string, function_facts>& functions() {
+    static const std::map<std::string, function_facts> table{{"relu", {PRIMLET_RELU, 1}},
+                                                             {"gelu_erf", {PRIMLET_GELU_ERF, 0}},
+                                                             {"gelu_tanh", {PRIMLET_GELU_TANH, 0}},
+                                                             {"swish", {PRIMLET_SWISH, 1}},
+                                                             {"tanh", {PRIMLET_TANH, 0}},
+                                                             {"logistic", {PRIMLET_LOGISTIC, 0}},
+                                                             {"clip", {PRIMLET_CLIP, 2}},
+                                                             {"linear", {PRIMLET_LINEAR, 2}},
+                                                             {"sum", {PRIMLET_SUM, 1}},
+                                                             {"add", {PRIMLET_ADD, 0}},
+                                                             {"mul", {PRIMLET_MUL, 0}}};
+    return table;
+}
+
+constexpr std::string_view other_benchdnn_post_ops =
+    "abs clip_v2 clip_v2_dst elu elu_dst exp exp_dst hardsigmoid hardswish log logistic_dst mish pow relu_dst round "
+    "soft_relu sqrt sqrt_dst square tanh_dst div max min sub eq ne ge gt le lt select prelu dw";
+
+/// A number, or benchdnn's name for one. Channels are the last axis, as in its matmul.
+std::int64_t read_mask(const std::string& word, std::size_t rank) {
+    const std::int64_t all = (1 << rank) - 1;
+    const std::map<std::string, std::int64_t> policies{{"common", 0},
+                                                       {"per_dim_0", 1},
+                                                       {"per_dim_1", 2},
+                                                       {"per_dim_01", 3},
+                                                       {"per_dim_2", 4},
+                                                       {"per_dim_3", 8},
+                                                       {"per_tensor", all},
+                                                       {"per_oc", all & ~(all >> 1)},
+                                                       {"per_ocic", all & ~(all >> 2)}};
+    const auto named = policies.find(lower_case(word));
+    return named != policies.end() ? named->second : read_integer(word, 0, 4095);
+}
+
+post_op read_binary(primlet_function function, const std::vector<std::string>& fields, const dims& dst_shape) {
+    if (fields.size() < 2 || fields.size() > 4)
+        refuse("the post-op ", fields[0], " takes a type and perhaps a mask, as in ", fields[0], ":f32:per_oc");
+    const std::int64_t mask = fields.size() > 2 ? read_mask(fields[2], dst_shape.size()) : 0;
+    if (fields.size() > 3 && read_tag(fields[3], dst_shape.size()) != read_tag("abx", dst_shape.size()))
+        skip("primlet-perf keeps the operands of post-ops row-major");
+    return {{function, 0, 0}, {read_type(fields[1]), masked_shape(dst_shape, mask)}};
+}
+
+named_post_op read_post_op(const std::string& entry, const dims& dst_shape) {
+    const std::vector<std::string> fields = split(entry, ':');
+    std::string name = lower_case(fields[0]);
+    if (name.starts_with("eltwise_") || name.starts_with("binary_"))
+        name.erase(0, name.find('_') + 1);
+    if (is_one_of(name, other_benchdnn_post_ops))
+        skip("primlet has no post-op ", name);
+    if (!functions().contains(name))
+        refuse(
+            "got '", fields[0],
+            "', expected a post-op: relu, gelu_erf, gelu_tanh, swish, tanh, logistic, clip, linear, sum, add or mul");
+
+    const auto [function, parameters] = functions().at(name);
+    if (function == PRIMLET_ADD || function == PRIMLET_MUL)
+        return {name, read_binary(function, fields, dst_shape)};
+    if (fields.size() > (function == PRIMLET_SUM ? 4U : 3U))
+        refuse("the post-op ", name, " has too many parameters");
+    const auto alpha = static_cast<float>(fields.size() > 1 ? read_real(fields[1]) : function == PRIMLET_SUM ? 1 : 0);
+    const auto beta = static_cast<float>(fields.size() > 2 ? read_real(fields[2]) : 0);
+    if (function == PRIMLET_SUM && (beta != 0 || (fields.size() > 3 && !is_one_of(fields[3], "undef f32"))))
+        skip("primlet's sum has no zero point or type of its own");
+    return {name, {{function, parameters > 0 ? alpha : 0, parameters > 1 ? beta : 0}}};
+}
+
+void check_quantisation(const std::string& word) {
+    if (word.empty())
+        return;
+    for (const std::string& entry : split(word, '+'))
+        if (const std::vector<std::string> fields = split(entry, ':'); fields.size() < 2 || fields[0].empty())
+            refuse("got '", entry, "', expected ARG:common:VALUE or ARG:MASK[:DT[:GROUPS]]");
+}
+
+void accept_any(const std::string& /*word*/) {}
+
+} // namespace
+
+dims masked_shape(const dims& shape, std::int64_t mask) {
+    dims result = shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+        if ((mask >> axis & 1) == 0)
+            result[axis] = 1;
+    return result;
+}
+
+std::vector<named_post_op> read_post_ops(const std::string& word, const dims& dst_shape) {
+    std::vector<named_post_op> chain;
+    if (!word.empty())
+        for (const std::string& entry : split(word, '+'))
+            chain.push_back(read_post_op(entry, dst_shape));
+    return chain;
+}
+
+std::vector<option> attribute_options() {
+    return {{"attr-post-ops", "", "A+B...\tsum[:SCALE], ELTWISE[:ALPHA[:BETA]], add:DT[:MASK] or mul:DT[:MASK]",
+             [](const std::string& word) { read_post_ops(word, {}); }},
+            // It only permits a lower precision, so computing in full meets it.
+            {"attr-fpmath", "strict", "",
+             [](const std::string& word) { read_choice(split(word, ':')[0], "strict any tf32 bf16 f16"); }},
+            {"attr-scales", "", "", check_quantisation},
+            {"attr-zero-points", "", "", check_quantisation},
+            {"attr-precomputed-reductions", "", "", accept_any},
+            {"attr-dropout", "", "", accept_any},
+            {"attr-rounding-mode", "", "", accept_any},
+            {"encoding", "", "", accept_any}};
+}
+
+void require_plain_attributes(const option_values& values) {
+    for (const option& attribute : attribute_options())
+        if (!is_one_of(attribute.name, "attr-post-ops attr-fpmath") && !values.at(attribute.name).empty())
+            skip("primlet does not support --", attribute.name);
+}
+
+} // namespace primlet::perf

@@ -1,0 +1,85 @@
+#include "measure/limits.hpp"
+
+#include "measure/limit_loops.hpp"
+
+#include <cstring>
+
+namespace primlet::perf {
+namespace {
+
+/// `sharers` threads move the tensor "bytes": each reads its share, or copies half of its share to the other half.
+call_binder byte_mover(const limit_loops& loops, bool copies, int sharers) {
+    return [=](const tensor_set& tensors) {
+        std::byte* const bytes = tensors.at("bytes").begin();
+        const std::size_t share = tensors.at("bytes").size_bytes() / sharers / 128 * 128;
+        const std::function<void(int)> move = [=](int thread) {
+            std::byte* const own = bytes + thread * share;
+            copies ? static_cast<void>(std::memcpy(own + share / 2, own, share / 2)) : loops.read(own, share);
+        };
+        return [=] { on_tbb_threads(sharers, move); };
+    };
+}
+
+class limit final : public contender {
+public:
+    limit(const workload& cost, const std::string& isa, int threads, bool cold)
+        : cost_(cost), loops_(limit_loops_for(isa)), threads_(threads), cold_(cold) {}
+
+    [[nodiscard]] std::string implementation() const override {
+        return compute_rounds_ > 0 ? "peak" : cost_.copies ? "copy" : "read";
+    }
+
+    void bind(const std::vector<tensor_set>& sets) override {
+        const auto bytes = static_cast<std::int64_t>(cost_.bytes) + std::int64_t{128} * threads_;
+        while (buffers_.size() < (cold_ ? sets.size() : 1)) {
+            const oracle::host_tensor buffer{{u8, {bytes}}};
+            buffer.fill_random_bits(1);
+            buffers_.push_back({{"bytes", buffer}});
+        }
+        movers_.push_back(make_contender("", byte_mover(loops_, cost_.copies, threads_)));
+        if (threads_ > 1 && bytes < 8 << 20) // One thread may be done before the others start.
+            movers_.push_back(make_contender("", byte_mover(loops_, cost_.copies, 1)));
+        for (const std::unique_ptr<contender>& mover : movers_)
+            mover->bind(buffers_);
+
+        one_buffer_ = {buffers_.front()};
+        peak_ = make_contender("", [this](const tensor_set& /*unused*/) {
+            return [this] { on_tbb_threads(threads_, [this](int /*thread*/) { loops_.multiply_add(peak_steps); }); };
+        });
+        peak_->bind(one_buffer_);
+    }
+
+    void run_once() override {}
+
+    double time_round(const round_request& request) override {
+        const round_request brief{request.warm_seconds / 3, request.timed_seconds / 4, false, threads_};
+        double memory = movers_.front()->time_round(brief);
+        if (movers_.size() > 1)
+            memory = std::min(memory, movers_.back()->time_round(brief));
+        const double peak_flops = static_cast<double>(peak_steps) * loops_.flops_per_step * threads_;
+        const double compute = cost_.flops > 0 ? peak_->time_round(brief) * cost_.flops / peak_flops : 0;
+        compute_rounds_ += compute > memory ? 1 : -1;
+        return std::max(compute, memory);
+    }
+
+private:
+    static constexpr std::int64_t peak_steps = 200'000;
+
+    workload cost_;
+    limit_loops loops_;
+    int threads_;
+    bool cold_;
+    int compute_rounds_ = 0; ///< Less the rounds in which memory was the limit.
+    std::vector<tensor_set> buffers_;
+    std::vector<tensor_set> one_buffer_;
+    std::vector<std::unique_ptr<contender>> movers_;
+    std::unique_ptr<contender> peak_;
+};
+
+} // namespace
+
+std::unique_ptr<contender> make_limit(const workload& cost, const std::string& isa, int threads, bool cold) {
+    return std::make_unique<limit>(cost, isa, threads, cold);
+}
+
+} // namespace primlet::perf

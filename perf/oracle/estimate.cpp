@@ -1,0 +1,68 @@
+#include "oracle/estimate.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <sstream>
+
+namespace primlet::oracle {
+namespace {
+
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
+/// A closed gate gives 0, which is the limit at infinity.
+double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
+
+estimate activation(double y, double steepest_slope, const estimate& x) {
+    return {y, steepest_slope * x.tolerance + 8 * epsilon * std::max(1.0, std::abs(y))};
+}
+
+/// a + b, where either may have been rounded once, and the sum is.
+estimate rounded_sum(double a, double b, double inherited) {
+    return {a + b, inherited + 2 * epsilon * (std::abs(a) + std::abs(b))};
+}
+
+} // namespace
+
+bool estimate::admits(double actual) const {
+    if (std::isnan(value))
+        return std::isnan(actual);
+    if (std::abs(value) > std::numeric_limits<float>::max())
+        return actual == std::copysign(INFINITY, value);
+    return std::abs(actual - value) <= tolerance + std::numeric_limits<float>::denorm_min();
+}
+
+std::string estimate::complaint(const std::string& place, double actual) const {
+    std::ostringstream text;
+    text.precision(9);
+    text << place << " is " << actual << ", expected " << value;
+    text.precision(2);
+    text << " within " << tolerance;
+    return text.str();
+}
+
+estimate apply(const primlet_post_op& op, estimate x, double operand) {
+    const double alpha = op.alpha;
+    const double v = x.value;
+    switch (op.function) {
+    case PRIMLET_RELU: {
+        const double y = v <= 0 ? gated(v, alpha) : v;
+        return {y, std::max(1.0, std::abs(alpha)) * x.tolerance + epsilon * std::abs(y)};
+    }
+    case PRIMLET_GELU_ERF: return activation(gated(v, std::erfc(-v / std::numbers::sqrt2) / 2), 1.13, x);
+    case PRIMLET_GELU_TANH:
+        return activation(gated(v, logistic(std::sqrt(8 / std::numbers::pi) * (v + 0.044715 * v * v * v))), 1.13, x);
+    case PRIMLET_SWISH: return activation(gated(v, logistic(gated(v, alpha))), 1.1, x);
+    case PRIMLET_TANH: return activation(std::tanh(v), 1, x);
+    case PRIMLET_LOGISTIC: return activation(logistic(v), 0.25, x);
+    case PRIMLET_CLIP: return {std::clamp<double>(v, op.alpha, op.beta), x.tolerance};
+    case PRIMLET_LINEAR: return rounded_sum(alpha * v, op.beta, std::abs(alpha) * x.tolerance);
+    case PRIMLET_SUM: return rounded_sum(v, gated(operand, alpha), x.tolerance);
+    case PRIMLET_ADD: return rounded_sum(v, operand, x.tolerance);
+    case PRIMLET_MUL: return rounded_sum(v * operand, 0, std::abs(operand) * x.tolerance);
+    default: throw std::logic_error("the oracle does not know this function");
+    }
+}
+
+} // namespace primlet::oracle

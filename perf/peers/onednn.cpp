@@ -1,0 +1,161 @@
+// oneDNN at its best: its own packed weights on huge pages, and a primitive and scratchpad made outside the timing.
+#include "peers/peers.hpp"
+
+#include <nlohmann/json.hpp>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
+#include <omp.h>
+#endif
+
+namespace primlet::perf {
+namespace {
+
+using descriptors = std::map<std::string, dnnl::memory::desc>;
+
+dnnl::memory::desc to_dnnl(const oracle::layout& tensor) {
+    if (tensor.type != f32)
+        skip("this peer takes f32 only");
+    return {{tensor.shape.begin(), tensor.shape.end()},
+            dnnl::memory::data_type::f32,
+            dnnl::memory::dims{tensor.strides.begin(), tensor.strides.end()}};
+}
+
+/// A primitive, and which tensor goes in each of its slots.
+struct recipe {
+    dnnl::primitive_desc desc;
+    std::map<int, std::string> slots;
+};
+
+dnnl::primitive_attr attributes(const nlohmann::json& post_ops, const descriptors& tensors,
+                                std::map<int, std::string>& slots) {
+    using dnnl::algorithm;
+    static const std::map<std::string, algorithm> algorithms{{"relu", algorithm::eltwise_relu},
+                                                             {"gelu_erf", algorithm::eltwise_gelu_erf},
+                                                             {"gelu_tanh", algorithm::eltwise_gelu_tanh},
+                                                             {"swish", algorithm::eltwise_swish},
+                                                             {"tanh", algorithm::eltwise_tanh},
+                                                             {"logistic", algorithm::eltwise_logistic},
+                                                             {"clip", algorithm::eltwise_clip},
+                                                             {"linear", algorithm::eltwise_linear},
+                                                             {"add", algorithm::binary_add},
+                                                             {"mul", algorithm::binary_mul}};
+    dnnl::post_ops chain;
+    for (const nlohmann::json& step : post_ops) {
+        if (step["name"] == "sum") {
+            chain.append_sum(step["alpha"]);
+        } else if (tensors.contains(step["operand"])) {
+            slots[DNNL_ARG_ATTR_MULTIPLE_POST_OP(chain.len()) | DNNL_ARG_SRC_1] = step["operand"];
+            chain.append_binary(algorithms.at(step["name"]), tensors.at(step["operand"]));
+        } else {
+            chain.append_eltwise(algorithms.at(step["name"]), step["alpha"], step["beta"]);
+        }
+    }
+    dnnl::primitive_attr result;
+    result.set_post_ops(chain);
+    result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    return result;
+}
+
+recipe matmul_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const descriptors& tensors) {
+    std::map<int, std::string> slots{{DNNL_ARG_SRC, "src"}, {DNNL_ARG_WEIGHTS, "weights"}, {DNNL_ARG_DST, "dst"}};
+    dnnl::memory::desc weights = tensors.at("weights");
+    if (op["packed"])
+        weights = {weights.get_dims(), weights.get_data_type(), dnnl::memory::format_tag::any};
+    dnnl::memory::desc bias;
+    if (tensors.contains("bias"))
+        bias = tensors.at(slots[DNNL_ARG_BIAS] = "bias");
+    const dnnl::primitive_attr attr = attributes(op["post_ops"], tensors, slots);
+    return {dnnl::matmul::primitive_desc{cpu, tensors.at("src"), weights, bias, tensors.at("dst"), attr}, slots};
+}
+
+class onednn_peer final : public local_contender {
+public:
+    explicit onednn_peer(const problem& work) : op_(work.describe()) {
+        if (op_["op"] != "matmul")
+            skip("it has no such operation");
+        for (const operand& tensor : work.operands())
+            tensors_[tensor.name] = to_dnnl(tensor.arrangement);
+        recipe_ = matmul_recipe(cpu_, op_, tensors_);
+        primitive_ = dnnl::primitive{recipe_.desc};
+        scratchpad_ = allocate(recipe_.desc.scratchpad_desc());
+    }
+
+    [[nodiscard]] std::string implementation() const override {
+        const dnnl::version_t& loaded = *dnnl::version();
+        return text(recipe_.desc.impl_info_str(), " (", loaded.major, '.', loaded.minor, '.', loaded.patch, ')');
+    }
+
+    double time_creation() override {
+        const int capacity = dnnl::get_primitive_cache_capacity();
+        dnnl::set_primitive_cache_capacity(0); // So that every shape is new to it.
+        const double seconds =
+            median_seconds([&] { const dnnl::primitive dropped{matmul_recipe(cpu_, op_, tensors_).desc}; });
+        dnnl::set_primitive_cache_capacity(capacity);
+        return seconds;
+    }
+
+private:
+    dnnl::memory allocate(const dnnl::memory::desc& desc) {
+        return {desc, cpu_, owned_.emplace_back(oracle::allocate(desc.get_size())).get()};
+    }
+
+    std::function<void()> call_for(const tensor_set& tensors) override {
+        std::vector<dnnl::memory> alive;
+        std::vector<dnnl_exec_arg_t> args{{DNNL_ARG_SCRATCHPAD, scratchpad_.get()}};
+        for (const auto& [slot, name] : recipe_.slots) {
+            dnnl::memory given{tensors_.at(name), cpu_, tensors.at(name).view().data()};
+            if (name == "weights" && op_["packed"]) {
+                dnnl::memory packed = allocate(recipe_.desc.weights_desc());
+                dnnl::reorder{given, packed}.execute(stream_, given, packed);
+                given = packed;
+            }
+            args.push_back({slot, alive.emplace_back(given).get()});
+        }
+        // The C call, since the C++ one builds this vector each time.
+        return [this, alive, args] {
+            dnnl::error::wrap_c_api(
+                dnnl_primitive_execute(primitive_.get(), stream_.get(), static_cast<int>(args.size()), args.data()),
+                "oneDNN could not execute");
+        };
+    }
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
+    void on_all_threads(int threads, const std::function<void(int)>& body) override {
+#pragma omp parallel for schedule(static)
+        for (int thread = 0; thread < threads; ++thread)
+            body(thread);
+    }
+#endif
+
+    nlohmann::json op_;
+    descriptors tensors_;
+    std::vector<oracle::storage> owned_;
+    dnnl::engine cpu_{dnnl::engine::kind::cpu, 0};
+    dnnl::stream stream_{cpu_};
+    recipe recipe_;
+    dnnl::primitive primitive_;
+    dnnl::memory scratchpad_;
+};
+
+} // namespace
+
+void start_onednn(const std::string& isa) {
+    const std::map<std::string, dnnl::cpu_isa> caps{
+        {"baseline", dnnl::cpu_isa::sse41}, {"avx2", dnnl::cpu_isa::avx2}, {"avx512_core", dnnl::cpu_isa::avx512_core}};
+    if (caps.contains(isa) && dnnl::set_max_cpu_isa(caps.at(isa)) != dnnl::status::success)
+        refuse("this oneDNN cannot be capped to ", isa);
+}
+
+std::unique_ptr<contender> make_onednn_peer(const problem& work, [[maybe_unused]] int threads) {
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
+    omp_set_num_threads(threads); // A oneTBB build takes the count from the arena.
+#endif
+    try {
+        return std::make_unique<onednn_peer>(work);
+    } catch (const dnnl::error& refusal) {
+        skip(split(refusal.what(), '.')[0]);
+    }
+}
+
+} // namespace primlet::perf

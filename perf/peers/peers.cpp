@@ -1,0 +1,44 @@
+#include "peers/peers.hpp"
+
+#include <cstdlib>
+
+namespace primlet::perf {
+namespace {
+
+struct peer {
+    void (*start)(const std::string& isa);
+    std::unique_ptr<contender> (*make)(const problem& work, int threads);
+    bool started = false;
+};
+
+std::map<std::string, peer>& peers() {
+    static std::map<std::string, peer> built{
+#ifdef PRIMLET_PERF_HAS_ONEDNN
+        {"onednn", {start_onednn, make_onednn_peer}},
+#endif
+        {"pytorch", {start_pytorch, make_pytorch_peer}},
+    };
+    return built;
+}
+
+} // namespace
+
+void require_peer(const std::string& name) {
+    if (!peers().contains(read_choice(name, "onednn pytorch")))
+        refuse("this build has no oneDNN peer; configure with -Ddnnl_ROOT=<where oneDNN 3 is installed>");
+}
+
+void start_peer(const std::string& name, const std::string& isa) {
+    peer& chosen = peers().at(name);
+    if (chosen.started)
+        return;
+    const char* const cap = std::getenv("PRIMLET_MAX_ISA");
+    chosen.start(isa.empty() && cap != nullptr ? lower_case(cap) : isa);
+    chosen.started = true;
+}
+
+std::unique_ptr<contender> make_peer(const std::string& name, const problem& work, int threads) {
+    return peers().at(name).make(work, threads);
+}
+
+} // namespace primlet::perf

@@ -1,0 +1,209 @@
+#!/usr/bin/env python3
+"""Times PyTorch beside primlet, in alternating rounds on the same data.
+
+Run it with a Python that has PyTorch. It takes primlet-perf's arguments:
+
+    python3 perf/peers/pytorch.py --batch=suites/masked-select
+
+It starts primlet-perf, which reads the problems and runs this file again, with --serve, as its peer.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import shutil
+import socket
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import torch
+
+Message = dict[str, Any]
+Tensors = dict[str, "torch.Tensor"]
+Call = Callable[[], object]
+
+TYPES = {
+    "f64": "float64",
+    "f32": "float32",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "s64": "int64",
+    "s32": "int32",
+    "s16": "int16",
+    "s8": "int8",
+    "u8": "uint8",
+    "boolean": "bool",
+}
+
+# The caps of ATen, oneDNN and MKL, which PyTorch reads when it is imported.
+ISA_VARIABLES = ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS")
+ISA_CAPS = {
+    "baseline": ("default", "SSE41", "SSE4_2"),
+    "avx2": ("avx2", "AVX2", "AVX2"),
+    "avx512_core": ("avx512", "AVX512_CORE", "AVX512"),
+}
+
+
+def masked_select_call(_op: Message, tensors: Tensors) -> Call:
+    src, mask = tensors["src"], tensors["mask"]
+    count = torch.masked_select(src, mask).numel()
+    if count > tensors["dst"].numel():
+        raise ValueError("it cannot truncate the output")
+    tensors["count"].fill_(count)
+    out = tensors["dst"][:count]
+    return lambda: torch.masked_select(src, mask, out=out)
+
+
+def post_op_call(step: Message, tensors: Tensors) -> Call:
+    dst, alpha, beta = tensors["dst"], step["alpha"], step["beta"]
+    calls: dict[str, Call] = {
+        "relu": lambda: torch.nn.functional.leaky_relu_(dst, alpha) if alpha else dst.relu_(),
+        "gelu_erf": lambda: torch.ops.aten.gelu_(dst),
+        "gelu_tanh": lambda: torch.ops.aten.gelu_(dst, approximate="tanh"),
+        "swish": lambda: torch.ops.aten.silu_(dst) if alpha == 1 else dst.mul_(torch.sigmoid(dst * alpha)),
+        "tanh": dst.tanh_,
+        "logistic": dst.sigmoid_,
+        "clip": lambda: dst.clamp_(alpha, beta),
+        "linear": lambda: dst.mul_(alpha).add_(beta),
+        "add": lambda: dst.add_(tensors[step["operand"]]),
+        "mul": lambda: dst.mul_(tensors[step["operand"]]),
+    }
+    if step["name"] not in calls:
+        raise ValueError(f"it has no post-op {step['name']}")
+    return calls[step["name"]]
+
+
+def matmul_call(op: Message, tensors: Tensors) -> Call:
+    src, weights, dst, bias = tensors["src"], tensors["weights"], tensors["dst"], tensors.get("bias")
+    steps = [post_op_call(step, tensors) for step in op["post_ops"]]
+
+    def call() -> None:
+        if bias is None:
+            torch.matmul(src, weights, out=dst)
+        elif dst.dim() == 2:
+            torch.addmm(bias, src, weights, out=dst)
+        else:
+            torch.matmul(src, weights, out=dst).add_(bias)
+        for step in steps:
+            step()
+
+    return call
+
+
+OPERATIONS = {"masked_select": masked_select_call, "matmul": matmul_call}
+
+
+def wait_until_pool_sleeps() -> None:
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.0005:
+            return
+
+
+class Problem:
+    """One problem, bound to each of its sets of tensors."""
+
+    def __init__(self, request: Message, spans: Tensors) -> None:
+        torch.set_num_threads(request["threads"])
+        self.outputs = [spans[spec["name"]] for spec in request["tensors"] if spec["output"]]
+        self.bound: list[tuple[Call, torch.Tensor]] = []
+        for index in range(request["sets"]):
+            own, tensors = {}, {}
+            for spec in request["tensors"]:
+                name = spec["name"]
+                own[name] = spans[name].clone() if index > 0 and spec["rotates"] else spans[name]
+                elements = own[name].view(getattr(torch, TYPES[spec["type"]]))
+                tensors[name] = elements.as_strided(spec["shape"], spec["strides"])
+            self.bound.append((OPERATIONS[request["op"]["op"]](request["op"], tensors), own["src"]))
+        self.turns = itertools.cycle(self.bound)
+
+    def time_calls(self, seconds: float, fresh: bool) -> list[float]:
+        times: list[float] = []
+        end = time.perf_counter() + seconds
+        while not times or time.perf_counter() < end:
+            call, src = next(self.turns)
+            if fresh:
+                src.bitwise_or_(0)
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+        return times
+
+    def time_round(self, request: Message) -> float:
+        if request["warm"] > 0:
+            self.time_calls(request["warm"], request["fresh"])
+        seconds = statistics.median(self.time_calls(request["timed"], request["fresh"]))
+        wait_until_pool_sleeps()
+        return seconds
+
+
+class Server:
+    """Answers primlet-perf on the socket that is this process's standard input."""
+
+    def __init__(self) -> None:
+        self.channel = socket.socket(fileno=0).makefile("rwb")
+        self.problem: Problem | None = None
+
+    def reply(self, message: Message, tensors: tuple[torch.Tensor, ...] = ()) -> None:
+        self.channel.write(json.dumps(message).encode() + b"\n")
+        for tensor in tensors:
+            self.channel.write(tensor.numpy().data)
+        self.channel.flush()
+
+    def read_span(self, size: int) -> torch.Tensor:
+        span = torch.empty(size, dtype=torch.uint8)
+        self.channel.readinto(span.numpy().data)
+        return span
+
+    def answer(self, request: Message) -> None:
+        if request["do"] == "bind" or self.problem is None:
+            self.problem = None  # Frees the last one's tensors first.
+            spans = {spec["name"]: self.read_span(spec["bytes"]) for spec in request["tensors"]}
+            self.problem = Problem(request, spans)
+            self.reply({})
+        elif request["do"] == "run":
+            self.problem.bound[0][0]()
+            self.reply({}, tuple(self.problem.outputs))
+        else:
+            self.reply({"seconds": self.problem.time_round(request)})
+
+    def serve(self, isa: str) -> None:
+        global torch
+        os.environ.update(zip(ISA_VARIABLES, ISA_CAPS.get(isa, ()), strict=False))
+        try:
+            import torch
+        except ImportError as error:
+            self.reply({"error": str(error)})
+            return
+        torch.set_grad_enabled(False)
+        self.reply({"version": torch.__version__})
+        while line := self.channel.readline():
+            try:
+                self.answer(json.loads(line))
+            except (KeyError, RuntimeError, ValueError) as error:
+                self.reply({"error": f"{type(error).__name__}: {error}".splitlines()[0]})
+
+
+def launch(arguments: list[str]) -> None:
+    here = Path(__file__).resolve().parent
+    built, installed = here / "../../build/bin", here / "../../../bin"
+    tool = shutil.which("primlet-perf", path=os.pathsep.join([str(built), str(installed), *os.get_exec_path()]))
+    if tool is None:
+        sys.exit("primlet-perf is not built or not on PATH; run scripts/run first")
+    os.environ["PRIMLET_PERF_PYTHON"] = sys.executable
+    os.execv(tool, [tool, "--mode=P", "--peer=pytorch", *arguments])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--serve"]:
+        Server().serve(sys.argv[2])
+    else:
+        launch(sys.argv[1:])

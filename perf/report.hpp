@@ -1,0 +1,36 @@
+// Prints outcomes as they come: a table for people, or JSON lines for programs.
+#pragma once
+
+#include "measure/run.hpp"
+
+namespace primlet::perf {
+
+void print_machine(const engine& where, bool json);
+
+class report {
+public:
+    explicit report(const command& wanted);
+
+    /// Shows what is running, if stderr is a terminal.
+    void progress(const job& current, const std::string& step) const;
+
+    void add(const job& done, const outcome& result);
+
+    /// Prints the totals, and returns whether no problem failed.
+    [[nodiscard]] bool finish() const;
+
+private:
+    void print_row(const job& done, const outcome& result);
+    void print_cells(const std::vector<std::string>& cells) const;
+
+    bool json_;
+    bool shows_progress_;
+    std::size_t total_;
+    std::size_t finished_ = 0;
+    std::size_t problem_width_ = 7;
+    std::string heading_;
+    std::map<std::string, int> counts_;
+    std::vector<double> speedups_;
+};
+
+} // namespace primlet::perf
