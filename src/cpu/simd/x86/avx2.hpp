@@ -32,7 +32,16 @@ PRIMLET_INLINE float sum_of_lanes(vfloat value) {
 PRIMLET_INLINE __m256i first_lanes(int count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
-PRIMLET_INLINE vfloat load_first(const float* from, int count) { return _mm256_maskload_ps(from, first_lanes(count)); }
+
+PRIMLET_INLINE vfloat load_first(const float* from, int count) {
+    if (reinterpret_cast<std::uintptr_t>(from) % 4096 <= 4096 - sizeof(vfloat)) [[likely]]
+        return _mm256_maskload_ps(from, first_lanes(count));
+    // An emulator may fault on lanes that are masked off, so near the end of a page the vector ends at the last lane.
+    const int unused = 8 - count;
+    const __m256i order = _mm256_add_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(unused));
+    const __m256i last_lanes = _mm256_cmpgt_epi32(_mm256_setr_epi32(1, 2, 3, 4, 5, 6, 7, 8), _mm256_set1_epi32(unused));
+    return _mm256_permutevar8x32_ps(_mm256_maskload_ps(from - unused, last_lanes), order);
+}
 
 PRIMLET_INLINE void store_first(float* to, vfloat value, int count) {
     // Not vmaskmovps, whose store form is microcoded on AMD.

@@ -1,0 +1,15 @@
+enable_language(C)
+
+# Each example is also a test of what it prints.
+function(add_example source expected_output)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(example-${name} ${source})
+    primlet_compile_options(example-${name})
+    target_link_libraries(example-${name} PRIVATE primlet::primlet)
+    add_test(NAME example.${name} COMMAND example-${name})
+    set_tests_properties(example.${name} PROPERTIES PASS_REGULAR_EXPRESSION ${expected_output})
+endfunction()
+
+add_example(linear_layer.cpp "M = 1: .* = 0.84134.*M = 64: .* = 0.84134")
+add_example(masked_select.cpp "1 2 5 6")
+add_example(matmul.c "19 22 43 50")

@@ -1,0 +1,107 @@
+find_package(doctest QUIET)
+primlet_require(doctest_FOUND "doctest for its tests" doctest-dev)
+find_package(nlohmann_json 3.9 REQUIRED)
+set(PRIMLET_BENCHDNN_INPUTS ${PROJECT_SOURCE_DIR}/../shared/benchdnn CACHE PATH "benchdnn's inputs folder")
+
+add_library(primlet_test_support OBJECT support/main.cpp support/support.cpp)
+primlet_compile_options(primlet_test_support)
+target_include_directories(primlet_test_support PUBLIC .)
+target_link_libraries(primlet_test_support PUBLIC primlet_oracle doctest::doctest)
+target_compile_definitions(primlet_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS
+    $<$<BOOL:${PRIMLET_SANITIZE}>:PRIMLET_TESTS_SANITIZED>)
+
+function(add_test_program name)
+    cmake_parse_arguments(PARSE_ARGV 1 program "" "" "SOURCES;LIBRARIES")
+    add_executable(${name} ${program_SOURCES})
+    primlet_compile_options(${name})
+    target_link_libraries(${name} PRIVATE primlet_test_support ${program_LIBRARIES})
+    target_compile_options(${name} PRIVATE -O1) # Their time goes to the library and the oracle.
+endfunction()
+
+add_test_program(primlet-tests LIBRARIES primlet::primlet TBB::tbb SOURCES
+    api/c_abi.cpp
+    api/guest.cpp
+    api/objects.cpp
+    masked_select/masked_select.cpp
+    matmul/post_ops.cpp
+    matmul/product.cpp
+    matmul/refusals.cpp
+    matmul/same_bits.cpp
+    matmul/sgemm.cpp
+    matmul/shapes.cpp)
+add_test_program(primlet-internal-tests LIBRARIES primlet_common SOURCES
+    internal/gemm_plan.cpp
+    internal/overlap.cpp
+    internal/topology.cpp
+    ${PRIMLET_TIER_OBJECTS})
+add_test_program(primlet-perf-tests LIBRARIES primlet::primlet nlohmann_json::nlohmann_json SOURCES
+    perf/grammar.cpp
+    perf/runs.cpp)
+target_compile_definitions(primlet-perf-tests PRIVATE
+    PRIMLET_PERF_TOOL="$<TARGET_FILE:primlet-perf>" PRIMLET_BENCHDNN_INPUTS="${PRIMLET_BENCHDNN_INPUTS}")
+add_dependencies(primlet-perf-tests primlet-perf)
+
+# A test exits with 77 to say that it was skipped. If NEEDS, a shell command, fails, it does so with the reason.
+function(primlet_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 test "" "NEEDS;REASON;LABEL" COMMAND)
+    if(DEFINED test_NEEDS)
+        set(test_COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/run_if.sh ${test_NEEDS} ${test_REASON} ${test_COMMAND})
+    endif()
+    add_test(NAME ${name} COMMAND ${test_COMMAND})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS "${test_LABEL}" TIMEOUT 1200
+        ENVIRONMENT "ASAN_OPTIONS=allocator_may_return_null=1")
+endfunction()
+
+set(tests $<TARGET_FILE:primlet-tests>)
+set(perf_tests $<TARGET_FILE:primlet-perf-tests>)
+set(thinning "")
+if(PRIMLET_SANITIZE)
+    set(thinning --quick)
+endif()
+
+set(tiers baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(APPEND tiers avx2 avx512_core avx512)
+endif()
+set(kernel_suites matmul masked_select)
+foreach(tier IN LISTS tiers)
+    foreach(suite IN LISTS kernel_suites)
+        primlet_test(${suite}.${tier} COMMAND ${tests} --isa=${tier} --test-suite=${suite} ${thinning})
+    endforeach()
+    primlet_test(slow.${tier} LABEL full COMMAND ${tests} --isa=${tier} --test-suite=slow)
+endforeach()
+primlet_test(api COMMAND ${tests} --test-suite=api)
+primlet_test(guest COMMAND ${tests} --test-suite=guest)
+primlet_test(internal COMMAND $<TARGET_FILE:primlet-internal-tests> ${thinning})
+primlet_test(perf COMMAND ${perf_tests} --test-suite=perf)
+if(PRIMLET_SANITIZE)
+    return()
+endif()
+
+primlet_test(perf.suites LABEL full COMMAND ${perf_tests} --test-suite=slow)
+primlet_test(perf.benchdnn NEEDS "test -d '${PRIMLET_BENCHDNN_INPUTS}'" REASON "PRIMLET_BENCHDNN_INPUTS is not a folder"
+    COMMAND ${perf_tests} --test-suite=benchdnn)
+primlet_test(perf.onednn NEEDS "'$<TARGET_FILE:primlet-perf>' --peer=onednn --version" REASON "CMake found no oneDNN 3"
+    COMMAND ${perf_tests} --test-suite=onednn)
+primlet_test(perf.pytorch LABEL full NEEDS [["${PRIMLET_PERF_PYTHON:-python3}" -c 'import torch']]
+    REASON "PRIMLET_PERF_PYTHON has no PyTorch" COMMAND ${perf_tests} --test-suite=pytorch)
+
+list(JOIN PRIMLET_TIER_OBJECTS $<SEMICOLON> tier_objects)
+add_test(NAME tier_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${tier_objects}"
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/internal/tier_symbols.cmake)
+
+if(avx2 IN_LIST tiers)
+    list(JOIN kernel_suites , emulated_suites)
+    set(old_processors Nehalem Haswell)
+    set(their_tiers baseline avx2)
+    foreach(processor tier IN ZIP_LISTS old_processors their_tiers)
+        primlet_test(qemu.${processor} NEEDS "command -v qemu-x86_64" REASON "qemu-x86_64 is not installed"
+            COMMAND qemu-x86_64 -cpu ${processor} ${tests} --emulated=${tier} --test-suite=api,${emulated_suites})
+    endforeach()
+endif()
+
+if(PRIMLET_INSTALL AND PRIMLET_SHARED)
+    foreach(kind installed static)
+        primlet_test(package.${kind} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${kind} ${PROJECT_BINARY_DIR})
+    endforeach()
+endif()

@@ -1,0 +1,150 @@
+// The library as a guest in someone else's process.
+#include "matmul/product.hpp"
+
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_group.h>
+
+#include <atomic>
+#include <cfenv>
+#include <cmath>
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace {
+
+std::atomic<std::int64_t> allocations{0};
+
+const auto threads_at_load = std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {});
+
+} // namespace
+
+#ifndef PRIMLET_TESTS_SANITIZED // A sanitizer has its own operator new.
+void* operator new(std::size_t bytes) {
+    ++allocations;
+    if (void* block = std::malloc(bytes))
+        return block;
+    throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(block); }
+
+TEST_CASE("execute allocates nothing" * doctest::test_suite("guest")) {
+    using namespace primlet;
+    test::product problem{{f32, {100, 2000}, {1, 100}}, {f32, {2000, 100}}, {f32, {100, 100}}};
+    problem.with_bias({f32, {100}}).then(add, {f32, {100, 1}}).then(gelu_erf());
+    const matmul multiply{test::tested_engine(), problem.describe()};
+    const masked_select select{test::tested_engine(), {.src = problem.src.desc(), .mask = {u8, {100, 2000}}}};
+    const std::vector<std::uint8_t> mask(200'000, 1);
+    std::vector<float> selected(mask.size());
+    std::int64_t count = 0;
+    stream on = test::reversed_stream(4);
+
+    const std::int64_t before = allocations;
+    multiply.execute(on, problem.arguments());
+    select.execute(on, {.src = problem.src.view(),
+                        .mask = view(mask, {100, 2000}),
+                        .dst = view(selected, {200'000}),
+                        .count = view(&count, {})});
+    CHECK(allocations == before);
+    CHECK(count == 200'000);
+    CHECK(before > 0);
+}
+#endif
+
+namespace primlet::test {
+TEST_SUITE_BEGIN("guest");
+
+TEST_CASE("loading the library starts no thread") { CHECK(threads_at_load == 1); }
+
+TEST_CASE("the affinity mask sets the thread count, and is left alone") {
+    // In a child, whose only thread is this one.
+    const pid_t child = fork();
+    if (child == 0) {
+        cpu_set_t one;
+        cpu_set_t after;
+        CPU_ZERO(&one);
+        CPU_SET(sched_getcpu(), &one);
+        sched_setaffinity(0, sizeof one, &one);
+        const bool honoured = engine{}.query(property::threads) == 1;
+        sched_getaffinity(0, sizeof after, &after);
+        _exit(honoured && CPU_EQUAL(&one, &after) ? 0 : 1);
+    }
+    int result = -1;
+    waitpid(child, &result, 0);
+    CHECK(result == 0);
+}
+
+TEST_CASE("a threaded matmul finishes in a forked child and in its parent") {
+    const product problem{300, 300, 300};
+    stream on{tested_engine(), {.threads = 2}};
+    problem.check(weights_form::packed, on);
+    const host_tensor expected = problem.dst.clone();
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        problem.run(weights_form::packed, on);
+        const bool inherited_works = problem.dst.same_bytes(expected);
+        stream fresh{engine{}, {.threads = 2}};
+        problem.run(weights_form::packed, fresh);
+        _exit(inherited_works && problem.dst.same_bytes(expected) ? 0 : 1);
+    }
+    problem.run(weights_form::packed, on);
+    CHECK(problem.dst.same_bytes(expected));
+    int result = -1;
+    waitpid(child, &result, 0);
+    CHECK(result == 0);
+}
+
+TEST_CASE("calls work inside oneTBB tasks, even cancelled ones") {
+    const product reference{120, 200, 150};
+    reference.check(weights_form::plain);
+    const auto matches = [&] {
+        const product own{120, 200, 150};
+        stream on{tested_engine()};
+        own.run(weights_form::plain, on);
+        return own.dst.same_bytes(reference.dst) ? 1 : 0;
+    };
+    std::atomic<int> matched{0};
+    tbb::parallel_for(0, 8, [&](int /*index*/) { matched += matches(); });
+    tbb::task_group group;
+    group.run_and_wait([&] {
+        group.cancel();
+        matched += matches();
+    });
+    CHECK(matched == 9);
+}
+
+TEST_CASE("the caller's floating-point mode changes no bit, and is left as found") {
+    const product problem{200, 100, 200};
+    problem.src.fill_uniform(1, -1e-20, 1e-20); // The results are subnormal.
+    problem.weights.fill_uniform(2, -1e-20, 1e-20);
+    problem.run(weights_form::plain);
+    const host_tensor expected = problem.dst.clone();
+    REQUIRE(std::fpclassify(*floats(expected)) == FP_SUBNORMAL);
+
+    std::fenv_t original;
+    std::fegetenv(&original);
+    std::fesetround(FE_UPWARD);
+#ifdef __x86_64__
+    constexpr unsigned flush_to_zero = 0x8040;
+    _mm_setcsr(_mm_getcsr() | flush_to_zero);
+    const unsigned controls = _mm_getcsr() >> 6;
+#endif
+    for (stream& on : varied_streams()) {
+        problem.run(weights_form::plain, on);
+        CHECK(problem.dst.same_bytes(expected));
+        CHECK(std::fegetround() == FE_UPWARD);
+#ifdef __x86_64__
+        CHECK((_mm_getcsr() >> 6) == controls);
+#endif
+    }
+    std::fesetenv(&original);
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test

@@ -1,0 +1,96 @@
+// Engines, streams, views and memory.
+#include "matmul/product.hpp"
+
+namespace primlet::test {
+TEST_SUITE_BEGIN("api");
+
+TEST_CASE("an engine describes the machine") {
+    const engine cpu;
+    CHECK(cpu.name() == "cpu");
+    CHECK(!cpu.model().empty());
+    for (const property each :
+         {property::threads, property::cores, property::smt, property::l3_groups, property::numa_nodes})
+        CHECK(cpu.query(each) >= 1);
+    CHECK(cpu.query(property::l1_bytes) >= 1024);
+    CHECK(stream{cpu}.threads() == cpu.query(property::threads));
+    CHECK(version() == std::to_string(PRIMLET_VERSION_MAJOR) + "." + std::to_string(PRIMLET_VERSION_MINOR) + "." +
+                           std::to_string(PRIMLET_VERSION_PATCH));
+}
+
+TEST_CASE("a bad engine or stream is refused") {
+    check_refused([] { const engine refused{"tpu"}; }, {"'tpu'", "expected cpu"});
+    check_refused([] { const engine refused{"cuda:x"}; }, {"'cuda:x'"});
+    check_refused([] { const engine refused{"rocm:99"}; }, {"rocm"}, status::backend_unavailable);
+    check_refused([] { const engine refused{"cpu", {.max_isa = "avx3"}}; }, {"max_isa is 'avx3'", "avx2"});
+    check_refused([] { const stream refused{tested_engine(), {.threads = -1}}; }, {"threads is -1"});
+}
+
+TEST_CASE("the environment caps the defaults") {
+    const scoped_variable isa{"PRIMLET_MAX_ISA", "BASELINE"};
+    const scoped_variable threads{"PRIMLET_NUM_THREADS", "1"};
+    const engine capped{"cpu", {.max_isa = "avx2"}};
+    CHECK(capped.isa() == "baseline");
+    CHECK(stream{capped}.threads() == 1);
+    CHECK(stream{capped, {.threads = 3}}.threads() == 3);
+    for (const char* bad : {"0", "two", "2x", "-1"}) {
+        const scoped_variable typo{"PRIMLET_NUM_THREADS", bad};
+        check_refused([] { const engine refused; }, {"PRIMLET_NUM_THREADS", bad});
+    }
+}
+
+TEST_CASE("a stream that is already in a call is refused") {
+    const product problem{200, 200, 200};
+    std::optional<stream> on;
+    int refusals = 0;
+    on.emplace(tested_engine(), stream_options{.threads = 2, .parallel_for = [&](int count, task run) {
+                                                   check_refused([&] { on->reserve_scratch(1); }, {"stream", "in use"});
+                                                   ++refusals;
+                                                   for (int index = 0; index < count; ++index)
+                                                       run(index);
+                                               }});
+    problem.check(weights_form::plain, *on);
+    CHECK(refusals == 1);
+}
+
+TEST_CASE("an exception from the caller's pool becomes an error, and the stream still works") {
+    bool broken = true;
+    stream on{tested_engine(), {.threads = 2, .parallel_for = [&](int count, task run) {
+                                    if (broken)
+                                        throw std::runtime_error("the pool is shut down");
+                                    for (int index = 0; index < count; ++index)
+                                        run(index);
+                                }}};
+    const product problem{200, 200, 200};
+    check_refused([&] { problem.run(weights_form::plain, on); }, {"the pool is shut down"}, status::runtime_error);
+    broken = false;
+    problem.check(weights_form::plain, on);
+}
+
+TEST_CASE("a view of a container stays inside it") {
+    std::vector<float> six(6);
+    CHECK(view(six, {2, 3}).strides() == dims{3, 1});
+    CHECK(view(six, {3, 2}, {1, 3}).desc() == tensor_desc{f32, {3, 2}});
+    check_refused([&] { view(six, {2, 4}); }, {"outside", "6 elements"});
+    check_refused([&] { view(six, {2, 3}, {-3, 1}); }, {"outside"});
+    check_refused([&] { view(six, {2, 3}, {1}); }, {"got 1 strides"});
+    check_refused([&] { view(six.data(), {dynamic, 3}); }, {"expected sizes of 0 or more"});
+}
+
+TEST_CASE("memory owns and copies a tensor") {
+    stream& on = default_stream();
+    const std::vector<float> values{1, 2, 3, 4, 5, 6};
+    memory first{tested_engine(), {f32, {2, 3}}};
+    memory second{tested_engine(), {f32, {2, 3}}};
+    first.write(on, values.data(), 24);
+    second.copy_from(on, first);
+    CHECK(second.to_vector<float>(on) == values);
+    CHECK(memory{tested_engine(), {s4, {3, 3}}}.size_bytes() == 5);
+    check_refused([&] { first.write(on, values.data(), 20); }, {"20", "24"});
+    check_refused([&] { memory{tested_engine(), {f32, {6}}}.copy_from(on, first); }, {"f32[2, 3]", "f32[6]"});
+    check_refused([&] { std::ignore = first.to_vector<int>(on); }, {"holds f32"});
+    check_refused([] { const memory refused{tested_engine(), {u8, {std::int64_t{1} << 55}}}; }, {"could not allocate"},
+                  status::out_of_memory);
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test

@@ -1,0 +1,121 @@
+#include "cpu/matmul/plan.hpp"
+#include "internal/machines.hpp"
+#include "support/support.hpp"
+
+#include <cmath>
+#include <set>
+
+namespace primlet::test {
+namespace {
+
+using cpu::gemm_plan;
+
+/// Planning reads only a tier's tile sizes, so this runs on any processor.
+cpu::gemm_shape shape_of(std::int64_t m, std::int64_t k, std::int64_t n, cpu::tier level = cpu::tier::avx512) {
+    const cpu::gemm_kernels& kernels = cpu::gemm_f32_for({level});
+    return {.m = m, .weights = {kernels, k, n}, .tile_rows = kernels.tallest_tile[kernels.panel_vectors]};
+}
+
+gemm_plan xcit_on(const cpu::topology& machine, int threads, const core::matmul_schedule& schedule = {}) {
+    return cpu::plan_gemm(shape_of(12544, 3072, 768), schedule, machine, threads);
+}
+
+/// Whether the blocks tile dst exactly, within the sizes that the workspace allows for.
+bool visits_each_block_once(const gemm_plan& plan) {
+    std::vector<std::array<std::int64_t, 5>> blocks;
+    for (std::int64_t unit = 0; unit < plan.units(); ++unit)
+        if (const auto [matrix, rows, columns] = plan.block(unit); rows.size() > 0 && columns.size() > 0)
+            blocks.push_back({matrix, rows.begin, rows.end, columns.begin, columns.end});
+    std::ranges::sort(blocks);
+    std::array<std::int64_t, 3> next{};
+    for (const auto& [matrix, top, bottom, left, right] : blocks) {
+        if (next != std::array{matrix, top, left} || bottom - top > plan.sizes.mc || right - left > plan.sizes.nc)
+            return false;
+        next = right < plan.shape.weights.n ? std::array{matrix, top, right}
+               : bottom < plan.shape.m      ? std::array<std::int64_t, 3>{matrix, bottom, 0}
+                                            : std::array<std::int64_t, 3>{matrix + 1, 0, 0};
+    }
+    return next == std::array<std::int64_t, 3>{plan.shape.batch, 0, 0};
+}
+
+} // namespace
+
+TEST_CASE("any plan visits each block once, within the scratch bound") {
+    std::vector<cpu::topology> machines;
+    for (const char* description : {two_socket_xeon, many_l3_epyc, no_cache_information,
+                                    "l3:1(size=65536) l2:2(size=4096) l1d:1(size=1024) core:1 pu:1",
+                                    "l2:2(size=33554432) l1d:1(size=1048576) core:1 pu:1"})
+        machines.push_back(cpu::synthetic_topology(description));
+    oracle::random_bits random{1};
+    const auto size = [&](double most) { return static_cast<std::int64_t>(std::pow(most, random.unit())); };
+    for (int round = 0; round < 20000; ++round) {
+        const std::int64_t k = size(50000) - 1;
+        cpu::gemm_shape shape = shape_of(size(5000), k, size(5000), static_cast<cpu::tier>(random.below(3)));
+        shape.batch = random.below(2) == 0 ? 1 : size(20);
+        shape.src_dense_along_k = random.below(2) == 0;
+        shape.packed = random.below(2) == 0;
+        const bool transposed = random.below(2) == 0;
+        shape.weights_row_stride = transposed ? 1 : shape.weights.n;
+        shape.weights_column_stride = transposed ? k : 1;
+        const int forced = random.below(4) == 0 ? 1 : 0;
+        const core::matmul_schedule schedule{random.below(2) == 0, forced * static_cast<int>(size(9)),
+                                             forced * static_cast<int>(size(9))};
+        const int threads = static_cast<int>(size(130));
+        if (!runs_next_case())
+            continue;
+
+        const gemm_plan plan = cpu::plan_gemm(shape, schedule, machines[round % machines.size()], threads);
+        INFO(shape.batch, "x", shape.m, "x", k, "x", shape.weights.n, " ", plan.describe());
+        REQUIRE(plan.tasks <= threads);
+        REQUIRE(visits_each_block_once(plan));
+        REQUIRE(plan.scratch_per_task() <= cpu::gemm_scratch_bound(shape.batch * shape.m, shape.weights.n, k));
+    }
+}
+
+TEST_CASE("tasks that share rows start on different blocks, unless rotation is off") {
+    const cpu::topology xeon = cpu::synthetic_topology(two_socket_xeon);
+    for (const bool rotate : {true, false}) {
+        const gemm_plan plan = xcit_on(xeon, 40, {rotate, 10, 4});
+        REQUIRE(plan.tasks == 40);
+        CHECK(visits_each_block_once(plan));
+        for (std::int64_t grid_row = 0; grid_row < 10; ++grid_row) {
+            std::set<std::int64_t> first_rows;
+            for (std::int64_t slice = 0; slice < 4; ++slice)
+                first_rows.insert(plan.block((grid_row * 4 + slice) * plan.steps).rows.begin);
+            CHECK(first_rows.size() == (rotate ? 4 : 1));
+        }
+    }
+}
+
+TEST_CASE("a large product uses every thread of each machine") {
+    for (const char* description : {two_socket_xeon, many_l3_epyc, no_cache_information}) {
+        const cpu::topology machine = cpu::synthetic_topology(description);
+        CHECK(xcit_on(machine, machine.cores).tasks == machine.cores);
+    }
+}
+
+TEST_CASE("a small product stays on one thread, and a single row is split along N") {
+    const cpu::topology xeon = cpu::synthetic_topology(two_socket_xeon);
+    CHECK(cpu::plan_gemm(shape_of(8, 32, 32), {}, xeon, 40).tasks == 1);
+    const gemm_plan decode = cpu::plan_gemm(shape_of(1, 4096, 4096), {}, xeon, 16);
+    CHECK(std::pair{decode.grid_rows, decode.grid_columns} == std::pair{1, 16});
+}
+
+TEST_CASE("blocks follow the caches, and shrink when SMT siblings share them") {
+    const cpu::topology xeon = cpu::synthetic_topology(two_socket_xeon);
+    const auto block_bytes = [](const gemm_plan& plan) { return plan.sizes.mc * plan.sizes.kc * 4; };
+    const std::int64_t alone = block_bytes(xcit_on(xeon, 40));
+    CHECK(alone <= xeon.l2_bytes / 2);
+    CHECK(block_bytes(xcit_on(xeon, 80)) < alone * 2 / 3);
+    CHECK(block_bytes(xcit_on(cpu::synthetic_topology(many_l3_epyc), 40)) < alone * 2 / 3);
+}
+
+TEST_CASE("tasks share rows of src more freely under one L3 than across many") {
+    const cpu::topology epyc = cpu::synthetic_topology(many_l3_epyc);
+    cpu::topology one_l3 = epyc;
+    one_l3.l3_bytes *= one_l3.l3_groups;
+    one_l3.l3_groups = 1;
+    CHECK(xcit_on(epyc, 64).grid_columns < xcit_on(one_l3, 64).grid_columns);
+}
+
+} // namespace primlet::test

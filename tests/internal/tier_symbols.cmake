@@ -1,0 +1,15 @@
+# Fails if a tier object defines a symbol outside its own namespaces, or has a static initialiser. The linker could
+# hand such code, built for AVX-512, to a processor without it.
+foreach(object IN LISTS OBJECTS)
+    string(REGEX MATCH "primlet_([a-z0-9_]+)\\.dir" ignored ${object})
+    set(tier ${CMAKE_MATCH_1})
+    execute_process(COMMAND ${NM} --demangle --defined-only ${object} OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
+    string(REGEX MATCHALL " [A-Zu] [^\n]+" shared_symbols "${listing}")
+    if(NOT shared_symbols OR listing MATCHES "_GLOBAL__sub_I")
+        message(SEND_ERROR "${object} defines no table, or has a static initialiser")
+    endif()
+    list(FILTER shared_symbols EXCLUDE REGEX "primlet::cpu::${tier}::|primlet_xsimd_${tier}::")
+    if(shared_symbols)
+        message(SEND_ERROR "${object} defines:${shared_symbols}")
+    endif()
+endforeach()

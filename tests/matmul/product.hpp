@@ -1,0 +1,46 @@
+// One matmul with its tensors, which can run itself and compare the result with the oracle's.
+#pragma once
+
+#include "oracle/matmul.hpp"
+#include "support/support.hpp"
+
+namespace primlet::test {
+
+enum class weights_form : std::uint8_t { plain, packed };
+inline constexpr std::array both_forms{weights_form::plain, weights_form::packed};
+
+/// Made with random inputs.
+struct product {
+    product(const layout& src_layout, const layout& weights_layout, const layout& dst_layout);
+    product(std::int64_t m, std::int64_t k, std::int64_t n) : product({f32, {m, k}}, {f32, {k, n}}, {f32, {m, n}}) {}
+
+    product& with_bias(const layout& arrangement);
+    product& then(const post_op& step);
+
+    /// `make` is add or mul.
+    product& then(post_op (*make)(const tensor_desc&), const layout& operand);
+
+    [[nodiscard]] matmul::desc describe() const;
+
+    /// With plain weights.
+    [[nodiscard]] matmul::args arguments() const;
+
+    /// Poisons dst first, or fills it with the same random values if a sum reads it.
+    void run(weights_form form, stream& on = default_stream()) const;
+
+    void check(weights_form form, stream& on = default_stream()) const;
+
+    host_tensor src;
+    host_tensor weights;
+    host_tensor dst;
+    std::optional<host_tensor> bias;
+    std::vector<post_op> post_ops;
+    std::vector<host_tensor> operands;
+    bool rotate = true;
+    thread_grid grid;
+    mutable_view scratch;
+};
+
+inline float* floats(const host_tensor& tensor) { return static_cast<float*>(tensor.view().data()); }
+
+} // namespace primlet::test

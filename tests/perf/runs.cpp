@@ -1,0 +1,126 @@
+#include "oracle/masked_select.hpp"
+#include "oracle/matmul.hpp"
+#include "perf/tool.hpp"
+
+namespace primlet::test {
+namespace {
+
+void check_peer(const std::string& peer, const std::string& problems) {
+    for (const nlohmann::json& line : json_lines("--mode=CP --max-ms-per-prb=20 --peer=" + peer + " " + problems)) {
+        INFO(line.dump());
+        CHECK(line["status"] == "passed");
+        CHECK(line.value("peer", "") == peer);
+        CHECK(line.value("peer_time_us", 0.0) > 0);
+        CHECK(line.value("speedup", 0.0) > 0);
+    }
+}
+
+} // namespace
+
+TEST_SUITE_BEGIN("perf");
+
+TEST_CASE("--help, --version and --machine") {
+    CHECK(tool_run{"--help"}.says("Examples:"));
+    CHECK(tool_run{"--version"}.output == "primlet-perf " + std::string(version()) + "\n");
+    CHECK(tool_run{"--machine"}.says(tested_engine().model()));
+    CHECK(json_lines("--machine --isa=baseline").at(0)["isa"] == "baseline");
+}
+
+TEST_CASE("a timed problem reports its figures") {
+    const std::vector<nlohmann::json> lines =
+        json_lines("--max-ms-per-prb=10 --mode=P --matmul 40x50:50x60 --cold-cache=wei --fresh-input 400x500:500x600 "
+                   "--mode=CP --cold-cache=all --masked-select 300x1000");
+    CHECK(column(lines, "status") == std::vector<std::string>{"timed", "timed", "passed"});
+    for (const nlohmann::json& line : lines) {
+        CHECK(line["rounds"] >= 15);
+        for (const char* figure : {"time_us", "create_us", "limit_fraction"})
+            CHECK(line.at(figure) > 0);
+    }
+    const tool_run table{"--max-ms-per-prb=10 --mode=CP --matmul 40x50:50x60"};
+    CHECK(table.says("PASSED"));
+    CHECK(table.says("1 problem: 1 passed."));
+    CHECK(!table.says("\r")); // Progress is for terminals.
+}
+
+TEST_CASE("a failed problem gives its reason and exit status 1, and the others still run") {
+    const tool_run run{"--matmul --strides=::1x1 2x2:2x2 --reset 2x2:2x2"};
+    CHECK(run.exit_status == 1);
+    CHECK(run.says("dst overlaps itself"));
+    CHECK(run.says("1 passed, 1 failed"));
+}
+
+TEST_CASE("a trace shows the plan, and replays as the same call") {
+    const scoped_variable verbose{"PRIMLET_VERBOSE", "1"};
+    const temporary_folder folder;
+    const auto calls = [&](const std::string& arguments) {
+        const tool_run run{arguments + " >/dev/null"};
+        CHECK(run.exit_status == 0);
+        folder.write("trace", run.output);
+        return run.output.substr(0, run.output.find(" time_us="));
+    };
+    CHECK(calls("--matmul --threads=2 --grid=1x2 --rotate=false 64x64:64x256").find("tasks=2 grid=1x2 rotate=false") !=
+          std::string::npos);
+    for (const char* original :
+         {"--matmul --bia-dt=f32 --attr-post-ops=relu:0.1+add:f32:per_oc+clip:-1e10:1e10+sum:2 --grid=2x1 9x8:8x70",
+          "--matmul --wtag=acb --strides=-60x0x2::  2x3x5:1x5x7", "--matmul --wtag=packed 2x3x5:2x5x7",
+          "--matmul 4x0:0x4", "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1"}) {
+        const std::string first = calls(original);
+        CHECK(first.find("# primlet: impl=") != std::string::npos);
+        CHECK(calls("--batch=" + folder.path("trace")) == first);
+    }
+}
+
+TEST_CASE("the oracle notices a wrong result") {
+    const std::vector<float> ones(40000, 1);
+    std::vector<float> dst(40000, 200);
+    const auto found = [&](double budget) {
+        return oracle::check_matmul({view(ones, {200, 200}), view(ones, {200, 200})}, view(dst, {200, 200}), budget);
+    };
+    CHECK(!found(1e9));
+    dst[12345] = 200.001F;
+    CHECK(found(1e9));
+    dst[12345] = nan;
+    CHECK(found(1));
+
+    const bool all = true;
+    const host_tensor selected{{f32, {2}}};
+    selected.poison();
+    CHECK(oracle::check_masked_select(view(ones, {2}), view(&all, {}), selected, 2));
+}
+
+TEST_SUITE_END();
+
+// CTest runs each of these alone, and reports it as skipped if its input is missing.
+
+TEST_CASE("benchdnn's f32 matmul problems pass" * doctest::test_suite("benchdnn")) {
+    const std::string folder = PRIMLET_BENCHDNN_INPUTS "/matmul/";
+    const std::vector<nlohmann::json> lines =
+        json_lines("--matmul --batch=" + folder + "test_matmul_smoke --reset --batch=" + folder +
+                   "shapes_2d_ci --batch=" + folder + "shapes_bert");
+    int f32_problems = 0;
+    for (const nlohmann::json& line : lines) {
+        const bool is_f32 = line["problem"].get<std::string>().find("--dt=") == std::string::npos;
+        f32_problems += is_f32 ? 1 : 0;
+        CHECK_MESSAGE((line["status"] == "passed" || (!is_f32 && line.contains("reason"))), line.dump());
+    }
+    CHECK(f32_problems == 48 + 17 + 4);
+}
+
+TEST_CASE("oneDNN runs as a peer" * doctest::test_suite("onednn")) {
+    check_peer(
+        "onednn",
+        "--matmul --bia-dt=f32 --attr-post-ops=,gelu_erf+add:f32:per_oc+sum 30x40:40x50 --wtag=acb 2x30x40:2x40x50");
+}
+
+TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
+    check_peer("pytorch", "--masked-select --dt=f32,u8 100x100:100x1 --matmul --bia-dt=f32 --attr-post-ops=gelu_erf "
+                          "--fresh-input 30x40:40x50");
+}
+
+TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
+    const std::vector<std::string> statuses =
+        column(json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select"), "status");
+    CHECK(statuses == std::vector<std::string>(26, "passed"));
+}
+
+} // namespace primlet::test

@@ -1,0 +1,44 @@
+// doctest's runner, with options of ours:
+//   --isa=NAME        tests that tier, and exits with 77 (skipped) if this processor lacks it
+//   --quick           runs a seventh of each sweep
+//   --emulated=NAME   is quick, and fails unless the library picks that tier by itself
+#define DOCTEST_CONFIG_IMPLEMENT
+#include "support/support.hpp"
+
+#include <cstdlib>
+#include <iostream>
+#include <span>
+
+namespace {
+
+bool quick = false;
+
+} // namespace
+
+bool primlet::test::runs_next_case() {
+    static oracle::random_bits random{7};
+    return !quick || random.below(7) == 0;
+}
+
+int main(int argc, char** argv) try {
+    for (const std::string argument : std::span(argv, argc)) {
+        quick |= argument == "--quick";
+        if (argument.starts_with("--emulated=")) {
+            quick = true;
+            if (primlet::test::tested_engine().isa() != argument.substr(11))
+                throw std::runtime_error("the library chose " + primlet::test::tested_engine().isa());
+        }
+        if (!argument.starts_with("--isa="))
+            continue;
+        const std::string wanted = argument.substr(6);
+        setenv("PRIMLET_MAX_ISA", wanted.c_str(), 1);
+        if (primlet::test::tested_engine().isa() != wanted) {
+            std::cout << "Skipped: this processor lacks " << wanted << ".\n";
+            return 77;
+        }
+    }
+    return doctest::Context{argc, argv}.run();
+} catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+}

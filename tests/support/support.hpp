@@ -1,0 +1,83 @@
+// What the tests share.
+#pragma once
+
+#include "oracle/estimate.hpp"
+#include "oracle/tensor.hpp"
+
+#include <primlet/primlet.hpp>
+
+#include <doctest/doctest.h>
+
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <vector>
+
+namespace primlet::test {
+
+using oracle::host_tensor;
+using oracle::layout;
+
+constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// The engine that the command line chose.
+const engine& tested_engine();
+stream& default_stream();
+
+/// False for most of a sweep's cases under --quick, which is for sanitizers and emulators.
+bool runs_next_case();
+
+/// Its tasks run one after another, last first.
+stream reversed_stream(int threads);
+
+/// Serial, oneTBB, and callers' pools that are narrower than the task count or run tasks in reverse.
+std::vector<stream>& varied_streams();
+
+/// Lies against an unreadable page, by turns at its end and at its start. Pages that are not touched cost nothing.
+host_tensor guarded(const layout& arrangement);
+
+/// Row-major, transposed, rotated axes, gaps between rows, gaps between elements, and reversed axes. An input may
+/// also repeat along an axis, with stride 0.
+std::vector<layout> every_layout(data_type type, const dims& shape, bool is_input);
+
+/// Checks that `action` fails with this status, and with a message that holds each of `words`.
+void check_refused(const std::function<void()>& action, std::initializer_list<std::string_view> words,
+                   status expected = status::invalid_argument);
+
+/// Checks that the oracle found nothing.
+void check_matches(const oracle::mismatch& found);
+
+/// Checks that every byte of a once poisoned tensor's span that is not an element is still poisoned.
+void check_gaps_untouched(const host_tensor& output);
+
+/// Sets an environment variable for a scope.
+class scoped_variable {
+public:
+    scoped_variable(const char* name, const char* value);
+    scoped_variable(const scoped_variable&) = delete;
+    scoped_variable& operator=(const scoped_variable&) = delete;
+    ~scoped_variable();
+
+private:
+    const char* name_;
+    std::optional<std::string> previous_;
+};
+
+class temporary_folder {
+public:
+    temporary_folder();
+    temporary_folder(const temporary_folder&) = delete;
+    temporary_folder& operator=(const temporary_folder&) = delete;
+    ~temporary_folder();
+
+    [[nodiscard]] std::string path(const std::string& name = "") const { return root_ / name; }
+
+    /// Makes any folders in `name`.
+    void write(const std::string& name, const std::string& content) const;
+
+private:
+    std::filesystem::path root_;
+};
+
+} // namespace primlet::test
