@@ -51,9 +51,9 @@ public:
         const double bytes =
             static_cast<double>(problem.elements) * (problem.capacity == 0 ? 1 : problem.element_bytes + 1);
         // Two forks, and a pass that one thread would not need.
-        const int tasks = problem.elements < 2 * least_chunk ? 1 : useful_threads(bytes * 0.025 / 3, workers.threads());
+        const int tasks = problem.elements < 2 * least_chunk ? 1 : useful_threads(bytes * 0.025 / 8, workers.threads());
         const std::int64_t chunks = tasks == 1 ? 1 : chunk_count(problem.elements, tasks);
-        const bool streaming = bytes > static_cast<double>(host_.layout.l3_bytes * host_.layout.l3_groups);
+        const bool streaming = bytes > static_cast<double>(host_.layout.lasting_cache_bytes(tasks));
         if (current.plan != nullptr)
             *current.plan = core::text("tasks=", tasks, " passes=", tasks == 1 ? 1 : 2, " chunks=", chunks,
                                        " rows=", selects_rows(problem) ? "true" : "false",
@@ -70,11 +70,12 @@ public:
             return {words.begin * 64, std::min(words.end * 64, problem.elements)};
         };
         workers.for_each(tasks, chunks,
-                         [&](int /*task*/, std::int64_t chunk) { places[chunk + 1] = count(problem, span_of(chunk)); });
+                         [&](const work_item& work) { places[work.unit + 1] = count(problem, span_of(work.unit)); });
         places[0] = 0;
         std::partial_sum(places, places + chunks + 1, places);
         if (problem.capacity != 0 && places[chunks] != 0)
-            workers.for_each(tasks, chunks, [&](int /*task*/, std::int64_t chunk) {
+            workers.for_each(tasks, chunks, [&](const work_item& work) {
+                const std::int64_t chunk = work.unit;
                 if (places[chunk] < std::min(places[chunk + 1], problem.capacity))
                     select(problem, span_of(chunk), {places[chunk], places[chunk + 1]}, streaming);
             });

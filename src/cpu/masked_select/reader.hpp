@@ -6,7 +6,7 @@
 namespace primlet::cpu {
 
 /// What is gathered, or compressed to a buffer, at a time: small enough to stay in L1.
-constexpr std::int64_t piece_elements = 1024;
+constexpr std::int64_t piece_elements = 2048;
 
 template <int LargestElement>
 struct alignas(64) piece_buffer {

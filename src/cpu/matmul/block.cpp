@@ -38,7 +38,8 @@ private:
     void prepare_src() {
         src_ = operands_.src.from(rows_.begin, depth_.begin);
         if (sizes_.copy_src) {
-            kernels_.copy(src_, rows_.size(), depth_.size(), workspace_, places_.src_stride);
+            if (!operands_.same_rows_as_before || layout_.k > sizes_.kc)
+                kernels_.copy(src_, rows_.size(), depth_.size(), workspace_, places_.src_stride);
             src_ = {workspace_, places_.src_stride, 1};
         }
     }
@@ -112,9 +113,8 @@ private:
                        .bias = bias,
                        .c = nullptr,
                        .c_stride = store_direct ? operands_.dst.row_stride : width,
-                       .prefetch = 0,
-                       .prefetch_step = 0};
-        const prefetch_plan ahead = plan_prefetch(column, width, piece, tiles);
+                       .prefetch = {}};
+        const prefetch_plan ahead = plan_prefetch(column, width, tiles);
 
         alignas(64) float hot_tile[max_tile_floats];
         for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
@@ -125,8 +125,8 @@ private:
             args.c = store_direct ? operands_.dst.from(rows_.begin + row, column).data
                      : ends_run_  ? hot_tile
                                   : workspace_ + places_.sums + place;
-            args.prefetch = ahead.first + tile * ahead.tile_step;
-            args.prefetch_step = tile < ahead.tiles ? ahead.k_step : 0;
+            args.prefetch = tile < ahead.tiles ? ahead.walk : prefetch_walk{};
+            args.prefetch.first += tile * ahead.tile_step;
             by_rows[height](args);
 
             if (ends_run_ && !one_run)
@@ -139,39 +139,36 @@ private:
         return width;
     }
 
+    /// Each of the first `tiles` tiles walks like this, `tile_step` bytes after the one before.
     struct prefetch_plan {
-        std::uintptr_t first;
-        std::int64_t tile_step;
-        std::int64_t k_step;
-        std::int64_t tiles;
+        prefetch_walk walk{};
+        std::int64_t tile_step = 0;
+        std::int64_t tiles = 0;
     };
 
     /// Shares the fetch of the next strip's weights between the tiles of this one.
-    [[nodiscard]] prefetch_plan plan_prefetch(std::int64_t column, std::int64_t width, const weights_piece& piece,
+    [[nodiscard]] prefetch_plan plan_prefetch(std::int64_t column, std::int64_t width,
                                               std::int64_t tiles) const {
-        const auto address = [](const float* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
         constexpr std::int64_t bytes = sizeof(float);
         const bool last_strip = column + width >= columns_.end;
         const bool wraps = last_strip && depth_.end < layout_.k;
-        if (operands_.packed != nullptr) {
-            const std::int64_t panel_bytes = layout_.panel_width * bytes;
-            if (tiles == 1)
-                return {address(piece.data) + 2048, 0, panel_bytes, 1};
-            const std::uintptr_t next =
-                wraps ? address(packed_piece(depth_.end, columns_.begin).data)
-                      : address(operands_.packed) +
-                            ((column + width) * layout_.k + (last_strip ? 0 : depth_.begin * layout_.panel_width)) *
-                                bytes;
-            const std::int64_t k_step = core::ceil_div(panel_bytes, tiles);
-            return {next, k_step * depth_.size(), k_step, core::ceil_div(panel_bytes, k_step)};
+        const std::int64_t next_column = wraps ? columns_.begin : column + width;
+        if (operands_.packed == nullptr) {
+            if (operands_.weights.column_stride != 1 || next_column >= layout_.n)
+                return {};
+            const float* const next = operands_.weights.from(wraps ? depth_.end : depth_.begin, next_column).data;
+            return {{reinterpret_cast<std::uintptr_t>(next), operands_.weights.row_stride * bytes, k_group},
+                    line_floats * bytes,
+                    core::ceil_div(layout_.panel_width, line_floats)};
         }
-        if (operands_.weights.column_stride != 1)
-            return {address(piece.data), 0, 0, 0};
-        const std::int64_t row_bytes = operands_.weights.row_stride * bytes;
-        const std::uintptr_t next =
-            address(operands_.weights.data) + (wraps ? depth_.end * row_bytes + columns_.begin * bytes
-                                                     : depth_.begin * row_bytes + (column + width) * bytes);
-        return {next, line_floats * bytes, row_bytes, core::ceil_div(layout_.panel_width, line_floats)};
+        const std::int64_t group_lines = k_group * layout_.panel_width / line_floats;
+        if (tiles == 1 || next_column >= layout_.n) // A single tile streams, which the hardware follows.
+            return {};
+        const float* const next = packed_piece(wraps ? depth_.end : last_strip ? 0 : depth_.begin, next_column).data;
+        const std::int64_t count = core::ceil_div(group_lines, tiles);
+        return {{reinterpret_cast<std::uintptr_t>(next), line_floats * bytes, count},
+                depth_.size() / k_group * count * line_floats * bytes,
+                core::ceil_div(group_lines, count)};
     }
 
     static bool is_row_bias(const epilogue_step& step) {

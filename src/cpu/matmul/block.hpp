@@ -27,6 +27,7 @@ struct gemm_operands {
     const float* packed;
     strided_matrix<float> dst;
     std::span<const epilogue_step> steps;
+    bool same_rows_as_before; ///< The workspace was last used for these rows of src, so it may still hold their copy.
 };
 
 /// Where a block multiply keeps its copies and unfinished sums: offsets, in floats, into one aligned buffer.

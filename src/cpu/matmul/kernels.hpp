@@ -19,6 +19,16 @@ struct strided_matrix {
     }
 };
 
+/// The micro-kernels take this many steps along K between prefetches.
+constexpr int k_group = 4;
+
+/// Weights that a later tile needs. Each group of steps fetches `count` lines into L2, `step` bytes apart.
+struct prefetch_walk {
+    std::uintptr_t first = 0;
+    std::int64_t step = 0;
+    std::int64_t count = 0;
+};
+
 /// c = start + a * b + bias for one register tile. Each element's products are added in order of k, so neither the
 /// tile's size nor where K is cut changes a bit.
 struct tile_args {
@@ -32,8 +42,7 @@ struct tile_args {
     const float* bias;  ///< One row, or null.
     float* c;
     std::int64_t c_stride;
-    std::uintptr_t prefetch; ///< Weights that a later tile needs: each k fetches here and moves on by the step.
-    std::int64_t prefetch_step;
+    prefetch_walk prefetch;
 };
 
 using tile_kernel = void (*)(const tile_args&);

@@ -13,6 +13,7 @@ using core::round_up;
 using std::int64_t;
 
 constexpr int64_t float_bytes = sizeof(float);
+constexpr int64_t page_bytes = 4096;
 
 // Whatever the caches, a task's scratch stays under 2 MiB.
 constexpr int64_t max_kc = 1024;
@@ -104,7 +105,8 @@ blocking cache_blocking(const gemm_shape& shape, const topology& machine, int th
         // Rows that lie far apart crowd a few cache sets, so they are read in place only if they are read once.
         const bool rows_close = std::abs(shape.weights_row_stride) <= 2 * weights.panel_width;
         sizes.copy_weights = !shape.packed && (shape.weights_column_stride != 1 || !(rows_close || one_tile));
-        // This piece of a panel and the next one share half of L2 at most.
+        // This piece of a panel and the next one share a quarter of L2. Pieces that fit L1 are slower, because the
+        // sums are then stored and loaded far more often.
         int64_t kc = std::clamp<int64_t>(l2_floats / 8 / weights.panel_width, 64, max_kc);
         if (one_tile && shape.packed && !sizes.copy_src)
             kc = summation_run; // Nothing is read twice, so the panels stream from end to end.
@@ -135,6 +137,12 @@ void choose_blocks(gemm_plan& plan, const topology& machine) {
 
     const int64_t slice_panels = ceil_div(weights.panels(), plan.grid_columns);
     const int64_t slice_row_blocks = ceil_div(shape.batch * plan.row_blocks, plan.grid_rows);
+    // Two Intel cores that keep reading the same lines lose a tenth of their speed. Where there are too few blocks for
+    // rotation to keep them apart, each takes a copy, if enough columns share its cost.
+    if (plan.tasks > 1 && slice_row_blocks < plan.grid_columns && shape.m > 2 * shape.tile_rows &&
+        weights.k <= sizes.kc && slice_panels * weights.panel_width >= 384)
+        sizes.copy_src = true;
+
     int64_t panels = slice_panels;
     if (weights.k > sizes.kc) { // The unfinished sums wait in L2.
         const int64_t l2_floats = machine.l2_bytes / machine.threads_per_core(plan.tasks) / float_bytes;
@@ -142,7 +150,7 @@ void choose_blocks(gemm_plan& plan, const topology& machine) {
         panels = std::clamp<int64_t>(sums_floats / (sizes.mc * weights.panel_width), 1, panels);
     }
     // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
-    if (plan.tasks > 1 && !sizes.copy_src && sizes.kc > 16) {
+    if (plan.tasks > 1 && !(sizes.copy_src && weights.k > sizes.kc) && sizes.kc > 16) {
         const double panel_ns = std::max(compute_ns(shape, sizes.mc, weights.panel_width),
                                          bytes_of(weights.k, weights.panel_width) * l3_byte_ns);
         const int64_t fewest =
@@ -208,7 +216,11 @@ gemm_block gemm_plan::block(int64_t unit) const {
             {column_of(panels.begin), column_of(panels.end)}};
 }
 
-std::size_t gemm_plan::scratch_per_task() const { return block_workspace{shape.weights, sizes, !shape.packed}.bytes(); }
+std::size_t gemm_plan::scratch_per_task() const {
+    // A page between tasks, or one's prefetches would take lines that the next is writing.
+    const std::size_t bytes = block_workspace{shape.weights, sizes, !shape.packed}.bytes();
+    return bytes == 0 ? 0 : bytes + page_bytes;
+}
 
 std::string gemm_plan::describe() const {
     return core::text(
@@ -226,7 +238,8 @@ std::size_t gemm_scratch_bound(int64_t rows, int64_t columns, int64_t depth) {
     const int64_t sums = std::min(rows * columns, max_sums_floats) * (depth > summation_run ? 2 : 1);
     return (std::min(rows * src_stride, max_src_block_floats) + src_stride * std::min(columns, max_panel_width) +
             sums) *
-           float_bytes;
+               float_bytes +
+           page_bytes;
 }
 
 } // namespace primlet::cpu

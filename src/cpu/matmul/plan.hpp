@@ -23,6 +23,8 @@ struct gemm_block {
     std::int64_t matrix;
     core::range rows;
     core::range columns;
+
+    [[nodiscard]] bool empty() const { return rows.size() == 0 || columns.size() == 0; }
 };
 
 /// The row blocks of all matrices are dealt to `grid_rows` slices, and the panels to `grid_columns` slices. Each pair

@@ -46,8 +46,8 @@ public:
         if (current.plan != nullptr)
             *current.plan = plan.describe();
 
-        workers.for_each(plan.tasks, plan.units(), [&](int task, std::int64_t unit) {
-            multiply(problem, plan, plan.block(unit), reinterpret_cast<float*>(scratch + task * task_bytes));
+        workers.for_each(plan.tasks, plan.units(), [&](const work_item& work) {
+            multiply(problem, plan, work, reinterpret_cast<float*>(scratch + work.task * task_bytes));
         });
     }
 
@@ -62,9 +62,9 @@ public:
         const core::matrix_stack stack = core::stack_of(weights, weights.shape);
         executor& workers = stream::workers_of(on);
         const int tasks = useful_threads(static_cast<double>(bytes) * 0.1, workers.threads());
-        workers.for_each(tasks, matrices * layout.panels(), [&](int /*task*/, std::int64_t unit) {
-            const std::int64_t matrix = unit / layout.panels();
-            pack_panel(kernels_, layout, matrix_at<const float>(stack, batch, matrix), unit % layout.panels(),
+        workers.for_each(tasks, matrices * layout.panels(), [&](const work_item& work) {
+            const std::int64_t matrix = work.unit / layout.panels();
+            pack_panel(kernels_, layout, matrix_at<const float>(stack, batch, matrix), work.unit % layout.panels(),
                        reinterpret_cast<float*>(packed.data.get()) + matrix * layout.floats());
         });
         return packed;
@@ -82,10 +82,13 @@ private:
                 .weights_column_stride = problem.weights.column_stride};
     }
 
-    void multiply(const core::matmul_problem& problem, const gemm_plan& plan, const gemm_block& block,
+    void multiply(const core::matmul_problem& problem, const gemm_plan& plan, const work_item& work,
                   float* workspace) const {
-        if (block.rows.size() == 0 || block.columns.size() == 0)
+        const gemm_block block = plan.block(work.unit);
+        if (block.empty())
             return;
+        const gemm_block before =
+            plan.sizes.copy_src && work.previous_unit >= 0 ? plan.block(work.previous_unit) : gemm_block{};
         std::array<epilogue_step, PRIMLET_MAX_POST_OPS + 1> steps;
         for (int index = 0; index < problem.steps.size(); ++index)
             steps[index] = {problem.steps[index].op,
@@ -95,7 +98,9 @@ private:
                                .weights = {},
                                .packed = nullptr,
                                .dst = matrix_at<float>(problem.dst, problem.batch, block.matrix),
-                               .steps = {steps.data(), static_cast<std::size_t>(problem.steps.size())}};
+                               .steps = {steps.data(), static_cast<std::size_t>(problem.steps.size())},
+                               .same_rows_as_before = !before.empty() && before.matrix == block.matrix &&
+                                                      before.rows.begin == block.rows.begin};
         if (problem.packed != nullptr)
             operands.packed = reinterpret_cast<const float*>(problem.packed->data.get()) +
                               problem.weights.offset(problem.batch, block.matrix) * plan.shape.weights.floats();

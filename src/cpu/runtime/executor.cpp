@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace primlet::cpu {
 namespace {
@@ -34,15 +35,16 @@ struct executor::job {
         const job self = *static_cast<const job*>(context);
         const default_float_mode mode;
         if (self.shares == nullptr) {
-            self.call(self.body, task, task);
+            self.call(self.body, {task, task, -1});
             return;
         }
+        std::int64_t previous = -1;
         for (int turn = 0, owner = task; turn < self.tasks; ++turn, owner = owner + 1 < self.tasks ? owner + 1 : 0) {
             share& work = self.shares[owner];
             // Looking first keeps the line of a finished share from bouncing between cores.
             while (work.next.load(std::memory_order_relaxed) < work.end)
                 if (const std::int64_t unit = work.next.fetch_add(1, std::memory_order_relaxed); unit < work.end)
-                    self.call(self.body, task, unit);
+                    self.call(self.body, {task, unit, std::exchange(previous, unit)});
         }
     }
 };
@@ -59,7 +61,7 @@ void executor::run(int tasks, std::int64_t units, const void* body, unit_functio
     if (tasks <= 1) {
         const default_float_mode mode;
         for (std::int64_t unit = 0; unit < units; ++unit)
-            call(body, 0, unit);
+            call(body, {0, unit, unit - 1});
         return;
     }
 

@@ -9,6 +9,12 @@
 
 namespace primlet::cpu {
 
+struct work_item {
+    int task;
+    std::int64_t unit;
+    std::int64_t previous_unit; ///< What this task ran last, or -1.
+};
+
 /// Runs units of work on oneTBB, on the caller's pool, or serially.
 class executor {
 public:
@@ -16,17 +22,17 @@ public:
 
     [[nodiscard]] int threads() const { return threads_; }
 
-    /// Calls body(task, unit) once for each unit in [0, units), from `tasks` tasks (at most threads()), in the default
+    /// Calls body(work) once for each unit in [0, units), from `tasks` tasks (at most threads()), in the default
     /// floating-point mode. Task t starts on the t-th even share of the units, in order, and then helps the others,
-    /// so that a slow or late thread holds nobody up. No two calls with the same `task` run at once.
+    /// so that a slow or late thread holds nobody up. No two calls with the same task run at once.
     template <class Body>
     void for_each(int tasks, std::int64_t units, const Body& body) {
         run(tasks, units, &body,
-            [](const void* erased, int task, std::int64_t unit) { (*static_cast<const Body*>(erased))(task, unit); });
+            [](const void* erased, const work_item& work) { (*static_cast<const Body*>(erased))(work); });
     }
 
 private:
-    using unit_function = void (*)(const void* body, int task, std::int64_t unit);
+    using unit_function = void (*)(const void* body, const work_item& work);
     struct job;
 
     struct alignas(128) share { // Two lines, since they are prefetched in pairs.

@@ -19,6 +19,13 @@ struct topology {
         const int running = threads < hardware_threads ? threads : hardware_threads;
         return (running + cores - 1) / cores;
     }
+
+    /// Data beyond this size will not stay in cache from one call to the next. A very large L3 counts only in part,
+    /// since it serves many more cores, and often other tenants.
+    [[nodiscard]] std::int64_t lasting_cache_bytes(int threads) const {
+        const std::int64_t share = std::int64_t{threads > 8 ? threads : 8} << 22;
+        return (l3_bytes * l3_groups < share ? l3_bytes * l3_groups : share) / 4 * 3;
+    }
 };
 
 /// This machine, within the process's present affinity mask.

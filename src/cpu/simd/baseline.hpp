@@ -17,6 +17,8 @@ PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return a * b + c; 
 PRIMLET_INLINE vfloat max_or_second(vfloat a, vfloat b) { return xsimd::select(a > b, a, b); }
 PRIMLET_INLINE vfloat min_or_second(vfloat a, vfloat b) { return xsimd::select(a < b, a, b); }
 
+PRIMLET_INLINE void accumulate(vfloat& sum, vfloat a, vfloat b) { sum = mul_add(a, b, sum); }
+
 PRIMLET_INLINE vfloat times_power_of_two(vfloat value, vfloat n) {
     // In two steps, because 2^n itself may be out of range.
     using vint = xsimd::batch<std::int32_t, arch>;

@@ -28,11 +28,19 @@ PRIMLET_INLINE std::uint64_t last_bits(const std::uint8_t* mask, std::int64_t co
 }
 
 std::int64_t count_selected(const std::uint8_t* mask, std::int64_t count) {
+    // Several streams keep more misses in flight than one does.
+    constexpr int streams = 4;
+    const std::int64_t length = count / word / streams * word;
     std::int64_t selected = ones(last_bits(mask, count));
-    for (std::int64_t first = 0; first + word <= count; first += word) {
-        prefetch_to_l2(address_of(mask + first) + 2048);
-        selected += ones(nonzero_bits(mask + first));
+    for (std::int64_t first = 0; first < length; first += word) {
+        PRIMLET_UNROLL
+        for (int stream = 0; stream < streams; ++stream) {
+            prefetch_to_l1(address_of(mask + stream * length + first) + 1024);
+            selected += ones(nonzero_bits(mask + stream * length + first));
+        }
     }
+    for (std::int64_t first = streams * length; first + word <= count; first += word)
+        selected += ones(nonzero_bits(mask + first));
     return selected;
 }
 
@@ -55,6 +63,50 @@ PRIMLET_INLINE T* pick_each(const T* from, std::uint64_t bits, T* to) {
     return to;
 }
 
+/// The mask is taken in blocks, and each is handled as suited the one before.
+constexpr std::int64_t block_elements = std::int64_t{16} * word;
+
+/// `count` is a multiple of the word, here and below.
+template <class T>
+PRIMLET_INLINE T* compress_dense(const T* from, const std::uint8_t* mask, std::int64_t count, T* to) {
+    for (std::int64_t first = 0; first < count; first += word) {
+        prefetch_to_l1(address_of(mask + first) + 512);
+        const std::uint64_t bits = nonzero_bits(mask + first);
+        if (bits == 0)
+            continue;
+        PRIMLET_UNROLL
+        for (std::size_t line = 0; line < sizeof(T); ++line) {
+            prefetch_to_l1(address_of(from + first) + line * cache_line + 2048);
+            if (line % 2 == 0)
+                prefetch_to_l1(address_of(to) + line / 2 * cache_line + 1024);
+        }
+        to = compress_word(from + first, bits, to);
+    }
+    return to;
+}
+
+/// Lists the selected places first, with hardly a branch, and then reads only the cache lines that hold them.
+template <class T>
+PRIMLET_INLINE T* compress_sparse(const T* from, const std::uint8_t* mask, std::int64_t count, T* to) {
+    constexpr int usual_most = 3;
+    std::uint16_t places[block_elements + usual_most];
+    std::int64_t listed = 0;
+    for (std::int64_t first = 0; first < count; first += word) {
+        prefetch_to_l1(address_of(mask + first) + 2 * block_elements);
+        std::uint64_t bits = nonzero_bits(mask + first);
+        std::uint16_t* next = places + listed;
+        listed += ones(bits);
+        do {
+            PRIMLET_UNROLL
+            for (int pick = 0; pick < usual_most; ++pick, bits &= bits - 1)
+                *next++ = static_cast<std::uint16_t>(first + __builtin_ctzll(bits | std::uint64_t{1} << 63));
+        } while (bits != 0);
+    }
+    for (std::int64_t index = 0; index < listed; ++index)
+        to[index] = from[places[index]];
+    return to + listed;
+}
+
 template <class T>
 std::int64_t compress(const std::byte* source, const std::uint8_t* mask, std::int64_t count, std::byte* target,
                       bool may_overrun) {
@@ -70,18 +122,18 @@ std::int64_t compress(const std::byte* source, const std::uint8_t* mask, std::in
         following += ones(nonzero_bits(mask + vector_end));
     }
 
-    for (std::int64_t first = 0; first < vector_end; first += word) {
-        prefetch_to_l1(address_of(mask + first) + 512);
-        const std::uint64_t bits = nonzero_bits(mask + first);
-        if (bits == 0)
-            continue;
-        PRIMLET_UNROLL
-        for (std::size_t line = 0; line < sizeof(T); ++line) {
-            prefetch_to_l1(address_of(from + first) + line * cache_line + 2048);
-            if (line % 2 == 0)
-                prefetch_to_l1(address_of(to) + line / 2 * cache_line + 1024);
-        }
-        to = compress_word(from + first, bits, to);
+    // Sparse means that fewer than half of src's cache lines are needed.
+    const auto is_sparse = [](std::int64_t selected, std::int64_t among) {
+        return selected * 2 * cache_line <= among * std::int64_t{sizeof(T)};
+    };
+    const std::int64_t sample = smaller(vector_end, std::int64_t{4} * word);
+    bool sparse = is_sparse(count_selected(mask, sample), sample);
+    for (std::int64_t first = 0; first < vector_end; first += block_elements) {
+        const std::int64_t length = smaller(block_elements, vector_end - first);
+        T* const start = to;
+        to = sparse ? compress_sparse(from + first, mask + first, length, to)
+                    : compress_dense(from + first, mask + first, length, to);
+        sparse = is_sparse(to - start, length);
     }
     for (std::int64_t first = vector_end; first < whole_words; first += word)
         to = pick_each(from + first, nonzero_bits(mask + first), to);

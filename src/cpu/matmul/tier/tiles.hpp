@@ -36,20 +36,35 @@ template <int Rows, int Vectors>
 
     const float* a = args.a;
     const float* b = args.b;
-    std::uintptr_t prefetch = args.prefetch;
     const std::int64_t a_stride = args.a_stride;
     const std::int64_t b_stride = args.b_stride;
     const std::int64_t panel_stride = args.panel_stride;
-    const std::int64_t prefetch_step = args.prefetch_step;
-    for (const float* const end = a + args.depth; a != end; ++a, b += b_stride, prefetch += prefetch_step) {
-        prefetch_to_l2(prefetch);
+    const auto step_along_k = [&] {
         vfloat weights[Vectors];
         PRIMLET_UNROLL
-        for (int vector = 0; vector < Vectors; ++vector)
-            weights[vector] = load(b + vector / panel_vectors * panel_stride + vector % panel_vectors * lanes);
+        for (int vector = 0; vector < Vectors; ++vector) {
+            const float* const from = b + vector / panel_vectors * panel_stride + vector % panel_vectors * lanes;
+            weights[vector] = load(from);
+            if constexpr (sizeof(vfloat) == cache_line) // With narrower vectors the hardware keeps up.
+                prefetch_to_l1(address_of(from) + 3072);
+        }
         tile.for_each(
-            [&](vfloat& sum, int row, int vector) { sum = mul_add(vfloat(a[row * a_stride]), weights[vector], sum); });
+            [&](vfloat& sum, int row, int vector) { accumulate(sum, vfloat(a[row * a_stride]), weights[vector]); });
+        ++a;
+        b += b_stride;
+    };
+
+    std::uintptr_t ahead = args.prefetch.first;
+    for (const float* const end = a + args.depth / k_group * k_group; a != end;) {
+#pragma GCC unroll 1
+        for (std::int64_t line = args.prefetch.count; line > 0; --line, ahead += args.prefetch.step)
+            prefetch_to_l2(ahead);
+        static_assert(k_group == 4);
+        step_along_k(), step_along_k(), step_along_k(), step_along_k();
     }
+#pragma GCC unroll 1
+    for (std::int64_t rest = args.depth % k_group; rest > 0; --rest)
+        step_along_k();
 
     if (const float* bias = args.bias)
         tile.for_each([=](vfloat& sum, int, int vector) { sum += load(bias + vector * lanes); });

@@ -14,6 +14,10 @@ PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return _mm256_fmad
 PRIMLET_INLINE vfloat max_or_second(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
 PRIMLET_INLINE vfloat min_or_second(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
 
+PRIMLET_INLINE void accumulate(vfloat& sum, vfloat a, vfloat b) {
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.data) : "v"(a.data), "v"(b.data));
+}
+
 PRIMLET_INLINE vfloat times_power_of_two(vfloat value, vfloat n) {
     // In two steps, because 2^n itself may be out of range. The first adds to the exponent, and is exact.
     const __m256i whole = _mm256_cvtps_epi32(n);

@@ -13,6 +13,10 @@ constexpr int vector_registers = 32;
 PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 PRIMLET_INLINE vfloat max_or_second(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
 PRIMLET_INLINE vfloat min_or_second(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
+PRIMLET_INLINE void accumulate(vfloat& sum, vfloat a, vfloat b) {
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.data) : "v"(a.data), "v"(b.data));
+}
+
 PRIMLET_INLINE vfloat times_power_of_two(vfloat value, vfloat n) { return _mm512_scalef_ps(value, n); }
 PRIMLET_INLINE float sum_of_lanes(vfloat value) { return _mm512_reduce_add_ps(value); }
 
