@@ -17,7 +17,7 @@ std::optional<Number> to_number(const std::string& word) {
 
 /// The permutations that benchdnn also knows by the names of their axes.
 std::string plain_spelling(const std::string& tag, std::size_t rank) {
-    const std::string letters = std::string("abcdefgh").substr(0, rank);
+    std::string letters = std::string("abcdefgh").substr(0, rank);
     if (is_one_of(tag, "any undef abx packed x nc ncw nchw ncdhw oi tnc"))
         return letters;
     if (is_one_of(tag, "axb nwc nhwc ndhwc"))

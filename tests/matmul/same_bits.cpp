@@ -10,6 +10,7 @@ std::vector<product> varied_products() {
     std::vector<product> all;
     for (const auto& [m, k, n] : {std::array{150, 1300, 200}, {40, 17000, 20}, {300, 2500, 2}, {33, 64, 700}})
         all.push_back(product{m, k, n}.with_bias({f32, {n}}).then(gelu_erf()));
+    all.emplace_back(40, 100, 900); // Each task copies the rows that it shares.
     all.push_back(product{70, 300, 130}.with_bias({f32, {130}}));
     return all;
 }

@@ -84,7 +84,8 @@ TEST_CASE("K = 0 gives the bias, then the post-ops") {
         product problem{16, 0, 16};
         problem.with_bias({f32, {16}}).then(linear(2)).run(form);
         for (int index = 0; index < 256; ++index)
-            CHECK(floats(problem.dst)[index] == 2 * floats(*problem.bias)[index % 16]);
+            CHECK(floats(problem.dst)[index] ==
+                  2 * static_cast<const float*>(problem.arguments().bias.data())[index % 16]);
     }
 }
 
@@ -111,6 +112,18 @@ TEST_CASE("every operand in every layout") {
                     for (const weights_form form : both_forms)
                         if (runs_next_case())
                             product{src, weights, dst}.check(form);
+}
+
+TEST_CASE("a few rows under transposed weights, with post-ops") {
+    for (int m = 1; m <= 5; ++m)
+        for (const int k : {15, 16, 70, 1100})
+            for (const layout& dst : every_layout(f32, {2, m, 37}, false))
+                if (runs_next_case())
+                    product{{f32, {2, m, k}}, {f32, {2, k, 37}, {k * 37, 1, k}}, dst}
+                        .with_bias({f32, {37}})
+                        .then(mul, {f32, {m, 1}})
+                        .then(sum())
+                        .check(weights_form::plain);
 }
 
 TEST_CASE("batches broadcast both ways, in every layout") {

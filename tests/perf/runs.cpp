@@ -6,7 +6,8 @@ namespace primlet::test {
 namespace {
 
 void check_peer(const std::string& peer, const std::string& problems) {
-    for (const nlohmann::json& line : json_lines("--mode=CP --max-ms-per-prb=20 --peer=" + peer + " " + problems)) {
+    const std::string arguments = "--mode=CP --max-ms-per-prb=20 --peer=" + peer + " " + problems;
+    for (const nlohmann::json& line : json_lines(arguments)) {
         INFO(line.dump());
         CHECK(line["status"] == "passed");
         CHECK(line.value("peer", "") == peer);

@@ -50,6 +50,14 @@ void fold_batches_into_rows(matmul_problem& problem) {
 
 } // namespace
 
+void matmul_problem::transpose() {
+    const auto swap_strides = [](matrix_stack& stack) { std::swap(stack.row_stride, stack.column_stride); };
+    for_each_stack_with_rows(*this, swap_strides);
+    swap_strides(weights);
+    std::swap(src, weights);
+    std::swap(m, n);
+}
+
 dims batch_of(const dims& shape) {
     dims batch;
     for (int axis = 0; axis < shape.size() - 2; ++axis)

@@ -40,6 +40,9 @@ struct matmul_problem {
     matrix_stack dst;
     const packed_weights* packed;
     fixed_vector<matmul_step, PRIMLET_MAX_POST_OPS + 1> steps;
+
+    /// Restates it as dst^T = weights^T x src^T. The weights must not be packed.
+    void transpose();
 };
 
 /// How the caller wants the work dealt to threads. It never changes a result.

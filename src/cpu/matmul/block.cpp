@@ -147,8 +147,7 @@ private:
     };
 
     /// Shares the fetch of the next strip's weights between the tiles of this one.
-    [[nodiscard]] prefetch_plan plan_prefetch(std::int64_t column, std::int64_t width,
-                                              std::int64_t tiles) const {
+    [[nodiscard]] prefetch_plan plan_prefetch(std::int64_t column, std::int64_t width, std::int64_t tiles) const {
         constexpr std::int64_t bytes = sizeof(float);
         const bool last_strip = column + width >= columns_.end;
         const bool wraps = last_strip && depth_.end < layout_.k;

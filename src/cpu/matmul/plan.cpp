@@ -24,6 +24,7 @@ constexpr int64_t max_panel_width = 64;
 // The cost model, in nanoseconds on one core. Only the ratios matter much.
 constexpr double vector_multiply_add_ns = 0.3;
 constexpr double l3_byte_ns = 0.02;
+constexpr double copy_byte_ns = 0.05;
 constexpr double memory_byte_ns = 0.08;
 constexpr double least_unit_ns = 4000; ///< A shorter unit of work costs too much to hand out.
 
@@ -73,6 +74,7 @@ double cell_ns(const gemm_shape& shape, const topology& machine, int grid_rows, 
     const double rereads = std::max(0.0, static_cast<double>(ceil_div(rows, mc)) - matrices);
 
     return compute_ns(shape, rows, columns) + bytes_of(rows, k) * first_read_ns(grid_columns) +
+           (shape.packed ? 0 : weights_bytes * (matrices + rereads) * copy_byte_ns) +
            weights_bytes * (matrices * first_read_ns(shape.batch == 1 ? grid_rows : 1) + rereads * reread_ns);
 }
 
@@ -89,34 +91,46 @@ void choose_grid(gemm_plan& plan, const topology& machine, int threads, int64_t 
     }
 }
 
+/// How much of K one pass over a block covers.
+int64_t choose_kc(const gemm_shape& shape, const blocking& sizes, int64_t l2_floats) {
+    const weights_layout& weights = shape.weights;
+    if (weights.as_dots)
+        return std::min(weights.k, max_kc); // Fixed, since it sets the order of the sum.
+
+    // This piece of a panel and the next one share a quarter of L2. Pieces that fit L1 are slower, because the sums
+    // are then stored and loaded far more often.
+    int64_t kc = std::clamp<int64_t>(l2_floats / 8 / weights.panel_width, 64, max_kc);
+    const int64_t stride = std::max<int64_t>(std::abs(shape.weights_row_stride), 1);
+    const bool one_tile = shape.m <= shape.tile_rows;
+    if (sizes.copy_weights) // Rows a power of two apart share a few sets of L2, which must hold the next piece.
+        kc = std::min(kc, std::max<int64_t>(l2_floats / (stride & -stride), 256));
+    else if (one_tile && !shape.packed) // A few rows at a time, along their length, as the prefetcher expects.
+        kc = std::clamp<int64_t>(32768 / stride, 16, kc);
+    else if (one_tile && !sizes.copy_src) // Nothing is read twice, so the panels stream from end to end.
+        kc = summation_run;
+
+    // Even pieces. One that is a little too long costs less than a second pass over the sums.
+    const int64_t pieces = std::max<int64_t>((weights.k + kc / 2 - 1) / kc, 1);
+    return std::min({weights.k, round_up(ceil_div(weights.k, pieces), k_group), std::max(kc, max_kc)});
+}
+
+bool must_copy_weights(const gemm_shape& shape) {
+    if (shape.packed)
+        return false;
+    if (shape.weights.as_dots)
+        return shape.weights_row_stride != 1;
+    // Rows that lie far apart crowd a few cache sets, so they are read in place only if they are read once.
+    const bool rows_close = std::abs(shape.weights_row_stride) <= 2 * shape.weights.panel_width;
+    return shape.weights_column_stride != 1 || !(rows_close || shape.m <= shape.tile_rows);
+}
+
 /// The largest blocks that the caches hold.
 blocking cache_blocking(const gemm_shape& shape, const topology& machine, int threads) {
-    const weights_layout& weights = shape.weights;
-    const int sharers = machine.threads_per_core(threads);
-    const int64_t l2_floats = machine.l2_bytes / sharers / float_bytes;
-    const bool one_tile = shape.m <= shape.tile_rows;
-
+    const int64_t l2_floats = machine.l2_bytes / machine.threads_per_core(threads) / float_bytes;
     blocking sizes{};
     sizes.copy_src = !shape.src_dense_along_k;
-    if (weights.as_dots) {
-        sizes.copy_weights = !shape.packed && shape.weights_row_stride != 1;
-        sizes.kc = std::min(weights.k, max_kc); // Fixed, since it sets the order of the sum.
-    } else {
-        // Rows that lie far apart crowd a few cache sets, so they are read in place only if they are read once.
-        const bool rows_close = std::abs(shape.weights_row_stride) <= 2 * weights.panel_width;
-        sizes.copy_weights = !shape.packed && (shape.weights_column_stride != 1 || !(rows_close || one_tile));
-        // This piece of a panel and the next one share a quarter of L2. Pieces that fit L1 are slower, because the
-        // sums are then stored and loaded far more often.
-        int64_t kc = std::clamp<int64_t>(l2_floats / 8 / weights.panel_width, 64, max_kc);
-        if (one_tile && shape.packed && !sizes.copy_src)
-            kc = summation_run; // Nothing is read twice, so the panels stream from end to end.
-        else if (one_tile && !shape.packed && !sizes.copy_weights && !rows_close)
-            kc = 16; // A few rows at a time, along their length, as the hardware prefetcher expects.
-        // Even pieces. One that is a little too long costs less than a second pass over the sums.
-        const int64_t pieces = std::max<int64_t>((weights.k + kc / 2 - 1) / kc, 1);
-        sizes.kc = std::min({weights.k, round_up(ceil_div(weights.k, pieces), 16), std::max(kc, max_kc)});
-    }
-    sizes.kc = std::max<int64_t>(sizes.kc, 1);
+    sizes.copy_weights = must_copy_weights(shape);
+    sizes.kc = std::max<int64_t>(choose_kc(shape, sizes, l2_floats), 1);
 
     const int64_t src_floats = std::min(l2_floats * 3 / 8, max_src_block_floats);
     sizes.mc = std::clamp<int64_t>(src_floats / (sizes.kc + 32) / shape.tile_rows, 1, 128) * shape.tile_rows;
@@ -150,7 +164,8 @@ void choose_blocks(gemm_plan& plan, const topology& machine) {
         panels = std::clamp<int64_t>(sums_floats / (sizes.mc * weights.panel_width), 1, panels);
     }
     // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
-    if (plan.tasks > 1 && !(sizes.copy_src && weights.k > sizes.kc) && sizes.kc > 16) {
+    if (plan.tasks > 1 && !(sizes.copy_src && weights.k > sizes.kc) &&
+        (shape.packed || sizes.copy_weights || shape.m > shape.tile_rows)) {
         const double panel_ns = std::max(compute_ns(shape, sizes.mc, weights.panel_width),
                                          bytes_of(weights.k, weights.panel_width) * l3_byte_ns);
         const int64_t fewest =

@@ -33,11 +33,16 @@ public:
     }
 
     void execute(const core::call& current) const override {
-        const core::matmul_problem problem = op().problem(current.args);
+        core::matmul_problem problem = op().problem(current.args);
         if (problem.packed != nullptr && problem.packed->layout != layout_name_)
             core::invalid("weights were packed for ", problem.packed->layout, ", expected ", layout_name_);
         if (problem.batch_count == 0 || problem.m == 0 || problem.n == 0)
             return;
+
+        // Transposed weights under very few rows are read in place, as the long side of dot products.
+        if (problem.packed == nullptr && problem.weights.row_stride == 1 && problem.n > kernels_.max_dot_columns &&
+            weights_layout{kernels_, problem.k, problem.m}.as_dots)
+            problem.transpose();
 
         executor& workers = stream::workers_of(current.on);
         const gemm_plan plan = plan_gemm(shape_of(problem), op().schedule(), host_.layout, workers.threads());

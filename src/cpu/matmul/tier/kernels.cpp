@@ -8,7 +8,6 @@ namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
 constexpr int dot_columns = lanes / 4;
-constexpr int dot_rows = 4;
 
 template <int Rows, int Vectors>
 constexpr void add_tiles(gemm_kernels& kernels) {
@@ -21,7 +20,7 @@ constexpr void add_tiles(gemm_kernels& kernels) {
         kernels.tallest_tile[Vectors] = Rows;
         kernels.widest_tile[Rows] = Vectors;
     }
-    if constexpr (Vectors <= dot_columns && Rows <= dot_rows) {
+    if constexpr (Vectors <= dot_columns && Rows * Vectors <= vector_registers / 2) {
         kernels.dot_tiles[Vectors][Rows] = multiply_dot_tile<Rows, Vectors>;
         kernels.tallest_dot_tile[Vectors] = Rows;
     }
