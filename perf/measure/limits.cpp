@@ -2,6 +2,7 @@
 
 #include "measure/limit_loops.hpp"
 
+#include <atomic>
 #include <cstring>
 
 namespace primlet::perf {
@@ -44,7 +45,13 @@ public:
 
         one_buffer_ = {buffers_.front()};
         peak_ = make_contender("", [this](const tensor_set& /*unused*/) {
-            return [this] { on_tbb_threads(threads_, [this](int /*thread*/) { loops_.multiply_add(peak_steps); }); };
+            return [this] {
+                std::atomic<int> taken{0}; // A slow core takes fewer pieces, as it would of a real product.
+                on_tbb_threads(threads_, [&](int /*thread*/) {
+                    while (taken++ < peak_pieces * threads_)
+                        loops_.multiply_add(peak_steps / peak_pieces);
+                });
+            };
         });
         peak_->bind(one_buffer_);
     }
@@ -63,7 +70,8 @@ public:
     }
 
 private:
-    static constexpr std::int64_t peak_steps = 200'000;
+    static constexpr std::int64_t peak_steps = 400'000;
+    static constexpr int peak_pieces = 40;
 
     workload cost_;
     limit_loops loops_;
