@@ -7,8 +7,7 @@ add_library(primlet_test_support OBJECT support/main.cpp support/support.cpp)
 primlet_compile_options(primlet_test_support)
 target_include_directories(primlet_test_support PUBLIC .)
 target_link_libraries(primlet_test_support PUBLIC primlet_oracle doctest::doctest)
-target_compile_definitions(primlet_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS
-    $<$<BOOL:${PRIMLET_SANITIZE}>:PRIMLET_TESTS_SANITIZED>)
+target_compile_definitions(primlet_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)
 
 function(add_test_program name)
     cmake_parse_arguments(PARSE_ARGV 1 program "" "" "SOURCES;LIBRARIES")
@@ -57,6 +56,7 @@ set(perf_tests $<TARGET_FILE:primlet-perf-tests>)
 set(thinning "")
 if(PRIMLET_SANITIZE)
     set(thinning --quick)
+    target_compile_definitions(primlet-tests PRIVATE PRIMLET_TESTS_SANITIZED)
 endif()
 
 set(tiers baseline)
