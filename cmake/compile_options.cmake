@@ -8,7 +8,8 @@ function(primlet_compile_options target)
         -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${PRIMLET_WERROR}>:-Werror>)
     if(PRIMLET_SANITIZE)
         target_compile_options(${target} PRIVATE
-            -fsanitize=${PRIMLET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+            -fsanitize=${PRIMLET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+            $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>) # Instrumenting <regex> makes GCC see some.
         target_link_options(${target} PRIVATE -fsanitize=${PRIMLET_SANITIZE})
     endif()
 endfunction()
