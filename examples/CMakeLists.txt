@@ -12,4 +12,8 @@ endfunction()
 
 add_example(linear_layer.cpp "M = 1: .* = 0.84134.*M = 64: .* = 0.84134")
 add_example(masked_select.cpp "1 2 5 6")
+add_example(reduction.cpp "mean 2 5.*argmax 1 0")
+add_example(softmax.cpp "0.25 0.75.*-0.1875 0.1875")
+add_example(cast_transpose.cpp "amax 4.*1 2 3 -4.*1 3 2 -4")
+add_example(reorder.cpp "2 6 1 -2")
 add_example(matmul.c "19 22 43 50")

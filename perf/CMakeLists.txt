@@ -1,7 +1,12 @@
 add_library(primlet_oracle STATIC
+    oracle/conversion.cpp
     oracle/estimate.cpp
+    oracle/formats.cpp
     oracle/masked_select.cpp
     oracle/matmul.cpp
+    oracle/reduction.cpp
+    oracle/sampling.cpp
+    oracle/softmax.cpp
     oracle/tensor.cpp)
 primlet_compile_options(primlet_oracle)
 target_include_directories(primlet_oracle PUBLIC . ../include)
@@ -17,9 +22,13 @@ add_executable(primlet-perf
     command/tokens.cpp
     command/values.cpp
     drivers/attributes.cpp
+    drivers/cast_transpose.cpp
     drivers/driver.cpp
     drivers/masked_select.cpp
     drivers/matmul.cpp
+    drivers/reduction.cpp
+    drivers/reorder.cpp
+    drivers/softmax.cpp
     main.cpp
     measure/contender.cpp
     measure/limit_loops.cpp

@@ -9,25 +9,36 @@ add_library(primlet_common OBJECT
     core/arguments.cpp
     core/backend.cpp
     core/operation.cpp
+    core/ops/cast_transpose.cpp
     core/ops/masked_select.cpp
     core/ops/matmul.cpp
     core/ops/post_ops.cpp
+    core/ops/quantization.cpp
+    core/ops/reduction.cpp
     core/ops/registry.cpp
+    core/ops/reorder.cpp
+    core/ops/softmax.cpp
     core/overlap.cpp
     core/request.cpp
     core/tensor.cpp
     core/trace.cpp
+    cpu/cast_transpose/primitive.cpp
+    cpu/convert/tile_mover.cpp
     cpu/engine.cpp
     cpu/masked_select/primitive.cpp
     cpu/matmul/block.cpp
     cpu/matmul/plan.cpp
     cpu/matmul/primitive.cpp
+    cpu/reduction/plan.cpp
+    cpu/reduction/primitive.cpp
+    cpu/reorder/primitive.cpp
     cpu/runtime/cpu_quota.cpp
     cpu/runtime/executor.cpp
     cpu/runtime/host_memory.cpp
     cpu/runtime/isa.cpp
     cpu/runtime/tbb_pool.cpp
-    cpu/runtime/topology.cpp)
+    cpu/runtime/topology.cpp
+    cpu/softmax/primitive.cpp)
 primlet_compile_options(primlet_common)
 set(dependencies TBB::tbb primlet::hwloc Threads::Threads)
 target_include_directories(primlet_common PUBLIC . ../include)
@@ -35,8 +46,12 @@ target_link_libraries(primlet_common PUBLIC ${dependencies})
 set_source_files_properties(api/tensor.cpp PROPERTIES COMPILE_DEFINITIONS PRIMLET_VERSION_TEXT="${PROJECT_VERSION}")
 
 set(kernel_sources
+    cpu/cast_transpose/tier/kernels.cpp
+    cpu/convert/tier/kernels.cpp
     cpu/masked_select/tier/kernels.cpp
-    cpu/matmul/tier/kernels.cpp)
+    cpu/matmul/tier/kernels.cpp
+    cpu/reduction/tier/kernels.cpp
+    cpu/softmax/tier/kernels.cpp)
 
 # Builds kernels once more, in the namespace primlet::cpu::<name>.
 function(primlet_add_tier name)

@@ -21,13 +21,17 @@ add_test_program(primlet-tests LIBRARIES primlet::primlet TBB::tbb SOURCES
     api/c_abi.cpp
     api/guest.cpp
     api/objects.cpp
+    conversion/cast_transpose.cpp
+    conversion/reorder.cpp
     masked_select/masked_select.cpp
     matmul/post_ops.cpp
     matmul/product.cpp
     matmul/refusals.cpp
     matmul/same_bits.cpp
     matmul/sgemm.cpp
-    matmul/shapes.cpp)
+    matmul/shapes.cpp
+    reduction/reduction.cpp
+    softmax/softmax.cpp)
 add_test_program(primlet-internal-tests LIBRARIES primlet_common SOURCES
     internal/gemm_plan.cpp
     internal/overlap.cpp
@@ -63,7 +67,7 @@ set(tiers baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND tiers avx2 avx512_core avx512)
 endif()
-set(kernel_suites matmul masked_select)
+set(kernel_suites matmul masked_select reduction softmax conversion)
 foreach(tier IN LISTS tiers)
     foreach(suite IN LISTS kernel_suites)
         primlet_test(${suite}.${tier} COMMAND ${tests} --isa=${tier} --test-suite=${suite} ${thinning})

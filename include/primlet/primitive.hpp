@@ -3,6 +3,7 @@
 
 #include <primlet/engine.hpp>
 #include <primlet/post_ops.hpp>
+#include <primlet/quantization.hpp>
 #include <primlet/tensor.hpp>
 
 #include <vector>
@@ -50,6 +51,17 @@ public:
         return *this;
     }
 
+    op_builder& options(primlet_option_key key, const dims& list) {
+        for (const std::int64_t value : list)
+            option(key, value);
+        return *this;
+    }
+
+    op_builder& quantized(primlet_slot slot, const quantization& how) {
+        tensor(PRIMLET_ARG_SCALES + slot, how.scales).tensor(PRIMLET_ARG_ZERO_POINTS + slot, how.zero_points);
+        return options(PRIMLET_OPTION_GROUPS + slot, how.groups);
+    }
+
     op_builder& post_ops(const std::vector<post_op>& chain) {
         for (const post_op& step : chain) {
             tensor(PRIMLET_ARG_POST_OP + static_cast<primlet_slot>(post_ops_.size()), step.operand);
@@ -90,6 +102,11 @@ public:
         return *this;
     }
 
+    arg_list& quantized(primlet_slot slot, const quantization_args& values) {
+        return tensor(PRIMLET_ARG_SCALES + slot, values.scales)
+            .tensor(PRIMLET_ARG_ZERO_POINTS + slot, values.zero_points);
+    }
+
     arg_list& weights(const weights_arg& weights) {
         if (weights.packed == nullptr)
             return tensor(PRIMLET_ARG_WEIGHTS, weights.plain);
@@ -114,6 +131,15 @@ public:
 private:
     std::array<primlet_arg, 24> args_;
     std::size_t size_ = 0;
+};
+
+/// The base of an operation whose size follows from src alone.
+struct sized_by_src {
+    struct shapes {
+        tensor_desc src{};
+    };
+
+    static op_builder describe_inputs(const shapes& s) { return op_builder{}.tensor(PRIMLET_ARG_SRC, s.src); }
 };
 
 } // namespace detail

@@ -185,7 +185,15 @@ PRIMLET_API primlet_status primlet_memory_copy(primlet_memory* to, primlet_strea
 /* ---- Describing an operation ---- */
 
 typedef int32_t primlet_op;
-enum { PRIMLET_OP_MATMUL = 1, PRIMLET_OP_MASKED_SELECT = 2 };
+enum {
+    PRIMLET_OP_MATMUL = 1,
+    PRIMLET_OP_MASKED_SELECT = 2,
+    PRIMLET_OP_REDUCTION = 3,
+    PRIMLET_OP_SOFTMAX = 4,
+    PRIMLET_OP_SOFTMAX_BACKWARD = 5,
+    PRIMLET_OP_CAST_TRANSPOSE = 6,
+    PRIMLET_OP_REORDER = 7
+};
 
 /* The role of a tensor in an operation. */
 typedef int32_t primlet_slot;
@@ -196,8 +204,16 @@ enum {
     PRIMLET_ARG_BIAS = 4,
     PRIMLET_ARG_MASK = 5,
     PRIMLET_ARG_COUNT = 6,
-    PRIMLET_ARG_SCRATCH = 7,     /* Optional at execute: a dense 1-D u8 view, used instead of the stream's scratch. */
-    PRIMLET_ARG_POST_OP = 0x100, /* Plus i: the operand of post-op i. */
+    PRIMLET_ARG_SCRATCH = 7,  /* Optional at execute: a dense 1-D u8 view, used instead of the stream's scratch. */
+    PRIMLET_ARG_DIFF_SRC = 8, /* The gradient with respect to src. */
+    PRIMLET_ARG_DIFF_DST = 9,
+    PRIMLET_ARG_DST_TRANSPOSED = 10,
+    PRIMLET_ARG_SCALE = 11, /* cast_transpose's multiplier. */
+    PRIMLET_ARG_SCALE_INVERSE = 12,
+    PRIMLET_ARG_AMAX = 13,
+    PRIMLET_ARG_POST_OP = 0x100,    /* Plus i: the operand of post-op i. */
+    PRIMLET_ARG_SCALES = 0x200,     /* Plus a slot: the scales of that quantised tensor. */
+    PRIMLET_ARG_ZERO_POINTS = 0x300 /* Plus a slot: its zero points. */
 };
 
 typedef struct primlet_operand {
@@ -207,12 +223,38 @@ typedef struct primlet_operand {
 
 typedef int32_t primlet_option_key;
 enum {
-    PRIMLET_OPTION_ROTATE = 1,      /* matmul: 0 or 1 (default). Tasks that share rows start on different blocks. */
-    PRIMLET_OPTION_GRID_ROWS = 2,   /* matmul: slices of M. 0 (default) lets the plan choose. */
-    PRIMLET_OPTION_GRID_COLUMNS = 3 /* matmul: slices of N. Give both or neither. */
+    PRIMLET_OPTION_ROTATE = 1,       /* matmul: 0 or 1 (default). Tasks that share rows start on different blocks. */
+    PRIMLET_OPTION_GRID_ROWS = 2,    /* matmul: slices of M. 0 (default) lets the plan choose. */
+    PRIMLET_OPTION_GRID_COLUMNS = 3, /* matmul: slices of N. Give both or neither. */
+    PRIMLET_OPTION_ALGORITHM = 4,    /* A primlet_reduction or a primlet_softmax. The default is 1. */
+    PRIMLET_OPTION_AXIS = 5, /* From the end if negative. reduction: a list, by default all. softmax: by default -1. */
+    PRIMLET_OPTION_KEEP_DIMS = 6, /* reduction: 0 (default) drops the reduced axes, and 1 keeps them with size 1. */
+    PRIMLET_OPTION_SATURATE = 7,  /* FP8 outputs: 0 or 1 (default). */
+    PRIMLET_OPTION_GROUPS = 0x200 /* Plus a slot: a list of how many elements along each axis share a scale. */
 };
 
-/* Each key says which member it reads. A list is given as repeated entries, in order. */
+typedef int32_t primlet_reduction;
+enum {
+    PRIMLET_REDUCE_SUM = 1,
+    PRIMLET_REDUCE_MEAN = 2,
+    PRIMLET_REDUCE_MAX = 3,
+    PRIMLET_REDUCE_MIN = 4,
+    PRIMLET_REDUCE_PRODUCT = 5,
+    PRIMLET_REDUCE_L1 = 6,
+    PRIMLET_REDUCE_L2 = 7,
+    PRIMLET_REDUCE_SUM_OF_SQUARES = 8,
+    PRIMLET_REDUCE_ARGMAX = 9,
+    PRIMLET_REDUCE_ARGMIN = 10
+};
+
+typedef int32_t primlet_softmax;
+enum {
+    PRIMLET_SOFTMAX_PLAIN = 1,
+    PRIMLET_SOFTMAX_LOG = 2,
+    PRIMLET_SOFTMAX_INF_AS_ZERO = 3 /* Plain, but a row of all -inf gives zeros rather than NaN. */
+};
+
+/* Every key so far reads `integer`. A list is given as repeated entries, in order. */
 typedef struct primlet_option {
     primlet_option_key key;
     union {

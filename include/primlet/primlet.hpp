@@ -1,6 +1,10 @@
 // The whole C++20 API: a typed, header-only wrapper over <primlet/primlet.h>.
 #pragma once
 
+#include <primlet/cast_transpose.hpp>
 #include <primlet/masked_select.hpp>
 #include <primlet/matmul.hpp>
 #include <primlet/memory.hpp>
+#include <primlet/reduction.hpp>
+#include <primlet/reorder.hpp>
+#include <primlet/softmax.hpp>

@@ -78,13 +78,7 @@ named_post_op read_post_op(const std::string& entry, const dims& dst_shape) {
     return {name, {{function, parameters > 0 ? alpha : 0, parameters > 1 ? beta : 0}}};
 }
 
-void check_quantisation(const std::string& word) {
-    if (word.empty())
-        return;
-    for (const std::string& entry : split(word, '+'))
-        if (const std::vector<std::string> fields = split(entry, ':'); fields.size() < 2 || fields[0].empty())
-            refuse("got '", entry, "', expected ARG:common:VALUE or ARG:MASK[:DT[:GROUPS]]");
-}
+void check_quantization(const std::string& word) { read_quantization(word, "", {}, f32); }
 
 void accept_any(const std::string& /*word*/) {}
 
@@ -106,24 +100,59 @@ std::vector<named_post_op> read_post_ops(const std::string& word, const dims& ds
     return chain;
 }
 
-std::vector<option> attribute_options() {
-    return {{"attr-post-ops", "", "A+B...\tsum[:SCALE], ELTWISE[:ALPHA[:BETA]], add:DT[:MASK] or mul:DT[:MASK]",
-             [](const std::string& word) { read_post_ops(word, {}); }},
-            // It only permits a lower precision, so computing in full meets it.
-            {"attr-fpmath", "strict", "",
-             [](const std::string& word) { read_choice(split(word, ':')[0], "strict any tf32 bf16 f16"); }},
-            {"attr-scales", "", "", check_quantisation},
-            {"attr-zero-points", "", "", check_quantisation},
-            {"attr-precomputed-reductions", "", "", accept_any},
-            {"attr-dropout", "", "", accept_any},
-            {"attr-rounding-mode", "", "", accept_any},
-            {"encoding", "", "", accept_any}};
+quantization_values read_quantization(const std::string& word, const std::string& tensor, const dims& shape,
+                                      data_type usual_type) {
+    quantization_values result;
+    for (const std::string& entry : word.empty() ? std::vector<std::string>{} : split(word, '+')) {
+        const std::vector<std::string> fields = split(entry, ':');
+        const bool is_common = fields.size() > 1 && is_one_of(lower_case(fields[1]), "common host_scalar");
+        if (fields.size() < (is_common ? 3U : 2U) || fields.size() > 4 || fields[0].empty())
+            refuse("got '", entry, "', expected ARG:common:VALUE or ARG:MASK[:DT[:GROUPS]]");
+        const std::size_t type_field = is_common ? 3 : 2;
+        const data_type type = fields.size() > type_field ? read_type(fields[type_field]) : usual_type;
+        const std::optional<double> common = is_common ? std::optional{read_real(fields[2])} : std::nullopt;
+        const std::int64_t mask = is_common ? 0 : read_mask(fields[1], shape.size());
+        const dims last_groups = !is_common && fields.size() > 3 ? read_dims(fields[3], 1) : dims{};
+        if (fields[0] != tensor)
+            continue;
+        if (last_groups.size() > shape.size())
+            refuse("got the groups ", fields[3], ", expected at most ", shape.size(), " of them");
+        dims grid = shape;
+        result = {{}, masked_shape(shape, 0), common};
+        for (std::size_t axis = shape.size() - last_groups.size(); axis < shape.size(); ++axis) {
+            result.groups[axis] = last_groups[axis + last_groups.size() - shape.size()];
+            grid[axis] = shape[axis] / result.groups[axis] + (shape[axis] % result.groups[axis] != 0 ? 1 : 0);
+        }
+        result.desc = {type, masked_shape(grid, mask)};
+    }
+    return result;
 }
 
-void require_plain_attributes(const option_values& values) {
-    for (const option& attribute : attribute_options())
-        if (!is_one_of(attribute.name, "attr-post-ops attr-fpmath") && !values.at(attribute.name).empty())
-            skip("primlet does not support --", attribute.name);
+std::vector<option> with_attributes(std::vector<option> options, std::string_view supported) {
+    const std::string entries = "A+B...\tARG:common:VALUE or ARG:MASK[:DT[:GROUPS]]";
+    for (option attribute : std::vector<option>{
+             {"attr-post-ops", "", "A+B...\tsum[:SCALE], ELTWISE[:ALPHA[:BETA]], add:DT[:MASK] or mul:DT[:MASK]",
+              [](const std::string& word) { read_post_ops(word, {}); }},
+             {"attr-fpmath", "strict", "",
+              [](const std::string& word) { read_choice(split(word, ':')[0], "strict any tf32 bf16 f16"); }},
+             {"attr-scales", "", entries, check_quantization},
+             {"attr-zero-points", "", entries, check_quantization},
+             {"attr-precomputed-reductions", "", "", accept_any},
+             {"attr-dropout", "", "", accept_any},
+             {"attr-rounding-mode", "", "", accept_any},
+             {"encoding", "", "", accept_any}}) {
+        if (!is_one_of(attribute.name, supported))
+            attribute.usage.clear();
+        options.push_back(attribute);
+    }
+    return options;
+}
+
+void require_no_attributes(const option_values& values, std::string_view supported) {
+    // --attr-fpmath only permits a lower precision, so computing in full meets it.
+    for (const option& attribute : with_attributes({}, supported))
+        if (attribute.usage.empty() && attribute.name != "attr-fpmath" && !values.at(attribute.name).empty())
+            skip("primlet does not support --", attribute.name, " here");
 }
 
 } // namespace primlet::perf

@@ -3,7 +3,8 @@
 namespace primlet::perf {
 
 const std::vector<driver>& drivers() {
-    static const std::vector<driver> all{matmul_driver(), masked_select_driver()};
+    static const std::vector<driver> all{matmul_driver(),  masked_select_driver(),  reduction_driver(),
+                                         softmax_driver(), cast_transpose_driver(), reorder_driver()};
     return all;
 }
 
@@ -24,6 +25,37 @@ oracle::layout layout_of(const char* name, data_type type, const dims& shape, co
     if (strides.size() != shape.size())
         refuse("--strides gives ", strides.size(), " for ", name, ", expected ", shape.size());
     return {type, shape, strides};
+}
+
+option type_option(const std::string& name, const std::string& fallback, const std::string& tensor) {
+    return {name, fallback, "DT\tType of " + tensor, read_type};
+}
+
+option tag_option(const std::string& name, const std::string& tensor) {
+    return {name, "any", "TAG\tLayout of " + tensor + ": any, abx, axb, or axes outermost first, such as ba",
+            [](const std::string& tag) { read_tag(tag, 0); }};
+}
+
+option strides_option(const std::string& form) {
+    return {"strides", "", form + "\tStrides such as 128x1, instead of tags; any may be empty",
+            [tensors = split(form, ':').size()](const std::string& word) { read_strides(word, tensors); }};
+}
+
+std::array<oracle::layout, 2> src_and_dst(const option_values& values, const dims& src_shape, const dims& dst_shape) {
+    const std::vector<dims> strides = read_strides(values.at("strides"), 2);
+    const std::string& dst_tag = values.at(values.at("dtag") == "any" ? "stag" : "dtag");
+    return {layout_of("src", read_type(values.at("sdt")), src_shape, values.at("stag"), strides[0]),
+            layout_of("dst", read_type(values.at("ddt")), dst_shape, dst_tag, strides[1])};
+}
+
+double bytes_of(const std::vector<operand>& operands) {
+    double total = 0;
+    for (const operand& each : operands) {
+        const oracle::layout& tensor = each.arrangement;
+        total += std::min(static_cast<double>(oracle::element_count(tensor.shape)) * tensor.element_bytes(),
+                          tensor.span_bytes());
+    }
+    return total;
 }
 
 } // namespace primlet::perf

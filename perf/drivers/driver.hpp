@@ -63,6 +63,10 @@ std::unique_ptr<problem> make_problem(const option_values& values, const problem
 
 driver matmul_driver();
 driver masked_select_driver();
+driver reduction_driver();
+driver softmax_driver();
+driver cast_transpose_driver();
+driver reorder_driver();
 
 const std::vector<driver>& drivers();
 
@@ -70,10 +74,37 @@ const std::vector<driver>& drivers();
 oracle::layout layout_of(const char* name, data_type type, const dims& shape, const std::string& tag,
                          const dims& strides);
 
-/// A call that refers to nothing but its own copy of the arguments.
+/// Options that several drivers have.
+option type_option(const std::string& name, const std::string& fallback, const std::string& tensor);
+option tag_option(const std::string& name, const std::string& tensor);
+option strides_option(const std::string& form);
+
+/// The layouts of src and dst under --sdt, --ddt, --stag, --dtag and --strides. By default dst is ordered as src is.
+std::array<oracle::layout, 2> src_and_dst(const option_values& values, const dims& src_shape, const dims& dst_shape);
+
+double bytes_of(const std::vector<operand>& operands);
+
+/// A problem whose call needs nothing prepared.
 template <class Primitive>
-std::function<void()> bound_call(const Primitive& primitive, stream& on, const typename Primitive::args& args) {
-    return [primitive, &on, args] { primitive.execute(on, args); };
-}
+class plain_problem : public problem {
+public:
+    [[nodiscard]] std::vector<operand> operands() const final { return operands_; }
+    [[nodiscard]] workload cost() const override { return {.bytes = bytes_of(operands_), .copies = true}; }
+    void create(const engine& where) const final { const Primitive dropped{where, desc_}; }
+
+    [[nodiscard]] std::unique_ptr<contender> prepare(stream& on) const final {
+        const Primitive primitive{on.engine(), desc_};
+        return make_contender(primitive.descriptor().implementation(),
+                              [this, primitive, &on](const tensor_set& tensors) {
+                                  return [primitive, &on, args = arguments(tensors)] { primitive.execute(on, args); };
+                              });
+    }
+
+protected:
+    [[nodiscard]] virtual typename Primitive::args arguments(const tensor_set& tensors) const = 0;
+
+    typename Primitive::desc desc_;
+    std::vector<operand> operands_;
+};
 
 } // namespace primlet::perf

@@ -19,7 +19,7 @@ double read_density(const std::string& word) {
 
 std::int64_t read_capacity(const std::string& word) { return word == "all" ? INT64_MAX : read_integer(word, 0); }
 
-class masked_select_problem final : public problem {
+class masked_select_problem final : public plain_problem<masked_select> {
 public:
     masked_select_problem(const option_values& values, const problem_shapes& given, const settings& /*how*/)
         : density_(read_density(values.at("density"))) {
@@ -38,8 +38,6 @@ public:
                      {"count", {s64, {}}, true}};
     }
 
-    [[nodiscard]] std::vector<operand> operands() const override { return operands_; }
-
     /// The mask, the cache lines of src that hold a selected element, and the output.
     [[nodiscard]] workload cost() const override {
         const oracle::layout& src = operands_[0].arrangement;
@@ -54,24 +52,11 @@ public:
                 .copies = true};
     }
 
-    void create(const engine& where) const override { const masked_select dropped{where, desc_}; }
-
     void fill(const tensor_set& tensors) const override {
         tensors.at("src").fill_random_bits(1);
         tensors.at("mask").fill_mask(2, density_);
         tensors.at("dst").poison();
         tensors.at("count").poison();
-    }
-
-    [[nodiscard]] std::unique_ptr<contender> prepare(stream& on) const override {
-        const masked_select primitive{on.engine(), desc_};
-        return make_contender(primitive.descriptor().implementation(), [primitive, &on](const tensor_set& tensors) {
-            return bound_call(primitive, on,
-                              {.src = tensors.at("src").view(),
-                               .mask = tensors.at("mask").view(),
-                               .dst = tensors.at("dst").view(),
-                               .count = tensors.at("count").view()});
-        });
     }
 
     [[nodiscard]] oracle::mismatch check(const tensor_set& tensors, bool /*thorough*/) const override {
@@ -82,11 +67,16 @@ public:
     [[nodiscard]] nlohmann::json describe() const override { return {{"op", "masked_select"}}; }
 
 private:
+    [[nodiscard]] masked_select::args arguments(const tensor_set& tensors) const override {
+        return {.src = tensors.at("src").view(),
+                .mask = tensors.at("mask").view(),
+                .dst = tensors.at("dst").view(),
+                .count = tensors.at("count").view()};
+    }
+
     double density_;
-    masked_select::desc desc_;
     dims shape_;
     std::int64_t capacity_ = 0;
-    std::vector<operand> operands_;
 };
 
 } // namespace
@@ -94,11 +84,10 @@ private:
 driver masked_select_driver() {
     return {"masked-select",
             "SRC[:MASK]",
-            {{"dt", "f32", "DT\tType of the elements", read_type},
+            {type_option("dt", "f32", "the elements"),
              {"density", "0.5", "P\tThe share of the mask that is set", read_density},
              {"capacity", "all", "N\tLength of dst; 0 only counts", read_capacity},
-             {"strides", "", "S:M:D\tStrides of src, the mask and dst; any may be empty",
-              [](const std::string& word) { read_strides(word, 3); }}},
+             strides_option("S:M:D")},
             make_problem<masked_select_problem>};
 }
 

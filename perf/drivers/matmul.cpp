@@ -59,7 +59,7 @@ public:
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
         const std::array<std::int64_t, 2> runtime = read_runtime_masks(values.at("runtime_dims_masks"));
         const std::string& weights_tag = values.at("wtag");
-        require_plain_attributes(values);
+        require_no_attributes(values, "attr-post-ops");
 
         operands_ = {{"src", layout_of("src", types[0], given.shapes[0], values.at("stag"), strides[0])},
                      {"weights", layout_of("the weights", types[1], given.shapes[1], weights_tag, strides[1])},
@@ -87,15 +87,9 @@ public:
     [[nodiscard]] std::vector<operand> operands() const override { return operands_; }
 
     [[nodiscard]] workload cost() const override {
-        const auto elements = [](const operand& tensor) {
-            return static_cast<double>(oracle::element_count(tensor.arrangement.shape));
-        };
         const dims& src = operands_[0].arrangement.shape;
-        workload total{.flops = 2 * elements(operands_[2]) * static_cast<double>(src[src.size() - 1])};
-        for (const operand& tensor : operands_)
-            total.bytes +=
-                std::min(elements(tensor) * tensor.arrangement.element_bytes(), tensor.arrangement.span_bytes());
-        return total;
+        const auto outputs = static_cast<double>(oracle::element_count(operands_[2].arrangement.shape));
+        return {.flops = 2 * outputs * static_cast<double>(src[src.size() - 1]), .bytes = bytes_of(operands_)};
     }
 
     void create(const engine& where) const override { const matmul dropped{where, desc_}; }
@@ -169,17 +163,15 @@ driver matmul_driver() {
     const auto check_tag = [](const std::string& tag) { read_tag(tag, 0); };
     std::vector<option> options{
         {"dt", "f32", "S[:W:D]\tTypes of src, the weights and dst", read_types},
-        {"stag", "any", "TAG\tLayout of src: any, abx, axb, or axes outermost first, such as ba", check_tag},
+        tag_option("stag", "src"),
         {"wtag", "any", "TAG\tLayout of the weights; any packs 2-D weights, and packed packs all", check_tag},
-        {"dtag", "any", "TAG\tLayout of dst", check_tag},
-        {"strides", "", "S:W:D\tStrides such as 128x1, instead of tags; any may be empty",
-         [](const std::string& word) { read_strides(word, 3); }},
+        tag_option("dtag", "dst"),
+        strides_option("S:W:D"),
         {"bia-dt", "undef", "DT\tType of the bias", read_bias_type},
         {"bia_mask", "2", "MASK\tBit i is set if the bias spans dimension i", read_bits},
         {"runtime_dims_masks", "0", "S:W\tBit i is set if dimension i is dynamic", read_runtime_masks},
     };
-    std::ranges::copy(attribute_options(), std::back_inserter(options));
-    return {"matmul", "[Bx]MxK:[Bx]KxN", options, make_problem<matmul_problem>};
+    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, "attr-post-ops"), make_problem<matmul_problem>};
 }
 
 } // namespace primlet::perf

@@ -11,8 +11,8 @@ namespace primlet::perf {
 
 using tensor_set = std::map<std::string, oracle::host_tensor>;
 
-inline const_view view_or_absent(const tensor_set& tensors, const std::string& name) {
-    return tensors.contains(name) ? tensors.at(name).view() : const_view{};
+inline mutable_view view_or_absent(const tensor_set& tensors, const std::string& name) {
+    return tensors.contains(name) ? tensors.at(name).view() : mutable_view{};
 }
 
 struct round_request {

@@ -85,6 +85,17 @@ private:
         }
     }
 
+    /// Only the fastest peer is reported, and another may need a hundred times as long.
+    void drop_hopeless_peers() {
+        const auto best = [](const entrant& each) { return std::ranges::min(each.seconds); };
+        if (entrants_.size() < 4)
+            return;
+        const double fastest = best(*std::ranges::min_element(entrants_.begin() + 1, entrants_.end() - 1, {}, best));
+        entrants_.erase(std::remove_if(entrants_.begin() + 1, entrants_.end() - 1,
+                                       [&](const entrant& peer) { return best(peer) > 4 * fastest; }),
+                        entrants_.end() - 1);
+    }
+
     /// Everyone takes a short turn in each round, so that a swing in the machine's speed hits both sides of a ratio.
     int run_rounds() {
         const double turns = how_.seconds_per_problem / static_cast<double>(entrants_.size());
@@ -100,6 +111,8 @@ private:
                 next.seconds.push_back(next.runner->time_round(
                     {warms_itself ? 0 : turn_seconds / 3, turn_seconds * 2 / 3, how_.fresh_input, on_.threads()}));
             }
+            if (round == 1)
+                drop_hopeless_peers();
         }
         return rounds;
     }

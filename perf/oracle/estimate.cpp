@@ -1,8 +1,10 @@
 #include "oracle/estimate.hpp"
 
+#include "oracle/formats.hpp"
+#include "oracle/tensor.hpp"
+
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 #include <sstream>
 
@@ -25,18 +27,19 @@ estimate rounded_sum(double a, double b, double inherited) {
 
 } // namespace
 
-bool estimate::admits(double actual) const {
-    if (std::isnan(value))
-        return std::isnan(actual);
-    if (std::abs(value) > std::numeric_limits<float>::max())
-        return actual == std::copysign(INFINITY, value);
-    return std::abs(actual - value) <= tolerance + std::numeric_limits<float>::denorm_min();
+estimate estimate::stored_as(data_type type) const {
+    const double rounding = ulp(type, bits_of(type) == 16 ? value : 0);
+    return {value, tolerance + rounding, largest_finite(type)};
 }
 
-std::string estimate::complaint(const std::string& place, double actual) const {
+mismatch estimate::compare(const char* tensor, const dims& index, double actual) const {
+    const bool may_overflow = std::abs(value) + tolerance > largest && actual == std::copysign(INFINITY, value);
+    if (std::isfinite(value) ? std::abs(actual - value) <= tolerance || may_overflow
+                             : actual == value || (std::isnan(value) && std::isnan(actual)))
+        return {};
     std::ostringstream text;
     text.precision(9);
-    text << place << " is " << actual << ", expected " << value;
+    text << tensor << " at [" << to_text(index) << "] is " << actual << ", expected " << value;
     text.precision(2);
     text << " within " << tolerance;
     return text.str();

@@ -1,8 +1,9 @@
 // Exact results in f64, each with the error that the accuracy contract allows.
 #pragma once
 
-#include <primlet/primlet.h>
+#include <primlet/tensor.hpp>
 
+#include <limits>
 #include <optional>
 #include <string>
 
@@ -16,12 +17,13 @@ using mismatch = std::optional<std::string>;
 struct estimate {
     double value = 0;
     double tolerance = 0;
+    double largest = std::numeric_limits<float>::max(); ///< Beyond it, a result is infinite.
+
+    /// Allows for the range of a floating-point type and, if it has 16 bits, for one more rounding.
+    [[nodiscard]] estimate stored_as(data_type type) const;
 
     /// NaN and infinities must match exactly.
-    [[nodiscard]] bool admits(double actual) const;
-
-    /// Says what was found at `place`, and what was expected.
-    [[nodiscard]] std::string complaint(const std::string& place, double actual) const;
+    [[nodiscard]] mismatch compare(const char* tensor, const dims& index, double actual) const;
 };
 
 /// One post-op. `operand` is what sum, add and mul combine with x.

@@ -13,12 +13,7 @@ struct strided_floats {
     strided_floats(const const_view& tensor, const dims& shape)
         : data(static_cast<const float*>(tensor.data())), strides(broadcast_strides(tensor, shape)) {}
 
-    [[nodiscard]] const float* at(const dims& index) const {
-        std::int64_t offset = 0;
-        for (std::size_t axis = 0; axis < index.size(); ++axis)
-            offset += index[axis] * strides[axis];
-        return data + offset;
-    }
+    [[nodiscard]] const float* at(const dims& index) const { return data + offset_of(index, strides); }
 };
 
 class element_check {
@@ -36,17 +31,11 @@ public:
 
     [[nodiscard]] std::int64_t depth() const { return depth_; }
 
-    /// `position` counts the elements of dst in row-major order.
-    mismatch operator()(std::int64_t position) const {
-        dims index = shape_;
-        for (std::size_t axis = shape_.size(); axis-- > 0; position /= shape_[axis])
-            index[axis] = position % shape_[axis];
-
+    mismatch operator()(const dims& index) const {
         estimate expected = product(index);
         for (const auto& [op, operand] : steps_)
             expected = apply(op, expected, *operand.at(index));
-        const float actual = *dst_.at(index);
-        return expected.admits(actual) ? mismatch{} : expected.complaint("dst at " + to_text(index), actual);
+        return expected.stored_as(f32).compare("dst", index, *dst_.at(index));
     }
 
 private:
@@ -78,38 +67,11 @@ private:
     std::vector<std::pair<primlet_post_op, strided_floats>> steps_;
 };
 
-/// A quarter of the picks along each axis are among its first or last three.
-std::int64_t sample_position(const dims& shape, random_bits& random) {
-    std::int64_t position = 0;
-    for (const std::int64_t size : shape) {
-        const std::int64_t from_edge = random.below(std::min<std::int64_t>(size, 3));
-        const std::int64_t kind = random.below(8);
-        position = position * size + (kind == 0 ? from_edge : kind == 1 ? size - 1 - from_edge : random.below(size));
-    }
-    return position;
-}
-
 } // namespace
 
 mismatch check_matmul(const matmul_inputs& inputs, const const_view& dst, double budget) {
     const element_check check{inputs, dst};
-    const dims shape = dst.shape();
-    const std::int64_t elements = element_count(shape);
-    const auto samples = static_cast<std::int64_t>(std::max(budget / static_cast<double>(check.depth() + 16), 64.0));
-    const bool sampled = elements > samples;
-
-    walker place{dst, shape};
-    for (std::int64_t position = 0; position < elements; ++position, place.advance())
-        if (!sampled || position == 0 || position == elements - 1 ||
-            std::isnan(static_cast<const float*>(dst.data())[place.offset()]))
-            if (mismatch found = check(position))
-                return found;
-
-    random_bits random{1};
-    for (std::int64_t sample = 0; sampled && sample < samples; ++sample)
-        if (mismatch found = check(sample_position(shape, random)))
-            return found;
-    return {};
+    return check_elements(dst, std::max(budget / static_cast<double>(check.depth() + 16), 64.0), std::cref(check));
 }
 
 } // namespace primlet::oracle

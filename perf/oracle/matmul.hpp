@@ -1,7 +1,6 @@
 #pragma once
 
-#include "oracle/estimate.hpp"
-#include "oracle/tensor.hpp"
+#include "oracle/sampling.hpp"
 
 #include <vector>
 
@@ -19,8 +18,7 @@ struct matmul_inputs {
     std::vector<matmul_step> steps{};
 };
 
-/// Compares all of dst if that takes at most `budget` multiply-adds. Otherwise it compares a sample that includes the
-/// edges, and scans the rest for NaN, which is what an unwritten element of a poisoned dst holds.
+/// It spends about `budget` multiply-adds.
 mismatch check_matmul(const matmul_inputs& inputs, const const_view& dst, double budget = 2e7);
 
 } // namespace primlet::oracle

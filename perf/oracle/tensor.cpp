@@ -1,5 +1,7 @@
 #include "oracle/tensor.hpp"
 
+#include "oracle/formats.hpp"
+
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -88,11 +90,17 @@ void host_tensor::fill_random_bits(std::uint64_t seed) const {
 }
 
 void host_tensor::fill_uniform(std::uint64_t seed, double low, double high) const {
-    if (layout_.type != f32)
-        throw std::logic_error("the oracle computes with f32 tensors only");
     random_bits random{seed};
-    for (float& value : std::span(reinterpret_cast<float*>(begin()), size_ / sizeof(float)))
-        value = static_cast<float>(low + (high - low) * random.unit());
+    const std::size_t bytes = layout_.element_bytes();
+    // Encoding a small float is slow, so beyond a start they repeat earlier ones, picked at random.
+    const std::size_t encoded = bytes > 2 ? size_ : std::min<std::size_t>(size_, 4096);
+    for (std::size_t done = 0; done < encoded; done += bytes)
+        encode(layout_.type, low + (high - low) * random.unit(), begin() + done);
+    for (std::size_t done = encoded; done < size_; done += bytes) {
+        const std::byte* const earlier = begin() + (random.next() % 4096 & -bytes);
+        begin()[done] = earlier[0];
+        begin()[done + bytes - 1] = earlier[bytes - 1];
+    }
 }
 
 void host_tensor::fill_mask(std::uint64_t seed, double density, bool any_byte) const {

@@ -56,7 +56,7 @@ public:
     [[nodiscard]] host_tensor clone() const;
     [[nodiscard]] bool same_bytes(const host_tensor& other) const;
 
-    /// All bits set, which is NaN in f32.
+    /// All bits set, which is NaN in any float of 16 bits or more.
     void poison() const;
     void fill_random_bits(std::uint64_t seed) const;
     void fill_uniform(std::uint64_t seed, double low = -1, double high = 1) const;

@@ -14,16 +14,20 @@ namespace {
 using descriptors = std::map<std::string, dnnl::memory::desc>;
 
 dnnl::memory::desc to_dnnl(const oracle::layout& tensor) {
-    if (tensor.type != f32)
-        skip("this peer takes f32 only");
+    using type = dnnl::memory::data_type;
+    static const std::map<data_type, type> types{{f32, type::f32},         {bf16, type::bf16},      {f16, type::f16},
+                                                 {s32, type::s32},         {s8, type::s8},          {u8, type::u8},
+                                                 {f8_e4m3, type::f8_e4m3}, {f8_e5m2, type::f8_e5m2}};
+    if (!types.contains(tensor.type))
+        skip("it has no ", name_of(tensor.type), " here");
     return {{tensor.shape.begin(), tensor.shape.end()},
-            dnnl::memory::data_type::f32,
+            types.at(tensor.type),
             dnnl::memory::dims{tensor.strides.begin(), tensor.strides.end()}};
 }
 
 /// A primitive, and which tensor goes in each of its slots.
 struct recipe {
-    dnnl::primitive_desc desc;
+    dnnl::primitive_desc_base desc;
     std::map<int, std::string> slots;
 };
 
@@ -69,15 +73,68 @@ recipe matmul_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const de
     return {dnnl::matmul::primitive_desc{cpu, tensors.at("src"), weights, bias, tensors.at("dst"), attr}, slots};
 }
 
+dnnl::primitive_attr no_attributes() {
+    std::map<int, std::string> unused;
+    return attributes(nlohmann::json::array(), {}, unused);
+}
+
+recipe reduction_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const descriptors& tensors) {
+    using dnnl::algorithm;
+    static const std::map<std::string, std::pair<algorithm, float>> algorithms{
+        {"sum", {algorithm::reduction_sum, 0}},
+        {"mean", {algorithm::reduction_mean, 0}},
+        {"max", {algorithm::reduction_max, 0}},
+        {"min", {algorithm::reduction_min, 0}},
+        {"mul", {algorithm::reduction_mul, 0}},
+        {"l1", {algorithm::reduction_norm_lp_sum, 1}},
+        {"l2", {algorithm::reduction_norm_lp_sum, 2}},
+        {"sum_of_squares", {algorithm::reduction_norm_lp_power_p_sum, 2}}};
+    if (!algorithms.contains(op["algorithm"]))
+        skip("it has no such reduction");
+    const auto [kind, p] = algorithms.at(op["algorithm"]);
+    return {dnnl::reduction::primitive_desc{cpu, kind, tensors.at("src"), tensors.at("dst"), p, 0, no_attributes()},
+            {{DNNL_ARG_SRC, "src"}, {DNNL_ARG_DST, "dst"}}};
+}
+
+recipe softmax_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const descriptors& tensors) {
+    const dnnl::algorithm kind = op["log"] ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate;
+    const dnnl::memory::desc& src = tensors.at("src");
+    const std::string output = op["output"];
+    if (!tensors.contains("gradient"))
+        return {dnnl::softmax_forward::primitive_desc{cpu, dnnl::prop_kind::forward_inference, kind, src,
+                                                      tensors.at(output), op["axis"], no_attributes()},
+                {{DNNL_ARG_SRC, "src"}, {DNNL_ARG_DST, output}}};
+    const dnnl::softmax_forward::primitive_desc hint{cpu,       dnnl::prop_kind::forward_training, kind, src, src,
+                                                     op["axis"]};
+    return {dnnl::softmax_backward::primitive_desc{cpu, kind, tensors.at(output), tensors.at("gradient"), src,
+                                                   op["axis"], hint, no_attributes()},
+            {{DNNL_ARG_DST, "src"}, {DNNL_ARG_DIFF_DST, "gradient"}, {DNNL_ARG_DIFF_SRC, output}}};
+}
+
+recipe reorder_recipe(const dnnl::engine& cpu, const nlohmann::json& /*op*/, const descriptors& tensors) {
+    if (tensors.size() > 2)
+        skip("this peer takes no scales or zero points");
+    return {dnnl::reorder::primitive_desc{cpu, tensors.at("src"), cpu, tensors.at("dst"), no_attributes()},
+            {{DNNL_ARG_FROM, "src"}, {DNNL_ARG_TO, "dst"}}};
+}
+
+const std::map<std::string, decltype(&matmul_recipe)>& recipes() {
+    static const std::map<std::string, decltype(&matmul_recipe)> by_operation{{"matmul", matmul_recipe},
+                                                                              {"reduction", reduction_recipe},
+                                                                              {"softmax", softmax_recipe},
+                                                                              {"reorder", reorder_recipe}};
+    return by_operation;
+}
+
 class onednn_peer final : public local_contender {
 public:
     explicit onednn_peer(const problem& work) : op_(work.describe()) {
-        if (op_["op"] != "matmul")
+        if (!recipes().contains(op_["op"]))
             skip("it has no such operation");
         for (const operand& tensor : work.operands())
             tensors_[tensor.name] = to_dnnl(tensor.arrangement);
-        recipe_ = matmul_recipe(cpu_, op_, tensors_);
-        primitive_ = dnnl::primitive{recipe_.desc};
+        recipe_ = recipes().at(op_["op"])(cpu_, op_, tensors_);
+        primitive_ = dnnl::primitive{recipe_.desc.get()};
         scratchpad_ = allocate(recipe_.desc.scratchpad_desc());
     }
 
@@ -89,8 +146,8 @@ public:
     double time_creation() override {
         const int capacity = dnnl::get_primitive_cache_capacity();
         dnnl::set_primitive_cache_capacity(0); // So that every shape is new to it.
-        const double seconds =
-            median_seconds([&] { const dnnl::primitive dropped{matmul_recipe(cpu_, op_, tensors_).desc}; });
+        const double seconds = median_seconds(
+            [&] { const dnnl::primitive dropped{recipes().at(op_["op"])(cpu_, op_, tensors_).desc.get()}; });
         dnnl::set_primitive_cache_capacity(capacity);
         return seconds;
     }
@@ -106,7 +163,7 @@ private:
         for (const auto& [slot, name] : recipe_.slots) {
             dnnl::memory given{tensors_.at(name), cpu_, tensors.at(name).view().data()};
             if (name == "weights" && op_["packed"]) {
-                dnnl::memory packed = allocate(recipe_.desc.weights_desc());
+                dnnl::memory packed = allocate(recipe_.desc.weights_desc(0));
                 dnnl::reorder{given, packed}.execute(stream_, given, packed);
                 given = packed;
             }

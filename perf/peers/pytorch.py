@@ -40,6 +40,10 @@ TYPES = {
     "s8": "int8",
     "u8": "uint8",
     "boolean": "bool",
+    "f8_e4m3": "float8_e4m3fn",
+    "f8_e5m2": "float8_e5m2",
+    "f8_e4m3_fnuz": "float8_e4m3fnuz",
+    "f8_e5m2_fnuz": "float8_e5m2fnuz",
 }
 
 # The caps of ATen, oneDNN and MKL, which PyTorch reads when it is imported.
@@ -97,7 +101,65 @@ def matmul_call(op: Message, tensors: Tensors) -> Call:
     return call
 
 
-OPERATIONS = {"masked_select": masked_select_call, "matmul": matmul_call}
+def reduction_call(op: Message, tensors: Tensors) -> Call:
+    src, dst, axes = tensors["src"], tensors["dst"], op["axes"]
+    common = {"dim": axes, "keepdim": True, "out": dst}
+    one_axis = {**common, "dim": axes[0]} if len(axes) == 1 else {"out": dst.view(())} if dst.numel() == 1 else {}
+    calls: dict[str, Call] = {
+        "sum": lambda: torch.sum(src, dtype=dst.dtype, **common),
+        "mean": lambda: torch.mean(src, dtype=dst.dtype, **common),
+        "max": lambda: torch.amax(src, **common),
+        "min": lambda: torch.amin(src, **common),
+        "l1": lambda: torch.linalg.vector_norm(src, 1, dtype=dst.dtype, **common),
+        "l2": lambda: torch.linalg.vector_norm(src, 2, dtype=dst.dtype, **common),
+        "sum_of_squares": lambda: torch.linalg.vector_norm(src, 2, dtype=dst.dtype, **common).square_(),
+        "mul": lambda: torch.prod(src, dtype=dst.dtype, **one_axis),
+        "argmax": lambda: torch.argmax(src, **one_axis),
+        "argmin": lambda: torch.argmin(src, **one_axis),
+    }
+    return calls[op["algorithm"]]
+
+
+def softmax_call(op: Message, tensors: Tensors) -> Call:
+    src, out, axis = tensors["src"], tensors[op["output"]], op["axis"]
+    if "gradient" not in tensors:
+        forward = torch._log_softmax if op["log"] else torch._softmax
+        return lambda: forward(src, axis, False, out=out)
+    if op["log"]:
+        return lambda: torch._log_softmax_backward_data(tensors["gradient"], src, axis, out.dtype, out=out)
+    return lambda: torch._softmax_backward_data(tensors["gradient"], src, axis, out.dtype, grad_input=out)
+
+
+def cast_transpose_call(_op: Message, tensors: Tensors) -> Call:
+    src, dst, scale, amax = tensors["src"], tensors["dst"], tensors["scale"], tensors["amax"]
+    crossed = tensors["dst_transposed"].view(torch.uint8)
+    largest = torch.finfo(dst.dtype).max
+    wide = torch.empty(src.shape, dtype=torch.float32)
+
+    def call() -> None:
+        low, high = torch.aminmax(wide.copy_(src))
+        torch.maximum(amax, torch.maximum(-low, high), out=amax)
+        dst.copy_(wide.mul_(scale).clamp_(-largest, largest))
+        crossed.copy_(dst.view(torch.uint8).t())
+        torch.reciprocal(scale, out=tensors["scale_inverse"])
+
+    return call
+
+
+def reorder_call(_op: Message, tensors: Tensors) -> Call:
+    if len(tensors) > 2:
+        raise ValueError("this peer takes no scales or zero points")
+    return lambda: tensors["dst"].copy_(tensors["src"])
+
+
+OPERATIONS = {
+    "masked_select": masked_select_call,
+    "matmul": matmul_call,
+    "reduction": reduction_call,
+    "softmax": softmax_call,
+    "cast_transpose": cast_transpose_call,
+    "reorder": reorder_call,
+}
 
 
 def wait_until_pool_sleeps() -> None:
@@ -188,7 +250,7 @@ class Server:
         while line := self.channel.readline():
             try:
                 self.answer(json.loads(line))
-            except (KeyError, RuntimeError, ValueError) as error:
+            except (KeyError, RuntimeError, TypeError, ValueError) as error:
                 self.reply({"error": f"{type(error).__name__}: {error}".splitlines()[0]})
 
 

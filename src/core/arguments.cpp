@@ -59,7 +59,7 @@ void arguments::refuse_overlap() const {
             invalid(slot{ids_[out]}, " overlaps itself with shape ", output.shape, " and strides ", output.strides,
                     ", expected a separate place for each element");
         for (int other = 0; other < ids_.size(); ++other) {
-            const bool in_place_allowed = ids_[out] == PRIMLET_ARG_DST && parameters_[other]->may_be_dst;
+            const bool in_place_allowed = ids_[out] != PRIMLET_ARG_SCRATCH && parameters_[other]->in_place;
             if (other == out || (in_place_allowed && same_elements(output, tensors_[other])))
                 continue;
             if (provably_overlap(output, tensors_[other]))

@@ -18,7 +18,7 @@ struct parameter {
     bool optional = false;    ///< It may be left out of a call.
     bool packable = false;    ///< It may be passed as packed weights.
     bool follows_dst = false; ///< It broadcasts to dst, and so never decides the size of a problem.
-    bool may_be_dst = false;  ///< dst may be exactly this tensor.
+    bool in_place = false;    ///< The output may be exactly this tensor.
 };
 
 constexpr int max_parameters = 16;

@@ -6,7 +6,10 @@ namespace primlet::core {
 namespace {
 
 std::string option_name(primlet_option_key key) {
-    static constexpr std::array names{"", "rotate", "grid rows", "grid columns"};
+    static constexpr std::array names{"",          "rotate", "grid rows", "grid columns",
+                                      "algorithm", "axis",   "keep_dims", "saturate"};
+    if ((key & ~0xFF) == PRIMLET_OPTION_GROUPS)
+        return text("option 'groups' of ", slot{key & 0xFF});
     return key > 0 && key < static_cast<int>(names.size()) ? text("option '", names[key], "'") : text("option ", key);
 }
 
@@ -77,6 +80,16 @@ std::int64_t request::take_integer(primlet_option_key key, std::int64_t fallback
     if (value < lowest || value > highest)
         invalid(option_name(key), " is ", value, ", expected ", lowest, " to ", highest);
     return value;
+}
+
+dims request::take_list(primlet_option_key key) {
+    dims list;
+    while (const primlet_option* option = take_first(options_, &primlet_option::key, key)) {
+        if (list.size() == PRIMLET_MAX_RANK)
+            invalid(option_name(key), " has too many entries, expected at most ", PRIMLET_MAX_RANK);
+        list.push_back(option->value.integer);
+    }
+    return list;
 }
 
 std::span<const primlet_post_op> request::take_post_ops() { return std::exchange(post_ops_, {}); }

@@ -24,6 +24,7 @@ public:
     std::optional<tensor_desc> take_optional_input(primlet_slot id);
     requested_output take_output(primlet_slot id, data_type default_type);
     std::int64_t take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest, std::int64_t highest);
+    dims take_list(primlet_option_key key);
     std::span<const primlet_post_op> take_post_ops();
 
     void refuse_leftovers() const;

@@ -105,11 +105,16 @@ dims dense_strides(const dims& shape) {
 }
 
 void append(std::string& out, slot name) {
-    static constexpr std::array names{"the tensor", "src", "dst", "weights", "bias", "mask", "count", "scratch"};
+    static constexpr std::array names{"the tensor",     "src",   "dst",           "weights",  "bias",
+                                      "mask",           "count", "scratch",       "diff_src", "diff_dst",
+                                      "dst_transposed", "scale", "scale_inverse", "amax"};
     if (name.id >= 0 && name.id < static_cast<int>(names.size()))
         out += names[name.id];
     else if (name.id >= PRIMLET_ARG_POST_OP && name.id < PRIMLET_ARG_POST_OP + PRIMLET_MAX_POST_OPS)
         out += text("the operand of post-op ", name.id - PRIMLET_ARG_POST_OP);
+    else if (const primlet_slot owner = name.id & 0xFF;
+             name.id - owner == PRIMLET_ARG_SCALES || name.id - owner == PRIMLET_ARG_ZERO_POINTS)
+        out += text(slot{owner}, name.id - owner == PRIMLET_ARG_SCALES ? "'s scales" : "'s zero points");
     else
         out += text("slot ", name.id);
 }

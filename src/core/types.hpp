@@ -18,6 +18,10 @@ struct data_type {
     /// Rounded up, so also the alignment that an element needs.
     [[nodiscard]] constexpr int bytes() const { return (bits() + 7) / 8; }
 
+    /// f64, f32, bf16 or f16.
+    [[nodiscard]] constexpr bool is_float() const { return id >= PRIMLET_F32 && id <= PRIMLET_BF16; }
+    [[nodiscard]] constexpr bool is_fp8() const { return id >= PRIMLET_F8_E4M3 && id <= PRIMLET_F8_E5M2_FNUZ; }
+
     bool operator==(const data_type&) const = default;
     constexpr bool operator==(primlet_type other) const { return id == other; }
 

@@ -68,6 +68,11 @@ public:
         switch (op->id()) {
         case PRIMLET_OP_MATMUL: return make_matmul(std::move(op), host_);
         case PRIMLET_OP_MASKED_SELECT: return make_masked_select(std::move(op), host_);
+        case PRIMLET_OP_REDUCTION: return make_reduction(std::move(op), host_);
+        case PRIMLET_OP_SOFTMAX:
+        case PRIMLET_OP_SOFTMAX_BACKWARD: return make_softmax(std::move(op), host_);
+        case PRIMLET_OP_CAST_TRANSPOSE: return make_cast_transpose(std::move(op), host_);
+        case PRIMLET_OP_REORDER: return make_reorder(std::move(op), host_);
         default: core::unsupported("the cpu engine does not have this operation");
         }
     }

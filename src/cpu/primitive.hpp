@@ -36,5 +36,9 @@ using operation_ptr = std::unique_ptr<const core::operation>;
 // One for each folder beside this file. They refuse types that the CPU does not support.
 std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& host);
 std::unique_ptr<core::primitive> make_masked_select(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& host);
 
 } // namespace primlet::cpu

@@ -42,6 +42,11 @@ TEST_CASE("execute allocates nothing" * doctest::test_suite("guest")) {
     const std::vector<std::uint8_t> mask(200'000, 1);
     std::vector<float> selected(mask.size());
     std::int64_t count = 0;
+    const tensor_desc matrix = problem.src.desc();
+    const reduction sum{test::tested_engine(), {.src = matrix, .axes = {0}}};
+    const softmax normalise{test::tested_engine(), {.src = matrix}};
+    const cast_transpose cast{test::tested_engine(), {.src = matrix}};
+    const reorder copy{test::tested_engine(), {.src = matrix}};
     stream on = test::reversed_stream(4);
 
     const std::int64_t before = allocations;
@@ -50,6 +55,10 @@ TEST_CASE("execute allocates nothing" * doctest::test_suite("guest")) {
                         .mask = view(mask, {100, 2000}),
                         .dst = view(selected, {200'000}),
                         .count = view(&count, {})});
+    sum.execute(on, {.src = problem.src.view(), .dst = view(selected, {2000})});
+    normalise.execute(on, {.src = problem.src.view(), .dst = view(selected, {100, 2000})});
+    cast.execute(on, {.src = problem.src.view(), .dst = view(selected.data(), f8_e4m3, {100, 2000})});
+    copy.execute(on, {.src = problem.src.view(), .dst = view(selected, {100, 2000})});
     CHECK(allocations == before);
     CHECK(count == 200'000);
     CHECK(before > 0);

@@ -26,10 +26,8 @@ struct selection {
 
     /// dst has room for `spare` more than are selected, and ends at an unreadable page.
     void check(stream& on = default_stream(), std::int64_t spare = 0, std::int64_t dst_stride = 1) const {
-        INFO(std::string(name_of(src.desc().type())), " src ", oracle::to_text(src.arrangement().shape), " by ",
-             oracle::to_text(src.arrangement().strides), ", mask ", oracle::to_text(mask.arrangement().shape), " by ",
-             oracle::to_text(mask.arrangement().strides), ", threads ", on.threads(), ", spare ", spare, ", stride ",
-             dst_stride);
+        INFO("src ", summary(src.view()), ", mask ", summary(mask.view()), ", threads ", on.threads(), ", spare ",
+             spare, ", stride ", dst_stride);
         const std::int64_t counted = count(on);
         const host_tensor dst =
             guarded({src.desc().type(), {std::max<std::int64_t>(counted + spare, 0)}, {dst_stride}});
@@ -45,11 +43,6 @@ struct selection {
     host_tensor mask;
     masked_select primitive;
 };
-
-stream& stream_in_turn() {
-    static std::size_t turn = 0;
-    return varied_streams()[turn++ % varied_streams().size()];
-}
 
 } // namespace
 
@@ -105,8 +98,9 @@ TEST_CASE("too small a capacity truncates, and the count shows it") {
         for (const std::int64_t missing : {1, 7, 64, 1000, 100'000, 199'000, 1'000'000})
             for (const std::int64_t stride : {1, 3, -1})
                 if (runs_next_case()) {
-                    selection{type, 400'000, 0.5}.check(stream_in_turn(), -missing, stride);
-                    selection{{type, {2000, 200}}, {u8, {2000, 1}}, 0.5}.check(stream_in_turn(), -missing, stride);
+                    selection{type, 400'000, 0.5}.check(in_turn(varied_streams()), -missing, stride);
+                    selection{{type, {2000, 200}}, {u8, {2000, 1}}, 0.5}.check(in_turn(varied_streams()), -missing,
+                                                                               stride);
                 }
 }
 
@@ -116,7 +110,7 @@ TEST_CASE("src and the mask in every layout") {
             for (const layout& src : every_layout(type, shape, true))
                 for (const layout& mask : every_layout(boolean, shape, true))
                     if (runs_next_case())
-                        selection{src, mask, 0.5}.check(stream_in_turn());
+                        selection{src, mask, 0.5}.check(in_turn(varied_streams()));
 }
 
 TEST_CASE("src and the mask broadcast both ways") {
@@ -136,7 +130,7 @@ TEST_CASE("src and the mask broadcast both ways") {
         for (const data_type type : one_type_of_each_size)
             for (const double density : {0.0, 0.5, 1.0})
                 if (runs_next_case())
-                    selection{{type, src}, {boolean, mask}, density}.check(stream_in_turn(), 3);
+                    selection{{type, src}, {boolean, mask}, density}.check(in_turn(varied_streams()), 3);
 }
 
 TEST_CASE("an input larger than the caches") {

@@ -27,9 +27,7 @@ void check_accuracy(const post_op& step, const std::vector<float>& inputs) {
     const std::vector<float> outputs = activated(step, inputs);
     oracle::mismatch found;
     for (std::size_t index = 0; index < inputs.size() && !found; ++index)
-        if (const oracle::estimate expected = oracle::apply(step.raw, {inputs[index], 0});
-            !expected.admits(outputs[index]))
-            found = expected.complaint("f(" + std::to_string(inputs[index]) + ")", outputs[index]);
+        found = oracle::apply(step.raw, {inputs[index], 0}).stored_as(f32).compare("dst", {index}, outputs[index]);
     check_matches(found);
 }
 

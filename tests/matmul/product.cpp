@@ -11,10 +11,6 @@ host_tensor random_input(const layout& arrangement, std::uint64_t seed) {
 
 bool is_sum(const post_op& step) { return step.raw.function == PRIMLET_SUM; }
 
-std::string summary(const host_tensor& tensor) {
-    return oracle::to_text(tensor.arrangement().shape) + " by " + oracle::to_text(tensor.arrangement().strides);
-}
-
 } // namespace
 
 product::product(const layout& src_layout, const layout& weights_layout, const layout& dst_layout)
@@ -66,7 +62,7 @@ void product::run(weights_form form, stream& on) const {
 }
 
 void product::check(weights_form form, stream& on) const {
-    INFO("src ", summary(src), ", weights ", summary(weights), ", dst ", summary(dst), ", packed ",
+    INFO("src ", summary(src.view()), ", weights ", summary(weights.view()), ", dst ", summary(dst.view()), ", packed ",
          form == weights_form::packed, ", threads ", on.threads());
     run(form, on);
 

@@ -41,6 +41,4 @@ struct product {
     mutable_view scratch;
 };
 
-inline float* floats(const host_tensor& tensor) { return static_cast<float*>(tensor.view().data()); }
-
 } // namespace primlet::test

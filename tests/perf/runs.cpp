@@ -1,5 +1,8 @@
+#include "oracle/conversion.hpp"
 #include "oracle/masked_select.hpp"
 #include "oracle/matmul.hpp"
+#include "oracle/reduction.hpp"
+#include "oracle/softmax.hpp"
 #include "perf/tool.hpp"
 
 namespace primlet::test {
@@ -64,7 +67,12 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
     for (const char* original :
          {"--matmul --bia-dt=f32 --attr-post-ops=relu:0.1+add:f32:per_oc+clip:-1e10:1e10+sum:2 --grid=2x1 9x8:8x70",
           "--matmul --wtag=acb --strides=-60x0x2::  2x3x5:1x5x7", "--matmul --wtag=packed 2x3x5:2x5x7",
-          "--matmul 4x0:0x4", "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1"}) {
+          "--matmul 4x0:0x4", "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1",
+          "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7", "--softmax --inplace=true 3x9",
+          "--reduction --alg=norm_lp_sum --p=2 --stag=ba --ddt=f64 5x7:1x7", "--reduction --alg=argmin 5x1x7:5x1x1",
+          "--cast-transpose --copies=transposed --saturate=false 5x7",
+          "--reorder --ddt=s8 --dtag=ba --attr-scales=src:common:2+dst:per_tensor:f16:4x1 "
+          "--attr-zero-points=dst:3:s8:4x1 10x7"}) {
         const std::string first = calls(original);
         CHECK(first.find("# primlet: impl=") != std::string::npos);
         CHECK(calls("--batch=" + folder.path("trace")) == first);
@@ -72,6 +80,14 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
 }
 
 TEST_CASE("the oracle notices a wrong result") {
+    const std::vector<float> halves{0.5F, 0.5F};
+    const std::vector<float> nearly{0.5F, 0.50001F};
+    CHECK(!oracle::check_softmax(softmax_algorithm::plain, 0, view(halves, {2}), {}, view(halves, {2})));
+    CHECK(oracle::check_softmax(softmax_algorithm::plain, 0, view(halves, {2}), {}, view(nearly, {2})));
+    CHECK(oracle::check_reduction(reduce::mean, view(halves, {2}), view(&nearly[1], {1})));
+    CHECK(oracle::check_reorder({view(halves, {2})}, {view(nearly.data(), s32, {2})}));
+    CHECK(oracle::check_fp8_copy(view(halves, {1, 2}), 1, view(nearly.data(), f8_e4m3, {1, 2})));
+
     const std::vector<float> ones(40000, 1);
     std::vector<float> dst(40000, 200);
     const auto found = [&](double budget) {
@@ -107,21 +123,50 @@ TEST_CASE("benchdnn's f32 matmul problems pass" * doctest::test_suite("benchdnn"
     CHECK(f32_problems == 48 + 17 + 4);
 }
 
+TEST_CASE("benchdnn's float softmax problems pass" * doctest::test_suite("benchdnn")) {
+    const std::string folder = PRIMLET_BENCHDNN_INPUTS "/softmax/";
+    const std::string arguments = "--softmax --batch=" + folder +
+                                  "test_softmax_smoke --reset --dir=FWD_D,BWD_D --batch=" + folder +
+                                  "shapes_ci --batch=" + folder + "shapes_nlp";
+    int passed = 0;
+    for (const nlohmann::json& line : json_lines(arguments)) {
+        const bool is_int8 = line["problem"].get<std::string>().find("8 --") != std::string::npos;
+        CHECK_MESSAGE(line["status"] == (is_int8 ? "skipped" : "passed"), line.dump());
+        passed += is_int8 ? 0 : 1;
+    }
+    CHECK(passed == 72 + 2 * (4 + 23));
+}
+
+TEST_CASE("benchdnn's reduction problems pass, or are skipped for a reason" * doctest::test_suite("benchdnn")) {
+    int passed = 0;
+    for (const nlohmann::json& line :
+         json_lines("--reduction --batch=" PRIMLET_BENCHDNN_INPUTS "/reduction/test_reduction_smoke")) {
+        passed += line["status"] == "passed" ? 1 : 0;
+        CHECK_MESSAGE((line["status"] == "passed" || line.contains("reason")), line.dump());
+    }
+    CHECK(passed == 3 * 5 * 8);
+}
+
 TEST_CASE("oneDNN runs as a peer" * doctest::test_suite("onednn")) {
     check_peer(
         "onednn",
         "--matmul --bia-dt=f32 --attr-post-ops=,gelu_erf+add:f32:per_oc+sum 30x40:40x50 --wtag=acb 2x30x40:2x40x50");
+    check_peer("onednn", "--softmax --dir=FWD_I,BWD_D 30x40 --reduction 30x40:1x40 --reorder --dtag=ba 30x40");
 }
 
 TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
     check_peer("pytorch", "--masked-select --dt=f32,u8 100x100:100x1 --matmul --bia-dt=f32 --attr-post-ops=gelu_erf "
                           "--fresh-input 30x40:40x50");
+    check_peer("pytorch", "--softmax --dir=FWD_I,BWD_D --alg=,LOGSOFTMAX 30x40 --reduction --alg=sum,argmax 30x40:1x40 "
+                          "--cast-transpose 30x40 --reorder --dtag=ba 30x40");
 }
 
 TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
     const std::vector<std::string> statuses =
-        column(json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select"), "status");
-    CHECK(statuses == std::vector<std::string>(26, "passed"));
+        column(json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select --batch=suites/softmax "
+                          "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder"),
+               "status");
+    CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 12, "passed"));
 }
 
 } // namespace primlet::test

@@ -1,5 +1,7 @@
 #include "support/support.hpp"
 
+#include "oracle/formats.hpp"
+
 #include <atomic>
 #include <cstring>
 #include <fstream>
@@ -49,6 +51,11 @@ const engine& tested_engine() {
 stream& default_stream() {
     static stream on{tested_engine()};
     return on;
+}
+
+std::size_t next_turn(std::size_t count) {
+    static oracle::random_bits random{3};
+    return random.next() % count;
 }
 
 stream reversed_stream(int threads) {
@@ -102,6 +109,16 @@ std::vector<layout> every_layout(data_type type, const dims& shape, bool is_inpu
     if (is_input)
         all.emplace_back(type, shape, changed(dense, last - 1, 0));
     return all;
+}
+
+void set_element(const host_tensor& tensor, std::int64_t offset, double value) {
+    oracle::encode(tensor.desc().type(), value,
+                   static_cast<std::byte*>(tensor.view().data()) + offset * tensor.arrangement().element_bytes());
+}
+
+std::string summary(const const_view& tensor) {
+    return std::string(name_of(tensor.type())) + " " + oracle::to_text(tensor.shape()) + " by " +
+           oracle::to_text(tensor.strides());
 }
 
 void check_refused(const std::function<void()>& action, std::initializer_list<std::string_view> words,

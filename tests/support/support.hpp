@@ -21,12 +21,25 @@ using oracle::layout;
 constexpr float nan = std::numeric_limits<float>::quiet_NaN();
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
+inline constexpr std::array float_types{f32, bf16, f16, f64};
+
 /// The engine that the command line chose.
 const engine& tested_engine();
 stream& default_stream();
 
 /// False for most of a sweep's cases under --quick, which is for sanitizers and emulators.
 bool runs_next_case();
+
+/// A number below `count` that follows no pattern, but is the same in each run.
+std::size_t next_turn(std::size_t count);
+
+/// One of the choices, so that a sweep covers them without multiplying by them.
+template <class Choices>
+decltype(auto) in_turn(Choices&& choices) {
+    using choice = std::conditional_t<std::is_lvalue_reference_v<Choices>, decltype(choices[0]),
+                                      std::decay_t<decltype(choices[0])>>;
+    return static_cast<choice>(choices[next_turn(choices.size())]);
+}
 
 /// Its tasks run one after another, last first.
 stream reversed_stream(int threads);
@@ -40,6 +53,26 @@ host_tensor guarded(const layout& arrangement);
 /// Row-major, transposed, rotated axes, gaps between rows, gaps between elements, and reversed axes. An input may
 /// also repeat along an axis, with stride 0.
 std::vector<layout> every_layout(data_type type, const dims& shape, bool is_input);
+
+inline float* floats(const host_tensor& tensor) { return static_cast<float*>(tensor.view().data()); }
+void set_element(const host_tensor& tensor, std::int64_t offset, double value);
+
+/// The type, shape and strides.
+std::string summary(const const_view& tensor);
+
+/// Creates a primitive on the stream's engine and executes it. Half of the time it gets scratch of exactly its
+/// bound, poisoned.
+template <class Primitive>
+void run(stream& on, const typename Primitive::desc& desc, typename Primitive::args args) {
+    const Primitive primitive{on.engine(), desc};
+    const host_tensor scratch = guarded({u8, {primitive.descriptor().scratch_size(on.threads())}});
+    if (next_turn(2) == 0) {
+        if (scratch.size_bytes() < 4 << 20)
+            scratch.poison();
+        args.scratch = scratch.view();
+    }
+    primitive.execute(on, args);
+}
 
 /// Checks that `action` fails with this status, and with a message that holds each of `words`.
 void check_refused(const std::function<void()>& action, std::initializer_list<std::string_view> words,

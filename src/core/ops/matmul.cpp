@@ -83,7 +83,7 @@ matmul::matmul(request& wanted) : operation(PRIMLET_OP_MATMUL), post_ops_(checke
         add_parameter({.id = PRIMLET_ARG_BIAS, .desc = *bias, .follows_dst = true});
     for (int index = 0; index < post_ops_.size(); ++index)
         if (const primlet_slot id = PRIMLET_ARG_POST_OP + index; takes_operand(post_ops_[index].function))
-            add_parameter({.id = id, .desc = wanted.take_input(id), .follows_dst = true, .may_be_dst = true});
+            add_parameter({.id = id, .desc = wanted.take_input(id), .follows_dst = true, .in_place = true});
     add_output(PRIMLET_ARG_DST, wanted.take_output(PRIMLET_ARG_DST, src.type));
 
     schedule_.rotate = wanted.take_integer(PRIMLET_OPTION_ROTATE, 1, 0, 1) != 0;

@@ -1,7 +1,11 @@
 #include "core/ops/registry.hpp"
 
+#include "core/ops/cast_transpose.hpp"
 #include "core/ops/masked_select.hpp"
 #include "core/ops/matmul.hpp"
+#include "core/ops/reduction.hpp"
+#include "core/ops/reorder.hpp"
+#include "core/ops/softmax.hpp"
 
 namespace primlet::core {
 namespace {
@@ -20,6 +24,11 @@ std::unique_ptr<const operation> make(request& wanted) {
 constexpr std::array entries{
     entry{PRIMLET_OP_MATMUL, "matmul", make<matmul>},
     entry{PRIMLET_OP_MASKED_SELECT, "masked_select", make<masked_select>},
+    entry{PRIMLET_OP_REDUCTION, "reduction", make<reduction>},
+    entry{PRIMLET_OP_SOFTMAX, "softmax", make<softmax>},
+    entry{PRIMLET_OP_SOFTMAX_BACKWARD, "softmax_backward", make<softmax_backward>},
+    entry{PRIMLET_OP_CAST_TRANSPOSE, "cast_transpose", make<cast_transpose>},
+    entry{PRIMLET_OP_REORDER, "reorder", make<reorder>},
 };
 
 const entry* find_entry(primlet_op op) {

@@ -1,6 +1,5 @@
 #include "cpu/runtime/executor.hpp"
 
-#include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "cpu/runtime/float_mode.hpp"
 
@@ -81,6 +80,13 @@ int useful_threads(double work_ns, int available) {
     // Fork and join cost about this much a thread, so work / t + t * cost is least at t = sqrt(work / cost).
     constexpr double fork_ns_per_thread = 600;
     return static_cast<int>(std::clamp(std::sqrt(work_ns / fork_ns_per_thread), 1.0, static_cast<double>(available)));
+}
+
+work_split::work_split(double work_ns, std::int64_t piece_count, int available)
+    : pieces(piece_count), tasks(static_cast<int>(std::min<std::int64_t>(useful_threads(work_ns, available), pieces))) {
+    constexpr double least_unit_ns = 8000;
+    const auto per_task = static_cast<std::int64_t>(std::clamp(work_ns / tasks / least_unit_ns, 1.0, 32.0));
+    units = tasks == 1 ? 1 : std::min(pieces, tasks * per_task);
 }
 
 } // namespace primlet::cpu

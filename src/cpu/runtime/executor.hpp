@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/arithmetic.hpp"
 #include "cpu/runtime/tbb_pool.hpp"
 
 #include <atomic>
@@ -51,5 +52,16 @@ private:
 
 /// How many threads finish `work_ns` of single-threaded work soonest, given what forking and joining them costs.
 int useful_threads(double work_ns, int available);
+
+/// Deals pieces of equal cost to units: enough for tasks to even out, and few enough that handing them out is free.
+struct work_split {
+    work_split(double work_ns, std::int64_t piece_count, int available);
+
+    [[nodiscard]] core::range part(const work_item& work) const { return core::even_part(pieces, units, work.unit); }
+
+    std::int64_t pieces;
+    int tasks;
+    std::int64_t units;
+};
 
 } // namespace primlet::cpu

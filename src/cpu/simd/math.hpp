@@ -16,12 +16,15 @@ PRIMLET_INLINE vfloat polynomial(vfloat x, float highest, Lower... lower) {
 /// Adding this to a float below 2^22 rounds it to a whole number.
 constexpr float rounding_shift = 12582912.0F;
 
-/// 2^x for x in [-150, 0], with a relative error under 3.
+/// 2^x for x in [-0.5, 0.5], with a relative error under 3.
+PRIMLET_INLINE vfloat exp2_near_zero(vfloat x) {
+    return polynomial(x, 0.00132647355F, 0.00967151765F, 0.0555073395F, 0.240222424F, 0.693147004F, 1.0F);
+}
+
+/// The same for x in [-150, 0].
 PRIMLET_INLINE vfloat exp2_in_range(vfloat x) {
     const vfloat whole = (x + rounding_shift) - rounding_shift;
-    const vfloat power =
-        polynomial(x - whole, 0.00132647355F, 0.00967151765F, 0.0555073395F, 0.240222424F, 0.693147004F, 1.0F);
-    return times_power_of_two(power, whole);
+    return times_power_of_two(exp2_near_zero(x - whole), whole);
 }
 
 /// e^x for x <= 0, with a relative error under 3.5. It is 0 from -104 down, and NaN for NaN.

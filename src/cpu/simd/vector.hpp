@@ -33,9 +33,28 @@ namespace primlet::cpu::PRIMLET_TIER {
 
 constexpr int lanes = vfloat::size;
 constexpr int cache_line = 64;
+constexpr int vector_bytes = sizeof(vfloat);
 
-PRIMLET_INLINE vfloat load(const float* from) { return vfloat::load_unaligned(from); }
-PRIMLET_INLINE void store(float* to, vfloat value) { value.store_unaligned(to); }
+template <class T>
+constexpr int lanes_of = vector_bytes / sizeof(T);
+
+template <class Real>
+using vec = xsimd::batch<Real, arch>;
+using vdouble = vec<double>;
+
+template <class Real>
+PRIMLET_INLINE vec<Real> load(const Real* from) {
+    return vec<Real>::load_unaligned(from);
+}
+
+template <class Real>
+PRIMLET_INLINE void store(Real* to, vec<Real> value) {
+    value.store_unaligned(to);
+}
+
+PRIMLET_INLINE vdouble mul_add(vdouble a, vdouble b, vdouble c) { return a * b + c; }
+PRIMLET_INLINE vdouble max_or_second(vdouble a, vdouble b) { return xsimd::select(a > b, a, b); }
+PRIMLET_INLINE vdouble min_or_second(vdouble a, vdouble b) { return xsimd::select(a < b, a, b); }
 
 /// A whole vector if `count` allows, else its first `count` lanes.
 PRIMLET_INLINE vfloat load_up_to(const float* from, std::int64_t count) {
@@ -59,6 +78,29 @@ PRIMLET_INLINE void prefetch_to_l1(std::uintptr_t address) {
 
 PRIMLET_INLINE void prefetch_to_l2(std::uintptr_t address) {
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+/// The lines of this many bytes, for a loop that consumes as many in a step.
+template <std::size_t Bytes>
+PRIMLET_INLINE void prefetch_lines(std::uintptr_t address) {
+    PRIMLET_UNROLL
+    for (std::size_t offset = 0; offset < Bytes; offset += cache_line)
+        prefetch_to_l1(address + offset);
+}
+
+/// The same for a loop that reads memory from end to end, given where it is. This fetches the next 16 KiB, a line from
+/// each of its four pages in turn. The hardware follows each page as a stream of its own, and on a Xeon four streams
+/// read 40% faster than one.
+template <std::size_t Bytes>
+PRIMLET_INLINE void prefetch_four_streams(std::uintptr_t address) {
+    constexpr std::uintptr_t window = 16384;
+    constexpr std::uintptr_t lines = Bytes < cache_line ? 1 : Bytes / cache_line;
+    static_assert(lines <= 4);
+    const std::uintptr_t page = address / cache_line & 3 & -lines;
+    const std::uintptr_t first = (address & -window) + window + page * 4096 + address % window / 4;
+    PRIMLET_UNROLL
+    for (std::uintptr_t line = 0; line < lines; ++line)
+        prefetch_to_l2(first + line * 4096);
 }
 
 PRIMLET_INLINE std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }

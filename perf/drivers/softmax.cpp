@@ -1,0 +1,131 @@
+#include "oracle/softmax.hpp"
+#include "drivers/attributes.hpp"
+#include "drivers/driver.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+
+namespace primlet::perf {
+namespace {
+
+softmax_algorithm read_algorithm(const std::string& word) {
+    const std::string name = lower_case(word);
+    if (is_one_of(name, "softmax softmax_accurate"))
+        return softmax_algorithm::plain;
+    if (is_one_of(name, "logsoftmax softmax_log"))
+        return softmax_algorithm::log;
+    if (!is_one_of(name, "softmax_inf_as_zero softmax_accurate_inf_as_zero"))
+        refuse("got '", word, "', expected SOFTMAX, LOGSOFTMAX or SOFTMAX_INF_AS_ZERO");
+    return softmax_algorithm::inf_as_zero;
+}
+
+bool read_is_backward(const std::string& word) { return read_choice(word, "FWD_D FWD_I BWD_D") == "BWD_D"; }
+int read_axis(const std::string& word) { return static_cast<int>(read_integer(word, -12, 11)); }
+
+/// In both directions "src" names the first input. Going backward, that is the forward pass's output.
+template <class Primitive>
+class softmax_problem final : public plain_problem<Primitive> {
+    static constexpr bool backward = std::is_same_v<Primitive, softmax_backward>;
+
+public:
+    softmax_problem(const option_values& values, const dims& shape)
+        : algorithm_(read_algorithm(values.at("alg"))), axis_(read_axis(values.at("axis"))) {
+        const auto [src, dst] = src_and_dst(values, shape, shape);
+        const tensor_desc src_desc{src.type, shape};
+        const tensor_desc dst_desc{dst.type, shape};
+        if constexpr (backward) {
+            this->desc_ = {
+                .dst = dst_desc, .diff_dst = dst_desc, .diff_src = src_desc, .algorithm = algorithm_, .axis = axis_};
+            this->operands_ = {{"src", dst}, {"gradient", dst}, {"dst", src, true}};
+        } else {
+            this->desc_ = {.src = src_desc, .dst = dst_desc, .algorithm = algorithm_, .axis = axis_};
+            this->operands_ = {{"src", src}, {"dst", dst, true}};
+        }
+        traffic_ = bytes_of(this->operands_);
+        axis_ += axis_ < 0 ? static_cast<int>(shape.size()) : 0;
+        if (!read_bool(values.at("inplace")))
+            return;
+        if (src.type != dst.type || src.strides != dst.strides)
+            skip("working in place needs one type and one layout");
+        this->operands_.pop_back();
+        this->operands_.back().is_output = true;
+    }
+
+    [[nodiscard]] workload cost() const override { return {.bytes = traffic_, .copies = true}; }
+
+    void fill(const tensor_set& tensors) const override {
+        const oracle::host_tensor& input = tensors.at("src");
+        const auto length = static_cast<double>(input.desc().shape()[axis_] + 1);
+        if (!backward)
+            input.fill_uniform(1, -6, 6);
+        else if (algorithm_ == softmax_algorithm::log) // Rows that sum to about 1, as a forward pass leaves them.
+            input.fill_uniform(1, -std::log(length) - 2, -std::log(length) + 1);
+        else
+            input.fill_uniform(1, 0, 2 / length);
+        if (backward)
+            tensors.at("gradient").fill_uniform(2);
+        if (output() == "dst")
+            tensors.at("dst").poison();
+    }
+
+    [[nodiscard]] oracle::mismatch check(const tensor_set& tensors, bool thorough) const override {
+        tensor_set inputs = tensors;
+        if (output() != "dst") {
+            inputs.at(output()) = tensors.at(output()).clone();
+            fill(inputs);
+        }
+        return oracle::check_softmax(algorithm_, axis_, inputs.at("src").view(), view_or_absent(inputs, "gradient"),
+                                     tensors.at(output()).view(), thorough ? 2e6 : 2e5);
+    }
+
+    [[nodiscard]] nlohmann::json describe() const override {
+        return {
+            {"op", "softmax"}, {"log", algorithm_ == softmax_algorithm::log}, {"axis", axis_}, {"output", output()}};
+    }
+
+private:
+    [[nodiscard]] const std::string& output() const { return this->operands_.back().name; }
+
+    [[nodiscard]] typename Primitive::args arguments(const tensor_set& tensors) const override {
+        if constexpr (backward)
+            return {.dst = tensors.at("src").view(),
+                    .diff_dst = tensors.at("gradient").view(),
+                    .diff_src = tensors.at(output()).view()};
+        else
+            return {.src = tensors.at("src").view(), .dst = tensors.at(output()).view()};
+    }
+
+    softmax_algorithm algorithm_;
+    int axis_;
+    double traffic_;
+};
+
+std::unique_ptr<problem> make_softmax(const option_values& values, const problem_shapes& given,
+                                      const settings& /*how*/) {
+    if (given.shapes.size() != 1)
+        refuse("expected one shape, as in 64x128");
+    require_no_attributes(values, "");
+    if (read_is_backward(values.at("dir")))
+        return std::make_unique<softmax_problem<softmax_backward>>(values, given.shapes[0]);
+    return std::make_unique<softmax_problem<softmax>>(values, given.shapes[0]);
+}
+
+} // namespace
+
+driver softmax_driver() {
+    return {"softmax", "DIMS",
+            with_attributes({{"dir", "FWD_D", "FWD_D|FWD_I|BWD_D\tForward or backward", read_is_backward},
+                             type_option("sdt", "f32", "src or its gradient"),
+                             type_option("ddt", "f32", "dst and its gradient"),
+                             tag_option("stag", "src"),
+                             tag_option("dtag", "dst"),
+                             strides_option("S:D"),
+                             {"alg", "SOFTMAX", "NAME\tSOFTMAX, LOGSOFTMAX or SOFTMAX_INF_AS_ZERO", read_algorithm},
+                             {"axis", "1", "N\tThe axis that is normalised", read_axis},
+                             {"inplace", "false", "true|false\tThe output overwrites an input", read_bool}},
+                            ""),
+            make_softmax};
+}
+
+} // namespace primlet::perf

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/operation.hpp"
+
+namespace primlet::core {
+
+/// How one tensor of an operation is quantised.
+class quantization {
+public:
+    quantization() = default;
+
+    /// Takes the scales, zero points and groups of the tensor in `owner`, if it has any.
+    quantization(request& wanted, primlet_slot owner, int rank);
+
+    [[nodiscard]] const fixed_vector<parameter, 2>& parameters() const { return parameters_; }
+
+    /// How many elements along this axis share a value.
+    [[nodiscard]] std::int64_t group(int axis) const { return groups_[axis]; }
+
+    /// Refuses scales and zero points that do not fit a tensor of this shape.
+    void check(shape_source inputs, const dims& shape) const;
+
+    /// The entry for primlet-perf's --attr-scales or --attr-zero-points, or nothing. `kind` is their base slot.
+    [[nodiscard]] std::string perf_entry(const arguments& args, primlet_slot kind) const;
+
+private:
+    primlet_slot owner_ = 0;
+    dims groups_;
+    fixed_vector<parameter, 2> parameters_;
+};
+
+} // namespace primlet::core

@@ -1,0 +1,75 @@
+#include "core/ops/reorder.hpp"
+
+#include "core/trace.hpp"
+
+namespace primlet::core {
+
+reorder::reorder(request& wanted)
+    : operation(PRIMLET_OP_REORDER), saturate_(wanted.take_integer(PRIMLET_OPTION_SATURATE, 1, 0, 1) != 0) {
+    const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
+    add_parameter({.id = PRIMLET_ARG_SRC, .desc = src});
+    src_ = {wanted, PRIMLET_ARG_SRC, src.rank()};
+    dst_ = {wanted, PRIMLET_ARG_DST, src.rank()};
+    for (const quantization* side : {&src_, &dst_})
+        for (const parameter& values : side->parameters())
+            add_parameter(values);
+    const requested_output dst = wanted.take_output(PRIMLET_ARG_DST, src.type);
+    const bool only_moves = dst.type == src.type && parameters().size() == 1 && src.type.bits() >= 8;
+    add_output(PRIMLET_ARG_DST, dst);
+
+    for (const auto& [name, type] : {std::pair{"src", src.type}, {"dst", dst.type}})
+        if (!only_moves && !type.is_float() && !type.is_fp8() && type != PRIMLET_S32 && type != PRIMLET_S8 &&
+            type != PRIMLET_U8)
+            unsupported(name, " is ", type, ", expected f64, f32, bf16, f16, an FP8 type, s32, s8 or u8");
+}
+
+dims reorder::infer(shape_source inputs, primlet_slot /*output*/) const {
+    const dims& shape = inputs[PRIMLET_ARG_SRC].shape;
+    src_.check(inputs, shape);
+    dst_.check(inputs, shape);
+    return shape;
+}
+
+reorder_problem reorder::problem(const arguments& args) const {
+    check_output(args, PRIMLET_ARG_DST);
+    const auto values = [&](primlet_slot kind, primlet_slot owner) { return args.find(kind + owner); };
+    reorder_problem problem{{&args[PRIMLET_ARG_SRC], &args[PRIMLET_ARG_DST],
+                             values(PRIMLET_ARG_ZERO_POINTS, PRIMLET_ARG_SRC),
+                             values(PRIMLET_ARG_SCALES, PRIMLET_ARG_SRC), values(PRIMLET_ARG_SCALES, PRIMLET_ARG_DST),
+                             values(PRIMLET_ARG_ZERO_POINTS, PRIMLET_ARG_DST)},
+                            {},
+                            parameters().size() > 2,
+                            saturate_};
+    const dims& shape = args[PRIMLET_ARG_SRC].shape;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+        shared_axis<reorder_problem::roles> next{shape[axis]};
+        for (int role = 0; role < reorder_problem::roles; ++role) {
+            if (problem.tensors[role] != nullptr)
+                next.strides[role] = problem.tensors[role]->broadcast_stride(shape.size(), axis);
+            if (role > reorder_problem::dst && next.strides[role] != 0)
+                next.groups[role] = (role <= reorder_problem::src_scales ? src_ : dst_).group(axis);
+        }
+        problem.axes.push_back(next);
+    }
+    problem.axes.sort_by(reorder_problem::src);
+    problem.axes.merge();
+    return problem;
+}
+
+std::string reorder::perf_options(const arguments& args) const {
+    const tensor& src = args[PRIMLET_ARG_SRC];
+    const tensor& dst = args[PRIMLET_ARG_DST];
+    const auto entries = [&](primlet_slot kind) {
+        const std::string first = src_.perf_entry(args, kind);
+        const std::string second = dst_.perf_entry(args, kind);
+        return text(first, first.empty() || second.empty() ? "" : "+", second);
+    };
+    return text("--reorder --reset --sdt=", src.type, " --ddt=", dst.type, " --saturate=", saturate_ ? "true" : "false",
+                " --strides=", perf_dims(src.strides), ':', perf_dims(dst.strides),
+                " --attr-scales=", entries(PRIMLET_ARG_SCALES),
+                " --attr-zero-points=", entries(PRIMLET_ARG_ZERO_POINTS));
+}
+
+std::string reorder::perf_problem(const arguments& args) const { return perf_dims(args[PRIMLET_ARG_SRC].shape); }
+
+} // namespace primlet::core

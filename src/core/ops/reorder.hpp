@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/axes.hpp"
+#include "core/ops/quantization.hpp"
+
+namespace primlet::core {
+
+/// A call in canonical form: dst = (src - src_zero_points) * src_scales / dst_scales + dst_zero_points.
+struct reorder_problem {
+    enum role : std::uint8_t { src, dst, src_zero_points, src_scales, dst_scales, dst_zero_points, roles };
+
+    std::array<const tensor*, roles> tensors; ///< Null if absent.
+    shared_axes<roles> axes;                  ///< In src's memory order.
+    bool quantizes;
+    bool saturate;
+};
+
+class reorder final : public operation {
+public:
+    explicit reorder(request& wanted);
+
+    /// Refuses shapes that do not fit together.
+    [[nodiscard]] reorder_problem problem(const arguments& args) const;
+
+    [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
+    [[nodiscard]] std::string perf_options(const arguments& args) const override;
+    [[nodiscard]] std::string perf_problem(const arguments& args) const override;
+
+private:
+    quantization src_;
+    quantization dst_;
+    bool saturate_;
+};
+
+} // namespace primlet::core

@@ -1,0 +1,53 @@
+// The contract between tile_mover and a tier's kernels. Strides count elements.
+#pragma once
+
+#include "cpu/runtime/tiers.hpp"
+
+#include <primlet/primlet.h>
+
+#include <cstddef>
+
+namespace primlet::cpu {
+
+/// Two matrices of one shape.
+struct move_args {
+    const std::byte* from;
+    std::int64_t from_row_stride;
+    std::int64_t from_column_stride;
+    std::byte* to;
+    std::int64_t to_row_stride;
+    std::int64_t to_column_stride;
+    std::int64_t rows;
+    std::int64_t columns;
+};
+
+/// For dense rows. It may work in place if it narrows. `type` and `saturate` matter to the FP8 types.
+using convert_kernel = void (*)(const move_args&, primlet_type type, bool saturate);
+
+enum class arithmetic : std::uint8_t { subtract, multiply, divide, add };
+
+constexpr int convertible_types = PRIMLET_S32 + 1;
+
+/// For f32 or for f64. The tables are by the other type, and null where there is no such conversion.
+struct real_conversions {
+    convert_kernel from[convertible_types];
+    convert_kernel to[convertible_types];
+
+    /// to = to (operation) from, on rows that are padded to whole vectors. from's column stride is 0 or 1.
+    void (*combine)(const move_args&, arithmetic operation);
+};
+
+struct convert_kernels {
+    real_conversions reals[2];
+
+    /// Any strides, for elements of 1, 2, 4 and 8 bytes.
+    void (*rearrange[4])(const move_args&);
+
+    /// Copies dense rows of bytes past the cache. Other threads may not see them until finish_streaming.
+    void (*stream_rows)(const move_args&);
+    void (*finish_streaming)();
+};
+
+PRIMLET_DECLARE_PER_TIER(convert_kernels, conversions)
+
+} // namespace primlet::cpu

@@ -1,0 +1,175 @@
+// Conversions between f32 or f64 and every other type.
+#include "cpu/convert/tier/rearrange.hpp"
+#include "cpu/simd/fp8.hpp"
+
+namespace primlet::cpu::PRIMLET_TIER {
+namespace {
+
+constexpr int half = lanes / 2;
+
+struct two_doubles {
+    raw<double> part[2];
+};
+
+template <class Raw>
+PRIMLET_INLINE two_doubles to_doubles(Raw narrow) {
+    return {
+        {__builtin_convertvector((shuffle<half, [](int lane) { return lane; }>(narrow, narrow)), raw<double>),
+         __builtin_convertvector((shuffle<half, [](int lane) { return lane + half; }>(narrow, narrow)), raw<double>)}};
+}
+
+template <class Real, class Raw>
+PRIMLET_INLINE auto widened(Raw narrow) {
+    if constexpr (std::is_same_v<Real, double>)
+        return to_doubles(narrow);
+    else
+        return __builtin_convertvector(narrow, raw<float>);
+}
+
+/// Towards zero, with the last bit set if anything was lost. Rounding that to fewer bits is as good as rounding once.
+PRIMLET_INLINE raw<float, half> rounded_to_odd(raw<double> exact) {
+    using ints = raw<std::int32_t, half>;
+    const auto nearest = __builtin_convertvector(exact, raw<float, half>);
+    const auto back = __builtin_convertvector(nearest, raw<double>);
+    const ints went_outwards = __builtin_convertvector(exact < 0 ? back < exact : back > exact, ints);
+    const ints inexact = __builtin_convertvector(back != exact, ints);
+    return bits_as<raw<float, half>>((bits_as<ints>(nearest) + went_outwards) | (inexact & 1));
+}
+
+PRIMLET_INLINE raw<std::int32_t, half> rounded_to_s32(raw<double> value) {
+    constexpr double shift = 0x1.8p52; // Adding it rounds to a whole number.
+    value = value == value ? value : 0;
+    value = value < double{INT32_MIN} ? double{INT32_MIN} : value;
+    value = value > double{INT32_MAX} ? double{INT32_MAX} : value;
+    return __builtin_convertvector((value + shift) - shift, raw<std::int32_t, half>);
+}
+
+/// Stores step(from, count) for each `Step` elements, where count says how many may be read.
+template <class From, class To, int Step, class Convert>
+PRIMLET_INLINE void convert_rows(const move_args args, Convert step) {
+    for (std::int64_t row = 0; row < args.rows; ++row) {
+        const From* const from = reinterpret_cast<const From*>(args.from) + row * args.from_row_stride;
+        To* const to = reinterpret_cast<To*>(args.to) + row * args.to_row_stride;
+        std::int64_t column = 0;
+        for (; column + Step <= args.columns; column += Step)
+            store_raw(to + column, step(from + column, std::integral_constant<std::int64_t, Step>{}));
+        if (const std::int64_t rest = args.columns - column; rest > 0)
+            store_bytes_up_to(to + column, step(from + column, rest), rest * std::int64_t{sizeof(To)});
+    }
+}
+
+template <class T>
+PRIMLET_INLINE raw<T> load_part(const T* from, std::int64_t first, std::int64_t count) {
+    return count > first ? load_bytes_up_to<raw<T>>(from + first, (count - first) * std::int64_t{sizeof(T)}) : raw<T>{};
+}
+
+template <class Format>
+PRIMLET_INLINE Format format_for([[maybe_unused]] primlet_type type, [[maybe_unused]] bool saturate) {
+    if constexpr (std::is_same_v<Format, fp8_format>)
+        return {type, saturate};
+    else
+        return {};
+}
+
+template <class Real, class Format>
+[[gnu::flatten]] void decode_rows(const move_args& args, primlet_type type, bool saturate) {
+    const auto format = format_for<Format>(type, saturate);
+    convert_rows<typename Format::stored, Real, lanes>(args, [&](const auto* from, auto count) {
+        return widened<Real>(bits_as<raw<float>>(load_as_real(format, from, count)));
+    });
+}
+
+template <class Real, class Format>
+[[gnu::flatten]] void encode_rows(const move_args& args, primlet_type type, bool saturate) {
+    const auto format = format_for<Format>(type, saturate);
+    convert_rows<Real, typename Format::stored, encode_lanes>(args, [&](const Real* from, auto count) {
+        return format.encode(four_vectors::of([&](int part) {
+            if constexpr (std::is_same_v<Real, float>)
+                return bits_as<vfloat>(load_part(from, part * lanes, count));
+            else
+                return bits_as<vfloat>(join(rounded_to_odd(load_part(from, part * lanes, count)),
+                                            rounded_to_odd(load_part(from, part * lanes + half, count))));
+        }));
+    });
+}
+
+template <class Real>
+[[gnu::flatten]] void s32_to_real(const move_args& args, primlet_type /*type*/, bool /*saturate*/) {
+    convert_rows<std::int32_t, Real, lanes>(
+        args, [](const std::int32_t* from, auto count) { return widened<Real>(load_part(from, 0, count)); });
+}
+
+[[gnu::flatten]] void f32_to_s32(const move_args& args, primlet_type /*type*/, bool /*saturate*/) {
+    convert_rows<float, std::int32_t, lanes>(args, [](const float* from, auto count) {
+        const two_doubles wide = to_doubles(load_part(from, 0, count));
+        return join(rounded_to_s32(wide.part[0]), rounded_to_s32(wide.part[1]));
+    });
+}
+
+[[gnu::flatten]] void f64_to_s32(const move_args& args, primlet_type /*type*/, bool /*saturate*/) {
+    convert_rows<double, std::int32_t, half>(
+        args, [](const double* from, auto count) { return rounded_to_s32(load_part(from, 0, count)); });
+}
+
+[[gnu::flatten]] void f64_to_f32(const move_args& args, primlet_type /*type*/, bool /*saturate*/) {
+    convert_rows<double, float, half>(args, [](const double* from, auto count) {
+        return __builtin_convertvector(load_part(from, 0, count), raw<float, half>);
+    });
+}
+
+template <class Real, class Operation>
+PRIMLET_INLINE void combine_rows(const move_args args, Operation operation) {
+    for (std::int64_t row = 0; row < args.rows; ++row) {
+        const Real* const operand = reinterpret_cast<const Real*>(args.from) + row * args.from_row_stride;
+        Real* const values = reinterpret_cast<Real*>(args.to) + row * args.to_row_stride;
+        const vec<Real> shared(*operand);
+        for (std::int64_t column = 0; column < args.columns; column += lanes_of<Real>)
+            store(values + column,
+                  operation(load(values + column), args.from_column_stride == 0 ? shared : load(operand + column)));
+    }
+}
+
+template <class Real>
+[[gnu::flatten]] void combine(const move_args& args, arithmetic operation) {
+    switch (operation) {
+    case arithmetic::subtract: return combine_rows<Real>(args, [](auto a, auto b) { return a - b; });
+    case arithmetic::multiply: return combine_rows<Real>(args, [](auto a, auto b) { return a * b; });
+    case arithmetic::divide: return combine_rows<Real>(args, [](auto a, auto b) { return a / b; });
+    case arithmetic::add: return combine_rows<Real>(args, [](auto a, auto b) { return a + b; });
+    }
+}
+
+template <class Real, class Format>
+constexpr void add_format(real_conversions& table, primlet_type type) {
+    table.from[type] = decode_rows<Real, Format>;
+    table.to[type] = encode_rows<Real, Format>;
+}
+
+template <class Real>
+constexpr real_conversions conversions_of() {
+    real_conversions table{};
+    add_format<Real, bf16_format>(table, PRIMLET_BF16);
+    add_format<Real, f16_format>(table, PRIMLET_F16);
+    add_format<Real, byte_format<std::int8_t>>(table, PRIMLET_S8);
+    add_format<Real, byte_format<std::uint8_t>>(table, PRIMLET_U8);
+    for (primlet_type type = PRIMLET_F8_E4M3; type <= PRIMLET_F8_E5M2_FNUZ; ++type)
+        add_format<Real, fp8_format>(table, type);
+    table.from[PRIMLET_S32] = s32_to_real<Real>;
+    table.to[PRIMLET_S32] = std::is_same_v<Real, float> ? f32_to_s32 : f64_to_s32;
+    if constexpr (std::is_same_v<Real, double>) {
+        table.from[PRIMLET_F32] = decode_rows<double, real_format<float>>;
+        table.to[PRIMLET_F32] = f64_to_f32;
+    }
+    table.combine = combine<Real>;
+    return table;
+}
+
+} // namespace
+
+constinit const convert_kernels conversions{
+    {conversions_of<float>(), conversions_of<double>()},
+    {rearrange<std::uint8_t>, rearrange<std::uint16_t>, rearrange<std::uint32_t>, rearrange<std::uint64_t>},
+    stream_rows,
+    [] { finish_streaming(); }};
+
+} // namespace primlet::cpu::PRIMLET_TIER

@@ -1,0 +1,104 @@
+#include "cpu/convert/tile_mover.hpp"
+
+#include "core/arithmetic.hpp"
+
+namespace primlet::cpu {
+namespace {
+
+constexpr std::int64_t buffer_bytes = 8192;
+
+struct alignas(64) small_buffer {
+    std::array<std::byte, buffer_bytes> bytes;
+};
+
+move_args args_for(const tile& from, const tile& to, tile_size size) {
+    return {from.data,     from.row_stride,  from.column_stride, to.data,
+            to.row_stride, to.column_stride, size.rows,          size.columns};
+}
+
+bool is_real(core::data_type type) { return type == PRIMLET_F32 || type == PRIMLET_F64; }
+
+/// Makes the rows as long and as dense as it can.
+void straighten(tile& from, tile& to, tile_size& size) {
+    if (size.columns == 1 || (size.rows > 1 && from.row_stride == 1 && to.row_stride == 1)) {
+        from = from.transposed();
+        to = to.transposed();
+        size = size.transposed();
+    }
+    if (size.columns == 1)
+        from.column_stride = to.column_stride = 1;
+    if (size.rows == 1 ||
+        (from.row_stride == from.column_stride * size.columns && to.row_stride == to.column_stride * size.columns)) {
+        size = {1, size.rows * size.columns};
+        from.row_stride = to.row_stride = 0;
+    }
+}
+
+} // namespace
+
+transposing_tiles::transposing_tiles(tile_size whole, int element_bytes) {
+    // Each column gives two cache lines of the output, and the rows are long enough to prefetch. A narrow matrix
+    // makes up the area along its other side.
+    const std::int64_t area = (128 << 10) / element_bytes;
+    const std::int64_t rows = std::min<std::int64_t>(whole.rows, 128 / element_bytes);
+    const std::int64_t columns = std::min(whole.columns, area / rows / 64 * 64);
+    size = {std::min(whole.rows, std::max(rows, area / columns / 64 * 64)), columns};
+    // An odd number of cache lines, so that a column does not crowd one set.
+    const std::int64_t line = 64 / element_bytes;
+    buffer_stride = columns < 4 * line ? columns : core::round_up(columns, line) | line;
+}
+
+void tile_mover::move(tile from, tile to, tile_size size) const {
+    straighten(from, to, size);
+    if (from.type == to.type)
+        return kernels_.rearrange[__builtin_ctz(to.type.bytes())](args_for(from, to, size));
+    if (from.column_stride != 1)
+        return move_through(from.type, from, to, size);
+    if (to.column_stride != 1)
+        return move_through(to.type, from, to, size);
+    if (to.type == PRIMLET_F64 || (to.type == PRIMLET_F32 && !is_real(from.type)))
+        return conversions_of(to.type).from[from.type.id](args_for(from, to, size), from.type.id, saturate_);
+    if (is_real(from.type))
+        return conversions_of(from.type).to[to.type.id](args_for(from, to, size), to.type.id, saturate_);
+    move_through({from.type == PRIMLET_S32 ? PRIMLET_F64 : PRIMLET_F32}, from, to, size); // Either is exact.
+}
+
+void tile_mover::move_through(core::data_type middle, tile from, tile to, tile_size size) const {
+    small_buffer buffer;
+    const std::int64_t capacity = buffer_bytes / middle.bytes();
+    const bool transposes = from.row_stride == 1 || to.row_stride == 1;
+    const std::int64_t columns =
+        std::min(size.columns, transposes ? capacity / std::min<std::int64_t>(size.rows, 32) : capacity);
+    for_each_piece(size, {capacity / columns, columns}, [&](std::int64_t row, std::int64_t column, tile_size piece) {
+        const tile staged{buffer.bytes.data(), middle, piece.columns, 1};
+        move(from.from(row, column), staged, piece);
+        move(staged, to.from(row, column), piece);
+    });
+}
+
+void tile_mover::write_out(tile from, tile to, tile_size size, bool streaming) const {
+    straighten(from, to, size);
+    const std::int64_t bytes = to.type.bytes();
+    if (streaming && from.column_stride == 1 && to.column_stride == 1)
+        return kernels_.stream_rows({from.data, from.row_stride * bytes, 1, to.data, to.row_stride * bytes, 1,
+                                     size.rows, size.columns * bytes});
+    if (to.row_stride != 1 || to.column_stride == 1)
+        return move(from, to, size);
+
+    // A transpose writes parts of many lines at once, which may all fall in one cache set. So it goes to a buffer.
+    small_buffer buffer;
+    const std::int64_t rows = std::min(size.rows, 256 / bytes);
+    for_each_piece(size.transposed(), {buffer_bytes / bytes / rows / 16 * 16, rows},
+                   [&](std::int64_t column, std::int64_t row, tile_size piece) {
+                       const tile staged{buffer.bytes.data(), to.type, piece.columns, 1};
+                       move(from.from(row, column).transposed(), staged, piece);
+                       const tile target = to.from(row, column).transposed();
+                       piece.columns > 1 ? write_out(staged, target, piece, streaming) : move(staged, target, piece);
+                   });
+}
+
+void tile_mover::combine(tile values, arithmetic operation, tile operand, tile_size size) const {
+    conversions_of(values.type).combine(args_for(operand, values, size), operation);
+}
+
+} // namespace primlet::cpu

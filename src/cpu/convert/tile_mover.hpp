@@ -1,0 +1,93 @@
+// Moves a matrix from any type and layout to any other. Kernels take dense rows of one type, and reach everything
+// else through this, a cache-sized tile at a time.
+#pragma once
+
+#include "core/types.hpp"
+#include "cpu/convert/kernels.hpp"
+
+#include <algorithm>
+
+namespace primlet::cpu {
+
+template <class Real>
+constexpr core::data_type real_type{sizeof(Real) == 4 ? PRIMLET_F32 : PRIMLET_F64};
+
+struct tile {
+    std::byte* data; ///< Not const, so that one type serves sources too.
+    core::data_type type;
+    std::int64_t row_stride;
+    std::int64_t column_stride;
+
+    template <class Real>
+    static tile of(Real* values, std::int64_t row_stride) {
+        return {reinterpret_cast<std::byte*>(values), real_type<Real>, row_stride, 1};
+    }
+
+    /// The part that starts this many elements on.
+    [[nodiscard]] tile moved(std::int64_t offset) const {
+        return {data + offset * type.bytes(), type, row_stride, column_stride};
+    }
+    [[nodiscard]] tile from(std::int64_t row, std::int64_t column) const {
+        return moved(row * row_stride + column * column_stride);
+    }
+    [[nodiscard]] tile transposed() const { return {data, type, column_stride, row_stride}; }
+};
+
+struct tile_size {
+    std::int64_t rows;
+    std::int64_t columns;
+
+    [[nodiscard]] tile_size transposed() const { return {columns, rows}; }
+
+    /// What is left of `whole` at [row, column], up to this size.
+    [[nodiscard]] tile_size within(tile_size whole, std::int64_t row, std::int64_t column) const {
+        return {std::min(rows, whole.rows - row), std::min(columns, whole.columns - column)};
+    }
+};
+
+/// Calls visit(row, column, size) for each piece of a matrix, row by row.
+template <class Visit>
+void for_each_piece(tile_size whole, tile_size piece, Visit visit) {
+    for (std::int64_t row = 0; row < whole.rows; row += piece.rows)
+        for (std::int64_t column = 0; column < whole.columns; column += piece.columns)
+            visit(row, column, piece.within(whole, row, column));
+}
+
+/// The tiles in which a matrix of elements this wide is best transposed, and the buffer that holds one.
+struct transposing_tiles {
+    transposing_tiles(tile_size whole, int element_bytes);
+
+    static constexpr std::int64_t most_bytes = 192 << 10;
+
+    tile_size size;
+    std::int64_t buffer_stride;
+};
+
+class tile_mover {
+public:
+    explicit tile_mover(const isa& set, bool saturate_fp8 = true)
+        : kernels_(conversions_for(set)), saturate_(saturate_fp8) {}
+
+    /// Rounds once, to nearest even. Integers saturate.
+    void move(tile from, tile to, tile_size size) const;
+
+    /// Writes a buffer of dense rows to a large tensor of the same type, a whole cache line at a time. If `streaming`,
+    /// the lines go past the cache, which spares reading them first, and finish_streaming() must follow.
+    void write_out(tile from, tile to, tile_size size, bool streaming) const;
+    void finish_streaming() const { kernels_.finish_streaming(); }
+
+    /// See real_conversions::combine.
+    void combine(tile values, arithmetic operation, tile operand, tile_size size) const;
+
+private:
+    [[nodiscard]] const real_conversions& conversions_of(core::data_type real) const {
+        return kernels_.reals[real == PRIMLET_F64 ? 1 : 0];
+    }
+
+    void move_through(core::data_type middle, tile from, tile to, tile_size size) const;
+
+    const convert_kernels& kernels_;
+    bool saturate_;
+};
+
+} // namespace primlet::cpu

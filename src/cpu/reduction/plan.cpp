@@ -1,0 +1,59 @@
+#include "cpu/reduction/plan.hpp"
+
+#include <bit>
+
+namespace primlet::cpu {
+namespace {
+
+constexpr std::int64_t least_leaf = 256; ///< Elements that make a kernel call worth its cost.
+constexpr std::int64_t rows_per_leaf = 32;
+
+std::int64_t power_of_two_within(std::int64_t value) {
+    return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(value, 1))));
+}
+
+} // namespace
+
+reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int64_t longest_row, int threads)
+    : other_outputs(problem.kept), runs(problem.reduced), run(runs.take_innermost()) {
+    const std::int64_t length = problem.reduced.elements();
+    const std::int64_t stride = run.strides[0];
+    outputs = other_outputs.take_long_enough(least_leaf / length);
+    work_ns = static_cast<double>(length * problem.kept.elements()) * (0.02 * problem.src_type.bytes() + 0.02) +
+              static_cast<double>(problem.kept.elements());
+    const int useful = useful_threads(work_ns, threads);
+
+    const bool outputs_adjoin = std::abs(outputs.strides[0]) == 1;
+    if (runs.size() > 0 && (run.size * outputs.size < least_leaf || (stride != 1 && !outputs_adjoin))) {
+        kind = leaf_kind::gathered;
+        leaf_length = std::min(longest_row, widest_tile);
+        tile_width = staging_elements / std::min(length, leaf_length);
+    } else if (stride == 1) {
+        leaf_length = longest_row;
+        // A tile is read from end to end, so a row of several leaves is a tile of its own.
+        tile_width = run.size > leaf_length ? 1 : core::round_up(core::ceil_div(staging_elements, run.size), 16);
+        tile_width = std::min(tile_width, staging_elements / std::min(run.size, leaf_length));
+    } else {
+        kind = leaf_kind::columns;
+        if (std::abs(stride) <= 128)
+            slots = power_of_two_within(
+                std::min(1024 / std::max<std::int64_t>(std::abs(stride), 1), run.size / rows_per_pass));
+        leaf_length = rows_per_leaf * slots;
+        tile_width = widest_tile / slots;
+    }
+    tile_width = std::min({tile_width, widest_tile, outputs.size});
+    tiles_along = core::ceil_div(outputs.size, tile_width);
+    leaves_per_run = core::ceil_div(kind == leaf_kind::gathered ? length : run.size, leaf_length);
+    leaves = leaves_per_run * (kind == leaf_kind::gathered ? 1 : runs.elements());
+
+    const std::int64_t wanted_pieces = useful == 1 ? 1 : std::int64_t{8} * useful;
+    leaves_per_group = tiles() >= wanted_pieces ? leaves : power_of_two_within(leaves * tiles() / wanted_pieces);
+}
+
+std::string reduction_plan::describe() const {
+    static constexpr std::array names{"rows", "columns", "gathered"};
+    return core::text("leaf=", names[static_cast<int>(kind)], " tiles=", tiles(), " tile_width=", tile_width,
+                      " slots=", slots, " leaves=", leaves, " groups=", groups());
+}
+
+} // namespace primlet::cpu

@@ -1,0 +1,49 @@
+// How a reduction is cut up. Outputs come in tiles. The inputs of a tile are cut into leaves, each of which a kernel
+// reduces, and the leaves are then combined in pairs. The leaves follow from the reduced axes alone, so that neither
+// the thread count nor the number of outputs changes a bit.
+#pragma once
+
+#include "core/ops/reduction.hpp"
+#include "cpu/runtime/executor.hpp"
+
+namespace primlet::cpu {
+
+enum class leaf_kind : std::uint8_t {
+    rows,     ///< Each output has a dense piece of a run.
+    columns,  ///< A piece of a run is a stack of rows, with a column for each output.
+    gathered, ///< Pieces of several short runs are first copied to dense rows.
+};
+
+struct reduction_plan {
+    /// No size is 0. `longest_row` is the kernel's.
+    reduction_plan(const core::reduction_problem& problem, std::int64_t longest_row, int threads);
+
+    static constexpr std::int64_t widest_tile = 2048;
+    static constexpr std::int64_t rows_per_pass = 8; ///< As many streams as the prefetchers follow well.
+    static constexpr std::int64_t staging_elements = rows_per_pass * widest_tile;
+
+    [[nodiscard]] std::int64_t tiles() const { return other_outputs.elements() * tiles_along; }
+    [[nodiscard]] std::int64_t groups() const { return core::ceil_div(leaves, leaves_per_group); }
+    [[nodiscard]] std::string describe() const;
+
+    core::shared_axes<2> other_outputs;
+    core::shared_axis<2> outputs; ///< The kept axis along which tiles lie.
+    core::shared_axes<1> runs;
+    core::shared_axis<1> run; ///< The innermost reduced axis.
+
+    leaf_kind kind = leaf_kind::rows;
+
+    /// Narrow rows are taken this many at a time, as one wide row. Each of these slots has its own partial results.
+    std::int64_t slots = 1;
+    std::int64_t tile_width;
+    std::int64_t tiles_along;
+    std::int64_t leaf_length;
+    std::int64_t leaves_per_run;
+    std::int64_t leaves;
+
+    /// With too few tiles for the threads, each takes a group of leaves. That is a power of two, and so a whole branch.
+    std::int64_t leaves_per_group;
+    double work_ns;
+};
+
+} // namespace primlet::cpu

@@ -1,0 +1,135 @@
+// The reduction driver: combines leaves in pairs, and shares the tiles, or the branches of a few tiles, between
+// threads.
+#include "cpu/primitive.hpp"
+
+#include "cpu/reduction/tile_reducer.hpp"
+
+#include <bit>
+#include <limits>
+
+namespace primlet::cpu {
+namespace {
+
+/// Combines `count` leaves into at(0). leaf(i, depth) leaves the i-th in at(depth). Like a binary counter, it joins
+/// two branches as soon as they are the same size, so an aligned group of leaves gives the same bits when done apart.
+template <class Real, class At, class Leaf>
+void combine_in_pairs(const tile_reducer<Real>& reducer, std::int64_t count, At at, Leaf leaf) {
+    int depth = 0;
+    for (std::int64_t index = 0; index < count; ++index) {
+        leaf(index, depth++);
+        for (int joins = index + 1 < count ? std::countr_one(static_cast<std::uint64_t>(index)) : depth - 1; joins > 0;
+             --joins, --depth)
+            reducer.combine(at(depth - 2), at(depth - 1));
+    }
+}
+
+int stack_depth(std::int64_t leaves) {
+    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(leaves))) + 1;
+}
+
+/// With too few tiles for the threads, the plan makes fewer than this many groups for each.
+constexpr std::int64_t most_groups_per_task = 24;
+
+template <class Real>
+void reduce(const core::reduction_problem& problem, const isa& set, const core::call& current) {
+    using partial = partial_results<Real>;
+    executor& workers = stream::workers_of(current.on);
+    const reduction_plan plan{problem,
+                              reductions_for(set).by_algorithm[problem.algorithm][real_type<Real>.id].longest_row,
+                              workers.threads()};
+    const std::int64_t groups = plan.groups();
+    const work_split split{plan.work_ns, plan.tiles() * groups, workers.threads()};
+
+    const std::int64_t partial_count = plan.slots * plan.tile_width;
+    const std::int64_t partial_bytes = partial::bytes(partial_count, problem.finds_index());
+    const std::int64_t task_bytes = sizeof(reduction_workspace<Real>) + stack_depth(plan.leaves) * partial_bytes;
+    std::byte* const scratch =
+        current.scratch(split.tasks * task_bytes + (groups > 1 ? split.pieces * partial_bytes : 0));
+    if (current.plan != nullptr)
+        *current.plan = core::text("tasks=", split.tasks, ' ', plan.describe());
+
+    const auto branch = [&](std::int64_t piece) { return scratch + split.tasks * task_bytes + piece * partial_bytes; };
+    const auto for_tile = [&](int task, std::int64_t index, auto action) {
+        auto* const workspace = reinterpret_cast<reduction_workspace<Real>*>(scratch + task * task_bytes);
+        action(tile_reducer<Real>{problem, plan, set, index, *workspace}, [&](int depth) {
+            return partial::at(reinterpret_cast<std::byte*>(workspace + 1) + depth * partial_bytes, partial_count);
+        });
+    };
+    workers.for_each(split.tasks, split.units, [&](const work_item& item) {
+        for (auto [piece, end] = split.part(item); piece < end; ++piece)
+            for_tile(item.task, piece / groups, [&, piece = piece](const tile_reducer<Real>& reducer, auto at) {
+                const std::int64_t first = piece % groups * plan.leaves_per_group;
+                combine_in_pairs(reducer, std::min(plan.leaves_per_group, plan.leaves - first), at,
+                                 [&](std::int64_t leaf, int depth) { reducer.reduce_leaf(first + leaf, at(depth)); });
+                if (groups == 1)
+                    reducer.finish(at(0));
+                else
+                    std::memcpy(branch(piece), at(0).values, partial_bytes);
+            });
+    });
+    if (groups == 1)
+        return;
+    const int finishers = useful_threads(static_cast<double>(split.pieces * partial_bytes) * 0.05, split.tasks);
+    workers.for_each(finishers, plan.tiles(), [&](const work_item& item) {
+        for_tile(item.task, item.unit, [&](const tile_reducer<Real>& reducer, auto at) {
+            combine_in_pairs(reducer, groups, at, [&](std::int64_t group, int depth) {
+                std::memcpy(at(depth).values, branch(item.unit * groups + group), partial_bytes);
+            });
+            reducer.finish(at(0));
+        });
+    });
+}
+
+/// Gives each output the result for no elements.
+void fill_outputs(const core::reduction_problem& problem, const isa& set, executor& workers) {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    static constexpr std::array results{
+        0.0, 0.0, std::numeric_limits<double>::quiet_NaN(), -infinity, infinity, 1.0, 0.0, 0.0, 0.0};
+    double value = results[problem.algorithm];
+    core::shared_axes<2> rows = problem.kept;
+    const core::shared_axis<2> row = rows.take_long_enough(INT64_MAX);
+    workers.for_each(1, rows.elements(), [&](const work_item& item) {
+        const tile to = tile{problem.dst, problem.dst_type, 0, row.strides[1]}.moved(rows.offsets(item.unit)[1]);
+        tile_mover{set}.move({reinterpret_cast<std::byte*>(&value), real_type<double>, 0, 0}, to, {1, row.size});
+    });
+}
+
+class reduction final : public core::primitive_for<core::reduction> {
+public:
+    reduction(operation_ptr described, const machine& host)
+        : primitive_for(std::move(described)), set_(host.instructions) {}
+
+    [[nodiscard]] std::string implementation() const override { return core::text("pairwise:", set_.tier_name()); }
+
+    [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
+        const std::int64_t elements = core::find(largest, PRIMLET_ARG_SRC)->elements();
+        const std::int64_t partial_bytes =
+            partial_results<double>::bytes(std::min(elements, reduction_plan::widest_tile), false) +
+            (core::find(largest, PRIMLET_ARG_DST)->type == PRIMLET_S64 ? reduction_plan::widest_tile * 8 : 0);
+        return threads * (sizeof(reduction_workspace<double>) +
+                          (stack_depth(elements) + (threads > 1 ? most_groups_per_task : 0)) * partial_bytes);
+    }
+
+    void execute(const core::call& current) const override {
+        const core::reduction_problem problem = op().problem(current.args);
+        if (problem.kept.elements() == 0)
+            return;
+        if (problem.reduced.elements() == 0)
+            fill_outputs(problem, set_, stream::workers_of(current.on));
+        else if (problem.src_type == PRIMLET_F64 || problem.dst_type == PRIMLET_F64)
+            reduce<double>(problem, set_, current);
+        else
+            reduce<float>(problem, set_, current);
+    }
+
+private:
+    isa set_;
+};
+
+} // namespace
+
+std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine& host) {
+    return std::make_unique<reduction>(std::move(op), host);
+}
+
+} // namespace primlet::cpu

@@ -1,0 +1,107 @@
+// What each reduction does to vectors. An operator has a `state`, which starts as none() and takes in elements with
+// add(). `neutral` is an element that changes nothing.
+#pragma once
+
+#include "cpu/simd/raw.hpp"
+
+namespace primlet::cpu::PRIMLET_TIER {
+
+/// `Rule` has `neutral`, term(x) and combine(a, b).
+template <class Real, class Rule>
+struct value_operator : Rule {
+    using state = vec<Real>;
+
+    PRIMLET_INLINE static state none() { return state(Real{Rule::neutral}); }
+    PRIMLET_INLINE static state start(vec<Real> x, vec<Real> /*place*/) { return Rule::term(x); }
+    PRIMLET_INLINE static state add(state total, vec<Real> x, vec<Real> /*place*/) {
+        return Rule::combine(total, Rule::term(x));
+    }
+    PRIMLET_INLINE static state read(const Real* values, const Real* /*places*/, std::int64_t index) {
+        return load(values + index);
+    }
+    PRIMLET_INLINE static void write(state total, Real* values, Real* /*places*/, std::int64_t index) {
+        store(values + index, total);
+    }
+};
+
+struct sum_rule {
+    static constexpr float neutral = 0;
+    PRIMLET_INLINE static auto term(auto x) { return x; }
+    PRIMLET_INLINE static auto combine(auto a, auto b) { return a + b; }
+};
+
+struct magnitude_rule : sum_rule {
+    PRIMLET_INLINE static auto term(auto x) { return xsimd::abs(x); }
+};
+
+struct square_rule : sum_rule {
+    PRIMLET_INLINE static auto term(auto x) { return x * x; }
+};
+
+struct product_rule : sum_rule {
+    static constexpr float neutral = 1;
+    PRIMLET_INLINE static auto combine(auto a, auto b) { return a * b; }
+};
+
+template <bool Largest>
+struct extreme_rule : sum_rule {
+    static constexpr float neutral = Largest ? -__builtin_inff() : __builtin_inff();
+
+    /// The instruction keeps a NaN in `a`, and the select one in `b`.
+    PRIMLET_INLINE static auto combine(auto a, auto b) {
+        return xsimd::select(xsimd::isnan(b), b, Largest ? max_or_second(b, a) : min_or_second(b, a));
+    }
+};
+
+template <class Real>
+struct located {
+    vec<Real> value;
+    vec<Real> place;
+};
+
+template <int Distance, bool Second, class Real>
+PRIMLET_INLINE located<Real> from_pairs(located<Real> a, located<Real> b) {
+    return {from_pairs<Distance, Second>(a.value, b.value), from_pairs<Distance, Second>(a.place, b.place)};
+}
+
+/// NaN beats every number, and the first place wins a tie.
+template <class Real, bool Largest>
+struct index_operator {
+    using state = located<Real>;
+    static constexpr float neutral = extreme_rule<Largest>::neutral;
+
+    PRIMLET_INLINE static state none() { return {vec<Real>(Real{neutral}), vec<Real>(Real{0})}; }
+    PRIMLET_INLINE static state start(vec<Real> x, vec<Real> place) { return {x, place}; }
+
+    /// Places only rise here, so a tie keeps the old one.
+    PRIMLET_INLINE static state add(state best, vec<Real> x, vec<Real> place) {
+        return choose(holds(best.value, x), best, {x, place});
+    }
+
+    PRIMLET_INLINE static state combine(state a, state b) {
+        const auto a_is_first = a.place <= b.place;
+        const state first = choose(a_is_first, a, b);
+        const state second = choose(a_is_first, b, a);
+        return add(first, second.value, second.place);
+    }
+
+    PRIMLET_INLINE static state read(const Real* values, const Real* places, std::int64_t index) {
+        return {load(values + index), load(places + index)};
+    }
+
+    PRIMLET_INLINE static void write(state best, Real* values, Real* places, std::int64_t index) {
+        store(values + index, best.value);
+        store(places + index, best.place);
+    }
+
+private:
+    PRIMLET_INLINE static auto holds(vec<Real> best, vec<Real> x) {
+        return (Largest ? x <= best : best <= x) | xsimd::isnan(best);
+    }
+
+    PRIMLET_INLINE static state choose(auto take_first, state a, state b) {
+        return {xsimd::select(take_first, a.value, b.value), xsimd::select(take_first, a.place, b.place)};
+    }
+};
+
+} // namespace primlet::cpu::PRIMLET_TIER

@@ -1,0 +1,186 @@
+// The reorder driver: cuts the tensor into tiles, and moves each with tile_mover.
+#include "cpu/primitive.hpp"
+
+#include "core/arithmetic.hpp"
+#include "core/ops/reorder.hpp"
+#include "cpu/convert/tile_mover.hpp"
+
+namespace primlet::cpu {
+namespace {
+
+using problem_type = core::reorder_problem;
+using axes_type = core::shared_axes<problem_type::roles>;
+constexpr int src = problem_type::src;
+constexpr int dst = problem_type::dst;
+
+constexpr std::int64_t band_elements = 1024;
+constexpr std::int64_t straight_tile_elements = 16384;
+
+/// Tiles span two axes: their columns run along src, and their rows along dst if it is ordered differently.
+class tiled_reorder {
+public:
+    tiled_reorder(const problem_type& problem, const tile_mover& mover, std::int64_t cache_bytes)
+        : problem_(problem), mover_(mover), outer_(problem.axes), columns_(outer_.take_innermost()) {
+        outer_.sort_by(dst);
+        transposes_ =
+            outer_.size() > 0 && std::abs(outer_[outer_.size() - 1].strides[dst]) < std::abs(columns_.strides[dst]);
+        rows_ = outer_.take_long_enough(transposes_ ? 0 : band_elements / columns_.size);
+        streaming_ = bytes() > cache_bytes;
+
+        piece_.columns = buffer_stride_ = std::min(columns_.size, straight_tile_elements);
+        piece_.rows = std::min(rows_.size, straight_tile_elements / piece_.columns);
+        if (transposes_) {
+            const transposing_tiles tiles{whole(), problem.tensors[dst]->type.bytes()};
+            piece_ = tiles.size;
+            buffer_stride_ = tiles.buffer_stride;
+        }
+        across_ = core::ceil_div(columns_.size, piece_.columns);
+        down_ = core::ceil_div(rows_.size, piece_.rows);
+    }
+
+    [[nodiscard]] std::int64_t bytes() const {
+        return problem_.axes.elements() * (problem_.tensors[src]->type.bytes() + problem_.tensors[dst]->type.bytes());
+    }
+    [[nodiscard]] std::int64_t tiles() const { return outer_.elements() * down_ * across_; }
+    [[nodiscard]] bool is_buffered() const { return transposes_ || streaming_; }
+
+    [[nodiscard]] std::string describe() const {
+        return core::text("tile=", piece_.rows, 'x', piece_.columns, " transposes=", transposes_ ? "true" : "false",
+                          " streaming=", streaming_ ? "true" : "false");
+    }
+
+    void run(core::range own_tiles, std::byte* buffer) const {
+        for (std::int64_t index = own_tiles.begin; index < own_tiles.end; ++index) {
+            const place corner{outer_.offsets(index / across_ / down_), index / across_ % down_ * piece_.rows,
+                               index % across_ * piece_.columns};
+            const tile_size size = piece_.within(whole(), corner.row, corner.column);
+            const tile target =
+                is_buffered() ? tile{buffer, problem_.tensors[dst]->type, buffer_stride_, 1} : tile_at(dst, corner);
+            if (problem_.quantizes)
+                quantize(corner, target, size);
+            else
+                mover_.move(tile_at(src, corner), target, size);
+            if (is_buffered())
+                mover_.write_out(target, tile_at(dst, corner), size, streaming_);
+        }
+        if (streaming_)
+            mover_.finish_streaming();
+    }
+
+private:
+    struct place {
+        axes_type::per_tensor matrix;
+        std::int64_t row;
+        std::int64_t column;
+
+        [[nodiscard]] place moved(std::int64_t rows, std::int64_t columns) const {
+            return {matrix, row + rows, column + columns};
+        }
+    };
+
+    [[nodiscard]] tile_size whole() const { return {rows_.size, columns_.size}; }
+
+    [[nodiscard]] tile tile_at(int role, const place& corner) const {
+        axes_type::per_tensor offsets = corner.matrix;
+        rows_.add_offsets(corner.row, offsets);
+        columns_.add_offsets(corner.column, offsets);
+        const core::tensor& tensor = *problem_.tensors[role];
+        return tile{tensor.data, tensor.type, rows_.strides[role], columns_.strides[role]}.moved(offsets[role]);
+    }
+
+    /// How many of the next `most` elements come before any group ends.
+    static std::int64_t rest_of_groups(const axes_type::axis& axis, std::int64_t index, std::int64_t most) {
+        for (const std::int64_t group : axis.groups)
+            if (group > 1)
+                most = std::min(most, group - index % group);
+        return most;
+    }
+
+    /// Works in bands that fit L1, and that lie within one group of each scale.
+    void quantize(const place& corner, const tile& target, tile_size size) const {
+        const std::int64_t widest =
+            core::round_up(rest_of_groups(columns_, 0, std::min(size.columns, band_elements)), 16);
+        tile_size band{};
+        for (std::int64_t row = 0; row < size.rows; row += band.rows) {
+            band.rows = rest_of_groups(rows_, corner.row + row, std::min(size.rows - row, band_elements / widest));
+            for (std::int64_t column = 0; column < size.columns; column += band.columns) {
+                band.columns =
+                    rest_of_groups(columns_, corner.column + column, std::min(size.columns - column, widest));
+                quantize_band(corner.moved(row, column), target.from(row, column), band, widest);
+            }
+        }
+    }
+
+    void quantize_band(const place& corner, const tile& target, tile_size size, std::int64_t stride) const {
+        const auto is_wide = [&](int role) {
+            return problem_.tensors[role]->type == PRIMLET_F64 || problem_.tensors[role]->type == PRIMLET_S32;
+        };
+        const core::data_type real{is_wide(src) || is_wide(dst) ? PRIMLET_F64 : PRIMLET_F32};
+        alignas(64) std::array<std::array<std::byte, band_elements * sizeof(double)>, 2> buffers;
+
+        const tile values{buffers[0].data(), real, stride, 1};
+        mover_.move(tile_at(src, corner), values, size);
+        for (int role = problem_type::src_zero_points; role < problem_type::roles; ++role) {
+            if (problem_.tensors[role] == nullptr)
+                continue;
+            const bool by_row = rows_.strides[role] != 0 && rows_.groups[role] <= 1;
+            const bool by_column = columns_.strides[role] != 0 && columns_.groups[role] <= 1;
+            const tile operand{buffers[1].data(), real, !by_row ? 0 : by_column ? stride : 1, by_column ? 1 : 0};
+            mover_.move(tile_at(role, corner), operand, {by_row ? size.rows : 1, by_column ? size.columns : 1});
+            mover_.combine(values, static_cast<arithmetic>(role - problem_type::src_zero_points), operand, size);
+        }
+        mover_.move(values, target, size);
+    }
+
+    const problem_type& problem_;
+    const tile_mover& mover_;
+    axes_type outer_;
+    axes_type::axis columns_;
+    axes_type::axis rows_;
+    bool transposes_;
+    bool streaming_;
+    tile_size piece_{};
+    std::int64_t buffer_stride_;
+    std::int64_t across_;
+    std::int64_t down_;
+};
+
+class reorder final : public core::primitive_for<core::reorder> {
+public:
+    reorder(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+
+    [[nodiscard]] std::string implementation() const override {
+        return core::text("tiled:", host_.instructions.tier_name());
+    }
+
+    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int threads) const override {
+        return transposing_tiles::most_bytes * threads;
+    }
+
+    void execute(const core::call& current) const override {
+        const problem_type problem = op().problem(current.args);
+        if (problem.tensors[src]->empty())
+            return;
+        executor& workers = stream::workers_of(current.on);
+        const tile_mover mover{host_.instructions, problem.saturate};
+        const tiled_reorder work{problem, mover, host_.layout.lasting_cache_bytes(workers.threads())};
+        const work_split split{static_cast<double>(work.bytes()) * 0.04, work.tiles(), workers.threads()};
+        const std::int64_t task_bytes = work.is_buffered() ? transposing_tiles::most_bytes : 0;
+        std::byte* const scratch = current.scratch(task_bytes * split.tasks);
+        if (current.plan != nullptr)
+            *current.plan = core::text("tasks=", split.tasks, ' ', work.describe());
+        workers.for_each(split.tasks, split.units,
+                         [&](const work_item& item) { work.run(split.part(item), scratch + item.task * task_bytes); });
+    }
+
+private:
+    machine host_;
+};
+
+} // namespace
+
+std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& host) {
+    return std::make_unique<reorder>(std::move(op), host);
+}
+
+} // namespace primlet::cpu

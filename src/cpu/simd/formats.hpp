@@ -1,0 +1,104 @@
+// How each type is stored. decode() turns one vector's lanes into the type's `real`. encode() turns four float
+// vectors into stored elements, rounding to nearest even.
+#pragma once
+
+#include "cpu/simd/integers.hpp"
+#include "cpu/simd/math.hpp"
+#include "cpu/simd/partial.hpp"
+
+namespace primlet::cpu::PRIMLET_TIER {
+
+constexpr int encode_lanes = 4 * lanes;
+
+struct four_vectors {
+    vfloat part[4];
+
+    /// From part(0) to part(3).
+    template <class Make>
+    PRIMLET_INLINE static four_vectors of(Make make) {
+        return {{make(0), make(1), make(2), make(3)}};
+    }
+};
+
+template <class Real>
+struct real_format {
+    using stored = Real;
+    using real = Real;
+    PRIMLET_INLINE vec<Real> decode(raw<Real> bits) const { return bits_as<vec<Real>>(bits); }
+    PRIMLET_INLINE four_vectors encode(const four_vectors& x) const { return x; }
+};
+
+struct bf16_format {
+    using stored = std::uint16_t;
+    using real = float;
+    struct encoded {
+        vshort part[2];
+    };
+
+    PRIMLET_INLINE vfloat decode(raw<stored, lanes> bits) const {
+        return bits_as<vfloat>(bits_as<raw<std::uint32_t>>(extend(bits)) << 16);
+    }
+
+    PRIMLET_INLINE encoded encode(const four_vectors& x) const {
+        const auto top_half = [&](int part) {
+            const auto value = bits_as<raw<float>>(x.part[part]);
+            const auto bits = bits_as<raw<std::uint32_t>>(value);
+            // Rounding could carry a NaN's payload into its exponent.
+            return bits_as<vint>(value == value ? bits + 0x7FFF + (bits >> 16 & 1) : bits | 0x400000) >> 16;
+        };
+        return {{in_order(pack(top_half(0), top_half(1))), in_order(pack(top_half(2), top_half(3)))}};
+    }
+};
+
+struct f16_format {
+    using stored = std::uint16_t;
+    using real = float;
+    struct encoded {
+        raw<stored, lanes> part[4];
+    };
+
+    PRIMLET_INLINE vfloat decode(raw<stored, lanes> bits) const { return half_to_float(bits); }
+
+    PRIMLET_INLINE encoded encode(const four_vectors& x) const {
+        return {
+            {float_to_half(x.part[0]), float_to_half(x.part[1]), float_to_half(x.part[2]), float_to_half(x.part[3])}};
+    }
+};
+
+/// s8 and u8. They saturate, and NaN becomes 0.
+template <class Byte>
+struct byte_format {
+    using stored = Byte;
+    using real = float;
+
+    PRIMLET_INLINE vfloat decode(raw<Byte, lanes> bits) const {
+        return bits_as<vfloat>(__builtin_convertvector(extend(bits), raw<float>));
+    }
+
+    PRIMLET_INLINE vbyte encode(const four_vectors& x) const {
+        const auto whole = [&](int part) {
+            const vfloat number = xsimd::select(xsimd::isnan(x.part[part]), vfloat(0.0F), x.part[part]);
+            const vfloat limited = min_or_second(max_or_second(number, vfloat(-256.0F)), vfloat(256.0F));
+            return bits_as<vint>(limited + rounding_shift) - bits_as<std::int32_t>(rounding_shift);
+        };
+        const vshort low = pack(whole(0), whole(1));
+        const vshort high = pack(whole(2), whole(3));
+        return in_order(std::is_signed_v<Byte> ? pack(low, high) : pack_unsigned(low, high));
+    }
+};
+
+template <class Format>
+using stored_vector = raw<typename Format::stored, lanes_of<typename Format::real>>;
+
+template <class Format>
+PRIMLET_INLINE auto load_as_real(const Format& format, const typename Format::stored* from) {
+    return format.decode(load_raw<stored_vector<Format>>(from));
+}
+
+/// Reads at most `count` elements, which may be negative. The other lanes are zeros.
+template <class Format>
+PRIMLET_INLINE auto load_as_real(const Format& format, const typename Format::stored* from, std::int64_t count) {
+    return format.decode(load_bytes_up_to<stored_vector<Format>>(from, count * std::int64_t{sizeof *from}));
+}
+
+} // namespace primlet::cpu::PRIMLET_TIER

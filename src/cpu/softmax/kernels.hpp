@@ -1,0 +1,69 @@
+// The contract between the softmax driver and a tier's kernels. Strides count elements.
+#pragma once
+
+#include "cpu/runtime/tiers.hpp"
+
+#include <cstddef>
+
+namespace primlet::cpu {
+
+enum class softmax_form : std::uint8_t { forward, log_forward, backward, log_backward };
+
+/// A longer row is taken in pieces.
+constexpr std::int64_t longest_softmax_row = 4096;
+
+/// Dense rows. The output may be exactly either of the others.
+template <class Real>
+struct softmax_tile {
+    const Real* input;
+    std::int64_t input_stride;
+    const Real* gradient;
+    std::int64_t gradient_stride;
+    Real* output;
+    std::int64_t output_stride;
+    std::int64_t rows;
+    std::int64_t columns;
+};
+
+/// Memory traffic that a kernel spreads over its arithmetic, so that the two overlap: a line of each for each line
+/// that it reads.
+struct background_traffic {
+    std::uintptr_t reached[3]; ///< Where this tile starts in each tensor whose next tile follows it, or 0.
+
+    /// Whole lines of the last tile's results, to write past the cache.
+    const std::byte* stream_from;
+    std::byte* stream_to;
+    std::int64_t stream_bytes;
+};
+
+/// For each row. There is room for whole vectors of them.
+template <class Real>
+struct row_statistics {
+    Real* maxes; ///< Forward only. Finite, even for a row of all -inf.
+    Real* sums;  ///< Of exp(x - max), or of what the gradient needs.
+};
+
+template <class Real>
+struct softmax_steps {
+    /// For rows of at least one vector. In the plain forward form it also leaves exp(x - max) in the output.
+    void (*measure)(const softmax_tile<Real>&, row_statistics<Real>, const background_traffic&);
+
+    /// Turns each sum into what apply needs: its reciprocal, its logarithm, or itself.
+    void (*prepare)(Real* sums, std::int64_t count, bool inf_as_zero);
+
+    /// In the plain forward form, its input is what measure left.
+    void (*apply)(const softmax_tile<Real>&, row_statistics<Real>);
+
+    /// All three steps, down each column of a tile whose rows are padded to whole vectors.
+    void (*down_columns)(const softmax_tile<Real>&, bool inf_as_zero, const background_traffic&);
+};
+
+struct softmax_kernels {
+    int vector_bytes;
+    softmax_steps<float> f32[4]; ///< By form.
+    softmax_steps<double> f64[4];
+};
+
+PRIMLET_DECLARE_PER_TIER(softmax_kernels, softmaxes)
+
+} // namespace primlet::cpu

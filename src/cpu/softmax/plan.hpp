@@ -1,0 +1,51 @@
+// How a softmax is cut into tiles. What decides the order of a sum follows from the axis alone.
+#pragma once
+
+#include "core/arithmetic.hpp"
+#include "core/ops/softmax.hpp"
+#include "cpu/softmax/kernels.hpp"
+
+namespace primlet::cpu {
+
+struct softmax_plan {
+    /// `lanes` is how many elements a vector holds.
+    softmax_plan(const core::softmax_problem& problem, int lanes)
+        : other_rows(problem.rows), length(problem.along.size), pieces(core::ceil_div(length, longest_softmax_row)) {
+        rows = other_rows.take_long_enough(256 / length);
+        const bool strided = problem.along.strides[core::softmax_problem::input] != 1;
+        down_columns = length < lanes || (strided && length <= longest_column);
+        const std::int64_t piece = core::ceil_div(length, pieces);
+        // A strided axis needs at least a cache line of rows. Otherwise a tile stays in L1 beside the next and the
+        // last.
+        tile_rows = std::max<std::int64_t>((problem.backward ? 1024 : 2048) / piece, 1);
+        if (strided || down_columns)
+            tile_rows = core::round_up(strided ? std::min<std::int64_t>(4 * tile_rows, most_rows) : tile_rows, 16);
+        else if (tile_rows > lanes)
+            tile_rows -= tile_rows % lanes;
+        tile_rows = std::min(tile_rows, rows.size);
+        tiles_along = core::ceil_div(rows.size, tile_rows);
+        buffer_elements =
+            core::round_up((down_columns ? core::round_up(tile_rows, 16) : tile_rows) * piece, 16) + buffer_margin;
+    }
+
+    static constexpr std::int64_t longest_column = 512;
+    static constexpr std::int64_t buffer_margin = 16; ///< Room for a cache line in front of the next buffer.
+    static constexpr std::int64_t most_rows = 1024;
+    static constexpr std::int64_t largest_buffer = 16 * longest_softmax_row;
+
+    [[nodiscard]] std::int64_t tiles() const { return other_rows.elements() * tiles_along; }
+
+    core::shared_axes<3> other_rows;
+    core::shared_axis<3> rows; ///< The axis along which tiles lie.
+    std::int64_t length;
+    std::int64_t pieces; ///< Of each row.
+
+    /// Each row takes one lane, through a transposed copy if need be. That suits a strided axis, and rows too narrow
+    /// to fill a vector.
+    bool down_columns;
+    std::int64_t tile_rows;
+    std::int64_t tiles_along;
+    std::int64_t buffer_elements;
+};
+
+} // namespace primlet::cpu

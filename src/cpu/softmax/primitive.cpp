@@ -1,0 +1,115 @@
+// The softmax driver: shares the tiles between threads, or the pieces of a few long rows.
+#include "cpu/primitive.hpp"
+
+#include "cpu/softmax/worker.hpp"
+
+namespace primlet::cpu {
+namespace {
+
+/// With fewer tiles than this for each task, the tasks share the pieces of each row.
+constexpr std::int64_t least_tiles_per_task = 4;
+
+/// Keeps one task's prefetches away from the lines that the next is writing.
+constexpr std::int64_t gap_elements = 1024;
+
+template <class Real>
+void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>& steps, const machine& host,
+                 const core::call& current) {
+    using worker = softmax_worker<Real>;
+    executor& workers = stream::workers_of(current.on);
+    const softmax_plan plan{problem, softmaxes_for(host.instructions).vector_bytes / static_cast<int>(sizeof(Real))};
+    const auto& [input, gradient, output] = problem.tensors;
+    const double work_ns = static_cast<double>(input->elements()) * 0.1 * sizeof(Real);
+    const int useful = useful_threads(work_ns, workers.threads());
+    const bool shares_rows = plan.pieces > 1 && useful > 1 && plan.tiles() < least_tiles_per_task * useful;
+    const work_split split{work_ns, plan.tiles() * (shares_rows ? plan.pieces : 1), workers.threads()};
+    // An output that is also an input is already in cache. Otherwise the arithmetic hides part of the cost of reading
+    // it, so streaming starts later than it does for a copy.
+    const bool streaming = plan.pieces == 1 && output->data != input->data && output->data != gradient->data &&
+                           input->bytes() + output->bytes() + (problem.backward ? gradient->bytes() : 0) >
+                               host.layout.lasting_cache_bytes(split.tasks) / 3 * 4;
+
+    const std::int64_t task_elements = worker::buffers * plan.buffer_elements + gap_elements;
+    const std::int64_t statistics_elements =
+        plan.pieces == 1 ? 0 : core::round_up(2 * plan.pieces * plan.tile_rows, 16);
+    auto* const scratch = reinterpret_cast<Real*>(current.scratch(
+        (split.tasks * task_elements + (shares_rows ? plan.tiles() : split.tasks) * statistics_elements) *
+        sizeof(Real)));
+    if (current.plan != nullptr)
+        *current.plan = core::text("tasks=", split.tasks, " lanes=", plan.down_columns ? "across" : "along",
+                                   " tile_rows=", plan.tile_rows, " pieces=", plan.pieces,
+                                   " streaming=", streaming ? "true" : "false");
+
+    const auto statistics = [&](std::int64_t index) {
+        return scratch + split.tasks * task_elements + index * statistics_elements;
+    };
+    const auto for_each = [&](const work_split& parts, auto action) {
+        workers.for_each(parts.tasks, parts.units, [&](const work_item& item) {
+            worker own{problem, plan, steps, host.instructions, streaming, scratch + item.task * task_elements};
+            for (auto [index, end] = parts.part(item); index < end; ++index)
+                action(own, index, item.task);
+            own.finish();
+        });
+    };
+    if (plan.pieces == 1) {
+        for_each(split, [](worker& own, std::int64_t index, int /*task*/) { own.run_tile(index); });
+    } else if (!shares_rows) {
+        for_each(split, [&](worker& own, std::int64_t index, int task) {
+            for (std::int64_t piece = 0; piece < plan.pieces; ++piece)
+                own.measure_piece(index, piece, statistics(task));
+            own.merge_pieces(index, statistics(task));
+            for (std::int64_t piece = plan.pieces - 1; piece >= 0; --piece) // The last are still in cache.
+                own.apply_piece(index, piece, statistics(task));
+        });
+    } else {
+        for_each(split, [&](worker& own, std::int64_t index, int /*task*/) {
+            own.measure_piece(index / plan.pieces, index % plan.pieces, statistics(index / plan.pieces));
+        });
+        for_each({0, plan.tiles(), 1},
+                 [&](worker& own, std::int64_t index, int /*task*/) { own.merge_pieces(index, statistics(index)); });
+        for_each(split, [&](worker& own, std::int64_t index, int /*task*/) {
+            own.apply_piece(index / plan.pieces, index % plan.pieces, statistics(index / plan.pieces));
+        });
+    }
+}
+
+class softmax final : public core::primitive_for<core::softmax> {
+public:
+    softmax(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+
+    [[nodiscard]] std::string implementation() const override {
+        return core::text("pipelined:", host_.instructions.tier_name());
+    }
+
+    [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
+        const core::tensor_desc& input = largest.front().desc;
+        const std::int64_t length = input.shape[op().axis()];
+        const std::int64_t buffer =
+            std::clamp<std::int64_t>(16 * length, 16384, softmax_plan::largest_buffer) + softmax_plan::buffer_margin;
+        const std::int64_t statistics = least_tiles_per_task * 2 * 16 * core::ceil_div(length, longest_softmax_row);
+        return threads * (softmax_worker<float>::buffers * buffer + gap_elements + statistics) *
+               (input.type == PRIMLET_F64 ? 8 : 4);
+    }
+
+    void execute(const core::call& current) const override {
+        const core::softmax_problem problem = op().problem(current.args);
+        if (problem.tensors.front()->empty())
+            return;
+        const int form = (problem.backward ? 2 : 0) + (problem.algorithm == PRIMLET_SOFTMAX_LOG ? 1 : 0);
+        if (problem.tensors.front()->type == PRIMLET_F64)
+            run_softmax(problem, softmaxes_for(host_.instructions).f64[form], host_, current);
+        else
+            run_softmax(problem, softmaxes_for(host_.instructions).f32[form], host_, current);
+    }
+
+private:
+    machine host_;
+};
+
+} // namespace
+
+std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& host) {
+    return std::make_unique<softmax>(std::move(op), host);
+}
+
+} // namespace primlet::cpu

@@ -1,0 +1,251 @@
+#include "cpu/softmax/kernels.hpp"
+
+#include "cpu/simd/math.hpp"
+#include "cpu/simd/raw.hpp"
+
+namespace primlet::cpu::PRIMLET_TIER {
+namespace {
+
+/// e^x for x <= 0, or NaN. It is 0 below the least normal number, and its relative error is under 4 + |x| / 4 units of
+/// 2^-24 where multiply-add is fused. That is what softmax needs, in fewer steps than exp_of_nonpositive takes.
+PRIMLET_INLINE vfloat quick_exp(vfloat x) {
+    constexpr float biased_shift = rounding_shift + 127;
+    const vfloat log2_e(1.44269504F);
+    x = max_or_second(vfloat(-88.0F), x);
+    const vfloat shifted = mul_add(x, log2_e, vfloat(biased_shift));
+    const vfloat fraction = mul_add(x, log2_e, vfloat(biased_shift) - shifted);
+    return exp2_near_zero(fraction) * bits_as<vfloat>(bits_as<raw<std::uint32_t>>(shifted) << 23);
+}
+
+PRIMLET_INLINE vdouble quick_exp(vdouble x) { return xsimd::exp(x); }
+
+template <softmax_form Form>
+class traffic_pacer {
+public:
+    PRIMLET_INLINE explicit traffic_pacer(const background_traffic& traffic) : traffic_(traffic) {}
+
+    PRIMLET_INLINE void advance(std::int64_t bytes) {
+        for (allowed_ += bytes; issued_ < allowed_; issued_ += burst) {
+            fetch_after(traffic_.reached[0]);
+            if constexpr (Form >= softmax_form::backward)
+                fetch_after(traffic_.reached[1]);
+            if (issued_ + burst <= traffic_.stream_bytes) {
+                PRIMLET_UNROLL
+                for (int line = 0; line < burst; line += cache_line)
+                    stream_line(traffic_.stream_to + issued_ + line, traffic_.stream_from + issued_ + line);
+            } else {
+                fetch_after(traffic_.reached[2]);
+            }
+        }
+    }
+
+    PRIMLET_INLINE void finish() {
+        for (std::int64_t done = smaller(issued_, traffic_.stream_bytes & -burst); done < traffic_.stream_bytes;
+             done += cache_line)
+            stream_line(traffic_.stream_to + done, traffic_.stream_from + done);
+    }
+
+private:
+    static constexpr int burst = 4 * cache_line;
+
+    PRIMLET_INLINE void fetch_after(std::uintptr_t start) const {
+        if (start != 0)
+            prefetch_four_streams<burst>(start + issued_);
+    }
+
+    const background_traffic& traffic_;
+    std::int64_t allowed_ = 0;
+    std::int64_t issued_ = 0;
+};
+
+template <class Real, softmax_form Form>
+class steps_for {
+    using vector = vec<Real>;
+    using tile = softmax_tile<Real>;
+    static constexpr int width = lanes_of<Real>;
+    static constexpr bool is_forward = Form < softmax_form::backward;
+
+public:
+    static constexpr softmax_steps<Real> kernels() { return {measure, prepare, apply, down_columns}; }
+
+private:
+    /// One row of a tile.
+    struct line {
+        const Real* input;
+        const Real* gradient;
+        Real* output;
+
+        PRIMLET_INLINE static line of(const tile& all, std::int64_t row) {
+            return {all.input + row * all.input_stride, all.gradient + row * all.gradient_stride,
+                    all.output + row * all.output_stride};
+        }
+
+        /// What an element adds to its row's sum.
+        [[nodiscard]] PRIMLET_INLINE vector term(std::int64_t at, vector max) const {
+            if constexpr (is_forward)
+                return quick_exp(load(input + at) - max);
+            else
+                return Form == softmax_form::backward ? load(input + at) * load(gradient + at) : load(gradient + at);
+        }
+
+        PRIMLET_INLINE vector keep(std::int64_t at, vector term) const {
+            if constexpr (Form == softmax_form::forward)
+                store(output + at, term);
+            return term;
+        }
+
+        [[nodiscard]] PRIMLET_INLINE vector result(std::int64_t at, vector max, vector prepared) const {
+            const vector x = load(input + at);
+            if constexpr (Form == softmax_form::forward)
+                return x * prepared;
+            else if constexpr (Form == softmax_form::log_forward)
+                return (x - max) - prepared; // Not x - (max + log sum), which loses the sum beside a large max.
+            else if constexpr (Form == softmax_form::backward)
+                return x * (load(gradient + at) - prepared);
+            else
+                return load(gradient + at) - quick_exp(x) * prepared;
+        }
+    };
+
+    /// A NaN is passed over here, and reaches the whole row through its sum.
+    PRIMLET_INLINE static vector larger(vector x, vector most) { return max_or_second(x, most); }
+    PRIMLET_INLINE static vector lowest() {
+        return vector(static_cast<Real>(sizeof(Real) == 4 ? -__FLT_MAX__ : -__DBL_MAX__));
+    }
+
+    PRIMLET_INLINE static vector max_of_row(const Real* row, std::int64_t length) {
+        vector most = larger(load(row + length - width), lowest());
+        std::int64_t at = 0;
+        for (; at + 4 * width < length; at += 4 * width)
+            most = larger(larger(larger(load(row + at), load(row + at + width)),
+                                 larger(load(row + at + 2 * width), load(row + at + 3 * width))),
+                          most);
+        for (; at + width < length; at += width)
+            most = larger(load(row + at), most);
+        return most;
+    }
+
+    /// The last vector ends with the row. `is_new` marks its lanes that no other vector covers.
+    PRIMLET_INLINE static vector sum_of_row(const line row, std::int64_t length, vector max, auto is_new,
+                                            traffic_pacer<Form>& pacer) {
+        const auto term = [&](std::int64_t at) { return row.keep(at, row.term(at, max)); };
+        const vector last = row.term(length - width, max); // First, since the output may be the input.
+        vector sum = xsimd::select(is_new, last, vector(Real{0}));
+        std::int64_t at = 0;
+        while (at + 4 * width < length) { // In blocks, so that many small terms are not lost beside a large one.
+            vector block(Real{0});
+            for (const std::int64_t end = smaller(length - 4 * width, at + 64 * width); at < end; at += 4 * width) {
+                pacer.advance(4 * vector_bytes);
+                block += (term(at) + term(at + width)) + (term(at + 2 * width) + term(at + 3 * width));
+            }
+            sum += block;
+        }
+        pacer.advance((length - at) * std::int64_t{sizeof(Real)});
+        for (; at + width < length; at += width)
+            sum += term(at);
+        row.keep(length - width, last);
+        return sum;
+    }
+
+    /// Stores the combined lanes of of_row(row) for each row.
+    PRIMLET_INLINE static void fold_each_row(std::int64_t rows, Real* results, auto of_row, auto combine) {
+        for (std::int64_t first = 0; first < rows; first += width) {
+            vector partial[width];
+#pragma GCC unroll 1
+            for (int row = 0; row < width; ++row)
+                partial[row] = first + row < rows ? of_row(first + row) : vector(Real{1});
+            store(results + first, fold_rows<width>(partial, combine));
+        }
+    }
+
+    [[gnu::flatten]] static void measure(const tile& given, row_statistics<Real> statistics,
+                                         const background_traffic& traffic) {
+        const tile all = given;
+        traffic_pacer<Form> pacer{traffic};
+        if constexpr (is_forward)
+            fold_each_row(
+                all.rows, statistics.maxes,
+                [&](std::int64_t row) { return max_of_row(line::of(all, row).input, all.columns); },
+                [](vector a, vector b) { return larger(a, b); });
+        const auto is_new = lane_numbers<Real>() >= vector(static_cast<Real>(-all.columns & (width - 1)));
+        fold_each_row(
+            all.rows, statistics.sums,
+            [&](std::int64_t row) {
+                return sum_of_row(line::of(all, row), all.columns, vector(is_forward ? statistics.maxes[row] : 0),
+                                  is_new, pacer);
+            },
+            [](vector a, vector b) { return a + b; });
+        pacer.finish();
+    }
+
+    PRIMLET_INLINE static vector prepared(vector sum, bool inf_as_zero) {
+        if constexpr (Form == softmax_form::forward)
+            return vector(Real{1}) / (inf_as_zero ? xsimd::select(sum == vector(Real{0}), vector(Real{1}), sum) : sum);
+        else if constexpr (Form == softmax_form::log_forward)
+            return xsimd::log(sum);
+        else
+            return sum;
+    }
+
+    [[gnu::flatten]] static void prepare(Real* sums, std::int64_t count, bool inf_as_zero) {
+        for (std::int64_t first = 0; first < count; first += width)
+            store(sums + first, prepared(load(sums + first), inf_as_zero));
+    }
+
+    [[gnu::flatten]] static void apply(const tile& given, row_statistics<Real> statistics) {
+        const tile all = given;
+        for (std::int64_t index = 0; index < all.rows; ++index) {
+            const line row = line::of(all, index);
+            const vector max(Form == softmax_form::log_forward ? statistics.maxes[index] : 0);
+            const vector factor(statistics.sums[index]);
+            const vector last = row.result(all.columns - width, max, factor);
+#pragma GCC unroll 2
+            for (std::int64_t at = 0; at + width < all.columns; at += width)
+                store(row.output + at, row.result(at, max, factor));
+            store(row.output + all.columns - width, last);
+        }
+    }
+
+    [[gnu::flatten]] static void down_columns(const tile& given, bool inf_as_zero, const background_traffic& traffic) {
+        const tile all = given;
+        traffic_pacer<Form> pacer{traffic};
+        for (std::int64_t at = 0; at < all.columns; at += width) {
+            vector max = lowest();
+            for (std::int64_t row = 0; is_forward && row < all.rows; ++row)
+                max = larger(load(line::of(all, row).input + at), max);
+
+            vector sum(Real{0});
+            for (std::int64_t row = 0; row < all.rows;) {
+                const std::int64_t end = smaller(all.rows, row + 16);
+                pacer.advance((end - row) * vector_bytes);
+                vector block(Real{0});
+                for (; row < end; ++row)
+                    block += line::of(all, row).keep(at, line::of(all, row).term(at, max));
+                sum += block;
+            }
+
+            const vector factor = prepared(sum, inf_as_zero);
+            for (std::int64_t index = 0; index < all.rows; ++index) {
+                line row = line::of(all, index);
+                if constexpr (Form == softmax_form::forward)
+                    row.input = row.output;
+                store(row.output + at, row.result(at, max, factor));
+            }
+        }
+        pacer.finish();
+    }
+};
+
+template <class Real, softmax_form Form>
+constexpr softmax_steps<Real> steps = steps_for<Real, Form>::kernels();
+
+using enum softmax_form;
+
+} // namespace
+
+constinit const softmax_kernels softmaxes{
+    vector_bytes,
+    {steps<float, forward>, steps<float, log_forward>, steps<float, backward>, steps<float, log_backward>},
+    {steps<double, forward>, steps<double, log_forward>, steps<double, backward>, steps<double, log_backward>}};
+
+} // namespace primlet::cpu::PRIMLET_TIER

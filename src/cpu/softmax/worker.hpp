@@ -1,0 +1,247 @@
+// One task's part of a softmax. The kernels take dense rows of `Real`, so anything else goes through buffers.
+#pragma once
+
+#include "cpu/convert/tile_mover.hpp"
+#include "cpu/softmax/plan.hpp"
+
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace primlet::cpu {
+
+template <class Real>
+class softmax_worker {
+    using role = core::softmax_problem::role;
+
+public:
+    /// For the input, the gradient, and two for results.
+    static constexpr int buffers = 4;
+
+    softmax_worker(const core::softmax_problem& problem, const softmax_plan& plan, const softmax_steps<Real>& steps,
+                   const isa& set, bool streaming, Real* memory)
+        : problem_(problem), plan_(plan), steps_(steps), mover_(set), streaming_(streaming), memory_(memory),
+          keeps_exponentials_(!problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG) {}
+
+    /// A tile whose rows are one piece.
+    void run_tile(std::int64_t index) {
+        locate(index, 0);
+        if (plan_.down_columns)
+            return run_down_columns();
+        const bool in_place = is_dense(role::output) && !can_stream();
+        softmax_tile<Real> args = inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns));
+        steps_.measure(args, {maxes_.data(), sums_.data()}, traffic(in_place));
+        steps_.prepare(sums_.data(), size_.rows, inf_as_zero());
+        apply(args);
+        if (!in_place)
+            write(tile::of(args.output, args.output_stride));
+    }
+
+    /// Longer rows take three steps. `statistics` holds the maxes and then the sums of a tile's rows, for each piece.
+    void measure_piece(std::int64_t index, std::int64_t piece, Real* statistics) {
+        locate(index, piece);
+        const bool in_place = is_dense(role::output);
+        steps_.measure(inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns)),
+                       {maxes_.data(), sums_.data()}, traffic(in_place && keeps_exponentials_));
+        std::copy_n(maxes_.begin(), size_.rows, statistics_of(statistics, piece).maxes);
+        std::copy_n(sums_.begin(), size_.rows, statistics_of(statistics, piece).sums);
+    }
+
+    /// Leaves in each piece's statistics what apply needs.
+    void merge_pieces(std::int64_t index, Real* statistics) {
+        locate(index, 0);
+        for (std::int64_t row = 0; row < size_.rows; ++row) {
+            const auto max_of = [&](std::int64_t piece) -> Real& {
+                return statistics_of(statistics, piece).maxes[row];
+            };
+            const auto sum_of = [&](std::int64_t piece) -> Real& { return statistics_of(statistics, piece).sums[row]; };
+            Real max = std::numeric_limits<Real>::lowest();
+            for (std::int64_t piece = 0; piece < plan_.pieces && !problem_.backward; ++piece)
+                max = std::max(max, max_of(piece));
+            const auto weight = [&](std::int64_t piece) {
+                return problem_.backward ? 1 : std::exp(double{max_of(piece)} - max);
+            };
+            long double total = 0;
+            for (std::int64_t piece = 0; piece < plan_.pieces; ++piece)
+                total += sum_of(piece) * weight(piece);
+
+            const auto sum = static_cast<double>(total == 0 && inf_as_zero() && !problem_.backward ? 1 : total);
+            for (std::int64_t piece = 0; piece < plan_.pieces; ++piece) {
+                sum_of(piece) = static_cast<Real>(problem_.backward     ? sum
+                                                  : keeps_exponentials_ ? weight(piece) / sum
+                                                                        : std::log(sum));
+                max_of(piece) = max;
+            }
+        }
+    }
+
+    void apply_piece(std::int64_t index, std::int64_t piece, Real* statistics) {
+        locate(index, piece);
+        const bool in_place = is_dense(role::output);
+        softmax_tile<Real> args{};
+        if (in_place && keeps_exponentials_)
+            args = with_output({}, places_[role::output]);
+        else
+            args = inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns));
+        if (!in_place && keeps_exponentials_) // dst could not hold them exactly, so they are made again.
+            steps_.measure(args, {maxes_.data(), sums_.data()}, traffic(false));
+        std::copy_n(statistics_of(statistics, piece).maxes, size_.rows, maxes_.begin());
+        std::copy_n(statistics_of(statistics, piece).sums, size_.rows, sums_.begin());
+        apply(args);
+        if (!in_place)
+            mover_.move(tile::of(args.output, args.output_stride), places_[role::output], size_);
+    }
+
+    void finish() {
+        if (!streaming_)
+            return;
+        write_held();
+        if (pending_.stream_bytes > 0)
+            mover_.write_out(bytes_at(pending_.stream_from), bytes_at(pending_.stream_to), {1, pending_.stream_bytes},
+                             true);
+        mover_.finish_streaming();
+    }
+
+private:
+    [[nodiscard]] bool inf_as_zero() const { return problem_.algorithm == PRIMLET_SOFTMAX_INF_AS_ZERO; }
+    [[nodiscard]] bool is_dense(role which) const {
+        return places_[which].type == real_type<Real> && places_[which].column_stride == 1;
+    }
+    [[nodiscard]] static tile bytes_at(const std::byte* data) {
+        return {const_cast<std::byte*>(data), {PRIMLET_U8}, 0, 1};
+    }
+
+    [[nodiscard]] bool is_one_run(role which) const {
+        return places_[which].column_stride == 1 && (size_.rows == 1 || places_[which].row_stride == size_.columns);
+    }
+
+    [[nodiscard]] bool can_stream() const { return streaming_ && is_one_run(role::output); }
+
+    [[nodiscard]] row_statistics<Real> statistics_of(Real* statistics, std::int64_t piece) const {
+        return {statistics + 2 * piece * plan_.tile_rows, statistics + (2 * piece + 1) * plan_.tile_rows};
+    }
+
+    void locate(std::int64_t index, std::int64_t piece) {
+        const std::int64_t first = index % plan_.tiles_along * plan_.tile_rows;
+        const core::range columns = core::even_part(plan_.length, plan_.pieces, piece);
+        const auto offsets = plan_.other_rows.offsets(index / plan_.tiles_along);
+        size_ = {std::min(plan_.tile_rows, plan_.rows.size - first), columns.size()};
+        for (std::size_t which = 0; which < places_.size(); ++which) {
+            const core::tensor& tensor = *problem_.tensors[which];
+            places_[which] = tile{tensor.data, tensor.type, plan_.rows.strides[which], problem_.along.strides[which]}
+                                 .moved(offsets[which])
+                                 .from(first, columns.begin);
+        }
+    }
+
+    /// The two take turns, so that one can still be on its way to memory.
+    tile next_result_buffer(std::int64_t row_stride) {
+        turn_ = 1 - turn_;
+        return tile::of(memory_ + (2 + turn_) * plan_.buffer_elements, row_stride);
+    }
+
+    [[nodiscard]] softmax_tile<Real> with_output(softmax_tile<Real> args, const tile& output) const {
+        args.output = reinterpret_cast<Real*>(output.data);
+        args.output_stride = output.row_stride;
+        args.rows = size_.rows;
+        args.columns = size_.columns;
+        return args;
+    }
+
+    /// `dense(role)` gives that input as the kernels read it.
+    template <class Dense>
+    [[nodiscard]] softmax_tile<Real> inputs(const tile& output, Dense dense) const {
+        const tile input = dense(role::input);
+        const tile gradient = problem_.backward ? dense(role::gradient) : input;
+        return with_output({reinterpret_cast<const Real*>(input.data), input.row_stride,
+                            reinterpret_cast<const Real*>(gradient.data), gradient.row_stride, nullptr, 0, 0, 0},
+                           output);
+    }
+
+    [[nodiscard]] softmax_tile<Real> inputs(const tile& output) const {
+        return inputs(output, [&](role which) {
+            const tile staged = tile::of(memory_ + which * plan_.buffer_elements, size_.columns);
+            if (!is_dense(which))
+                mover_.move(places_[which], staged, size_);
+            return is_dense(which) ? places_[which] : staged;
+        });
+    }
+
+    void apply(softmax_tile<Real> args) {
+        if (keeps_exponentials_) {
+            args.input = args.output;
+            args.input_stride = args.output_stride;
+        }
+        steps_.apply(args, {maxes_.data(), sums_.data()});
+    }
+
+    void run_down_columns() {
+        const std::int64_t stride = core::round_up(size_.rows, 16);
+        const tile results = next_result_buffer(stride);
+        softmax_tile<Real> args = inputs(results, [&](role which) {
+            const tile staged = tile::of(memory_ + which * plan_.buffer_elements, stride);
+            mover_.move(places_[which], staged.transposed(), size_);
+            return staged;
+        });
+        std::swap(args.rows, args.columns);
+        steps_.down_columns(args, inf_as_zero(), traffic(true));
+        mover_.move(results.transposed(), places_[role::output], size_);
+    }
+
+    /// The next tile mostly follows this one in memory.
+    background_traffic traffic(bool fetches_output) {
+        background_traffic next = std::exchange(pending_, {});
+        for (const role which : {role::input, role::gradient, role::output})
+            if (is_one_run(which) && (which != role::output || fetches_output))
+                next.reached[which] = reinterpret_cast<std::uintptr_t>(places_[which].data);
+        return next;
+    }
+
+    /// If it can, it leaves the whole cache lines for the next tile's kernel to stream. The last, unfinished line is
+    /// held back, and put in front of the next tile's results if they continue it.
+    void write(const tile& results) {
+        const tile& output = places_[role::output];
+        if (!can_stream())
+            return mover_.move(results, output, size_);
+        if (output.type != results.type)
+            mover_.move(results, {results.data, output.type, size_.columns, 1}, size_);
+        if (held_.to + held_.bytes != output.data)
+            write_held();
+        std::byte* const from = results.data - held_.bytes;
+        std::byte* const to = output.data - held_.bytes;
+        std::copy_n(held_.from, held_.bytes, from);
+
+        const std::int64_t bytes = held_.bytes + size_.rows * size_.columns * output.type.bytes();
+        const std::int64_t head = std::min<std::int64_t>(bytes, -reinterpret_cast<std::uintptr_t>(to) % 64);
+        const std::int64_t lines = (bytes - head) / 64 * 64;
+        std::copy_n(from, head, to);
+        pending_ = {{}, from + head, to + head, lines};
+        std::copy(from + head + lines, from + bytes, held_.from);
+        held_.to = to + head + lines;
+        held_.bytes = bytes - head - lines;
+    }
+
+    void write_held() { std::copy_n(held_.from, std::exchange(held_.bytes, 0), held_.to); }
+
+    const core::softmax_problem& problem_;
+    const softmax_plan& plan_;
+    const softmax_steps<Real>& steps_;
+    tile_mover mover_;
+    bool streaming_;
+    Real* memory_;
+    bool keeps_exponentials_;
+
+    std::array<tile, 3> places_{}; ///< The present tile, by role.
+    tile_size size_{};
+    int turn_ = 0;
+    background_traffic pending_{};
+    struct {
+        std::byte from[64];
+        std::byte* to = nullptr;
+        std::int64_t bytes = 0;
+    } held_;
+    alignas(64) std::array<Real, softmax_plan::most_rows> maxes_;
+    alignas(64) std::array<Real, softmax_plan::most_rows> sums_;
+};
+
+} // namespace primlet::cpu

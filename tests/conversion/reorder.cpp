@@ -1,0 +1,182 @@
+#include "conversion/inputs.hpp"
+#include "oracle/conversion.hpp"
+
+namespace primlet::test {
+namespace {
+
+constexpr std::array all_types{f64, f32, bf16, f16, f8_e4m3, f8_e5m2, f8_e4m3_fnuz, f8_e5m2_fnuz, s32, s8, u8};
+
+quantization describe(const oracle::quantized_view& side) {
+    return {side.values.scales.desc(), side.values.zero_points.desc(), side.groups};
+}
+
+void check_reorder(const oracle::quantized_view& src, const layout& dst_layout, oracle::quantized_view dst = {},
+                   bool saturate = true, stream& on = default_stream()) {
+    const host_tensor result = guarded(dst_layout);
+    dst.tensor = result.view();
+    INFO("src ", summary(src.tensor), ", dst ", summary(dst.tensor), ", saturate ", saturate, ", threads ",
+         on.threads());
+    result.poison();
+    run<reorder>(
+        on,
+        {.src = src.tensor.desc(),
+         .dst = dst_layout.type,
+         .src_quantization = describe(src),
+         .dst_quantization = describe(dst),
+         .saturate = saturate},
+        {.src = src.tensor, .dst = result.view(), .src_quantization = src.values, .dst_quantization = dst.values});
+    check_matches(oracle::check_reorder(src, dst, saturate,
+                                        src.tensor.shape().size() == 1 || src.tensor.shape()[0] == 256 ? 1e6 : 1e4));
+    check_gaps_untouched(result);
+}
+
+host_tensor random_tensor(const layout& arrangement, double low = -150, double high = 150) {
+    host_tensor tensor = guarded(arrangement);
+    tensor.fill_uniform(tensor.size_bytes(), low, high);
+    return tensor;
+}
+
+} // namespace
+
+TEST_SUITE_BEGIN("conversion");
+
+TEST_CASE("reorder between every pair of types, on every code or on random bits") {
+    for (const data_type from : all_types)
+        for (const data_type to : all_types) {
+            const host_tensor src = bits_of(from) <= 16 ? every_code(from) : guarded({from, {5001}});
+            if (bits_of(from) > 16)
+                src.fill_random_bits(1);
+            if (runs_next_case())
+                check_reorder({src.view()}, {to, src.desc().shape()}, {}, in_turn(std::array{true, false}));
+        }
+}
+
+TEST_CASE("reorder rounds once, from f32 and from f64") {
+    for (const data_type to : all_types)
+        if (bits_of(to) <= 16 && runs_next_case()) {
+            const std::vector<float> narrow = rounding_boundaries<float>(to);
+            const std::vector<double> wide = rounding_boundaries<double>(to);
+            check_reorder({view(narrow, {narrow.size()})}, {to, {narrow.size()}}, {}, false);
+            check_reorder({view(wide, {wide.size()})}, {to, {wide.size()}});
+        }
+    const std::vector<double> edges{0.5, 1.5, -2.5, 2147483646.5, 2147483647.5, -2147483648.5, 1e300, 16777217};
+    const std::vector<std::int32_t> just_over_a_tie{0x1010001, 0x1010000, INT32_MAX, INT32_MIN};
+    check_reorder({view(edges, {8})}, {s32, {8}});
+    check_reorder({view(just_over_a_tie, {4})}, {bf16, {4}});
+}
+
+TEST_CASE("reorder of every small matrix, straight and transposed") {
+    for (const data_type type : {u8, f16, f32, s64})
+        for (int rows = 0; rows <= 70; rows += rows < 5 ? 1 : 6)
+            for (int columns = 1; columns <= 70; columns += columns < 18 ? 1 : 13) {
+                if (!runs_next_case())
+                    continue;
+                const host_tensor src = guarded({type, {rows, columns}});
+                src.fill_random_bits(1);
+                check_reorder({src.view()}, {type, {rows, columns}, {1, rows}});
+                check_reorder({random_tensor({in_turn(all_types), {rows, columns}}).view()},
+                              {in_turn(all_types), {rows, columns}, {columns + 1, 1}});
+            }
+}
+
+TEST_CASE("reorder between every pair of layouts") {
+    for (const dims& shape : {dims{2, 3, 5}, dims{3, 70, 33}, dims{300, 1100}, dims{40'000, 3}})
+        for (const layout& src : every_layout(f32, shape, true))
+            for (const layout& dst : every_layout(f32, shape, false))
+                if (runs_next_case())
+                    check_reorder({random_tensor({in_turn(all_types), shape, src.strides}).view()},
+                                  {in_turn(all_types), shape, dst.strides}, {}, true, in_turn(varied_streams()));
+}
+
+TEST_CASE("reorder of tensors larger than the caches") {
+    const host_tensor src = random_tensor({f64, {1501, 1499}});
+    check_reorder({src.view()}, {f32, {1501, 1499}, {1, 1503}});
+    check_reorder({src.view()}, {f64, {1501, 1499}, {1500, 1}});
+}
+
+TEST_CASE("scales and zero points for the tensor, an axis or groups") {
+    struct scheme {
+        dims values;
+        dims groups;
+    };
+    const std::vector<scheme> schemes{{{}, {}},
+                                      {{100}, {}},
+                                      {{70, 1}, {}},
+                                      {{2, 1, 1}, {}},
+                                      {{2, 70, 100}, {}},
+                                      {{3, 100}, {1, 32, 1}},
+                                      {{2, 70, 15}, {1, 1, 7}},
+                                      {{1, 5, 2}, {2, 16, 64}}};
+    const dims shape{2, 70, 100};
+    for (const scheme& first : schemes)
+        for (const scheme& second : schemes)
+            for (const dims& strides : {dims{7000, 100, 1}, dims{7000, 1, 70}, dims{1, 200, 2}}) {
+                if (!runs_next_case())
+                    continue;
+                const host_tensor src = random_tensor({in_turn(all_types), shape});
+                const std::array scales{random_tensor({in_turn(std::array{f32, bf16, f16}), first.values}, 0.1, 3),
+                                        random_tensor({f32, second.values}, 0.1, 3)};
+                const std::array points{random_tensor({in_turn(std::array{s32, s8, u8}), first.values}),
+                                        random_tensor({s32, second.values})};
+                check_reorder(
+                    {src.view(), {scales[0].view(), points[0].view()}, first.groups},
+                    {in_turn(all_types), shape, strides},
+                    {{}, {scales[1].view(), strides[0] == 1 ? const_view{} : points[1].view()}, second.groups}, true,
+                    in_turn(varied_streams()));
+            }
+}
+
+TEST_CASE("quantising 2^32 saturates") {
+    const float huge = 0x1p32F;
+    const float scale = 0.5F;
+    const std::int32_t zero_point = 1;
+    std::uint8_t result = 0;
+    run<reorder>(default_stream(), {.src = {f32, {}}, .dst = u8, .dst_quantization = {{f32, {}}, {s32, {}}}},
+                 {.src = view(&huge, {}),
+                  .dst = view(&result, {}),
+                  .dst_quantization = {view(&scale, {}), view(&zero_point, {})}});
+    CHECK(result == 255);
+}
+
+TEST_CASE("conversions at offsets beyond 32 bits") {
+    const std::int64_t far = (std::int64_t{1} << 32) + 5;
+    const host_tensor src = guarded({f32, {2, 2}, {far, 1}});
+    const host_tensor dst = guarded({f8_e4m3, {2, 2}, {far, 1}});
+    floats(src)[far + 1] = 1;
+    run<reorder>(default_stream(), {.src = src.desc(), .dst = f8_e4m3}, {.src = src.view(), .dst = dst.view()});
+    CHECK(dst.begin()[far + 1] == std::byte{0x38});
+    floats(src)[1] = 2;
+    run<cast_transpose>(default_stream(), {.src = src.desc()}, {.src = src.view(), .dst_transposed = dst.view()});
+    CHECK(dst.begin()[far] == std::byte{0x40});
+}
+
+TEST_CASE("reorder refuses bad input, and writes nothing") {
+    const auto create = [](const reorder::desc& desc) { return [=] { const reorder refused{tested_engine(), desc}; }; };
+    const tensor_desc matrix{f32, {64, 10}};
+    check_refused(create({.src = matrix, .dst = {s8, {10, 64}}}), {"reorder", "dst has shape [10, 64]"});
+    check_refused(create({.src = matrix, .dst_quantization = {.scales = {f32, {64}}}}),
+                  {"dst's scales have shape [64]", "[64, 10]"});
+    check_refused(create({.src = matrix, .src_quantization = {.scales = {f32, {3, 10}}, .groups = {32, 1}}}),
+                  {"src's scales", "[2, 10]"});
+    check_refused(create({.src = matrix, .src_quantization = {.scales = {f32, {}}, .groups = {0, 1}}}),
+                  {"groups are [0, 1]"});
+    check_refused(create({.src = matrix, .src_quantization = {.groups = {2, 1}}}), {"expected scales or zero points"});
+    check_refused(create({.src = matrix, .src_quantization = {.zero_points = {f32, {}}}}), {"zero points are f32"},
+                  status::unsupported);
+    check_refused(create({.src = matrix, .dst = s64}), {"dst is s64"}, status::unsupported);
+
+    std::vector<float> a{0, 1, 2, 3};
+    const reorder scaled{tested_engine(), {.src = {f32, {2}}, .src_quantization = {.scales = {f32, {}}}}};
+    check_refused([&] { scaled.execute(default_stream(), {.src = view(a, {2}), .dst = view(&a[2], {2})}); },
+                  {"src's scales is missing"});
+    check_refused(
+        [&] {
+            run<reorder>(default_stream(), {.src = {f32, {2, 2}}},
+                         {.src = view(a, {2, 2}), .dst = view(a, {2, 2}, {1, 2})});
+        },
+        {"dst overlaps src"});
+    CHECK(a == std::vector<float>{0, 1, 2, 3});
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test

@@ -1,0 +1,231 @@
+#include "oracle/reduction.hpp"
+#include "oracle/formats.hpp"
+#include "support/support.hpp"
+
+#include <cmath>
+
+namespace primlet::test {
+namespace {
+
+constexpr std::array algorithms{reduce::sum,     reduce::mean,  reduce::max, reduce::min,
+                                reduce::product, reduce::l1,    reduce::l2,  reduce::sum_of_squares,
+                                reduce::argmax,  reduce::argmin};
+
+dims reduced_shape(dims shape, const dims& axes) {
+    for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis)
+        if (axes.empty() || std::ranges::count(axes, axis) != 0)
+            shape[axis] = 1;
+    return shape;
+}
+
+host_tensor input_for(reduce algorithm, const layout& arrangement) {
+    host_tensor src = guarded(arrangement);
+    algorithm == reduce::product ? src.fill_uniform(1, 0.9995, 1.0005) : src.fill_uniform(1, -0.9, 1);
+    return src;
+}
+
+/// Returns dst, which keeps the reduced axes. `dst_layout` picks among every_layout.
+host_tensor checked(reduce algorithm, const const_view& src, const dims& axes, stream& on = default_stream(),
+                    data_type dst_type = data_type::undefined, std::size_t dst_layout = 0) {
+    const data_type type = algorithm >= reduce::argmax ? s64 : dst_type == data_type::undefined ? src.type() : dst_type;
+    const std::vector<layout> layouts = every_layout(type, reduced_shape(src.shape(), axes), false);
+    host_tensor dst = guarded(layouts[dst_layout % layouts.size()]);
+    INFO("algorithm ", static_cast<int>(algorithm), ", src ", summary(src), ", dst ", summary(dst.view()), ", threads ",
+         on.threads());
+    dst.poison();
+    run<reduction>(on, {.src = src.desc(), .dst = type, .algorithm = algorithm, .axes = axes, .keep_dims = true},
+                   {.src = src, .dst = dst.view()});
+    check_matches(oracle::check_reduction(algorithm, src, dst.view(), 2e6));
+    check_gaps_untouched(dst);
+    return dst;
+}
+
+template <class T>
+std::vector<T> reduced(reduce algorithm, const const_view& src, const dims& axes = {}) {
+    const reduction primitive{tested_engine(),
+                              {.src = src.desc(), .dst = type_of<T>, .algorithm = algorithm, .axes = axes}};
+    const memory dst{tested_engine(), primitive.descriptor().dst()};
+    primitive.execute(default_stream(), {.src = src, .dst = dst.view()});
+    return dst.to_vector<T>(default_stream());
+}
+
+} // namespace
+
+TEST_CASE("an index beyond 2^32" * doctest::test_suite("slow")) {
+    const std::int64_t length = (std::int64_t{1} << 32) + 77;
+    const host_tensor zeros = guarded({bf16, {length}});
+    oracle::encode(bf16, 1, zeros.begin() + (length - 2) * 2);
+    CHECK(reduced<std::int64_t>(reduce::argmax, zeros.view()) == std::vector{length - 2});
+}
+
+TEST_SUITE_BEGIN("reduction");
+
+TEST_CASE("every width, along rows and down columns") {
+    for (const reduce algorithm : algorithms)
+        for (const data_type type : float_types)
+            for (int width = 1; width <= 140; width += width < 36 ? 1 : 13)
+                for (const int axis : {0, 1})
+                    if (runs_next_case())
+                        checked(algorithm, input_for(algorithm, {type, {width % 2 == 0 ? 51 : 2, width}}).view(),
+                                {axis});
+}
+
+TEST_CASE("long, skinny and wide shapes give the same bits on every executor") {
+    for (const dims& shape : {dims{1, 300'007}, dims{3, 33'000}, dims{40'001, 7}, dims{2100, 64}, dims{1100, 129},
+                              dims{70, 4100}, dims{9, 8193}})
+        for (const reduce algorithm : algorithms)
+            for (const dims& axes : {dims{0}, dims{1}, dims{}}) {
+                if (!runs_next_case())
+                    continue;
+                const host_tensor src =
+                    input_for(algorithm, {algorithm == reduce::product ? f64 : in_turn(float_types), shape});
+                const data_type wide = src.desc().type() == f64 ? f64 : f32;
+                const host_tensor expected = checked(algorithm, src.view(), axes, default_stream(), wide);
+                const host_tensor dst{expected.arrangement()};
+                for (stream& on : varied_streams()) {
+                    dst.poison();
+                    run<reduction>(
+                        on,
+                        {.src = src.desc(), .dst = dst.desc(), .algorithm = algorithm, .axes = axes, .keep_dims = true},
+                        {.src = src.view(), .dst = dst.view()});
+                    CHECK(dst.same_bytes(expected));
+                }
+            }
+}
+
+TEST_CASE("any axes, in every layout") {
+    for (const dims& shape : {dims{3, 5, 4}, dims{9, 40, 33}, dims{700, 2, 3}, dims{2, 3, 2, 150}})
+        for (const layout& arrangement : every_layout(f32, shape, true))
+            for (unsigned set = 1; set < 1U << shape.size(); ++set) {
+                dims axes;
+                for (int axis = 0; axis < std::ssize(shape); ++axis)
+                    if ((set >> axis & 1) != 0)
+                        axes.push_back(axis);
+                const bool allows_index = axes.size() == 1 || axes.size() == shape.size();
+                const layout typed{in_turn(float_types), shape, arrangement.strides};
+                for (const reduce algorithm : {reduce::sum, allows_index ? reduce::argmax : reduce::l2})
+                    if (runs_next_case())
+                        checked(algorithm, input_for(algorithm, typed).view(), axes, in_turn(varied_streams()),
+                                in_turn(float_types), set);
+            }
+}
+
+TEST_CASE("an f64 dst sums in f64") {
+    for (const data_type type : {f32, bf16, f16})
+        for (const dims& shape : {dims{5, 20'000}, dims{3000, 5}, dims{50, 3000}})
+            for (const int axis : {0, 1})
+                checked(reduce::sum, input_for(reduce::sum, {type, shape}).view(), {axis}, in_turn(varied_streams()),
+                        f64);
+}
+
+TEST_CASE("a row does not depend on how many others there are") {
+    for (const int length : {3, 7, 100, 5000, 40'000})
+        for (const dims& strides : {dims{length, 1}, dims{length + 1, 1}, dims{1, 40}, dims{1, 200}})
+            for (const reduce algorithm : {reduce::sum, reduce::l2}) {
+                if (!runs_next_case())
+                    continue;
+                const host_tensor src = input_for(algorithm, {f32, {40, length}, strides});
+                const std::vector<float> all = reduced<float>(algorithm, src.view(), {1});
+                for (const int rows : {1, 2, 17})
+                    CHECK(reduced<float>(algorithm,
+                                         view(floats(src) + (40 - rows) * strides[0], {rows, length}, strides),
+                                         {-1}) == std::vector(all.end() - rows, all.end()));
+            }
+}
+
+TEST_CASE("long sums do not stall, on any axis") {
+    const std::vector<float> ones(3, 1);
+    CHECK(reduced<float>(reduce::mean, view(ones, {1 << 25, 3}, {0, 1}), {0}) == ones);
+    std::vector<float> tiny_after_one(1 << 21, 0x1p-25F);
+    std::fill_n(tiny_after_one.begin(), 512, 1.0F);
+    for (const int width : {1, 4, 512})
+        checked(reduce::sum, view(tiny_after_one, {(1 << 21) / width, width}), {0});
+}
+
+TEST_CASE("NaN and infinity in every lane") {
+    for (const reduce algorithm : algorithms)
+        for (const float special : {nan, infinity, -infinity})
+            for (const int size : {3, 83}) {
+                const host_tensor src = input_for(algorithm, {in_turn(float_types), {size, size}});
+                for (int place = 0; place < size; ++place)
+                    set_element(src, place * size + place, special);
+                checked(algorithm, src.view(), {0});
+                checked(algorithm, src.view(), {1});
+                checked(algorithm, src.view(), {});
+            }
+    const std::vector<float> mostly_nan{nan, nan, nan, 42};
+    const std::vector<float> lowest{-infinity, -infinity};
+    CHECK(std::isnan(reduced<float>(reduce::max, view(mostly_nan, {4})).front()));
+    CHECK(reduced<float>(reduce::max, view(lowest, {2})) == std::vector{-infinity});
+    CHECK(reduced<std::int64_t>(reduce::argmax, view(lowest, {2})) == std::vector<std::int64_t>{0});
+}
+
+TEST_CASE("the first index wins a tie") {
+    std::vector<float> ones(12, 1);
+    ones[4] = 0;
+    CHECK(reduced<std::int64_t>(reduce::argmax, view(ones, {3, 4}), {1}) == std::vector<std::int64_t>{0, 1, 0});
+    for (const layout& arrangement : every_layout(f32, {3000, 40}, true)) {
+        const host_tensor few_values = guarded(arrangement);
+        few_values.fill_uniform(1, 0x1p23, 0x1p23 + 20);
+        for (const dims& axes : {dims{0}, dims{1}, dims{}})
+            checked(in_turn(std::array{reduce::argmax, reduce::argmin}), few_values.view(), axes,
+                    in_turn(varied_streams()));
+    }
+}
+
+TEST_CASE("empty and rank-0 tensors") {
+    const const_view none{nullptr, {f32, {2, 0}}};
+    CHECK(reduced<float>(reduce::sum, none, {1}) == std::vector<float>{0, 0});
+    CHECK(reduced<float>(reduce::product, none, {1}) == std::vector<float>{1, 1});
+    CHECK(reduced<float>(reduce::max, none) == std::vector{-infinity});
+    CHECK(std::isnan(reduced<double>(reduce::mean, none).front()));
+    CHECK(reduced<std::int64_t>(reduce::argmin, none, {0}).empty());
+    const float one = -3;
+    CHECK(reduced<float>(reduce::l2, view(&one, {})) == std::vector<float>{3});
+}
+
+TEST_CASE("offsets beyond 32 bits") {
+    const std::int64_t far = (std::int64_t{1} << 32) + 5;
+    const host_tensor src = guarded({f32, {2, 2}, {far, 1}});
+    floats(src)[1] = 1;
+    floats(src)[far + 1] = 2;
+    CHECK(reduced<float>(reduce::sum, src.view(), {0}) == std::vector<float>{0, 3});
+    CHECK(reduced<float>(reduce::sum, src.view(), {1}) == std::vector<float>{1, 2});
+    CHECK(reduced<std::int64_t>(reduce::argmax, src.view()) == std::vector<std::int64_t>{3});
+}
+
+TEST_CASE("scratch does not grow with the input") {
+    const reduction::primitive_desc any{tested_engine(), {.src = {f32, {dynamic, dynamic}}, .axes = {0}}};
+    CHECK(any.scratch_size(2, {.src = {f32, {100'000, 100'000}}}) < 3 << 20);
+}
+
+TEST_CASE("reduction refuses bad input, and writes nothing") {
+    const auto create = [](const reduction::desc& desc) {
+        return [=] { const reduction refused{tested_engine(), desc}; };
+    };
+    const tensor_desc cube{f32, {2, 3, 4}};
+    check_refused(create({.src = cube, .axes = {3}}), {"reduction", "axis is 3", "-3 to 2"});
+    check_refused(create({.src = cube, .axes = {2, -1}}), {"axes are [2, -1]", "at most once"});
+    check_refused(create({.src = cube, .dst = {f32, {2, 1, 4}}, .axes = {1}}),
+                  {"dst has shape [2, 1, 4]", "expected [2, 4]"});
+    check_refused(create({.src = cube, .algorithm = reduce::argmax, .axes = {0, 1}}), {"one axis or all"});
+    check_refused(create({.src = cube, .dst = s32, .algorithm = reduce::argmax}), {"dst is s32", "expected s64"});
+    check_refused(create({.src = cube, .algorithm = static_cast<reduce>(99)}), {"'algorithm' is 99"});
+    check_refused(create({.src = {s8, {4}}}), {"src is s8"}, status::unsupported);
+
+    std::vector<std::int64_t> dst(3, 7);
+    const reduction argmax{tested_engine(),
+                           {.src = {f32, {dynamic, dynamic}}, .algorithm = reduce::argmax, .axes = {1}}};
+    const std::vector<float> src(6);
+    check_refused([&] { argmax.execute(default_stream(), {.src = view(src, {3, 0}), .dst = view(dst, {3})}); },
+                  {"empty along axis 1"});
+    check_refused([&] { argmax.execute(default_stream(), {.src = view(src, {2, 3}), .dst = view(dst, {3})}); },
+                  {"dst has shape [3]", "expected [2]"});
+    check_refused(
+        [&] { argmax.execute(default_stream(), {.src = view(dst.data(), f32, {3, 2}), .dst = view(dst, {3})}); },
+        {"dst overlaps src"});
+    CHECK(dst == std::vector<std::int64_t>(3, 7));
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test
