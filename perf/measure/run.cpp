@@ -57,8 +57,8 @@ public:
             result.note = *wrong;
         } else if (how_.times) {
             for (const std::string& name : how_.peers)
-                if (const std::string reason = enter_peer(name); !reason.empty())
-                    result.note += text(result.note.empty() ? "" : "; ", name, " did not run: ", reason);
+                if (const std::string remark = enter_peer(name); !remark.empty())
+                    result.note += text(result.note.empty() ? "" : "; ", name, remark);
             result.measured = measure();
         }
         return result;
@@ -71,17 +71,16 @@ private:
         return work_.check(sets_[0], how_.checks);
     }
 
-    /// Returns why it cannot take part, if it cannot.
+    /// Returns what there is to say of it. Primlet's error bounds do not bind a peer, so it is timed regardless.
     std::string enter_peer(const std::string& name) {
         try {
             std::unique_ptr<contender> runner = make_peer(name, work_, on_.threads());
             work_.fill(sets_[0]);
-            if (const oracle::mismatch wrong = bind_and_check(*runner))
-                return "its " + *wrong;
+            const oracle::mismatch wrong = bind_and_check(*runner);
             entrants_.push_back({name, std::move(runner)});
-            return "";
+            return wrong ? " is outside primlet's error bound: " + *wrong : "";
         } catch (const unsupported& reason) {
-            return reason.what();
+            return text(" did not run: ", reason.what());
         }
     }
 
@@ -111,8 +110,7 @@ private:
                 next.seconds.push_back(next.runner->time_round(
                     {warms_itself ? 0 : turn_seconds / 3, turn_seconds * 2 / 3, how_.fresh_input, on_.threads()}));
             }
-            if (round == 1)
-                drop_hopeless_peers();
+            drop_hopeless_peers();
         }
         return rounds;
     }

@@ -92,6 +92,9 @@ TEST_CASE("amax keeps NaN, from any lane or from before") {
                 set_element(src, place, special);
                 check_cast(src.view(), {});
             }
+    const std::vector<float> zero_and_infinity{0, 1, infinity, 1};
+    check_cast(view(zero_and_infinity.data(), {1, 2}), {f8_e4m3, infinity});
+    check_cast(view(&zero_and_infinity[2], {1, 2}), {f8_e5m2, 0});
     float amax = nan;
     const float one = 1;
     run<cast_transpose>(default_stream(), {.src = {f32, {1, 1}}}, {.src = view(&one, {1, 1}), .amax = view(&amax, {})});

@@ -5,6 +5,8 @@
 #include "oracle/softmax.hpp"
 #include "perf/tool.hpp"
 
+#include <bit>
+
 namespace primlet::test {
 namespace {
 
@@ -14,6 +16,7 @@ void check_peer(const std::string& peer, const std::string& problems) {
         INFO(line.dump());
         CHECK(line["status"] == "passed");
         CHECK(line.value("peer", "") == peer);
+        CHECK(!line.contains("reason"));
         CHECK(line.value("peer_time_us", 0.0) > 0);
         CHECK(line.value("speedup", 0.0) > 0);
     }
@@ -96,7 +99,7 @@ TEST_CASE("the oracle notices a wrong result") {
     CHECK(!found(1e9));
     dst[12345] = 200.001F;
     CHECK(found(1e9));
-    dst[12345] = nan;
+    dst[12345] = std::bit_cast<float>(0xFFFFFFFF); // Poison.
     CHECK(found(1));
 
     const bool all = true;

@@ -11,6 +11,7 @@ struct cast_args {
     primlet_type fp8;
     bool saturate;
     std::int64_t ahead; ///< Bytes from what is being read to what is worth prefetching.
+    bool may_hold_nan;  ///< After scaling.
 };
 
 struct cast_kernels {

@@ -93,11 +93,16 @@ private:
         }
         if (from.row_stride == size.columns && to.row_stride == size.columns)
             size = {1, size.rows * size.columns};
-        return kernel_({{from.data, from.row_stride, 1, to.data, to.row_stride, 1, size.rows, size.columns},
-                        problem_.scale != nullptr ? *problem_.scale : 1,
-                        problem_.fp8.id,
-                        problem_.saturate,
-                        next_band});
+        cast_args args{{from.data, from.row_stride, 1, to.data, to.row_stride, 1, size.rows, size.columns},
+                       problem_.scale != nullptr ? *problem_.scale : 1,
+                       problem_.fp8.id,
+                       problem_.saturate,
+                       next_band,
+                       false};
+        // Finite factors give no NaN, and the rare band that has another is done again.
+        const std::int32_t largest = kernel_(args);
+        args.may_hold_nan = !std::isfinite(std::bit_cast<float>(largest)) || !std::isfinite(args.scale);
+        return args.may_hold_nan ? kernel_(args) : largest;
     }
 
     const core::cast_transpose_problem& problem_;

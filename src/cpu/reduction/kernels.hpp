@@ -16,13 +16,15 @@ struct reduce_args {
     std::int64_t row_stride;
     std::int64_t rows;
     std::int64_t columns;
-    std::int64_t ahead; ///< Bytes from what is being read to what is worth prefetching. For reduce_rows, 0 if memory is
-                        ///< read in order.
+    std::int64_t ahead; ///< Bytes from what is being read to what is worth prefetching, or 0 for nothing.
     void* values;
     void* places; ///< The arg forms: the row or column of each value, in the same type.
 
     /// For reduce_columns: how many rows the results already hold.
     std::int64_t rows_before = 0;
+
+    /// For reduce_rows: memory is read from end to end, and is prefetched as such whatever `ahead` says.
+    bool in_order = false;
 };
 
 struct reduce_kernels {

@@ -1,5 +1,7 @@
 #include "cpu/reduction/plan.hpp"
 
+#include "cpu/runtime/isa.hpp"
+
 #include <bit>
 
 namespace primlet::cpu {
@@ -14,7 +16,8 @@ std::int64_t power_of_two_within(std::int64_t value) {
 
 } // namespace
 
-reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int64_t longest_row, int threads)
+reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int64_t longest_row,
+                               const topology& machine, int threads)
     : other_outputs(problem.kept), runs(problem.reduced), run(runs.take_innermost()) {
     const std::int64_t length = problem.reduced.elements();
     const std::int64_t stride = run.strides[0];
@@ -35,16 +38,22 @@ reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int6
         tile_width = std::min(tile_width, staging_elements / std::min(run.size, leaf_length));
     } else {
         kind = leaf_kind::columns;
+        const std::int64_t page_elements = 4096 / problem.src_type.bytes(); // Each row of a pass is a stream.
         if (std::abs(stride) <= 128)
             slots = power_of_two_within(
-                std::min(1024 / std::max<std::int64_t>(std::abs(stride), 1), run.size / rows_per_pass));
+                std::min(page_elements / std::max<std::int64_t>(std::abs(stride), 1), run.size / rows_per_pass));
         leaf_length = rows_per_leaf * slots;
-        tile_width = widest_tile / slots;
+        tile_width = 2 * page_elements / slots;
     }
     tile_width = std::min({tile_width, widest_tile, outputs.size});
     tiles_along = core::ceil_div(outputs.size, tile_width);
     leaves_per_run = core::ceil_div(kind == leaf_kind::gathered ? length : run.size, leaf_length);
     leaves = leaves_per_run * (kind == leaf_kind::gathered ? 1 : runs.elements());
+
+    // Prefetching slows what is already in L2, and long rows that the hardware follows with no conversion to hide.
+    const bool followed =
+        kind == leaf_kind::rows && run.size >= 1024 && problem.src_type.bytes() > 2 && prefetcher_crosses_pages();
+    prefetches = !followed && length * problem.kept.elements() * problem.src_type.bytes() > useful * machine.l2_bytes;
 
     const std::int64_t wanted_pieces = useful == 1 ? 1 : std::int64_t{8} * useful;
     leaves_per_group = tiles() >= wanted_pieces ? leaves : power_of_two_within(leaves * tiles() / wanted_pieces);

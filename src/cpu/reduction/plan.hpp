@@ -5,6 +5,7 @@
 
 #include "core/ops/reduction.hpp"
 #include "cpu/runtime/executor.hpp"
+#include "cpu/runtime/topology.hpp"
 
 namespace primlet::cpu {
 
@@ -16,9 +17,10 @@ enum class leaf_kind : std::uint8_t {
 
 struct reduction_plan {
     /// No size is 0. `longest_row` is the kernel's.
-    reduction_plan(const core::reduction_problem& problem, std::int64_t longest_row, int threads);
+    reduction_plan(const core::reduction_problem& problem, std::int64_t longest_row, const topology& machine,
+                   int threads);
 
-    static constexpr std::int64_t widest_tile = 2048;
+    static constexpr std::int64_t widest_tile = 4096;
     static constexpr std::int64_t rows_per_pass = 8; ///< As many streams as the prefetchers follow well.
     static constexpr std::int64_t staging_elements = rows_per_pass * widest_tile;
 
@@ -44,6 +46,7 @@ struct reduction_plan {
     /// With too few tiles for the threads, each takes a group of leaves. That is a power of two, and so a whole branch.
     std::int64_t leaves_per_group;
     double work_ns;
+    bool prefetches;
 };
 
 } // namespace primlet::cpu

@@ -31,12 +31,13 @@ int stack_depth(std::int64_t leaves) {
 constexpr std::int64_t most_groups_per_task = 24;
 
 template <class Real>
-void reduce(const core::reduction_problem& problem, const isa& set, const core::call& current) {
+void reduce(const core::reduction_problem& problem, const machine& host, const core::call& current) {
+    const isa& set = host.instructions;
     using partial = partial_results<Real>;
     executor& workers = stream::workers_of(current.on);
     const reduction_plan plan{problem,
                               reductions_for(set).by_algorithm[problem.algorithm][real_type<Real>.id].longest_row,
-                              workers.threads()};
+                              host.layout, workers.threads()};
     const std::int64_t groups = plan.groups();
     const work_split split{plan.work_ns, plan.tiles() * groups, workers.threads()};
 
@@ -96,18 +97,20 @@ void fill_outputs(const core::reduction_problem& problem, const isa& set, execut
 
 class reduction final : public core::primitive_for<core::reduction> {
 public:
-    reduction(operation_ptr described, const machine& host)
-        : primitive_for(std::move(described)), set_(host.instructions) {}
+    reduction(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
 
-    [[nodiscard]] std::string implementation() const override { return core::text("pairwise:", set_.tier_name()); }
+    [[nodiscard]] std::string implementation() const override {
+        return core::text("pairwise:", host_.instructions.tier_name());
+    }
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
-        const std::int64_t elements = core::find(largest, PRIMLET_ARG_SRC)->elements();
-        const std::int64_t partial_bytes =
-            partial_results<double>::bytes(std::min(elements, reduction_plan::widest_tile), false) +
-            (core::find(largest, PRIMLET_ARG_DST)->type == PRIMLET_S64 ? reduction_plan::widest_tile * 8 : 0);
-        return threads * (sizeof(reduction_workspace<double>) +
-                          (stack_depth(elements) + (threads > 1 ? most_groups_per_task : 0)) * partial_bytes);
+        const core::tensor_desc& src = *core::find(largest, PRIMLET_ARG_SRC);
+        const core::data_type dst = core::find(largest, PRIMLET_ARG_DST)->type;
+        const std::int64_t real_bytes = src.type == PRIMLET_F64 || dst == PRIMLET_F64 ? 8 : 4;
+        const std::int64_t partial_bytes = core::round_up(std::min(src.elements(), reduction_plan::widest_tile), 16) *
+                                           (real_bytes + (dst == PRIMLET_S64 ? 8 : 0));
+        const std::int64_t partials = stack_depth(src.elements()) + (threads > 1 ? most_groups_per_task : 0);
+        return threads * (sizeof(reduction_workspace<float>) / 4 * real_bytes + partials * partial_bytes);
     }
 
     void execute(const core::call& current) const override {
@@ -115,15 +118,15 @@ public:
         if (problem.kept.elements() == 0)
             return;
         if (problem.reduced.elements() == 0)
-            fill_outputs(problem, set_, stream::workers_of(current.on));
+            fill_outputs(problem, host_.instructions, stream::workers_of(current.on));
         else if (problem.src_type == PRIMLET_F64 || problem.dst_type == PRIMLET_F64)
-            reduce<double>(problem, set_, current);
+            reduce<double>(problem, host_, current);
         else
-            reduce<float>(problem, set_, current);
+            reduce<float>(problem, host_, current);
     }
 
 private:
-    isa set_;
+    machine host_;
 };
 
 } // namespace

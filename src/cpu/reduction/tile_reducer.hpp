@@ -108,13 +108,13 @@ private:
     void reduce_rows(tile inputs, std::int64_t length, const partial& to) const {
         if (!is_readable(inputs))
             inputs = stage(inputs, {width_, length});
-        const std::int64_t row_bytes = length * inputs.type.bytes();
-        const bool in_order = width_ == 1 || inputs.row_stride == length;
-        const std::int64_t ahead = in_order ? 0
-                                            : core::ceil_div(4096, std::max<std::int64_t>(row_bytes, 128)) *
-                                                  inputs.row_stride * inputs.type.bytes();
-        kernels_for(inputs).reduce_rows(
-            {inputs.data, inputs.row_stride, width_, length, ahead, to.values, workspace_.places.data()});
+        reduce_args args{inputs.data, inputs.row_stride, width_, length, 0, to.values, workspace_.places.data()};
+        if (plan_.prefetches && inputs.data != reinterpret_cast<std::byte*>(workspace_.staged.data())) {
+            const std::int64_t bytes = inputs.type.bytes();
+            args.in_order = width_ == 1 || inputs.row_stride == length;
+            args.ahead = core::ceil_div(4096, std::max<std::int64_t>(length * bytes, 128)) * inputs.row_stride * bytes;
+        }
+        kernels_for(inputs).reduce_rows(args);
     }
 
     void reduce_columns(const tile& inputs, std::int64_t rows, const partial& to) const {
@@ -131,7 +131,7 @@ private:
                              pass.row_stride * slots,
                              count / slots,
                              slots * width_,
-                             std::abs(next_pass) <= 128 << 10 ? next_pass : 0,
+                             plan_.prefetches && std::abs(next_pass) <= 128 << 10 ? next_pass : 0,
                              to.values,
                              workspace_.places.data(),
                              row / slots};

@@ -63,10 +63,13 @@ std::string processor_model() {
     return model;
 }
 
+bool prefetcher_crosses_pages() { return static_cast<bool>(__builtin_cpu_is("amd")); }
+
 #else
 
 isa detect_isa() { return {}; }
 std::string processor_model() { return "unknown"; }
+bool prefetcher_crosses_pages() { return false; }
 
 #endif
 

@@ -27,4 +27,7 @@ isa detect_isa();
 
 std::string processor_model();
 
+/// Whether the hardware prefetcher follows a stream from one page into the next, as AMD's does.
+bool prefetcher_crosses_pages();
+
 } // namespace primlet::cpu

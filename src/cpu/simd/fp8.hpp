@@ -28,7 +28,7 @@ public:
         return bits_as<vfloat>(code == facts_.nan() ? quiet_nan : value);
     }
 
-    PRIMLET_INLINE vbyte encode(const four_vectors& x) const {
+    PRIMLET_INLINE vbyte encode(const four_vectors& x, bool may_hold_nan = true) const {
         const four_vectors size = four_vectors::of([&](int part) { return xsimd::abs(x.part[part]); });
         vbyte code = pack_unsigned(codes_of(size.part[0], size.part[1]), codes_of(size.part[2], size.part[3]));
         code = code < ceiling_ ? code : ceiling_;
@@ -37,7 +37,8 @@ public:
         const vbyte sign = packed([&](int part) { return bits_as<vint>(x.part[part]); }) & 0x80;
         code |= facts_.has_negative_zero ? sign : (code == 0 ? 0 : sign);
 
-        if (xsimd::any(xsimd::isnan(size.part[0] + size.part[1] + (size.part[2] + size.part[3])))) [[unlikely]] {
+        if (may_hold_nan && xsimd::any(xsimd::isnan(size.part[0] + size.part[1] + (size.part[2] + size.part[3]))))
+            [[unlikely]] {
             const vbyte is_nan =
                 packed([&](int part) -> vint { return bits_as<vint>(size.part[part]) > exponent_bits; });
             code = is_nan != 0 ? static_cast<std::uint8_t>(facts_.nan()) : code;

@@ -29,6 +29,7 @@ struct softmax_tile {
 /// that it reads.
 struct background_traffic {
     std::uintptr_t reached[3]; ///< Where this tile starts in each tensor whose next tile follows it, or 0.
+    bool in_order;             ///< Prefetch as one stream rather than four.
 
     /// Whole lines of the last tile's results, to write past the cache.
     const std::byte* stream_from;

@@ -10,6 +10,12 @@
 
 namespace primlet::cpu {
 
+struct memory_habits {
+    bool streams;
+    bool prefetches;
+    bool prefetches_in_order;
+};
+
 template <class Real>
 class softmax_worker {
     using role = core::softmax_problem::role;
@@ -19,8 +25,8 @@ public:
     static constexpr int buffers = 4;
 
     softmax_worker(const core::softmax_problem& problem, const softmax_plan& plan, const softmax_steps<Real>& steps,
-                   const isa& set, bool streaming, Real* memory)
-        : problem_(problem), plan_(plan), steps_(steps), mover_(set), streaming_(streaming), memory_(memory),
+                   const isa& set, memory_habits habits, Real* memory)
+        : problem_(problem), plan_(plan), steps_(steps), mover_(set), habits_(habits), memory_(memory),
           keeps_exponentials_(!problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG) {}
 
     /// A tile whose rows are one piece.
@@ -93,7 +99,7 @@ public:
     }
 
     void finish() {
-        if (!streaming_)
+        if (!habits_.streams)
             return;
         write_held();
         if (pending_.stream_bytes > 0)
@@ -115,7 +121,7 @@ private:
         return places_[which].column_stride == 1 && (size_.rows == 1 || places_[which].row_stride == size_.columns);
     }
 
-    [[nodiscard]] bool can_stream() const { return streaming_ && is_one_run(role::output); }
+    [[nodiscard]] bool can_stream() const { return habits_.streams && is_one_run(role::output); }
 
     [[nodiscard]] row_statistics<Real> statistics_of(Real* statistics, std::int64_t piece) const {
         return {statistics + 2 * piece * plan_.tile_rows, statistics + (2 * piece + 1) * plan_.tile_rows};
@@ -191,8 +197,9 @@ private:
     /// The next tile mostly follows this one in memory.
     background_traffic traffic(bool fetches_output) {
         background_traffic next = std::exchange(pending_, {});
+        next.in_order = habits_.prefetches_in_order;
         for (const role which : {role::input, role::gradient, role::output})
-            if (is_one_run(which) && (which != role::output || fetches_output))
+            if (habits_.prefetches && is_one_run(which) && (which != role::output || fetches_output))
                 next.reached[which] = reinterpret_cast<std::uintptr_t>(places_[which].data);
         return next;
     }
@@ -215,7 +222,7 @@ private:
         const std::int64_t head = std::min<std::int64_t>(bytes, -reinterpret_cast<std::uintptr_t>(to) % 64);
         const std::int64_t lines = (bytes - head) / 64 * 64;
         std::copy_n(from, head, to);
-        pending_ = {{}, from + head, to + head, lines};
+        pending_ = {{}, false, from + head, to + head, lines};
         std::copy(from + head + lines, from + bytes, held_.from);
         held_.to = to + head + lines;
         held_.bytes = bytes - head - lines;
@@ -227,7 +234,7 @@ private:
     const softmax_plan& plan_;
     const softmax_steps<Real>& steps_;
     tile_mover mover_;
-    bool streaming_;
+    memory_habits habits_;
     Real* memory_;
     bool keeps_exponentials_;
 

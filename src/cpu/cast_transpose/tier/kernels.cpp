@@ -45,6 +45,7 @@ template <class Format, primlet_type Fp8>
     const fp8_format fp8{Fp8, args.saturate};
     const vfloat scale(args.scale);
     const std::int64_t ahead = args.ahead;
+    const bool may_hold_nan = args.may_hold_nan;
     largest_magnitude<Format> largest;
     const auto step = [&](const stored* from, std::byte* to, auto count) {
         largest.add(from, count);
@@ -52,7 +53,7 @@ template <class Format, primlet_type Fp8>
             return count > part * lanes ? load_as_real(Format{}, from + part * lanes, count - part * lanes) * scale
                                         : vfloat(0.0F);
         };
-        store_bytes_up_to(to, fp8.encode(four_vectors::of(scaled)), count);
+        store_bytes_up_to(to, fp8.encode(four_vectors::of(scaled), may_hold_nan), count);
     };
     for (std::int64_t row = 0; row < rows.rows; ++row) {
         const stored* const from = reinterpret_cast<const stored*>(rows.from) + row * rows.from_row_stride;

@@ -68,17 +68,20 @@ constexpr std::int64_t block_elements = std::int64_t{16} * word;
 
 /// `count` is a multiple of the word, here and below.
 template <class T>
-PRIMLET_INLINE T* compress_dense(const T* from, const std::uint8_t* mask, std::int64_t count, T* to) {
+PRIMLET_INLINE T* compress_dense(const T* from, const std::uint8_t* mask, std::int64_t count, T* to, bool staged) {
     for (std::int64_t first = 0; first < count; first += word) {
         prefetch_to_l1(address_of(mask + first) + 512);
         const std::uint64_t bits = nonzero_bits(mask + first);
         if (bits == 0)
             continue;
-        PRIMLET_UNROLL
-        for (std::size_t line = 0; line < sizeof(T); ++line) {
-            prefetch_to_l1(address_of(from + first) + line * cache_line + 2048);
-            if (line % 2 == 0)
-                prefetch_to_l1(address_of(to) + line / 2 * cache_line + 1024);
+        // Output is staged mostly when src comes from memory. With narrower steps, four streams cost more than they
+        // gain.
+        if (staged && sizeof(T) >= 4 && vector_bytes == cache_line) {
+            for (std::size_t part = 0; part < sizeof(T) / 4; ++part)
+                prefetch_four_streams<4 * cache_line>(address_of(from + first) + part * 4 * cache_line);
+        } else {
+            prefetch_lines<word * sizeof(T)>(address_of(from + first) + 2048);
+            prefetch_lines<word * sizeof(T) / 2>(address_of(to) + 1024);
         }
         to = compress_word(from + first, bits, to);
     }
@@ -132,7 +135,7 @@ std::int64_t compress(const std::byte* source, const std::uint8_t* mask, std::in
         const std::int64_t length = smaller(block_elements, vector_end - first);
         T* const start = to;
         to = sparse ? compress_sparse(from + first, mask + first, length, to)
-                    : compress_dense(from + first, mask + first, length, to);
+                    : compress_dense(from + first, mask + first, length, to, may_overrun);
         sparse = is_sparse(to - start, length);
     }
     for (std::int64_t first = vector_end; first < whole_words; first += word)

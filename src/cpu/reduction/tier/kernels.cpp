@@ -13,20 +13,19 @@ constexpr int longest_chain = 16;
 /// Independent sums, to hide the latency of an addition.
 constexpr int ways = 4;
 
-/// See reduce_args::ahead.
 class row_prefetcher {
 public:
     PRIMLET_INLINE explicit row_prefetcher(const reduce_args& args)
-        : ahead_(args.ahead), covered_(address_of(args.src) & -burst) {}
+        : ahead_(args.in_order ? 0 : args.ahead),
+          covered_(args.in_order ? address_of(args.src) & -burst : UINTPTR_MAX) {}
 
     /// For the `Bytes` that are read next.
     template <std::size_t Bytes>
     PRIMLET_INLINE void reach(const void* next) {
         if (ahead_ != 0)
             prefetch_lines<Bytes>(address_of(next) + ahead_);
-        else
-            for (; covered_ <= address_of(next); covered_ += burst)
-                prefetch_four_streams<burst>(covered_);
+        for (; covered_ <= address_of(next); covered_ += burst)
+            prefetch_four_streams<burst>(covered_);
     }
 
 private:

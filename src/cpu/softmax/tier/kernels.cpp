@@ -49,8 +49,10 @@ private:
     static constexpr int burst = 4 * cache_line;
 
     PRIMLET_INLINE void fetch_after(std::uintptr_t start) const {
-        if (start != 0)
-            prefetch_four_streams<burst>(start + issued_);
+        if (start == 0)
+            return;
+        traffic_.in_order ? prefetch_lines<burst>(start + issued_ + 8192)
+                          : prefetch_four_streams<burst>(start + issued_);
     }
 
     const background_traffic& traffic_;
