@@ -42,6 +42,8 @@ json to_json(const job& done, const outcome& result) {
         {"problem", text(done.flags, ' ', done.shapes)}, {"status", result.status}, {"impl", result.implementation}};
     if (!result.note.empty())
         line["reason"] = result.note;
+    if (result.status != "skipped")
+        line["error_fraction"] = result.error_fraction;
     if (!result.measured)
         return line;
     const timing& measured = *result.measured;
@@ -57,7 +59,8 @@ json to_json(const job& done, const outcome& result) {
         line.update({{"peer", peer->name},
                      {"peer_impl", peer->implementation},
                      {"peer_time_us", peer->seconds * 1e6},
-                     {"speedup", peer->speedup}});
+                     {"speedup", peer->speedup},
+                     {"peer_error_fraction", peer->error_fraction}});
         if (peer->creation_seconds > 0)
             line["peer_create_us"] = peer->creation_seconds * 1e6;
     }

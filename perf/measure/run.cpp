@@ -38,6 +38,7 @@ struct entrant {
     std::string name;
     std::unique_ptr<contender> runner;
     std::vector<double> seconds{}; ///< For each round.
+    double error_fraction = 0;
 };
 
 class trial {
@@ -52,7 +53,9 @@ public:
                        .threads = on_.threads()};
         progress_("checking");
         sets_ = make_tensors(work_, how_, on_.engine());
-        if (const oracle::mismatch wrong = bind_and_check(*entrants_[0].runner)) {
+        const oracle::mismatch wrong = bind_and_check(*entrants_[0].runner);
+        result.error_fraction = oracle::take_worst_error();
+        if (wrong) {
             result.status = "failed";
             result.note = *wrong;
         } else if (how_.times) {
@@ -77,7 +80,7 @@ private:
             std::unique_ptr<contender> runner = make_peer(name, work_, on_.threads());
             work_.fill(sets_[0]);
             const oracle::mismatch wrong = bind_and_check(*runner);
-            entrants_.push_back({name, std::move(runner)});
+            entrants_.push_back({name, std::move(runner), {}, oracle::take_worst_error()});
             return wrong ? " is outside primlet's error bound: " + *wrong : "";
         } catch (const unsupported& reason) {
             return text(" did not run: ", reason.what());
@@ -131,8 +134,12 @@ private:
                       .peer = {}};
         for (const entrant& peer : std::span(entrants_).subspan(1, entrants_.size() - 2))
             if (const double speedup = median_ratio(peer.seconds, ours); !result.peer || speedup < result.peer->speedup)
-                result.peer = {peer.name, peer.runner->implementation(), median(peer.seconds),
-                               peer.runner->time_creation(), speedup};
+                result.peer = {peer.name,
+                               peer.runner->implementation(),
+                               median(peer.seconds),
+                               peer.runner->time_creation(),
+                               speedup,
+                               peer.error_fraction};
         return result;
     }
 

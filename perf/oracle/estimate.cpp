@@ -7,9 +7,12 @@
 #include <cmath>
 #include <numbers>
 #include <sstream>
+#include <utility>
 
 namespace primlet::oracle {
 namespace {
+
+thread_local double worst_error = 0;
 
 double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
@@ -33,6 +36,8 @@ estimate estimate::stored_as(data_type type) const {
 }
 
 mismatch estimate::compare(const char* tensor, const dims& index, double actual) const {
+    if (tolerance > 0 && std::isfinite(actual - value))
+        worst_error = std::max(worst_error, std::abs(actual - value) / tolerance);
     const bool may_overflow = std::abs(value) + tolerance > largest && actual == std::copysign(INFINITY, value);
     if (std::isfinite(value) ? std::abs(actual - value) <= tolerance || may_overflow
                              : actual == value || (std::isnan(value) && std::isnan(actual)))
@@ -44,6 +49,8 @@ mismatch estimate::compare(const char* tensor, const dims& index, double actual)
     text << " within " << tolerance;
     return text.str();
 }
+
+double take_worst_error() { return std::exchange(worst_error, 0); }
 
 estimate apply(const primlet_post_op& op, estimate x, double operand) {
     const double alpha = op.alpha;

@@ -26,6 +26,9 @@ struct estimate {
     [[nodiscard]] mismatch compare(const char* tensor, const dims& index, double actual) const;
 };
 
+/// The largest error that this thread has compared since it last asked, as a share of its tolerance.
+double take_worst_error();
+
 /// One post-op. `operand` is what sum, add and mul combine with x.
 estimate apply(const primlet_post_op& op, estimate x, double operand = 0);
 

@@ -40,6 +40,7 @@ TEST_CASE("a timed problem reports its figures") {
     CHECK(column(lines, "status") == std::vector<std::string>{"timed", "timed", "passed"});
     for (const nlohmann::json& line : lines) {
         CHECK(line["rounds"] >= 15);
+        CHECK(line.at("error_fraction") < 1);
         for (const char* figure : {"time_us", "create_us", "limit_fraction"})
             CHECK(line.at(figure) > 0);
     }
