@@ -66,6 +66,11 @@ function(primlet_add_tier name)
     target_compile_definitions(${target} PRIVATE
         PRIMLET_TIER=${name} PRIMLET_TIER_WIDTH=${tier_WIDTH} xsimd=primlet_xsimd_${name})
     target_compile_options(${target} PRIVATE ${tier_FLAGS} -O2 -fno-lto -fno-exceptions)
+    if(PRIMLET_SANITIZE) # Checking every temporary of an unrolled kernel takes ten times as long to compile.
+        target_compile_options(${target} PRIVATE
+            -O1 -fno-sanitize=null,alignment,vptr,object-size,pointer-overflow -fno-sanitize-address-use-after-scope
+            $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+    endif()
     set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
     set(tier_objects ${tier_objects} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()

@@ -69,8 +69,8 @@ private:
             return dot_halves(bits_as<vint>(sum), static_cast<std::int16_t>(128 >> facts_.mantissa_bits));
         };
         const vshort scaled = pack(weighted(a), weighted(b));
-        return (scaled >> (7 - facts_.mantissa_bits)) -
-               static_cast<std::int16_t>((least_exponent_ + dropped) << facts_.mantissa_bits);
+        const auto first_code = static_cast<std::int16_t>((least_exponent_ + dropped) << facts_.mantissa_bits);
+        return (scaled >> (7 - facts_.mantissa_bits)) - first_code;
     }
 
     core::fp8_format facts_;
