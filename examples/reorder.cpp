@@ -16,8 +16,8 @@ int main() try {
     quantise.execute(
         on,
         {.src = view(w, {2, 2}), .dst = view(q, {2, 2}, {1, 2}), .dst_quantization = {.scales = view(scales, {2})}});
-    for (const int code : q)
-        std::cout << code << ' ';
+    for (const std::int8_t code : q)
+        std::cout << +code << ' ';
     std::cout << '\n';
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

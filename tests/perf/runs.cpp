@@ -75,8 +75,8 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7", "--softmax --inplace=true 3x9",
           "--reduction --alg=norm_lp_sum --p=2 --stag=ba --ddt=f64 5x7:1x7", "--reduction --alg=argmin 5x1x7:5x1x1",
           "--cast-transpose --copies=transposed --saturate=false 5x7",
-          "--reorder --ddt=s8 --dtag=ba --attr-scales=src:common:2+dst:per_tensor:f16:4x1 "
-          "--attr-zero-points=dst:3:s8:4x1 10x7"}) {
+          "--reorder --ddt=s8 --dtag=ba --attr-scales=src:common:2+dst:per_tensor:f16:4x1 10x7",
+          "--reorder --sdt=u8 --attr-zero-points=src:3:s8:4x1 10x7"}) {
         const std::string first = calls(original);
         CHECK(first.find("# primlet: impl=") != std::string::npos);
         CHECK(calls("--batch=" + folder.path("trace")) == first);

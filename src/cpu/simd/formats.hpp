@@ -43,7 +43,7 @@ struct bf16_format {
         const auto top_half = [&](int part) {
             const auto value = bits_as<raw<float>>(x.part[part]);
             const auto bits = bits_as<raw<std::uint32_t>>(value);
-            // Rounding could carry a NaN's payload into its exponent.
+            // Rounding could carry a NaN's payload into its exponent. NOLINTNEXTLINE(misc-redundant-expression)
             return bits_as<vint>(value == value ? bits + 0x7FFF + (bits >> 16 & 1) : bits | 0x400000) >> 16;
         };
         return {{in_order(pack(top_half(0), top_half(1))), in_order(pack(top_half(2), top_half(3)))}};

@@ -37,8 +37,8 @@ PRIMLET_INLINE raw<float, half> rounded_to_odd(raw<double> exact) {
 }
 
 PRIMLET_INLINE raw<std::int32_t, half> rounded_to_s32(raw<double> value) {
-    constexpr double shift = 0x1.8p52; // Adding it rounds to a whole number.
-    value = value == value ? value : 0;
+    constexpr double shift = 0x1.8p52;  // Adding it rounds to a whole number.
+    value = value == value ? value : 0; // NOLINT(misc-redundant-expression): false for NaN
     value = value < double{INT32_MIN} ? double{INT32_MIN} : value;
     value = value > double{INT32_MAX} ? double{INT32_MAX} : value;
     return __builtin_convertvector((value + shift) - shift, raw<std::int32_t, half>);

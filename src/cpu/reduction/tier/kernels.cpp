@@ -69,7 +69,7 @@ private:
             };
             const std::int64_t end = smaller(in_steps, column + step * longest_chain);
             take_step([](state& sum, vec<real> x, vec<real> place) { sum = Op::start(x, place); });
-            while (column < end)
+            while (column < end) // NOLINT(bugprone-infinite-loop): take_step moves on
                 take_step([](state& sum, vec<real> x, vec<real> place) { sum = Op::add(sum, x, place); });
             total = Op::combine(total, Op::combine(Op::combine(sums[0], sums[1]), Op::combine(sums[2], sums[3])));
         }
