@@ -86,7 +86,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     endif()
     primlet_add_tier(avx2 WIDTH 256 FLAGS ${avx2_flags} SOURCES ${kernel_sources})
     primlet_add_tier(avx512 WIDTH 512 FLAGS ${avx512_flags} SOURCES ${kernel_sources})
-    primlet_add_tier(avx512_vbmi2 WIDTH 512 FLAGS ${avx512_flags} -mavx512vbmi2
+    primlet_add_tier(avx512_vbmi2 WIDTH 512 FLAGS ${avx512_flags} -mavx512ifma -mavx512vbmi -mavx512vbmi2
         SOURCES cpu/masked_select/tier/kernels.cpp)
 endif()
 set(PRIMLET_TIER_OBJECTS ${tier_objects} PARENT_SCOPE)

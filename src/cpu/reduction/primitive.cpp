@@ -57,8 +57,9 @@ void reduce(const core::reduction_problem& problem, const machine& host, const c
         });
     };
     workers.for_each(split.tasks, split.units, [&](const work_item& item) {
-        for (auto [piece, end] = split.part(item); piece < end; ++piece)
-            for_tile(item.task, piece / groups, [&, piece = piece](const tile_reducer<Real>& reducer, auto at) {
+        const core::range own = split.part(item);
+        for (std::int64_t piece = own.begin; piece < own.end; ++piece)
+            for_tile(item.task, piece / groups, [&](const tile_reducer<Real>& reducer, auto at) {
                 const std::int64_t first = piece % groups * plan.leaves_per_group;
                 combine_in_pairs(reducer, std::min(plan.leaves_per_group, plan.leaves - first), at,
                                  [&](std::int64_t leaf, int depth) { reducer.reduce_leaf(first + leaf, at(depth)); });

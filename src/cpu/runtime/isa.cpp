@@ -47,7 +47,8 @@ isa detect_isa() {
         !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512vl"))
         return {tier::avx2};
-    return {tier::avx512, static_cast<bool>(__builtin_cpu_supports("avx512vbmi2"))};
+    return {tier::avx512, __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vbmi") &&
+                              __builtin_cpu_supports("avx512vbmi2")};
 }
 
 std::string processor_model() {

@@ -55,7 +55,8 @@ template <int Rows, int Vectors>
     };
 
     std::uintptr_t ahead = args.prefetch.first;
-    for (const float* const end = a + args.depth / k_group * k_group; a != end;) {
+    const float* const end = a + args.depth / k_group * k_group;
+    while (a != end) { // NOLINT(bugprone-infinite-loop): each step moves on
 #pragma GCC unroll 1
         for (std::int64_t line = args.prefetch.count; line > 0; --line, ahead += args.prefetch.step)
             prefetch_to_l2(ahead);
