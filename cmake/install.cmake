@@ -21,7 +21,8 @@ install(FILES ${PROJECT_BINARY_DIR}/primlet.pc DESTINATION ${CMAKE_INSTALL_LIBDI
 
 if(TARGET primlet-perf)
     file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-    set_target_properties(primlet-perf PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}" INSTALL_RPATH_USE_LINK_PATH ON)
+    set_property(TARGET primlet-perf APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+    set_target_properties(primlet-perf PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS primlet-perf)
     install(DIRECTORY perf/suites DESTINATION ${CMAKE_INSTALL_DATADIR}/primlet)
     install(PROGRAMS perf/peers/pytorch.py DESTINATION ${CMAKE_INSTALL_DATADIR}/primlet/peers)

@@ -61,6 +61,8 @@ if(dnnl_FOUND)
     target_sources(primlet-perf PRIVATE peers/onednn.cpp)
     target_compile_definitions(primlet-perf PRIVATE PRIMLET_PERF_HAS_ONEDNN)
     target_link_libraries(primlet-perf PRIVATE DNNL::dnnl)
+    # Named outright, since CMake drops a link path inside the source tree, where scripts/peers puts oneDNN.
+    set_property(TARGET primlet-perf APPEND PROPERTY INSTALL_RPATH $<TARGET_FILE_DIR:DNNL::dnnl>)
     set_source_files_properties(peers/onednn.cpp PROPERTIES COMPILE_FLAGS ${OpenMP_CXX_FLAGS})
     # A prebuilt oneDNN may need the newer C++ and OpenMP runtimes beside it, which are found when the tool starts.
     target_link_options(primlet-perf PRIVATE SHELL:${OpenMP_CXX_FLAGS} LINKER:--allow-shlib-undefined)
