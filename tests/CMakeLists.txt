@@ -35,6 +35,7 @@ add_test_program(primlet-tests LIBRARIES primlet::primlet TBB::tbb SOURCES
 add_test_program(primlet-internal-tests LIBRARIES primlet_common SOURCES
     internal/gemm_plan.cpp
     internal/overlap.cpp
+    internal/reduction_plan.cpp
     internal/topology.cpp
     ${PRIMLET_TIER_OBJECTS})
 add_test_program(primlet-perf-tests LIBRARIES primlet::primlet nlohmann_json::nlohmann_json SOURCES

@@ -70,6 +70,17 @@ TEST_CASE("every width, along rows and down columns") {
                                 {axis});
 }
 
+TEST_CASE("every number of rows, which are dealt to streams in quarters") {
+    for (const int width : {2, 4, 7, 13, 40, 300})
+        for (int rows = 1; rows <= 270; rows += rows < 70 ? 1 : 11)
+            for (const int axis : {0, 1})
+                if (runs_next_case()) {
+                    const host_tensor few_values = guarded({in_turn(float_types), {rows, width}});
+                    few_values.fill_uniform(rows, 0.98, 1);
+                    checked(in_turn(std::array{reduce::sum, reduce::argmax}), few_values.view(), {axis});
+                }
+}
+
 TEST_CASE("long, skinny and wide shapes give the same bits on every executor") {
     for (const dims& shape : {dims{1, 300'007}, dims{3, 33'000}, dims{40'001, 7}, dims{2100, 64}, dims{1100, 129},
                               dims{70, 4100}, dims{9, 8193}})
@@ -119,7 +130,7 @@ TEST_CASE("an f64 dst sums in f64") {
 }
 
 TEST_CASE("a row does not depend on how many others there are") {
-    for (const int length : {3, 7, 100, 5000, 40'000})
+    for (const int length : {3, 4, 7, 8, 100, 5000, 40'000})
         for (const dims& strides : {dims{length, 1}, dims{length + 1, 1}, dims{1, 40}, dims{1, 200}})
             for (const reduce algorithm : {reduce::sum, reduce::l2}) {
                 if (!runs_next_case())
@@ -131,6 +142,14 @@ TEST_CASE("a row does not depend on how many others there are") {
                                          view(floats(src) + (40 - rows) * strides[0], {rows, length}, strides),
                                          {-1}) == std::vector(all.end() - rows, all.end()));
             }
+}
+
+TEST_CASE("a sum of negative zeros has one sign, wherever its row lies") {
+    for (const int width : {2, 4, 8, 16, 64}) {
+        const std::vector<float> zeros(std::size_t{100} * width, -0.0F);
+        const std::vector<float> sums = reduced<float>(reduce::sum, view(zeros, {100, width}), {1});
+        CHECK(std::ranges::none_of(sums, [](float sum) { return std::signbit(sum); }));
+    }
 }
 
 TEST_CASE("long sums do not stall, on any axis") {
@@ -165,11 +184,13 @@ TEST_CASE("the first index wins a tie") {
     ones[4] = 0;
     CHECK(reduced<std::int64_t>(reduce::argmax, view(ones, {3, 4}), {1}) == std::vector<std::int64_t>{0, 1, 0});
     for (const layout& arrangement : every_layout(f32, {3000, 40}, true)) {
-        const host_tensor few_values = guarded(arrangement);
-        few_values.fill_uniform(1, 0x1p23, 0x1p23 + 20);
-        for (const dims& axes : {dims{0}, dims{1}, dims{}})
-            checked(in_turn(std::array{reduce::argmax, reduce::argmin}), few_values.view(), axes,
-                    in_turn(varied_streams()));
+        for (const auto& [type, first_whole] : {std::pair{f32, 0x1p23}, std::pair{bf16, 0x1p7}}) {
+            const host_tensor few_values = guarded({type, arrangement.shape, arrangement.strides});
+            few_values.fill_uniform(1, first_whole, first_whole + 20);
+            for (const dims& axes : {dims{0}, dims{1}, dims{}})
+                checked(in_turn(std::array{reduce::argmax, reduce::argmin}), few_values.view(), axes,
+                        in_turn(varied_streams()));
+        }
     }
 }
 

@@ -21,6 +21,12 @@ struct move_args {
     std::int64_t columns;
 };
 
+struct byte_run {
+    const std::byte* from;
+    std::byte* to;
+    std::int64_t bytes;
+};
+
 /// For dense rows. It may work in place if it narrows. `type` and `saturate` matter to the FP8 types.
 using convert_kernel = void (*)(const move_args&, primlet_type type, bool saturate);
 

@@ -25,10 +25,6 @@ struct element_kernels {
 struct select_kernels {
     std::int64_t (*count)(const std::uint8_t* mask, std::int64_t count);
     element_kernels by_size[4]; ///< For 1, 2, 4 and 8 bytes.
-
-    /// Writes whole cache lines past the cache. Other threads may not see them until finish_streaming.
-    void (*stream_lines)(std::byte* to, const std::byte* from, std::int64_t lines);
-    void (*finish_streaming)();
 };
 
 PRIMLET_DECLARE_PER_TIER(select_kernels, select)

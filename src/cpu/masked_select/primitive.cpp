@@ -103,7 +103,7 @@ private:
     std::int64_t select(const problem_type& problem, core::range span, core::range places, bool streaming) const {
         dense_reader<8> src{kernels_, problem.src, problem.element_bytes, problem.src_layout, span.begin};
         dense_reader<1> mask{kernels_, problem.mask, 1, problem.mask_layout, span.begin};
-        selection_writer out{kernels_, problem, places, streaming};
+        selection_writer out{host_.instructions, problem, places, streaming};
         const bool by_rows = selects_rows(problem);
         while (span.size() > 0 && !out.full()) {
             std::int64_t taken = std::min(span.size(), by_rows ? mask.rest_of_row() : mask.piece());

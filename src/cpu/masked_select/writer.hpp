@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/ops/masked_select.hpp"
+#include "cpu/convert/line_streamer.hpp"
 #include "cpu/masked_select/reader.hpp"
 
 #include <cstring>
@@ -11,11 +12,10 @@ namespace primlet::cpu {
 /// Writes consecutive elements of dst, and drops those beyond its capacity.
 class selection_writer {
 public:
-    /// `streaming` writes past the cache, which spares reading each line of dst before it is overwritten.
-    selection_writer(const select_kernels& kernels, const core::masked_select_problem& problem, core::range places,
-                     bool streaming)
-        : kernels_(kernels), elements_(kernels.by_size[__builtin_ctz(problem.element_bytes)]), problem_(problem),
-          position_(places.begin), last_(places.end), streaming_(streaming && problem.dst_stride == 1) {}
+    selection_writer(const isa& set, const core::masked_select_problem& problem, core::range places, bool streaming)
+        : elements_(best_select_kernels(set).by_size[__builtin_ctz(problem.element_bytes)]), problem_(problem),
+          position_(places.begin), last_(places.end), streaming_(streaming && problem.dst_stride == 1), streamer_(set) {
+    }
 
     [[nodiscard]] std::int64_t position() const { return position_; }
     [[nodiscard]] bool full() const { return position_ >= problem_.capacity; }
@@ -36,7 +36,7 @@ public:
             if (problem_.dst_stride != 1)
                 elements_.scatter(from, kept, place(), problem_.dst_stride);
             else if (streaming_)
-                stream(from, kept * problem_.element_bytes);
+                streamer_.write({from, place(), kept * problem_.element_bytes});
             else
                 std::memcpy(place(), from, kept * problem_.element_bytes);
         }
@@ -44,49 +44,21 @@ public:
     }
 
     void finish() {
-        if (!streaming_)
-            return;
-        if (held_ != 0)
-            std::memcpy(held_place_, held_line_.data(), held_);
-        kernels_.finish_streaming();
+        if (streaming_)
+            streamer_.finish();
     }
 
 private:
-    static constexpr std::int64_t line = 64;
-
     [[nodiscard]] std::byte* place() const {
         return problem_.dst + position_ * problem_.dst_stride * problem_.element_bytes;
     }
 
-    /// Only whole lines can be streamed, so the start of an unfinished one is held back.
-    void stream(const std::byte* from, std::int64_t bytes) {
-        std::byte* to = place();
-        const std::int64_t head = std::min<std::int64_t>(bytes, -reinterpret_cast<std::uintptr_t>(to) % line);
-        if (held_ == 0) { // The line that this writer shares with the one before.
-            std::memcpy(to, from, head);
-        } else {
-            std::memcpy(&held_line_[held_], from, head);
-            if (held_ += head; held_ < line)
-                return;
-            kernels_.stream_lines(held_place_, held_line_.data(), 1);
-        }
-        const std::int64_t lines = (bytes - head) / line;
-        kernels_.stream_lines(to + head, from + head, lines);
-        held_ = (bytes - head) % line;
-        held_place_ = to + bytes - held_;
-        std::memcpy(held_line_.data(), from + bytes - held_, held_);
-    }
-
-    const select_kernels& kernels_;
     const element_kernels& elements_;
     const core::masked_select_problem& problem_;
     std::int64_t position_;
     std::int64_t last_; ///< The position never passes this.
     bool streaming_;
-
-    std::int64_t held_ = 0;
-    std::byte* held_place_ = nullptr;
-    alignas(line) std::array<std::byte, line> held_line_{};
+    line_streamer streamer_;
     piece_buffer<8> staged_;
 };
 

@@ -9,8 +9,12 @@
 
 namespace primlet::cpu {
 
+/// A core reads memory up to 40% faster from four places at once than from one. Their sums are independent too, which
+/// hides the latency of an addition.
+constexpr int reduction_streams = 4;
+
 /// A matrix with dense rows, and where its results go. Those are f64 for an f64 source and otherwise f32, and have
-/// room for whole vectors.
+/// room for a vector more.
 struct reduce_args {
     const std::byte* src;
     std::int64_t row_stride;
@@ -19,20 +23,27 @@ struct reduce_args {
     std::int64_t ahead; ///< Bytes from what is being read to what is worth prefetching, or 0 for nothing.
     void* values;
     void* places; ///< The arg forms: the row or column of each value, in the same type.
+};
 
-    /// For reduce_columns: how many rows the results already hold.
-    std::int64_t rows_before = 0;
+struct row_args : reduce_args {
+    std::uintptr_t destination; ///< Where the values will be copied, which is prefetched meanwhile.
+};
 
-    /// For reduce_rows: memory is read from end to end, and is prefetched as such whatever `ahead` says.
-    bool in_order = false;
+/// Each of the streams is such a matrix. They are read together, a row at a time.
+struct column_args : reduce_args {
+    bool continues; ///< The results already hold some rows.
+    std::int64_t first_place = 0;
+    std::int64_t streams = 1;
+    std::int64_t stream_stride = 0;
+    std::int64_t stream_places = 0; ///< From one stream's first row to the next's.
 };
 
 struct reduce_kernels {
     /// One result for each row, of at most `longest_row` elements.
-    void (*reduce_rows)(const reduce_args&);
+    void (*reduce_rows)(const row_args&);
 
-    /// One result for each column, summed in order of rows.
-    void (*reduce_columns)(const reduce_args&);
+    /// One result for each column.
+    void (*reduce_columns)(const column_args&);
     std::int64_t longest_row;
 };
 

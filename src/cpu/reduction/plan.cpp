@@ -1,14 +1,12 @@
 #include "cpu/reduction/plan.hpp"
 
-#include "cpu/runtime/isa.hpp"
-
 #include <bit>
 
 namespace primlet::cpu {
 namespace {
 
 constexpr std::int64_t least_leaf = 256; ///< Elements that make a kernel call worth its cost.
-constexpr std::int64_t rows_per_leaf = 32;
+constexpr std::int64_t rows_per_leaf = std::int64_t{32} * reduction_streams;
 
 std::int64_t power_of_two_within(std::int64_t value) {
     return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(value, 1))));
@@ -38,25 +36,29 @@ reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int6
         tile_width = std::min(tile_width, staging_elements / std::min(run.size, leaf_length));
     } else {
         kind = leaf_kind::columns;
-        const std::int64_t page_elements = 4096 / problem.src_type.bytes(); // Each row of a pass is a stream.
-        if (std::abs(stride) <= 128)
-            slots = power_of_two_within(
-                std::min(page_elements / std::max<std::int64_t>(std::abs(stride), 1), run.size / rows_per_pass));
+        // A leaf of such rows gives each stream 16 KiB or more, and the hardware needs that much to get up to speed.
+        const std::int64_t wide_row = 1024 / problem.src_type.bytes();
+        slots = power_of_two_within(std::min(wide_row / std::max<std::int64_t>(std::abs(stride), 1), run.size / 16));
         leaf_length = rows_per_leaf * slots;
-        tile_width = 2 * page_elements / slots;
+        tile_width = widest_tile / slots;
     }
     tile_width = std::min({tile_width, widest_tile, outputs.size});
-    tiles_along = core::ceil_div(outputs.size, tile_width);
     leaves_per_run = core::ceil_div(kind == leaf_kind::gathered ? length : run.size, leaf_length);
     leaves = leaves_per_run * (kind == leaf_kind::gathered ? 1 : runs.elements());
 
-    // Prefetching slows what is already in L2, and long rows that the hardware follows with no conversion to hide.
-    const bool followed =
-        kind == leaf_kind::rows && run.size >= 1024 && problem.src_type.bytes() > 2 && prefetcher_crosses_pages();
-    prefetches = !followed && length * problem.kept.elements() * problem.src_type.bytes() > useful * machine.l2_bytes;
+    // Each group leaves a result for one thread to collect, so a small problem takes fewer.
+    const std::int64_t wanted_pieces =
+        useful == 1 ? 1 : most_groups_per_thread / (work_ns < 2e5 * useful ? 2 : 1) * useful;
+    const auto pieces = [&] { return other_outputs.elements() * core::ceil_div(outputs.size, tile_width) * leaves; };
+    while (kind == leaf_kind::columns && slots == 1 && tile_width >= 2 * least_leaf && 2 * pieces() < wanted_pieces)
+        tile_width = core::round_up(tile_width / 2, 16);
+    tiles_along = core::ceil_div(outputs.size, tile_width);
+    const std::int64_t most_groups = wanted_pieces / tiles();
+    leaves_per_group = most_groups < 2 ? leaves : power_of_two_within(2 * core::ceil_div(leaves, most_groups) - 1);
 
-    const std::int64_t wanted_pieces = useful == 1 ? 1 : std::int64_t{8} * useful;
-    leaves_per_group = tiles() >= wanted_pieces ? leaves : power_of_two_within(leaves * tiles() / wanted_pieces);
+    // Prefetching slows what is already in L2, and by up to a third what the hardware follows by itself.
+    const bool from_afar = length * problem.kept.elements() * problem.src_type.bytes() > useful * machine.l2_bytes;
+    prefetch_bytes = from_afar && !machine.prefetcher_crosses_pages ? 1536 : 0;
 }
 
 std::string reduction_plan::describe() const {

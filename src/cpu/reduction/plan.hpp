@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/ops/reduction.hpp"
+#include "cpu/reduction/kernels.hpp"
 #include "cpu/runtime/executor.hpp"
 #include "cpu/runtime/topology.hpp"
 
@@ -20,9 +21,10 @@ struct reduction_plan {
     reduction_plan(const core::reduction_problem& problem, std::int64_t longest_row, const topology& machine,
                    int threads);
 
-    static constexpr std::int64_t widest_tile = 4096;
-    static constexpr std::int64_t rows_per_pass = 8; ///< As many streams as the prefetchers follow well.
-    static constexpr std::int64_t staging_elements = rows_per_pass * widest_tile;
+    static constexpr std::int64_t widest_tile = 8192;
+    static constexpr std::int64_t most_groups_per_thread =
+        16; ///< Of all tiles together, if there is more than one a tile.
+    static constexpr std::int64_t staging_elements = 4 * widest_tile;
 
     [[nodiscard]] std::int64_t tiles() const { return other_outputs.elements() * tiles_along; }
     [[nodiscard]] std::int64_t groups() const { return core::ceil_div(leaves, leaves_per_group); }
@@ -46,7 +48,7 @@ struct reduction_plan {
     /// With too few tiles for the threads, each takes a group of leaves. That is a power of two, and so a whole branch.
     std::int64_t leaves_per_group;
     double work_ns;
-    bool prefetches;
+    std::int64_t prefetch_bytes; ///< How far ahead in each stream, or 0.
 };
 
 } // namespace primlet::cpu

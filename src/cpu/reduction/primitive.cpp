@@ -27,9 +27,6 @@ int stack_depth(std::int64_t leaves) {
     return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(leaves))) + 1;
 }
 
-/// With too few tiles for the threads, the plan makes fewer than this many groups for each.
-constexpr std::int64_t most_groups_per_task = 24;
-
 template <class Real>
 void reduce(const core::reduction_problem& problem, const machine& host, const core::call& current) {
     const isa& set = host.instructions;
@@ -108,9 +105,12 @@ public:
         const core::tensor_desc& src = *core::find(largest, PRIMLET_ARG_SRC);
         const core::data_type dst = core::find(largest, PRIMLET_ARG_DST)->type;
         const std::int64_t real_bytes = src.type == PRIMLET_F64 || dst == PRIMLET_F64 ? 8 : 4;
-        const std::int64_t partial_bytes = core::round_up(std::min(src.elements(), reduction_plan::widest_tile), 16) *
-                                           (real_bytes + (dst == PRIMLET_S64 ? 8 : 0));
-        const std::int64_t partials = stack_depth(src.elements()) + (threads > 1 ? most_groups_per_task : 0);
+        const std::int64_t partial_bytes =
+            partial_results<float>::padded(std::min(src.elements(), reduction_plan::widest_tile)) *
+            (real_bytes + (dst == PRIMLET_S64 ? 8 : 0));
+        // A narrower tile may have more leaves, but its stack deepens more slowly than it narrows.
+        const std::int64_t partials = stack_depth(4 * core::ceil_div(src.elements(), reduction_plan::widest_tile)) +
+                                      (threads > 1 ? reduction_plan::most_groups_per_thread : 0);
         return threads * (sizeof(reduction_workspace<float>) / 4 * real_bytes + partials * partial_bytes);
     }
 

@@ -26,14 +26,14 @@ struct partial_results {
     }
 
     /// Kernels write whole vectors.
-    static std::int64_t padded(std::int64_t count) { return core::round_up(count, 16); }
+    static std::int64_t padded(std::int64_t count) { return core::round_up(count, 16) + 16; }
 };
 
 /// What a task needs besides its stack of partial results.
 template <class Real>
 struct alignas(64) reduction_workspace {
     std::array<Real, reduction_plan::staging_elements> staged;
-    std::array<Real, reduction_plan::widest_tile> places;
+    std::array<Real, reduction_plan::widest_tile + 16> places;
 };
 
 template <class Real>
@@ -99,51 +99,61 @@ private:
         return (source.type == PRIMLET_F64) == std::is_same_v<Real, double>;
     }
 
-    [[nodiscard]] tile stage(const tile& source, tile_size size) const {
-        const tile staged = tile::of(workspace_.staged.data(), size.columns);
+    [[nodiscard]] tile stage(const tile& source, tile_size size, std::int64_t offset = 0) const {
+        const tile staged = tile::of(workspace_.staged.data() + offset, size.columns);
         mover_.move(source, staged, size);
         return staged;
+    }
+
+    [[nodiscard]] reduce_args args_for(const tile& inputs, tile_size size, const partial& to) const {
+        const bool is_staged = inputs.data == reinterpret_cast<std::byte*>(workspace_.staged.data());
+        return {inputs.data, inputs.row_stride,       size.rows, size.columns, is_staged ? 0 : plan_.prefetch_bytes,
+                to.values,   workspace_.places.data()};
     }
 
     void reduce_rows(tile inputs, std::int64_t length, const partial& to) const {
         if (!is_readable(inputs))
             inputs = stage(inputs, {width_, length});
-        reduce_args args{inputs.data, inputs.row_stride, width_, length, 0, to.values, workspace_.places.data()};
-        if (plan_.prefetches && inputs.data != reinterpret_cast<std::byte*>(workspace_.staged.data())) {
-            const std::int64_t bytes = inputs.type.bytes();
-            args.in_order = width_ == 1 || inputs.row_stride == length;
-            args.ahead = core::ceil_div(4096, std::max<std::int64_t>(length * bytes, 128)) * inputs.row_stride * bytes;
-        }
-        kernels_for(inputs).reduce_rows(args);
+        const bool is_copied = dst_.type == real_type<Real> && dst_.column_stride == 1;
+        kernels_for(inputs).reduce_rows(
+            {args_for(inputs, {width_, length}, to),
+             is_copied ? reinterpret_cast<std::uintptr_t>(dst_.data) : reinterpret_cast<std::uintptr_t>(to.values)});
     }
 
+    /// Counts in wide rows, which have a row of `inputs` in each slot. Each quarter of them is a stream.
     void reduce_columns(const tile& inputs, std::int64_t rows, const partial& to) const {
         const std::int64_t slots = plan_.slots;
         const bool in_place = is_readable(inputs) && (inputs.column_stride == 1 || width_ == 1) &&
                               (slots == 1 || inputs.row_stride == width_);
-        const std::int64_t pass_rows = reduction_plan::rows_per_pass * slots;
-        for (std::int64_t row = 0; row < rows; row += pass_rows) {
-            const std::int64_t count = std::min(pass_rows, rows - row);
-            const tile pass = in_place ? inputs.from(row, 0) : stage(inputs.from(row, 0), {count, width_});
-            // Rows that lie far apart share a few cache sets, which have no room for a second pass.
-            const std::int64_t next_pass = pass_rows * pass.row_stride * pass.type.bytes();
-            reduce_args args{pass.data,
-                             pass.row_stride * slots,
-                             count / slots,
-                             slots * width_,
-                             plan_.prefetches && std::abs(next_pass) <= 128 << 10 ? next_pass : 0,
-                             to.values,
-                             workspace_.places.data(),
-                             row / slots};
-            kernels_for(pass).reduce_columns(args);
-            if (count % slots == 0)
-                continue;
-            // A last wide row that fills only some slots.
-            args.src = pass.from(args.rows * slots, 0).data;
-            args.rows_before += std::exchange(args.rows, 1);
-            args.columns = count % slots * width_;
-            kernels_for(pass).reduce_columns(args);
+        const auto readable = [&](std::int64_t first, std::int64_t count, std::int64_t staging_offset) {
+            const tile part = inputs.from(first * slots, 0);
+            tile wide = in_place ? part : stage(part, {count, width_}, staging_offset);
+            wide.row_stride *= slots;
+            return wide;
+        };
+
+        const std::int64_t quarter = rows / slots / reduction_streams;
+        const std::int64_t pass =
+            in_place ? quarter : reduction_plan::staging_elements / reduction_streams / (slots * width_);
+        for (std::int64_t first = 0; first < quarter; first += pass) {
+            const tile_size size{std::min(pass, quarter - first), slots * width_};
+            const std::int64_t apart = in_place ? quarter * slots * inputs.row_stride : size.rows * size.columns;
+            tile wide{};
+            for (int stream = reduction_streams - 1; stream >= 0; --stream)
+                wide = readable(stream * quarter + first, size.rows * slots, stream * apart);
+            kernels_for(wide).reduce_columns(
+                {args_for(wide, size, to), first > 0, first, reduction_streams, apart, quarter});
         }
+
+        const std::int64_t done = reduction_streams * quarter;
+        const std::int64_t left = rows - done * slots;
+        if (left == 0)
+            return;
+        const tile rest = readable(done, left, 0);
+        const auto add_rows = kernels_for(rest).reduce_columns;
+        add_rows({args_for(rest, {1, slots * width_}, to), done > 0, done, left / slots, rest.row_stride, 1});
+        if (left % slots != 0) // A last wide row that fills only some slots.
+            add_rows({args_for(rest.from(left / slots, 0), {1, left % slots * width_}, to), true, rows / slots});
     }
 
     void reduce_gathered(std::int64_t first, const partial& to) const {
@@ -176,7 +186,7 @@ private:
         if (!problem_.finds_index()) {
             const bool is_sum = algorithm < PRIMLET_REDUCE_MAX || algorithm > PRIMLET_REDUCE_PRODUCT;
             return kernels_[is_sum ? PRIMLET_REDUCE_SUM : algorithm][real_type<Real>.id].reduce_columns(
-                {reinterpret_cast<const std::byte*>(other.values), 0, 1, count, 0, to.values, nullptr, 1});
+                {{reinterpret_cast<const std::byte*>(other.values), 0, 1, count, 0, to.values, nullptr}, true});
         }
         const Real sign = algorithm == PRIMLET_REDUCE_ARGMAX ? 1 : -1;
         for (std::int64_t index = 0; index < count; ++index) {

@@ -64,13 +64,13 @@ std::string processor_model() {
     return model;
 }
 
-bool prefetcher_crosses_pages() { return static_cast<bool>(__builtin_cpu_is("amd")); }
+bool is_amd() { return static_cast<bool>(__builtin_cpu_is("amd")); }
 
 #else
 
 isa detect_isa() { return {}; }
 std::string processor_model() { return "unknown"; }
-bool prefetcher_crosses_pages() { return false; }
+bool is_amd() { return false; }
 
 #endif
 

@@ -26,8 +26,6 @@ struct isa {
 isa detect_isa();
 
 std::string processor_model();
-
-/// Whether the hardware prefetcher follows a stream from one page into the next, as AMD's does.
-bool prefetcher_crosses_pages();
+bool is_amd();
 
 } // namespace primlet::cpu

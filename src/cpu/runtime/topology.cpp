@@ -1,6 +1,7 @@
 #include "cpu/runtime/topology.hpp"
 
 #include "core/error.hpp"
+#include "cpu/runtime/isa.hpp"
 
 #include <hwloc.h>
 
@@ -86,7 +87,9 @@ topology detect_topology() {
     cpu_set allowed = all_cpus(machine);
     if (hwloc_get_cpubind(machine, allowed.get(), HWLOC_CPUBIND_PROCESS) != 0)
         allowed = all_cpus(machine);
-    return describe(machine, allowed.get());
+    topology result = describe(machine, allowed.get());
+    result.prefetcher_crosses_pages = is_amd();
+    return result;
 }
 
 topology synthetic_topology(const char* description, const char* allowed_cpus) {

@@ -14,6 +14,9 @@ struct topology {
     int l3_groups = 1;
     int numa_nodes = 1;
 
+    /// Whether the hardware prefetcher follows a stream from one page into the next, as AMD's does.
+    bool prefetcher_crosses_pages = false;
+
     /// How many of `threads` running threads share a core, and so its L1 and L2.
     [[nodiscard]] int threads_per_core(int threads) const {
         const int running = threads < hardware_threads ? threads : hardware_threads;

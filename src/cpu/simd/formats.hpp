@@ -39,6 +39,12 @@ struct bf16_format {
         return bits_as<vfloat>(bits_as<raw<std::uint32_t>>(extend(bits)) << 16);
     }
 
+    /// Every other element of a whole register, starting with the first or the second.
+    PRIMLET_INLINE static vfloat decode_alternate(const stored* from, int first) {
+        const auto pairs = load_raw<raw<std::uint32_t>>(from);
+        return bits_as<vfloat>(first == 0 ? pairs << 16 : pairs & 0xFFFF0000);
+    }
+
     PRIMLET_INLINE encoded encode(const four_vectors& x) const {
         const auto top_half = [&](int part) {
             const auto value = bits_as<raw<float>>(x.part[part]);

@@ -67,6 +67,15 @@ PRIMLET_INLINE vec<Real> from_pairs(vec<Real> a, vec<Real> b) {
     return bits_as<vec<Real>>(shuffle<lanes_of<Real>, pick>(bits_as<raw<Real>>(a), bits_as<raw<Real>>(b)));
 }
 
+template <class Vector, int Distance = Vector::size / 2>
+PRIMLET_INLINE Vector sum_in_each_lane(Vector value) {
+    const auto own = bits_as<raw<typename Vector::value_type>>(value);
+    value += bits_as<Vector>(shuffle<Vector::size, [](int lane) { return lane ^ Distance; }>(own, own));
+    if constexpr (Distance > 1)
+        return sum_in_each_lane<Vector, Distance / 2>(value);
+    return value;
+}
+
 /// Lane i of the result combines all lanes of rows[i], in an order that does not depend on i. This takes one step
 /// for each row, where a separate horizontal sum takes one for each halving.
 template <int Count, class State, class Combine>

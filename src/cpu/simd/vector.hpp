@@ -68,6 +68,14 @@ PRIMLET_INLINE void store_up_to(float* to, vfloat value, std::int64_t count) {
         store_first(to, value, static_cast<int>(count));
 }
 
+/// Calls visit(0) to visit(Count - 1), unrolled, so that arrays indexed by it stay in registers.
+template <int Count, class Visit>
+PRIMLET_INLINE void for_each_of(Visit visit) {
+    PRIMLET_UNROLL
+    for (int index = 0; index < Count; ++index)
+        visit(index);
+}
+
 /// Not std::min, whose one shared copy must not come from a tier object.
 PRIMLET_INLINE std::int64_t smaller(std::int64_t a, std::int64_t b) { return a < b ? a : b; }
 

@@ -1,9 +1,7 @@
 // The contract between the softmax driver and a tier's kernels. Strides count elements.
 #pragma once
 
-#include "cpu/runtime/tiers.hpp"
-
-#include <cstddef>
+#include "cpu/convert/kernels.hpp"
 
 namespace primlet::cpu {
 
@@ -30,11 +28,7 @@ struct softmax_tile {
 struct background_traffic {
     std::uintptr_t reached[3]; ///< Where this tile starts in each tensor whose next tile follows it, or 0.
     bool in_order;             ///< Prefetch as one stream rather than four.
-
-    /// Whole lines of the last tile's results, to write past the cache.
-    const std::byte* stream_from;
-    std::byte* stream_to;
-    std::int64_t stream_bytes;
+    byte_run streamed;         ///< Whole lines of the last tile's results, to write past the cache.
 };
 
 /// For each row. There is room for whole vectors of them.
@@ -46,16 +40,17 @@ struct row_statistics {
 
 template <class Real>
 struct softmax_steps {
-    /// For rows of at least one vector. In the plain forward form it also leaves exp(x - max) in the output.
+    /// For rows of at least one vector. The statistics are its workspace.
+    void (*along_rows)(const softmax_tile<Real>&, row_statistics<Real>, bool inf_as_zero, const background_traffic&);
+
+    /// The first step for pieces of longer rows. In the plain forward form it also leaves exp(x - max) in the output.
     void (*measure)(const softmax_tile<Real>&, row_statistics<Real>, const background_traffic&);
 
-    /// Turns each sum into what apply needs: its reciprocal, its logarithm, or itself.
-    void (*prepare)(Real* sums, std::int64_t count, bool inf_as_zero);
-
-    /// In the plain forward form, its input is what measure left.
+    /// The second, once each sum has become its reciprocal (plain forward) or its logarithm (log forward). In the plain
+    /// forward form, its input is the output that measure left.
     void (*apply)(const softmax_tile<Real>&, row_statistics<Real>);
 
-    /// All three steps, down each column of a tile whose rows are padded to whole vectors.
+    /// Down each column of a tile whose rows are padded to whole vectors.
     void (*down_columns)(const softmax_tile<Real>&, bool inf_as_zero, const background_traffic&);
 };
 

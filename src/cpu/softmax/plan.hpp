@@ -1,23 +1,48 @@
 // How a softmax is cut into tiles. What decides the order of a sum follows from the axis alone.
 #pragma once
 
-#include "core/arithmetic.hpp"
 #include "core/ops/softmax.hpp"
+#include "cpu/runtime/executor.hpp"
+#include "cpu/runtime/topology.hpp"
 #include "cpu/softmax/kernels.hpp"
 
 namespace primlet::cpu {
 
+/// How the kernels treat memory, which changes no result.
+struct memory_habits {
+    memory_habits(const core::softmax_problem& problem, const topology& machine, int threads)
+        : prefetches_in_order(machine.prefetcher_crosses_pages) {
+        const auto& [input, gradient, output] = problem.tensors;
+        const std::int64_t bytes = input->bytes() + output->bytes() + (problem.backward ? gradient->bytes() : 0);
+        // An output that is also an input is already in cache. Going forward, the arithmetic hides part of the cost of
+        // reading it, so streaming starts later.
+        const bool in_place = output->data == input->data || output->data == gradient->data;
+        const std::int64_t third_of_cache = machine.lasting_cache_bytes(threads) / 3;
+        streams = problem.along.size <= longest_softmax_row && !in_place &&
+                  bytes > third_of_cache * (problem.backward ? 3 : 4);
+        // A prefetcher that crosses pages needs no help with what is in L3.
+        prefetches =
+            bytes > (prefetches_in_order ? third_of_cache * (problem.backward ? 2 : 1) : threads * machine.l2_bytes);
+    }
+
+    bool streams;
+    bool prefetches;
+    bool prefetches_in_order;
+};
+
 struct softmax_plan {
     /// `lanes` is how many elements a vector holds.
-    softmax_plan(const core::softmax_problem& problem, int lanes)
-        : other_rows(problem.rows), length(problem.along.size), pieces(core::ceil_div(length, longest_softmax_row)) {
+    softmax_plan(const core::softmax_problem& problem, int lanes, const topology& machine, int threads)
+        : habits(problem, machine, threads), other_rows(problem.rows), length(problem.along.size),
+          pieces(core::ceil_div(length, longest_softmax_row)) {
         rows = other_rows.take_long_enough(256 / length);
         const bool strided = problem.along.strides[core::softmax_problem::input] != 1;
         down_columns = length < lanes || (strided && length <= longest_column);
         const std::int64_t piece = core::ceil_div(length, pieces);
         // A strided axis needs at least a cache line of rows. Otherwise a tile stays in L1 beside the next and the
-        // last.
-        tile_rows = std::max<std::int64_t>((problem.backward ? 1024 : 2048) / piece, 1);
+        // last. Backward rows overlap within a tile, so it is longer unless its results must wait in a buffer.
+        const bool is_long = problem.backward && !habits.streams && !strided && !down_columns && pieces == 1;
+        tile_rows = std::max<std::int64_t>((is_long ? 8192 : 2048) / piece, 1);
         if (strided || down_columns)
             tile_rows = core::round_up(strided ? std::min<std::int64_t>(4 * tile_rows, most_rows) : tile_rows, 16);
         else if (tile_rows > lanes)
@@ -29,12 +54,13 @@ struct softmax_plan {
     }
 
     static constexpr std::int64_t longest_column = 512;
-    static constexpr std::int64_t buffer_margin = 16; ///< Room for a cache line in front of the next buffer.
+    static constexpr std::int64_t buffer_margin = 16; ///< Keeps the buffers out of each other's cache sets.
     static constexpr std::int64_t most_rows = 1024;
     static constexpr std::int64_t largest_buffer = 16 * longest_softmax_row;
 
     [[nodiscard]] std::int64_t tiles() const { return other_rows.elements() * tiles_along; }
 
+    memory_habits habits;
     core::shared_axes<3> other_rows;
     core::shared_axis<3> rows; ///< The axis along which tiles lie.
     std::int64_t length;

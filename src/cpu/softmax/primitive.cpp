@@ -17,21 +17,12 @@ void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>
                  const core::call& current) {
     using worker = softmax_worker<Real>;
     executor& workers = stream::workers_of(current.on);
-    const softmax_plan plan{problem, softmaxes_for(host.instructions).vector_bytes / static_cast<int>(sizeof(Real))};
-    const auto& [input, gradient, output] = problem.tensors;
-    const double work_ns = static_cast<double>(input->elements()) * 0.1 * sizeof(Real);
+    const double work_ns = static_cast<double>(problem.tensors.front()->elements()) * 0.1 * sizeof(Real);
     const int useful = useful_threads(work_ns, workers.threads());
+    const int lanes = softmaxes_for(host.instructions).vector_bytes / static_cast<int>(sizeof(Real));
+    const softmax_plan plan{problem, lanes, host.layout, useful};
     const bool shares_rows = plan.pieces > 1 && useful > 1 && plan.tiles() < least_tiles_per_task * useful;
     const work_split split{work_ns, plan.tiles() * (shares_rows ? plan.pieces : 1), workers.threads()};
-    const std::int64_t bytes = input->bytes() + output->bytes() + (problem.backward ? gradient->bytes() : 0);
-    // An output that is also an input is already in cache. Going forward, the arithmetic hides part of the cost of
-    // reading it, so streaming starts later.
-    const bool in_place = output->data == input->data || output->data == gradient->data;
-    const std::int64_t cache_bytes = host.layout.lasting_cache_bytes(split.tasks) / 3 * (problem.backward ? 3 : 4);
-    const bool streaming = plan.pieces == 1 && !in_place && bytes > cache_bytes;
-    // A prefetcher that crosses pages needs help later, and then in order.
-    const bool in_order = prefetcher_crosses_pages();
-    const bool prefetches = bytes > (in_order ? cache_bytes / 4 : split.tasks * host.layout.l2_bytes);
 
     const std::int64_t task_elements = worker::buffers * plan.buffer_elements + gap_elements;
     const std::int64_t statistics_elements =
@@ -42,19 +33,14 @@ void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>
     if (current.plan != nullptr)
         *current.plan = core::text("tasks=", split.tasks, " lanes=", plan.down_columns ? "across" : "along",
                                    " tile_rows=", plan.tile_rows, " pieces=", plan.pieces,
-                                   " streaming=", streaming ? "true" : "false");
+                                   " streaming=", plan.habits.streams ? "true" : "false");
 
     const auto statistics = [&](std::int64_t index) {
         return scratch + split.tasks * task_elements + index * statistics_elements;
     };
     const auto for_each = [&](const work_split& parts, auto action) {
         workers.for_each(parts.tasks, parts.units, [&](const work_item& item) {
-            worker own{problem,
-                       plan,
-                       steps,
-                       host.instructions,
-                       {streaming, prefetches, in_order},
-                       scratch + item.task * task_elements};
+            worker own{problem, plan, steps, host.instructions, scratch + item.task * task_elements};
             for (auto [index, end] = parts.part(item); index < end; ++index)
                 action(own, index, item.task);
             own.finish();

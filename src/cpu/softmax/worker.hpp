@@ -1,6 +1,7 @@
 // One task's part of a softmax. The kernels take dense rows of `Real`, so anything else goes through buffers.
 #pragma once
 
+#include "cpu/convert/line_streamer.hpp"
 #include "cpu/convert/tile_mover.hpp"
 #include "cpu/softmax/plan.hpp"
 
@@ -9,12 +10,6 @@
 #include <utility>
 
 namespace primlet::cpu {
-
-struct memory_habits {
-    bool streams;
-    bool prefetches;
-    bool prefetches_in_order;
-};
 
 template <class Real>
 class softmax_worker {
@@ -25,9 +20,9 @@ public:
     static constexpr int buffers = 4;
 
     softmax_worker(const core::softmax_problem& problem, const softmax_plan& plan, const softmax_steps<Real>& steps,
-                   const isa& set, memory_habits habits, Real* memory)
-        : problem_(problem), plan_(plan), steps_(steps), mover_(set), habits_(habits), memory_(memory),
-          keeps_exponentials_(!problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG) {}
+                   const isa& set, Real* memory)
+        : problem_(problem), plan_(plan), steps_(steps), mover_(set), memory_(memory),
+          keeps_exponentials_(!problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG), streamer_(set) {}
 
     /// A tile whose rows are one piece.
     void run_tile(std::int64_t index) {
@@ -35,10 +30,8 @@ public:
         if (plan_.down_columns)
             return run_down_columns();
         const bool in_place = is_dense(role::output) && !can_stream();
-        softmax_tile<Real> args = inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns));
-        steps_.measure(args, {maxes_.data(), sums_.data()}, traffic(in_place));
-        steps_.prepare(sums_.data(), size_.rows, inf_as_zero());
-        apply(args);
+        const softmax_tile<Real> args = inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns));
+        steps_.along_rows(args, {maxes_.data(), sums_.data()}, inf_as_zero(), traffic(in_place));
         if (!in_place)
             write(tile::of(args.output, args.output_stride));
     }
@@ -64,18 +57,17 @@ public:
             Real max = std::numeric_limits<Real>::lowest();
             for (std::int64_t piece = 0; piece < plan_.pieces && !problem_.backward; ++piece)
                 max = std::max(max, max_of(piece));
-            const auto weight = [&](std::int64_t piece) {
-                return problem_.backward ? 1 : std::exp(double{max_of(piece)} - max);
-            };
             long double total = 0;
-            for (std::int64_t piece = 0; piece < plan_.pieces; ++piece)
-                total += sum_of(piece) * weight(piece);
+            for (std::int64_t piece = 0; piece < plan_.pieces; ++piece) {
+                const double weight = problem_.backward ? 1 : std::exp(double{max_of(piece)} - max);
+                total += sum_of(piece) * weight;
+                sum_of(piece) = static_cast<Real>(weight);
+            }
 
             const auto sum = static_cast<double>(total == 0 && inf_as_zero() && !problem_.backward ? 1 : total);
+            const double shared = problem_.backward || keeps_exponentials_ ? sum : std::log(sum);
             for (std::int64_t piece = 0; piece < plan_.pieces; ++piece) {
-                sum_of(piece) = static_cast<Real>(problem_.backward     ? sum
-                                                  : keeps_exponentials_ ? weight(piece) / sum
-                                                                        : std::log(sum));
+                sum_of(piece) = static_cast<Real>(keeps_exponentials_ ? sum_of(piece) / shared : shared);
                 max_of(piece) = max;
             }
         }
@@ -93,19 +85,16 @@ public:
             steps_.measure(args, {maxes_.data(), sums_.data()}, traffic(false));
         std::copy_n(statistics_of(statistics, piece).maxes, size_.rows, maxes_.begin());
         std::copy_n(statistics_of(statistics, piece).sums, size_.rows, sums_.begin());
-        apply(args);
+        steps_.apply(args, {maxes_.data(), sums_.data()});
         if (!in_place)
             mover_.move(tile::of(args.output, args.output_stride), places_[role::output], size_);
     }
 
     void finish() {
-        if (!habits_.streams)
+        if (!plan_.habits.streams)
             return;
-        write_held();
-        if (pending_.stream_bytes > 0)
-            mover_.write_out(bytes_at(pending_.stream_from), bytes_at(pending_.stream_to), {1, pending_.stream_bytes},
-                             true);
-        mover_.finish_streaming();
+        streamer_.stream(pending_);
+        streamer_.finish();
     }
 
 private:
@@ -113,15 +102,12 @@ private:
     [[nodiscard]] bool is_dense(role which) const {
         return places_[which].type == real_type<Real> && places_[which].column_stride == 1;
     }
-    [[nodiscard]] static tile bytes_at(const std::byte* data) {
-        return {const_cast<std::byte*>(data), {PRIMLET_U8}, 0, 1};
-    }
 
     [[nodiscard]] bool is_one_run(role which) const {
         return places_[which].column_stride == 1 && (size_.rows == 1 || places_[which].row_stride == size_.columns);
     }
 
-    [[nodiscard]] bool can_stream() const { return habits_.streams && is_one_run(role::output); }
+    [[nodiscard]] bool can_stream() const { return plan_.habits.streams && is_one_run(role::output); }
 
     [[nodiscard]] row_statistics<Real> statistics_of(Real* statistics, std::int64_t piece) const {
         return {statistics + 2 * piece * plan_.tile_rows, statistics + (2 * piece + 1) * plan_.tile_rows};
@@ -173,14 +159,6 @@ private:
         });
     }
 
-    void apply(softmax_tile<Real> args) {
-        if (keeps_exponentials_) {
-            args.input = args.output;
-            args.input_stride = args.output_stride;
-        }
-        steps_.apply(args, {maxes_.data(), sums_.data()});
-    }
-
     void run_down_columns() {
         const std::int64_t stride = core::round_up(size_.rows, 16);
         const tile results = next_result_buffer(stride);
@@ -196,57 +174,35 @@ private:
 
     /// The next tile mostly follows this one in memory.
     background_traffic traffic(bool fetches_output) {
-        background_traffic next = std::exchange(pending_, {});
-        next.in_order = habits_.prefetches_in_order;
+        background_traffic next{{}, plan_.habits.prefetches_in_order, std::exchange(pending_, {})};
         for (const role which : {role::input, role::gradient, role::output})
-            if (habits_.prefetches && is_one_run(which) && (which != role::output || fetches_output))
+            if (plan_.habits.prefetches && is_one_run(which) && (which != role::output || fetches_output))
                 next.reached[which] = reinterpret_cast<std::uintptr_t>(places_[which].data);
         return next;
     }
 
-    /// If it can, it leaves the whole cache lines for the next tile's kernel to stream. The last, unfinished line is
-    /// held back, and put in front of the next tile's results if they continue it.
+    /// If it can, it leaves the whole cache lines for the next tile's kernel to stream.
     void write(const tile& results) {
         const tile& output = places_[role::output];
         if (!can_stream())
             return mover_.move(results, output, size_);
         if (output.type != results.type)
             mover_.move(results, {results.data, output.type, size_.columns, 1}, size_);
-        if (held_.to + held_.bytes != output.data)
-            write_held();
-        std::byte* const from = results.data - held_.bytes;
-        std::byte* const to = output.data - held_.bytes;
-        std::copy_n(held_.from, held_.bytes, from);
-
-        const std::int64_t bytes = held_.bytes + size_.rows * size_.columns * output.type.bytes();
-        const std::int64_t head = std::min<std::int64_t>(bytes, -reinterpret_cast<std::uintptr_t>(to) % 64);
-        const std::int64_t lines = (bytes - head) / 64 * 64;
-        std::copy_n(from, head, to);
-        pending_ = {{}, false, from + head, to + head, lines};
-        std::copy(from + head + lines, from + bytes, held_.from);
-        held_.to = to + head + lines;
-        held_.bytes = bytes - head - lines;
+        pending_ = streamer_.take_ends({results.data, output.data, size_.rows * size_.columns * output.type.bytes()});
     }
-
-    void write_held() { std::copy_n(held_.from, std::exchange(held_.bytes, 0), held_.to); }
 
     const core::softmax_problem& problem_;
     const softmax_plan& plan_;
     const softmax_steps<Real>& steps_;
     tile_mover mover_;
-    memory_habits habits_;
     Real* memory_;
     bool keeps_exponentials_;
 
     std::array<tile, 3> places_{}; ///< The present tile, by role.
     tile_size size_{};
     int turn_ = 0;
-    background_traffic pending_{};
-    struct {
-        std::byte from[64];
-        std::byte* to = nullptr;
-        std::int64_t bytes = 0;
-    } held_;
+    byte_run pending_{};
+    line_streamer streamer_;
     alignas(64) std::array<Real, softmax_plan::most_rows> maxes_;
     alignas(64) std::array<Real, softmax_plan::most_rows> sums_;
 };

@@ -170,11 +170,6 @@ void scatter(const std::byte* from, std::int64_t count, std::byte* to, std::int6
         reinterpret_cast<T*>(to)[index * to_stride] = reinterpret_cast<const T*>(from)[index];
 }
 
-void stream_lines(std::byte* to, const std::byte* from, std::int64_t lines) {
-    for (std::int64_t offset = 0; offset < lines * cache_line; offset += cache_line)
-        stream_line(to + offset, from + offset);
-}
-
 template <class Unsigned, class T = element<Unsigned>>
 constexpr element_kernels kernels_of{compress<T>, gather<T>, scatter<T>};
 
@@ -182,8 +177,6 @@ constexpr element_kernels kernels_of{compress<T>, gather<T>, scatter<T>};
 
 constinit const select_kernels select{
     count_selected,
-    {kernels_of<std::uint8_t>, kernels_of<std::uint16_t>, kernels_of<std::uint32_t>, kernels_of<std::uint64_t>},
-    stream_lines,
-    [] { finish_streaming(); }};
+    {kernels_of<std::uint8_t>, kernels_of<std::uint16_t>, kernels_of<std::uint32_t>, kernels_of<std::uint64_t>}};
 
 } // namespace primlet::cpu::PRIMLET_TIER

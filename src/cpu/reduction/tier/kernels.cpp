@@ -10,30 +10,7 @@ namespace {
 /// No running sum takes more terms than this, which keeps its error within the contract.
 constexpr int longest_chain = 16;
 
-/// Independent sums, to hide the latency of an addition.
-constexpr int ways = 4;
-
-class row_prefetcher {
-public:
-    PRIMLET_INLINE explicit row_prefetcher(const reduce_args& args)
-        : ahead_(args.in_order ? 0 : args.ahead),
-          covered_(args.in_order ? address_of(args.src) & -burst : UINTPTR_MAX) {}
-
-    /// For the `Bytes` that are read next.
-    template <std::size_t Bytes>
-    PRIMLET_INLINE void reach(const void* next) {
-        if (ahead_ != 0)
-            prefetch_lines<Bytes>(address_of(next) + ahead_);
-        for (; covered_ <= address_of(next); covered_ += burst)
-            prefetch_four_streams<burst>(covered_);
-    }
-
-private:
-    static constexpr std::uintptr_t burst = 4 * cache_line;
-
-    std::int64_t ahead_;
-    std::uintptr_t covered_;
-};
+constexpr int streams = reduction_streams;
 
 template <class Op, class Format>
 class reducer {
@@ -41,116 +18,245 @@ class reducer {
     using stored = typename Format::stored;
     using state = typename Op::state;
     static constexpr int width = lanes_of<real>;
-    static constexpr int step = ways * width;
+
+    /// What a stream reads in its turn: two registers' worth.
+    static constexpr int step = 2 * lanes_of<stored>;
+    static constexpr std::int64_t longest_stream = std::int64_t{step} * longest_chain * longest_chain;
 
 public:
-    static constexpr reduce_kernels kernels() {
-        return {reduce_rows, reduce_columns, std::int64_t{step} * longest_chain * longest_chain};
-    }
+    static constexpr reduce_kernels kernels() { return {reduce_rows, reduce_columns, streams * longest_stream}; }
 
 private:
-    PRIMLET_INLINE static vec<real> places_from(std::int64_t first) {
-        return lane_numbers<real>() + static_cast<real>(first);
-    }
     PRIMLET_INLINE static vec<real> neutral() { return vec<real>(real{Op::neutral}); }
 
-    /// A row of at least one vector.
-    PRIMLET_INLINE static state reduce_row(const stored* row, std::int64_t length, row_prefetcher& prefetcher) {
-        const std::int64_t in_steps = length / step * step;
-        state total = Op::none();
-        std::int64_t column = 0;
-        while (column < in_steps) {
-            state sums[ways];
-            const auto take_step = [&](auto take) {
-                prefetcher.reach<step * sizeof(stored)>(row + column);
-                PRIMLET_UNROLL
-                for (int way = 0; way < ways; ++way, column += width)
-                    take(sums[way], load_as_real(Format{}, row + column), places_from(column));
-            };
-            const std::int64_t end = smaller(in_steps, column + step * longest_chain);
-            take_step([](state& sum, vec<real> x, vec<real> place) { sum = Op::start(x, place); });
-            while (column < end) // NOLINT(bugprone-infinite-loop): take_step moves on
-                take_step([](state& sum, vec<real> x, vec<real> place) { sum = Op::add(sum, x, place); });
-            total = Op::combine(total, Op::combine(Op::combine(sums[0], sums[1]), Op::combine(sums[2], sums[3])));
-        }
-        for (; column < length; column += width) {
-            // The last vector ends with the row, and the lanes that it shares with the one before do not count.
-            const std::int64_t first = smaller(column, length - width);
-            prefetcher.reach<1>(row + first);
-            const auto is_new = lane_numbers<real>() >= vec<real>(static_cast<real>(column - first));
-            total = Op::add(total, xsimd::select(is_new, load_as_real(Format{}, row + first), neutral()),
-                            places_from(first));
+    PRIMLET_INLINE static state reduce_step(const stored* from, std::int64_t first) {
+        // A shift or a mask takes every other bf16 of a register, which is cheaper than widening them in order.
+        constexpr bool alternates = std::is_same_v<Format, bf16_format>;
+        state total;
+        PRIMLET_UNROLL
+        for (int vector = 0; vector < step / width; ++vector) {
+            const int start = alternates ? vector / 2 * 2 * width + vector % 2 : vector * width;
+            const vec<real> place = lane_numbers<real>() * real{alternates ? 2 : 1} + static_cast<real>(first + start);
+            vec<real> x;
+            if constexpr (alternates)
+                x = Format::decode_alternate(from + vector / 2 * 2 * width, vector % 2);
+            else
+                x = load_as_real(Format{}, from + start);
+            total = vector == 0 ? Op::start(x, place) : Op::add(total, x, place);
         }
         return total;
     }
 
-    [[gnu::flatten]] static void reduce_rows(const reduce_args& given) {
-        const reduce_args args = given;
-        row_prefetcher prefetcher{args};
-        const auto in_row = lane_numbers<real>() < vec<real>(static_cast<real>(args.columns));
-        const auto short_row = [&](vec<real> x) {
-            return Op::start(xsimd::select(in_row, x, neutral()), lane_numbers<real>());
+    /// Reduces `length` elements of each stream, in whole steps. The places of stream i start at i * `place_step`.
+    PRIMLET_INLINE static void reduce_steps(const stored* const* from, std::int64_t length, std::int64_t place_step,
+                                            std::int64_t ahead, state* totals) {
+        const auto next = [&](int stream, std::int64_t column) {
+            if (ahead != 0)
+                prefetch_lines<step * sizeof(stored)>(address_of(from[stream] + column) + ahead);
+            return reduce_step(from[stream] + column, stream * place_step + column);
         };
-        for (std::int64_t first = 0; first < args.rows; first += width) {
-            const stored* const rows = reinterpret_cast<const stored*>(args.src) + first * args.row_stride;
-            const auto fold_and_write = [&](state* totals) {
-                const state folded = fold_rows<width>(totals, [](state a, state b) { return Op::combine(a, b); });
-                Op::write(folded, static_cast<real*>(args.values), static_cast<real*>(args.places), first);
-            };
-            state totals[width];
-            // Where short rows adjoin, a whole vector runs into the rows that follow, and stays inside the tensor.
-            if (args.columns <= width && args.row_stride == args.columns && first + 2 * width <= args.rows) {
-                prefetcher.reach<1>(rows);
-                PRIMLET_UNROLL
-                for (int row = 0; row < width; ++row)
-                    totals[row] = short_row(load_as_real(Format{}, rows + row * args.row_stride));
-                fold_and_write(totals);
-                continue;
-            }
-#pragma GCC unroll 1
-            for (int row = 0; row < width; ++row)
-                totals[row] = first + row >= args.rows ? Op::none()
-                              : args.columns <= width
-                                  ? short_row(load_as_real(Format{}, rows + row * args.row_stride, args.columns))
-                                  : reduce_row(rows + row * args.row_stride, args.columns, prefetcher);
-            fold_and_write(totals);
+        for_each_of<streams>([&](int stream) { totals[stream] = Op::none(); });
+        for (std::int64_t column = 0; column < length;) {
+            state sums[streams];
+            for_each_of<streams>([&](int stream) { sums[stream] = Op::none(); });
+            for (const std::int64_t end = smaller(length, column + step * longest_chain); column < end; column += step)
+                for_each_of<streams>(
+                    [&](int stream) { sums[stream] = Op::append(sums[stream], next(stream, column)); });
+            for_each_of<streams>([&](int stream) { totals[stream] = Op::append(totals[stream], sums[stream]); });
         }
     }
 
-    template <int Vectors, class Load>
-    PRIMLET_INLINE static void reduce_strip(const reduce_args& args, std::int64_t column, Load load_vector) {
+    /// Adds the elements from `column` on, of rows of at least one vector.
+    template <int Rows>
+    PRIMLET_INLINE static void add_rest(const stored* const* rows, std::int64_t column, std::int64_t length,
+                                        state* totals) {
+        for (; column < length; column += width) {
+            // The last vector ends with the row, and the lanes that it shares with the one before do not count.
+            const std::int64_t first = smaller(column, length - width);
+            const auto is_new = lane_numbers<real>() >= vec<real>(static_cast<real>(column - first));
+            for_each_of<Rows>([&](int row) {
+                const vec<real> x = xsimd::select(is_new, load_as_real(Format{}, rows[row] + first), neutral());
+                totals[row] = Op::add(totals[row], x, lane_numbers<real>() + static_cast<real>(first));
+            });
+        }
+    }
+
+    template <int Count = width>
+    PRIMLET_INLINE static void fold_and_write(const row_args& args, state* totals, std::int64_t first) {
+        // Starting from none() gives a sum of negative zeros the same sign, however many lanes were masked.
+        const state folded =
+            Op::append(Op::none(), fold_rows<Count>(totals, [](state a, state b) { return Op::combine(a, b); }));
+        Op::write(folded, static_cast<real*>(args.values), static_cast<real*>(args.places), first);
+        prefetch_to_l1(args.destination + first * sizeof(real));
+    }
+
+    /// Out of line, for the paths that can spare a call.
+    [[gnu::noinline, gnu::flatten]] static void write_group(const row_args& args, state* totals, std::int64_t count,
+                                                            std::int64_t first) {
+        for (std::int64_t row = count; row < width; ++row)
+            totals[row] = Op::none();
+        fold_and_write(args, totals, first);
+    }
+
+    PRIMLET_INLINE static const stored* row_of(const reduce_args& args, std::int64_t row) {
+        return reinterpret_cast<const stored*>(args.src) + row * args.row_stride;
+    }
+
+    /// Each quarter of a row is a stream.
+    [[gnu::flatten]] static void reduce_long_rows(const row_args& args) {
+        const std::int64_t quarter = args.columns / streams / step * step;
+        for (std::int64_t first = 0; first < args.rows; first += width) {
+            const std::int64_t count = smaller(width, args.rows - first);
+            state totals[width];
+            for (std::int64_t row = 0; row < count; ++row) {
+                const stored* from[streams];
+                for_each_of<streams>([&](int stream) { from[stream] = row_of(args, first + row) + stream * quarter; });
+                state parts[streams];
+                reduce_steps(from, quarter, quarter, args.ahead, parts);
+                state rest = Op::none();
+                add_rest<1>(from, streams * quarter, args.columns, &rest);
+                totals[row] =
+                    Op::append(Op::append(Op::append(parts[0], parts[1]), Op::append(parts[2], parts[3])), rest);
+            }
+            write_group(args, totals, count, first);
+        }
+    }
+
+    /// Makes each quarter of the rows a stream, and calls visit(firsts, count) for up to a vector of rows from each.
+    /// The last quarters may overlap. A short group comes first, so that the next overwrites its spare lanes.
+    PRIMLET_INLINE static void for_each_group(std::int64_t rows, auto visit) {
+        const std::int64_t quarter = (rows + streams - 1) / streams;
+        for (std::int64_t done = 0, count = (quarter - 1) % width + 1; done < quarter; done += count, count = width) {
+            std::int64_t firsts[streams];
+            for_each_of<streams>(
+                [&](int stream) { firsts[stream] = smaller(stream * quarter, rows - quarter) + done; });
+            visit(firsts, count);
+        }
+    }
+
+    [[gnu::flatten]] static void reduce_medium_rows(const row_args& given) {
+        const row_args args = given;
+        const std::int64_t in_steps = args.columns / step * step;
+        for_each_group(args.rows, [&](const std::int64_t* firsts, std::int64_t count) {
+            state totals[streams][width];
+            for (std::int64_t row = 0; row < count; ++row) {
+                const stored* from[streams];
+                for_each_of<streams>([&](int stream) { from[stream] = row_of(args, firsts[stream] + row); });
+                state sums[streams];
+                reduce_steps(from, in_steps, 0, args.ahead, sums);
+                add_rest<streams>(from, in_steps, args.columns, sums);
+                for_each_of<streams>([&](int stream) { totals[stream][row] = sums[stream]; });
+            }
+            for (int stream = 0; stream < streams; ++stream)
+                write_group(given, totals[stream], count, firsts[stream]);
+        });
+    }
+
+    /// A vector of rows that adjoin and are followed by more, so that a load may run into the next rows. With `Pairs`
+    /// they fill at most half a vector, and two share one.
+    template <bool Pairs>
+    PRIMLET_INLINE static void reduce_adjoining_rows(const row_args& args, std::int64_t first) {
+        constexpr int count = Pairs ? width / 2 : width;
+        const vec<real> second(real{count});
+        const vec<real> place =
+            xsimd::select(lane_numbers<real>() < second, lane_numbers<real>(), lane_numbers<real>() - second);
+        const auto in_row = place < vec<real>(static_cast<real>(args.columns));
+        for (std::size_t line = 0; args.ahead != 0 && line < width * args.columns * sizeof(stored); line += cache_line)
+            prefetch_to_l1(address_of(row_of(args, first)) + line + args.ahead);
+        state totals[count];
+        for_each_of<count>([&](int row) {
+            const auto bits_of = [&](int index) { return load_raw<raw<stored, count>>(row_of(args, first + index)); };
+            vec<real> x;
+            if constexpr (Pairs)
+                x = Format{}.decode(join(bits_of(row), bits_of(row + count)));
+            else
+                x = Format{}.decode(bits_of(row));
+            totals[row] = Op::start(xsimd::select(in_row, x, neutral()), place);
+        });
+        fold_and_write<count>(args, totals, first);
+    }
+
+    /// Rows of at most one vector.
+    [[gnu::flatten]] static void reduce_short_rows(const row_args& given) {
+        const row_args args = given;
+        const auto in_row = lane_numbers<real>() < vec<real>(static_cast<real>(args.columns));
+        for_each_group(args.rows, [&](const std::int64_t* firsts, std::int64_t count) {
+#pragma GCC unroll 1
+            for (int stream = 0; stream < streams; ++stream) {
+                const std::int64_t first = firsts[stream];
+                if (args.row_stride == args.columns && first + 2 * width <= args.rows) {
+                    if (width >= 8 && 2 * args.columns <= width)
+                        reduce_adjoining_rows<(width >= 8)>(args, first);
+                    else
+                        reduce_adjoining_rows<false>(args, first);
+                    continue;
+                }
+                state totals[width];
+                for (std::int64_t row = 0; row < count; ++row) {
+                    const vec<real> x = load_as_real(Format{}, row_of(args, first + row), args.columns);
+                    totals[row] = Op::start(xsimd::select(in_row, x, neutral()), lane_numbers<real>());
+                }
+                write_group(given, totals, count, first);
+            }
+        });
+    }
+
+    static void reduce_rows(const row_args& args) {
+        if (args.columns <= width)
+            reduce_short_rows(args);
+        else if (args.columns <= longest_stream)
+            reduce_medium_rows(args);
+        else
+            reduce_long_rows(args);
+    }
+
+    template <int Vectors, bool AllStreams = false>
+    PRIMLET_INLINE static void add_strip(const column_args& args, std::int64_t row, std::int64_t column,
+                                         auto load_vector) {
+        const stored* from = row_of(args, row) + column;
+        state parts[Vectors];
+        for_each_of<Vectors>([&](int vector) { parts[vector] = Op::none(); });
+        const auto add_stream = [&](int stream) {
+            if (args.ahead != 0)
+                prefetch_lines<Vectors * width * sizeof(stored)>(address_of(from) + args.ahead);
+            const vec<real> place(static_cast<real>(args.first_place + stream * args.stream_places + row));
+            for_each_of<Vectors>(
+                [&](int vector) { parts[vector] = Op::add(parts[vector], load_vector(from + vector * width), place); });
+            from += args.stream_stride;
+        };
+        if constexpr (AllStreams)
+            for_each_of<streams>(add_stream);
+        else
+            for (int stream = 0; stream < args.streams; ++stream)
+                add_stream(stream);
         auto* const values = static_cast<real*>(args.values);
         auto* const places = static_cast<real*>(args.places);
-        state sums[Vectors];
-        PRIMLET_UNROLL
-        for (int vector = 0; vector < Vectors; ++vector)
-            sums[vector] = args.rows_before == 0 ? Op::none() : Op::read(values, places, column + vector * width);
-        for (std::int64_t row = 0; row < args.rows; ++row) {
-            const stored* const from = reinterpret_cast<const stored*>(args.src) + row * args.row_stride + column;
-            prefetch_lines<Vectors * width * sizeof(stored)>(address_of(from) + args.ahead);
-            const vec<real> place(static_cast<real>(args.rows_before + row));
-            PRIMLET_UNROLL
-            for (int vector = 0; vector < Vectors; ++vector)
-                sums[vector] = Op::add(sums[vector], load_vector(from + vector * width), place);
-        }
-        PRIMLET_UNROLL
-        for (int vector = 0; vector < Vectors; ++vector)
-            Op::write(sums[vector], values, places, column + vector * width);
+        if (args.continues || row > 0)
+            for_each_of<Vectors>([&](int vector) {
+                parts[vector] = Op::combine(Op::read(values, places, column + vector * width), parts[vector]);
+            });
+        for_each_of<Vectors>([&](int vector) { Op::write(parts[vector], values, places, column + vector * width); });
     }
 
-    [[gnu::flatten]] static void reduce_columns(const reduce_args& given) {
-        const reduce_args args = given;
+    [[gnu::flatten]] static void reduce_columns(const column_args& given) {
+        const column_args args = given;
+        constexpr int strip = 4 * width;
+        const std::int64_t rest = args.columns % width;
+        const auto in_row = lane_numbers<real>() < vec<real>(static_cast<real>(rest));
         const auto whole = [](const stored* from) { return load_as_real(Format{}, from); };
-        std::int64_t column = 0;
-        for (; column + step <= args.columns; column += step)
-            reduce_strip<ways>(args, column, whole);
-        for (; column + width <= args.columns; column += width)
-            reduce_strip<1>(args, column, whole);
-        if (const std::int64_t rest = args.columns - column; rest > 0) {
-            const auto in_row = lane_numbers<real>() < vec<real>(static_cast<real>(rest));
-            reduce_strip<1>(args, column, [&](const stored* from) {
-                return xsimd::select(in_row, load_as_real(Format{}, from, rest), neutral());
-            });
+        for (std::int64_t row = 0; row < args.rows; ++row) {
+            std::int64_t column = 0;
+            if (args.streams == streams)
+                for (; column + strip <= args.columns; column += strip)
+                    add_strip<4, true>(args, row, column, whole);
+            for (; column + strip <= args.columns; column += strip)
+                add_strip<4>(args, row, column, whole);
+            for (; column + width <= args.columns; column += width)
+                add_strip<1>(args, row, column, whole);
+            if (rest > 0)
+                add_strip<1>(args, row, column, [&](const stored* from) {
+                    return xsimd::select(in_row, load_as_real(Format{}, from, rest), neutral());
+                });
         }
     }
 };

@@ -1,5 +1,5 @@
 // What each reduction does to vectors. An operator has a `state`, which starts as none() and takes in elements with
-// add(). `neutral` is an element that changes nothing.
+// add(). append() joins a state to an earlier one, and combine() any two. `neutral` is an element that changes nothing.
 #pragma once
 
 #include "cpu/simd/raw.hpp"
@@ -16,6 +16,7 @@ struct value_operator : Rule {
     PRIMLET_INLINE static state add(state total, vec<Real> x, vec<Real> /*place*/) {
         return Rule::combine(total, Rule::term(x));
     }
+    PRIMLET_INLINE static state append(state total, state later) { return Rule::combine(total, later); }
     PRIMLET_INLINE static state read(const Real* values, const Real* /*places*/, std::int64_t index) {
         return load(values + index);
     }
@@ -78,11 +79,13 @@ struct index_operator {
         return choose(holds(best.value, x), best, {x, place});
     }
 
+    PRIMLET_INLINE static state append(state best, state later) { return add(best, later.value, later.place); }
+
     PRIMLET_INLINE static state combine(state a, state b) {
         const auto a_is_first = a.place <= b.place;
         const state first = choose(a_is_first, a, b);
         const state second = choose(a_is_first, b, a);
-        return add(first, second.value, second.place);
+        return append(first, second);
     }
 
     PRIMLET_INLINE static state read(const Real* values, const Real* places, std::int64_t index) {

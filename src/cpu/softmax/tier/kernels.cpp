@@ -29,10 +29,10 @@ public:
             fetch_after(traffic_.reached[0]);
             if constexpr (Form >= softmax_form::backward)
                 fetch_after(traffic_.reached[1]);
-            if (issued_ + burst <= traffic_.stream_bytes) {
+            if (issued_ + burst <= traffic_.streamed.bytes) {
                 PRIMLET_UNROLL
                 for (int line = 0; line < burst; line += cache_line)
-                    stream_line(traffic_.stream_to + issued_ + line, traffic_.stream_from + issued_ + line);
+                    stream_line(traffic_.streamed.to + issued_ + line, traffic_.streamed.from + issued_ + line);
             } else {
                 fetch_after(traffic_.reached[2]);
             }
@@ -40,9 +40,9 @@ public:
     }
 
     PRIMLET_INLINE void finish() {
-        for (std::int64_t done = smaller(issued_, traffic_.stream_bytes & -burst); done < traffic_.stream_bytes;
+        for (std::int64_t done = smaller(issued_, traffic_.streamed.bytes & -burst); done < traffic_.streamed.bytes;
              done += cache_line)
-            stream_line(traffic_.stream_to + done, traffic_.stream_from + done);
+            stream_line(traffic_.streamed.to + done, traffic_.streamed.from + done);
     }
 
 private:
@@ -68,7 +68,7 @@ class steps_for {
     static constexpr bool is_forward = Form < softmax_form::backward;
 
 public:
-    static constexpr softmax_steps<Real> kernels() { return {measure, prepare, apply, down_columns}; }
+    static constexpr softmax_steps<Real> kernels() { return {along_rows, measure, apply, down_columns}; }
 
 private:
     /// One row of a tile.
@@ -80,6 +80,10 @@ private:
         PRIMLET_INLINE static line of(const tile& all, std::int64_t row) {
             return {all.input + row * all.input_stride, all.gradient + row * all.gradient_stride,
                     all.output + row * all.output_stride};
+        }
+
+        [[nodiscard]] PRIMLET_INLINE line after_measuring() const {
+            return {Form == softmax_form::forward ? output : input, gradient, output};
         }
 
         /// What an element adds to its row's sum.
@@ -127,10 +131,19 @@ private:
         return most;
     }
 
-    /// The last vector ends with the row. `is_new` marks its lanes that no other vector covers.
+    /// The last vector ends with the row, and these are its lanes that no other vector covers.
+    PRIMLET_INLINE static auto new_lanes(std::int64_t length) {
+        return lane_numbers<Real>() >= vector(static_cast<Real>(-length & (width - 1)));
+    }
+
+    /// Calls meanwhile(at) for each vector but the last.
     PRIMLET_INLINE static vector sum_of_row(const line row, std::int64_t length, vector max, auto is_new,
-                                            traffic_pacer<Form>& pacer) {
-        const auto term = [&](std::int64_t at) { return row.keep(at, row.term(at, max)); };
+                                            traffic_pacer<Form>& pacer, auto meanwhile) {
+        const auto term = [&](std::int64_t at) {
+            const vector value = row.keep(at, row.term(at, max));
+            meanwhile(at);
+            return value;
+        };
         const vector last = row.term(length - width, max); // First, since the output may be the input.
         vector sum = xsimd::select(is_new, last, vector(Real{0}));
         std::int64_t at = 0;
@@ -160,8 +173,8 @@ private:
         }
     }
 
-    [[gnu::flatten]] static void measure(const tile& given, row_statistics<Real> statistics,
-                                         const background_traffic& traffic) {
+    [[gnu::noinline, gnu::flatten]] static void measure(const tile& given, row_statistics<Real> statistics,
+                                                        const background_traffic& traffic) {
         const tile all = given;
         traffic_pacer<Form> pacer{traffic};
         if constexpr (is_forward)
@@ -169,12 +182,12 @@ private:
                 all.rows, statistics.maxes,
                 [&](std::int64_t row) { return max_of_row(line::of(all, row).input, all.columns); },
                 [](vector a, vector b) { return larger(a, b); });
-        const auto is_new = lane_numbers<Real>() >= vector(static_cast<Real>(-all.columns & (width - 1)));
+        const auto is_new = new_lanes(all.columns);
         fold_each_row(
             all.rows, statistics.sums,
             [&](std::int64_t row) {
                 return sum_of_row(line::of(all, row), all.columns, vector(is_forward ? statistics.maxes[row] : 0),
-                                  is_new, pacer);
+                                  is_new, pacer, [](std::int64_t) {});
             },
             [](vector a, vector b) { return a + b; });
         pacer.finish();
@@ -189,23 +202,50 @@ private:
             return sum;
     }
 
-    [[gnu::flatten]] static void prepare(Real* sums, std::int64_t count, bool inf_as_zero) {
-        for (std::int64_t first = 0; first < count; first += width)
-            store(sums + first, prepared(load(sums + first), inf_as_zero));
-    }
-
-    [[gnu::flatten]] static void apply(const tile& given, row_statistics<Real> statistics) {
+    [[gnu::noinline, gnu::flatten]] static void apply(const tile& given, row_statistics<Real> statistics) {
         const tile all = given;
         for (std::int64_t index = 0; index < all.rows; ++index) {
-            const line row = line::of(all, index);
+            const line row = line::of(all, index).after_measuring();
             const vector max(Form == softmax_form::log_forward ? statistics.maxes[index] : 0);
-            const vector factor(statistics.sums[index]);
-            const vector last = row.result(all.columns - width, max, factor);
+            apply_to_row(row, all.columns, max, vector(statistics.sums[index]));
+        }
+    }
+
+    PRIMLET_INLINE static void apply_to_row(const line row, std::int64_t length, vector max, vector factor) {
+        const vector last = row.result(length - width, max, factor);
 #pragma GCC unroll 2
-            for (std::int64_t at = 0; at + width < all.columns; at += width)
-                store(row.output + at, row.result(at, max, factor));
+        for (std::int64_t at = 0; at + width < length; at += width)
+            store(row.output + at, row.result(at, max, factor));
+        store(row.output + length - width, last);
+    }
+
+    /// Going backward there is little arithmetic to hide memory behind. So each row is written while the next is read.
+    PRIMLET_INLINE static void backward_rows(const tile all, const background_traffic& traffic) {
+        traffic_pacer<Form> pacer{traffic};
+        const auto is_new = new_lanes(all.columns);
+        const vector unused(Real{0});
+        const auto total_of = [&](std::int64_t row, auto meanwhile) {
+            return sum_in_each_lane(sum_of_row(line::of(all, row), all.columns, unused, is_new, pacer, meanwhile));
+        };
+        vector total = total_of(0, [](std::int64_t) {});
+        for (std::int64_t next = 1; next < all.rows; ++next) {
+            const line row = line::of(all, next - 1);
+            const vector last = row.result(all.columns - width, unused, total);
+            total = total_of(next, [&](std::int64_t at) { store(row.output + at, row.result(at, unused, total)); });
             store(row.output + all.columns - width, last);
         }
+        apply_to_row(line::of(all, all.rows - 1), all.columns, unused, total);
+        pacer.finish();
+    }
+
+    [[gnu::flatten]] static void along_rows(const tile& all, row_statistics<Real> statistics, bool inf_as_zero,
+                                            const background_traffic& traffic) {
+        if constexpr (!is_forward)
+            return backward_rows(all, traffic);
+        measure(all, statistics, traffic);
+        for (std::int64_t first = 0; first < all.rows; first += width)
+            store(statistics.sums + first, prepared(load(statistics.sums + first), inf_as_zero));
+        apply(all, statistics);
     }
 
     [[gnu::flatten]] static void down_columns(const tile& given, bool inf_as_zero, const background_traffic& traffic) {
@@ -228,9 +268,7 @@ private:
 
             const vector factor = prepared(sum, inf_as_zero);
             for (std::int64_t index = 0; index < all.rows; ++index) {
-                line row = line::of(all, index);
-                if constexpr (Form == softmax_form::forward)
-                    row.input = row.output;
+                const line row = line::of(all, index).after_measuring();
                 store(row.output + at, row.result(at, max, factor));
             }
         }
