@@ -79,6 +79,22 @@ TEST_CASE("reorder of every small matrix, straight and transposed") {
             }
 }
 
+TEST_CASE("reorder splits and joins any number of channels") {
+    for (const data_type type : {u8, f16, f32, s64})
+        for (int channels = 2; channels <= 17; ++channels)
+            for (const int pixels : {16, 23, 24, 64, 71, 72, 73, 256}) {
+                if (!runs_next_case())
+                    continue;
+                const layout planes{type, {pixels, channels}, {1, pixels + 1}};
+                const layout interleaved{type, {pixels, channels}};
+                for (const auto& [from, to] : {std::pair{planes, interleaved}, std::pair{interleaved, planes}}) {
+                    const host_tensor src = guarded(from);
+                    src.fill_random_bits(1);
+                    check_reorder({src.view()}, to);
+                }
+            }
+}
+
 TEST_CASE("reorder between every pair of layouts") {
     for (const dims& shape : {dims{2, 3, 5}, dims{3, 70, 33}, dims{300, 1100}, dims{40'000, 3}})
         for (const layout& src : every_layout(f32, shape, true))

@@ -5,6 +5,9 @@
 #include "oracle/softmax.hpp"
 #include "perf/tool.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <bit>
 
 namespace primlet::test {
@@ -25,6 +28,19 @@ void check_peer(const std::string& peer, const std::string& problems) {
 } // namespace
 
 TEST_SUITE_BEGIN("perf");
+
+TEST_CASE("progress shows on a terminal, and only there") {
+    const std::string problem = "--softmax --mode=P --max-ms-per-prb=10 4x4";
+    CHECK_FALSE(tool_run{problem}.says("round 1/"));
+
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+    REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
+    CHECK_FALSE(tool_run{problem + " 2>" + ptsname(terminal)}.says("round 1/"));
+    std::string shown(4096, '\0');
+    CHECK(read(terminal, shown.data(), shown.size()) > 0);
+    CHECK(shown.find("round 1/") != std::string::npos);
+    close(terminal);
+}
 
 TEST_CASE("--help, --version and --machine") {
     CHECK(tool_run{"--help"}.says("Examples:"));
@@ -168,9 +184,10 @@ TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
 TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
     const std::vector<std::string> statuses =
         column(json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select --batch=suites/softmax "
-                          "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder"),
+                          "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder "
+                          "--batch=suites/reduction-varied"),
                "status");
-    CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 12, "passed"));
+    CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16, "passed"));
 }
 
 } // namespace primlet::test

@@ -37,10 +37,12 @@ void straighten(tile& from, tile& to, tile_size& size) {
 } // namespace
 
 transposing_tiles::transposing_tiles(tile_size whole, int element_bytes) {
-    // Each column gives two cache lines of the output, and the rows are long enough to prefetch. A narrow matrix
-    // makes up the area along its other side.
+    // Each column gives two cache lines of the output, and the rows are long enough to prefetch. It gives four where
+    // the rows can spare it, or where the output has parts of lines at both ends. A narrow matrix makes up the area
+    // along its other side.
+    const bool is_tall = whole.columns > 1024 && (element_bytes > 1 || whole.rows % 64 != 0);
     const std::int64_t area = (128 << 10) / element_bytes;
-    const std::int64_t rows = std::min<std::int64_t>(whole.rows, 128 / element_bytes);
+    const std::int64_t rows = std::min<std::int64_t>(whole.rows, (is_tall ? 256 : 128) / element_bytes);
     const std::int64_t columns = std::min(whole.columns, area / rows / 64 * 64);
     size = {std::min(whole.rows, std::max(rows, area / columns / 64 * 64)), columns};
     // An odd number of cache lines, so that a column does not crowd one set.
@@ -87,8 +89,10 @@ void tile_mover::write_out(tile from, tile to, tile_size size, bool streaming) c
 
     // A transpose writes parts of many lines at once, which may all fall in one cache set. So it goes to a buffer.
     small_buffer buffer;
-    const std::int64_t rows = std::min(size.rows, 256 / bytes);
-    for_each_piece(size.transposed(), {buffer_bytes / bytes / rows / 16 * 16, rows},
+    const std::int64_t capacity = buffer_bytes / bytes;
+    const std::int64_t least_rows = std::min(size.rows, 256 / bytes);
+    const std::int64_t columns = std::min(size.columns, capacity / least_rows / 16 * 16);
+    for_each_piece(size.transposed(), {columns, std::max(least_rows, capacity / columns / 64 * 64)},
                    [&](std::int64_t column, std::int64_t row, tile_size piece) {
                        const tile staged{buffer.bytes.data(), to.type, piece.columns, 1};
                        move(from.from(row, column).transposed(), staged, piece);

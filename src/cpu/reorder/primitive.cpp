@@ -19,13 +19,16 @@ constexpr std::int64_t straight_tile_elements = 16384;
 /// Tiles span two axes: their columns run along src, and their rows along dst if it is ordered differently.
 class tiled_reorder {
 public:
-    tiled_reorder(const problem_type& problem, const tile_mover& mover, std::int64_t cache_bytes)
-        : problem_(problem), mover_(mover), outer_(problem.axes), columns_(outer_.take_innermost()) {
+    tiled_reorder(const problem_type& problem, const machine& host, int threads)
+        : problem_(problem), mover_(host.instructions, problem.saturate), outer_(problem.axes),
+          columns_(outer_.take_innermost()) {
         outer_.sort_by(dst);
         transposes_ =
             outer_.size() > 0 && std::abs(outer_[outer_.size() - 1].strides[dst]) < std::abs(columns_.strides[dst]);
         rows_ = outer_.take_long_enough(transposes_ ? 0 : band_elements / columns_.size);
-        streaming_ = bytes() > cache_bytes;
+        streaming_ = bytes() > host.layout.lasting_cache_bytes(threads);
+        buffered_ = transposes_ ? transpose_needs_buffer(host, threads) : streaming_;
+        streaming_ = streaming_ && buffered_;
 
         piece_.columns = buffer_stride_ = std::min(columns_.size, straight_tile_elements);
         piece_.rows = std::min(rows_.size, straight_tile_elements / piece_.columns);
@@ -42,7 +45,7 @@ public:
         return problem_.axes.elements() * (problem_.tensors[src]->type.bytes() + problem_.tensors[dst]->type.bytes());
     }
     [[nodiscard]] std::int64_t tiles() const { return outer_.elements() * down_ * across_; }
-    [[nodiscard]] bool is_buffered() const { return transposes_ || streaming_; }
+    [[nodiscard]] bool is_buffered() const { return buffered_; }
 
     [[nodiscard]] std::string describe() const {
         return core::text("tile=", piece_.rows, 'x', piece_.columns, " transposes=", transposes_ ? "true" : "false",
@@ -79,6 +82,21 @@ private:
     };
 
     [[nodiscard]] tile_size whole() const { return {rows_.size, columns_.size}; }
+
+    /// A transpose has many lines open at once. That is slow if they crowd a few cache sets, or if they come from
+    /// beyond L2 and every store straddles two.
+    [[nodiscard]] bool transpose_needs_buffer(const machine& host, int threads) const {
+        const core::data_type type = problem_.tensors[src]->type;
+        if (problem_.quantizes || problem_.tensors[dst]->type != type)
+            return true;
+        if (std::min(rows_.size, columns_.size) <= 8)
+            return false;
+        const std::int64_t src_stride = rows_.strides[src] * type.bytes();
+        const std::int64_t dst_stride = columns_.strides[dst] * type.bytes();
+        const bool straddles = host.instructions.level == tier::avx512 && dst_stride % 64 != 0;
+        return streaming_ || src_stride % 2048 == 0 || dst_stride % 2048 == 0 ||
+               (straddles && bytes() > threads * host.layout.l2_bytes);
+    }
 
     [[nodiscard]] tile tile_at(int role, const place& corner) const {
         axes_type::per_tensor offsets = corner.matrix;
@@ -133,12 +151,13 @@ private:
     }
 
     const problem_type& problem_;
-    const tile_mover& mover_;
+    tile_mover mover_;
     axes_type outer_;
     axes_type::axis columns_;
     axes_type::axis rows_;
     bool transposes_;
     bool streaming_;
+    bool buffered_;
     tile_size piece_{};
     std::int64_t buffer_stride_;
     std::int64_t across_;
@@ -162,8 +181,7 @@ public:
         if (problem.tensors[src]->empty())
             return;
         executor& workers = stream::workers_of(current.on);
-        const tile_mover mover{host_.instructions, problem.saturate};
-        const tiled_reorder work{problem, mover, host_.layout.lasting_cache_bytes(workers.threads())};
+        const tiled_reorder work{problem, host_, workers.threads()};
         const work_split split{static_cast<double>(work.bytes()) * 0.04, work.tiles(), workers.threads()};
         const std::int64_t task_bytes = work.is_buffered() ? transposing_tiles::most_bytes : 0;
         std::byte* const scratch = current.scratch(task_bytes * split.tasks);

@@ -58,19 +58,19 @@ private:
     }
 
     /// Adding a large enough multiple of a value's own power of two rounds it, and leaves its significand in the
-    /// low half of the sum and its exponent in the high half. The code is a weighted sum of those halves.
+    /// low half of the sum and its exponent in the high half. The code is a weighted sum of those halves, less a
+    /// constant, which the multiplier's own low half supplies.
     PRIMLET_INLINE vshort codes_of(vfloat a, vfloat b) const {
         const int dropped = 23 - facts_.mantissa_bits;
+        const int excess = (least_exponent_ + dropped) << facts_.mantissa_bits;
+        const vfloat multiplier(bits_as<float>((127 + dropped) << 23 | (0x10000 - excess)));
         const auto weighted = [&](vfloat size) {
             const vint exponent = bits_as<vint>(size) & exponent_bits;
             const vint least = vint{} + (least_exponent_ << 23); // Subnormals share one.
-            const vfloat sum = mul_add(bits_as<vfloat>(exponent > least ? exponent : least),
-                                       vfloat(power_of_two(127 + dropped)), size);
+            const vfloat sum = mul_add(bits_as<vfloat>(exponent > least ? exponent : least), multiplier, size);
             return dot_halves(bits_as<vint>(sum), static_cast<std::int16_t>(128 >> facts_.mantissa_bits));
         };
-        const vshort scaled = pack(weighted(a), weighted(b));
-        const auto first_code = static_cast<std::int16_t>((least_exponent_ + dropped) << facts_.mantissa_bits);
-        return (scaled >> (7 - facts_.mantissa_bits)) - first_code;
+        return pack(weighted(a), weighted(b)) >> (7 - facts_.mantissa_bits);
     }
 
     core::fp8_format facts_;

@@ -37,15 +37,17 @@ private:
     raw<bits> largest_{};
 };
 
-/// The FP8 type is a constant here, which frees the registers that its parameters would take.
+/// Without NaN the FP8 type is a constant, which frees the registers that its parameters would take.
+constexpr primlet_type any_fp8_with_nan = PRIMLET_UNDEFINED;
+
 template <class Format, primlet_type Fp8>
 [[gnu::flatten]] std::int32_t scale_and_encode(const cast_args& args) {
     using stored = typename Format::stored;
     const move_args rows = args.dense_rows;
-    const fp8_format fp8{Fp8, args.saturate};
+    constexpr bool may_hold_nan = Fp8 == any_fp8_with_nan;
+    const fp8_format fp8{may_hold_nan ? args.fp8 : Fp8, args.saturate};
     const vfloat scale(args.scale);
     const std::int64_t ahead = args.ahead;
-    const bool may_hold_nan = args.may_hold_nan;
     largest_magnitude<Format> largest;
     const auto step = [&](const stored* from, std::byte* to, auto count) {
         largest.add(from, count);
@@ -71,6 +73,8 @@ template <class Format, primlet_type Fp8>
 
 template <class Format>
 std::int32_t scale_and_encode(const cast_args& args) {
+    if (args.may_hold_nan)
+        return scale_and_encode<Format, any_fp8_with_nan>(args);
     switch (args.fp8) {
     case PRIMLET_F8_E4M3: return scale_and_encode<Format, PRIMLET_F8_E4M3>(args);
     case PRIMLET_F8_E5M2: return scale_and_encode<Format, PRIMLET_F8_E5M2>(args);

@@ -1,7 +1,7 @@
 // Copies between layouts, for elements of one size.
 #pragma once
 
-#include "cpu/convert/kernels.hpp"
+#include "cpu/convert/tier/transpose.hpp"
 #include "cpu/simd/partial.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
@@ -15,6 +15,13 @@ PRIMLET_INLINE void copy_bytes(std::byte* to, const std::byte* from, std::int64_
 }
 
 inline void stream_rows(const move_args& args) {
+    // A line that is written in part must be read first, and the streamed ones would queue up behind it.
+    if (args.rows > 1 && (address_of(args.to) | args.to_row_stride | args.columns) % cache_line != 0)
+        for (std::int64_t row = 0; row < args.rows; ++row)
+            for (const std::int64_t edge : {std::int64_t{0}, args.columns})
+                if (const std::uintptr_t at = address_of(args.to + row * args.to_row_stride) + edge;
+                    at % cache_line != 0)
+                    prefetch_to_l2(at);
     for (std::int64_t row = 0; row < args.rows; ++row) {
         const std::byte* const from = args.from + row * args.from_row_stride;
         std::byte* const to = args.to + row * args.to_row_stride;
@@ -24,62 +31,6 @@ inline void stream_rows(const move_args& args) {
             stream_line(to + done, from + done);
         copy_short(to + done, from + done, args.columns - done);
     }
-}
-
-/// 16 bytes from each of `Blocks` places. Loading them into position spares the shuffles that cross 128 bits.
-template <class T, int Blocks>
-PRIMLET_INLINE auto load_blocks(const std::byte* from, std::int64_t step) {
-    if constexpr (Blocks == 1)
-        return load_raw<raw<T, 16 / sizeof(T)>>(from);
-    else
-        return join(load_blocks<T, Blocks / 2>(from, step), load_blocks<T, Blocks / 2>(from + Blocks / 2 * step, step));
-}
-
-/// Transposes `Blocks` squares of 16 bytes a side that lie one below another. Strides count bytes.
-template <class T, int Blocks>
-PRIMLET_INLINE void transpose_squares(const std::byte* from, std::int64_t from_stride, std::byte* to,
-                                      std::int64_t to_stride) {
-    constexpr int side = 16 / sizeof(T);
-    constexpr int count = side * Blocks;
-    constexpr auto zip_low = [](int lane) { return lane % 2 * count + lane / side * side + lane % side / 2; };
-    constexpr auto zip_high = [](int lane) { return lane % 2 * count + lane / side * side + (lane % side + side) / 2; };
-    raw<T, count> lines[side];
-    PRIMLET_UNROLL
-    for (int line = 0; line < side; ++line)
-        lines[line] = load_blocks<T, Blocks>(from + line * from_stride, side * from_stride);
-    PRIMLET_UNROLL
-    for (int round = 0; round < __builtin_ctz(side); ++round) {
-        raw<T, count> zipped[side];
-        PRIMLET_UNROLL
-        for (int line = 0; line < side / 2; ++line) {
-            zipped[2 * line] = shuffle<count, zip_low>(lines[line], lines[line + side / 2]);
-            zipped[2 * line + 1] = shuffle<count, zip_high>(lines[line], lines[line + side / 2]);
-        }
-        PRIMLET_UNROLL
-        for (int line = 0; line < side; ++line)
-            lines[line] = zipped[line];
-    }
-    PRIMLET_UNROLL
-    for (int line = 0; line < side; ++line)
-        store_raw(to + line * to_stride, lines[line]);
-}
-
-/// From dense rows to dense columns. At an edge the squares step back, and overlap the ones before.
-template <class T, int Blocks = vector_bytes / 16>
-PRIMLET_INLINE void transpose_matrix(const move_args args) {
-    constexpr std::int64_t bytes = sizeof(T);
-    constexpr std::int64_t side = 16 / bytes;
-    if constexpr (Blocks > 1)
-        if (args.rows < side * Blocks)
-            return transpose_matrix<T, 1>(args);
-    for (std::int64_t next_column = 0; next_column < args.columns; next_column += side)
-        for (std::int64_t next_row = 0; next_row < args.rows; next_row += side * Blocks) {
-            const std::int64_t row = smaller(next_row, args.rows - side * Blocks);
-            const std::int64_t column = smaller(next_column, args.columns - side);
-            transpose_squares<T, Blocks>(
-                args.from + (row * args.from_row_stride + column) * bytes, args.from_row_stride * bytes,
-                args.to + (column * args.to_column_stride + row) * bytes, args.to_column_stride * bytes);
-        }
 }
 
 PRIMLET_INLINE move_args with_axes_swapped(const move_args& args) {
@@ -94,7 +45,8 @@ PRIMLET_INLINE move_args with_axes_swapped(const move_args& args) {
 }
 
 template <class T>
-PRIMLET_INLINE void move_each(const move_args args) {
+PRIMLET_INLINE void move_each(const move_args& given) {
+    const move_args args = given.columns < smaller(given.rows, 8) ? with_axes_swapped(given) : given;
     constexpr std::int64_t bytes = sizeof(T);
     for (std::int64_t row = 0; row < args.rows; ++row) {
         const std::byte* from = args.from + row * args.from_row_stride * bytes;
@@ -111,6 +63,26 @@ PRIMLET_INLINE void move_each(const move_args args) {
 }
 
 template <class T>
+PRIMLET_INLINE void transpose_any(move_args args) {
+    constexpr std::int64_t bytes = sizeof(T);
+    constexpr std::int64_t side = 16 / bytes;
+    if (smaller(args.rows, args.columns) >= side)
+        return transpose_matrix<T>(args);
+    if (args.columns > 1 && args.columns < side && args.from_row_stride == args.columns) {
+        const std::int64_t done = transpose_channels<T, true>(args);
+        args.from += done * args.columns * bytes;
+        args.to += done * bytes;
+        args.rows -= done;
+    } else if (args.rows > 1 && args.rows < side && args.to_column_stride == args.rows) {
+        const std::int64_t done = transpose_channels<T, false>(args);
+        args.from += done * bytes;
+        args.to += done * args.rows * bytes;
+        args.columns -= done;
+    }
+    move_each<T>(args);
+}
+
+template <class T>
 [[gnu::flatten]] void rearrange(const move_args& given) {
     constexpr std::int64_t bytes = sizeof(T);
     const move_args args =
@@ -119,10 +91,10 @@ template <class T>
         for (std::int64_t row = 0; row < args.rows; ++row)
             copy_bytes(args.to + row * args.to_row_stride * bytes, args.from + row * args.from_row_stride * bytes,
                        args.columns * bytes);
-    else if (args.from_column_stride == 1 && args.to_row_stride == 1 && smaller(args.rows, args.columns) * bytes >= 16)
-        transpose_matrix<T>(args);
+    else if (args.from_column_stride == 1 && args.to_row_stride == 1)
+        transpose_any<T>(args);
     else
-        move_each<T>(given.columns < smaller(given.rows, 8) ? with_axes_swapped(given) : given);
+        move_each<T>(given);
 }
 
 } // namespace primlet::cpu::PRIMLET_TIER
