@@ -13,6 +13,8 @@ option(PRIMLET_SHARED "Build a shared library rather than a static one" ${shared
 option(PRIMLET_PERF "Build primlet-perf" ${PROJECT_IS_TOP_LEVEL})
 option(PRIMLET_TESTS "Build the tests and the examples" OFF)
 option(PRIMLET_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(PRIMLET_CUDA "Build the CUDA module if its toolkit is found" ON)
+option(PRIMLET_ROCM "Build the ROCm module if HIP is found" ON)
 option(PRIMLET_WERROR "Treat warnings as errors" OFF)
 set(PRIMLET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -30,6 +32,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/compile_options.cmake)
+include(cmake/gpu_toolkits.cmake)
 
 add_subdirectory(src)
 if(PRIMLET_PERF OR PRIMLET_TESTS)

@@ -11,6 +11,11 @@ add_library(primlet_oracle STATIC
 primlet_compile_options(primlet_oracle)
 target_include_directories(primlet_oracle PUBLIC . ../include)
 
+add_library(primlet_vendor STATIC gpu/vendor.cpp)
+primlet_compile_options(primlet_vendor)
+target_include_directories(primlet_vendor PUBLIC . ../include)
+target_link_libraries(primlet_vendor PRIVATE ${CMAKE_DL_LIBS})
+
 find_package(nlohmann_json 3.9 QUIET)
 primlet_require(nlohmann_json_FOUND "nlohmann/json for primlet-perf (or -DPRIMLET_PERF=OFF)" nlohmann-json3-dev)
 
@@ -29,6 +34,7 @@ add_executable(primlet-perf
     drivers/reduction.cpp
     drivers/reorder.cpp
     drivers/softmax.cpp
+    gpu/contender.cpp
     main.cpp
     measure/contender.cpp
     measure/limit_loops.cpp
@@ -39,7 +45,7 @@ add_executable(primlet-perf
     peers/pytorch.cpp
     report.cpp)
 primlet_compile_options(primlet-perf)
-target_link_libraries(primlet-perf PRIVATE primlet_oracle primlet::primlet nlohmann_json::nlohmann_json TBB::tbb)
+target_link_libraries(primlet-perf PRIVATE primlet_oracle primlet_vendor primlet::primlet nlohmann_json::nlohmann_json TBB::tbb)
 set_source_files_properties(measure/limit_loops.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 # The build tree has the suites where an installed tree has them.
@@ -53,6 +59,13 @@ file(READ peers/pytorch.py pytorch_script)
 configure_file(peers/pytorch_script.hpp.in generated/pytorch_script.hpp @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS peers/pytorch.py)
 target_include_directories(primlet-perf PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+if(primlet_cuda_compile)
+    target_sources(primlet-perf PRIVATE peers/cub.cpp)
+    primlet_device_sources(primlet-perf cuda gpu/cuda_loops.cu)
+    set_source_files_properties(gpu/contender.cpp peers/peers.cpp PROPERTIES COMPILE_DEFINITIONS PRIMLET_PERF_HAS_CUDA)
+    target_link_libraries(primlet-perf PRIVATE CUDA::cudart_static)
+endif()
 
 find_package(dnnl 3 QUIET CONFIG)
 if(dnnl_FOUND)

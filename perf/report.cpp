@@ -98,8 +98,13 @@ void print_machine(const engine& where, bool json) {
                     {"numa_nodes", value(property::numa_nodes)}});
         return;
     }
-    std::cout << "primlet " << version() << " on " << where.model() << ", " << where.isa() << ", "
-              << counted(value(property::threads), "thread") << '\n'
+    std::cout << "primlet " << version() << " on " << where.model() << ", " << where.isa() << ", ";
+    if (where.name() != "cpu") {
+        std::cout << counted(value(property::cores), "unit") << " of " << counted(value(property::smt), "thread")
+                  << '\n';
+        return;
+    }
+    std::cout << counted(value(property::threads), "thread") << '\n'
               << counted(value(property::cores), "core") << " of " << counted(value(property::smt), "hardware thread")
               << ", L1 " << cache_size(value(property::l1_bytes)) << ", L2 " << cache_size(value(property::l2_bytes))
               << ", L3 " << value(property::l3_groups) << " x " << cache_size(value(property::l3_bytes)) << ", "

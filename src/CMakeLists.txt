@@ -1,11 +1,5 @@
-# Everything but the kernels, compiled for the oldest supported processor.
-add_library(primlet_common OBJECT
-    api/engine.cpp
-    api/errors.cpp
-    api/memory.cpp
-    api/primitive.cpp
-    api/sgemm.cpp
-    api/tensor.cpp
+# What every backend shares. Each GPU module has a copy.
+add_library(primlet_core OBJECT
     core/arguments.cpp
     core/backend.cpp
     core/operation.cpp
@@ -21,7 +15,32 @@ add_library(primlet_common OBJECT
     core/overlap.cpp
     core/request.cpp
     core/tensor.cpp
-    core/trace.cpp
+    core/trace.cpp)
+primlet_compile_options(primlet_core)
+target_include_directories(primlet_core PUBLIC . ../include)
+
+# A module shares these headers' classes with the library, so the loader refuses one that was built from others.
+file(GLOB_RECURSE shared_headers core/*.hpp)
+set(hashes "")
+foreach(header IN LISTS shared_headers ITEMS ${PROJECT_SOURCE_DIR}/include/primlet/primlet.h)
+    file(SHA1 ${header} hash)
+    string(APPEND hashes ${hash})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+endforeach()
+string(SHA1 hash ${hashes})
+string(SUBSTRING ${hash} 0 12 hash)
+set(build_id_definition "PRIMLET_BUILD_ID=\"build ${PROJECT_VERSION}+${hash}\"")
+set_source_files_properties(api/loader.cpp PROPERTIES COMPILE_DEFINITIONS "${build_id_definition}")
+
+# The API and the CPU backend but for its kernels, compiled for the oldest supported processor.
+add_library(primlet_common OBJECT
+    api/engine.cpp
+    api/errors.cpp
+    api/loader.cpp
+    api/memory.cpp
+    api/primitive.cpp
+    api/sgemm.cpp
+    api/tensor.cpp
     cpu/cast_transpose/primitive.cpp
     cpu/convert/tile_mover.cpp
     cpu/engine.cpp
@@ -40,7 +59,7 @@ add_library(primlet_common OBJECT
     cpu/runtime/topology.cpp
     cpu/softmax/primitive.cpp)
 primlet_compile_options(primlet_common)
-set(dependencies TBB::tbb primlet::hwloc Threads::Threads)
+set(dependencies TBB::tbb primlet::hwloc Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(primlet_common PUBLIC . ../include)
 target_link_libraries(primlet_common PUBLIC ${dependencies})
 set_source_files_properties(api/tensor.cpp PROPERTIES COMPILE_DEFINITIONS PRIMLET_VERSION_TEXT="${PROJECT_VERSION}")
@@ -101,10 +120,12 @@ else()
     target_link_libraries(primlet INTERFACE "$<$<LINK_LANGUAGE:C>:stdc++;m>")
 endif()
 add_library(primlet::primlet ALIAS primlet)
-target_sources(primlet PRIVATE $<TARGET_OBJECTS:primlet_common> ${tier_objects})
+target_sources(primlet PRIVATE $<TARGET_OBJECTS:primlet_core> $<TARGET_OBJECTS:primlet_common> ${tier_objects})
 primlet_compile_options(primlet)
 set_target_properties(primlet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX)
 target_compile_features(primlet INTERFACE cxx_std_20)
 target_link_libraries(primlet PRIVATE ${dependencies})
 target_include_directories(primlet PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+add_subdirectory(gpu)

@@ -17,12 +17,15 @@ function(add_test_program name)
     target_compile_options(${name} PRIVATE -O1) # Their time goes to the library and the oracle.
 endfunction()
 
-add_test_program(primlet-tests LIBRARIES primlet::primlet TBB::tbb SOURCES
+add_test_program(primlet-tests LIBRARIES primlet_vendor primlet::primlet TBB::tbb SOURCES
     api/c_abi.cpp
     api/guest.cpp
     api/objects.cpp
     conversion/cast_transpose.cpp
     conversion/reorder.cpp
+    gpu/engine.cpp
+    gpu/large.cpp
+    gpu/matmul.cpp
     masked_select/masked_select.cpp
     matmul/post_ops.cpp
     matmul/product.cpp
@@ -31,12 +34,16 @@ add_test_program(primlet-tests LIBRARIES primlet::primlet TBB::tbb SOURCES
     matmul/sgemm.cpp
     matmul/shapes.cpp
     reduction/reduction.cpp
-    softmax/softmax.cpp)
-add_test_program(primlet-internal-tests LIBRARIES primlet_common SOURCES
+    softmax/softmax.cpp
+    support/staging.cpp)
+target_link_options(primlet-tests PRIVATE LINKER:--wrap=primlet_execute,--wrap=primlet_pack_weights)
+add_test_program(primlet-internal-tests LIBRARIES primlet_core primlet_common SOURCES
     internal/gemm_plan.cpp
+    internal/gpu_plans.cpp
     internal/overlap.cpp
     internal/reduction_plan.cpp
     internal/topology.cpp
+    ../src/gpu/reduction/plan.cpp
     ${PRIMLET_TIER_OBJECTS})
 add_test_program(primlet-perf-tests LIBRARIES primlet::primlet nlohmann_json::nlohmann_json SOURCES
     perf/grammar.cpp
@@ -103,6 +110,35 @@ if(avx2 IN_LIST tiers)
         primlet_test(qemu.${processor} NEEDS "command -v qemu-x86_64" REASON "qemu-x86_64 is not installed"
             COMMAND qemu-x86_64 -cpu ${processor} ${tests} --emulated=${tier} --test-suite=api,${emulated_suites})
     endforeach()
+endif()
+
+set(gpu_suites masked_select reduction softmax conversion gpu)
+foreach(backend cuda rocm)
+    set(suites ${gpu_suites} gpu_hardware gpu_large)
+    if(backend STREQUAL cuda)
+        list(APPEND suites cuda_matmul)
+    endif()
+    foreach(suite IN LISTS suites)
+        primlet_test(${backend}.${suite} LABEL gpu COMMAND ${tests} --engine=${backend} --test-suite=${suite})
+    endforeach()
+endforeach()
+
+find_package(Boost QUIET CONFIG COMPONENTS context)
+if(Boost_FOUND AND PRIMLET_SHARED)
+    add_subdirectory(gpu/emulator)
+    set(emulated ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator)
+    set(devices rocm:0 rocm:1)
+    set(their_lanes 64 32)
+    foreach(device lanes IN ZIP_LISTS devices their_lanes)
+        foreach(suite IN LISTS gpu_suites)
+            set(command ${emulated} ${tests} --engine=${device} --test-suite=${suite})
+            primlet_test(emulator${lanes}.${suite} COMMAND ${command} --quick)
+            primlet_test(emulator${lanes}.${suite}.whole LABEL full COMMAND ${command})
+        endforeach()
+    endforeach()
+    primlet_test(emulator.perf COMMAND ${emulated} ${perf_tests} --test-suite=emulator)
+else()
+    primlet_test(emulator NEEDS false REASON "the GPU emulator needs Boost.Context and a shared library" COMMAND false)
 endif()
 
 if(PRIMLET_INSTALL AND PRIMLET_SHARED)

@@ -10,6 +10,7 @@ struct cast_transpose_op : detail::sized_by_src {
         tensor_desc src{};        ///< [R, C] of f32, bf16 or f16.
         tensor_desc dst{f8_e4m3}; ///< One of the four FP8 types, for both copies.
         bool saturate = true;     ///< Otherwise too large a value becomes NaN, or infinity in f8_e5m2.
+        bool adapt_tiles = true;  ///< A small matrix takes smaller tiles, to fill the engine. No result depends on it.
     };
 
     /// All but src are optional. The three scalars are f32, of rank 0.
@@ -26,7 +27,8 @@ struct cast_transpose_op : detail::sized_by_src {
     static detail::op_builder describe(const desc& d) {
         detail::op_builder op{PRIMLET_OP_CAST_TRANSPOSE};
         op.tensor(PRIMLET_ARG_SRC, d.src).tensor(PRIMLET_ARG_DST, d.dst);
-        op.option(PRIMLET_OPTION_SATURATE, d.saturate ? 1 : 0);
+        op.option(PRIMLET_OPTION_SATURATE, d.saturate ? 1 : 0)
+            .option(PRIMLET_OPTION_ADAPT_TILES, d.adapt_tiles ? 1 : 0);
         return op;
     }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -41,7 +42,7 @@ struct engine_options {
     std::string max_isa{}; ///< "baseline", "avx2", "avx512_core" or "avx512". Empty for no cap.
 };
 
-/// A processor. Immutable and cheap to copy.
+/// A processor: "cpu", "cuda:N" or "rocm:N". Immutable and cheap to copy.
 class engine {
 public:
     engine() : engine("cpu") {}
@@ -85,6 +86,9 @@ using parallel_for_function = std::function<void(int count, task)>;
 struct stream_options {
     int threads = 0;                      ///< 0 for the engine's default. 1 runs serially, without oneTBB.
     parallel_for_function parallel_for{}; ///< The caller's own thread pool, used instead of oneTBB.
+
+    /// On a GPU, the caller's cudaStream_t or hipStream_t, which must outlive this. Null is the default stream.
+    std::optional<void*> native{};
 };
 
 /// Threads and scratch memory, for one call at a time.
@@ -95,6 +99,10 @@ public:
         desc.size = sizeof desc;
         desc.threads = options.threads;
         desc.executor = options.threads == 1 ? PRIMLET_EXECUTOR_SERIAL : PRIMLET_EXECUTOR_TBB;
+        if (options.native) {
+            desc.executor = PRIMLET_EXECUTOR_NATIVE;
+            desc.native = *options.native;
+        }
         if (options.parallel_for) {
             parallel_for_ = std::make_unique<parallel_for_function>(std::move(options.parallel_for));
             desc.executor = PRIMLET_EXECUTOR_CALLBACK;
@@ -108,6 +116,9 @@ public:
 
     [[nodiscard]] const primlet::engine& engine() const { return engine_; }
     [[nodiscard]] int threads() const { return primlet_stream_threads(handle_.get()); }
+
+    /// The cudaStream_t or hipStream_t on which work is queued. Null on a CPU.
+    [[nodiscard]] void* native() const { return primlet_stream_native(handle_.get()); }
 
     /// Grows the scratch memory now, so that later calls need not.
     void reserve_scratch(std::size_t bytes) { check(primlet_stream_reserve_scratch(raw(), bytes)); }

@@ -11,6 +11,9 @@ struct thread_grid {
     int columns = 0;
 };
 
+/// How coarsely an engine may round f32 inputs before it multiplies them. It need not.
+enum class math_mode : primlet_math { strict = PRIMLET_MATH_STRICT, tf32 = PRIMLET_MATH_TF32 };
+
 struct matmul_op {
     struct desc {
         tensor_desc src{};     ///< [batch..., M, K]
@@ -18,6 +21,9 @@ struct matmul_op {
         tensor_desc bias{};    ///< Optional; broadcasts to dst.
         tensor_desc dst{};     ///< Optional; inferred as [batch..., M, N].
         std::vector<post_op> post_ops{};
+        quantization src_quantization{}; ///< Its scales apply to the product, before the bias.
+        quantization weights_quantization{};
+        math_mode math = math_mode::strict;
         bool rotate = true; ///< Tasks that share rows of src start on different blocks of them.
         thread_grid grid{};
     };
@@ -33,6 +39,8 @@ struct matmul_op {
         const_view bias{};
         mutable_view dst{};
         post_op_operands post_ops{};
+        quantization_args src_quantization{};
+        quantization_args weights_quantization{};
         mutable_view scratch{}; ///< Optional; used instead of the stream's.
     };
 
@@ -41,6 +49,8 @@ struct matmul_op {
         op.tensor(PRIMLET_ARG_SRC, d.src).tensor(PRIMLET_ARG_WEIGHTS, d.weights).tensor(PRIMLET_ARG_BIAS, d.bias);
         op.tensor(PRIMLET_ARG_DST, d.dst).post_ops(d.post_ops).option(PRIMLET_OPTION_ROTATE, d.rotate ? 1 : 0);
         op.option(PRIMLET_OPTION_GRID_ROWS, d.grid.rows).option(PRIMLET_OPTION_GRID_COLUMNS, d.grid.columns);
+        op.quantized(PRIMLET_ARG_SRC, d.src_quantization).quantized(PRIMLET_ARG_WEIGHTS, d.weights_quantization);
+        op.option(PRIMLET_OPTION_MATH, static_cast<primlet_math>(d.math));
         return op;
     }
 
@@ -51,6 +61,7 @@ struct matmul_op {
     static void bind(const args& a, unsigned post_op_operand_bits, detail::arg_list& list) {
         list.tensor(PRIMLET_ARG_SRC, a.src).weights(a.weights).tensor(PRIMLET_ARG_BIAS, a.bias);
         list.tensor(PRIMLET_ARG_DST, a.dst).post_ops(a.post_ops, post_op_operand_bits);
+        list.quantized(PRIMLET_ARG_SRC, a.src_quantization).quantized(PRIMLET_ARG_WEIGHTS, a.weights_quantization);
     }
 };
 

@@ -105,6 +105,7 @@ typedef struct primlet_engine_desc {
     const char* max_isa; /* Caps a CPU engine: "baseline", "avx2", "avx512_core" or "avx512". NULL for no cap. */
 } primlet_engine_desc;
 
+/* A GPU's cores are its multiprocessors or compute units, and its L1 is their shared memory. It has no L3. */
 typedef int32_t primlet_property;
 enum {
     PRIMLET_PROPERTY_THREADS = 1,  /* A stream's default, after affinity, quota and PRIMLET_NUM_THREADS. */
@@ -124,7 +125,7 @@ PRIMLET_API primlet_status primlet_engine_query(const primlet_engine* engine, pr
                                                 int64_t* value);
 
 /* The strings live as long as the handle. */
-PRIMLET_API const char* primlet_engine_name(const primlet_engine* engine);  /* "cpu" */
+PRIMLET_API const char* primlet_engine_name(const primlet_engine* engine);  /* "cpu" or "cuda:0" */
 PRIMLET_API const char* primlet_engine_model(const primlet_engine* engine); /* The maker's name for the processor. */
 PRIMLET_API const char* primlet_engine_isa(const primlet_engine* engine);   /* The instruction set in use. */
 
@@ -133,7 +134,12 @@ PRIMLET_API const char* primlet_engine_isa(const primlet_engine* engine);   /* T
 typedef struct primlet_stream primlet_stream;
 
 typedef int32_t primlet_executor;
-enum { PRIMLET_EXECUTOR_TBB = 0, PRIMLET_EXECUTOR_SERIAL = 1, PRIMLET_EXECUTOR_CALLBACK = 2 };
+enum {
+    PRIMLET_EXECUTOR_TBB = 0, /* On a GPU, this and the next create a native stream. */
+    PRIMLET_EXECUTOR_SERIAL = 1,
+    PRIMLET_EXECUTOR_CALLBACK = 2,
+    PRIMLET_EXECUTOR_NATIVE = 3 /* A GPU's: the caller's own native stream, which must outlive this one. */
+};
 
 #define PRIMLET_MAX_THREADS 4096
 
@@ -146,9 +152,10 @@ typedef void (*primlet_parallel_for)(void* context, int32_t count, primlet_task 
 typedef struct primlet_stream_desc {
     size_t size;
     primlet_executor executor;
-    int32_t threads;                   /* 0 for the engine's default. */
+    int32_t threads;                   /* 0 for the engine's default. A GPU has no use for it. */
     primlet_parallel_for parallel_for; /* For PRIMLET_EXECUTOR_CALLBACK. */
     void* context;                     /* Passed to parallel_for. */
+    void* native; /* For PRIMLET_EXECUTOR_NATIVE: a cudaStream_t or hipStream_t. NULL is the device's default stream. */
 } primlet_stream_desc;
 
 /* `desc` may be NULL, for the defaults. */
@@ -156,6 +163,9 @@ PRIMLET_API primlet_status primlet_stream_create(const primlet_engine* engine, c
                                                  primlet_stream** stream);
 PRIMLET_API void primlet_stream_destroy(primlet_stream* stream);
 PRIMLET_API int32_t primlet_stream_threads(const primlet_stream* stream);
+
+/* The cudaStream_t or hipStream_t on which a GPU stream's work is queued. NULL on a CPU. */
+PRIMLET_API void* primlet_stream_native(const primlet_stream* stream);
 
 /* Grows the stream's scratch memory now, so that later calls need not. */
 PRIMLET_API primlet_status primlet_stream_reserve_scratch(primlet_stream* stream, size_t bytes);
@@ -179,7 +189,8 @@ PRIMLET_API primlet_status primlet_memory_write(primlet_memory* memory, primlet_
 PRIMLET_API primlet_status primlet_memory_read(const primlet_memory* memory, primlet_stream* stream, void* to,
                                                size_t bytes);
 
-/* Copies between memories of one type and shape, on any two engines. */
+/* Copies between memories of one type and shape: on one kind of engine, or to or from the CPU. If either is on a GPU,
+ * so is the stream, the destination's if both are. */
 PRIMLET_API primlet_status primlet_memory_copy(primlet_memory* to, primlet_stream* stream, const primlet_memory* from);
 
 /* ---- Describing an operation ---- */
@@ -228,9 +239,11 @@ enum {
     PRIMLET_OPTION_GRID_COLUMNS = 3, /* matmul: slices of N. Give both or neither. */
     PRIMLET_OPTION_ALGORITHM = 4,    /* A primlet_reduction or a primlet_softmax. The default is 1. */
     PRIMLET_OPTION_AXIS = 5, /* From the end if negative. reduction: a list, by default all. softmax: by default -1. */
-    PRIMLET_OPTION_KEEP_DIMS = 6, /* reduction: 0 (default) drops the reduced axes, and 1 keeps them with size 1. */
-    PRIMLET_OPTION_SATURATE = 7,  /* FP8 outputs: 0 or 1 (default). */
-    PRIMLET_OPTION_GROUPS = 0x200 /* Plus a slot: a list of how many elements along each axis share a scale. */
+    PRIMLET_OPTION_KEEP_DIMS = 6,   /* reduction: 0 (default) drops the reduced axes, and 1 keeps them with size 1. */
+    PRIMLET_OPTION_SATURATE = 7,    /* FP8 outputs: 0 or 1 (default). */
+    PRIMLET_OPTION_MATH = 8,        /* matmul: a primlet_math. The default is 1. */
+    PRIMLET_OPTION_ADAPT_TILES = 9, /* cast_transpose: 0 or 1 (default). A small matrix takes smaller tiles. */
+    PRIMLET_OPTION_GROUPS = 0x200   /* Plus a slot: a list of how many elements along each axis share a scale. */
 };
 
 typedef int32_t primlet_reduction;
@@ -253,6 +266,10 @@ enum {
     PRIMLET_SOFTMAX_LOG = 2,
     PRIMLET_SOFTMAX_INF_AS_ZERO = 3 /* Plain, but a row of all -inf gives zeros rather than NaN. */
 };
+
+/* How coarsely an engine may round f32 inputs before it multiplies them. It need not. */
+typedef int32_t primlet_math;
+enum { PRIMLET_MATH_STRICT = 1, PRIMLET_MATH_TF32 = 2 };
 
 /* Every key so far reads `integer`. A list is given as repeated entries, in order. */
 typedef struct primlet_option {

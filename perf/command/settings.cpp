@@ -61,7 +61,7 @@ const std::vector<option>& settings::options() {
         {"engine", "cpu", "NAME[:N]\tcpu, cuda, rocm or gpu", read_engine},
         {"threads", "0", "N\tThreads for primlet and its peers; 0 for all", read_threads},
         {"isa", "", "NAME\tCaps primlet and its peers: baseline, avx2, avx512_core or avx512", read_isa},
-        {"peer", "none", "NAME\tonednn, pytorch, or onednn+pytorch for the faster of them", read_peers},
+        {"peer", "none", "NAME\tonednn, pytorch or cub, or several joined by + for the fastest", read_peers},
         {"max-ms-per-prb", "1000", "MS\tTime to spend on timing a problem; 15 rounds may take longer", read_seconds},
         {"cold-cache", "none", "none|wei|all\tRotates copies of these tensors, so that no cache serves them",
          read_cold_cache},

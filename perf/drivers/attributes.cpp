@@ -149,7 +149,7 @@ std::vector<option> with_attributes(std::vector<option> options, std::string_vie
 }
 
 void require_no_attributes(const option_values& values, std::string_view supported) {
-    // --attr-fpmath only permits a lower precision, so computing in full meets it.
+    // --attr-fpmath only permits a lower precision, so any driver meets it.
     for (const option& attribute : with_attributes({}, supported))
         if (attribute.usage.empty() && attribute.name != "attr-fpmath" && !values.at(attribute.name).empty())
             skip("primlet does not support --", attribute.name, " here");

@@ -19,7 +19,10 @@ public:
         const dims& shape = given.shapes[0];
         const data_type fp8 = read_type(values.at("ddt"));
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
-        desc_ = {.src = {read_type(values.at("sdt")), shape}, .dst = fp8, .saturate = read_bool(values.at("saturate"))};
+        desc_ = {.src = {read_type(values.at("sdt")), shape},
+                 .dst = fp8,
+                 .saturate = read_bool(values.at("saturate")),
+                 .adapt_tiles = read_bool(values.at("adapt-tiles"))};
         operands_ = {{"src", layout_of("src", desc_.src.type(), shape, "ab", strides[0])},
                      {"scale", {f32, {}}},
                      {"amax", {f32, {}}, true},
@@ -75,6 +78,7 @@ driver cast_transpose_driver() {
             {type_option("sdt", "f32", "src"),
              type_option("ddt", "f8_e4m3", "both copies"),
              {"saturate", "true", "true|false\tWhether too large a value becomes the largest", read_bool},
+             {"adapt-tiles", "true", "true|false\tWhether a small matrix takes smaller tiles", read_bool},
              {"copies", "both", "NAME\tboth, plain, transposed or none", read_copies},
              strides_option("S:D:T")},
             make_problem<cast_transpose_problem>};

@@ -1,5 +1,7 @@
 #include "drivers/driver.hpp"
 
+#include "gpu/contender.hpp"
+
 namespace primlet::perf {
 
 const std::vector<driver>& drivers() {
@@ -16,6 +18,11 @@ void problem::validate() const {
         if (failure.status() == status::invalid_argument)
             refuse(failure.what());
     }
+}
+
+std::unique_ptr<contender> problem::contender_on(stream& on, std::string implementation, call_binder binder) const {
+    return is_gpu(on.engine()) ? make_gpu_contender(on, operands(), std::move(implementation), std::move(binder))
+                               : make_contender(std::move(implementation), std::move(binder));
 }
 
 oracle::layout layout_of(const char* name, data_type type, const dims& shape, const std::string& tag,

@@ -47,6 +47,11 @@ public:
 
     /// Refuses a problem that the library calls invalid.
     void validate() const;
+
+protected:
+    /// For calls that go to this stream.
+    [[nodiscard]] std::unique_ptr<contender> contender_on(stream& on, std::string implementation,
+                                                          call_binder binder) const;
 };
 
 struct driver {
@@ -94,10 +99,10 @@ public:
 
     [[nodiscard]] std::unique_ptr<contender> prepare(stream& on) const final {
         const Primitive primitive{on.engine(), desc_};
-        return make_contender(primitive.descriptor().implementation(),
-                              [this, primitive, &on](const tensor_set& tensors) {
-                                  return [primitive, &on, args = arguments(tensors)] { primitive.execute(on, args); };
-                              });
+        return contender_on(on, primitive.descriptor().implementation(),
+                            [this, primitive, &on](const tensor_set& tensors) {
+                                return [primitive, &on, args = arguments(tensors)] { primitive.execute(on, args); };
+                            });
     }
 
 protected:

@@ -7,6 +7,8 @@
 namespace primlet::perf {
 namespace {
 
+constexpr const char* supported_attributes = "attr-post-ops attr-scales";
+
 /// S, or S:W:D.
 std::array<data_type, 3> read_types(const std::string& word) {
     const std::vector<std::string> names = split(word, ':');
@@ -59,7 +61,7 @@ public:
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
         const std::array<std::int64_t, 2> runtime = read_runtime_masks(values.at("runtime_dims_masks"));
         const std::string& weights_tag = values.at("wtag");
-        require_no_attributes(values, "attr-post-ops");
+        require_no_attributes(values, supported_attributes);
 
         operands_ = {{"src", layout_of("src", types[0], given.shapes[0], values.at("stag"), strides[0])},
                      {"weights", layout_of("the weights", types[1], given.shapes[1], weights_tag, strides[1])},
@@ -69,8 +71,13 @@ public:
         desc_ = {.src = with_dynamic(operands_[0].arrangement, runtime[0]),
                  .weights = with_dynamic(operands_[1].arrangement, runtime[1]),
                  .dst = types[2],
+                 .src_quantization = {read_scale(values, "src", given.shapes[0], "src_scales")},
+                 .weights_quantization = {read_scale(values, "wei", given.shapes[1], "weights_scales")},
+                 .math = values.at("attr-fpmath").starts_with("strict") ? math_mode::strict : math_mode::tf32,
                  .rotate = how.rotate,
                  .grid = how.grid};
+        if (read_quantization(values.at("attr-scales"), "dst", dst, f32).desc)
+            skip("primlet's matmul has no scales for dst");
 
         if (const data_type type = read_bias_type(values.at("bia-dt")); type != data_type::undefined) {
             desc_.bias = {type, masked_shape(dst, read_bits(values.at("bia_mask")))};
@@ -97,32 +104,39 @@ public:
     void fill(const tensor_set& tensors) const override {
         std::uint64_t seed = 0;
         for (const auto& [name, tensor] : tensors)
-            if (name != "dst")
+            if (scales_.contains(name))
+                tensor.fill_uniform(0, scales_.at(name), scales_.at(name));
+            else if (name != "dst")
                 tensor.fill_uniform(++seed);
         fill_dst(tensors.at("dst"));
     }
 
     [[nodiscard]] std::unique_ptr<contender> prepare(stream& on) const override {
         const matmul primitive{on.engine(), desc_};
-        return make_contender(primitive.descriptor().implementation(),
-                              [this, primitive, &on](const tensor_set& tensors) {
-                                  matmul::args args{.src = tensors.at("src").view(),
-                                                    .weights = tensors.at("weights").view(),
-                                                    .bias = view_or_absent(tensors, "bias"),
-                                                    .dst = tensors.at("dst").view()};
-                                  for (std::size_t index = 0; index < post_ops_.size(); ++index)
-                                      if (const const_view operand = view_or_absent(tensors, operand_name(index)))
-                                          args.post_ops.push_back(operand);
-                                  packed_weights packed;
-                                  if (packed_)
-                                      args.weights = packed = primitive.pack_weights(on, args.weights.plain);
-                                  return [primitive, &on, args, packed] { primitive.execute(on, args); };
-                              });
+        return contender_on(on, primitive.descriptor().implementation(),
+                            [this, primitive, &on](const tensor_set& tensors) {
+                                matmul::args args{.src = tensors.at("src").view(),
+                                                  .weights = tensors.at("weights").view(),
+                                                  .bias = view_or_absent(tensors, "bias"),
+                                                  .dst = tensors.at("dst").view(),
+                                                  .src_quantization = {view_or_absent(tensors, "src_scales")},
+                                                  .weights_quantization = {view_or_absent(tensors, "weights_scales")}};
+                                for (std::size_t index = 0; index < post_ops_.size(); ++index)
+                                    if (const const_view operand = view_or_absent(tensors, operand_name(index)))
+                                        args.post_ops.push_back(operand);
+                                packed_weights packed;
+                                if (packed_)
+                                    args.weights = packed = primitive.pack_weights(on, args.weights.plain);
+                                return [primitive, &on, args, packed] { primitive.execute(on, args); };
+                            });
     }
 
     [[nodiscard]] oracle::mismatch check(const tensor_set& tensors, bool thorough) const override {
         oracle::matmul_inputs inputs{tensors.at("src").view(), tensors.at("weights").view(),
                                      view_or_absent(tensors, "bias")};
+        inputs.allows_tf32 = desc_.math == math_mode::tf32;
+        for (const auto& [name, value] : scales_)
+            inputs.scale *= static_cast<float>(value);
         std::optional<oracle::host_tensor> old_dst;
         if (reads_dst())
             fill_dst(old_dst.emplace(tensors.at("dst").arrangement()));
@@ -140,10 +154,23 @@ public:
                              {"alpha", op.raw.alpha},
                              {"beta", op.raw.beta},
                              {"operand", operand_name(chain.size())}});
-        return {{"op", "matmul"}, {"packed", packed_}, {"post_ops", chain}};
+        return {{"op", "matmul"}, {"packed", packed_}, {"post_ops", chain}, {"tf32", desc_.math == math_mode::tf32}};
     }
 
 private:
+    /// Also adds its operand.
+    tensor_desc read_scale(const option_values& values, const char* tensor, const dims& shape,
+                           const std::string& name) {
+        const quantization_values given = read_quantization(values.at("attr-scales"), tensor, shape, f32);
+        if (!given.desc)
+            return {};
+        if (oracle::element_count(given.desc.shape()) != 1)
+            skip("primlet's matmul has one scale for a tensor");
+        operands_.push_back({name, {given.desc.type(), given.desc.shape()}});
+        scales_[name] = given.common.value_or(0.75);
+        return given.desc;
+    }
+
     [[nodiscard]] bool reads_dst() const {
         return std::ranges::any_of(desc_.post_ops,
                                    [](const post_op& step) { return step.raw.function == PRIMLET_SUM; });
@@ -153,6 +180,7 @@ private:
 
     std::vector<operand> operands_;
     std::vector<named_post_op> post_ops_;
+    std::map<std::string, double> scales_;
     matmul::desc desc_;
     bool packed_ = false;
 };
@@ -171,7 +199,7 @@ driver matmul_driver() {
         {"bia_mask", "2", "MASK\tBit i is set if the bias spans dimension i", read_bits},
         {"runtime_dims_masks", "0", "S:W\tBit i is set if dimension i is dynamic", read_runtime_masks},
     };
-    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, "attr-post-ops"), make_problem<matmul_problem>};
+    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, supported_attributes), make_problem<matmul_problem>};
 }
 
 } // namespace primlet::perf

@@ -1,5 +1,7 @@
 #include "measure/memory.hpp"
 
+#include "gpu/contender.hpp"
+
 #include <cmath>
 #include <fstream>
 #include <iomanip>
@@ -50,7 +52,7 @@ std::vector<tensor_set> make_tensors(const problem& work, const settings& how, c
         rotated_bytes += rotates(tensor, how) ? tensor.arrangement.span_bytes() : 0;
     }
     work.fill(sets[0]);
-    if (rotated_bytes == 0)
+    if (rotated_bytes == 0 || is_gpu(where)) // A GPU always rotates, and makes its own copies.
         return sets;
 
     const auto cache_bytes = static_cast<double>(where.query(property::l3_bytes) * where.query(property::l3_groups) +

@@ -1,5 +1,6 @@
 #include "measure/run.hpp"
 
+#include "gpu/contender.hpp"
 #include "measure/limits.hpp"
 #include "measure/memory.hpp"
 #include "peers/peers.hpp"
@@ -77,7 +78,7 @@ private:
     /// Returns what there is to say of it. Primlet's error bounds do not bind a peer, so it is timed regardless.
     std::string enter_peer(const std::string& name) {
         try {
-            std::unique_ptr<contender> runner = make_peer(name, work_, on_.threads());
+            std::unique_ptr<contender> runner = make_peer(name, work_, on_);
             work_.fill(sets_[0]);
             const oracle::mismatch wrong = bind_and_check(*runner);
             entrants_.push_back({name, std::move(runner), {}, oracle::take_worst_error()});
@@ -106,7 +107,7 @@ private:
             progress_(text("round ", round + 1, '/', rounds));
             for (std::size_t turn = 0; turn < entrants_.size(); ++turn) {
                 entrant& next = entrants_[round % 2 == 0 ? turn : entrants_.size() - 1 - turn];
-                if (entrants_.size() > 2)
+                if (entrants_.size() > 2 && !is_gpu(on_.engine()))
                     wait_until_pools_sleep();
                 const bool warms_itself = round > 0 && next.seconds.front() > 0.1;
                 const double turn_seconds = turns / rounds;
@@ -119,8 +120,9 @@ private:
     }
 
     timing measure() {
-        entrants_.push_back(
-            {"limit", make_limit(work_.cost(), on_.engine().isa(), on_.threads(), how_.cold_cache != "none")});
+        entrants_.push_back({"limit", is_gpu(on_.engine()) ? make_gpu_limit(on_, work_.cost())
+                                                           : make_limit(work_.cost(), on_.engine().isa(), on_.threads(),
+                                                                        how_.cold_cache != "none")});
         entrants_.back().runner->bind(sets_);
         const int rounds = run_rounds();
 
@@ -155,7 +157,7 @@ private:
 
 engine open_engine(const settings& how) {
     if (!how.engine.starts_with("gpu"))
-        return engine{how.engine, {.max_isa = how.isa}};
+        return engine{how.engine, {.max_isa = how.engine == "cpu" ? how.isa : ""}};
     const std::string index = how.engine.substr(3);
     try {
         return engine{"cuda" + index};
@@ -173,8 +175,10 @@ outcome run(const job& next, const progress_function& progress) {
         return {.status = "skipped", .note = next.skip_reason};
     try {
         stream on{open_engine(next.how), {.threads = next.how.threads}};
+        if (is_gpu(on.engine()) && next.how.times && next.how.fresh_input)
+            return {.status = "skipped", .note = "--fresh-input is for the cpu engine"};
         trial attempt{next, on, progress};
-        if (on.threads() >= tbb::this_task_arena::max_concurrency())
+        if (is_gpu(on.engine()) || on.threads() >= tbb::this_task_arena::max_concurrency())
             return attempt.run();
         // The stream then shares this arena's workers with the limits and with --fresh-input.
         return tbb::task_arena{on.threads()}.execute([&] { return attempt.run(); });

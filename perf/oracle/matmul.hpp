@@ -16,6 +16,8 @@ struct matmul_inputs {
     const_view weights;
     const_view bias{};
     std::vector<matmul_step> steps{};
+    double scale = 1; ///< Of the product.
+    bool allows_tf32 = false;
 };
 
 /// It spends about `budget` multiply-adds.

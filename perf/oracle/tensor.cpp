@@ -69,6 +69,10 @@ storage allocate(std::size_t bytes) {
 host_tensor::host_tensor(const layout& arrangement, storage (*allocator)(std::size_t))
     : layout_(arrangement), size_(static_cast<std::size_t>(arrangement.span_bytes())), bytes_(allocator(size_)) {}
 
+host_tensor::host_tensor(const layout& arrangement, void* span)
+    : layout_(arrangement), size_(static_cast<std::size_t>(arrangement.span_bytes())),
+      bytes_(storage{}, static_cast<std::byte*>(span)) {}
+
 host_tensor host_tensor::clone() const {
     host_tensor copy{layout_};
     std::memcpy(copy.begin(), begin(), size_);

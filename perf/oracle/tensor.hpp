@@ -45,6 +45,9 @@ class host_tensor {
 public:
     explicit host_tensor(const layout& arrangement, storage (*allocator)(std::size_t) = allocate);
 
+    /// Over a span that someone else owns. If that is a GPU's, only the addresses may be used.
+    host_tensor(const layout& arrangement, void* span);
+
     [[nodiscard]] const layout& arrangement() const { return layout_; }
     [[nodiscard]] tensor_desc desc() const { return {layout_.type, layout_.shape}; }
     [[nodiscard]] mutable_view view() const { return {begin() + layout_.origin_bytes(), desc(), layout_.strides}; }

@@ -204,9 +204,11 @@ void start_onednn(const std::string& isa) {
         refuse("this oneDNN cannot be capped to ", isa);
 }
 
-std::unique_ptr<contender> make_onednn_peer(const problem& work, [[maybe_unused]] int threads) {
+std::unique_ptr<contender> make_onednn_peer(const problem& work, stream& on) {
+    if (on.engine().name() != "cpu")
+        skip("it runs on the cpu engine");
 #if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
-    omp_set_num_threads(threads); // A oneTBB build takes the count from the arena.
+    omp_set_num_threads(on.threads()); // A oneTBB build takes the count from the arena.
 #endif
     try {
         return std::make_unique<onednn_peer>(work);

@@ -7,7 +7,7 @@ namespace {
 
 struct peer {
     void (*start)(const std::string& isa);
-    std::unique_ptr<contender> (*make)(const problem& work, int threads);
+    std::unique_ptr<contender> (*make)(const problem& work, stream& on);
     bool started = false;
 };
 
@@ -15,6 +15,9 @@ std::map<std::string, peer>& peers() {
     static std::map<std::string, peer> built{
 #ifdef PRIMLET_PERF_HAS_ONEDNN
         {"onednn", {start_onednn, make_onednn_peer}},
+#endif
+#ifdef PRIMLET_PERF_HAS_CUDA
+        {"cub", {[](const std::string& /*isa*/) {}, make_cub_peer}},
 #endif
         {"pytorch", {start_pytorch, make_pytorch_peer}},
     };
@@ -24,8 +27,10 @@ std::map<std::string, peer>& peers() {
 } // namespace
 
 void require_peer(const std::string& name) {
-    if (!peers().contains(read_choice(name, "onednn pytorch")))
-        refuse("this build has no oneDNN peer; configure with -Ddnnl_ROOT=<where oneDNN 3 is installed>");
+    if (!peers().contains(read_choice(name, "onednn pytorch cub")))
+        refuse(name == "cub"
+                   ? "this build has no CUB peer, which needs the CUDA toolkit"
+                   : "this build has no oneDNN peer; configure with -Ddnnl_ROOT=<where oneDNN 3 is installed>");
 }
 
 void start_peer(const std::string& name, const std::string& isa) {
@@ -37,8 +42,8 @@ void start_peer(const std::string& name, const std::string& isa) {
     chosen.started = true;
 }
 
-std::unique_ptr<contender> make_peer(const std::string& name, const problem& work, int threads) {
-    return peers().at(name).make(work, threads);
+std::unique_ptr<contender> make_peer(const std::string& name, const problem& work, stream& on) {
+    return peers().at(name).make(work, on);
 }
 
 } // namespace primlet::perf

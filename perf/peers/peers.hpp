@@ -12,12 +12,14 @@ void require_peer(const std::string& name);
 void start_peer(const std::string& name, const std::string& isa);
 
 /// This or its bind() throws `unsupported` if the peer cannot run the problem.
-std::unique_ptr<contender> make_peer(const std::string& name, const problem& work, int threads);
+std::unique_ptr<contender> make_peer(const std::string& name, const problem& work, stream& on);
 
 // What each peer defines. An empty `isa` means no cap.
 void start_onednn(const std::string& isa);
 void start_pytorch(const std::string& isa);
-std::unique_ptr<contender> make_onednn_peer(const problem& work, int threads);
-std::unique_ptr<contender> make_pytorch_peer(const problem& work, int threads);
+std::unique_ptr<contender> make_onednn_peer(const problem& work, stream& on);
+std::unique_ptr<contender> make_pytorch_peer(const problem& work, stream& on);
+
+std::unique_ptr<contender> make_cub_peer(const problem& work, stream& on);
 
 } // namespace primlet::perf

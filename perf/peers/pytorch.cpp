@@ -1,6 +1,7 @@
 // Drives pytorch.py in a process of its own. Each message is a line of JSON, and tensors follow theirs as raw bytes.
 #include "peers/peers.hpp"
 
+#include "gpu/contender.hpp"
 #include "pytorch_script.hpp"
 
 #include <nlohmann/json.hpp>
@@ -108,23 +109,32 @@ std::unique_ptr<python_process> python;
 
 class pytorch_peer final : public contender {
 public:
-    pytorch_peer(const problem& work, int threads)
-        : op_(work.describe()), operands_(work.operands()), threads_(threads) {}
+    pytorch_peer(const problem& work, const stream& on)
+        : op_(work.describe()), operands_(work.operands()), threads_(on.threads()), where_(on.engine()) {}
 
-    [[nodiscard]] std::string implementation() const override { return "eager (" + python->version() + ")"; }
+    [[nodiscard]] std::string implementation() const override {
+        return text(is_gpu(where_) && op_["op"] == "cast_transpose" ? "compiled" : "eager", " (", python->version(),
+                    ")");
+    }
 
     void bind(const std::vector<tensor_set>& sets) override {
         first_ = &sets.front();
         json tensors = json::array();
         for (const auto& [name, arrangement, is_output] : operands_)
-            tensors.push_back({{"name", name},
-                               {"type", name_of(arrangement.type)},
-                               {"shape", arrangement.shape},
-                               {"strides", arrangement.strides},
-                               {"bytes", first_->at(name).size_bytes()},
-                               {"output", is_output},
-                               {"rotates", sets.back().at(name).begin() != first_->at(name).begin()}});
-        python->send({{"do", "bind"}, {"op", op_}, {"threads", threads_}, {"sets", sets.size()}, {"tensors", tensors}});
+            tensors.push_back(
+                {{"name", name},
+                 {"type", name_of(arrangement.type)},
+                 {"shape", arrangement.shape},
+                 {"strides", arrangement.strides},
+                 {"bytes", first_->at(name).size_bytes()},
+                 {"output", is_output},
+                 {"rotates", is_gpu(where_) || sets.back().at(name).begin() != first_->at(name).begin()}});
+        python->send({{"do", "bind"},
+                      {"op", op_},
+                      {"threads", threads_},
+                      {"device", is_gpu(where_) ? "cuda" + where_.name().substr(4) : "cpu"},
+                      {"sets", is_gpu(where_) ? gpu_set_count(operands_) : sets.size()},
+                      {"tensors", tensors}});
         for (const operand& tensor : operands_)
             python->send_bytes(first_->at(tensor.name).begin(), first_->at(tensor.name).size_bytes());
         std::ignore = python->receive();
@@ -150,6 +160,7 @@ private:
     json op_;
     std::vector<operand> operands_;
     int threads_;
+    engine where_;
     const tensor_set* first_ = nullptr;
 };
 
@@ -157,8 +168,8 @@ private:
 
 void start_pytorch(const std::string& isa) { python = std::make_unique<python_process>(isa); }
 
-std::unique_ptr<contender> make_pytorch_peer(const problem& work, int threads) {
-    return std::make_unique<pytorch_peer>(work, threads);
+std::unique_ptr<contender> make_pytorch_peer(const problem& work, stream& on) {
+    return std::make_unique<pytorch_peer>(work, on);
 }
 
 } // namespace primlet::perf

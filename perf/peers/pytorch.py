@@ -10,8 +10,10 @@ It starts primlet-perf, which reads the problems and runs this file again, with 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
+import math
 import os
 import shutil
 import socket
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 Message = dict[str, Any]
 Tensors = dict[str, "torch.Tensor"]
+# A call writes its outputs in place, or returns them by name.
 Call = Callable[[], object]
 
 TYPES = {
@@ -87,6 +90,11 @@ def post_op_call(step: Message, tensors: Tensors) -> Call:
 def matmul_call(op: Message, tensors: Tensors) -> Call:
     src, weights, dst, bias = tensors["src"], tensors["weights"], tensors["dst"], tensors.get("bias")
     steps = [post_op_call(step, tensors) for step in op["post_ops"]]
+    if "src_scales" in tensors or "weights_scales" in tensors:
+        raise ValueError("this peer takes no scales")
+    torch.backends.cuda.matmul.allow_tf32 = op["tf32"]
+    if op["packed"] and weights.is_cuda:
+        weights = weights.mT.contiguous().mT  # As a linear layer keeps them.
 
     def call() -> None:
         if bias is None:
@@ -130,7 +138,25 @@ def softmax_call(op: Message, tensors: Tensors) -> Call:
     return lambda: torch._softmax_backward_data(tensors["gradient"], src, axis, out.dtype, grad_input=out)
 
 
+@functools.cache
+def compiled_cast(fp8: torch.dtype) -> Callable[..., Tensors]:
+    largest = torch.finfo(fp8).max
+
+    def cast(src: torch.Tensor, scale: torch.Tensor, amax: torch.Tensor) -> Tensors:
+        wide = src.float()
+        codes = (wide * scale).clamp(-largest, largest).to(fp8)
+        most = torch.maximum(amax, wide.abs().max())
+        return {"dst": codes, "dst_transposed": codes.t().contiguous(), "amax": most, "scale_inverse": 1 / scale}
+
+    compiled: Callable[..., Tensors] = torch.compile(cast, dynamic=False, fullgraph=True)
+    torch._dynamo.config.recompile_limit = 1000  # Once for each shape, and never back to eager.
+    return compiled
+
+
 def cast_transpose_call(_op: Message, tensors: Tensors) -> Call:
+    if tensors["src"].is_cuda:
+        cast = compiled_cast(tensors["dst"].dtype)
+        return lambda: cast(tensors["src"], tensors["scale"], tensors["amax"])
     src, dst, scale, amax = tensors["src"], tensors["dst"], tensors["scale"], tensors["amax"]
     crossed = tensors["dst_transposed"].view(torch.uint8)
     largest = torch.finfo(dst.dtype).max
@@ -184,8 +210,15 @@ class Problem:
                 own[name] = spans[name].clone() if index > 0 and spec["rotates"] else spans[name]
                 elements = own[name].view(getattr(torch, TYPES[spec["type"]]))
                 tensors[name] = elements.as_strided(spec["shape"], spec["strides"])
+            if index == 0:
+                self.first = tensors
             self.bound.append((OPERATIONS[request["op"]["op"]](request["op"], tensors), own["src"]))
         self.turns = itertools.cycle(self.bound)
+
+    def run_once(self) -> None:
+        if isinstance(results := self.bound[0][0](), dict):
+            for name, result in results.items():
+                self.first[name].copy_(result)
 
     def time_calls(self, seconds: float, fresh: bool) -> list[float]:
         times: list[float] = []
@@ -207,6 +240,41 @@ class Problem:
         return seconds
 
 
+class GpuProblem(Problem):
+    """Timed with events, as replays of a graph that holds a call for each set."""
+
+    def __init__(self, request: Message, spans: Tensors) -> None:
+        torch.cuda.set_device(request["device"])
+        super().__init__(request, {name: span.cuda() for name, span in spans.items()})
+        self.calls = [call for call, _ in self.bound] * math.ceil(8 / len(self.bound))
+        self.waits_for_gpu = request["op"]["op"] == "masked_select"  # For its count, which no graph can do.
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.results: list[object] = []
+
+    def replay(self) -> None:
+        if self.waits_for_gpu:
+            self.results = [call() for call in self.calls]
+            return
+        if self.graph is None:
+            self.graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graph):
+                self.results = [call() for call in self.calls]  # Kept, so that returned outputs rotate too.
+        self.graph.replay()
+
+    def time_calls(self, seconds: float, fresh: bool) -> list[float]:
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while not times or time.perf_counter() < deadline:
+            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+            self.replay()  # Keeps the GPU busy while the timed one is on its way.
+            start.record()
+            self.replay()
+            end.record()
+            end.synchronize()
+            times.append(start.elapsed_time(end) / 1000 / len(self.calls))
+        return times
+
+
 class Server:
     """Answers primlet-perf on the socket that is this process's standard input."""
 
@@ -217,7 +285,7 @@ class Server:
     def reply(self, message: Message, tensors: tuple[torch.Tensor, ...] = ()) -> None:
         self.channel.write(json.dumps(message).encode() + b"\n")
         for tensor in tensors:
-            self.channel.write(tensor.numpy().data)
+            self.channel.write(tensor.cpu().numpy().data)
         self.channel.flush()
 
     def read_span(self, size: int) -> torch.Tensor:
@@ -229,10 +297,10 @@ class Server:
         if request["do"] == "bind" or self.problem is None:
             self.problem = None  # Frees the last one's tensors first.
             spans = {spec["name"]: self.read_span(spec["bytes"]) for spec in request["tensors"]}
-            self.problem = Problem(request, spans)
+            self.problem = (Problem if request["device"] == "cpu" else GpuProblem)(request, spans)
             self.reply({})
         elif request["do"] == "run":
-            self.problem.bound[0][0]()
+            self.problem.run_once()
             self.reply({}, tuple(self.problem.outputs))
         else:
             self.reply({"seconds": self.problem.time_round(request)})

@@ -1,15 +1,21 @@
 #include "cpu/engine.hpp"
 #include "api/handles.hpp"
+#include "api/loader.hpp"
 
 using namespace primlet;
 
 namespace {
 
-bool names_backend(std::string_view name, std::string_view backend) {
-    if (!name.starts_with(backend))
-        return false;
-    name.remove_prefix(backend.size());
-    return name.empty() || (name.size() > 1 && name[0] == ':' && name.find_first_not_of("0123456789", 1) == name.npos);
+/// The N of "backend:N", or 0 for "backend" alone.
+std::optional<int> device_named(std::string_view name, std::string_view backend) {
+    if (name == backend)
+        return 0;
+    if (!name.starts_with(backend) || name[backend.size()] != ':')
+        return std::nullopt;
+    name.remove_prefix(backend.size() + 1);
+    int device = -1;
+    const char* const end = name.data() + name.size();
+    return std::from_chars(name.data(), end, device).ptr == end && device >= 0 ? std::optional{device} : std::nullopt;
 }
 
 std::shared_ptr<const core::engine> open_engine(const primlet_engine_desc& desc) {
@@ -17,8 +23,11 @@ std::shared_ptr<const core::engine> open_engine(const primlet_engine_desc& desc)
     if (name == "cpu" || name == "cpu:0")
         return cpu::make_engine(desc.max_isa);
     for (const char* backend : {"cuda", "rocm"})
-        if (names_backend(name, backend))
-            core::fail(PRIMLET_BACKEND_UNAVAILABLE, "this build of primlet has no ", backend, " backend");
+        if (const std::optional<int> device = device_named(name, backend)) {
+            if (desc.max_isa != nullptr)
+                core::invalid("max_isa is '", desc.max_isa, "', expected none on a GPU");
+            return api::load_backend(backend).open_engine(*device);
+        }
     core::invalid("name is '", name, "', expected cpu, cuda:N or rocm:N");
 }
 
@@ -60,6 +69,10 @@ primlet_status primlet_stream_create(const primlet_engine* engine, const primlet
 void primlet_stream_destroy(primlet_stream* stream) { delete stream; }
 
 int32_t primlet_stream_threads(const primlet_stream* stream) { return stream != nullptr ? stream->impl->threads() : 0; }
+
+void* primlet_stream_native(const primlet_stream* stream) {
+    return stream != nullptr ? stream->impl->native() : nullptr;
+}
 
 primlet_status primlet_stream_reserve_scratch(primlet_stream* stream, size_t bytes) {
     return api::guarded("stream", [&] { api::stream_claim(stream)->reserve_scratch(bytes); });

@@ -10,6 +10,9 @@ struct primlet_memory {
 
     [[nodiscard]] std::size_t bytes() const { return desc.bytes(); }
     [[nodiscard]] bool on_host() const { return engine->name() == "cpu"; }
+    [[nodiscard]] bool shares_vendor_with(const primlet_memory& other) const {
+        return other.engine->name().starts_with(engine->name().substr(0, engine->name().find(':')));
+    }
 };
 
 namespace {
@@ -70,6 +73,9 @@ primlet_status primlet_memory_copy(primlet_memory* to, primlet_stream* stream, c
         const primlet_memory& source = api::required("from", from);
         if (source.desc != target.desc)
             core::invalid("the source is ", source.desc, ", expected the destination's ", target.desc);
+        if (!target.on_host() && !source.on_host() && !target.shares_vendor_with(source))
+            core::unsupported("the source is on ", source.engine->name(), " and the destination on ",
+                              target.engine->name(), ", expected one kind of GPU, or a copy through the cpu");
         // A device's stream can reach the host's memory, but not the other way round.
         copy_with_host(target.on_host() ? source : target, stream, target.data.get(), source.data.get(),
                        source.bytes());

@@ -3,12 +3,14 @@
 namespace primlet::core {
 
 std::byte* stream::reserve_scratch(std::size_t bytes) {
-    if (bytes > scratch_bytes_) {
-        wait(); // Queued work may still use the old block.
-        scratch_ = owner_->allocate(bytes);
-        scratch_bytes_ = bytes;
-    }
+    if (bytes > scratch_bytes_)
+        grow_scratch(scratch_, scratch_bytes_, bytes);
     return scratch_.get();
+}
+
+void stream::grow_scratch(buffer& scratch, std::size_t& bytes, std::size_t needed) {
+    scratch = owner_->allocate(needed);
+    bytes = needed;
 }
 
 std::byte* call::scratch(std::size_t bytes) const {

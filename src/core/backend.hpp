@@ -32,6 +32,10 @@ public:
 
     [[nodiscard]] const engine& owner() const { return *owner_; }
     [[nodiscard]] virtual int threads() const = 0;
+    [[nodiscard]] virtual void* native() const { return nullptr; }
+
+    /// Whether work is being recorded into a graph, rather than run.
+    [[nodiscard]] virtual bool is_capturing() const { return false; }
     virtual void wait() = 0;
 
     /// Copies between this engine's memory and the host's, in any direction, and waits for the copy.
@@ -41,6 +45,9 @@ public:
     std::byte* reserve_scratch(std::size_t bytes);
 
 private:
+    /// Replaces `scratch` and its size, or leaves both if it throws.
+    virtual void grow_scratch(buffer& scratch, std::size_t& bytes, std::size_t needed);
+
     std::shared_ptr<const engine> owner_;
     buffer scratch_{nullptr, nullptr};
     std::size_t scratch_bytes_ = 0;

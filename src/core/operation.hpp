@@ -7,6 +7,8 @@
 
 namespace primlet::core {
 
+class stream;
+
 using packed_weights = primlet_packed_weights;
 
 enum class access : std::uint8_t { read, write };
@@ -42,6 +44,7 @@ public:
     /// For a parameter that is not optional.
     const tensor& operator[](primlet_slot id) const { return *find(id); }
 
+    [[nodiscard]] std::span<const primlet_slot> slots() const { return {ids_.begin(), ids_.end()}; }
     [[nodiscard]] const packed_weights* packed() const { return packed_; }
 
 private:
@@ -92,6 +95,9 @@ public:
     /// The options and the problem with which primlet-perf repeats a call that has run.
     [[nodiscard]] virtual std::string perf_options(const arguments& args) const = 0;
     [[nodiscard]] virtual std::string perf_problem(const arguments& args) const = 0;
+
+    /// More options, which follow from the call's results. The stream reads those.
+    [[nodiscard]] virtual std::string perf_results(const arguments& /*args*/, stream& /*on*/) const { return ""; }
 
 protected:
     explicit operation(primlet_op id) : id_(id) { parameters_.reserve(6); }

@@ -27,14 +27,19 @@ bool tracing() {
 
 void execute_traced(const primitive& what, stream& on, const arguments& args) {
     std::string plan;
+    const bool runs_now = !on.is_capturing();
+    if (runs_now)
+        on.wait();
     const auto start = std::chrono::steady_clock::now();
     what.execute({on, args, &plan});
+    if (runs_now)
+        on.wait();
     const std::chrono::duration<double, std::micro> elapsed = std::chrono::steady_clock::now() - start;
 
-    const std::string line =
-        text(what.op().perf_options(args), " --engine=", on.owner().name(), " --threads=", on.threads(), ' ',
-             what.op().perf_problem(args), " # primlet: impl=", what.implementation(), plan.empty() ? "" : " ", plan,
-             " time_us=", std::round(elapsed.count() * 10) / 10, '\n');
+    const std::string line = text(
+        what.op().perf_options(args), runs_now ? what.op().perf_results(args, on) : "", " --engine=", on.owner().name(),
+        " --threads=", on.threads(), ' ', what.op().perf_problem(args), " # primlet: impl=", what.implementation(),
+        plan.empty() ? "" : " ", plan, " time_us=", std::round(elapsed.count() * 10) / 10, '\n');
     std::fputs(line.c_str(), stderr); // One call, so that the lines of several threads do not mix.
 }
 

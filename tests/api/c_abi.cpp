@@ -101,7 +101,7 @@ TEST_CASE("a struct from a newer header works unless it sets a new field") {
     struct {
         primlet_stream_desc known;
         std::int64_t added;
-    } newer{{sizeof newer, PRIMLET_EXECUTOR_SERIAL, 0, nullptr, nullptr}, 0};
+    } newer{{sizeof newer, PRIMLET_EXECUTOR_SERIAL, 0, nullptr, nullptr, nullptr}, 0};
     const auto create = [&] {
         primlet_stream* on = nullptr;
         check(primlet_stream_create(tested_engine().raw(), &newer.known, &on));

@@ -22,7 +22,11 @@ TEST_CASE("a bad engine or stream is refused") {
     check_refused([] { const engine refused{"cuda:x"}; }, {"'cuda:x'"});
     check_refused([] { const engine refused{"rocm:99"}; }, {"rocm"}, status::backend_unavailable);
     check_refused([] { const engine refused{"cpu", {.max_isa = "avx3"}}; }, {"max_isa is 'avx3'", "avx2"});
+    check_refused([] { const engine refused{"cuda:"}; }, {"'cuda:'"});
+    check_refused([] { const engine refused{"cuda:99999999999"}; }, {"expected cpu, cuda:N"});
     check_refused([] { const stream refused{tested_engine(), {.threads = -1}}; }, {"threads is -1"});
+    check_refused([] { const stream refused{tested_engine(), {.native = nullptr}}; },
+                  {"native stream", "only on a GPU"});
 }
 
 TEST_CASE("the environment caps the defaults") {

@@ -109,6 +109,14 @@ TEST_CASE("cast_transpose of every small shape") {
                            {in_turn(fp8_types), 90});
 }
 
+TEST_CASE("cast_transpose of aligned shapes, in tiles of every size") {
+    for (const data_type type : {f32, f16, bf16})
+        for (const dims& shape : {dims{16, 16}, dims{48, 80}, dims{144, 208}, dims{528, 1040}, dims{2064, 2192}})
+            if (shape[0] < 2000 || runs_next_case())
+                for (const std::size_t layouts : {0, 28}) // Both copies dense, and the transposed one alone.
+                    check_cast(random_matrix({type, shape}).view(), {in_turn(fp8_types), 90, true, layouts, 3e4});
+}
+
 TEST_CASE("cast_transpose in every layout, with either copy left out") {
     std::size_t layouts = 0;
     for (const dims& shape :

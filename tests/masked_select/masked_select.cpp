@@ -134,8 +134,8 @@ TEST_CASE("src and the mask broadcast both ways") {
 }
 
 TEST_CASE("an input larger than the caches") {
-    const std::int64_t size =
-        tested_engine().query(property::l3_bytes) * tested_engine().query(property::l3_groups) / 7 + 1;
+    const engine cpu;
+    const std::int64_t size = cpu.query(property::l3_bytes) * cpu.query(property::l3_groups) / 7 + 1;
     selection{{f64, {size / 999, 999}, {0, 1}}, {u8, {size / 999, 999}}, 0.3}.check(default_stream(), -5);
     selection{{f64, {size / 999, 999}, {0, 1}}, {u8, {size / 999, 1}}, 0.3}.check(varied_streams().back());
 }

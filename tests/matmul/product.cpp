@@ -35,7 +35,11 @@ matmul::desc product::describe() const {
     return {.src = src.desc(),
             .weights = weights.desc(),
             .bias = bias ? bias->desc() : tensor_desc{},
+            .dst = dst.desc().type(),
             .post_ops = post_ops,
+            .src_quantization = {scales ? tensor_desc{f32, {}} : tensor_desc{}},
+            .weights_quantization = {scales ? tensor_desc{f32, {}} : tensor_desc{}},
+            .math = math,
             .rotate = rotate,
             .grid = grid};
 }
@@ -46,6 +50,10 @@ matmul::args product::arguments() const {
                       .bias = bias ? bias->view() : const_view{},
                       .dst = dst.view(),
                       .scratch = scratch};
+    if (scales) {
+        args.src_quantization.scales = view(&scales->front(), {});
+        args.weights_quantization.scales = view(&scales->back(), {});
+    }
     for (const host_tensor& operand : operands)
         args.post_ops.push_back(operand.view());
     return args;
@@ -69,6 +77,8 @@ void product::check(weights_form form, stream& on) const {
     const host_tensor old_dst{dst.arrangement()};
     old_dst.fill_uniform(0);
     oracle::matmul_inputs inputs{src.view(), weights.view(), arguments().bias};
+    inputs.scale = scales ? double{scales->front()} * scales->back() : 1;
+    inputs.allows_tf32 = math == math_mode::tf32;
     auto operand = operands.begin();
     for (const post_op& step : post_ops)
         inputs.steps.push_back({step.raw, step.operand ? operand++->view() : old_dst.view()});

@@ -36,6 +36,8 @@ struct product {
     std::optional<host_tensor> bias;
     std::vector<post_op> post_ops;
     std::vector<host_tensor> operands;
+    std::optional<std::array<float, 2>> scales; ///< Of src and of the weights.
+    math_mode math = math_mode::strict;
     bool rotate = true;
     thread_grid grid;
     mutable_view scratch;

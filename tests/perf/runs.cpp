@@ -181,6 +181,24 @@ TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
                           "--cast-transpose 30x40 --reorder --dtag=ba 30x40");
 }
 
+TEST_CASE("every driver checks its results on a GPU" * doctest::test_suite("emulator")) {
+    const std::vector<nlohmann::json> lines =
+        json_lines("--engine=rocm --softmax --dir=FWD_I,BWD_D --inplace=true 30x40 --reduction 30x40:1x40 "
+                   "--cast-transpose --adapt-tiles=true,false 32x48 --reorder --dtag=ba 30x40 --masked-select 30x40 "
+                   "--matmul 4x4:4x4");
+    std::vector<std::string> expected(7, "passed");
+    expected.emplace_back("skipped");
+    CHECK(column(lines, "status") == expected);
+    CHECK(lines.front()["impl"] == "persistent:rocm");
+}
+
+TEST_CASE("a GPU's calls are traced with their plans and results" * doctest::test_suite("emulator")) {
+    const scoped_variable verbose{"PRIMLET_VERBOSE", "1"};
+    const tool_run traced{"--engine=rocm:1 --masked-select --density=1 30x400"};
+    CHECK(traced.says("--density=1 --engine=rocm:1"));
+    CHECK(traced.says("impl=compress:rocm passes=2"));
+}
+
 TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
     const std::vector<std::string> statuses =
         column(json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select --batch=suites/softmax "

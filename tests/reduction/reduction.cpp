@@ -83,7 +83,7 @@ TEST_CASE("every number of rows, which are dealt to streams in quarters") {
 
 TEST_CASE("long, skinny and wide shapes give the same bits on every executor") {
     for (const dims& shape : {dims{1, 300'007}, dims{3, 33'000}, dims{40'001, 7}, dims{2100, 64}, dims{1100, 129},
-                              dims{70, 4100}, dims{9, 8193}})
+                              dims{70, 4100}, dims{9, 8193}, dims{2, 70'000}})
         for (const reduce algorithm : algorithms)
             for (const dims& axes : {dims{0}, dims{1}, dims{}}) {
                 if (!runs_next_case())
@@ -105,7 +105,7 @@ TEST_CASE("long, skinny and wide shapes give the same bits on every executor") {
 }
 
 TEST_CASE("any axes, in every layout") {
-    for (const dims& shape : {dims{3, 5, 4}, dims{9, 40, 33}, dims{700, 2, 3}, dims{2, 3, 2, 150}})
+    for (const dims& shape : {dims{3, 5, 4}, dims{9, 40, 33}, dims{700, 2, 3}, dims{2, 3, 2, 150}, dims{5, 3, 64}})
         for (const layout& arrangement : every_layout(f32, shape, true))
             for (unsigned set = 1; set < 1U << shape.size(); ++set) {
                 dims axes;
@@ -215,8 +215,8 @@ TEST_CASE("offsets beyond 32 bits") {
     CHECK(reduced<std::int64_t>(reduce::argmax, src.view()) == std::vector<std::int64_t>{3});
 }
 
-TEST_CASE("scratch does not grow with the input") {
-    const reduction::primitive_desc any{tested_engine(), {.src = {f32, {dynamic, dynamic}}, .axes = {0}}};
+TEST_CASE("a CPU's scratch does not grow with the input") {
+    const reduction::primitive_desc any{engine{}, {.src = {f32, {dynamic, dynamic}}, .axes = {0}}};
     CHECK(any.scratch_size(2, {.src = {f32, {100'000, 100'000}}}) < 3 << 20);
 }
 

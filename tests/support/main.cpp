@@ -1,5 +1,6 @@
 // doctest's runner, with options of ours:
 //   --isa=NAME        tests that tier, and exits with 77 (skipped) if this processor lacks it
+//   --engine=NAME     tests that GPU, and exits with 77 if there is none
 //   --quick           runs a seventh of each sweep
 //   --emulated=NAME   is quick, and fails unless the library picks that tier by itself
 #define DOCTEST_CONFIG_IMPLEMENT
@@ -12,6 +13,17 @@
 namespace {
 
 bool quick = false;
+
+bool opens(const std::string& name) try {
+    primlet::test::tested_engine_name = name;
+    primlet::test::tested_engine();
+    return true;
+} catch (const primlet::error& failure) {
+    if (failure.status() != primlet::status::backend_unavailable)
+        throw;
+    std::cout << "Skipped: " << failure.what() << ".\n";
+    return false;
+}
 
 } // namespace
 
@@ -28,6 +40,8 @@ int main(int argc, char** argv) try {
             if (primlet::test::tested_engine().isa() != argument.substr(11))
                 throw std::runtime_error("the library chose " + primlet::test::tested_engine().isa());
         }
+        if (argument.starts_with("--engine=") && !opens(argument.substr(9)))
+            return 77;
         if (!argument.starts_with("--isa="))
             continue;
         const std::string wanted = argument.substr(6);

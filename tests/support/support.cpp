@@ -43,8 +43,10 @@ stream two_thread_pool(int tasks) {
 
 } // namespace
 
+std::string tested_engine_name = "cpu";
+
 const engine& tested_engine() {
-    static const engine chosen;
+    static const engine chosen{tested_engine_name};
     return chosen;
 }
 
@@ -70,6 +72,8 @@ std::vector<stream>& varied_streams() {
         std::vector<stream> all;
         all.emplace_back(tested_engine(), stream_options{.threads = 1});
         all.emplace_back(tested_engine(), stream_options{.threads = 2});
+        if (tested_engine_name != "cpu")
+            return all;
         all.push_back(reversed_stream(3));
         all.push_back(two_thread_pool(7));
         all.push_back(reversed_stream(40));

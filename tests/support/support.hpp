@@ -24,6 +24,7 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 inline constexpr std::array float_types{f32, bf16, f16, f64};
 
 /// The engine that the command line chose.
+extern std::string tested_engine_name;
 const engine& tested_engine();
 stream& default_stream();
 
@@ -44,7 +45,8 @@ decltype(auto) in_turn(Choices&& choices) {
 /// Its tasks run one after another, last first.
 stream reversed_stream(int threads);
 
-/// Serial, oneTBB, and callers' pools that are narrower than the task count or run tasks in reverse.
+/// Serial, oneTBB, and callers' pools that are narrower than the task count or run tasks in reverse. On a
+/// GPU, two streams of its own.
 std::vector<stream>& varied_streams();
 
 /// Lies against an unreadable page, by turns at its end and at its start. Pages that are not touched cost nothing.

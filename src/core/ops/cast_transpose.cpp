@@ -14,7 +14,8 @@ float* scalar_in(const arguments& args, primlet_slot id) {
 } // namespace
 
 cast_transpose::cast_transpose(request& wanted)
-    : operation(PRIMLET_OP_CAST_TRANSPOSE), saturate_(wanted.take_integer(PRIMLET_OPTION_SATURATE, 1, 0, 1) != 0) {
+    : operation(PRIMLET_OP_CAST_TRANSPOSE), saturate_(wanted.take_integer(PRIMLET_OPTION_SATURATE, 1, 0, 1) != 0),
+      adapts_tiles_(wanted.take_integer(PRIMLET_OPTION_ADAPT_TILES, 1, 0, 1) != 0) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
     if (src.rank() != 2)
         invalid("src has shape ", src.shape, ", expected a matrix");
@@ -49,7 +50,8 @@ cast_transpose_problem cast_transpose::problem(const arguments& args) const {
             .amax = scalar_in(args, PRIMLET_ARG_AMAX),
             .scale_inverse = scalar_in(args, PRIMLET_ARG_SCALE_INVERSE),
             .fp8 = fp8_,
-            .saturate = saturate_};
+            .saturate = saturate_,
+            .adapts_tiles = adapts_tiles_};
 }
 
 std::string cast_transpose::perf_options(const arguments& args) const {
@@ -57,7 +59,7 @@ std::string cast_transpose::perf_options(const arguments& args) const {
     const auto strides = [](const tensor* matrix) { return matrix != nullptr ? perf_dims(matrix->strides) : ""; };
     static constexpr std::array copies{"none", "plain", "transposed", "both"};
     return text("--cast-transpose --reset --sdt=", done.src->type, " --ddt=", fp8_,
-                " --saturate=", saturate_ ? "true" : "false",
+                " --saturate=", saturate_ ? "true" : "false", adapts_tiles_ ? "" : " --adapt-tiles=false",
                 " --copies=", copies[(done.dst != nullptr ? 1 : 0) + (done.dst_transposed != nullptr ? 2 : 0)],
                 " --strides=", strides(done.src), ':', strides(done.dst), ':', strides(done.dst_transposed));
 }

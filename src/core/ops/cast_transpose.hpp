@@ -14,6 +14,7 @@ struct cast_transpose_problem {
     float* scale_inverse;
     data_type fp8;
     bool saturate;
+    bool adapts_tiles;
 };
 
 class cast_transpose final : public operation {
@@ -30,6 +31,7 @@ public:
 private:
     data_type fp8_{};
     bool saturate_;
+    bool adapts_tiles_;
 };
 
 } // namespace primlet::core

@@ -64,15 +64,18 @@ masked_select_problem masked_select::problem(const arguments& args) {
 }
 
 std::string masked_select::perf_options(const arguments& args) const {
-    const masked_select_problem done = problem(args);
     const int rank = candidates(args).rank();
-    const float density = done.elements == 0 ? 0 : static_cast<float>(*done.count) / static_cast<float>(done.elements);
-    std::string options = text("--masked-select --reset --dt=", args[PRIMLET_ARG_SRC].type, " --density=", density,
-                               " --strides=", perf_strides(args[PRIMLET_ARG_SRC], rank), ':',
-                               perf_strides(args[PRIMLET_ARG_MASK], rank), ':', done.dst_stride);
-    if (done.capacity < *done.count)
-        options += text(" --capacity=", done.capacity);
-    return options;
+    return text("--masked-select --reset --dt=", args[PRIMLET_ARG_SRC].type,
+                " --strides=", perf_strides(args[PRIMLET_ARG_SRC], rank), ':',
+                perf_strides(args[PRIMLET_ARG_MASK], rank), ':', problem(args).dst_stride);
+}
+
+std::string masked_select::perf_results(const arguments& args, stream& on) const {
+    const masked_select_problem done = problem(args);
+    std::int64_t count = 0;
+    on.copy(&count, done.count, sizeof count);
+    const float density = done.elements == 0 ? 0 : static_cast<float>(count) / static_cast<float>(done.elements);
+    return text(" --density=", density, done.capacity < count ? text(" --capacity=", done.capacity) : "");
 }
 
 std::string masked_select::perf_problem(const arguments& args) const {

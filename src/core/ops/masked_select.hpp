@@ -29,6 +29,7 @@ public:
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
     [[nodiscard]] std::string perf_options(const arguments& args) const override;
     [[nodiscard]] std::string perf_problem(const arguments& args) const override;
+    [[nodiscard]] std::string perf_results(const arguments& args, stream& on) const override;
 };
 
 } // namespace primlet::core

@@ -68,14 +68,18 @@ dims batch_of(const dims& shape) {
 
 matrix_stack stack_of(const tensor& view, const dims& result) {
     const int rank = result.size();
-    matrix_stack stack{view.data, view.broadcast_stride(rank, rank - 2), view.broadcast_stride(rank, rank - 1), {}};
+    matrix_stack stack{
+        view.data, view.broadcast_stride(rank, rank - 2), view.broadcast_stride(rank, rank - 1), {}, view.type};
     for (int axis = 0; axis < rank - 2; ++axis)
         if (result[axis] != 1)
             stack.batch_strides.push_back(view.broadcast_stride(rank, axis));
     return stack;
 }
 
-matmul::matmul(request& wanted) : operation(PRIMLET_OP_MATMUL), post_ops_(checked_post_ops(wanted.take_post_ops())) {
+matmul::matmul(request& wanted)
+    : operation(PRIMLET_OP_MATMUL), post_ops_(checked_post_ops(wanted.take_post_ops())),
+      math_(static_cast<primlet_math>(
+          wanted.take_integer(PRIMLET_OPTION_MATH, PRIMLET_MATH_STRICT, 1, PRIMLET_MATH_TF32))) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
     add_parameter({.id = PRIMLET_ARG_SRC, .desc = src});
     add_parameter({.id = PRIMLET_ARG_WEIGHTS, .desc = wanted.take_input(PRIMLET_ARG_WEIGHTS), .packable = true});
@@ -84,7 +88,13 @@ matmul::matmul(request& wanted) : operation(PRIMLET_OP_MATMUL), post_ops_(checke
     for (int index = 0; index < post_ops_.size(); ++index)
         if (const primlet_slot id = PRIMLET_ARG_POST_OP + index; takes_operand(post_ops_[index].function))
             add_parameter({.id = id, .desc = wanted.take_input(id), .follows_dst = true, .in_place = true});
-    add_output(PRIMLET_ARG_DST, wanted.take_output(PRIMLET_ARG_DST, src.type));
+    src_ = {wanted, PRIMLET_ARG_SRC, src.rank()};
+    weights_ = {wanted, PRIMLET_ARG_WEIGHTS, parameters()[1].desc.rank()};
+    for (const quantization* side : {&src_, &weights_})
+        for (const parameter& values : side->parameters())
+            add_parameter(values);
+    add_output(PRIMLET_ARG_DST,
+               wanted.take_output(PRIMLET_ARG_DST, src.type.bits() < 16 ? data_type{PRIMLET_F32} : src.type));
 
     schedule_.rotate = wanted.take_integer(PRIMLET_OPTION_ROTATE, 1, 0, 1) != 0;
     const std::int64_t rows = wanted.take_integer(PRIMLET_OPTION_GRID_ROWS, 0, 0, PRIMLET_MAX_THREADS);
@@ -113,8 +123,10 @@ dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
     result->push_back(src[src.size() - 2]);
     result->push_back(weights.back());
 
+    src_.check(inputs, src);
+    weights_.check(inputs, weights);
     for (const parameter& input : parameters())
-        if (input.follows_dst)
+        if (input.follows_dst && input.id < PRIMLET_ARG_SCALES)
             if (const dims& shape = inputs[input.id].shape; !broadcasts_to(shape, *result))
                 invalid(slot{input.id}, " has shape ", shape, ", expected one that broadcasts to dst's ", *result);
     return *result;
@@ -134,6 +146,9 @@ matmul_problem matmul::problem(const arguments& args) const {
     problem.src = stack_of(args[PRIMLET_ARG_SRC], shape);
     problem.weights = problem.packed != nullptr ? packed_stack(weights, shape) : stack_of(weights, shape);
     problem.dst = stack_of(args[PRIMLET_ARG_DST], shape);
+    for (auto [stack, id] : {std::pair{&problem.src, PRIMLET_ARG_SRC}, {&problem.weights, PRIMLET_ARG_WEIGHTS}})
+        if (const tensor* scales = args.find(PRIMLET_ARG_SCALES + primlet_slot{id}))
+            stack->scale = reinterpret_cast<const float*>(scales->data);
 
     if (const tensor* bias = args.find(PRIMLET_ARG_BIAS))
         problem.steps.push_back({{PRIMLET_ADD, 0, 0}, stack_of(*bias, shape)});
@@ -164,6 +179,10 @@ std::string matmul::perf_options(const arguments& args) const {
         options += text(" --bia-dt=", bias->type, " --bia_mask=", perf_mask(*bias, rank));
     if (!post_ops_.empty())
         options += text(" --attr-post-ops=", perf_post_ops(post_ops_, args, rank));
+    if (const std::string scales = perf_entries(src_, weights_, args, PRIMLET_ARG_SCALES); !scales.empty())
+        options += text(" --attr-scales=", scales);
+    if (math_ == PRIMLET_MATH_TF32)
+        options += " --attr-fpmath=tf32";
     return text(options, " --rotate=", schedule_.rotate ? "true" : "false",
                 " --grid=", schedule_.grid_rows == 0 ? "auto" : text(schedule_.grid_rows, 'x', schedule_.grid_columns));
 }

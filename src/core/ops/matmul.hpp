@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/ops/post_ops.hpp"
+#include "core/ops/quantization.hpp"
 
 namespace primlet::core {
 
@@ -10,6 +11,8 @@ struct matrix_stack {
     std::int64_t row_stride;
     std::int64_t column_stride;
     dims batch_strides;
+    data_type type;
+    const float* scale = nullptr; ///< The first of its scales, if it has any.
 
     /// The offset of matrix `index`, counted in row-major order over `batch`.
     [[nodiscard]] std::int64_t offset(const dims& batch, std::int64_t index) const {
@@ -57,6 +60,7 @@ public:
     explicit matmul(request& wanted);
 
     [[nodiscard]] const matmul_schedule& schedule() const { return schedule_; }
+    [[nodiscard]] primlet_math math() const { return math_; }
 
     /// Refuses shapes that do not fit together.
     [[nodiscard]] matmul_problem problem(const arguments& args) const;
@@ -68,6 +72,9 @@ public:
 private:
     post_op_chain post_ops_;
     matmul_schedule schedule_;
+    primlet_math math_;
+    quantization src_;
+    quantization weights_;
 };
 
 /// A tensor as a stack of matrices under a result of shape `result`, with the batch axes of size 1 left out.

@@ -45,4 +45,11 @@ std::string quantization::perf_entry(const arguments& args, primlet_slot kind) c
                                     perf_dims(groups_));
 }
 
+std::string perf_entries(const quantization& first, const quantization& second, const arguments& args,
+                         primlet_slot kind) {
+    const std::string left = first.perf_entry(args, kind);
+    const std::string right = second.perf_entry(args, kind);
+    return text(left, left.empty() || right.empty() ? "" : "+", right);
+}
+
 } // namespace primlet::core

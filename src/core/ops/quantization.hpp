@@ -29,4 +29,8 @@ private:
     fixed_vector<parameter, 2> parameters_;
 };
 
+/// The entries of two tensors, joined by '+'.
+std::string perf_entries(const quantization& first, const quantization& second, const arguments& args,
+                         primlet_slot kind);
+
 } // namespace primlet::core

@@ -59,11 +59,7 @@ reorder_problem reorder::problem(const arguments& args) const {
 std::string reorder::perf_options(const arguments& args) const {
     const tensor& src = args[PRIMLET_ARG_SRC];
     const tensor& dst = args[PRIMLET_ARG_DST];
-    const auto entries = [&](primlet_slot kind) {
-        const std::string first = src_.perf_entry(args, kind);
-        const std::string second = dst_.perf_entry(args, kind);
-        return text(first, first.empty() || second.empty() ? "" : "+", second);
-    };
+    const auto entries = [&](primlet_slot kind) { return perf_entries(src_, dst_, args, kind); };
     return text("--reorder --reset --sdt=", src.type, " --ddt=", dst.type, " --saturate=", saturate_ ? "true" : "false",
                 " --strides=", perf_dims(src.strides), ':', perf_dims(dst.strides),
                 " --attr-scales=", entries(PRIMLET_ARG_SCALES),

@@ -43,7 +43,8 @@ public:
         buffer_stride_ = tiles.buffer_stride;
         // A small matrix takes smaller tiles, so that each thread gets a few.
         const int useful = useful_threads(work_ns(), threads);
-        while (useful > 1 && tiles_count() < 4 * useful && std::max(piece_.rows, piece_.columns / 4) > 64) {
+        while (problem.adapts_tiles && useful > 1 && tiles_count() < 4 * useful &&
+               std::max(piece_.rows, piece_.columns / 4) > 64) {
             std::int64_t& side = piece_.rows * 4 >= piece_.columns ? piece_.rows : piece_.columns;
             side = core::round_up(side / 2, 64);
         }

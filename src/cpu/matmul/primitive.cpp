@@ -17,7 +17,9 @@ public:
         : primitive_for(std::move(described)), host_(host), kernels_(gemm_f32_for(host.instructions)),
           layout_name_(core::text("cpu:", host.instructions.tier_name())) {
         for (const core::parameter& tensor : op().parameters())
-            if (tensor.desc.type != PRIMLET_F32)
+            if (tensor.id >= PRIMLET_ARG_SCALES)
+                core::unsupported(core::slot{tensor.id}, " are given, expected none on the cpu engine");
+            else if (tensor.desc.type != PRIMLET_F32)
                 core::unsupported(core::slot{tensor.id}, " is ", tensor.desc.type, ", expected f32");
     }
 

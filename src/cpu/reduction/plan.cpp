@@ -30,7 +30,7 @@ reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int6
         leaf_length = std::min(longest_row, widest_tile);
         tile_width = staging_elements / std::min(length, leaf_length);
     } else if (stride == 1) {
-        leaf_length = longest_row;
+        leaf_length = std::min(longest_row, staging_elements);
         // A tile is read from end to end, so a row of several leaves is a tile of its own.
         tile_width = run.size > leaf_length ? 1 : core::round_up(core::ceil_div(staging_elements, run.size), 16);
         tile_width = std::min(tile_width, staging_elements / std::min(run.size, leaf_length));

@@ -32,8 +32,8 @@ void reduce(const core::reduction_problem& problem, const machine& host, const c
     const isa& set = host.instructions;
     using partial = partial_results<Real>;
     executor& workers = stream::workers_of(current.on);
-    const reduction_plan plan{problem,
-                              reductions_for(set).by_algorithm[problem.algorithm][real_type<Real>.id].longest_row,
+    const primlet_type read_as = std::is_same_v<Real, double> ? PRIMLET_F64 : problem.src_type.id;
+    const reduction_plan plan{problem, reductions_for(set).by_algorithm[problem.algorithm][read_as].longest_row,
                               host.layout, workers.threads()};
     const std::int64_t groups = plan.groups();
     const work_split split{plan.work_ns, plan.tiles() * groups, workers.threads()};

@@ -11,6 +11,8 @@ namespace primlet::cpu {
 namespace {
 
 int checked_threads(const primlet_stream_desc& desc, int default_threads) {
+    if (desc.executor == PRIMLET_EXECUTOR_NATIVE || desc.native != nullptr)
+        core::invalid("a native stream is given, expected one only on a GPU");
     if (desc.executor < PRIMLET_EXECUTOR_TBB || desc.executor > PRIMLET_EXECUTOR_CALLBACK)
         core::invalid("executor is ", desc.executor, ", expected a primlet_executor");
     if ((desc.executor == PRIMLET_EXECUTOR_CALLBACK) != (desc.parallel_for != nullptr))

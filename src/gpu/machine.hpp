@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+namespace primlet::gpu {
+
+/// What the plans know of a GPU.
+struct machine {
+    int units;            ///< Multiprocessors, or compute units.
+    int lanes;            ///< Threads that run in step: 32 or 64.
+    int threads_per_unit; ///< That can be resident at once.
+
+    [[nodiscard]] std::int64_t resident_blocks(int block_threads) const {
+        return std::int64_t{units} * (threads_per_unit / block_threads);
+    }
+};
+
+/// A cudaStream_t or a hipStream_t.
+using native_stream = void*;
+
+} // namespace primlet::gpu

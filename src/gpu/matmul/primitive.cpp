@@ -1,0 +1,108 @@
+#include "gpu/primitive.hpp"
+
+#include "core/arithmetic.hpp"
+#include "gpu/matmul/product.hpp"
+#include "gpu/reorder/enqueue.hpp"
+
+namespace primlet::gpu {
+namespace {
+
+/// Packed weights are dense along K, which every type's fastest kernels take. Each column starts on a vector.
+std::int64_t packed_pitch(std::int64_t k) { return core::round_up(k, 16); }
+
+void check_types(const core::signature& parameters) {
+    const core::data_type src = core::find(parameters, PRIMLET_ARG_SRC)->type;
+    const core::data_type weights = core::find(parameters, PRIMLET_ARG_WEIGHTS)->type;
+    const auto is_fp8 = [](core::data_type type) { return type == PRIMLET_F8_E4M3 || type == PRIMLET_F8_E5M2; };
+    const auto is_narrow_float = [](core::data_type type) { return type.is_float() && type != PRIMLET_F64; };
+    const bool in_fp8 = is_fp8(src) && is_fp8(weights) && (src == PRIMLET_F8_E4M3 || weights == PRIMLET_F8_E4M3);
+    if (!in_fp8 && (src != weights || !is_narrow_float(src)))
+        core::unsupported("src is ", src, " and the weights are ", weights,
+                          ", expected both in f32, f16 or bf16, or f8_e4m3 with f8_e4m3 or f8_e5m2");
+    for (const core::parameter& each : parameters) {
+        const core::slot name{each.id};
+        if (each.id >= PRIMLET_ARG_SCALES) {
+            if (!in_fp8 || each.id >= PRIMLET_ARG_ZERO_POINTS || each.desc.type != PRIMLET_F32 ||
+                !each.desc.is_static() || each.desc.elements() != 1)
+                core::unsupported(name, " are ", each.desc, ", expected only one f32 scale for each FP8 input");
+        } else if (each.id != PRIMLET_ARG_SRC && each.id != PRIMLET_ARG_WEIGHTS && !is_narrow_float(each.desc.type)) {
+            core::unsupported(name, " is ", each.desc.type, ", expected f32, f16 or bf16");
+        }
+    }
+}
+
+class matmul final : public device_primitive<core::matmul> {
+public:
+    matmul(operation_ptr described, const machine& device)
+        : device_primitive(std::move(described), device, "cublaslt"), library_(gemm_library::load()) {}
+
+    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
+        return scratch_bytes(true);
+    }
+
+    [[nodiscard]] core::packed_weights pack(core::stream& any, const core::arguments& args) const override {
+        auto& on = static_cast<stream&>(any);
+        const device_scope scope{on.device()};
+        on.check_reachable(args);
+        on.wait(); // Refuses a capture, before an allocation can spoil it.
+
+        const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
+        const int k_axis = weights.rank() - 2;
+        core::tensor target = weights;
+        target.shape[k_axis] = weights.shape.back();
+        target.shape.back() = packed_pitch(weights.shape[k_axis]);
+        const std::size_t bytes = target.bytes();
+        core::packed_weights packed{weights, on.owner().name(), bytes, on.owner().allocate(bytes)};
+        target.data = packed.data.get();
+        target.strides = core::dense_strides(target.shape);
+        std::swap(target.strides[k_axis], target.strides.back());
+
+        core::reorder_problem copy{{&weights, &target}, {}, false, true};
+        for (int axis = 0; axis < weights.rank(); ++axis)
+            copy.axes.push_back({weights.shape[axis], {weights.strides[axis], target.strides[axis]}});
+        copy.axes.sort_by(core::reorder_problem::src);
+        enqueue_reorder(copy, on.native(), nullptr);
+        on.wait(); // Any stream may use them next, and their source may go.
+        return packed;
+    }
+
+private:
+    static std::size_t scratch_bytes(bool staged) {
+        return gemm_library::workspace_alignment + gemm_library::workspace_bytes +
+               (staged ? product::staging_bytes : 0);
+    }
+
+    void enqueue(const core::call& current, native_stream queue) const override {
+        core::matmul_problem problem = op().problem(current.args);
+        if (problem.packed != nullptr) {
+            if (problem.packed->layout != current.on.owner().name())
+                core::invalid("weights were packed on ", problem.packed->layout, ", expected ",
+                              current.on.owner().name());
+            problem.weights.data = problem.packed->data.get();
+            problem.weights.row_stride = 1;
+            problem.weights.column_stride = packed_pitch(problem.k);
+            for (std::int64_t& stride : problem.weights.batch_strides)
+                stride *= packed_pitch(problem.k) * problem.n;
+        }
+        if (current.args[PRIMLET_ARG_DST].empty())
+            return;
+        const product work{problem, op().math() == PRIMLET_MATH_TF32, library_};
+        std::byte* const scratch = current.scratch(scratch_bytes(work.is_staged()));
+        std::byte* const workspace =
+            scratch + -reinterpret_cast<std::uintptr_t>(scratch) % gemm_library::workspace_alignment;
+        if (current.plan != nullptr)
+            *current.plan = work.describe();
+        work.enqueue(queue, workspace, workspace + gemm_library::workspace_bytes);
+    }
+
+    const gemm_library& library_;
+};
+
+} // namespace
+
+std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& device) {
+    check_types(op->parameters());
+    return std::make_unique<matmul>(std::move(op), device);
+}
+
+} // namespace primlet::gpu

@@ -1,0 +1,151 @@
+// HIP mirrors the CUDA runtime, so one source serves both.
+#include "gpu/platform/runtime.hpp"
+
+#include "core/error.hpp"
+
+#include <tuple>
+
+#ifdef PRIMLET_GPU_ROCM
+#include <hip/hip_runtime_api.h>
+#include <hip/hip_version.h>
+#define VENDOR(name) hip##name
+#else
+#include <cuda_runtime_api.h>
+#define VENDOR(name) cuda##name
+#endif
+
+namespace primlet::gpu::runtime {
+namespace {
+
+using status = VENDOR(Error_t);
+
+#ifdef PRIMLET_GPU_ROCM
+using properties = hipDeviceProp_t;
+using pointer_attributes = hipPointerAttribute_t;
+constexpr const char* name = "rocm";
+constexpr const char* maker = "AMD";
+constexpr status no_kernel_image = hipErrorNoBinaryForGpu;
+
+std::string architecture_of(const properties& device) { return device.gcnArchName; }
+std::int64_t shared_bytes_of(const properties& device) { return device.maxSharedMemoryPerMultiProcessor; }
+
+bool is_on_one_device(const pointer_attributes& memory) {
+#if HIP_VERSION_MAJOR < 6
+    return memory.memoryType == hipMemoryTypeDevice && memory.isManaged == 0;
+#else
+    return memory.type == hipMemoryTypeDevice && memory.isManaged == 0;
+#endif
+}
+#else
+using properties = cudaDeviceProp;
+using pointer_attributes = cudaPointerAttributes;
+constexpr const char* name = "cuda";
+constexpr const char* maker = "NVIDIA";
+constexpr status no_kernel_image = cudaErrorNoKernelImageForDevice;
+
+std::string architecture_of(const properties& device) { return core::text("sm_", device.major, device.minor); }
+std::int64_t shared_bytes_of(const properties& device) { return device.sharedMemPerMultiprocessor; }
+bool is_on_one_device(const pointer_attributes& memory) { return memory.type == cudaMemoryTypeDevice; }
+#endif
+
+/// Leaves no error behind for the next call to find.
+void forget_error() { std::ignore = VENDOR(GetLastError)(); }
+
+void check(status result, const char* action) {
+    if (result == VENDOR(Success))
+        return;
+    forget_error();
+    if (result == no_kernel_image)
+        core::fail(PRIMLET_BACKEND_UNAVAILABLE, "the ", name, " module was not built for this GPU's architecture");
+    core::fail(result == VENDOR(ErrorMemoryAllocation) ? PRIMLET_OUT_OF_MEMORY : PRIMLET_DEVICE_FAILURE, "could not ",
+               action, ": ", VENDOR(GetErrorString)(result));
+}
+
+VENDOR(Stream_t) typed(native_stream stream) { return static_cast<VENDOR(Stream_t)>(stream); }
+
+} // namespace
+
+const char* backend_name() { return name; }
+
+int device_count() {
+    int count = 0;
+    const status result = VENDOR(GetDeviceCount)(&count);
+    if (result == VENDOR(Success) && count > 0)
+        return count;
+    forget_error();
+    if (result == VENDOR(Success) || result == VENDOR(ErrorNoDevice) || result == VENDOR(ErrorInvalidDevice))
+        core::fail(PRIMLET_BACKEND_UNAVAILABLE, name, " found no ", maker, " GPU");
+    core::fail(PRIMLET_BACKEND_UNAVAILABLE, name, " found no usable ", maker,
+               " driver: ", VENDOR(GetErrorString)(result));
+}
+
+device_description describe(int device) {
+    properties found{};
+    check(VENDOR(GetDeviceProperties)(&found, device), "query the GPU");
+    return {found.name,
+            architecture_of(found),
+            {found.multiProcessorCount, found.warpSize, found.maxThreadsPerMultiProcessor},
+            shared_bytes_of(found),
+            found.l2CacheSize};
+}
+
+int current_device() {
+    int device = 0;
+    check(VENDOR(GetDevice)(&device), "find the current GPU");
+    return device;
+}
+
+void set_device(int device) { check(VENDOR(SetDevice)(device), "select the GPU"); }
+
+std::byte* allocate(std::size_t bytes) {
+    void* memory = nullptr;
+    check(VENDOR(Malloc)(&memory, bytes), core::text("allocate ", bytes, " bytes of GPU memory").c_str());
+    return static_cast<std::byte*>(memory);
+}
+
+// A destructor has nobody to tell. These fail only after the device has, or once the runtime is shutting down.
+void release(std::byte* memory) noexcept {
+    if (VENDOR(Free)(memory) != VENDOR(Success))
+        forget_error();
+}
+
+void destroy_stream(native_stream stream) noexcept {
+    if (VENDOR(StreamDestroy)(typed(stream)) != VENDOR(Success))
+        forget_error();
+}
+
+int owner_of(const void* address) {
+    pointer_attributes memory{};
+    const status result = VENDOR(PointerGetAttributes)(&memory, address);
+    if (result == VENDOR(ErrorInvalidValue)) { // Older runtimes say this of plain host memory.
+        forget_error();
+        return no_device;
+    }
+    check(result, "query a pointer");
+    return is_on_one_device(memory) ? memory.device : memory.devicePointer == address ? every_device : no_device;
+}
+
+native_stream create_stream() {
+    VENDOR(Stream_t) stream = nullptr;
+    check(VENDOR(StreamCreate)(&stream), "create a stream");
+    return stream;
+}
+
+void synchronize(native_stream stream) { check(VENDOR(StreamSynchronize)(typed(stream)), "finish the stream's work"); }
+
+bool is_capturing(native_stream stream) {
+    VENDOR(StreamCaptureStatus) capture{};
+    check(VENDOR(StreamIsCapturing)(typed(stream), &capture), "query the stream");
+    return capture != VENDOR(StreamCaptureStatusNone);
+}
+
+void copy(native_stream stream, void* to, const void* from, std::size_t bytes) {
+    check(VENDOR(MemcpyAsync)(to, from, bytes, VENDOR(MemcpyDefault), typed(stream)), "copy memory");
+}
+
+void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, void** arguments) {
+    check(VENDOR(LaunchKernel)(kernel, dim3(static_cast<unsigned>(blocks)), dim3(threads), arguments, 0, typed(stream)),
+          "launch a kernel");
+}
+
+} // namespace primlet::gpu::runtime

@@ -1,0 +1,49 @@
+// The vendor's runtime library. Every call acts on the current device, and throws if it fails.
+#pragma once
+
+#include "gpu/machine.hpp"
+
+#include <cstddef>
+#include <string>
+
+namespace primlet::gpu::runtime {
+
+struct device_description {
+    std::string model;
+    std::string architecture;
+    machine layout;
+    std::int64_t shared_bytes; ///< Of a unit.
+    std::int64_t l2_bytes;
+};
+
+/// What owner_of gives for memory that no device owns.
+constexpr int every_device = -1;
+constexpr int no_device = -2;
+
+/// "cuda" or "rocm".
+const char* backend_name();
+
+/// At least 1. Otherwise it says whether the driver or the GPU is missing.
+int device_count();
+device_description describe(int device);
+int current_device();
+void set_device(int device);
+
+std::byte* allocate(std::size_t bytes);
+void release(std::byte* memory) noexcept;
+
+/// The device on which kernels may use this address.
+int owner_of(const void* address);
+
+native_stream create_stream();
+void destroy_stream(native_stream stream) noexcept;
+void synchronize(native_stream stream);
+bool is_capturing(native_stream stream);
+
+/// In stream order, between any two kinds of memory.
+void copy(native_stream stream, void* to, const void* from, std::size_t bytes);
+
+/// `kernel` is a __global__ function.
+void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, void** arguments);
+
+} // namespace primlet::gpu::runtime

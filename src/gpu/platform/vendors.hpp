@@ -1,0 +1,100 @@
+// The CUDA and HIP part of gpu/platform/platform.hpp.
+#pragma once
+
+#ifdef __HIPCC__
+#include <hip/hip_runtime.h>
+#define PRIMLET_KERNEL_ARGUMENT
+#else
+#define PRIMLET_KERNEL_ARGUMENT __grid_constant__ // Or indexing it would make a copy for each thread.
+#endif
+
+#define PRIMLET_DEVICE __device__ __forceinline__
+#define PRIMLET_SHARED __shared__
+#define PRIMLET_UNROLL _Pragma("unroll")
+#define PRIMLET_NO_UNROLL _Pragma("unroll 1")
+
+namespace primlet::gpu {
+
+PRIMLET_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+PRIMLET_DEVICE int block_threads() { return static_cast<int>(blockDim.x); }
+PRIMLET_DEVICE void barrier() { __syncthreads(); }
+PRIMLET_DEVICE int count_ones(std::uint32_t word) { return static_cast<int>(__popc(word)); }
+PRIMLET_DEVICE void atomic_max(std::int32_t* address, std::int32_t value) { atomicMax(address, value); }
+
+PRIMLET_DEVICE std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+#ifdef __HIPCC__
+    const std::uint32_t spread = (picks & 7) | (picks & 0x70) << 4 | (picks & 0x700) << 8 | (picks & 0x7000) << 12;
+    return __builtin_amdgcn_perm(high, low, spread);
+#else
+    return __byte_perm(low, high, picks);
+#endif
+}
+
+#ifdef __HIPCC__
+
+PRIMLET_DEVICE int lane_count() { return warpSize; }
+PRIMLET_DEVICE std::uint32_t exchange_word(std::uint32_t word, int distance) { return __shfl_xor(word, distance); }
+PRIMLET_DEVICE float quick_exp2(float x) { return exp2f(x); }
+PRIMLET_DEVICE float half_to_float(std::uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
+PRIMLET_DEVICE std::uint16_t float_to_half(float x) { return __builtin_bit_cast(std::uint16_t, _Float16(x)); }
+
+#else
+
+PRIMLET_DEVICE int lane_count() { return 32; }
+PRIMLET_DEVICE std::uint32_t exchange_word(std::uint32_t word, int distance) {
+    return __shfl_xor_sync(0xFFFFFFFF, word, distance);
+}
+
+PRIMLET_DEVICE float quick_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+PRIMLET_DEVICE float half_to_float(std::uint16_t bits) {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+}
+
+PRIMLET_DEVICE std::uint16_t float_to_half(float x) {
+    std::uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define PRIMLET_HAS_BF16
+PRIMLET_DEVICE std::uint16_t float_to_bf16(float x) {
+    std::uint16_t bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+}
+#endif
+
+#if __CUDA_ARCH__ >= 890
+#define PRIMLET_HAS_FP8
+PRIMLET_DEVICE std::uint16_t saturated_fp8_pair(float low, float high, bool is_e4m3) {
+    std::uint16_t codes;
+    if (is_e4m3)
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+    return codes;
+}
+#endif
+
+#endif
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::most_threads)
+    run_kernel(PRIMLET_KERNEL_ARGUMENT const Kernel kernel, std::int64_t first_block) {
+    kernel(first_block + blockIdx.x);
+}
+
+template <class Kernel>
+void launch_blocks(native_stream stream, Kernel kernel, std::int64_t first, std::int64_t count, int threads) {
+    void* arguments[]{&kernel, &first};
+    runtime::launch(stream, reinterpret_cast<const void*>(&run_kernel<Kernel>), count, threads, arguments);
+}
+
+} // namespace primlet::gpu

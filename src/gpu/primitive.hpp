@@ -1,0 +1,46 @@
+// What the GPU's primitives are made from.
+#pragma once
+
+#include "core/backend.hpp"
+#include "gpu/arguments.hpp"
+#include "gpu/stream.hpp"
+
+namespace primlet::gpu {
+
+using operation_ptr = std::unique_ptr<const core::operation>;
+
+/// Makes its device current, and refuses memory that the device cannot reach.
+template <class Op>
+class device_primitive : public core::primitive_for<Op> {
+public:
+    device_primitive(operation_ptr described, const machine& device, const char* kernels)
+        : core::primitive_for<Op>(std::move(described)), device_(device), kernels_(kernels) {}
+
+    [[nodiscard]] std::string implementation() const final { return qualified_name(kernels_); }
+
+    void execute(const core::call& current) const final {
+        auto& on = static_cast<stream&>(current.on); // The API layer has checked its engine.
+        const device_scope scope{on.device()};
+        on.check_reachable(current.args);
+        enqueue(current, on.native());
+    }
+
+protected:
+    virtual void enqueue(const core::call& current, native_stream queue) const = 0;
+
+    [[nodiscard]] const machine& device() const { return device_; }
+
+private:
+    machine device_;
+    const char* kernels_;
+};
+
+// One for each folder beside this file.
+std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_masked_select(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& device);
+
+} // namespace primlet::gpu

@@ -1,0 +1,101 @@
+// What each reduction does to elements. A `state` starts as none(). append() joins one to an earlier one, and
+// combine() any two. The algorithms that differ only in a step on each element share an operator, and so a kernel.
+#pragma once
+
+#include "gpu/device/formats.hpp"
+#include "gpu/reduction/launch.hpp"
+
+namespace primlet::gpu {
+
+/// Clears or flips the sign bit, in one instruction whichever it is.
+template <class Real>
+class sign_change {
+public:
+    PRIMLET_DEVICE sign_change(bool clears, bool flips)
+        : kept_(clears ? ~sign : ~bits{0}), flipped_(flips ? sign : 0) {}
+    PRIMLET_DEVICE Real operator()(Real x) const { return bits_as<Real>((bits_as<bits>(x) & kept_) ^ flipped_); }
+
+private:
+    using bits = word_of<sizeof(Real)>;
+    static constexpr bits sign = bits{1} << (8 * sizeof(Real) - 1);
+
+    bits kept_;
+    bits flipped_;
+};
+
+template <class Real>
+struct sum_operator {
+    using state = Real;
+
+    PRIMLET_DEVICE explicit sum_operator(const reduction_args& args)
+        : sign(!args.takes_partials && args.algorithm == PRIMLET_REDUCE_L1, false),
+          squares(!args.takes_partials && args.algorithm >= PRIMLET_REDUCE_L2) {}
+
+    PRIMLET_DEVICE static Real neutral() { return 0; }
+    PRIMLET_DEVICE static state none() { return 0; }
+    [[nodiscard]] PRIMLET_DEVICE state start(Real x, int /*place*/) const { return squares ? x * x : sign(x); }
+    PRIMLET_DEVICE static state append(state a, state b) { return a + b; }
+    PRIMLET_DEVICE static state combine(state a, state b) { return a + b; }
+    PRIMLET_DEVICE static Real value(state total) { return total; }
+
+    sign_change<Real> sign;
+    bool squares;
+};
+
+template <class Real>
+struct product_operator {
+    using state = Real;
+
+    PRIMLET_DEVICE explicit product_operator(const reduction_args& /*args*/) {}
+
+    PRIMLET_DEVICE static Real neutral() { return 1; }
+    PRIMLET_DEVICE static state none() { return 1; }
+    PRIMLET_DEVICE static state start(Real x, int /*place*/) { return x; }
+    PRIMLET_DEVICE static state append(state a, state b) { return a * b; }
+    PRIMLET_DEVICE static state combine(state a, state b) { return a * b; }
+    PRIMLET_DEVICE static Real value(state total) { return total; }
+};
+
+/// Finds the largest, of the negated elements for a minimum. NaN beats every number.
+template <class Real>
+struct extreme_operator {
+    using state = Real;
+
+    PRIMLET_DEVICE explicit extreme_operator(const reduction_args& args)
+        : sign(false, args.algorithm == PRIMLET_REDUCE_MIN || args.algorithm == PRIMLET_REDUCE_ARGMIN) {}
+
+    PRIMLET_DEVICE static bool holds(Real best, Real x) { return x <= best || is_nan(best); }
+
+    [[nodiscard]] PRIMLET_DEVICE Real neutral() const { return sign(none()); }
+    PRIMLET_DEVICE static state none() { return -infinity(); }
+    [[nodiscard]] PRIMLET_DEVICE state start(Real x, int /*place*/) const { return sign(x); }
+    PRIMLET_DEVICE static state append(state a, state b) { return holds(a, b) ? a : b; }
+    PRIMLET_DEVICE static state combine(state a, state b) { return append(a, b); }
+    [[nodiscard]] PRIMLET_DEVICE Real value(state best) const { return sign(best); }
+
+    sign_change<Real> sign;
+};
+
+/// The first place wins a tie.
+template <class Real>
+struct index_operator : extreme_operator<Real> {
+    using extreme = extreme_operator<Real>;
+
+    struct state {
+        Real value;
+        std::make_signed_t<word_of<sizeof(Real)>> place; ///< In the leaf.
+    };
+
+    PRIMLET_DEVICE explicit index_operator(const reduction_args& args) : extreme(args) {}
+
+    PRIMLET_DEVICE static state none() { return {extreme::none(), 0}; }
+    [[nodiscard]] PRIMLET_DEVICE state start(Real x, int place) const { return {this->sign(x), place}; }
+    PRIMLET_DEVICE static state append(state a, state b) {
+        const bool stays = extreme::holds(a.value, b.value);
+        return {stays ? a.value : b.value, stays ? a.place : b.place};
+    }
+    PRIMLET_DEVICE static state combine(state a, state b) { return a.place <= b.place ? append(a, b) : append(b, a); }
+    [[nodiscard]] PRIMLET_DEVICE Real value(state best) const { return this->sign(best.value); }
+};
+
+} // namespace primlet::gpu

@@ -1,0 +1,62 @@
+#include "gpu/reduction/plan.hpp"
+
+#include "core/arithmetic.hpp"
+#include "gpu/addressing.hpp"
+#include "gpu/reduction/launch.hpp"
+
+namespace primlet::gpu {
+
+reduction_plan::reduction_plan(const reduction_shape& problem, const machine& device)
+    : down_columns(problem.width != 0), pack(vector_bytes / problem.element_bytes) {
+    down_columns ? plan_columns(problem, device) : plan_rows(problem, device);
+    if (problem.partial_bytes == 0 || leaf_length > problem.length)
+        leaf_length = std::max<std::int64_t>(problem.length, 1);
+    leaves = std::max<std::int64_t>(core::ceil_div(problem.length, leaf_length), 1);
+}
+
+void reduction_plan::plan_rows(const reduction_shape& problem, const machine& device) {
+    // A batch for each thread, except that four share a short row, so that each load covers whole sectors.
+    const std::int64_t packs = core::ceil_div(problem.length, pack);
+    const int members = power_of_two_for(
+        std::max(core::ceil_div(packs, reduction_batch), std::min<std::int64_t>(packs / 2, 4)), reduction_threads);
+    shape = {members, 1, reduction_threads};
+
+    // Several waves of blocks even out the end. A second launch is not worth it for a few batches.
+    constexpr int waves = 4;
+    constexpr int longest_chain = 16;
+    const std::int64_t turn = std::int64_t{members} * reduction_batch * pack;
+    const std::int64_t turns = core::ceil_div(problem.length, turn);
+    const std::int64_t each = core::ceil_div(turns, waves * device.resident_blocks(reduction_threads));
+    leaf_length = turn * (turns <= 4 ? 4 : std::min<std::int64_t>(each, longest_chain));
+}
+
+void reduction_plan::plan_columns(const reduction_shape& problem, const machine& device) {
+    constexpr int longest_chain = 32;
+    const std::int64_t packs = core::ceil_div(problem.width, pack);
+    const std::int64_t least_leaf = scratch_share * problem.partial_bytes / problem.element_bytes;
+    const std::int64_t most_leaves = least_leaf == 0 ? 1 : std::max<std::int64_t>(problem.length / least_leaf, 1);
+
+    // Wide tiles read best, but narrow ones make more blocks.
+    int across = power_of_two_for(packs, 32);
+    while (across > 2 && core::ceil_div(packs, across) * most_leaves < 2 * device.units &&
+           problem.length > reduction_threads / across * reduction_batch)
+        across /= 2;
+    const int members = power_of_two_for(core::ceil_div(problem.length, reduction_batch), reduction_threads / across);
+    shape = {members, across, reduction_threads};
+
+    const std::int64_t turn = std::int64_t{members} * reduction_batch;
+    const std::int64_t wanted =
+        core::ceil_div(2 * device.resident_blocks(reduction_threads), core::ceil_div(packs, across));
+    const std::int64_t even = core::ceil_div(problem.length, std::min(wanted, most_leaves));
+    leaf_length = std::clamp(core::round_up(even, turn), 4 * turn, longest_chain * turn);
+    // Only the large partial results of the arg forms get here, and those have no sum to keep short.
+    if (core::ceil_div(problem.length, leaf_length) > most_leaves)
+        leaf_length = core::round_up(core::ceil_div(problem.length, most_leaves), turn);
+}
+
+std::int64_t reduction_plan::blocks(std::int64_t rows, std::int64_t columns) const {
+    return down_columns ? core::ceil_div(rows * core::ceil_div(columns, pack), shape.groups()) * leaves
+                        : core::ceil_div(rows * columns * leaves, shape.groups());
+}
+
+} // namespace primlet::gpu

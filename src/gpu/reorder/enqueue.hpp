@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/ops/reorder.hpp"
+#include "gpu/machine.hpp"
+
+namespace primlet::gpu {
+
+/// Also serves matmul, to pack its weights. `plan` may be null.
+void enqueue_reorder(const core::reorder_problem& problem, native_stream queue, std::string* plan);
+
+} // namespace primlet::gpu

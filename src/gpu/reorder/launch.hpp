@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/fp8.hpp"
+#include "gpu/arguments.hpp"
+
+namespace primlet::gpu {
+
+constexpr int reorder_tile_elements = 4096;
+constexpr int reorder_pack = 4;
+
+struct reorder_axis {
+    std::int64_t stride;
+    std::int64_t group; ///< How many elements share a value.
+};
+
+/// src, dst, or scales or zero points. Its data is null if it is absent.
+struct reorder_tensor {
+    typed_pointer elements;
+    int element_bytes;
+    core::fp8_format fp8;
+    bool aligned; ///< Packs can be moved whole.
+    reorder_axis along[PRIMLET_MAX_RANK + 2];
+};
+
+/// Tiles span the last two axes. Their columns run along src, and if it transposes, their rows along dst.
+struct reorder_args {
+    reorder_tensor tensors[6]; ///< As core::reorder_problem::role orders them.
+    int rank;
+    std::int64_t sizes[PRIMLET_MAX_RANK + 2];
+    int column_bits; ///< A tile has 2 to this power columns.
+    bool transposes;
+    bool converts;
+    bool saturate;
+};
+
+/// `wide` is for elements of 8 bytes, and for arithmetic in f64.
+void launch_reorder(native_stream queue, const reorder_args& args, bool wide, std::int64_t blocks);
+
+} // namespace primlet::gpu

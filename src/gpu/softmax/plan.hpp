@@ -1,0 +1,51 @@
+// How a row is spread over threads. That decides the order of its sum, so it follows from the axis alone.
+#pragma once
+
+#include "core/arithmetic.hpp"
+#include "gpu/addressing.hpp"
+
+namespace primlet::gpu {
+
+struct softmax_plan {
+    /// `element_bytes` and `stride` are the input's.
+    softmax_plan(std::int64_t length, std::int64_t stride, int element_bytes, bool backward, const machine& device) {
+        const int widest = vector_bytes / element_bytes;
+        pack = stride == 1 && length % widest == 0 ? widest : 1;
+        const int across = power_of_two_for(std::abs(stride), 32); // Rows may adjoin if their elements do not.
+        const int most_held = most_elements(element_bytes, backward);
+
+        // A thread holds more of a longer row, which saves shuffles and keeps more loads in flight.
+        const std::int64_t span = length * across;
+        held = std::min(most_held, span <= 16 * pack ? 8 : span <= 512 ? 16 : 32);
+        const std::int64_t members = core::ceil_div(length, held);
+        if (members * across > most_threads) {
+            // Pieces of a dense row are small, so that even one row fills the device.
+            const int threads = across == 1 ? 256 : most_threads;
+            shape = {threads / across, across, threads};
+        } else {
+            const int threads = members * across <= device.lanes
+                                    ? power_of_two_for(members, device.lanes) * across
+                                    : static_cast<int>(core::round_up(members * across, device.lanes));
+            shape = {threads / across, across, threads * std::max(least_threads / threads, 1)};
+        }
+        pieces = core::ceil_div(length, std::int64_t{shape.members} * held);
+    }
+
+    static constexpr int least_threads = 128;
+    static constexpr int most_threads = 1024;
+
+    /// With more pieces than this, a launch of its own merges their statistics.
+    static constexpr std::int64_t most_shared_pieces = 256;
+
+    /// Half of the registers that a thread of the largest block has.
+    static constexpr int most_elements(int element_bytes, bool backward) {
+        return 32 / (element_bytes == 8 ? 2 : 1) / (backward ? 2 : 1);
+    }
+
+    int pack; ///< Neighbouring elements that a thread holds.
+    int held; ///< Elements that a thread holds in all.
+    grouping shape;
+    std::int64_t pieces; ///< Of each row, each for a group of its own.
+};
+
+} // namespace primlet::gpu

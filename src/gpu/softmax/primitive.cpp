@@ -1,0 +1,88 @@
+#include "gpu/primitive.hpp"
+
+#include "core/ops/softmax.hpp"
+#include "gpu/softmax/launch.hpp"
+#include "gpu/softmax/plan.hpp"
+
+namespace primlet::gpu {
+namespace {
+
+std::int64_t statistic_bytes(core::data_type type) { return type == PRIMLET_F64 ? 16 : 8; }
+
+std::int64_t scratch_per_row(std::int64_t pieces, core::data_type type) {
+    return pieces == 1 ? 0 : (pieces + (pieces > softmax_plan::most_shared_pieces ? 1 : 0)) * statistic_bytes(type);
+}
+
+softmax_args args_for(const core::softmax_problem& problem, const softmax_plan& plan) {
+    softmax_args args{};
+    args.rows = for_device(problem.rows);
+    args.row_count = problem.rows.elements();
+    args.length = problem.along.size;
+    args.pieces = args.statistics_per_row = plan.pieces;
+    args.shape = plan.shape;
+    args.algorithm = problem.algorithm;
+    args.aligned = true;
+    for (int role = 0; role < 3; ++role) {
+        const core::tensor& tensor = *problem.tensors[role];
+        args.tensors[role] = {tensor.data, tensor.type.id};
+        args.strides[role] = problem.along.strides[role];
+        args.aligned &= args.strides[role] == 1 && is_aligned(tensor.data, tensor.type.bytes(), plan.pack) &&
+                        steps_by(plan.pack, args.rows, role);
+    }
+    return args;
+}
+
+class softmax final : public device_primitive<core::softmax> {
+public:
+    using device_primitive::device_primitive;
+
+    [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int /*threads*/) const override {
+        const core::tensor_desc& input = largest.front().desc;
+        const std::int64_t length = input.shape[op().axis()];
+        if (input.elements() == 0)
+            return 0;
+        const softmax_plan most_strided{length, INT32_MAX, input.type.bytes(), op().id() != PRIMLET_OP_SOFTMAX,
+                                        device()};
+        return input.elements() / length * scratch_per_row(most_strided.pieces, input.type);
+    }
+
+private:
+    void enqueue(const core::call& current, native_stream queue) const override {
+        const core::softmax_problem problem = op().problem(current.args);
+        const core::tensor& input = *problem.tensors.front();
+        if (input.empty())
+            return;
+        const softmax_plan plan{problem.along.size, problem.along.strides.front(), input.type.bytes(), problem.backward,
+                                device()};
+        softmax_args args = args_for(problem, plan);
+        std::byte* const scratch = current.scratch(args.row_count * scratch_per_row(plan.pieces, input.type));
+        if (current.plan != nullptr)
+            *current.plan = core::text("threads=", plan.shape.threads, " members=", plan.shape.members,
+                                       " across=", plan.shape.across, " held=", plan.held,
+                                       " pack=", args.aligned ? plan.pack : 1, " pieces=", plan.pieces);
+        const auto take = [&](softmax_step step) {
+            args.step = step;
+            launch_softmax(queue, args, plan.pack, plan.held, problem.backward);
+        };
+        if (plan.pieces == 1)
+            return take(softmax_step::whole);
+
+        args.statistics = scratch;
+        take(softmax_step::measure);
+        if (plan.pieces > softmax_plan::most_shared_pieces) {
+            args.merged = scratch + args.row_count * plan.pieces * statistic_bytes(input.type);
+            take(softmax_step::merge);
+            args.statistics = args.merged;
+            args.statistics_per_row = 1;
+        }
+        take(softmax_step::apply);
+    }
+};
+
+} // namespace
+
+std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& device) {
+    return std::make_unique<softmax>(std::move(op), device, "persistent");
+}
+
+} // namespace primlet::gpu

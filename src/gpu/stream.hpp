@@ -1,0 +1,56 @@
+#pragma once
+
+#include "core/backend.hpp"
+#include "gpu/machine.hpp"
+
+#include <vector>
+
+namespace primlet::gpu {
+
+/// Makes a device current, and then puts the caller's back.
+class device_scope {
+public:
+    explicit device_scope(int device);
+    device_scope(const device_scope&) = delete;
+    device_scope& operator=(const device_scope&) = delete;
+    ~device_scope();
+
+private:
+    int device_;
+    int previous_;
+};
+
+/// Such as "persistent:cuda".
+std::string qualified_name(const char* kernels);
+
+class stream final : public core::stream {
+public:
+    stream(std::shared_ptr<const core::engine> owner, int device, const primlet_stream_desc& desc);
+    stream(const stream&) = delete;
+    stream& operator=(const stream&) = delete;
+    ~stream() override;
+
+    [[nodiscard]] int threads() const override { return 1; }
+    [[nodiscard]] void* native() const override { return native_; }
+    [[nodiscard]] bool is_capturing() const override;
+    void wait() override;
+    void copy(void* to, const void* from, std::size_t bytes) override;
+
+    [[nodiscard]] int device() const { return device_; }
+
+    /// Refuses an argument that lies in plain host memory, or on another device.
+    void check_reachable(const core::arguments& args) const;
+
+private:
+    void grow_scratch(core::buffer& scratch, std::size_t& bytes, std::size_t needed) override;
+    void refuse_capture(const char* action, const char* advice) const;
+
+    int device_;
+    bool adopted_;
+    native_stream native_;
+
+    /// Queued work, or a captured graph, may still use these.
+    std::vector<core::buffer> outgrown_scratch_;
+};
+
+} // namespace primlet::gpu

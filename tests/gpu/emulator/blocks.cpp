@@ -1,0 +1,117 @@
+// Runs the threads of a block. A set of lanes goes as far as it can before the next one starts, and the order of both
+// sets and blocks changes, so that a missing barrier gives a wrong result.
+#include "core/error.hpp"
+#include "gpu/platform/platform.hpp"
+
+#include <boost/context/fiber.hpp>
+
+#include <mutex>
+#include <vector>
+
+namespace primlet::gpu {
+namespace {
+
+using boost::context::fiber;
+
+enum class pause : std::uint8_t { exchange, barrier, end };
+
+struct emulated_thread {
+    fiber own;
+    fiber scheduler;
+    pause reason = pause::end;
+
+    /// Two in turn, since a lane may start its next exchange before another has read this one.
+    std::array<std::uint32_t, 2> offered{};
+    int turn = 0;
+};
+
+struct block_state {
+    const std::function<void(std::int64_t)>* kernel = nullptr;
+    std::int64_t block = 0;
+    int threads = 0;
+    int lanes = 0;
+    int current = 0;
+    std::vector<emulated_thread> all;
+};
+
+/// Never destroyed, since unwinding a fiber that waits for work gains nothing.
+block_state& state = *new block_state;
+
+void wait_for(pause reason) {
+    emulated_thread& self = state.all[state.current];
+    self.reason = reason;
+    self.scheduler = std::move(self.scheduler).resume();
+}
+
+fiber start_thread() {
+    return {std::allocator_arg, boost::context::fixedsize_stack{std::size_t{64} << 10}, [](fiber&& scheduler) -> fiber {
+                state.all[state.current].scheduler = std::move(scheduler);
+                for (;;) {
+                    (*state.kernel)(state.block);
+                    wait_for(pause::end);
+                }
+            }};
+}
+
+[[noreturn]] void fail_launch(const char* what) {
+    state.all.clear();
+    core::fail(PRIMLET_DEVICE_FAILURE, "in the emulator, ", what);
+}
+
+pause run_lanes(int first) {
+    for (;;) {
+        for (state.current = first; state.current < first + state.lanes; ++state.current) {
+            emulated_thread& next = state.all[state.current];
+            next.own = (next.own ? std::move(next.own) : start_thread()).resume();
+            if (next.reason != state.all[first].reason)
+                fail_launch("the lanes of a set parted ways at an exchange or a barrier");
+        }
+        if (state.all[first].reason != pause::exchange)
+            return state.all[first].reason;
+    }
+}
+
+void run_block(bool backwards) {
+    const int sets = state.threads / state.lanes;
+    for (pause reached = pause::barrier; reached != pause::end;)
+        for (int set = 0; set < sets; ++set) {
+            const pause own = run_lanes((backwards ? sets - 1 - set : set) * state.lanes);
+            if (set > 0 && own != reached)
+                fail_launch("only some threads of a block reached a barrier");
+            reached = own;
+        }
+}
+
+} // namespace
+
+int thread_index() { return state.current; }
+int block_threads() { return state.threads; }
+int lane_count() { return state.lanes; }
+void barrier() { wait_for(pause::barrier); }
+
+std::uint32_t exchange_word(std::uint32_t word, int distance) {
+    emulated_thread& self = state.all[state.current];
+    self.offered[self.turn ^= 1] = word;
+    wait_for(pause::exchange);
+    return state.all[state.current ^ distance % state.lanes].offered[self.turn];
+}
+
+void emulate_blocks(const std::function<void(std::int64_t)>& kernel, std::int64_t first, std::int64_t count,
+                    int threads) {
+    static std::mutex lock;
+    static bool backwards = false;
+    const std::scoped_lock held{lock};
+    state.all.resize(1024);
+    state.kernel = &kernel;
+    state.threads = threads;
+    state.lanes = runtime::describe(runtime::current_device()).layout.lanes;
+    if (threads < 1 || threads > 1024 || threads % state.lanes != 0)
+        fail_launch("a block has too many threads, or a part of a set of lanes");
+    backwards = !backwards;
+    for (std::int64_t index = 0; index < count; ++index) {
+        state.block = first + (backwards ? count - 1 - index : index);
+        run_block(backwards != (index % 2 == 1));
+    }
+}
+
+} // namespace primlet::gpu

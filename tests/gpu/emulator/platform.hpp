@@ -1,0 +1,44 @@
+// The emulator's part of gpu/platform/platform.hpp. Each thread of a block is a fiber, and blocks run one by one.
+#pragma once
+
+#include <bit>
+#include <functional>
+
+#define PRIMLET_DEVICE inline
+#define PRIMLET_SHARED static
+#define PRIMLET_UNROLL
+#define PRIMLET_NO_UNROLL
+
+namespace primlet::gpu {
+
+int thread_index();
+int block_threads();
+int lane_count();
+void barrier();
+std::uint32_t exchange_word(std::uint32_t word, int distance);
+
+/// Throws if the threads of a block disagree about a barrier, or the lanes of a set about an exchange.
+void emulate_blocks(const std::function<void(std::int64_t)>& kernel, std::int64_t first, std::int64_t count,
+                    int threads);
+
+inline int count_ones(std::uint32_t word) { return std::popcount(word); }
+inline void atomic_max(std::int32_t* address, std::int32_t value) { *address = std::max(*address, value); }
+inline float quick_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
+inline float half_to_float(std::uint16_t bits) { return std::bit_cast<_Float16>(bits); }
+inline std::uint16_t float_to_half(float x) { return std::bit_cast<std::uint16_t>(static_cast<_Float16>(x)); }
+
+inline std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+    const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
+    std::uint32_t picked = 0;
+    for (int byte = 0; byte < 4; ++byte)
+        picked |= (bytes >> 8 * (picks >> 4 * byte & 7) & 0xFF) << 8 * byte;
+    return picked;
+}
+
+template <class Kernel>
+void launch_blocks(native_stream /*stream*/, const Kernel& kernel, std::int64_t first, std::int64_t count,
+                   int threads) {
+    emulate_blocks(std::cref(kernel), first, count, threads <= Kernel::most_threads ? threads : 0);
+}
+
+} // namespace primlet::gpu

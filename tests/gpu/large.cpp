@@ -1,0 +1,90 @@
+// Tensors of more than 2^31 elements, which are made and checked on the GPU.
+#include "support/support.hpp"
+
+namespace primlet::test {
+namespace {
+
+void fill(const mutable_view& tensor, float value) {
+    dims repeated = tensor.shape();
+    for (std::size_t axis = 0; axis < repeated.size(); ++axis)
+        repeated[axis] = 0;
+    const const_view src = view(&value, tensor.shape(), repeated);
+    reorder{tested_engine(), {.src = src.desc(), .dst = tensor.type()}}.execute(default_stream(),
+                                                                                {.src = src, .dst = tensor});
+}
+
+template <class T>
+std::vector<T> reduced(reduce algorithm, const const_view& src, const dims& axes = {}) {
+    const reduction primitive{tested_engine(),
+                              {.src = src.desc(), .dst = type_of<T>, .algorithm = algorithm, .axes = axes}};
+    const memory dst{tested_engine(), primitive.descriptor().dst()};
+    primitive.execute(default_stream(), {.src = src, .dst = dst.view()});
+    return dst.to_vector<T>(default_stream());
+}
+
+void check_all_equal(const const_view& tensor, float value) {
+    CHECK(reduced<float>(reduce::min, tensor).front() == value);
+    CHECK(reduced<float>(reduce::max, tensor).front() == value);
+}
+
+} // namespace
+
+TEST_SUITE_BEGIN("gpu_large");
+
+TEST_CASE("softmax of more than 2^31 elements, in many rows and in one") {
+    const memory zeros{tested_engine(), {f16, {2'200'000, 1024}}};
+    fill(zeros.view(), 0);
+    softmax{tested_engine(), {.src = zeros.desc()}}.execute(default_stream(),
+                                                            {.src = zeros.view(), .dst = zeros.view()});
+    check_all_equal(zeros.view(), 1.0F / 1024);
+    std::vector<float> last(1024);
+    run<reorder>(default_stream(), {.src = {f16, {1024}}, .dst = f32},
+                 {.src = view(static_cast<std::uint16_t*>(zeros.data()) + std::int64_t{2'199'999} * 1024, f16, {1024}),
+                  .dst = view(last, {1024})});
+    CHECK(last == std::vector(1024, 1.0F / 1024));
+
+    const memory row{tested_engine(), {bf16, {std::int64_t{1} << 32}}};
+    fill(row.view(), 3);
+    softmax{tested_engine(), {.src = row.desc()}}.execute(default_stream(), {.src = row.view(), .dst = row.view()});
+    check_all_equal(row.view(), 0x1p-32F);
+}
+
+TEST_CASE("argmax down the columns of more than 2^31 bytes, and an index beyond 2^32") {
+    const std::int64_t columns = (1 << 23) + 1;
+    const memory matrix{tested_engine(), {f32, {64, columns}}};
+    fill(matrix.view(), 0);
+    fill(view(static_cast<float*>(matrix.data()) + 32 * columns, {columns}), 1);
+    CHECK((reduced<std::int64_t>(reduce::argmax, matrix.view(), {0}) == std::vector<std::int64_t>(columns, 32)));
+
+    const std::int64_t length = (std::int64_t{1} << 32) + 77;
+    const memory row{tested_engine(), {bf16, {length}}};
+    fill(row.view(), 1);
+    CHECK(reduced<double>(reduce::sum, row.view()).front() == static_cast<double>(length));
+    fill(view(static_cast<std::uint16_t*>(row.data()) + length - 2, bf16, {1}), 2);
+    CHECK(reduced<std::int64_t>(reduce::argmax, row.view()).front() == length - 2);
+}
+
+TEST_CASE("masked_select and cast_transpose of more than 2^31 elements") {
+    const dims shape{32784, 65536};
+    const memory src{tested_engine(), {f16, shape}};
+    fill(src.view(), 1);
+    auto* const last = static_cast<std::uint16_t*>(src.data()) + oracle::element_count(shape) - 1;
+    fill(view(last, f16, {1}), 2);
+    const auto check_copy = [&](const const_view& copy) {
+        CHECK(reduced<double>(reduce::sum, copy).front() == static_cast<double>(oracle::element_count(shape) + 1));
+        CHECK(reduced<std::int64_t>(reduce::argmax, copy).front() == oracle::element_count(shape) - 1);
+    };
+    const memory mask{tested_engine(), {u8, shape}};
+    fill(mask.view(), 1);
+    check_copy(select_where(default_stream(), src.view(), mask.view()).view());
+
+    const mutable_view codes{mask.data(), {f8_e4m3, {shape[1], shape[0]}}};
+    const mutable_view decoded{src.data(), {f16, codes.shape()}};
+    run<cast_transpose>(default_stream(), {.src = src.desc()}, {.src = src.view(), .dst_transposed = codes});
+    fill(decoded, 0);
+    run<reorder>(default_stream(), {.src = codes.desc(), .dst = f16}, {.src = codes, .dst = decoded});
+    check_copy(decoded);
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test

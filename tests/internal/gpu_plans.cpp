@@ -1,0 +1,83 @@
+#include "gpu/cast_transpose/plan.hpp"
+#include "gpu/reduction/launch.hpp"
+#include "gpu/reduction/plan.hpp"
+#include "gpu/softmax/plan.hpp"
+#include "support/support.hpp"
+
+#include <cmath>
+
+namespace primlet::test {
+namespace {
+
+constexpr gpu::machine mi300x{304, 64, 2048};
+constexpr gpu::machine mi250x_die{110, 64, 2048};
+constexpr gpu::machine radeon{60, 32, 2048};
+constexpr gpu::machine h100{132, 32, 2048};
+constexpr std::array gpus{mi300x, mi250x_die, radeon, h100};
+
+bool is_valid(const gpu::grouping& shape, const gpu::machine& device) {
+    const int span = shape.members * shape.across;
+    return shape.threads <= 1024 && shape.threads % device.lanes == 0 && shape.threads % span == 0 &&
+           shape.across <= 32 && (span % device.lanes == 0 || std::has_single_bit(static_cast<unsigned>(span)));
+}
+
+} // namespace
+
+TEST_CASE("every GPU is filled by a reduction, even of a few long rows or narrow columns") {
+    for (const gpu::machine& device : gpus)
+        for (const int bytes : {2, 4})
+            for (const auto& [rows, columns] : {std::pair<std::int64_t, std::int64_t>{1, 1 << 28},
+                                                {4, 1 << 24},
+                                                {64, 1 << 20},
+                                                {16384, 16384},
+                                                {1 << 22, 64},
+                                                {1 << 24, 7}}) {
+                INFO(device.units, " units, ", rows, "x", columns, " of ", bytes, " bytes");
+                const std::int64_t resident = device.resident_blocks(gpu::reduction_threads);
+                CHECK(gpu::reduction_plan{{columns, bytes, 0, 4}, device}.blocks(1, rows) >= resident);
+                CHECK(gpu::reduction_plan{{rows, bytes, columns, 4}, device}.blocks(1, columns) >= resident);
+            }
+    const auto leaves = [](const gpu::machine& device) {
+        return gpu::reduction_plan{{1 << 26, 4, 0, 4}, device}.leaves;
+    };
+    CHECK(leaves(mi300x) > leaves(h100));
+    CHECK(leaves(h100) > leaves(radeon));
+}
+
+TEST_CASE("any GPU plan covers its axis, with whole sets of lanes and within its scratch") {
+    oracle::random_bits random{1};
+    const auto size = [&](double most) { return static_cast<std::int64_t>(std::pow(most, random.unit())); };
+    for (int trial = 0; trial < 20'000; ++trial) {
+        const gpu::machine& device = in_turn(gpus);
+        const std::int64_t length = size(trial % 2 == 0 ? 1e4 : 1e11);
+        const std::int64_t stride = trial % 3 == 0 ? 1 : size(1e6);
+        const int bytes = in_turn(std::array{2, 4, 8});
+        INFO(device.units, " units, length ", length, ", stride ", stride, ", ", bytes, " bytes");
+
+        const int partial_bytes = std::max(bytes, in_turn(std::array{4, 8})) + in_turn(std::array{0, 8});
+        const gpu::reduction_plan reduce{{length, bytes, stride == 1 ? 0 : stride, partial_bytes}, device};
+        CHECK(is_valid(reduce.shape, device));
+        CHECK(reduce.leaves == core::ceil_div(length, reduce.leaf_length));
+        CHECK((reduce.leaves == 1 ||
+               reduce.leaves * partial_bytes * gpu::reduction_plan::scratch_share <= length * bytes));
+
+        const bool backward = trial % 5 == 0;
+        const gpu::softmax_plan normalise{length, stride, bytes, backward, device};
+        CHECK(is_valid(normalise.shape, device));
+        CHECK(normalise.held % normalise.pack == 0);
+        CHECK(normalise.pieces * normalise.shape.members * normalise.held >= length);
+        CHECK(normalise.pieces <= gpu::softmax_plan{length, INT32_MAX, bytes, backward, device}.pieces);
+    }
+}
+
+TEST_CASE("a small cast_transpose takes smaller tiles until every unit has one") {
+    for (const gpu::machine& device : gpus)
+        for (const std::int64_t side : {640, 1024, 2048, 8192})
+            CHECK(gpu::cast_plan{side, side, true, true, device}.blocks >= device.units);
+    CHECK(gpu::cast_plan{8192, 8192, true, true, mi300x}.side == 128);
+    CHECK(gpu::cast_plan{1024, 1024, true, true, mi300x}.side == 32);
+    CHECK(gpu::cast_plan{1024, 1024, true, true, h100}.side == 64);
+    CHECK(gpu::cast_plan{1024, 1024, true, false, h100}.side == 128);
+}
+
+} // namespace primlet::test
