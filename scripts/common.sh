@@ -3,6 +3,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ make cmake libtbb-dev libxsimd-dev libhwloc-dev nlohmann-json3-dev)
+rocm_packages=(hipcc libamdhip64-dev rocm-device-libs)
 peers_dir=${PRIMLET_PEERS_DIR:-$PWD/build-peers}
 
 # Installs those of the given Debian packages that are missing.
@@ -36,6 +37,11 @@ build() {
     if [[ -d $peers_dir/onednn ]]; then
         set -- "$@" "-Ddnnl_ROOT=$peers_dir/onednn"
     fi
+    # One architecture builds three times as fast: this machine's, if it has a GPU.
+    local capability
+    capability=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | head -n 1 | tr -d .) || true
+    [[ $capability =~ ^[0-9]+$ ]] || capability=90
+    set -- "$@" "-DPRIMLET_CUDA_ARCHITECTURES=$capability"
     echo "Building in $folder/"
     cmake -S . -B "$folder" -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING --no-warn-unused-cli "$@"
     cmake --build "$folder" --parallel "$(nproc)"

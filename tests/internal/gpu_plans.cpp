@@ -33,7 +33,9 @@ TEST_CASE("every GPU is filled by a reduction, even of a few long rows or narrow
                                                 {1 << 22, 64},
                                                 {1 << 24, 7}}) {
                 INFO(device.units, " units, ", rows, "x", columns, " of ", bytes, " bytes");
-                const std::int64_t resident = device.resident_blocks(gpu::reduction_threads);
+                // A unit has registers for four blocks. Leaves are whole batches, which may leave a wave a little
+                // short.
+                const std::int64_t resident = device.units * 4 * 9 / 10;
                 CHECK(gpu::reduction_plan{{columns, bytes, 0, 4}, device}.blocks(1, rows) >= resident);
                 CHECK(gpu::reduction_plan{{rows, bytes, columns, 4}, device}.blocks(1, columns) >= resident);
             }
@@ -73,11 +75,11 @@ TEST_CASE("any GPU plan covers its axis, with whole sets of lanes and within its
 TEST_CASE("a small cast_transpose takes smaller tiles until every unit has one") {
     for (const gpu::machine& device : gpus)
         for (const std::int64_t side : {640, 1024, 2048, 8192})
-            CHECK(gpu::cast_plan{side, side, true, true, device}.blocks >= device.units);
-    CHECK(gpu::cast_plan{8192, 8192, true, true, mi300x}.side == 128);
-    CHECK(gpu::cast_plan{1024, 1024, true, true, mi300x}.side == 32);
-    CHECK(gpu::cast_plan{1024, 1024, true, true, h100}.side == 64);
-    CHECK(gpu::cast_plan{1024, 1024, true, false, h100}.side == 128);
+            CHECK(gpu::cast_plan{side, side, true, device}.blocks >= device.units);
+    CHECK(gpu::cast_plan{8192, 8192, true, mi300x}.side == 64);
+    CHECK(gpu::cast_plan{1024, 1024, true, mi300x}.side == 32);
+    CHECK(gpu::cast_plan{1024, 1024, true, h100}.side == 64);
+    CHECK(gpu::cast_plan{1024, 1024, false, mi300x}.side == 64);
 }
 
 } // namespace primlet::test

@@ -36,6 +36,13 @@ if [[ $1 == static ]]; then
 fi
 (cd / && "$prefix/bin/primlet-perf" --matmul --match=minilm --batch=suites/shapes-matmul) | grep -F "2 passed"
 
+# A module that was built is found beside the moved library.
+for backend in cuda rocm; do
+    if [[ -f $build/lib/libprimlet-$backend.so ]]; then
+        { "$prefix/bin/primlet-perf" --engine=$backend --machine 2>&1 || true; } | grep -E "^primlet [0-9]|$backend found no"
+    fi
+done
+
 # The library exports only its C ABI, links only oneTBB and hwloc, and stays under 6 MB.
 library=$prefix/lib/libprimlet.so
 test -z "$(nm -D --defined-only "$library" | grep -v ' primlet_')"

@@ -79,13 +79,13 @@ PRIMLET_DEVICE pack<std::uint32_t, 4> transposed(pack<std::uint32_t, 4> lines) {
              pick_bytes(right_upper, right_lower, 0x5410), pick_bytes(right_upper, right_lower, 0x7632)}};
 }
 
-/// A thread takes patches of 4 rows by `Width` columns.
-template <class Format, int Side, int Width, int Threads>
+/// A thread takes a patch of 4 rows by `Width` columns.
+template <class Format, int Side, int Width>
 struct aligned_kernel {
-    static constexpr int most_threads = Threads;
     static constexpr int across = Side / Width;
-    static constexpr int rows_per_turn = 4 * Threads / across;
-    static constexpr int turns = Side / rows_per_turn;
+    static constexpr int most_threads = across * Side / 4;
+    static constexpr int least_blocks = 8;
+    static constexpr bool starts_late = true; ///< An early start slows a few blocks for each unit by a quarter.
     static constexpr int vectors_per_line = Side / vector_bytes;
     using stored = stored_of<Format>;
 
@@ -96,45 +96,38 @@ struct aligned_kernel {
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         PRIMLET_SHARED aligned_words<vector_bytes> turned[Side * vectors_per_line];
-        cast_tile<Format, Side, Threads> tile{args, block};
+        cast_tile<Format, Side, most_threads> tile{args, block};
         const int column = thread_index() % across * Width;
-        const int first_row = thread_index() / across * 4;
-        const auto is_inside = [&](int turn) {
-            return column < tile.columns && first_row + turn * rows_per_turn < tile.rows;
-        };
+        const int row = thread_index() / across * 4;
+        const bool is_inside = column < tile.columns && row < tile.rows;
 
-        const stored* const from = tile.template corner_of<stored>(args.src) + first_row * args.src.row_stride + column;
-        pack<stored, Width> bits[turns][4];
-        for_each_of<turns * 4>([&](int line) {
-            const int row = line / 4 * rows_per_turn + line % 4;
-            bits[line / 4][line % 4] =
-                is_inside(line / 4) ? load_pack<Width>(from + row * args.src.row_stride) : pack<stored, Width>::of(0);
+        const stored* const from = tile.template corner_of<stored>(args.src) + row * args.src.row_stride + column;
+        pack<stored, Width> bits[4];
+        for_each_of<4>([&](int line) {
+            bits[line] = is_inside ? load_pack<Width>(from + line * args.src.row_stride) : pack<stored, Width>::of(0);
+        });
+        pack<std::uint32_t, Width / 4> codes[4];
+        fp8_format{args.fp8, args.saturate}.with_encoder([&](auto encode_four) {
+            for_each_of<4>([&](int line) { codes[line] = tile.encode(bits[line], encode_four); });
         });
 
-        auto* const straight = tile.template corner_of<std::uint8_t>(args.straight) + column;
-        fp8_format{args.fp8, args.saturate}.with_encoder([&](auto encode_four) {
-            for_each_of<turns>([&](int turn) {
-                const int row = first_row + turn * rows_per_turn;
-                pack<std::uint32_t, Width / 4> codes[4];
-                for_each_of<4>([&](int line) {
-                    codes[line] = tile.encode(bits[turn][line], encode_four);
-                    if (args.straight.data != nullptr && is_inside(turn))
-                        store_pack(reinterpret_cast<std::uint32_t*>(straight + (row + line) * args.straight.row_stride),
-                                   codes[line]);
-                });
-                for_each_of<Width / 4>([&](int word) {
-                    const auto lines = transposed({{codes[0][word], codes[1][word], codes[2][word], codes[3][word]}});
-                    for_each_of<4>([&](int line) {
-                        turned[vector_at(column + word * 4 + line, row / vector_bytes)].word[row / 4 % 4] = lines[line];
-                    });
-                });
+        auto* const straight =
+            tile.template corner_of<std::uint8_t>(args.straight) + row * args.straight.row_stride + column;
+        if (args.straight.data != nullptr && is_inside)
+            for_each_of<4>([&](int line) {
+                store_pack(reinterpret_cast<std::uint32_t*>(straight + line * args.straight.row_stride), codes[line]);
+            });
+        for_each_of<Width / 4>([&](int word) {
+            const auto lines = transposed({{codes[0][word], codes[1][word], codes[2][word], codes[3][word]}});
+            for_each_of<4>([&](int line) {
+                turned[vector_at(column + word * 4 + line, row / vector_bytes)].word[row / 4 % 4] = lines[line];
             });
         });
         barrier();
 
         auto* const crossed = tile.template corner_of<std::uint8_t>(args.crossed);
-        for_each_of<Side * vectors_per_line / Threads>([&](int turn) {
-            const int line = (turn * Threads + thread_index()) / vectors_per_line;
+        for_each_of<Side * vectors_per_line / most_threads>([&](int turn) {
+            const int line = (turn * most_threads + thread_index()) / vectors_per_line;
             const int vector = thread_index() % vectors_per_line;
             if (args.crossed.data != nullptr && line < tile.columns && vector * vector_bytes < tile.rows)
                 store_pack(crossed + line * args.crossed.column_stride + vector * vector_bytes,
@@ -146,96 +139,108 @@ struct aligned_kernel {
     cast_args args;
 };
 
-/// For any shape and strides. Each line of a tile is cut where its own addresses are aligned, so only its two ends are
-/// moved element by element.
+/// For any shape and strides. Each line of a tile is cut into packs where its own addresses are aligned. The elements
+/// at its two ends go to neighbouring threads, so that those too take one access.
 template <class Format, int Side>
 struct ragged_kernel {
-    static constexpr int most_threads = 192;
+    static constexpr int most_threads = 4 * Side;
     static constexpr int width = 8;
-    static constexpr int chunks_per_line = Side / width + 1;
-    static constexpr int turns = (Side * chunks_per_line + most_threads - 1) / most_threads;
+    static constexpr int pack_turns = Side * Side / width / most_threads;
+    static constexpr int end_turns = Side * 2 * width / most_threads;
+    static constexpr int pitch = Side + 4;
     using stored = stored_of<Format>;
 
     template <class T>
-    struct chunk {
-        PRIMLET_DEVICE chunk(int turn, T* corner, std::int64_t line_stride, std::int64_t step, int lines,
-                             int line_length)
-            : line((turn * most_threads + thread_index()) / chunks_per_line), length(line < lines ? line_length : 0) {
-            constexpr int aligned_elements = width * sizeof(T) < vector_bytes ? width : vector_bytes / sizeof(T);
-            T* const start = corner + line * line_stride;
-            first = (turn * most_threads + thread_index()) % chunks_per_line * width -
-                    static_cast<int>(reinterpret_cast<std::uintptr_t>(start) / sizeof(T) % aligned_elements);
-            address = start + first * step;
-            is_whole = step == 1 && first >= 0 && first + width <= length;
+    struct tile_lines {
+        struct place {
+            T* address; ///< Null if there is no such pack or element.
+            int line;
+            int first;
+        };
+
+        [[nodiscard]] PRIMLET_DEVICE place find(int turn, bool is_end) const {
+            const int per_line = is_end ? 2 * width : Side / width;
+            const int line = (turn * most_threads + thread_index()) / per_line;
+            const int slot = thread_index() % per_line;
+            T* const start = corner + line * stride;
+            const auto lead = static_cast<int>(-(reinterpret_cast<std::uintptr_t>(start) / sizeof(T)) % width);
+            const int head = smaller(lead, length);
+            const int tail = head + (length - head) / width * width;
+            const int first = !is_end ? head + slot * width : slot < width ? slot : tail + slot - width;
+            const bool exists = line < count && first < (!is_end ? tail : slot < width ? head : length);
+            return {exists ? start + first * step : nullptr, line, first};
         }
 
-        [[nodiscard]] PRIMLET_DEVICE bool holds(int lane) const { return first + lane >= 0 && first + lane < length; }
-
-        int line;
+        T* corner;
+        std::int64_t stride;
+        std::int64_t step;
+        int count;
         int length;
-        int first; ///< Its place in the line, which may be negative.
-        T* address;
-        bool is_whole;
     };
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        constexpr int pitch = Side + 4;
         PRIMLET_SHARED std::uint8_t codes[Side * pitch];
         cast_tile<Format, Side, most_threads> tile{args, block};
-        const auto source = [&](int turn) {
-            return chunk<const stored>{turn,
-                                       tile.template corner_of<stored>(args.src),
-                                       args.src.row_stride,
-                                       args.src.column_stride,
-                                       tile.rows,
-                                       tile.columns};
-        };
-        pack<stored, width> bits[turns];
-        for_each_of<turns>([&](int turn) {
-            const auto part = source(turn);
-            if (part.is_whole)
-                bits[turn] = load_pack<width>(part.address);
+        encode(tile, codes);
+        barrier();
+        PRIMLET_NO_UNROLL
+        for (int which = 0; which < 2; ++which)
+            if (const cast_matrix& copy = which == 0 ? args.straight : args.crossed; copy.data != nullptr) {
+                auto* const corner = tile.template corner_of<std::uint8_t>(copy);
+                if (copy.row_stride == 1)
+                    write<1, pitch>({corner, copy.column_stride, 1, tile.columns, tile.rows}, codes);
+                else
+                    write<pitch, 1>({corner, copy.row_stride, copy.column_stride, tile.rows, tile.columns}, codes);
+            }
+        tile.write_scalars();
+    }
+
+    PRIMLET_DEVICE void encode(cast_tile<Format, Side, most_threads>& tile, std::uint8_t* codes) const {
+        const tile_lines<const stored> lines{tile.template corner_of<stored>(args.src), args.src.row_stride,
+                                             args.src.column_stride, tile.rows, tile.columns};
+        pack<stored, width> packs[pack_turns];
+        pack<stored, end_turns> ends;
+        pack<int, pack_turns + end_turns> targets;
+        for_each_of<pack_turns + end_turns>([&](int turn) {
+            const bool is_end = turn >= pack_turns;
+            const auto [from, line, first] = lines.find(is_end ? turn - pack_turns : turn, is_end);
+            targets[turn] = from != nullptr ? line * pitch + first : -1;
+            if (is_end)
+                ends[turn - pack_turns] = from != nullptr ? *from : 0;
+            else if (from != nullptr)
+                packs[turn] =
+                    lines.step == 1 ? load_pack<width>(from) : gather_pack<width>(from, lines.step, width, stored{});
             else
-                for_each_of<width>([&](int lane) {
-                    bits[turn][lane] = part.holds(lane) ? part.address[lane * args.src.column_stride] : 0;
-                });
+                packs[turn] = pack<stored, width>::of(0);
         });
         fp8_format{args.fp8, args.saturate}.with_encoder([&](auto encode_four) {
-            for_each_of<turns>([&](int turn) {
-                const auto part = source(turn);
-                const auto own = bits_as<pack<std::uint8_t, width>>(tile.encode(bits[turn], encode_four));
-                for_each_of<width>([&](int lane) {
-                    if (part.holds(lane))
-                        codes[part.line * pitch + part.first + lane] = own[lane];
-                });
+            for_each_of<pack_turns>([&](int turn) {
+                const auto own = bits_as<pack<std::uint8_t, width>>(tile.encode(packs[turn], encode_four));
+                if (targets[turn] >= 0)
+                    scatter_pack(codes + targets[turn], 1, width, own);
+            });
+            const auto own = bits_as<pack<std::uint8_t, end_turns>>(tile.encode(ends, encode_four));
+            for_each_of<end_turns>([&](int turn) {
+                if (targets[pack_turns + turn] >= 0)
+                    codes[targets[pack_turns + turn]] = own[turn];
             });
         });
-        barrier();
+    }
 
-        PRIMLET_NO_UNROLL
-        for (int which = 0; which < 2; ++which) {
-            const cast_matrix& copy = which == 0 ? args.straight : args.crossed;
-            const bool by_rows = copy.row_stride != 1;
-            const std::int64_t step = by_rows ? copy.column_stride : 1;
-            for (int turn = 0; turn < turns && copy.data != nullptr; ++turn) {
-                const chunk<std::uint8_t> part{
-                    turn, tile.template corner_of<std::uint8_t>(copy), by_rows ? copy.row_stride : copy.column_stride,
-                    step, by_rows ? tile.rows : tile.columns,          by_rows ? tile.columns : tile.rows};
-                const int origin = part.line * (by_rows ? pitch : 1);
-                const auto code = [&](int lane) { return codes[origin + (part.first + lane) * (by_rows ? 1 : pitch)]; };
-                if (part.is_whole) {
-                    pack<std::uint8_t, width> own;
-                    for_each_of<width>([&](int lane) { own[lane] = code(lane); });
-                    store_pack(part.address, own);
-                } else {
-                    for_each_of<width>([&](int lane) {
-                        if (part.holds(lane))
-                            part.address[lane * step] = code(lane);
-                    });
-                }
+    /// The parameters say how the codes lie.
+    template <int LineStride, int Step>
+    PRIMLET_DEVICE static void write(const tile_lines<std::uint8_t>& lines, const std::uint8_t* codes) {
+        for_each_of<pack_turns>([&](int turn) {
+            if (const auto [to, line, first] = lines.find(turn, false); to != nullptr) {
+                const auto own =
+                    gather_pack<width>(codes + line * LineStride + first * Step, Step, width, std::uint8_t{});
+                lines.step == 1 ? store_pack(to, own) : scatter_pack(to, lines.step, width, own);
             }
-        }
-        tile.write_scalars();
+        });
+        for_each_of<end_turns>([&](int turn) {
+            if (const auto [to, line, first] = lines.find(turn, true); to != nullptr)
+                *to = codes[line * LineStride + first * Step];
+        });
     }
 
     cast_args args;
@@ -243,15 +248,12 @@ struct ragged_kernel {
 
 template <class Format>
 void launch_from(native_stream queue, const cast_args& args, bool aligned, int side, std::int64_t blocks) {
-    if (!aligned)
+    if (aligned)
+        side == 32 ? launch(queue, aligned_kernel<Format, 32, 4>{args}, blocks)
+                   : launch(queue, aligned_kernel<Format, 64, cast_row_pack>{args}, blocks);
+    else
         side == 32 ? launch(queue, ragged_kernel<Format, 32>{args}, blocks)
                    : launch(queue, ragged_kernel<Format, 64>{args}, blocks);
-    else if (side == 32)
-        launch(queue, aligned_kernel<Format, 32, 4, 64>{args}, blocks);
-    else if (side == 64)
-        launch(queue, aligned_kernel<Format, 64, cast_row_pack, 128>{args}, blocks);
-    else
-        launch(queue, aligned_kernel<Format, 128, cast_row_pack, 256>{args}, blocks);
 }
 
 } // namespace

@@ -5,19 +5,17 @@
 
 namespace primlet::gpu {
 
-/// Square tiles, one for each block. Large ones move whole cache lines of both copies, but a small matrix has too few
-/// of them for the device's units.
+/// Square tiles, one for each block. A side of 64 takes 16-byte accesses, and leaves registers for many blocks on a
+/// unit; 128 measured a third slower. A matrix with too few of those for the units takes 32, and stores of 4 bytes.
 struct cast_plan {
-    cast_plan(std::int64_t rows, std::int64_t columns, bool aligned, bool adapts, const machine& device)
-        : side(aligned ? 128 : 64) {
+    cast_plan(std::int64_t rows, std::int64_t columns, bool adapts, const machine& device) {
         const auto tiles = [&] { return core::ceil_div(rows, side) * core::ceil_div(columns, side); };
-        // A unit should hold two of the largest, so that one loads while the other stores.
-        while (adapts && side > 32 && tiles() < std::int64_t{side / 64} * device.units)
-            side /= 2;
+        if (adapts && tiles() < device.units)
+            side = 32;
         blocks = tiles();
     }
 
-    int side;
+    int side = 64;
     std::int64_t blocks;
 };
 

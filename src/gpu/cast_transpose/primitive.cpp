@@ -56,7 +56,7 @@ private:
         const core::cast_transpose_problem problem = op().problem(current.args);
         const cast_args args = args_for(problem);
         const bool aligned = is_aligned(args, problem.src->type.bytes());
-        const cast_plan plan{args.rows, args.columns, aligned, problem.adapts_tiles, device()};
+        const cast_plan plan{args.rows, args.columns, problem.adapts_tiles, device()};
         if (current.plan != nullptr)
             *current.plan = core::text("blocks=", plan.blocks, " tile=", plan.side, 'x', plan.side,
                                        " aligned=", aligned ? "true" : "false");

@@ -20,7 +20,8 @@ public:
     PRIMLET_DEVICE explicit group(grouping shape) : across_(shape.across), span_(shape.members * shape.across) {
         const auto thread = static_cast<unsigned>(thread_index());
         const auto across = static_cast<unsigned>(shape.across);
-        const unsigned set = thread / static_cast<unsigned>(span_);
+        const auto span = static_cast<unsigned>(span_);
+        const unsigned set = count_ones(span) == 1 ? thread >> count_ones(span - 1) : thread / span;
         first_ = static_cast<int>(set * span_ + (thread & (across - 1)));
         member_ = static_cast<int>((thread - first_) >> count_ones(across - 1));
         index_ = static_cast<int>(set * across + (thread & (across - 1)));

@@ -10,16 +10,29 @@ namespace {
 constexpr int threads = select_threads;
 constexpr int turns = 4;
 
-/// A pack for each turn, from `first` on. Those beyond `end` are zeros.
-template <class T, int Count>
+/// A pack for each turn, from `first` on. Those beyond `end` are zeros. `Dense` promises one aligned run, which leaves
+/// out code that would halve the blocks on a unit.
+template <class T, int Count, bool Dense>
 PRIMLET_DEVICE pack<pack<T, Count>, turns> load_turns(const select_sequence& sequence, std::int64_t first,
                                                       std::int64_t end) {
     const auto* const elements = reinterpret_cast<const T*>(sequence.data);
     const auto place = [&](int turn) { return first + (turn * threads + thread_index()) * Count; };
     const bool has_packs = sequence.widest_pack >= Count;
     pack<pack<T, Count>, turns> own;
-    if (has_packs && sequence.layout.rank == 1 && first + turns * threads * Count <= end) {
-        for_each_of<turns>([&](int turn) { own[turn] = load_pack<Count>(elements + place(turn)); });
+    if constexpr (Dense) {
+        const int left = static_cast<int>(smaller<std::int64_t>(end - place(0), INT32_MAX));
+        const T* const from = elements + place(0);
+        constexpr int step = threads * Count;
+        if ((end - first) % Count == 0)
+            for_each_of<turns>([&](int turn) {
+                own[turn] = turn * step < left ? load_pack<Count>(from + turn * step) : pack<T, Count>::of(0);
+            });
+        else
+            for_each_of<turns>([&](int turn) {
+                const int count = left - turn * step;
+                own[turn] = count >= Count ? load_pack<Count>(from + turn * step)
+                                           : gather_pack<Count>(from + turn * step, 1, count, T{});
+            });
         return own;
     }
     const int inner = sequence.layout.rank - 1;
@@ -51,6 +64,7 @@ PRIMLET_DEVICE std::int64_t sum_of_block(std::int64_t own) {
     return reduce_block<threads>(own, [](std::int64_t a, std::int64_t b) { return a + b; });
 }
 
+template <bool Dense>
 struct count_kernel {
     static constexpr int most_threads = threads;
 
@@ -60,7 +74,7 @@ struct count_kernel {
         for (std::int64_t first = block * args.chunk; first < end; first += turns * threads * count_pack) {
             constexpr int words = turns * count_pack / 4;
             const auto flags =
-                bits_as<pack<std::uint32_t, words>>(load_turns<std::uint8_t, count_pack>(args.mask, first, end));
+                bits_as<pack<std::uint32_t, words>>(load_turns<std::uint8_t, count_pack, Dense>(args.mask, first, end));
             int ones = 0;
             for_each_of<words>([&](int word) { ones += count_ones(set_flags(flags[word])); });
             own += ones;
@@ -73,7 +87,7 @@ struct count_kernel {
     select_args args;
 };
 
-template <class T>
+template <class T, bool Dense>
 struct compress_kernel {
     static constexpr int most_threads = threads;
     static_assert(turns * threads * select_pack == select_tile);
@@ -98,8 +112,8 @@ struct compress_kernel {
     /// Returns how many are selected. They are gathered in shared memory, so that neighbours write neighbours.
     [[nodiscard]] PRIMLET_DEVICE int compress_tile(std::int64_t first, std::int64_t end, std::int64_t position) const {
         PRIMLET_SHARED T selected[select_tile];
-        const auto bytes = load_turns<std::uint8_t, select_pack>(args.mask, first, end);
-        const auto values = load_turns<T, select_pack>(args.src, first, end);
+        const auto bytes = load_turns<std::uint8_t, select_pack, Dense>(args.mask, first, end);
+        const auto values = load_turns<T, select_pack, Dense>(args.src, first, end);
 
         // One scan serves all the turns, with 16 bits for each.
         pack<std::uint32_t, turns> flags;
@@ -133,17 +147,25 @@ struct compress_kernel {
     std::int64_t first_chunk;
 };
 
+bool is_dense(const select_sequence& sequence, int count) {
+    return sequence.layout.rank == 1 && sequence.widest_pack >= count;
+}
+
 template <class T>
 void launch_compress(native_stream queue, const select_args& args) {
     const std::int64_t first = args.capacity == 0 ? args.chunks - 1 : 0; // The last block writes the count.
-    launch(queue, compress_kernel<T>{args, first}, args.chunks - first);
+    if (is_dense(args.src, select_pack) && is_dense(args.mask, select_pack))
+        launch(queue, compress_kernel<T, true>{args, first}, args.chunks - first);
+    else
+        launch(queue, compress_kernel<T, false>{args, first}, args.chunks - first);
 }
 
 } // namespace
 
 void launch_select(native_stream queue, const select_args& args, int element_bytes) {
     if (args.chunk_counts != nullptr)
-        launch(queue, count_kernel{args}, args.chunks);
+        is_dense(args.mask, count_pack) ? launch(queue, count_kernel<true>{args}, args.chunks)
+                                        : launch(queue, count_kernel<false>{args}, args.chunks);
     switch (element_bytes) {
     case 1: return launch_compress<std::uint8_t>(queue, args);
     case 2: return launch_compress<std::uint16_t>(queue, args);

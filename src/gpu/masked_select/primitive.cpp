@@ -30,7 +30,7 @@ public:
 
 private:
     /// Each block adds up the counts before its own, so a few waves are all that pays.
-    [[nodiscard]] std::int64_t most_chunks() const { return 4 * device().resident_blocks(select_threads); }
+    [[nodiscard]] std::int64_t most_chunks() const { return 2 * device().resident_blocks(select_threads); }
 
     void enqueue(const core::call& current, native_stream queue) const override {
         const core::masked_select_problem problem = core::masked_select::problem(current.args);

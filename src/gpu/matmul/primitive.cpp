@@ -68,8 +68,7 @@ public:
 
 private:
     static std::size_t scratch_bytes(bool staged) {
-        return gemm_library::workspace_alignment + gemm_library::workspace_bytes +
-               (staged ? product::staging_bytes : 0);
+        return gemm_library::workspace_alignment + product::workspace_bytes + (staged ? product::staging_bytes : 0);
     }
 
     void enqueue(const core::call& current, native_stream queue) const override {
@@ -92,7 +91,7 @@ private:
             scratch + -reinterpret_cast<std::uintptr_t>(scratch) % gemm_library::workspace_alignment;
         if (current.plan != nullptr)
             *current.plan = work.describe();
-        work.enqueue(queue, workspace, workspace + gemm_library::workspace_bytes);
+        work.enqueue(queue, workspace, workspace + product::workspace_bytes);
     }
 
     const gemm_library& library_;

@@ -2,7 +2,9 @@
 
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
+#include "gpu/addressing.hpp"
 #include "gpu/matmul/launch.hpp"
+#include "gpu/platform/runtime.hpp"
 
 namespace primlet::gpu {
 namespace {
@@ -159,6 +161,13 @@ void product::finish(native_stream queue, const float* products, std::int64_t ou
 }
 
 void product::enqueue(native_stream queue, std::byte* workspace, std::byte* staging) const {
+    std::array scales{problem_.src.scale, problem_.weights.scale};
+    for (std::size_t index = 0; index < scales.size(); ++index)
+        if (!is_aligned(scales[index], vector_bytes, 1)) { // The library takes only those that start a vector.
+            std::byte* const copy = workspace + gemm_library::workspace_bytes + index * vector_bytes;
+            runtime::copy(queue, copy, scales[index], sizeof(float));
+            scales[index] = reinterpret_cast<const float*>(copy);
+        }
     const auto run_block = [&](std::int64_t outer, const extents& corner) {
         extents size{};
         std::size_t cut = 0;
@@ -170,6 +179,8 @@ void product::enqueue(native_stream queue, std::byte* workspace, std::byte* stag
             request->a.data = address_in(problem_.src, outer, {corner[0], corner[1], 0});
             request->b.data = address_in(problem_.weights, outer, {corner[0], 0, corner[2]});
             request->c.data = staged_ ? staging : address_in(problem_.dst, outer, corner);
+            request->a.scale = scales[0];
+            request->b.scale = scales[1];
             library_.run(queue, *request, kernels_[cut], workspace);
         }
         if (staged_ || problem_.k == 0)

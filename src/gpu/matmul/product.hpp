@@ -9,6 +9,8 @@ namespace primlet::gpu {
 /// writes f32 blocks that stay in L2, and our kernel finishes them, so that a 16-bit result is rounded only once.
 class product {
 public:
+    /// The library's, and room for copies of the scales.
+    static constexpr std::size_t workspace_bytes = gemm_library::workspace_bytes + 256;
     static constexpr std::int64_t staging_bytes = std::int64_t{24} << 20;
 
     /// Refuses a problem for which the library has no kernel. dst is not empty.

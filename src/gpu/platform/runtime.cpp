@@ -143,9 +143,28 @@ void copy(native_stream stream, void* to, const void* from, std::size_t bytes) {
     check(VENDOR(MemcpyAsync)(to, from, bytes, VENDOR(MemcpyDefault), typed(stream)), "copy memory");
 }
 
-void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, void** arguments) {
-    check(VENDOR(LaunchKernel)(kernel, dim3(static_cast<unsigned>(blocks)), dim3(threads), arguments, 0, typed(stream)),
-          "launch a kernel");
+void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, void** arguments,
+            [[maybe_unused]] bool starts_early) {
+    const dim3 grid(static_cast<unsigned>(blocks));
+#ifdef PRIMLET_GPU_ROCM
+    check(hipLaunchKernel(kernel, grid, dim3(threads), arguments, 0, typed(stream)), "launch a kernel");
+#else
+    // The code that this device runs may have been built for an older one, without the wait. All kernels are alike.
+    thread_local int known_device = -1;
+    thread_local bool kernels_wait = false;
+    if (const int device = current_device(); device != known_device) {
+        cudaFuncAttributes built{};
+        check(cudaFuncGetAttributes(&built, kernel), "load a kernel");
+        kernels_wait = built.ptxVersion >= 90;
+        known_device = device;
+    }
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t launch{grid,          dim3(threads), 0,
+                                    typed(stream), &overlap,      starts_early && kernels_wait ? 1U : 0U};
+    check(cudaLaunchKernelExC(&launch, kernel, arguments), "launch a kernel");
+#endif
 }
 
 } // namespace primlet::gpu::runtime

@@ -43,7 +43,9 @@ bool is_capturing(native_stream stream);
 /// In stream order, between any two kinds of memory.
 void copy(native_stream stream, void* to, const void* from, std::size_t bytes);
 
-/// `kernel` is a __global__ function.
-void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, void** arguments);
+/// `kernel` is a __global__ function. If it `starts_early`, from sm_90 on it is set up while the one before it runs,
+/// and must wait for that itself.
+void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, void** arguments,
+            bool starts_early);
 
 } // namespace primlet::gpu::runtime

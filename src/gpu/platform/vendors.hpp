@@ -4,8 +4,10 @@
 #ifdef __HIPCC__
 #include <hip/hip_runtime.h>
 #define PRIMLET_KERNEL_ARGUMENT
+#define PRIMLET_BOUNDS(threads, blocks) __launch_bounds__(threads)
 #else
 #define PRIMLET_KERNEL_ARGUMENT __grid_constant__ // Or indexing it would make a copy for each thread.
+#define PRIMLET_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #endif
 
 #define PRIMLET_DEVICE __device__ __forceinline__
@@ -85,16 +87,30 @@ PRIMLET_DEVICE std::uint16_t saturated_fp8_pair(float low, float high, bool is_e
 
 #endif
 
+/// A kernel may name how many of its blocks a unit must hold, which limits its registers.
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::most_threads)
+constexpr int least_blocks = 1;
+
+template <class Kernel>
+    requires(Kernel::least_blocks > 0)
+constexpr int least_blocks<Kernel> = Kernel::least_blocks;
+
+template <class Kernel>
+__global__ void PRIMLET_BOUNDS(Kernel::most_threads, least_blocks<Kernel>)
     run_kernel(PRIMLET_KERNEL_ARGUMENT const Kernel kernel, std::int64_t first_block) {
+#if __CUDA_ARCH__ >= 900
+    // See runtime::launch. No memory is touched before the last kernel is done.
+    asm volatile("griddepcontrol.launch_dependents;\n\tgriddepcontrol.wait;" ::: "memory");
+#endif
     kernel(first_block + blockIdx.x);
 }
 
 template <class Kernel>
 void launch_blocks(native_stream stream, Kernel kernel, std::int64_t first, std::int64_t count, int threads) {
     void* arguments[]{&kernel, &first};
-    runtime::launch(stream, reinterpret_cast<const void*>(&run_kernel<Kernel>), count, threads, arguments);
+    runtime::launch(
+        stream, reinterpret_cast<const void*>(&run_kernel<Kernel>), count, threads, arguments,
+        !requires { Kernel::starts_late; });
 }
 
 } // namespace primlet::gpu

@@ -7,7 +7,9 @@ namespace {
 
 constexpr int batch = reduction_batch;
 
-template <class Format, class Real, class Op>
+/// `Usual` promises one reduced axis, and unit stride along the packs. That leaves out code that would cost registers.
+/// The order of the sums is the same either way.
+template <class Format, class Real, class Op, bool Usual>
 class leaf_reducer {
     using stored = stored_of<Format>;
     using state = typename Op::state;
@@ -28,7 +30,7 @@ public:
         const int length = is_real ? leaf_length_from(begin) : 0;
 
         const stored* const row = source() + offsets[0];
-        const bool has_packs = args_.aligned || args_.reduced.rank == 1;
+        const bool has_packs = Usual || args_.aligned || args_.reduced.rank == 1;
         const state own = has_packs ? sum_of_packs(row, begin, length) : sum_of_elements(row, begin, length);
         const state total = group_.reduce(own, [](state a, state b) { return Op::combine(a, b); });
         if (is_real && group_.member() == 0)
@@ -60,7 +62,7 @@ public:
                 load_batch([](const stored* from) { return load_pack<width>(from); });
             else
                 load_batch([&](const stored* from) {
-                    return gather_pack<width>(from, args_.column_strides[0], count, neutral_);
+                    return gather_pack<width>(from, Usual ? 1 : args_.column_strides[0], count, neutral_);
                 });
             for_each_of<width>([&](int lane) {
                 const auto item = [&](int turn) { return start(bits[turn][lane], first + turn * step); };
@@ -72,8 +74,14 @@ public:
             return a;
         });
 
-        // Every member has all the totals, so they share the writing.
         const std::int64_t partial = (leaf * args_.rows + place.quotient) * args_.columns + column;
+        if constexpr (Usual && std::is_same_v<state, Real>)
+            if (args_.writes_packs) {
+                if (count > 0 && group_.member() == 0)
+                    write_pack(totals, offsets[1], partial);
+                return;
+            }
+        // Every member has all the totals, so they share the writing.
         for (int lane = group_.member(); lane < count; lane += step) {
             state total = totals[0];
             for_each_of<width>([&](int each) { total = each == lane ? totals[each] : total; });
@@ -91,7 +99,7 @@ private:
     }
 
     [[nodiscard]] PRIMLET_DEVICE std::int64_t offset_of(std::int64_t input) const {
-        return offsets_of(args_.reduced, input)[0];
+        return Usual ? input * args_.reduced.strides[0][0] : offsets_of(args_.reduced, input)[0];
     }
 
     [[nodiscard]] PRIMLET_DEVICE pack<std::int64_t, 2> offsets_at(std::int64_t row, std::int64_t column) const {
@@ -115,7 +123,7 @@ private:
     /// A thread gets the same elements whether or not it can load them whole, so alignment changes no bit.
     [[nodiscard]] PRIMLET_DEVICE state sum_of_packs(const stored* row, std::int64_t begin, int length) const {
         const int step = args_.shape.members * width;
-        const std::int64_t stride = args_.reduced.strides[0][0];
+        const std::int64_t stride = Usual ? 1 : args_.reduced.strides[0][0];
         const bool whole = args_.aligned && length % width == 0;
         state total = Op::none();
         for (int first = group_.member() * width; first < length; first += batch * step) {
@@ -126,7 +134,7 @@ private:
                     bits[turn] = at < length ? load(at) : stored_pack::of(neutral_);
                 });
             };
-            if (whole && args_.reduced.rank == 1)
+            if (whole && (Usual || args_.reduced.rank == 1))
                 load_batch([&](int at) { return load_pack<width>(row + begin + at); });
             else if (whole)
                 load_batch([&](int at) { return load_pack<width>(row + offset_of(begin + at)); });
@@ -175,10 +183,26 @@ private:
             (args_.leaves > 1 ? args_.partial_indices[partial]
                               : reinterpret_cast<std::int64_t*>(args_.dst.data)[offsets[1]]) = index;
         } else if (args_.leaves == 1) {
-            if (args_.algorithm == PRIMLET_REDUCE_MEAN)
-                value /= static_cast<Real>(args_.mean_count);
-            store_real(args_.dst, offsets[1], args_.algorithm == PRIMLET_REDUCE_L2 ? std::sqrt(value) : value);
+            store_real(args_.dst, offsets[1], finished(value));
         }
+    }
+
+    PRIMLET_DEVICE void write_pack(pack<Real, width> totals, std::int64_t offset, std::int64_t partial) const {
+        for_each_of<width>([&](int lane) { totals[lane] = op_.value(totals[lane]); });
+        if (args_.leaves > 1)
+            return store_pack(static_cast<Real*>(args_.partial_values) + partial, totals);
+        for_each_of<width>([&](int lane) { totals[lane] = finished(totals[lane]); });
+        with_narrow_format(args_.dst.type, [&](auto format) {
+            pack<stored_of<decltype(format)>, width> bits;
+            for_each_of<width>([&](int lane) { bits[lane] = format.encode(totals[lane]); });
+            store_pack(reinterpret_cast<stored_of<decltype(format)>*>(args_.dst.data) + offset, bits);
+        });
+    }
+
+    [[nodiscard]] PRIMLET_DEVICE Real finished(Real total) const {
+        if (args_.algorithm == PRIMLET_REDUCE_MEAN)
+            return total / static_cast<Real>(args_.mean_count);
+        return args_.algorithm == PRIMLET_REDUCE_L2 ? std::sqrt(total) : total;
     }
 
     const reduction_args& args_;
@@ -190,6 +214,7 @@ private:
 template <class Reducer, bool DownColumns>
 struct reduction_kernel {
     static constexpr int most_threads = reduction_threads;
+    static constexpr int least_blocks = 4;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         if constexpr (DownColumns) {
@@ -211,9 +236,9 @@ struct reduction_launch {
     bool down_columns;
     std::int64_t blocks;
 
-    template <class Format, class Real, template <class> class Op>
+    template <class Format, class Real, template <class> class Op, bool Usual = false>
     void with() const {
-        using reducer = leaf_reducer<Format, Real, Op<Real>>;
+        using reducer = leaf_reducer<Format, Real, Op<Real>, Usual>;
         if (down_columns)
             launch(queue, reduction_kernel<reducer, true>{args, args.shape.groups(), blocks / args.leaves}, blocks);
         else
@@ -223,6 +248,18 @@ struct reduction_launch {
     /// `Real` holds every value of the format.
     template <class Format, class Real>
     void from(bool sums_in_f64) const {
+        if constexpr (sizeof(Real) == 4) {
+            const bool is_usual =
+                args.reduced.rank == 1 && (down_columns ? args.column_strides[0] : args.reduced.strides[0][0]) == 1;
+            const primlet_reduction algorithm = args.algorithm;
+            if (is_usual && algorithm <= PRIMLET_REDUCE_MEAN && !sums_in_f64)
+                return with<Format, Real, sum_operator, true>();
+            if (is_usual && (algorithm == PRIMLET_REDUCE_MAX || algorithm == PRIMLET_REDUCE_MIN))
+                return with<Format, Real, extreme_operator, true>();
+            if constexpr (std::is_same_v<stored_of<Format>, float>) // As in a second pass.
+                if (is_usual && algorithm <= PRIMLET_REDUCE_MEAN)
+                    return with<Format, double, sum_operator, true>();
+        }
         switch (args.algorithm) {
         case PRIMLET_REDUCE_MAX:
         case PRIMLET_REDUCE_MIN: return with<Format, Real, extreme_operator>();
@@ -230,7 +267,7 @@ struct reduction_launch {
         case PRIMLET_REDUCE_ARGMIN: return with<Format, Real, index_operator>();
         case PRIMLET_REDUCE_PRODUCT:
             return sums_in_f64 ? with<Format, double, product_operator>() : with<Format, Real, product_operator>();
-        default: return sums_in_f64 ? with<Format, double, sum_operator>() : with<Format, Real, sum_operator>();
+        default: return sums_in_f64 ? with<Format, double, norm_operator>() : with<Format, Real, norm_operator>();
         }
     }
 };

@@ -22,7 +22,8 @@ struct reduction_args {
     grouping shape;
     std::int64_t leaf_length;
     std::int64_t leaves;
-    bool aligned; ///< Packs can be loaded whole.
+    bool aligned;      ///< Packs can be loaded whole.
+    bool writes_packs; ///< So can the results of neighbouring columns be stored.
     primlet_reduction algorithm;
     bool takes_partials; ///< This is the second pass.
     std::int64_t mean_count;

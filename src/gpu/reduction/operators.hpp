@@ -27,16 +27,24 @@ template <class Real>
 struct sum_operator {
     using state = Real;
 
-    PRIMLET_DEVICE explicit sum_operator(const reduction_args& args)
-        : sign(!args.takes_partials && args.algorithm == PRIMLET_REDUCE_L1, false),
-          squares(!args.takes_partials && args.algorithm >= PRIMLET_REDUCE_L2) {}
+    PRIMLET_DEVICE explicit sum_operator(const reduction_args& /*args*/) {}
 
     PRIMLET_DEVICE static Real neutral() { return 0; }
     PRIMLET_DEVICE static state none() { return 0; }
-    [[nodiscard]] PRIMLET_DEVICE state start(Real x, int /*place*/) const { return squares ? x * x : sign(x); }
+    PRIMLET_DEVICE static state start(Real x, int /*place*/) { return x; }
     PRIMLET_DEVICE static state append(state a, state b) { return a + b; }
     PRIMLET_DEVICE static state combine(state a, state b) { return a + b; }
     PRIMLET_DEVICE static Real value(state total) { return total; }
+};
+
+/// Any sum: of the elements, their magnitudes or their squares.
+template <class Real>
+struct norm_operator : sum_operator<Real> {
+    PRIMLET_DEVICE explicit norm_operator(const reduction_args& args)
+        : sum_operator<Real>(args), sign(!args.takes_partials && args.algorithm == PRIMLET_REDUCE_L1, false),
+          squares(!args.takes_partials && args.algorithm >= PRIMLET_REDUCE_L2) {}
+
+    [[nodiscard]] PRIMLET_DEVICE Real start(Real x, int /*place*/) const { return squares ? x * x : sign(x); }
 
     sign_change<Real> sign;
     bool squares;

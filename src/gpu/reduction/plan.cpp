@@ -15,10 +15,10 @@ reduction_plan::reduction_plan(const reduction_shape& problem, const machine& de
 }
 
 void reduction_plan::plan_rows(const reduction_shape& problem, const machine& device) {
-    // A batch for each thread, except that four share a short row, so that each load covers whole sectors.
+    // A batch for each thread, except that two share a short row, so that each load covers whole sectors.
     const std::int64_t packs = core::ceil_div(problem.length, pack);
     const int members = power_of_two_for(
-        std::max(core::ceil_div(packs, reduction_batch), std::min<std::int64_t>(packs / 2, 4)), reduction_threads);
+        std::max(core::ceil_div(packs, reduction_batch), std::min<std::int64_t>(packs / 2, 2)), reduction_threads);
     shape = {members, 1, reduction_threads};
 
     // Several waves of blocks even out the end. A second launch is not worth it for a few batches.
@@ -36,17 +36,23 @@ void reduction_plan::plan_columns(const reduction_shape& problem, const machine&
     const std::int64_t least_leaf = scratch_share * problem.partial_bytes / problem.element_bytes;
     const std::int64_t most_leaves = least_leaf == 0 ? 1 : std::max<std::int64_t>(problem.length / least_leaf, 1);
 
+    // The kernels' registers leave room for half of a unit's threads. More leaves than that slow the second pass.
+    const std::int64_t one_wave = device.resident_blocks(reduction_threads) / 2;
+
     // Wide tiles read best, but narrow ones make more blocks.
     int across = power_of_two_for(packs, 32);
     while (across > 2 && core::ceil_div(packs, across) * most_leaves < 2 * device.units &&
            problem.length > reduction_threads / across * reduction_batch)
         across /= 2;
-    const int members = power_of_two_for(core::ceil_div(problem.length, reduction_batch), reduction_threads / across);
+    // Threads that share a column must then combine their sums, so they do only if the device or the chain needs it.
+    const std::int64_t batches = core::ceil_div(problem.length, reduction_batch);
+    const std::int64_t to_fill = core::ceil_div(one_wave * reduction_threads, packs);
+    const int members = power_of_two_for(std::max(std::min(batches, to_fill), core::ceil_div(batches, longest_chain)),
+                                         reduction_threads / across);
     shape = {members, across, reduction_threads};
 
     const std::int64_t turn = std::int64_t{members} * reduction_batch;
-    const std::int64_t wanted =
-        core::ceil_div(2 * device.resident_blocks(reduction_threads), core::ceil_div(packs, across));
+    const std::int64_t wanted = core::ceil_div(one_wave, core::ceil_div(packs, across));
     const std::int64_t even = core::ceil_div(problem.length, std::min(wanted, most_leaves));
     leaf_length = std::clamp(core::round_up(even, turn), 4 * turn, longest_chain * turn);
     // Only the large partial results of the arg forms get here, and those have no sum to keep short.

@@ -44,6 +44,10 @@ reduction_args args_for(problem_type problem, const reduction_plan& plan) {
         (plan.down_columns
              ? columns.strides[0] == 1 && columns.size % plan.pack == 0 && steps_by(plan.pack, args.reduced, 0)
              : columns.strides[0] % plan.pack == 0 && runs_in_packs(plan.pack, args.reduced, 0));
+    const bool dst_has_packs = problem.dst_type != PRIMLET_F64 && columns.strides[1] == 1 &&
+                               steps_by(plan.pack, args.kept, 1) &&
+                               is_aligned(problem.dst, problem.dst_type.bytes(), plan.pack);
+    args.writes_packs = columns.size % plan.pack == 0 && (plan.leaves > 1 || dst_has_packs);
     return args;
 }
 

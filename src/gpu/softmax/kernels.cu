@@ -21,32 +21,40 @@ struct statistic {
     Real sum;
 };
 
-/// Each thread holds `Held` elements, in packs that take turns with those of the other members.
-template <class Real, int Pack, int Held, bool Backward>
+/// Types, strides and steps are chosen at run time.
+struct any_problem {};
+
+/// Each thread holds `Held` elements, in packs that take turns with those of the other members. If `Only` is a format,
+/// the problem is a usual one in that type, and the code for all else, which would cost registers, is left out.
+template <class Real, int Pack, int Held, bool Backward, class Only>
 class piece_of_row {
+    static constexpr bool is_usual = !std::is_same_v<Only, any_problem>;
     static constexpr int packs = Held / Pack;
     using held = pack<Real, Held>;
 
 public:
     PRIMLET_DEVICE piece_of_row(const softmax_args& args, std::int64_t block, int groups)
         : args_(args), group_(args.shape) {
-        const division place = divide(block, args.step == softmax_step::merge ? 1 : args.pieces);
+        const division place = divide(block, is_usual || step() == softmax_step::merge ? 1 : args.pieces);
         row_ = place.quotient * groups + group_.index();
         piece_ = place.remainder;
         first_ = piece_ * args.shape.members * Held + group_.member() * Pack;
         left_ = is_real_row() ? static_cast<int>(smaller<std::int64_t>(args.length - first_, INT32_MAX)) : 0;
-        offsets_ = offsets_of(args.rows, row_);
+        if constexpr (is_usual)
+            for_each_of<3>([&](int which) { offsets_[which] = row_ * args.rows.strides[0][which]; });
+        else
+            offsets_ = offsets_of(args.rows, row_);
     }
 
     PRIMLET_DEVICE void run() const {
-        if (args_.step == softmax_step::merge)
+        if (step() == softmax_step::merge)
             return keep(args_.merged, row_, merged_statistic());
 
         // The fillers add nothing to the sum.
         held x = load(input, Backward ? 0 : -infinity());
         const held g = Backward ? load(gradient, 0) : x;
         statistic<Real> row{};
-        if (args_.step == softmax_step::apply) {
+        if (step() == softmax_step::apply) {
             row = merged_statistic();
         } else if constexpr (!Backward) {
             row.max = lowest();
@@ -61,16 +69,17 @@ public:
             for_each_of<Held>([&](int index) { sums[index % 4] += quick_exp(x[index] -= row.max); });
         else
             for_each_of<Held>([&](int index) { sums[index % 4] += x[index] = quick_exp(x[index] - row.max); });
-        if (args_.step != softmax_step::apply)
+        if (step() != softmax_step::apply)
             row.sum = sum_of_group((sums[0] + sums[1]) + (sums[2] + sums[3]));
 
-        if (args_.step == softmax_step::measure)
+        if (step() == softmax_step::measure)
             keep(args_.statistics, row_ * args_.pieces + piece_, row);
         else
             store(results(x, g, row.sum));
     }
 
 private:
+    [[nodiscard]] PRIMLET_DEVICE softmax_step step() const { return is_usual ? softmax_step::whole : args_.step; }
     [[nodiscard]] PRIMLET_DEVICE bool is_real_row() const { return row_ < args_.row_count; }
     [[nodiscard]] PRIMLET_DEVICE bool is_log() const { return args_.algorithm == PRIMLET_SOFTMAX_LOG; }
     PRIMLET_DEVICE static Real lowest() { return static_cast<Real>(sizeof(Real) == 4 ? -FLT_MAX : -DBL_MAX); }
@@ -121,9 +130,11 @@ private:
     PRIMLET_DEVICE void with_tensor(role which, Visit visit) const {
         const auto typed = [&](auto format) {
             visit(format, reinterpret_cast<stored_of<decltype(format)>*>(args_.tensors[which].data) + offsets_[which] +
-                              first_ * args_.strides[which]);
+                              first_ * (is_usual ? 1 : args_.strides[which]));
         };
-        if constexpr (sizeof(Real) == 8)
+        if constexpr (is_usual)
+            typed(Only{});
+        else if constexpr (sizeof(Real) == 8)
             typed(real_format<double>{});
         else
             with_narrow_format(args_.tensors[which].type, typed);
@@ -133,18 +144,18 @@ private:
         held values;
         with_tensor(which, [&](auto format, const auto* from) {
             using stored_pack = pack<stored_of<decltype(format)>, Pack>;
-            const int step = args_.shape.members * Pack;
+            const int spacing = args_.shape.members * Pack;
             const std::int64_t stride = args_.strides[which];
             const stored_pack fillers = stored_pack::of(format.encode(filler));
             stored_pack bits[packs];
-            if (args_.aligned)
+            if (is_usual || args_.aligned)
                 for_each_of<packs>([&](int turn) {
-                    bits[turn] = turn * step < left_ ? load_pack<Pack>(from + turn * step) : fillers;
+                    bits[turn] = turn * spacing < left_ ? load_pack<Pack>(from + turn * spacing) : fillers;
                 });
             else
                 for_each_of<packs>([&](int turn) {
-                    bits[turn] = gather_pack<Pack>(from + turn * step * stride, stride, turn * step < left_ ? Pack : 0,
-                                                   fillers[0]);
+                    bits[turn] = gather_pack<Pack>(from + turn * spacing * stride, stride,
+                                                   turn * spacing < left_ ? Pack : 0, fillers[0]);
                 });
             for_each_of<Held>([&](int index) { values[index] = format.decode(bits[index / Pack][index % Pack]); });
         });
@@ -153,17 +164,17 @@ private:
 
     PRIMLET_DEVICE void store(const held& values) const {
         with_tensor(output, [&](auto format, auto* to) {
-            const int step = args_.shape.members * Pack;
+            const int spacing = args_.shape.members * Pack;
             const std::int64_t stride = args_.strides[output];
             const auto for_each_pack = [&](auto write) {
                 for_each_of<packs>([&](int turn) {
                     pack<stored_of<decltype(format)>, Pack> bits;
                     for_each_of<Pack>([&](int index) { bits[index] = format.encode(values[turn * Pack + index]); });
-                    if (turn * step < left_)
-                        write(turn * step, bits);
+                    if (turn * spacing < left_)
+                        write(turn * spacing, bits);
                 });
             };
-            if (args_.aligned)
+            if (is_usual || args_.aligned)
                 for_each_pack([&](int at, auto bits) { store_pack(to + at, bits); });
             else
                 for_each_pack([&](int at, auto bits) { scatter_pack(to + at * stride, stride, Pack, bits); });
@@ -179,44 +190,61 @@ private:
     pack<std::int64_t, 3> offsets_;
 };
 
-template <class Real, int Pack, int Held, bool Backward>
+template <class Piece>
 struct softmax_kernel {
     static constexpr int most_threads = 1024;
 
-    PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        piece_of_row<Real, Pack, Held, Backward>{args, block, groups}.run();
-    }
+    PRIMLET_DEVICE void operator()(std::int64_t block) const { Piece{args, block, groups}.run(); }
 
     softmax_args args;
     int groups;
 };
 
-template <class Real, int Pack, bool Backward, int Held = 32 * 4 / sizeof(Real) / (Backward ? 2 : 1)>
+template <class Real, int Pack, bool Backward, class Only, int Held = 32 * 4 / sizeof(Real) / (Backward ? 2 : 1)>
 void launch_holding(native_stream queue, const softmax_args& args, int held) {
     if constexpr (Held > 8)
         if (held < Held)
-            return launch_holding<Real, Pack, Backward, Held / 2>(queue, args, held);
+            return launch_holding<Real, Pack, Backward, Only, Held / 2>(queue, args, held);
     const int groups = args.shape.groups();
-    launch(queue, softmax_kernel<Real, Pack, Held, Backward>{args, groups},
+    launch(queue, softmax_kernel<piece_of_row<Real, Pack, Held, Backward, Only>>{args, groups},
            core::ceil_div(args.row_count, groups) * (args.step == softmax_step::merge ? 1 : args.pieces),
            args.shape.threads);
 }
 
-template <bool Backward>
-void launch_packs(native_stream queue, const softmax_args& args, int pack_size, int held) {
-    const auto chosen =
-        args.tensors[input].type == PRIMLET_F64
-            ? (pack_size == 2 ? launch_holding<double, 2, Backward> : launch_holding<double, 1, Backward>)
-        : pack_size == 8 ? launch_holding<float, 8, Backward>
-        : pack_size == 4 ? launch_holding<float, 4, Backward>
-                         : launch_holding<float, 1, Backward>;
+/// Dense, aligned and evenly spaced rows of one piece, all of one type.
+bool is_usual(const softmax_args& args) {
+    const primlet_type type = args.tensors[input].type;
+    return args.aligned && args.rows.rank == 1 && args.pieces == 1 && args.tensors[gradient].type == type &&
+           args.tensors[output].type == type;
+}
+
+template <class Format, int Pack, bool Backward>
+void launch_packs(native_stream queue, const softmax_args& args, int held) {
+    using real = decltype(Format::decode({}));
+    if constexpr (sizeof(real) == 4)
+        if (is_usual(args))
+            return launch_holding<real, Pack, Backward, Format>(queue, args, held);
+    launch_holding<real, Pack, Backward, any_problem>(queue, args, held);
+}
+
+template <class Format>
+void launch_from(native_stream queue, const softmax_args& args, int pack_size, int held, bool backward) {
+    constexpr int widest = vector_bytes / sizeof(stored_of<Format>);
+    const auto chosen = pack_size == 1 ? (backward ? launch_packs<Format, 1, true> : launch_packs<Format, 1, false>)
+                        : backward     ? launch_packs<Format, widest, true>
+                                       : launch_packs<Format, widest, false>;
     chosen(queue, args, held);
 }
 
 } // namespace
 
 void launch_softmax(native_stream queue, const softmax_args& args, int pack, int held, bool backward) {
-    backward ? launch_packs<true>(queue, args, pack, held) : launch_packs<false>(queue, args, pack, held);
+    switch (args.tensors[input].type) {
+    case PRIMLET_F16: return launch_from<f16_format>(queue, args, pack, held, backward);
+    case PRIMLET_BF16: return launch_from<bf16_format>(queue, args, pack, held, backward);
+    case PRIMLET_F32: return launch_from<real_format<float>>(queue, args, pack, held, backward);
+    default: return launch_from<real_format<double>>(queue, args, pack, held, backward);
+    }
 }
 
 } // namespace primlet::gpu

@@ -16,7 +16,7 @@ struct softmax_plan {
 
         // A thread holds more of a longer row, which saves shuffles and keeps more loads in flight.
         const std::int64_t span = length * across;
-        held = std::min(most_held, span <= 16 * pack ? 8 : span <= 512 ? 16 : 32);
+        held = std::min(most_held, span <= 8 * pack ? 8 : span <= 512 ? 16 : 32);
         const std::int64_t members = core::ceil_div(length, held);
         if (members * across > most_threads) {
             // Pieces of a dense row are small, so that even one row fills the device.
