@@ -88,8 +88,8 @@ struct description {
 
     template <class T>
     void set(cublasLtMatmulDescAttributes_t which, T value) {
-        // NOLINTNEXTLINE(bugprone-sizeof-expression,bugprone-multi-level-implicit-pointer-conversion): some are
-        // pointers
+        // Some of the values are pointers.
+        // NOLINTNEXTLINE(bugprone-sizeof-expression,bugprone-multi-level-implicit-pointer-conversion)
         check(LT(MatmulDescSetAttribute)(&operation, which, &value, sizeof value), "describe a product");
     }
 
