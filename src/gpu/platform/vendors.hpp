@@ -95,6 +95,14 @@ template <class Kernel>
     requires(Kernel::least_blocks > 0)
 constexpr int least_blocks<Kernel> = Kernel::least_blocks;
 
+/// A kernel may also decline to be launched before the one ahead of it ends.
+template <class Kernel>
+constexpr bool starts_late = false;
+
+template <class Kernel>
+    requires(Kernel::starts_late)
+constexpr bool starts_late<Kernel> = Kernel::starts_late;
+
 template <class Kernel>
 __global__ void PRIMLET_BOUNDS(Kernel::most_threads, least_blocks<Kernel>)
     run_kernel(PRIMLET_KERNEL_ARGUMENT const Kernel kernel, std::int64_t first_block) {
@@ -108,9 +116,8 @@ __global__ void PRIMLET_BOUNDS(Kernel::most_threads, least_blocks<Kernel>)
 template <class Kernel>
 void launch_blocks(native_stream stream, Kernel kernel, std::int64_t first, std::int64_t count, int threads) {
     void* arguments[]{&kernel, &first};
-    runtime::launch(
-        stream, reinterpret_cast<const void*>(&run_kernel<Kernel>), count, threads, arguments,
-        !requires { Kernel::starts_late; });
+    runtime::launch(stream, reinterpret_cast<const void*>(&run_kernel<Kernel>), count, threads, arguments,
+                    !starts_late<Kernel>);
 }
 
 } // namespace primlet::gpu
