@@ -14,8 +14,8 @@ std::optional<int> device_named(std::string_view name, std::string_view backend)
         return std::nullopt;
     name.remove_prefix(backend.size() + 1);
     int device = -1;
-    const char* const end = name.data() + name.size();
-    return std::from_chars(name.data(), end, device).ptr == end && device >= 0 ? std::optional{device} : std::nullopt;
+    const char* const end = std::from_chars(name.data(), name.data() + name.size(), device).ptr;
+    return end == name.data() + name.size() && device >= 0 ? std::optional{device} : std::nullopt;
 }
 
 std::shared_ptr<const core::engine> open_engine(const primlet_engine_desc& desc) {

@@ -104,7 +104,7 @@ private:
     };
 
     template <class Primitive, class Bind>
-    void add(const typename Primitive::desc& desc, const std::vector<tensor_desc>& outputs, Bind bind) {
+    void add(const typename Primitive::desc& desc, const std::vector<tensor_desc>& outputs, const Bind& bind) {
         const Primitive primitive{tested_engine(), desc};
         scratch_size_ = std::max(scratch_size_, primitive.descriptor().scratch_size(1));
         entries_.push_back(

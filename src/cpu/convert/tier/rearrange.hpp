@@ -68,12 +68,13 @@ PRIMLET_INLINE void transpose_any(move_args args) {
     constexpr std::int64_t side = 16 / bytes;
     if (smaller(args.rows, args.columns) >= side)
         return transpose_matrix<T>(args);
-    if (args.columns > 1 && args.columns < side && args.from_row_stride == args.columns) {
+    const auto are_channels = [](std::int64_t count, std::int64_t limit) { return count > 1 && count < limit; };
+    if (are_channels(args.columns, side) && args.from_row_stride == args.columns) {
         const std::int64_t done = transpose_channels<T, true>(args);
         args.from += done * args.columns * bytes;
         args.to += done * bytes;
         args.rows -= done;
-    } else if (args.rows > 1 && args.rows < side && args.to_column_stride == args.rows) {
+    } else if (are_channels(args.rows, side) && args.to_column_stride == args.rows) {
         const std::int64_t done = transpose_channels<T, false>(args);
         args.from += done * bytes;
         args.to += done * args.rows * bytes;
