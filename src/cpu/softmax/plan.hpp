@@ -20,9 +20,9 @@ struct memory_habits {
         const std::int64_t third_of_cache = machine.lasting_cache_bytes(threads) / 3;
         streams = problem.along.size <= longest_softmax_row && !in_place &&
                   bytes > third_of_cache * (problem.backward ? 3 : 4);
-        // A prefetcher that crosses pages needs no help with what is in L3.
+        // A prefetcher that crosses pages needs no help with what is in L3. Going backward, help costs a fifth there.
         prefetches =
-            bytes > (prefetches_in_order ? third_of_cache * (problem.backward ? 2 : 1) : threads * machine.l2_bytes);
+            bytes > (prefetches_in_order ? third_of_cache * (problem.backward ? 3 : 1) : threads * machine.l2_bytes);
     }
 
     bool streams;

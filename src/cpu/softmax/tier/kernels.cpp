@@ -22,7 +22,10 @@ PRIMLET_INLINE vdouble quick_exp(vdouble x) { return xsimd::exp(x); }
 template <softmax_form Form>
 class traffic_pacer {
 public:
-    PRIMLET_INLINE explicit traffic_pacer(const background_traffic& traffic) : traffic_(traffic) {}
+    PRIMLET_INLINE explicit traffic_pacer(const background_traffic& traffic) : traffic_(traffic) {
+        if ((traffic.reached[0] | traffic.reached[1] | traffic.reached[2]) == 0 && traffic.streamed.bytes == 0)
+            issued_ = INT64_MAX; // With no traffic, advancing costs one comparison.
+    }
 
     PRIMLET_INLINE void advance(std::int64_t bytes) {
         for (allowed_ += bytes; issued_ < allowed_; issued_ += burst) {
