@@ -27,7 +27,10 @@ public:
             outer_.size() > 0 && std::abs(outer_[outer_.size() - 1].strides[dst]) < std::abs(columns_.strides[dst]);
         rows_ = outer_.take_long_enough(transposes_ ? 0 : band_elements / columns_.size);
         streaming_ = bytes() > host.layout.lasting_cache_bytes(threads);
-        buffered_ = transposes_ ? transpose_needs_buffer(host, threads) : streaming_;
+        // Streaming a narrower output saves little traffic, and AMD's prefetcher idles while a buffer is written out.
+        const bool narrows = problem.tensors[dst]->type.bytes() < problem.tensors[src]->type.bytes();
+        buffered_ = transposes_ ? transpose_needs_buffer(host, threads)
+                                : streaming_ && !(narrows && host.layout.prefetcher_crosses_pages);
         streaming_ = streaming_ && buffered_;
 
         piece_.columns = buffer_stride_ = std::min(columns_.size, straight_tile_elements);

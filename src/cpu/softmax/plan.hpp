@@ -15,14 +15,14 @@ struct memory_habits {
         const auto& [input, gradient, output] = problem.tensors;
         const std::int64_t bytes = input->bytes() + output->bytes() + (problem.backward ? gradient->bytes() : 0);
         // An output that is also an input is already in cache. Going forward, the arithmetic hides part of the cost of
-        // reading it, so streaming starts later.
+        // reading it, so streaming starts later. So it does where the hardware fetches the output by itself.
         const bool in_place = output->data == input->data || output->data == gradient->data;
         const std::int64_t third_of_cache = machine.lasting_cache_bytes(threads) / 3;
         streams = problem.along.size <= longest_softmax_row && !in_place &&
-                  bytes > third_of_cache * (problem.backward ? 3 : 4);
+                  bytes > third_of_cache * (problem.backward && !prefetches_in_order ? 3 : 4);
         // A prefetcher that crosses pages needs no help with what is in L3. Going backward, help costs a fifth there.
         prefetches =
-            bytes > (prefetches_in_order ? third_of_cache * (problem.backward ? 3 : 1) : threads * machine.l2_bytes);
+            bytes > (prefetches_in_order ? third_of_cache * (problem.backward ? 4 : 1) : threads * machine.l2_bytes);
     }
 
     bool streams;
