@@ -203,7 +203,7 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
     const std::vector<std::string> statuses =
         column(json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select --batch=suites/softmax "
                           "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder "
-                          "--batch=suites/reduction-varied"),
+                          "--batch=suites/reduction-varied --batch=suites/softmax-varied"),
                "status");
     CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16, "passed"));
 }

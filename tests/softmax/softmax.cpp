@@ -100,8 +100,8 @@ TEST_CASE("every mix of types") {
 
 TEST_CASE("long rows and many rows give the same bits on every executor") {
     for (const form kind : forms)
-        for (const dims& shape : {dims{1, 128'256}, dims{9, 4096}, dims{11, 4097}, dims{66'000, 2}, dims{513, 70},
-                                  dims{512, 70}, dims{9000, 18}})
+        for (const dims& shape : {dims{1, 128'256}, dims{9, 4096}, dims{11, 4097}, dims{66'000, 2}, dims{1025, 70},
+                                  dims{1024, 70}, dims{5000, 1}, dims{21, 2060}, dims{9000, 18}})
             for (const int axis : {0, 1}) {
                 if (!runs_next_case())
                     continue;
@@ -167,6 +167,19 @@ TEST_CASE("a row does not depend on how many others there are, even when they ou
         }
 }
 
+TEST_CASE("a strided row does not depend on how many others there are") {
+    const host_tensor all{{f32, {70, 40}}};
+    all.fill_uniform(1);
+    const auto first_five = [&](int rows) {
+        const const_view src{all.begin(), {f32, {rows, 70}}, {1, 40}};
+        std::vector<float> result(rows * 70);
+        run<softmax>(default_stream(), {.src = src.desc()}, {.src = src, .dst = view(result, {rows, 70})});
+        result.resize(5 * 70);
+        return result;
+    };
+    CHECK(first_five(5) == first_five(40));
+}
+
 TEST_CASE("NaN and infinity in every lane") {
     for (const form kind : {plain, logarithmic, inf_as_zero})
         for (const float special : {nan, infinity, -infinity})
@@ -207,7 +220,7 @@ TEST_CASE("extreme inputs keep their accuracy") {
             wide_range.input.fill_uniform(1, -120, 3);
             wide_range.check();
 
-            const softmax_case one_peak{kind, axis, {f32, axis == 0 ? dims{512, 2} : dims{2, 4096}}};
+            const softmax_case one_peak{kind, axis, {f32, axis == 0 ? dims{1024, 2} : dims{2, 4096}}};
             one_peak.input.fill_uniform(1, -16.7, -16.7);
             set_element(one_peak.input, 0, 0);
             one_peak.check();

@@ -10,6 +10,9 @@ enum class softmax_form : std::uint8_t { forward, log_forward, backward, log_bac
 /// A longer row is taken in pieces.
 constexpr std::int64_t longest_softmax_row = 4096;
 
+/// Sums down a column run in two levels, which stay within the contract's error up to this length.
+constexpr std::int64_t longest_column = 1024;
+
 /// Dense rows. The output may be exactly either of the others.
 template <class Real>
 struct softmax_tile {
@@ -50,7 +53,7 @@ struct softmax_steps {
     /// forward form, its input is the output that measure left.
     void (*apply)(const softmax_tile<Real>&, row_statistics<Real>);
 
-    /// Down each column of a tile whose rows are padded to whole vectors.
+    /// Down each column of a tile at least one vector wide. Neither side is over `longest_column`.
     void (*down_columns)(const softmax_tile<Real>&, bool inf_as_zero, const background_traffic&);
 };
 

@@ -43,20 +43,29 @@ struct softmax_plan {
         // last. Backward rows overlap within a tile, so it is longer unless its results must wait in a buffer.
         const bool is_long = problem.backward && !habits.streams && !strided && !down_columns && pieces == 1;
         tile_rows = std::max<std::int64_t>((is_long ? 8192 : 2048) / piece, 1);
-        if (strided || down_columns)
-            tile_rows = core::round_up(strided ? std::min<std::int64_t>(4 * tile_rows, most_rows) : tile_rows, 16);
-        else if (tile_rows > lanes)
+        if (strided && down_columns && rows.strides[core::softmax_problem::input] == 1) {
+            // Memory is read along the rows, so there are as many as L2 holds, in even shares.
+            const std::int64_t most = std::min(largest_tile(length) / length / 16 * 16, most_rows);
+            tile_rows = core::round_up(core::ceil_div(rows.size, core::ceil_div(rows.size, most)), 16);
+        } else if (strided || down_columns) {
+            tile_rows = core::round_up(std::min((strided ? 4 : 1) * tile_rows, most_rows), 16);
+        } else if (tile_rows > lanes) {
             tile_rows -= tile_rows % lanes;
+        }
         tile_rows = std::min(tile_rows, rows.size);
         tiles_along = core::ceil_div(rows.size, tile_rows);
         buffer_elements =
             core::round_up((down_columns ? core::round_up(tile_rows, 16) : tile_rows) * piece, 16) + buffer_margin;
     }
 
-    static constexpr std::int64_t longest_column = 512;
     static constexpr std::int64_t buffer_margin = 16; ///< Keeps the buffers out of each other's cache sets.
-    static constexpr std::int64_t most_rows = 1024;
-    static constexpr std::int64_t largest_buffer = 16 * longest_softmax_row;
+    static constexpr std::int64_t most_rows = longest_column;
+
+    /// In elements, for rows of up to this length.
+    static std::int64_t largest_tile(std::int64_t length) {
+        return std::max<std::int64_t>(64 * std::min(length, longest_column), 32768);
+    }
+    static_assert(64 * longest_column >= 16 * longest_softmax_row);
 
     [[nodiscard]] std::int64_t tiles() const { return other_rows.elements() * tiles_along; }
 

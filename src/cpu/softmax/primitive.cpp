@@ -79,8 +79,7 @@ public:
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
         const core::tensor_desc& input = largest.front().desc;
         const std::int64_t length = input.shape[op().axis()];
-        const std::int64_t buffer =
-            std::clamp<std::int64_t>(16 * length, 16384, softmax_plan::largest_buffer) + softmax_plan::buffer_margin;
+        const std::int64_t buffer = softmax_plan::largest_tile(length) + softmax_plan::buffer_margin;
         const std::int64_t statistics = least_tiles_per_task * 2 * 16 * core::ceil_div(length, longest_softmax_row);
         return threads * (softmax_worker<float>::buffers * buffer + gap_elements + statistics) *
                (input.type == PRIMLET_F64 ? 8 : 4);

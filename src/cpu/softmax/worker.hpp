@@ -103,6 +103,10 @@ private:
         return places_[which].type == real_type<Real> && places_[which].column_stride == 1;
     }
 
+    [[nodiscard]] bool has_dense_columns(role which) const {
+        return places_[which].type == real_type<Real> && places_[which].row_stride == 1 && size_.rows >= 16;
+    }
+
     [[nodiscard]] bool is_one_run(role which) const {
         return places_[which].column_stride == 1 && (size_.rows == 1 || places_[which].row_stride == size_.columns);
     }
@@ -161,15 +165,20 @@ private:
 
     void run_down_columns() {
         const std::int64_t stride = core::round_up(size_.rows, 16);
-        const tile results = next_result_buffer(stride);
+        const bool in_place = has_dense_columns(role::output);
+        const tile results = in_place ? places_[role::output].transposed() : next_result_buffer(stride);
         softmax_tile<Real> args = inputs(results, [&](role which) {
+            if (has_dense_columns(which))
+                return places_[which].transposed();
             const tile staged = tile::of(memory_ + which * plan_.buffer_elements, stride);
             mover_.move(places_[which], staged.transposed(), size_);
             return staged;
         });
-        std::swap(args.rows, args.columns);
+        args.rows = size_.columns;
+        args.columns = std::max<std::int64_t>(size_.rows, 16); // Only buffers have fewer, and they are padded.
         steps_.down_columns(args, inf_as_zero(), traffic(true));
-        mover_.move(results.transposed(), places_[role::output], size_);
+        if (!in_place)
+            mover_.move(results.transposed(), places_[role::output], size_);
     }
 
     /// The next tile mostly follows this one in memory.

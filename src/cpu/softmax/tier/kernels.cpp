@@ -251,29 +251,59 @@ private:
         apply(all, statistics);
     }
 
+    /// Calls use(index, at, get(index, at)) for each vector of a row. The last one ends with the row, and is got first,
+    /// since the output may be the input.
+    PRIMLET_INLINE static void for_each_vector(std::int64_t length, auto get, auto use) {
+        const std::int64_t before_last = (length - 1) / width;
+        const vector last = get(before_last, length - width);
+#pragma GCC unroll 2
+        for (std::int64_t index = 0; index < before_last; ++index)
+            use(index, index * width, get(index, index * width));
+        use(before_last, length - width, last);
+    }
+
+    /// Each step goes along the rows, since a walk down a column would defeat the prefetcher.
     [[gnu::flatten]] static void down_columns(const tile& given, bool inf_as_zero, const background_traffic& traffic) {
+        constexpr int block_rows = 32;
         const tile all = given;
         traffic_pacer<Form> pacer{traffic};
-        for (std::int64_t at = 0; at < all.columns; at += width) {
-            vector max = lowest();
-            for (std::int64_t row = 0; is_forward && row < all.rows; ++row)
-                max = larger(load(line::of(all, row).input + at), max);
+        const std::int64_t vectors = (all.columns + width - 1) / width;
+        struct {
+            vector max, block, sum;
+        } columns[longest_column / width];
+        for (std::int64_t index = 0; index < vectors; ++index)
+            columns[index] = {lowest(), vector(Real{0}), vector(Real{0})};
 
-            vector sum(Real{0});
-            for (std::int64_t row = 0; row < all.rows;) {
-                const std::int64_t end = smaller(all.rows, row + 16);
-                pacer.advance((end - row) * vector_bytes);
-                vector block(Real{0});
-                for (; row < end; ++row)
-                    block += line::of(all, row).keep(at, line::of(all, row).term(at, max));
-                sum += block;
-            }
+        for (std::int64_t down = 0; is_forward && down < all.rows; ++down)
+            for_each_vector(
+                all.columns,
+                [row = line::of(all, down)](std::int64_t, std::int64_t at) { return load(row.input + at); },
+                [&](std::int64_t index, std::int64_t, vector x) {
+                    columns[index].max = larger(x, columns[index].max);
+                });
 
-            const vector factor = prepared(sum, inf_as_zero);
-            for (std::int64_t index = 0; index < all.rows; ++index) {
-                const line row = line::of(all, index).after_measuring();
-                store(row.output + at, row.result(at, max, factor));
+        for (std::int64_t down = 0; down < all.rows; ++down) {
+            const line row = line::of(all, down);
+            pacer.advance(vectors * vector_bytes);
+            for_each_vector(
+                all.columns, [&](std::int64_t index, std::int64_t at) { return row.term(at, columns[index].max); },
+                [&](std::int64_t index, std::int64_t at, vector term) { columns[index].block += row.keep(at, term); });
+            for (std::int64_t index = 0; down % block_rows == block_rows - 1 && index < vectors; ++index) {
+                columns[index].sum += columns[index].block;
+                columns[index].block = vector(Real{0});
             }
+        }
+        for (std::int64_t index = 0; index < vectors; ++index)
+            columns[index].sum = prepared(columns[index].sum + columns[index].block, inf_as_zero);
+
+        for (std::int64_t down = 0; down < all.rows; ++down) {
+            const line row = line::of(all, down).after_measuring();
+            for_each_vector(
+                all.columns,
+                [&](std::int64_t index, std::int64_t at) {
+                    return row.result(at, columns[index].max, columns[index].sum);
+                },
+                [&](std::int64_t, std::int64_t at, vector result) { store(row.output + at, result); });
         }
         pacer.finish();
     }
