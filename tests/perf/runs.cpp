@@ -205,7 +205,7 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
                           "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder "
                           "--batch=suites/reduction-varied --batch=suites/softmax-varied"),
                "status");
-    CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16, "passed"));
+    CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16 + 26, "passed"));
 }
 
 } // namespace primlet::test

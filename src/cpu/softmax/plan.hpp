@@ -63,9 +63,8 @@ struct softmax_plan {
 
     /// In elements, for rows of up to this length.
     static std::int64_t largest_tile(std::int64_t length) {
-        return std::max<std::int64_t>(64 * std::min(length, longest_column), 32768);
+        return std::min(most_rows * std::clamp<std::int64_t>(length, 16, longest_column), 16 * longest_softmax_row);
     }
-    static_assert(64 * longest_column >= 16 * longest_softmax_row);
 
     [[nodiscard]] std::int64_t tiles() const { return other_rows.elements() * tiles_along; }
 
