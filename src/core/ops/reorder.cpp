@@ -4,6 +4,14 @@
 
 namespace primlet::core {
 
+reorder_matrices::reorder_matrices(const reorder_problem& problem, std::int64_t enough)
+    : outer(problem.axes), columns(outer.take_innermost()) {
+    constexpr int dst = reorder_problem::dst;
+    outer.sort_by(dst);
+    transposes = outer.size() > 0 && std::abs(outer[outer.size() - 1].strides[dst]) < std::abs(columns.strides[dst]);
+    rows = outer.take_long_enough(transposes ? 0 : enough / columns.size);
+}
+
 reorder::reorder(request& wanted)
     : operation(PRIMLET_OP_REORDER), saturate_(wanted.take_integer(PRIMLET_OPTION_SATURATE, 1, 0, 1) != 0) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);

@@ -15,6 +15,18 @@ struct reorder_problem {
     bool saturate;
 };
 
+/// A problem as a stack of matrices. Their columns run along src, and their rows along dst if it is ordered
+/// differently.
+struct reorder_matrices {
+    /// For a problem that is not empty. Without a transpose, the rows are chosen to give `enough` elements if they can.
+    reorder_matrices(const reorder_problem& problem, std::int64_t enough);
+
+    shared_axes<reorder_problem::roles> outer;
+    shared_axis<reorder_problem::roles> columns;
+    shared_axis<reorder_problem::roles> rows;
+    bool transposes;
+};
+
 class reorder final : public operation {
 public:
     explicit reorder(request& wanted);

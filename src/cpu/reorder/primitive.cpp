@@ -16,48 +16,43 @@ constexpr int dst = problem_type::dst;
 constexpr std::int64_t band_elements = 1024;
 constexpr std::int64_t straight_tile_elements = 16384;
 
-/// Tiles span two axes: their columns run along src, and their rows along dst if it is ordered differently.
 class tiled_reorder {
 public:
     tiled_reorder(const problem_type& problem, const machine& host, int threads)
-        : problem_(problem), mover_(host.instructions, problem.saturate), outer_(problem.axes),
-          columns_(outer_.take_innermost()) {
-        outer_.sort_by(dst);
-        transposes_ =
-            outer_.size() > 0 && std::abs(outer_[outer_.size() - 1].strides[dst]) < std::abs(columns_.strides[dst]);
-        rows_ = outer_.take_long_enough(transposes_ ? 0 : band_elements / columns_.size);
+        : problem_(problem), mover_(host.instructions, problem.saturate), stack_(problem, band_elements) {
         streaming_ = bytes() > host.layout.lasting_cache_bytes(threads);
         // Streaming a narrower output saves little traffic, and AMD's prefetcher idles while a buffer is written out.
         const bool narrows = problem.tensors[dst]->type.bytes() < problem.tensors[src]->type.bytes();
-        buffered_ = transposes_ ? transpose_needs_buffer(host, threads)
-                                : streaming_ && !(narrows && host.layout.prefetcher_crosses_pages);
+        buffered_ = stack_.transposes ? transpose_needs_buffer(host, threads)
+                                      : streaming_ && !(narrows && host.layout.prefetcher_crosses_pages);
         streaming_ = streaming_ && buffered_;
 
-        piece_.columns = buffer_stride_ = std::min(columns_.size, straight_tile_elements);
-        piece_.rows = std::min(rows_.size, straight_tile_elements / piece_.columns);
-        if (transposes_) {
+        piece_.columns = buffer_stride_ = std::min(stack_.columns.size, straight_tile_elements);
+        piece_.rows = std::min(stack_.rows.size, straight_tile_elements / piece_.columns);
+        if (stack_.transposes) {
             const transposing_tiles tiles{whole(), problem.tensors[dst]->type.bytes()};
             piece_ = tiles.size;
             buffer_stride_ = tiles.buffer_stride;
         }
-        across_ = core::ceil_div(columns_.size, piece_.columns);
-        down_ = core::ceil_div(rows_.size, piece_.rows);
+        across_ = core::ceil_div(stack_.columns.size, piece_.columns);
+        down_ = core::ceil_div(stack_.rows.size, piece_.rows);
     }
 
     [[nodiscard]] std::int64_t bytes() const {
         return problem_.axes.elements() * (problem_.tensors[src]->type.bytes() + problem_.tensors[dst]->type.bytes());
     }
-    [[nodiscard]] std::int64_t tiles() const { return outer_.elements() * down_ * across_; }
+    [[nodiscard]] std::int64_t tiles() const { return stack_.outer.elements() * down_ * across_; }
     [[nodiscard]] bool is_buffered() const { return buffered_; }
 
     [[nodiscard]] std::string describe() const {
-        return core::text("tile=", piece_.rows, 'x', piece_.columns, " transposes=", transposes_ ? "true" : "false",
+        return core::text("tile=", piece_.rows, 'x', piece_.columns,
+                          " transposes=", stack_.transposes ? "true" : "false",
                           " streaming=", streaming_ ? "true" : "false");
     }
 
     void run(core::range own_tiles, std::byte* buffer) const {
         for (std::int64_t index = own_tiles.begin; index < own_tiles.end; ++index) {
-            const place corner{outer_.offsets(index / across_ / down_), index / across_ % down_ * piece_.rows,
+            const place corner{stack_.outer.offsets(index / across_ / down_), index / across_ % down_ * piece_.rows,
                                index % across_ * piece_.columns};
             const tile_size size = piece_.within(whole(), corner.row, corner.column);
             const tile target =
@@ -84,7 +79,7 @@ private:
         }
     };
 
-    [[nodiscard]] tile_size whole() const { return {rows_.size, columns_.size}; }
+    [[nodiscard]] tile_size whole() const { return {stack_.rows.size, stack_.columns.size}; }
 
     /// A transpose has many lines open at once. That is slow if they crowd a few cache sets, or if they come from
     /// beyond L2 and every store straddles two.
@@ -92,10 +87,10 @@ private:
         const core::data_type type = problem_.tensors[src]->type;
         if (problem_.quantizes || problem_.tensors[dst]->type != type)
             return true;
-        if (std::min(rows_.size, columns_.size) <= 8)
+        if (std::min(stack_.rows.size, stack_.columns.size) <= 8)
             return false;
-        const std::int64_t src_stride = rows_.strides[src] * type.bytes();
-        const std::int64_t dst_stride = columns_.strides[dst] * type.bytes();
+        const std::int64_t src_stride = stack_.rows.strides[src] * type.bytes();
+        const std::int64_t dst_stride = stack_.columns.strides[dst] * type.bytes();
         const bool straddles = host.instructions.level == tier::avx512 && dst_stride % 64 != 0;
         return streaming_ || src_stride % 2048 == 0 || dst_stride % 2048 == 0 ||
                (straddles && bytes() > threads * host.layout.l2_bytes);
@@ -103,10 +98,11 @@ private:
 
     [[nodiscard]] tile tile_at(int role, const place& corner) const {
         axes_type::per_tensor offsets = corner.matrix;
-        rows_.add_offsets(corner.row, offsets);
-        columns_.add_offsets(corner.column, offsets);
+        stack_.rows.add_offsets(corner.row, offsets);
+        stack_.columns.add_offsets(corner.column, offsets);
         const core::tensor& tensor = *problem_.tensors[role];
-        return tile{tensor.data, tensor.type, rows_.strides[role], columns_.strides[role]}.moved(offsets[role]);
+        return tile{tensor.data, tensor.type, stack_.rows.strides[role], stack_.columns.strides[role]}.moved(
+            offsets[role]);
     }
 
     /// How many of the next `most` elements come before any group ends.
@@ -120,13 +116,14 @@ private:
     /// Works in bands that fit L1, and that lie within one group of each scale.
     void quantize(const place& corner, const tile& target, tile_size size) const {
         const std::int64_t widest =
-            core::round_up(rest_of_groups(columns_, 0, std::min(size.columns, band_elements)), 16);
+            core::round_up(rest_of_groups(stack_.columns, 0, std::min(size.columns, band_elements)), 16);
         tile_size band{};
         for (std::int64_t row = 0; row < size.rows; row += band.rows) {
-            band.rows = rest_of_groups(rows_, corner.row + row, std::min(size.rows - row, band_elements / widest));
+            band.rows =
+                rest_of_groups(stack_.rows, corner.row + row, std::min(size.rows - row, band_elements / widest));
             for (std::int64_t column = 0; column < size.columns; column += band.columns) {
                 band.columns =
-                    rest_of_groups(columns_, corner.column + column, std::min(size.columns - column, widest));
+                    rest_of_groups(stack_.columns, corner.column + column, std::min(size.columns - column, widest));
                 quantize_band(corner.moved(row, column), target.from(row, column), band, widest);
             }
         }
@@ -144,8 +141,8 @@ private:
         for (int role = problem_type::src_zero_points; role < problem_type::roles; ++role) {
             if (problem_.tensors[role] == nullptr)
                 continue;
-            const bool by_row = rows_.strides[role] != 0 && rows_.groups[role] <= 1;
-            const bool by_column = columns_.strides[role] != 0 && columns_.groups[role] <= 1;
+            const bool by_row = stack_.rows.strides[role] != 0 && stack_.rows.groups[role] <= 1;
+            const bool by_column = stack_.columns.strides[role] != 0 && stack_.columns.groups[role] <= 1;
             const tile operand{buffers[1].data(), real, !by_row ? 0 : by_column ? stride : 1, by_column ? 1 : 0};
             mover_.move(tile_at(role, corner), operand, {by_row ? size.rows : 1, by_column ? size.columns : 1});
             mover_.combine(values, static_cast<arithmetic>(role - problem_type::src_zero_points), operand, size);
@@ -155,10 +152,7 @@ private:
 
     const problem_type& problem_;
     tile_mover mover_;
-    axes_type outer_;
-    axes_type::axis columns_;
-    axes_type::axis rows_;
-    bool transposes_;
+    core::reorder_matrices stack_;
     bool streaming_;
     bool buffered_;
     tile_size piece_{};

@@ -45,13 +45,10 @@ private:
 void enqueue_reorder(const problem_type& problem, native_stream queue, std::string* plan) {
     if (problem.tensors[src]->empty())
         return;
+    const core::reorder_matrices matrices{problem, reorder_tile_elements};
+    const auto& [outer, columns, rows, transposes] = matrices;
     reorder_args args{};
-    core::shared_axes<problem_type::roles> outer = problem.axes;
-    const axis_type columns = outer.take_innermost();
-    outer.sort_by(dst);
-    args.transposes =
-        outer.size() > 0 && std::abs(outer[outer.size() - 1].strides[dst]) < std::abs(columns.strides[dst]);
-    const axis_type rows = outer.take_long_enough(args.transposes ? 0 : reorder_tile_elements / columns.size);
+    args.transposes = transposes;
     for (int axis = 0; axis < outer.size(); ++axis)
         add_axis(args, outer[axis]);
     add_axis(args, rows);
