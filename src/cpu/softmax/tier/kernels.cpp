@@ -214,12 +214,21 @@ private:
         }
     }
 
-    PRIMLET_INLINE static void apply_to_row(const line row, std::int64_t length, vector max, vector factor) {
-        const vector last = row.result(length - width, max, factor);
+    /// Calls use(index, at, get(index, at)) for each vector of a row. The last one ends with the row, and is got first,
+    /// since the output may be the input.
+    PRIMLET_INLINE static void for_each_vector(std::int64_t length, auto get, auto use) {
+        const std::int64_t before_last = (length - 1) / width;
+        const vector last = get(before_last, length - width);
 #pragma GCC unroll 2
-        for (std::int64_t at = 0; at + width < length; at += width)
-            store(row.output + at, row.result(at, max, factor));
-        store(row.output + length - width, last);
+        for (std::int64_t index = 0; index < before_last; ++index)
+            use(index, index * width, get(index, index * width));
+        use(before_last, length - width, last);
+    }
+
+    PRIMLET_INLINE static void apply_to_row(const line row, std::int64_t length, vector max, vector factor) {
+        for_each_vector(
+            length, [&](std::int64_t, std::int64_t at) { return row.result(at, max, factor); },
+            [&](std::int64_t, std::int64_t at, vector result) { store(row.output + at, result); });
     }
 
     /// Going backward there is little arithmetic to hide memory behind. So each row is written while the next is read.
@@ -249,17 +258,6 @@ private:
         for (std::int64_t first = 0; first < all.rows; first += width)
             store(statistics.sums + first, prepared(load(statistics.sums + first), inf_as_zero));
         apply(all, statistics);
-    }
-
-    /// Calls use(index, at, get(index, at)) for each vector of a row. The last one ends with the row, and is got first,
-    /// since the output may be the input.
-    PRIMLET_INLINE static void for_each_vector(std::int64_t length, auto get, auto use) {
-        const std::int64_t before_last = (length - 1) / width;
-        const vector last = get(before_last, length - width);
-#pragma GCC unroll 2
-        for (std::int64_t index = 0; index < before_last; ++index)
-            use(index, index * width, get(index, index * width));
-        use(before_last, length - width, last);
     }
 
     /// Each step goes along the rows, since a walk down a column would defeat the prefetcher.
