@@ -1,5 +1,5 @@
 // Tensors of more than 2^31 elements, which are made and checked on the GPU.
-#include "support/support.hpp"
+#include "reduction/reduced.hpp"
 
 namespace primlet::test {
 namespace {
@@ -11,15 +11,6 @@ void fill(const mutable_view& tensor, float value) {
     const const_view src = view(&value, tensor.shape(), repeated);
     reorder{tested_engine(), {.src = src.desc(), .dst = tensor.type()}}.execute(default_stream(),
                                                                                 {.src = src, .dst = tensor});
-}
-
-template <class T>
-std::vector<T> reduced(reduce algorithm, const const_view& src, const dims& axes = {}) {
-    const reduction primitive{tested_engine(),
-                              {.src = src.desc(), .dst = type_of<T>, .algorithm = algorithm, .axes = axes}};
-    const memory dst{tested_engine(), primitive.descriptor().dst()};
-    primitive.execute(default_stream(), {.src = src, .dst = dst.view()});
-    return dst.to_vector<T>(default_stream());
 }
 
 void check_all_equal(const const_view& tensor, float value) {

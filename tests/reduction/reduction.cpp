@@ -1,6 +1,6 @@
 #include "oracle/reduction.hpp"
 #include "oracle/formats.hpp"
-#include "support/support.hpp"
+#include "reduction/reduced.hpp"
 
 #include <cmath>
 
@@ -38,15 +38,6 @@ host_tensor checked(reduce algorithm, const const_view& src, const dims& axes, s
     check_matches(oracle::check_reduction(algorithm, src, dst.view(), 2e6));
     check_gaps_untouched(dst);
     return dst;
-}
-
-template <class T>
-std::vector<T> reduced(reduce algorithm, const const_view& src, const dims& axes = {}) {
-    const reduction primitive{tested_engine(),
-                              {.src = src.desc(), .dst = type_of<T>, .algorithm = algorithm, .axes = axes}};
-    const memory dst{tested_engine(), primitive.descriptor().dst()};
-    primitive.execute(default_stream(), {.src = src, .dst = dst.view()});
-    return dst.to_vector<T>(default_stream());
 }
 
 } // namespace
