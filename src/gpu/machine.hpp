@@ -13,6 +13,9 @@ struct machine {
     [[nodiscard]] std::int64_t resident_blocks(int block_threads) const {
         return std::int64_t{units} * (threads_per_unit / block_threads);
     }
+
+    /// Those that may start while the kernel ahead of them is ending. They prefetch their first loads meanwhile.
+    [[nodiscard]] std::int64_t early_blocks(int block_threads) const { return resident_blocks(block_threads) / 2; }
 };
 
 /// A cudaStream_t or a hipStream_t.

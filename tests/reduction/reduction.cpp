@@ -135,6 +135,18 @@ TEST_CASE("a row does not depend on how many others there are") {
             }
 }
 
+TEST_CASE("many short rows give the same bits whether or not they adjoin") {
+    for (const data_type type : {f32, bf16})
+        for (const int length : {2, 7, 8, 13, 16}) {
+            const host_tensor dense = input_for(reduce::sum, {type, {4100, length}});
+            const host_tensor gapped = guarded({type, {4100, length}, {length + 1, 1}});
+            run<reorder>(default_stream(), {.src = dense.desc()}, {.src = dense.view(), .dst = gapped.view()});
+            const reduce algorithm = in_turn(std::array{reduce::sum, reduce::mean, reduce::min});
+            CHECK(checked(algorithm, dense.view(), {1}, default_stream(), f32)
+                      .same_bytes(checked(algorithm, gapped.view(), {1}, default_stream(), f32)));
+        }
+}
+
 TEST_CASE("a sum of negative zeros has one sign, wherever its row lies") {
     for (const int width : {2, 4, 8, 16, 64}) {
         const std::vector<float> zeros(std::size_t{100} * width, -0.0F);

@@ -139,36 +139,39 @@ struct aligned_kernel {
     cast_args args;
 };
 
-/// For any shape and strides. Each line of a tile is cut into packs where its own addresses are aligned. The elements
-/// at its two ends go to neighbouring threads, so that those too take one access.
+/// For any shape and strides. Each line of a tile is cut into packs where its own addresses are aligned. A thread takes
+/// one pack, and two of the elements at the line's ends.
 template <class Format, int Side>
 struct ragged_kernel {
-    static constexpr int most_threads = 4 * Side;
     static constexpr int width = 8;
-    static constexpr int pack_turns = Side * Side / width / most_threads;
-    static constexpr int end_turns = Side * 2 * width / most_threads;
+    static constexpr int per_line = width; ///< Threads, so that there are enough for the ends.
+    static constexpr int turns = 2;
+    static constexpr int most_threads = Side * per_line / turns;
+    static constexpr int least_blocks = 1280 / most_threads;
     static constexpr int pitch = Side + 4;
     using stored = stored_of<Format>;
 
     template <class T>
     struct tile_lines {
-        struct place {
-            T* address; ///< Null if there is no such pack or element.
+        /// Places along the line, which are negative if there is no such pack or element.
+        struct share {
+            T* start;
             int line;
-            int first;
+            int first; ///< Of the pack.
+            int ends[2];
         };
 
-        [[nodiscard]] PRIMLET_DEVICE place find(int turn, bool is_end) const {
-            const int per_line = is_end ? 2 * width : Side / width;
+        [[nodiscard]] PRIMLET_DEVICE share find(int turn) const {
             const int line = (turn * most_threads + thread_index()) / per_line;
             const int slot = thread_index() % per_line;
             T* const start = corner + line * stride;
+            const int own_length = line < count ? length : 0;
             const auto lead = static_cast<int>(-(reinterpret_cast<std::uintptr_t>(start) / sizeof(T)) % width);
-            const int head = smaller(lead, length);
-            const int tail = head + (length - head) / width * width;
-            const int first = !is_end ? head + slot * width : slot < width ? slot : tail + slot - width;
-            const bool exists = line < count && first < (!is_end ? tail : slot < width ? head : length);
-            return {exists ? start + first * step : nullptr, line, first};
+            const int head = smaller(lead, own_length);
+            const int body = (own_length - head) & -width;
+            // The head and the tail are numbered as one run. That of a whole line fills the first access.
+            const auto end = [&](int at) { return at < head ? at : at + body < own_length ? at + body : -1; };
+            return {start, line, slot * width < body ? head + slot * width : -1, {end(slot), end(slot + per_line)}};
         }
 
         T* corner;
@@ -198,31 +201,29 @@ struct ragged_kernel {
     PRIMLET_DEVICE void encode(cast_tile<Format, Side, most_threads>& tile, std::uint8_t* codes) const {
         const tile_lines<const stored> lines{tile.template corner_of<stored>(args.src), args.src.row_stride,
                                              args.src.column_stride, tile.rows, tile.columns};
-        pack<stored, width> packs[pack_turns];
-        pack<stored, end_turns> ends;
-        pack<int, pack_turns + end_turns> targets;
-        for_each_of<pack_turns + end_turns>([&](int turn) {
-            const bool is_end = turn >= pack_turns;
-            const auto [from, line, first] = lines.find(is_end ? turn - pack_turns : turn, is_end);
-            targets[turn] = from != nullptr ? line * pitch + first : -1;
-            if (is_end)
-                ends[turn - pack_turns] = from != nullptr ? *from : 0;
-            else if (from != nullptr)
-                packs[turn] =
-                    lines.step == 1 ? load_pack<width>(from) : gather_pack<width>(from, lines.step, width, stored{});
-            else
-                packs[turn] = pack<stored, width>::of(0);
+        typename tile_lines<const stored>::share shares[turns];
+        pack<stored, width> packs[turns];
+        pack<stored, 2 * turns> ends;
+        for_each_of<turns>([&](int turn) {
+            const auto own = shares[turn] = lines.find(turn);
+            packs[turn] = own.first < 0 ? pack<stored, width>::of(0)
+                          : lines.step == 1
+                              ? load_pack<width>(own.start + own.first)
+                              : gather_pack<width>(own.start + own.first * lines.step, lines.step, width, stored{});
+            for_each_of<2>(
+                [&](int end) { ends[2 * turn + end] = own.ends[end] < 0 ? 0 : own.start[own.ends[end] * lines.step]; });
         });
         fp8_format{args.fp8, args.saturate}.with_encoder([&](auto encode_four) {
-            for_each_of<pack_turns>([&](int turn) {
-                const auto own = bits_as<pack<std::uint8_t, width>>(tile.encode(packs[turn], encode_four));
-                if (targets[turn] >= 0)
-                    scatter_pack(codes + targets[turn], 1, width, own);
-            });
-            const auto own = bits_as<pack<std::uint8_t, end_turns>>(tile.encode(ends, encode_four));
-            for_each_of<end_turns>([&](int turn) {
-                if (targets[pack_turns + turn] >= 0)
-                    codes[targets[pack_turns + turn]] = own[turn];
+            const auto end_codes = bits_as<pack<std::uint8_t, 2 * turns>>(tile.encode(ends, encode_four));
+            for_each_of<turns>([&](int turn) {
+                const auto pack_codes = bits_as<pack<std::uint8_t, width>>(tile.encode(packs[turn], encode_four));
+                const auto& own = shares[turn];
+                if (own.first >= 0)
+                    scatter_pack(codes + own.line * pitch + own.first, 1, width, pack_codes);
+                for_each_of<2>([&](int end) {
+                    if (own.ends[end] >= 0)
+                        codes[own.line * pitch + own.ends[end]] = end_codes[2 * turn + end];
+                });
             });
         });
     }
@@ -230,16 +231,18 @@ struct ragged_kernel {
     /// The parameters say how the codes lie.
     template <int LineStride, int Step>
     PRIMLET_DEVICE static void write(const tile_lines<std::uint8_t>& lines, const std::uint8_t* codes) {
-        for_each_of<pack_turns>([&](int turn) {
-            if (const auto [to, line, first] = lines.find(turn, false); to != nullptr) {
-                const auto own =
-                    gather_pack<width>(codes + line * LineStride + first * Step, Step, width, std::uint8_t{});
-                lines.step == 1 ? store_pack(to, own) : scatter_pack(to, lines.step, width, own);
+        for_each_of<turns>([&](int turn) {
+            const auto own = lines.find(turn);
+            const std::uint8_t* const line = codes + own.line * LineStride;
+            if (own.first >= 0) {
+                const auto bytes = gather_pack<width>(line + own.first * Step, Step, width, std::uint8_t{});
+                lines.step == 1 ? store_pack(own.start + own.first, bytes)
+                                : scatter_pack(own.start + own.first * lines.step, lines.step, width, bytes);
             }
-        });
-        for_each_of<end_turns>([&](int turn) {
-            if (const auto [to, line, first] = lines.find(turn, true); to != nullptr)
-                *to = codes[line * LineStride + first * Step];
+            for_each_of<2>([&](int end) {
+                if (own.ends[end] >= 0)
+                    own.start[own.ends[end] * lines.step] = line[own.ends[end] * Step];
+            });
         });
     }
 

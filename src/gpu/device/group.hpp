@@ -13,6 +13,9 @@ PRIMLET_DEVICE T exchange(T value, int distance) {
     return bits_as<T>(words);
 }
 
+/// Who needs a group's result. Giving a wide one to all costs microseconds.
+enum class shared_with : std::uint8_t { all_members, first_member };
+
 /// This thread's place under a grouping, in a block of at most `MostThreads`.
 template <int MostThreads>
 class group {
@@ -34,7 +37,7 @@ public:
 
     /// Every member gets the same result, if combine(a, b) equals combine(b, a).
     template <class T, class Combine>
-    [[nodiscard]] PRIMLET_DEVICE T reduce(T value, Combine combine) const {
+    [[nodiscard]] PRIMLET_DEVICE T reduce(T value, Combine combine, shared_with who = shared_with::all_members) const {
         for (int distance = across_; distance < smaller(span_, lane_count()); distance *= 2)
             value = combine(value, exchange(value, distance));
         if (span_ <= lane_count())
@@ -44,9 +47,11 @@ public:
         if ((thread_index() & (lane_count() - 1)) < across_)
             partial[thread_index()] = value;
         barrier();
-        value = partial[first_];
-        for (int next = lane_count(); next < span_; next += lane_count())
-            value = combine(value, partial[first_ + next]);
+        if (who == shared_with::all_members || member_ == 0) {
+            value = partial[first_];
+            for (int next = lane_count(); next < span_; next += lane_count())
+                value = combine(value, partial[first_ + next]);
+        }
         barrier();
         return value;
     }

@@ -87,6 +87,18 @@ PRIMLET_DEVICE std::uint16_t saturated_fp8_pair(float low, float high, bool is_e
 
 #endif
 
+PRIMLET_DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+PRIMLET_DEVICE void prefetch([[maybe_unused]] const void* address) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("prefetch.L2 [%0];" ::"l"(address));
+#endif
+}
+
 /// A kernel may name how many of its blocks a unit must hold, which limits its registers.
 template <class Kernel>
 constexpr int least_blocks = 1;
@@ -103,13 +115,22 @@ template <class Kernel>
     requires(Kernel::starts_late)
 constexpr bool starts_late<Kernel> = Kernel::starts_late;
 
+/// Or it may use the time, and call await_earlier_kernels() itself.
+template <class Kernel>
+constexpr bool waits_itself = false;
+
+template <class Kernel>
+    requires(Kernel::waits_itself)
+constexpr bool waits_itself<Kernel> = Kernel::waits_itself;
+
 template <class Kernel>
 __global__ void PRIMLET_BOUNDS(Kernel::most_threads, least_blocks<Kernel>)
     run_kernel(PRIMLET_KERNEL_ARGUMENT const Kernel kernel, std::int64_t first_block) {
 #if __CUDA_ARCH__ >= 900
-    // See runtime::launch. No memory is touched before the last kernel is done.
-    asm volatile("griddepcontrol.launch_dependents;\n\tgriddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;"); // See runtime::launch.
 #endif
+    if constexpr (!waits_itself<Kernel>)
+        await_earlier_kernels();
     kernel(first_block + blockIdx.x);
 }
 

@@ -20,6 +20,9 @@ struct reduction_args {
     std::int64_t column_strides[2];
 
     grouping shape;
+    int groups;                ///< In a block.
+    int staged_rows;           ///< For each block, if they are short and adjoin. Otherwise 0.
+    std::int64_t early_blocks; ///< See machine::early_blocks.
     std::int64_t leaf_length;
     std::int64_t leaves;
     bool aligned;      ///< Packs can be loaded whole.

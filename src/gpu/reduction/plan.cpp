@@ -5,6 +5,12 @@
 #include "gpu/reduction/launch.hpp"
 
 namespace primlet::gpu {
+namespace {
+
+/// Into how many parts to cut each item. A wave that is a little short ends sooner than one that spills into another.
+std::int64_t parts_to_fill(std::int64_t wave, std::int64_t items) { return core::ceil_div(wave * 31 / 32, items); }
+
+} // namespace
 
 reduction_plan::reduction_plan(const reduction_shape& problem, const machine& device)
     : down_columns(problem.width != 0), pack(vector_bytes / problem.element_bytes) {
@@ -20,6 +26,8 @@ void reduction_plan::plan_rows(const reduction_shape& problem, const machine& de
     const int members = power_of_two_for(
         std::max(core::ceil_div(packs, reduction_batch), std::min<std::int64_t>(packs / 2, 2)), reduction_threads);
     shape = {members, 1, reduction_threads};
+    if (packs == 1 || packs == 2)
+        staged_rows = static_cast<int>(std::int64_t{reduction_threads} * reduction_batch / problem.length * pack);
 
     // Several waves of blocks even out the end. A second launch is not worth it for a few batches.
     constexpr int waves = 4;
@@ -46,13 +54,13 @@ void reduction_plan::plan_columns(const reduction_shape& problem, const machine&
         across /= 2;
     // Threads that share a column must then combine their sums, so they do only if the device or the chain needs it.
     const std::int64_t batches = core::ceil_div(problem.length, reduction_batch);
-    const std::int64_t to_fill = core::ceil_div(one_wave * reduction_threads, packs);
+    const std::int64_t to_fill = parts_to_fill(one_wave * reduction_threads, packs);
     const int members = power_of_two_for(std::max(std::min(batches, to_fill), core::ceil_div(batches, longest_chain)),
                                          reduction_threads / across);
     shape = {members, across, reduction_threads};
 
     const std::int64_t turn = std::int64_t{members} * reduction_batch;
-    const std::int64_t wanted = core::ceil_div(one_wave, core::ceil_div(packs, across));
+    const std::int64_t wanted = parts_to_fill(one_wave, core::ceil_div(packs, across));
     const std::int64_t even = core::ceil_div(problem.length, std::min(wanted, most_leaves));
     leaf_length = std::clamp(core::round_up(even, turn), 4 * turn, longest_chain * turn);
     // Only the large partial results of the arg forms get here, and those have no sum to keep short.

@@ -33,6 +33,9 @@ struct reduction_plan {
     std::int64_t leaf_length;
     std::int64_t leaves;
 
+    /// How many short rows a block takes through shared memory, if they adjoin. That changes no bit.
+    int staged_rows = 0;
+
 private:
     void plan_rows(const reduction_shape& problem, const machine& device);
     void plan_columns(const reduction_shape& problem, const machine& device);

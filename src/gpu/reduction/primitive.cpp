@@ -36,6 +36,7 @@ reduction_args args_for(problem_type problem, const reduction_plan& plan) {
     args.columns = columns.size;
     std::ranges::copy(columns.strides, args.column_strides);
     args.shape = plan.shape;
+    args.groups = plan.shape.groups();
     args.leaf_length = plan.leaf_length;
     args.leaves = plan.leaves;
     args.algorithm = problem.algorithm;
@@ -48,6 +49,9 @@ reduction_args args_for(problem_type problem, const reduction_plan& plan) {
                                steps_by(plan.pack, args.kept, 1) &&
                                is_aligned(problem.dst, problem.dst_type.bytes(), plan.pack);
     args.writes_packs = columns.size % plan.pack == 0 && (plan.leaves > 1 || dst_has_packs);
+    if (args.rows == 1 && columns.strides[0] == args.length &&
+        is_aligned(problem.src, problem.src_type.bytes(), plan.pack))
+        args.staged_rows = plan.staged_rows;
     return args;
 }
 
@@ -86,6 +90,7 @@ private:
         args.partial_values = scratch;
         args.partial_indices = reinterpret_cast<std::int64_t*>(scratch + value_bytes);
 
+        args.early_blocks = device().early_blocks(reduction_threads);
         const std::int64_t blocks = plan.blocks(args.rows, args.columns);
         if (current.plan != nullptr)
             *current.plan = core::text("leaf=", plan.down_columns ? "columns" : "rows", " blocks=", blocks,

@@ -46,6 +46,18 @@ public:
             offsets_ = offsets_of(args.rows, row_);
     }
 
+    PRIMLET_DEVICE void prefetch_inputs() const {
+        for_each_of<Backward ? 2 : 1>([&](int which) {
+            with_tensor(static_cast<role>(which), [&](auto /*format*/, const auto* from) {
+                const int spacing = args_.shape.members * Pack;
+                for_each_of<packs>([&](int turn) {
+                    if (turn * spacing < left_)
+                        prefetch(from + turn * spacing * (is_usual ? 1 : args_.strides[which]));
+                });
+            });
+        });
+    }
+
     PRIMLET_DEVICE void run() const {
         if (step() == softmax_step::merge)
             return keep(args_.merged, row_, merged_statistic());
@@ -193,8 +205,15 @@ private:
 template <class Piece>
 struct softmax_kernel {
     static constexpr int most_threads = 1024;
+    static constexpr bool waits_itself = true;
 
-    PRIMLET_DEVICE void operator()(std::int64_t block) const { Piece{args, block, groups}.run(); }
+    PRIMLET_DEVICE void operator()(std::int64_t block) const {
+        const Piece piece{args, block, groups};
+        if (block < args.early_blocks)
+            piece.prefetch_inputs();
+        await_earlier_kernels();
+        piece.run();
+    }
 
     softmax_args args;
     int groups;
@@ -204,7 +223,7 @@ template <class Real, int Pack, bool Backward, class Only, int Held = 32 * 4 / s
 void launch_holding(native_stream queue, const softmax_args& args, int held) {
     if constexpr (Held > 8)
         if (held < Held)
-            return launch_holding<Real, Pack, Backward, Only, Held / 2>(queue, args, held);
+            return launch_holding<Real, Pack, Backward, Only, Held - 8>(queue, args, held);
     const int groups = args.shape.groups();
     launch(queue, softmax_kernel<piece_of_row<Real, Pack, Held, Backward, Only>>{args, groups},
            core::ceil_div(args.row_count, groups) * (args.step == softmax_step::merge ? 1 : args.pieces),

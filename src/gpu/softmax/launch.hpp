@@ -15,7 +15,8 @@ struct softmax_args {
     std::int64_t length;
     std::int64_t pieces;
     grouping shape;
-    bool aligned; ///< Packs can be moved whole.
+    std::int64_t early_blocks; ///< See machine::early_blocks.
+    bool aligned;              ///< Packs can be moved whole.
     primlet_softmax algorithm;
     softmax_step step;
 

@@ -16,7 +16,7 @@ struct softmax_plan {
 
         // A thread holds more of a longer row, which saves shuffles and keeps more loads in flight.
         const std::int64_t span = length * across;
-        held = std::min(most_held, span <= 8 * pack ? 8 : span <= 512 ? 16 : 32);
+        held = std::min(most_held, span <= 8 * pack ? 8 : span <= (pack == 1 ? 512 : 128) ? 16 : 32);
         const std::int64_t members = core::ceil_div(length, held);
         if (members * across > most_threads) {
             // Pieces of a dense row are small, so that even one row fills the device.
@@ -28,7 +28,10 @@ struct softmax_plan {
                                     : static_cast<int>(core::round_up(members * across, device.lanes));
             shape = {threads / across, across, threads * std::max(least_threads / threads, 1)};
         }
+        // The members were rounded up, so each may need to hold less.
+        held = static_cast<int>(std::min<std::int64_t>(held, core::round_up(core::ceil_div(length, shape.members), 8)));
         pieces = core::ceil_div(length, std::int64_t{shape.members} * held);
+        early_blocks = device.early_blocks(shape.threads) / (pack == 1 ? 2 : 1); // Single elements prefetch dearly.
     }
 
     static constexpr int least_threads = 128;
@@ -46,6 +49,7 @@ struct softmax_plan {
     int held; ///< Elements that a thread holds in all.
     grouping shape;
     std::int64_t pieces; ///< Of each row, each for a group of its own.
+    std::int64_t early_blocks;
 };
 
 } // namespace primlet::gpu

@@ -62,6 +62,7 @@ private:
                                        " pack=", args.aligned ? plan.pack : 1, " pieces=", plan.pieces);
         const auto take = [&](softmax_step step) {
             args.step = step;
+            args.early_blocks = step <= softmax_step::measure ? plan.early_blocks : 0;
             launch_softmax(queue, args, plan.pack, plan.held, problem.backward);
         };
         if (plan.pieces == 1)

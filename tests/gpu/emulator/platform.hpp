@@ -21,6 +21,8 @@ std::uint32_t exchange_word(std::uint32_t word, int distance);
 void emulate_blocks(const std::function<void(std::int64_t)>& kernel, std::int64_t first, std::int64_t count,
                     int threads);
 
+inline void await_earlier_kernels() {}
+inline void prefetch(const void* address) { std::ignore = *static_cast<const volatile char*>(address); }
 inline int count_ones(std::uint32_t word) { return std::popcount(word); }
 inline void atomic_max(std::int32_t* address, std::int32_t value) { *address = std::max(*address, value); }
 inline float quick_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }

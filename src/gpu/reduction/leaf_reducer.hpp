@@ -1,0 +1,271 @@
+// A group of threads reduces one leaf: of one output along a row, or of a pack of outputs down columns.
+#pragma once
+
+#include "gpu/device/group.hpp"
+#include "gpu/reduction/operators.hpp"
+
+namespace primlet::gpu {
+
+/// `Usual` promises one reduced axis, and unit stride along the packs. That leaves out code that would cost registers.
+/// The order of the sums is the same either way.
+template <class Format, class Real, class Op, bool Usual>
+class leaf_reducer {
+    using stored = stored_of<Format>;
+    using state = typename Op::state;
+    static constexpr int batch = reduction_batch;
+    static constexpr int width = vector_bytes / sizeof(stored);
+    using stored_pack = pack<stored, width>;
+    using states = pack<state, width>;
+
+public:
+    PRIMLET_DEVICE explicit leaf_reducer(const reduction_args& args)
+        : args_(args), op_(args), group_(args.shape), neutral_(Format::encode(op_.neutral())) {}
+
+    PRIMLET_DEVICE void along_row(std::int64_t index, bool is_early) const {
+        const division unit = divide(index + group_.index(), args_.leaves);
+        const std::int64_t output = unit.quotient;
+        const bool is_real = output < args_.rows * args_.columns;
+        const division place = args_.rows == 1 ? division{0, output} : divide(output, args_.columns);
+        const auto offsets = offsets_at(place.quotient, place.remainder);
+        const std::int64_t begin = unit.remainder * args_.leaf_length;
+        const int length = is_real ? leaf_length_from(begin) : 0;
+
+        const stored* const row = source() + offsets[0];
+        if (Usual && is_early)
+            prefetch_batch(length, width, [&](int at) { return row + begin + at; });
+        await_earlier_kernels();
+        const bool has_packs = Usual || args_.aligned || args_.reduced.rank == 1;
+        const state own = has_packs ? sum_of_packs(row, begin, length) : sum_of_elements(row, begin, length);
+        const state total =
+            group_.reduce(own, [](state a, state b) { return Op::combine(a, b); }, shared_with::first_member);
+        if (is_real && group_.member() == 0)
+            write(total, offsets, output * args_.leaves + unit.remainder, begin);
+    }
+
+    /// Adjoining rows of one or two packs come through shared memory, so that the loads are wide and many. The order of
+    /// each sum is that of sum_of_packs.
+    PRIMLET_DEVICE void along_short_rows(std::int64_t block, bool is_early) const {
+        PRIMLET_SHARED aligned_words<vector_bytes> staged[batch * reduction_threads];
+        const std::int64_t first_row = block * args_.staged_rows;
+        const auto rows = static_cast<int>(smaller<std::int64_t>(args_.columns - first_row, args_.staged_rows));
+        const auto length = static_cast<int>(args_.length);
+        const stored* const from = source() + first_row * length + thread_index() * width;
+        const int left = rows * length - thread_index() * width;
+        constexpr int step = reduction_threads * width;
+        for (int at = 0; is_early && at < left; at += step)
+            prefetch(from + at);
+        await_earlier_kernels();
+
+        stored_pack bits[batch];
+        for_each_of<batch>([&](int turn) {
+            const int at = turn * step;
+            bits[turn] = at + width <= left ? load_pack<width>(from + at)
+                                            : gather_pack<width>(from + at, 1, left - at, neutral_);
+        });
+        auto* const elements = reinterpret_cast<stored*>(staged);
+        for_each_of<batch>([&](int turn) { store_pack(elements + turn * step + thread_index() * width, bits[turn]); });
+        barrier();
+        for (int row = thread_index(); row < rows; row += reduction_threads) {
+            const auto pack_total = [&](int first) {
+                const stored_pack own =
+                    gather_pack<width>(elements + row * length + first, 1, length - first, neutral_);
+                return in_order<width>([&](int lane) { return start(own[lane], first + lane); });
+            };
+            const state total = length > width ? Op::append(pack_total(0), pack_total(width)) : pack_total(0);
+            store_real(args_.dst, (first_row + row) * args_.column_strides[1],
+                       finished(op_.value(Op::append(Op::none(), total))));
+        }
+    }
+
+    PRIMLET_DEVICE void down_columns(std::int64_t index, std::int64_t leaf, bool is_early) const {
+        const division place = divide(index + group_.index(), (args_.columns + width - 1) / width);
+        const std::int64_t column = place.remainder * width;
+        const auto offsets = offsets_at(place.quotient, column);
+        const int count =
+            place.quotient < args_.rows ? static_cast<int>(smaller<std::int64_t>(args_.columns - column, width)) : 0;
+        const std::int64_t begin = leaf * args_.leaf_length;
+        const int length = count > 0 ? leaf_length_from(begin) : 0;
+
+        const stored* const top = source() + offsets[0];
+        if (Usual && is_early)
+            prefetch_batch(length, 1, [&](int at) { return top + offset_of(begin + at); });
+        await_earlier_kernels();
+        states totals =
+            args_.aligned
+                ? sums_of_columns(top, begin, length, [](const stored* from) { return load_pack<width>(from); })
+                : sums_of_columns(top, begin, length, [&](const stored* from) {
+                      return gather_pack<width>(from, Usual ? 1 : args_.column_strides[0], count, neutral_);
+                  });
+        const auto combine = [](states a, const states& b) {
+            for_each_of<width>([&](int lane) { a[lane] = Op::combine(a[lane], b[lane]); });
+            return a;
+        };
+        totals = group_.reduce(totals, combine, shared_with::first_member);
+        if (count == 0 || group_.member() != 0)
+            return;
+
+        const std::int64_t partial = (leaf * args_.rows + place.quotient) * args_.columns + column;
+        if constexpr (Usual && std::is_same_v<state, Real>)
+            if (args_.writes_packs)
+                return write_pack(totals, offsets[1], partial);
+        PRIMLET_NO_UNROLL
+        for (int lane = 0; lane < count; ++lane) {
+            write(totals[0],
+                  {{offsets[0] + lane * args_.column_strides[0], offsets[1] + lane * args_.column_strides[1]}},
+                  partial + lane, begin);
+            // Indexing them by the lane would move them out of registers.
+            for_each_of<width - 1>([&](int each) { totals[each] = totals[each + 1]; });
+        }
+    }
+
+private:
+    [[nodiscard]] PRIMLET_DEVICE const stored* source() const {
+        return reinterpret_cast<const stored*>(args_.src.data);
+    }
+    [[nodiscard]] PRIMLET_DEVICE state start(stored bits, int place) const {
+        return op_.start(Format::decode(bits), place);
+    }
+
+    [[nodiscard]] PRIMLET_DEVICE std::int64_t offset_of(std::int64_t input) const {
+        return Usual ? input * args_.reduced.strides[0][0] : offsets_of(args_.reduced, input)[0];
+    }
+
+    [[nodiscard]] PRIMLET_DEVICE pack<std::int64_t, 2> offsets_at(std::int64_t row, std::int64_t column) const {
+        const auto offsets = offsets_of(args_.kept, row);
+        return {{offsets[0] + column * args_.column_strides[0], offsets[1] + column * args_.column_strides[1]}};
+    }
+
+    [[nodiscard]] PRIMLET_DEVICE int leaf_length_from(std::int64_t begin) const {
+        return static_cast<int>(smaller(args_.leaf_length, args_.length - begin));
+    }
+
+    /// This thread's first loads, each of `inputs` inputs.
+    template <class Address>
+    PRIMLET_DEVICE void prefetch_batch(int length, int inputs, Address address) const {
+        for_each_of<batch>([&](int turn) {
+            if (const int at = (turn * args_.shape.members + group_.member()) * inputs; at < length)
+                prefetch(address(at));
+        });
+    }
+
+    /// Joins item(First) to item(First + Count - 1) in pairs.
+    template <int Count, int First = 0, class Item>
+    PRIMLET_DEVICE static state in_order(Item item) {
+        if constexpr (Count == 1)
+            return item(First);
+        else
+            return Op::append(in_order<Count / 2, First>(item), in_order<Count / 2, First + Count / 2>(item));
+    }
+
+    /// A thread gets the same elements whether or not it can load them whole, so alignment changes no bit.
+    [[nodiscard]] PRIMLET_DEVICE state sum_of_packs(const stored* row, std::int64_t begin, int length) const {
+        const int step = args_.shape.members * width;
+        const std::int64_t stride = Usual ? 1 : args_.reduced.strides[0][0];
+        const bool whole = args_.aligned && length % width == 0;
+        state total = Op::none();
+        for (int first = group_.member() * width; first < length; first += batch * step) {
+            stored_pack bits[batch];
+            const auto load_batch = [&](auto load) {
+                for_each_of<batch>([&](int turn) {
+                    const int at = first + turn * step;
+                    bits[turn] = at < length ? load(at) : stored_pack::of(neutral_);
+                });
+            };
+            if (whole && (Usual || args_.reduced.rank == 1))
+                load_batch([&](int at) { return load_pack<width>(row + begin + at); });
+            else if (whole)
+                load_batch([&](int at) { return load_pack<width>(row + offset_of(begin + at)); });
+            else
+                load_batch([&](int at) {
+                    return gather_pack<width>(row + (begin + at) * stride, stride, length - at, neutral_);
+                });
+            const auto pack_total = [&](int turn) {
+                return in_order<width>([&](int lane) { return start(bits[turn][lane], first + turn * step + lane); });
+            };
+            total = Op::append(total, first + step < length ? in_order<batch>(pack_total) : pack_total(0));
+        }
+        return total;
+    }
+
+    template <class Load>
+    [[nodiscard]] PRIMLET_DEVICE states sums_of_columns(const stored* top, std::int64_t begin, int length,
+                                                        Load load) const {
+        const int step = args_.shape.members;
+        states totals = states::of(Op::none());
+        PRIMLET_NO_UNROLL
+        for (int first = group_.member(); first < length; first += batch * step) {
+            stored_pack bits[batch];
+            for_each_of<batch>([&](int turn) {
+                const int at = first + turn * step;
+                bits[turn] = at < length ? load(top + offset_of(begin + at)) : stored_pack::of(neutral_);
+            });
+            for_each_of<width>([&](int lane) {
+                const auto item = [&](int turn) { return start(bits[turn][lane], first + turn * step); };
+                totals[lane] = Op::append(totals[lane], in_order<batch>(item));
+            });
+        }
+        return totals;
+    }
+
+    /// For several axes whose runs do not fall into packs.
+    [[nodiscard]] PRIMLET_DEVICE state sum_of_elements(const stored* row, std::int64_t begin, int length) const {
+        const int step = args_.shape.members;
+        state total = Op::none();
+        for (int first = group_.member(); first < length;) {
+            state part = Op::none();
+            PRIMLET_NO_UNROLL
+            for (int chain = 0; chain < width && first < length; ++chain, first += batch * step) {
+                stored bits[batch];
+                for_each_of<batch>([&](int turn) {
+                    bits[turn] = first + turn * step < length ? row[offset_of(begin + first + turn * step)] : neutral_;
+                });
+                part =
+                    Op::append(part, in_order<batch>([&](int turn) { return start(bits[turn], first + turn * step); }));
+            }
+            total = Op::append(total, part);
+        }
+        return total;
+    }
+
+    /// `offsets` are the output's in src and dst, and `begin` is where the leaf starts.
+    PRIMLET_DEVICE void write(state total, pack<std::int64_t, 2> offsets, std::int64_t partial,
+                              std::int64_t begin) const {
+        Real value = op_.value(total);
+        if (args_.leaves > 1)
+            static_cast<Real*>(args_.partial_values)[partial] = value;
+        if constexpr (std::is_same_v<Op, index_operator<Real>>) {
+            // The second pass finds the leaf, whose index lies beside its value.
+            const std::int64_t index =
+                args_.takes_partials ? args_.partial_indices[offsets[0] + offset_of(total.place)] : begin + total.place;
+            (args_.leaves > 1 ? args_.partial_indices[partial]
+                              : reinterpret_cast<std::int64_t*>(args_.dst.data)[offsets[1]]) = index;
+        } else if (args_.leaves == 1) {
+            store_real(args_.dst, offsets[1], finished(value));
+        }
+    }
+
+    PRIMLET_DEVICE void write_pack(pack<Real, width> totals, std::int64_t offset, std::int64_t partial) const {
+        for_each_of<width>([&](int lane) { totals[lane] = op_.value(totals[lane]); });
+        if (args_.leaves > 1)
+            return store_pack(static_cast<Real*>(args_.partial_values) + partial, totals);
+        for_each_of<width>([&](int lane) { totals[lane] = finished(totals[lane]); });
+        with_narrow_format(args_.dst.type, [&](auto format) {
+            pack<stored_of<decltype(format)>, width> bits;
+            for_each_of<width>([&](int lane) { bits[lane] = format.encode(totals[lane]); });
+            store_pack(reinterpret_cast<stored_of<decltype(format)>*>(args_.dst.data) + offset, bits);
+        });
+    }
+
+    [[nodiscard]] PRIMLET_DEVICE Real finished(Real total) const {
+        if (args_.algorithm == PRIMLET_REDUCE_MEAN)
+            return total / static_cast<Real>(args_.mean_count);
+        return args_.algorithm == PRIMLET_REDUCE_L2 ? std::sqrt(total) : total;
+    }
+
+    const reduction_args& args_;
+    Op op_;
+    group<reduction_threads> group_;
+    stored neutral_;
+};
+
+} // namespace primlet::gpu
