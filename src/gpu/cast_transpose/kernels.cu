@@ -148,6 +148,7 @@ struct ragged_kernel {
     static constexpr int turns = 2;
     static constexpr int most_threads = Side * per_line / turns;
     static constexpr int least_blocks = 1280 / most_threads;
+    static constexpr bool starts_late = true;
     static constexpr int pitch = Side + 4;
     using stored = stored_of<Format>;
 
