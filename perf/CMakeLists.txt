@@ -4,6 +4,7 @@ add_library(primlet_oracle STATIC
     oracle/formats.cpp
     oracle/masked_select.cpp
     oracle/matmul.cpp
+    oracle/quantization.cpp
     oracle/reduction.cpp
     oracle/sampling.cpp
     oracle/softmax.cpp
@@ -31,6 +32,8 @@ add_executable(primlet-perf
     drivers/driver.cpp
     drivers/masked_select.cpp
     drivers/matmul.cpp
+    drivers/quantization.cpp
+    drivers/quantize.cpp
     drivers/reduction.cpp
     drivers/reorder.cpp
     drivers/softmax.cpp

@@ -8,6 +8,7 @@ add_library(primlet_core OBJECT
     core/ops/matmul.cpp
     core/ops/post_ops.cpp
     core/ops/quantization.cpp
+    core/ops/quantize.cpp
     core/ops/reduction.cpp
     core/ops/registry.cpp
     core/ops/reorder.cpp
@@ -46,8 +47,17 @@ add_library(primlet_common OBJECT
     cpu/engine.cpp
     cpu/masked_select/primitive.cpp
     cpu/matmul/block.cpp
+    cpu/matmul/epilogue.cpp
+    cpu/matmul/method.cpp
+    cpu/matmul/operands.cpp
+    cpu/matmul/packing.cpp
     cpu/matmul/plan.cpp
     cpu/matmul/primitive.cpp
+    cpu/matmul/src_block.cpp
+    cpu/matmul/types.cpp
+    cpu/matmul/weights_block.cpp
+    cpu/matmul/workspace.cpp
+    cpu/quantize/primitive.cpp
     cpu/reduction/plan.cpp
     cpu/reduction/primitive.cpp
     cpu/reorder/primitive.cpp
@@ -68,7 +78,9 @@ set(kernel_sources
     cpu/cast_transpose/tier/kernels.cpp
     cpu/convert/tier/kernels.cpp
     cpu/masked_select/tier/kernels.cpp
-    cpu/matmul/tier/kernels.cpp
+    cpu/matmul/tier/floats.cpp
+    cpu/matmul/tier/helpers.cpp
+    cpu/matmul/tier/integers.cpp
     cpu/reduction/tier/kernels.cpp
     cpu/softmax/tier/kernels.cpp)
 
@@ -107,6 +119,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     primlet_add_tier(avx512 WIDTH 512 FLAGS ${avx512_flags} SOURCES ${kernel_sources})
     primlet_add_tier(avx512_vbmi2 WIDTH 512 FLAGS ${avx512_flags} -mavx512ifma -mavx512vbmi -mavx512vbmi2
         SOURCES cpu/masked_select/tier/kernels.cpp)
+    primlet_add_tier(avx2_vnni WIDTH 256 FLAGS ${avx2_flags} -mavxvnni SOURCES cpu/matmul/tier/vnni.cpp)
+    primlet_add_tier(avx512_vnni WIDTH 512 FLAGS ${avx512_flags} -mavx512vnni SOURCES cpu/matmul/tier/vnni.cpp)
+    primlet_add_tier(avx512_bf16 WIDTH 512 FLAGS ${avx512_flags} -mavx512bf16 SOURCES cpu/matmul/tier/bf16.cpp)
+    primlet_add_tier(avx512_amx WIDTH 512 FLAGS ${avx512_flags} -mamx-tile -mamx-bf16 -mamx-int8
+        SOURCES cpu/matmul/tier/amx.cpp)
 endif()
 set(PRIMLET_TIER_OBJECTS ${tier_objects} PARENT_SCOPE)
 

@@ -22,13 +22,17 @@ add_test_program(primlet-tests LIBRARIES primlet_vendor primlet::primlet TBB::tb
     api/guest.cpp
     api/objects.cpp
     conversion/cast_transpose.cpp
+    conversion/quantize.cpp
     conversion/reorder.cpp
     gpu/engine.cpp
     gpu/large.cpp
     gpu/matmul.cpp
     masked_select/masked_select.cpp
+    matmul/integers.cpp
+    matmul/low_precision.cpp
     matmul/post_ops.cpp
     matmul/product.cpp
+    matmul/recipes.cpp
     matmul/refusals.cpp
     matmul/same_bits.cpp
     matmul/sgemm.cpp
@@ -75,13 +79,23 @@ set(tiers baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND tiers avx2 avx512_core avx512)
 endif()
-set(kernel_suites matmul masked_select reduction softmax conversion)
+set(kernel_suites matmul low_precision quantize masked_select reduction softmax conversion)
 foreach(tier IN LISTS tiers)
     foreach(suite IN LISTS kernel_suites)
         primlet_test(${suite}.${tier} COMMAND ${tests} --isa=${tier} --test-suite=${suite} ${thinning})
     endforeach()
     primlet_test(slow.${tier} LABEL full COMMAND ${tests} --isa=${tier} --test-suite=slow)
 endforeach()
+if(avx2 IN_LIST tiers) # These two add only kernels for low precision.
+    foreach(tier avx2_vnni avx512_amx)
+        primlet_test(low_precision.${tier} COMMAND ${tests} --isa=${tier} --test-suite=low_precision ${thinning})
+    endforeach()
+    if(PRIMLET_SHARED)
+        add_subdirectory(matmul/amx_emulator)
+        primlet_test(low_precision.amx_emulator COMMAND ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/amx_emulator
+            ${tests} --isa=avx512_amx --test-suite=low_precision ${thinning})
+    endif()
+endif()
 primlet_test(api COMMAND ${tests} --test-suite=api)
 primlet_test(guest COMMAND ${tests} --test-suite=guest)
 primlet_test(internal COMMAND $<TARGET_FILE:primlet-internal-tests> ${thinning})
@@ -90,6 +104,8 @@ if(PRIMLET_SANITIZE)
     return()
 endif()
 
+primlet_test(amx_refused NEEDS "grep -q amx_tile /proc/cpuinfo" REASON "this processor lacks AMX"
+    COMMAND ${tests} --test-suite=amx_refused)
 primlet_test(perf.suites LABEL full COMMAND ${perf_tests} --test-suite=slow)
 primlet_test(perf.benchdnn NEEDS "test -d '${PRIMLET_BENCHDNN_INPUTS}'" REASON "PRIMLET_BENCHDNN_INPUTS is not a folder"
     COMMAND ${perf_tests} --test-suite=benchdnn)

@@ -39,7 +39,7 @@ enum class property : primlet_property {
 };
 
 struct engine_options {
-    std::string max_isa{}; ///< "baseline", "avx2", "avx512_core" or "avx512". Empty for no cap.
+    std::string max_isa{}; ///< A name that PRIMLET_MAX_ISA takes, such as "avx2". Empty for no cap.
 };
 
 /// A processor: "cpu", "cuda:N" or "rocm:N". Immutable and cheap to copy.

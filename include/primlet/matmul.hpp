@@ -14,6 +14,9 @@ struct thread_grid {
 /// How coarsely an engine may round f32 inputs before it multiplies them. It need not.
 enum class math_mode : primlet_math { strict = PRIMLET_MATH_STRICT, tf32 = PRIMLET_MATH_TF32 };
 
+/// For matmul's quantize_src.
+inline constexpr std::int64_t per_row = PRIMLET_PER_ROW;
+
 struct matmul_op {
     struct desc {
         tensor_desc src{};     ///< [batch..., M, K]
@@ -23,6 +26,10 @@ struct matmul_op {
         std::vector<post_op> post_ops{};
         quantization src_quantization{}; ///< Its scales apply to the product, before the bias.
         quantization weights_quantization{};
+        quantization dst_quantization{}; ///< Applies after the post-ops.
+
+        /// Rounds a float src to int8 on the way, for integer weights: per_row, or how many of K share a scale.
+        std::int64_t quantize_src = 0;
         math_mode math = math_mode::strict;
         bool rotate = true; ///< Tasks that share rows of src start on different blocks of them.
         thread_grid grid{};
@@ -41,6 +48,7 @@ struct matmul_op {
         post_op_operands post_ops{};
         quantization_args src_quantization{};
         quantization_args weights_quantization{};
+        quantization_args dst_quantization{};
         mutable_view scratch{}; ///< Optional; used instead of the stream's.
     };
 
@@ -50,6 +58,7 @@ struct matmul_op {
         op.tensor(PRIMLET_ARG_DST, d.dst).post_ops(d.post_ops).option(PRIMLET_OPTION_ROTATE, d.rotate ? 1 : 0);
         op.option(PRIMLET_OPTION_GRID_ROWS, d.grid.rows).option(PRIMLET_OPTION_GRID_COLUMNS, d.grid.columns);
         op.quantized(PRIMLET_ARG_SRC, d.src_quantization).quantized(PRIMLET_ARG_WEIGHTS, d.weights_quantization);
+        op.quantized(PRIMLET_ARG_DST, d.dst_quantization).option(PRIMLET_OPTION_QUANTIZE_SRC, d.quantize_src);
         op.option(PRIMLET_OPTION_MATH, static_cast<primlet_math>(d.math));
         return op;
     }
@@ -62,6 +71,7 @@ struct matmul_op {
         list.tensor(PRIMLET_ARG_SRC, a.src).weights(a.weights).tensor(PRIMLET_ARG_BIAS, a.bias);
         list.tensor(PRIMLET_ARG_DST, a.dst).post_ops(a.post_ops, post_op_operand_bits);
         list.quantized(PRIMLET_ARG_SRC, a.src_quantization).quantized(PRIMLET_ARG_WEIGHTS, a.weights_quantization);
+        list.quantized(PRIMLET_ARG_DST, a.dst_quantization);
     }
 };
 
@@ -70,7 +80,7 @@ public:
     using basic_primitive::basic_primitive;
 
     /// Copies weights of any layout into the one that the kernels read fastest. Any matmul on the same engine whose
-    /// weights have that type and shape accepts the result.
+    /// weights have that type and shape accepts the result. Scales and zero points stay with the caller.
     [[nodiscard]] packed_weights pack_weights(stream& on, const const_view& weights) const {
         const primlet_arg source{PRIMLET_ARG_WEIGHTS, &weights.raw(), nullptr};
         return packed_weights{detail::make_handle(primlet_packed_weights_destroy, primlet_pack_weights, raw(), on.raw(),

@@ -102,7 +102,7 @@ typedef struct primlet_engine primlet_engine;
 typedef struct primlet_engine_desc {
     size_t size;
     const char* name;    /* "cpu" (also NULL), "cuda:N" or "rocm:N". */
-    const char* max_isa; /* Caps a CPU engine: "baseline", "avx2", "avx512_core" or "avx512". NULL for no cap. */
+    const char* max_isa; /* Caps a CPU engine, with a name that PRIMLET_MAX_ISA takes, such as "avx2". Or NULL. */
 } primlet_engine_desc;
 
 /* A GPU's cores are its multiprocessors or compute units, and its L1 is their shared memory. It has no L3. */
@@ -203,7 +203,8 @@ enum {
     PRIMLET_OP_SOFTMAX = 4,
     PRIMLET_OP_SOFTMAX_BACKWARD = 5,
     PRIMLET_OP_CAST_TRANSPOSE = 6,
-    PRIMLET_OP_REORDER = 7
+    PRIMLET_OP_REORDER = 7,
+    PRIMLET_OP_QUANTIZE = 8
 };
 
 /* The role of a tensor in an operation. */
@@ -239,12 +240,15 @@ enum {
     PRIMLET_OPTION_GRID_COLUMNS = 3, /* matmul: slices of N. Give both or neither. */
     PRIMLET_OPTION_ALGORITHM = 4,    /* A primlet_reduction or a primlet_softmax. The default is 1. */
     PRIMLET_OPTION_AXIS = 5, /* From the end if negative. reduction: a list, by default all. softmax: by default -1. */
-    PRIMLET_OPTION_KEEP_DIMS = 6,   /* reduction: 0 (default) drops the reduced axes, and 1 keeps them with size 1. */
-    PRIMLET_OPTION_SATURATE = 7,    /* FP8 outputs: 0 or 1 (default). */
-    PRIMLET_OPTION_MATH = 8,        /* matmul: a primlet_math. The default is 1. */
-    PRIMLET_OPTION_ADAPT_TILES = 9, /* cast_transpose: 0 or 1 (default). A small matrix takes smaller tiles. */
-    PRIMLET_OPTION_GROUPS = 0x200   /* Plus a slot: a list of how many elements along each axis share a scale. */
+    PRIMLET_OPTION_KEEP_DIMS = 6,     /* reduction: 0 (default) drops the reduced axes, and 1 keeps them with size 1. */
+    PRIMLET_OPTION_SATURATE = 7,      /* FP8 outputs: 0 or 1 (default). */
+    PRIMLET_OPTION_MATH = 8,          /* matmul: a primlet_math. The default is 1. */
+    PRIMLET_OPTION_ADAPT_TILES = 9,   /* cast_transpose: 0 or 1 (default). A small matrix takes smaller tiles. */
+    PRIMLET_OPTION_QUANTIZE_SRC = 10, /* matmul: 0 (default), PRIMLET_PER_ROW, or how many of K share a scale. */
+    PRIMLET_OPTION_GROUPS = 0x200     /* Plus a slot: a list of how many elements along each axis share a scale. */
 };
+
+#define PRIMLET_PER_ROW (-1)
 
 typedef int32_t primlet_reduction;
 enum {

@@ -5,6 +5,7 @@
 #include <primlet/masked_select.hpp>
 #include <primlet/matmul.hpp>
 #include <primlet/memory.hpp>
+#include <primlet/quantize.hpp>
 #include <primlet/reduction.hpp>
 #include <primlet/reorder.hpp>
 #include <primlet/softmax.hpp>

@@ -106,8 +106,9 @@ quantization_values read_quantization(const std::string& word, const std::string
     for (const std::string& entry : word.empty() ? std::vector<std::string>{} : split(word, '+')) {
         const std::vector<std::string> fields = split(entry, ':');
         const bool is_common = fields.size() > 1 && is_one_of(lower_case(fields[1]), "common host_scalar");
-        if (fields.size() < (is_common ? 3U : 2U) || fields.size() > 4 || fields[0].empty())
-            refuse("got '", entry, "', expected ARG:common:VALUE or ARG:MASK[:DT[:GROUPS]]");
+        if (fields.size() < (is_common ? 3U : 2U) || fields.size() > 4 ||
+            !is_one_of(fields[0], "src src0 src1 wei dst"))
+            refuse("got '", entry, "', expected ARG:common:VALUE or ARG:MASK[:DT[:GROUPS]] for src, wei or dst");
         const std::size_t type_field = is_common ? 3 : 2;
         const data_type type = fields.size() > type_field ? read_type(fields[type_field]) : usual_type;
         const std::optional<double> common = is_common ? std::optional{read_real(fields[2])} : std::nullopt;

@@ -6,7 +6,8 @@ namespace primlet::perf {
 
 const std::vector<driver>& drivers() {
     static const std::vector<driver> all{matmul_driver(),  masked_select_driver(),  reduction_driver(),
-                                         softmax_driver(), cast_transpose_driver(), reorder_driver()};
+                                         softmax_driver(), cast_transpose_driver(), reorder_driver(),
+                                         quantize_driver()};
     return all;
 }
 
@@ -59,7 +60,7 @@ double bytes_of(const std::vector<operand>& operands) {
     double total = 0;
     for (const operand& each : operands) {
         const oracle::layout& tensor = each.arrangement;
-        total += std::min(static_cast<double>(oracle::element_count(tensor.shape)) * tensor.element_bytes(),
+        total += std::min(static_cast<double>(oracle::element_count(tensor.shape)) * bits_of(tensor.type) / 8,
                           tensor.span_bytes());
     }
     return total;

@@ -11,7 +11,7 @@
 namespace primlet::perf {
 
 struct operand {
-    std::string name; ///< "src" is what --fresh-input rewrites, and "weights" what --cold-cache=wei rotates.
+    std::string name; ///< "src" is what --fresh-input rewrites, and --cold-cache=wei rotates "weights*".
     oracle::layout arrangement;
     bool is_output = false;
 };
@@ -20,7 +20,8 @@ struct operand {
 struct workload {
     double flops = 0;
     double bytes = 0;
-    bool copies = false; ///< Whether its bytes are compared with a copy, rather than with reading them.
+    bool copies = false;        ///< Whether its bytes are compared with a copy, rather than with reading them.
+    data_type multiplies = f32; ///< Or bf16 or s8, for which a processor may have faster instructions.
 };
 
 /// Holds no tensor, and is cheap to make.
@@ -72,6 +73,7 @@ driver reduction_driver();
 driver softmax_driver();
 driver cast_transpose_driver();
 driver reorder_driver();
+driver quantize_driver();
 
 const std::vector<driver>& drivers();
 

@@ -1,13 +1,13 @@
 #include "oracle/matmul.hpp"
 #include "drivers/attributes.hpp"
-#include "drivers/driver.hpp"
+#include "drivers/quantization.hpp"
 
 #include <nlohmann/json.hpp>
 
 namespace primlet::perf {
 namespace {
 
-constexpr const char* supported_attributes = "attr-post-ops attr-scales";
+constexpr const char* supported_attributes = "attr-post-ops attr-scales attr-zero-points";
 
 /// S, or S:W:D.
 std::array<data_type, 3> read_types(const std::string& word) {
@@ -19,6 +19,10 @@ std::array<data_type, 3> read_types(const std::string& word) {
 
 data_type read_bias_type(const std::string& word) { return word == "undef" ? data_type::undefined : read_type(word); }
 std::int64_t read_bits(const std::string& word) { return read_integer(word, 0, 4095); }
+
+std::int64_t read_quantize_src(const std::string& word) {
+    return word == "none" ? 0 : word == "row" ? per_row : read_integer(word, 1, INT32_MAX);
+}
 
 std::array<std::int64_t, 2> read_runtime_masks(const std::string& word) {
     const std::vector<std::string> masks = split(word, ':');
@@ -55,7 +59,8 @@ std::string operand_name(std::size_t post_op_index) { return text("post_op_", po
 
 class matmul_problem final : public problem {
 public:
-    matmul_problem(const option_values& values, const problem_shapes& given, const settings& how) {
+    matmul_problem(const option_values& values, const problem_shapes& given, const settings& how)
+        : on_gpu_(how.engine != "cpu") {
         const dims dst = product_shape(given.shapes);
         const std::array<data_type, 3> types = read_types(values.at("dt"));
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
@@ -71,13 +76,13 @@ public:
         desc_ = {.src = with_dynamic(operands_[0].arrangement, runtime[0]),
                  .weights = with_dynamic(operands_[1].arrangement, runtime[1]),
                  .dst = types[2],
-                 .src_quantization = {read_scale(values, "src", given.shapes[0], "src_scales")},
-                 .weights_quantization = {read_scale(values, "wei", given.shapes[1], "weights_scales")},
+                 .src_quantization = quantized_.read(values, "src", operands_),
+                 .weights_quantization = quantized_.read(values, "weights", operands_),
+                 .dst_quantization = quantized_.read(values, "dst", operands_),
+                 .quantize_src = read_quantize_src(values.at("quantize-src")),
                  .math = values.at("attr-fpmath").starts_with("strict") ? math_mode::strict : math_mode::tf32,
                  .rotate = how.rotate,
                  .grid = how.grid};
-        if (read_quantization(values.at("attr-scales"), "dst", dst, f32).desc)
-            skip("primlet's matmul has no scales for dst");
 
         if (const data_type type = read_bias_type(values.at("bia-dt")); type != data_type::undefined) {
             desc_.bias = {type, masked_shape(dst, read_bits(values.at("bia_mask")))};
@@ -96,7 +101,13 @@ public:
     [[nodiscard]] workload cost() const override {
         const dims& src = operands_[0].arrangement.shape;
         const auto outputs = static_cast<double>(oracle::element_count(operands_[2].arrangement.shape));
-        return {.flops = 2 * outputs * static_cast<double>(src[src.size() - 1]), .bytes = bytes_of(operands_)};
+        const bool in_int8 = oracle::is_integer(desc_.weights.type()) &&
+                             (oracle::is_integer(desc_.src.type()) || desc_.quantize_src != 0);
+        return {.flops = 2 * outputs * static_cast<double>(src[src.size() - 1]),
+                .bytes = bytes_of(operands_),
+                .multiplies = in_int8                                                    ? s8
+                              : desc_.src.type() == bf16 && desc_.weights.type() == bf16 ? bf16
+                                                                                         : f32};
     }
 
     void create(const engine& where) const override { const matmul dropped{where, desc_}; }
@@ -104,10 +115,8 @@ public:
     void fill(const tensor_set& tensors) const override {
         std::uint64_t seed = 0;
         for (const auto& [name, tensor] : tensors)
-            if (scales_.contains(name))
-                tensor.fill_uniform(0, scales_.at(name), scales_.at(name));
-            else if (name != "dst")
-                tensor.fill_uniform(++seed);
+            if (++seed; name != "dst" && !quantized_.fill(name, tensor, seed))
+                tensor.fill_typical(seed);
         fill_dst(tensors.at("dst"));
     }
 
@@ -115,15 +124,7 @@ public:
         const matmul primitive{on.engine(), desc_};
         return contender_on(on, primitive.descriptor().implementation(),
                             [this, primitive, &on](const tensor_set& tensors) {
-                                matmul::args args{.src = tensors.at("src").view(),
-                                                  .weights = tensors.at("weights").view(),
-                                                  .bias = view_or_absent(tensors, "bias"),
-                                                  .dst = tensors.at("dst").view(),
-                                                  .src_quantization = {view_or_absent(tensors, "src_scales")},
-                                                  .weights_quantization = {view_or_absent(tensors, "weights_scales")}};
-                                for (std::size_t index = 0; index < post_ops_.size(); ++index)
-                                    if (const const_view operand = view_or_absent(tensors, operand_name(index)))
-                                        args.post_ops.push_back(operand);
+                                matmul::args args = arguments(tensors);
                                 packed_weights packed;
                                 if (packed_)
                                     args.weights = packed = primitive.pack_weights(on, args.weights.plain);
@@ -132,11 +133,14 @@ public:
     }
 
     [[nodiscard]] oracle::mismatch check(const tensor_set& tensors, bool thorough) const override {
-        oracle::matmul_inputs inputs{tensors.at("src").view(), tensors.at("weights").view(),
-                                     view_or_absent(tensors, "bias")};
-        inputs.allows_tf32 = desc_.math == math_mode::tf32;
-        for (const auto& [name, value] : scales_)
-            inputs.scale *= static_cast<float>(value);
+        const matmul::args done = arguments(tensors);
+        oracle::matmul_inputs inputs{
+            .src = {done.src, done.src_quantization, desc_.src_quantization.groups},
+            .weights = {done.weights.plain, done.weights_quantization, desc_.weights_quantization.groups},
+            .bias = done.bias,
+            .quantize_src = desc_.quantize_src,
+            .allows_tf32 = desc_.math == math_mode::tf32,
+            .on_gpu = on_gpu_};
         std::optional<oracle::host_tensor> old_dst;
         if (reads_dst())
             fill_dst(old_dst.emplace(tensors.at("dst").arrangement()));
@@ -144,7 +148,7 @@ public:
             inputs.steps.push_back({step.raw, step.raw.function == PRIMLET_SUM && old_dst
                                                   ? old_dst->view()
                                                   : view_or_absent(tensors, operand_name(inputs.steps.size()))});
-        return oracle::check_matmul(inputs, tensors.at("dst").view(), thorough ? 2e7 : 2e6);
+        return oracle::check_matmul(inputs, {done.dst, done.dst_quantization}, thorough ? 2e7 : 2e6);
     }
 
     [[nodiscard]] nlohmann::json describe() const override {
@@ -154,21 +158,32 @@ public:
                              {"alpha", op.raw.alpha},
                              {"beta", op.raw.beta},
                              {"operand", operand_name(chain.size())}});
-        return {{"op", "matmul"}, {"packed", packed_}, {"post_ops", chain}, {"tf32", desc_.math == math_mode::tf32}};
+        return {{"op", "matmul"},
+                {"packed", packed_},
+                {"post_ops", chain},
+                {"tf32", desc_.math == math_mode::tf32},
+                {"quantizes_src", desc_.quantize_src != 0},
+                {"groups",
+                 {{"src", listed(desc_.src_quantization.groups)},
+                  {"weights", listed(desc_.weights_quantization.groups)},
+                  {"dst", listed({})}}}};
     }
 
 private:
-    /// Also adds its operand.
-    tensor_desc read_scale(const option_values& values, const char* tensor, const dims& shape,
-                           const std::string& name) {
-        const quantization_values given = read_quantization(values.at("attr-scales"), tensor, shape, f32);
-        if (!given.desc)
-            return {};
-        if (oracle::element_count(given.desc.shape()) != 1)
-            skip("primlet's matmul has one scale for a tensor");
-        operands_.push_back({name, {given.desc.type(), given.desc.shape()}});
-        scales_[name] = given.common.value_or(0.75);
-        return given.desc;
+    static std::vector<std::int64_t> listed(const dims& values) { return {values.begin(), values.end()}; }
+
+    [[nodiscard]] matmul::args arguments(const tensor_set& tensors) const {
+        matmul::args args{.src = tensors.at("src").view(),
+                          .weights = tensors.at("weights").view(),
+                          .bias = view_or_absent(tensors, "bias"),
+                          .dst = tensors.at("dst").view(),
+                          .src_quantization = quantization_operands::arguments(tensors, "src"),
+                          .weights_quantization = quantization_operands::arguments(tensors, "weights"),
+                          .dst_quantization = quantization_operands::arguments(tensors, "dst")};
+        for (std::size_t index = 0; index < post_ops_.size(); ++index)
+            if (const const_view operand = view_or_absent(tensors, operand_name(index)))
+                args.post_ops.push_back(operand);
+        return args;
     }
 
     [[nodiscard]] bool reads_dst() const {
@@ -176,13 +191,14 @@ private:
                                    [](const post_op& step) { return step.raw.function == PRIMLET_SUM; });
     }
 
-    void fill_dst(const oracle::host_tensor& dst) const { reads_dst() ? dst.fill_uniform(0) : dst.poison(); }
+    void fill_dst(const oracle::host_tensor& dst) const { reads_dst() ? dst.fill_typical(0) : dst.poison(); }
 
     std::vector<operand> operands_;
     std::vector<named_post_op> post_ops_;
-    std::map<std::string, double> scales_;
+    quantization_operands quantized_;
     matmul::desc desc_;
     bool packed_ = false;
+    bool on_gpu_;
 };
 
 } // namespace
@@ -197,6 +213,8 @@ driver matmul_driver() {
         strides_option("S:W:D"),
         {"bia-dt", "undef", "DT\tType of the bias", read_bias_type},
         {"bia_mask", "2", "MASK\tBit i is set if the bias spans dimension i", read_bits},
+        {"quantize-src", "none", "none|row|N\tRounds a float src to int8, with a scale for each row or N of K",
+         read_quantize_src},
         {"runtime_dims_masks", "0", "S:W\tBit i is set if dimension i is dynamic", read_runtime_masks},
     };
     return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, supported_attributes), make_problem<matmul_problem>};

@@ -1,5 +1,5 @@
 #include "drivers/attributes.hpp"
-#include "drivers/driver.hpp"
+#include "drivers/quantization.hpp"
 #include "oracle/conversion.hpp"
 
 #include <primlet/reorder.hpp>
@@ -22,20 +22,15 @@ public:
         operands_ = {{"src", src}, {"dst", dst, true}};
         desc_ = {.src = {src.type, shape},
                  .dst = dst.type,
-                 .src_quantization = quantization_of(values, "src", shape),
-                 .dst_quantization = quantization_of(values, "dst", shape),
+                 .src_quantization = quantized_.read(values, "src", operands_),
+                 .dst_quantization = quantized_.read(values, "dst", operands_),
                  .saturate = read_bool(values.at("saturate"))};
     }
 
     void fill(const tensor_set& tensors) const override {
         std::uint64_t seed = 0;
         for (const auto& [name, tensor] : tensors)
-            if (common_.contains(name))
-                tensor.fill_uniform(0, common_.at(name), common_.at(name));
-            else if (name.ends_with("scales"))
-                tensor.fill_uniform(++seed, 0.25, 4);
-            else if (name.ends_with("zero_points"))
-                tensor.fill_uniform(++seed, 0, 9);
+            std::ignore = quantized_.fill(name, tensor, ++seed);
         if (operands_.size() == 2 && desc_.src.type() == desc_.dst.type()) // This takes any type.
             tensors.at("src").fill_random_bits(0);
         else
@@ -53,35 +48,14 @@ public:
     [[nodiscard]] nlohmann::json describe() const override { return {{"op", "reorder"}}; }
 
 private:
-    /// Also adds its operands.
-    quantization quantization_of(const option_values& values, const std::string& tensor, const dims& shape) {
-        dims groups;
-        const auto read = [&](const char* option_name, const std::string& operand_name, data_type usual_type) {
-            const quantization_values given = read_quantization(values.at(option_name), tensor, shape, usual_type);
-            if (given.desc)
-                operands_.push_back({operand_name, {given.desc.type(), given.desc.shape()}});
-            if (given.common)
-                common_[operand_name] = *given.common;
-            if (!given.desc || given.common)
-                return given.desc;
-            if (!groups.empty() && groups != given.groups)
-                skip("primlet's scales and zero points share their groups");
-            groups = given.groups;
-            return given.desc;
-        };
-        return {read("attr-scales", tensor + "_scales", f32), read("attr-zero-points", tensor + "_zero_points", s32),
-                groups};
-    }
-
     [[nodiscard]] reorder::args arguments(const tensor_set& tensors) const override {
-        return {
-            .src = tensors.at("src").view(),
-            .dst = tensors.at("dst").view(),
-            .src_quantization = {view_or_absent(tensors, "src_scales"), view_or_absent(tensors, "src_zero_points")},
-            .dst_quantization = {view_or_absent(tensors, "dst_scales"), view_or_absent(tensors, "dst_zero_points")}};
+        return {.src = tensors.at("src").view(),
+                .dst = tensors.at("dst").view(),
+                .src_quantization = quantization_operands::arguments(tensors, "src"),
+                .dst_quantization = quantization_operands::arguments(tensors, "dst")};
     }
 
-    std::map<std::string, double> common_; ///< The operands whose value was given.
+    quantization_operands quantized_;
 };
 
 } // namespace

@@ -1,6 +1,8 @@
 // Loops that do nothing but multiply and add, or read.
 #pragma once
 
+#include <primlet/tensor.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -13,7 +15,7 @@ struct limit_loops {
     void (*read)(const std::byte* aligned, std::size_t bytes);
 };
 
-/// `isa` is what an engine reports.
-limit_loops limit_loops_for(const std::string& isa);
+/// `isa` is what an engine reports, and `multiplies` is f32, bf16 or s8.
+limit_loops limit_loops_for(const std::string& isa, data_type multiplies);
 
 } // namespace primlet::perf

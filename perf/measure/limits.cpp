@@ -24,7 +24,7 @@ call_binder byte_mover(const limit_loops& loops, bool copies, int sharers) {
 class limit final : public contender {
 public:
     limit(const workload& cost, const std::string& isa, int threads, bool cold)
-        : cost_(cost), loops_(limit_loops_for(isa)), threads_(threads), cold_(cold) {}
+        : cost_(cost), loops_(limit_loops_for(isa, cost.multiplies)), threads_(threads), cold_(cold) {}
 
     [[nodiscard]] std::string implementation() const override {
         return compute_rounds_ > 0 ? "peak" : cost_.copies ? "copy" : "read";

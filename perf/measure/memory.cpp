@@ -24,7 +24,7 @@ double memory_limit() {
 }
 
 bool rotates(const operand& tensor, const settings& how) {
-    return how.times && (how.cold_cache == "all" || (how.cold_cache == "wei" && tensor.name == "weights"));
+    return how.times && (how.cold_cache == "all" || (how.cold_cache == "wei" && tensor.name.starts_with("weights")));
 }
 
 } // namespace

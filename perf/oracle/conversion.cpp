@@ -13,12 +13,6 @@ const std::byte* element_at(const const_view& tensor, const dims& index) {
            offset_of(index, tensor.strides()) * (bits_of(tensor.type()) / 8);
 }
 
-double value_for(const const_view& values, const dims& groups, dims index) {
-    for (std::size_t axis = 0; axis < groups.size(); ++axis)
-        index[axis] /= groups[axis];
-    return element_reader{values}[offset_of(index, broadcast_strides(values, index))];
-}
-
 } // namespace
 
 mismatch check_reorder(const quantized_view& src, const quantized_view& dst, bool saturate, double samples) {

@@ -1,17 +1,9 @@
 // reorder and cast_transpose, whose results are exact.
 #pragma once
 
-#include "oracle/sampling.hpp"
-
-#include <primlet/quantization.hpp>
+#include "oracle/quantization.hpp"
 
 namespace primlet::oracle {
-
-struct quantized_view {
-    const_view tensor;
-    quantization_args values{};
-    dims groups{};
-};
 
 mismatch check_reorder(const quantized_view& src, const quantized_view& dst, bool saturate = true,
                        double samples = 5e5);

@@ -31,6 +31,11 @@ estimate rounded_sum(double a, double b, double inherited) {
 } // namespace
 
 estimate estimate::stored_as(data_type type) const {
+    if (is_integer(type) || bits_of(type) == 8) {
+        const double low = rounded(type, value - tolerance);
+        const double high = rounded(type, value + tolerance);
+        return {(low + high) / 2, (high - low) / 2};
+    }
     const double rounding = ulp(type, bits_of(type) == 16 ? value : 0);
     return {value, tolerance + rounding, largest_finite(type)};
 }

@@ -19,7 +19,8 @@ struct estimate {
     double tolerance = 0;
     double largest = std::numeric_limits<float>::max(); ///< Beyond it, a result is infinite.
 
-    /// Allows for the range of a floating-point type and, if it has 16 bits, for one more rounding.
+    /// Allows for the range of a floating-point type and, if it has 16 bits, for one more rounding. An
+    /// integer or FP8 must be what some value within the tolerance rounds to.
     [[nodiscard]] estimate stored_as(data_type type) const;
 
     /// NaN and infinities must match exactly.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 #include <vector>
 
 namespace primlet::oracle {
@@ -82,16 +83,20 @@ std::uint32_t encode_small_float(const float_facts& facts, double value, bool sa
 }
 
 std::vector<float> all_values(data_type type) {
-    std::vector<float> values(1 << 16);
-    for (std::uint32_t code = 0; code < values.size(); ++code)
-        values[code] = static_cast<float>(decode_small_float(facts_of(type), code));
+    std::vector<float> values(std::size_t{1} << bits_of(type));
+    for (std::uint64_t code = 0; code < values.size(); ++code)
+        values[code] = static_cast<float>(decode(type, reinterpret_cast<const std::byte*>(&code)));
     return values;
 }
 
 } // namespace
 
+bool is_integer(data_type type) { return type == s64 || type == s32 || type == s8 || type == u8 || bits_of(type) == 4; }
+
 double decode(data_type type, const std::byte* element) {
     switch (type) {
+    case s4: return ((read<std::uint8_t>(element) & 15) ^ 8) - 8;
+    case u4: return read<std::uint8_t>(element) & 15;
     case f64: return read<double>(element);
     case f32: return read<float>(element);
     case s64: return static_cast<double>(read<std::int64_t>(element));
@@ -111,6 +116,8 @@ void encode(data_type type, double value, std::byte* element, bool saturate) {
     case s32: return write<std::int32_t>(value, element);
     case s8: return write<std::int8_t>(value, element);
     case u8: return write<std::uint8_t>(value, element);
+    case s4: return write<std::int8_t>(std::clamp(value, -8.0, 7.0), element);
+    case u4: return write<std::uint8_t>(std::min(value, 15.0), element);
     case bf16:
     case f16: return write<std::uint16_t>(encode_small_float(facts_of(type), value, false), element);
     default: return write<std::uint8_t>(encode_small_float(facts_of(type), value, saturate), element);
@@ -132,9 +139,14 @@ double largest_finite(data_type type) { return facts_of(type).largest; }
 
 element_reader::element_reader(const const_view& tensor)
     : data_(tensor.data()), type_(tensor.type()), bytes_(bits_of(type_) / 8) {
-    static const std::array tables{all_values(bf16), all_values(f16)};
-    if (type_ == bf16 || type_ == f16)
-        table_ = tables[type_ == f16 ? 1 : 0].data();
+    static const std::map<data_type, std::vector<float>> tables = [] {
+        std::map<data_type, std::vector<float>> all;
+        for (const data_type type : {bf16, f16, f8_e4m3, f8_e5m2, f8_e4m3_fnuz, f8_e5m2_fnuz, s8, u8, s4, u4})
+            all[type] = all_values(type);
+        return all;
+    }();
+    if (bytes_ <= 2)
+        table_ = tables.at(type_).data();
 }
 
 } // namespace primlet::oracle

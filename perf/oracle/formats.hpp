@@ -7,6 +7,9 @@
 
 namespace primlet::oracle {
 
+bool is_integer(data_type type);
+
+/// For s4 and u4 these two use the low half of the byte.
 double decode(data_type type, const std::byte* element);
 
 /// Rounds to nearest even. Integers saturate and take NaN as 0; FP8 saturates unless told not to.
@@ -28,8 +31,12 @@ public:
     double operator[](std::int64_t offset) const {
         if (type_ == f32)
             return static_cast<const float*>(data_)[offset];
-        if (table_ != nullptr)
+        if (bytes_ == 2)
             return table_[static_cast<const std::uint16_t*>(data_)[offset]];
+        if (bytes_ == 1)
+            return table_[static_cast<const std::uint8_t*>(data_)[offset]];
+        if (bytes_ == 0)
+            return table_[static_cast<const std::uint8_t*>(data_)[offset >> 1] >> (offset & 1) * 4 & 15];
         return decode(type_, static_cast<const std::byte*>(data_) + offset * bytes_);
     }
 
@@ -37,7 +44,7 @@ private:
     const void* data_;
     data_type type_;
     int bytes_;
-    const float* table_ = nullptr; ///< Every value of a 16-bit float.
+    const float* table_ = nullptr; ///< Every value of a type of 16 bits or fewer.
 };
 
 } // namespace primlet::oracle

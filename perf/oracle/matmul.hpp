@@ -1,6 +1,6 @@
 #pragma once
 
-#include "oracle/sampling.hpp"
+#include "oracle/quantization.hpp"
 
 #include <vector>
 
@@ -12,15 +12,16 @@ struct matmul_step {
 };
 
 struct matmul_inputs {
-    const_view src;
-    const_view weights;
+    quantized_view src;
+    quantized_view weights;
     const_view bias{};
     std::vector<matmul_step> steps{};
-    double scale = 1; ///< Of the product.
+    std::int64_t quantize_src = 0;
     bool allows_tf32 = false;
+    bool on_gpu = false;
 };
 
 /// It spends about `budget` multiply-adds.
-mismatch check_matmul(const matmul_inputs& inputs, const const_view& dst, double budget = 2e7);
+mismatch check_matmul(const matmul_inputs& inputs, const quantized_view& dst, double budget = 2e7);
 
 } // namespace primlet::oracle

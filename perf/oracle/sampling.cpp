@@ -1,5 +1,9 @@
 #include "oracle/sampling.hpp"
 
+#include "oracle/formats.hpp"
+
+#include <cmath>
+
 namespace primlet::oracle {
 namespace {
 
@@ -35,9 +39,11 @@ mismatch check_elements(const const_view& output, double samples, const std::fun
     const std::int64_t elements = element_count(shape);
     const bool sampled = static_cast<double>(elements) > samples;
     const int bytes = bits_of(output.type()) / 8;
+    double suspects =
+        bytes == 1 || is_integer(output.type()) ? samples : INFINITY; // These hold such bits by right, too.
     const auto is_poison = [&](std::int64_t offset) {
         const std::byte* const element = static_cast<const std::byte*>(output.data()) + offset * bytes;
-        return element[0] == std::byte{0xFF} && element[bytes - 1] == std::byte{0xFF};
+        return element[0] == std::byte{0xFF} && element[bytes - 1] == std::byte{0xFF} && --suspects > 0;
     };
 
     walker place{output, shape};

@@ -37,13 +37,15 @@ std::string to_text(const dims& values) {
 }
 
 double layout::span_bytes() const {
-    double elements = 1;
+    double below = 0;
+    double above = 1;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         if (shape[axis] == 0)
             return 0;
-        elements += static_cast<double>(shape[axis] - 1) * std::abs(static_cast<double>(strides[axis]));
+        (strides[axis] < 0 ? below : above) +=
+            static_cast<double>(shape[axis] - 1) * std::abs(static_cast<double>(strides[axis]));
     }
-    return elements * element_bytes();
+    return std::ceil(below * bits_of(type) / 8) + std::ceil(above * bits_of(type) / 8);
 }
 
 std::int64_t layout::origin_bytes() const {
@@ -53,7 +55,7 @@ std::int64_t layout::origin_bytes() const {
             return 0;
         origin -= (shape[axis] - 1) * std::min<std::int64_t>(strides[axis], 0);
     }
-    return origin * element_bytes();
+    return bits_of(type) == 4 ? (origin + 1) / 2 : origin * element_bytes();
 }
 
 storage allocate(std::size_t bytes) {
@@ -100,11 +102,23 @@ void host_tensor::fill_uniform(std::uint64_t seed, double low, double high) cons
     const std::size_t encoded = bytes > 2 ? size_ : std::min<std::size_t>(size_, 4096);
     for (std::size_t done = 0; done < encoded; done += bytes)
         encode(layout_.type, low + (high - low) * random.unit(), begin() + done);
+    for (std::size_t done = 0; done < encoded && bits_of(layout_.type) == 4; ++done) {
+        std::byte upper{};
+        encode(layout_.type, low + (high - low) * random.unit(), &upper);
+        begin()[done] = (begin()[done] & std::byte{15}) | upper << 4;
+    }
     for (std::size_t done = encoded; done < size_; done += bytes) {
         const std::byte* const earlier = begin() + (random.next() % 4096 & -bytes);
         begin()[done] = earlier[0];
         begin()[done + bytes - 1] = earlier[bytes - 1];
     }
+}
+
+void host_tensor::fill_typical(std::uint64_t seed) const {
+    if (!is_integer(layout_.type))
+        fill_uniform(seed);
+    else
+        bits_of(layout_.type) <= 8 ? fill_random_bits(seed) : fill_uniform(seed, -1000, 1000);
 }
 
 void host_tensor::fill_mask(std::uint64_t seed, double density, bool any_byte) const {

@@ -64,6 +64,9 @@ public:
     void fill_random_bits(std::uint64_t seed) const;
     void fill_uniform(std::uint64_t seed, double low = -1, double high = 1) const;
 
+    /// Floats from -1 to 1, any integer of 4 or 8 bits, and wider ones up to 1000.
+    void fill_typical(std::uint64_t seed) const;
+
     /// Each byte is non-zero with the given probability, and then 1 unless `any_byte`.
     void fill_mask(std::uint64_t seed, double density, bool any_byte = false) const;
 

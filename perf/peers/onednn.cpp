@@ -15,9 +15,9 @@ using descriptors = std::map<std::string, dnnl::memory::desc>;
 
 dnnl::memory::desc to_dnnl(const oracle::layout& tensor) {
     using type = dnnl::memory::data_type;
-    static const std::map<data_type, type> types{{f32, type::f32},         {bf16, type::bf16},      {f16, type::f16},
-                                                 {s32, type::s32},         {s8, type::s8},          {u8, type::u8},
-                                                 {f8_e4m3, type::f8_e4m3}, {f8_e5m2, type::f8_e5m2}};
+    static const std::map<data_type, type> types{
+        {f32, type::f32}, {bf16, type::bf16},       {f16, type::f16},         {s32, type::s32}, {s8, type::s8},
+        {u8, type::u8},   {f8_e4m3, type::f8_e4m3}, {f8_e5m2, type::f8_e5m2}, {s4, type::s4},   {u4, type::u4}};
     if (!types.contains(tensor.type))
         skip("it has no ", name_of(tensor.type), " here");
     return {{tensor.shape.begin(), tensor.shape.end()},
@@ -61,6 +61,22 @@ dnnl::primitive_attr attributes(const nlohmann::json& post_ops, const descriptor
     return result;
 }
 
+/// `kind` is DNNL_ARG_ATTR_SCALES or DNNL_ARG_ATTR_ZERO_POINTS.
+void set_quantization(dnnl::primitive_attr& attr, int kind, int slot, const dnnl::memory::desc& values,
+                      dnnl::memory::dims groups) {
+    if (groups.size() > 2)
+        groups.erase(groups.begin(), groups.end() - 2);
+    if (groups == dnnl::memory::dims{1, 1})
+        groups.clear();
+    int mask = groups.empty() ? 0 : 3 << (values.get_ndims() - 2);
+    for (int axis = 0; axis < values.get_ndims(); ++axis)
+        mask |= values.get_dims()[axis] > 1 ? 1 << axis : 0;
+    if (kind == DNNL_ARG_ATTR_SCALES)
+        attr.set_scales(slot, mask, groups, values.get_data_type());
+    else
+        attr.set_zero_points(slot, mask, groups, values.get_data_type());
+}
+
 recipe matmul_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const descriptors& tensors) {
     std::map<int, std::string> slots{{DNNL_ARG_SRC, "src"}, {DNNL_ARG_WEIGHTS, "weights"}, {DNNL_ARG_DST, "dst"}};
     dnnl::memory::desc weights = tensors.at("weights");
@@ -69,7 +85,19 @@ recipe matmul_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const de
     dnnl::memory::desc bias;
     if (tensors.contains("bias"))
         bias = tensors.at(slots[DNNL_ARG_BIAS] = "bias");
-    const dnnl::primitive_attr attr = attributes(op["post_ops"], tensors, slots);
+    if (op["quantizes_src"])
+        skip("it does not quantise src");
+    dnnl::primitive_attr attr = attributes(op["post_ops"], tensors, slots);
+    for (const auto& [slot, owner] :
+         {std::pair<int, std::string>{DNNL_ARG_SRC, "src"}, {DNNL_ARG_WEIGHTS, "weights"}, {DNNL_ARG_DST, "dst"}})
+        for (const auto& [kind, ending] :
+             {std::pair{DNNL_ARG_ATTR_SCALES, "_scales"}, {DNNL_ARG_ATTR_ZERO_POINTS, "_zero_points"}})
+            if (const std::string name = owner + ending; tensors.contains(name))
+                set_quantization(attr, kind, slot, tensors.at(slots[kind | slot] = name), op["groups"][owner]);
+    using type = dnnl::memory::data_type;
+    const type src = tensors.at("src").get_data_type();
+    if ((src == type::f32 || src == type::bf16) && src != weights.get_data_type()) // It then widens the weights.
+        attr.set_fpmath_mode(src == type::f32 ? dnnl::fpmath_mode::strict : dnnl::fpmath_mode::bf16, true);
     return {dnnl::matmul::primitive_desc{cpu, tensors.at("src"), weights, bias, tensors.at("dst"), attr}, slots};
 }
 
@@ -198,8 +226,11 @@ private:
 } // namespace
 
 void start_onednn(const std::string& isa) {
-    const std::map<std::string, dnnl::cpu_isa> caps{
-        {"baseline", dnnl::cpu_isa::sse41}, {"avx2", dnnl::cpu_isa::avx2}, {"avx512_core", dnnl::cpu_isa::avx512_core}};
+    const std::map<std::string, dnnl::cpu_isa> caps{{"baseline", dnnl::cpu_isa::sse41},
+                                                    {"avx2", dnnl::cpu_isa::avx2},
+                                                    {"avx2_vnni", dnnl::cpu_isa::avx2_vnni},
+                                                    {"avx512_core", dnnl::cpu_isa::avx512_core},
+                                                    {"avx512", dnnl::cpu_isa::avx512_core_fp16}};
     if (caps.contains(isa) && dnnl::set_max_cpu_isa(caps.at(isa)) != dnnl::status::success)
         refuse("this oneDNN cannot be capped to ", isa);
 }

@@ -54,7 +54,9 @@ ISA_VARIABLES = ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRU
 ISA_CAPS = {
     "baseline": ("default", "SSE41", "SSE4_2"),
     "avx2": ("avx2", "AVX2", "AVX2"),
+    "avx2_vnni": ("avx2", "AVX2_VNNI", "AVX2_E1"),
     "avx512_core": ("avx512", "AVX512_CORE", "AVX512"),
+    "avx512": ("avx512", "AVX512_CORE_FP16", "AVX512_E3"),
 }
 
 
@@ -90,8 +92,8 @@ def post_op_call(step: Message, tensors: Tensors) -> Call:
 def matmul_call(op: Message, tensors: Tensors) -> Call:
     src, weights, dst, bias = tensors["src"], tensors["weights"], tensors["dst"], tensors.get("bias")
     steps = [post_op_call(step, tensors) for step in op["post_ops"]]
-    if "src_scales" in tensors or "weights_scales" in tensors:
-        raise ValueError("this peer takes no scales")
+    if op["quantizes_src"] or any(name.endswith(("_scales", "_zero_points")) for name in tensors):
+        raise ValueError("this peer takes no scales or zero points")
     torch.backends.cuda.matmul.allow_tf32 = op["tf32"]
     if op["packed"] and weights.is_cuda:
         weights = weights.mT.contiguous().mT  # As a linear layer keeps them.

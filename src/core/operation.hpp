@@ -23,7 +23,7 @@ struct parameter {
     bool in_place = false;    ///< The output may be exactly this tensor.
 };
 
-constexpr int max_parameters = 16;
+constexpr int max_parameters = 18;
 
 using signature = std::vector<parameter>;
 

@@ -6,8 +6,8 @@ namespace primlet::core {
 namespace {
 
 std::string option_name(primlet_option_key key) {
-    static constexpr std::array names{"",          "rotate", "grid rows", "grid columns",
-                                      "algorithm", "axis",   "keep_dims", "saturate"};
+    static constexpr std::array names{"",          "rotate",   "grid rows", "grid columns", "algorithm",   "axis",
+                                      "keep_dims", "saturate", "math",      "adapt_tiles",  "quantize_src"};
     if ((key & ~0xFF) == PRIMLET_OPTION_GROUPS)
         return text("option 'groups' of ", slot{key & 0xFF});
     return key > 0 && key < static_cast<int>(names.size()) ? text("option '", names[key], "'") : text("option ", key);

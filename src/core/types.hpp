@@ -22,6 +22,10 @@ struct data_type {
     [[nodiscard]] constexpr bool is_float() const { return id >= PRIMLET_F32 && id <= PRIMLET_BF16; }
     [[nodiscard]] constexpr bool is_fp8() const { return id >= PRIMLET_F8_E4M3 && id <= PRIMLET_F8_E5M2_FNUZ; }
 
+    /// The types that quantisation gives: integers of 8 or 4 bits.
+    [[nodiscard]] constexpr bool is_code() const { return is_unsigned_code() || id == PRIMLET_S8 || id == PRIMLET_S4; }
+    [[nodiscard]] constexpr bool is_unsigned_code() const { return id == PRIMLET_U8 || id == PRIMLET_U4; }
+
     bool operator==(const data_type&) const = default;
     constexpr bool operator==(primlet_type other) const { return id == other; }
 

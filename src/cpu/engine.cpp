@@ -19,7 +19,10 @@ isa usable_isa(const char* max_isa) {
     isa set = detect_isa();
     if (const char* cap = setting("PRIMLET_MAX_ISA"))
         set = set.limited_to(cap, "PRIMLET_MAX_ISA");
-    return max_isa != nullptr ? set.limited_to(max_isa, "max_isa") : set;
+    if (max_isa != nullptr)
+        set = set.limited_to(max_isa, "max_isa");
+    set.amx = set.amx && request_amx(); // Only after the caps, since it changes the whole process.
+    return set;
 }
 
 int usable_threads(const topology& layout) {
@@ -73,6 +76,7 @@ public:
         case PRIMLET_OP_SOFTMAX_BACKWARD: return make_softmax(std::move(op), host_);
         case PRIMLET_OP_CAST_TRANSPOSE: return make_cast_transpose(std::move(op), host_);
         case PRIMLET_OP_REORDER: return make_reorder(std::move(op), host_);
+        case PRIMLET_OP_QUANTIZE: return make_quantize(std::move(op), host_);
         default: core::unsupported("the cpu engine does not have this operation");
         }
     }

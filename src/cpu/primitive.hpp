@@ -40,5 +40,6 @@ std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine&
 std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& host);
 std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& host);
 std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_quantize(operation_ptr op, const machine& host);
 
 } // namespace primlet::cpu

@@ -1,5 +1,5 @@
 // The library as a guest in someone else's process.
-#include "matmul/product.hpp"
+#include "matmul/recipes.hpp"
 
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_group.h>
@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cfenv>
 #include <cmath>
+#include <csignal>
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,10 +48,13 @@ TEST_CASE("execute allocates nothing" * doctest::test_suite("guest")) {
     const softmax normalise{test::tested_engine(), {.src = matrix}};
     const cast_transpose cast{test::tested_engine(), {.src = matrix}};
     const reorder copy{test::tested_engine(), {.src = matrix}};
+    const test::product quantized = test::all_recipes().back().make(40, 100, 50);
+    const matmul multiply_quantized{test::tested_engine(), quantized.describe()};
     stream on = test::reversed_stream(4);
 
     const std::int64_t before = allocations;
     multiply.execute(on, problem.arguments());
+    multiply_quantized.execute(on, quantized.arguments());
     select.execute(on, {.src = problem.src.view(),
                         .mask = view(mask, {100, 2000}),
                         .dst = view(selected, {200'000}),
@@ -156,4 +160,14 @@ TEST_CASE("the caller's floating-point mode changes no bit, and is left as found
 }
 
 TEST_SUITE_END();
+
+// In a process of its own, since Linux never takes the permission back.
+TEST_CASE("the next tier serves a process that is refused AMX" * doctest::test_suite("amx_refused")) {
+    static std::array<std::byte, 8192> too_small_for_tiles;
+    const stack_t signal_stack{too_small_for_tiles.data(), 0, too_small_for_tiles.size()};
+    REQUIRE(sigaltstack(&signal_stack, nullptr) == 0);
+    CHECK(tested_engine().isa() == "avx512");
+    product{{bf16, {40, 64}}, {bf16, {64, 40}}, {f32, {40, 40}}}.check(weights_form::packed);
+}
+
 } // namespace primlet::test

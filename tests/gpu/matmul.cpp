@@ -68,17 +68,18 @@ TEST_CASE("the outputs of cast_transpose multiply with their scales") {
             product problem{{gradients, {m, k}}, {f8_e4m3, {k, n}, {1, k}}, {in_turn(std::array{bf16, f32}), {m, n}}};
             const product wide{m, k, n};
             const std::array scales{90.0F, 333.0F};
-            problem.scales.emplace();
+            problem.src_values.add_scales({f32, {}});
+            problem.weights_values.add_scales({f32, {}});
             run<cast_transpose>(default_stream(), {.src = wide.src.desc(), .dst = gradients},
                                 {.src = wide.src.view(),
                                  .scale = view(scales.data(), {}),
                                  .dst = problem.src.view(),
-                                 .scale_inverse = view(problem.scales->data(), {})});
+                                 .scale_inverse = problem.src_values.scales.value().view()});
             run<cast_transpose>(default_stream(), {.src = wide.weights.desc()},
                                 {.src = wide.weights.view(),
                                  .scale = view(&scales[1], {}),
                                  .dst_transposed = view(problem.weights.begin(), f8_e4m3, {n, k}),
-                                 .scale_inverse = view(&problem.scales->back(), {})});
+                                 .scale_inverse = problem.weights_values.scales.value().view()});
             problem.with_bias({bf16, {n}}).check(form);
             problem.then(swish()).check(form);
         }

@@ -10,10 +10,43 @@ namespace {
 
 using cpu::gemm_plan;
 
-/// Planning reads only a tier's tile sizes, so this runs on any processor.
-cpu::gemm_shape shape_of(std::int64_t m, std::int64_t k, std::int64_t n, cpu::tier level = cpu::tier::avx512) {
-    const cpu::gemm_kernels& kernels = cpu::gemm_f32_for({level});
-    return {.m = m, .weights = {kernels, k, n}, .tile_rows = kernels.tallest_tile[kernels.panel_vectors]};
+// Planning reads only the sizes of a tier's tiles, so this runs on any processor.
+
+cpu::gemm_shape shape_of(std::int64_t m, std::int64_t k, std::int64_t n, const cpu::gemm_method& method) {
+    return {.method = method, .m = m, .weights = {method, k, n}};
+}
+
+cpu::gemm_shape shape_of(std::int64_t m, std::int64_t k, std::int64_t n) {
+    static const cpu::gemm_method plain_f32{{}, {cpu::tier::avx512}};
+    return shape_of(m, k, n, plain_f32);
+}
+
+std::vector<cpu::gemm_method> every_method() {
+    std::vector<cpu::gemm_types> all_types(8); // Plain f32, for a fair share of the cases.
+    const auto add = [&](primlet_type src, primlet_type weights, std::int64_t group = 0,
+                         std::int64_t quantize_src = 0) {
+        all_types.push_back({.src = {src},
+                             .weights = {weights},
+                             .src_group = std::max<std::int64_t>(quantize_src, 0),
+                             .weights_group = group,
+                             .quantize_src = quantize_src,
+                             .weights_zero_points = weights == PRIMLET_U4,
+                             .is_plain_f32 = false});
+    };
+    for (const primlet_type weights : {PRIMLET_F32, PRIMLET_BF16, PRIMLET_F16, PRIMLET_F8_E4M3, PRIMLET_S8, PRIMLET_S4})
+        add(PRIMLET_BF16, weights);
+    for (const std::int64_t group : {0, 16, 32, 1024})
+        for (const primlet_type weights : {PRIMLET_S8, PRIMLET_U4}) {
+            add(PRIMLET_F32, weights, group);
+            add(PRIMLET_F32, weights, group, group != 0 ? group : PRIMLET_PER_ROW);
+            add(PRIMLET_S8, weights, group);
+        }
+    const cpu::isa newest{cpu::tier::avx512, true, true, true, true, true};
+    std::vector<cpu::gemm_method> methods;
+    for (const char* cap : {"baseline", "avx2", "avx2_vnni", "avx512_core", "avx512", "avx512_amx"})
+        for (const cpu::gemm_types& types : all_types)
+            methods.emplace_back(types, newest.limited_to(cap, "the cap"));
+    return methods;
 }
 
 gemm_plan xcit_on(const cpu::topology& machine, int threads, const core::matmul_schedule& schedule = {}) {
@@ -48,9 +81,12 @@ TEST_CASE("any plan visits each block once, within the scratch bound") {
         machines.push_back(cpu::synthetic_topology(description));
     oracle::random_bits random{1};
     const auto size = [&](double most) { return static_cast<std::int64_t>(std::pow(most, random.unit())); };
-    for (int round = 0; round < 20000; ++round) {
-        const std::int64_t k = size(50000) - 1;
-        cpu::gemm_shape shape = shape_of(size(5000), k, size(5000), static_cast<cpu::tier>(random.below(3)));
+    const std::vector<cpu::gemm_method> methods = every_method();
+    for (int round = 0; round < 60000; ++round) {
+        const cpu::gemm_method& method = methods[random.below(std::ssize(methods))];
+        const std::int64_t k = core::round_up(size(50000) - 1, std::max<std::int64_t>(method.types.weights_group, 1));
+        cpu::gemm_shape shape = shape_of(size(5000), k, size(20000), method);
+        shape.src_in_whole_lines = random.below(2) == 0;
         shape.batch = random.below(2) == 0 ? 1 : size(20);
         shape.src_dense_along_k = random.below(2) == 0;
         shape.packed = random.below(2) == 0;
@@ -65,10 +101,11 @@ TEST_CASE("any plan visits each block once, within the scratch bound") {
             continue;
 
         const gemm_plan plan = cpu::plan_gemm(shape, schedule, machines[round % machines.size()], threads);
-        INFO(shape.batch, "x", shape.m, "x", k, "x", shape.weights.n, " ", plan.describe());
+        INFO(shape.batch, "x", shape.m, "x", k, "x", shape.weights.n, " ", plan.describe(), " for ",
+             std::string(method.name), ":", std::string(method.instructions), " in runs of ", method.run);
         REQUIRE(plan.tasks <= threads);
         REQUIRE(visits_each_block_once(plan));
-        REQUIRE(plan.scratch_per_task() <= cpu::gemm_scratch_bound(shape.batch * shape.m, shape.weights.n, k));
+        REQUIRE(plan.scratch_per_task() <= cpu::gemm_scratch_bound(method, shape.batch * shape.m, shape.weights.n, k));
     }
 }
 

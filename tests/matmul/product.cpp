@@ -5,13 +5,29 @@ namespace {
 
 host_tensor random_input(const layout& arrangement, std::uint64_t seed) {
     host_tensor tensor = guarded(arrangement);
-    tensor.fill_uniform(seed);
+    tensor.fill_typical(seed);
     return tensor;
 }
 
 bool is_sum(const post_op& step) { return step.raw.function == PRIMLET_SUM; }
 
 } // namespace
+
+void quantized_values::add_scales(const layout& arrangement) {
+    scales.emplace(guarded(arrangement)).fill_uniform(next_turn(1000), 0.25, 4);
+}
+
+void quantized_values::add_zero_points(const layout& arrangement) {
+    zero_points.emplace(guarded(arrangement)).fill_uniform(next_turn(1000), -9, 9);
+}
+
+quantization quantized_values::describe() const {
+    return {scales ? scales->desc() : tensor_desc{}, zero_points ? zero_points->desc() : tensor_desc{}, groups};
+}
+
+quantization_args quantized_values::arguments() const {
+    return {scales ? scales->view() : const_view{}, zero_points ? zero_points->view() : const_view{}};
+}
 
 product::product(const layout& src_layout, const layout& weights_layout, const layout& dst_layout)
     : src(random_input(src_layout, 1)), weights(random_input(weights_layout, 2)), dst(guarded(dst_layout)) {}
@@ -37,8 +53,10 @@ matmul::desc product::describe() const {
             .bias = bias ? bias->desc() : tensor_desc{},
             .dst = dst.desc().type(),
             .post_ops = post_ops,
-            .src_quantization = {scales ? tensor_desc{f32, {}} : tensor_desc{}},
-            .weights_quantization = {scales ? tensor_desc{f32, {}} : tensor_desc{}},
+            .src_quantization = src_values.describe(),
+            .weights_quantization = weights_values.describe(),
+            .dst_quantization = dst_values.describe(),
+            .quantize_src = quantize_src,
             .math = math,
             .rotate = rotate,
             .grid = grid};
@@ -49,18 +67,17 @@ matmul::args product::arguments() const {
                       .weights = weights.view(),
                       .bias = bias ? bias->view() : const_view{},
                       .dst = dst.view(),
+                      .src_quantization = src_values.arguments(),
+                      .weights_quantization = weights_values.arguments(),
+                      .dst_quantization = dst_values.arguments(),
                       .scratch = scratch};
-    if (scales) {
-        args.src_quantization.scales = view(&scales->front(), {});
-        args.weights_quantization.scales = view(&scales->back(), {});
-    }
     for (const host_tensor& operand : operands)
         args.post_ops.push_back(operand.view());
     return args;
 }
 
 void product::run(weights_form form, stream& on) const {
-    std::ranges::any_of(post_ops, is_sum) ? dst.fill_uniform(0) : dst.poison();
+    std::ranges::any_of(post_ops, is_sum) ? dst.fill_typical(0) : dst.poison();
     const matmul primitive{on.engine(), describe()};
     matmul::args args = arguments();
     packed_weights packed;
@@ -75,14 +92,17 @@ void product::check(weights_form form, stream& on) const {
     run(form, on);
 
     const host_tensor old_dst{dst.arrangement()};
-    old_dst.fill_uniform(0);
-    oracle::matmul_inputs inputs{src.view(), weights.view(), arguments().bias};
-    inputs.scale = scales ? double{scales->front()} * scales->back() : 1;
-    inputs.allows_tf32 = math == math_mode::tf32;
+    old_dst.fill_typical(0);
+    oracle::matmul_inputs inputs{.src = {src.view(), src_values.arguments(), src_values.groups},
+                                 .weights = {weights.view(), weights_values.arguments(), weights_values.groups},
+                                 .bias = arguments().bias,
+                                 .quantize_src = quantize_src,
+                                 .allows_tf32 = math == math_mode::tf32,
+                                 .on_gpu = tested_engine_name != "cpu"};
     auto operand = operands.begin();
     for (const post_op& step : post_ops)
         inputs.steps.push_back({step.raw, step.operand ? operand++->view() : old_dst.view()});
-    check_matches(oracle::check_matmul(inputs, dst.view(), 2e6));
+    check_matches(oracle::check_matmul(inputs, {dst.view(), dst_values.arguments()}, 1e6));
     if (std::ranges::none_of(post_ops, is_sum))
         check_gaps_untouched(dst);
 }

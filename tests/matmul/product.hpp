@@ -9,6 +9,20 @@ namespace primlet::test {
 enum class weights_form : std::uint8_t { plain, packed };
 inline constexpr std::array both_forms{weights_form::plain, weights_form::packed};
 
+/// The scales and zero points of one tensor.
+struct quantized_values {
+    /// Each gets random values.
+    void add_scales(const layout& arrangement);
+    void add_zero_points(const layout& arrangement);
+
+    [[nodiscard]] quantization describe() const;
+    [[nodiscard]] quantization_args arguments() const;
+
+    std::optional<host_tensor> scales;
+    std::optional<host_tensor> zero_points;
+    dims groups;
+};
+
 /// Made with random inputs.
 struct product {
     product(const layout& src_layout, const layout& weights_layout, const layout& dst_layout);
@@ -36,7 +50,10 @@ struct product {
     std::optional<host_tensor> bias;
     std::vector<post_op> post_ops;
     std::vector<host_tensor> operands;
-    std::optional<std::array<float, 2>> scales; ///< Of src and of the weights.
+    quantized_values src_values;
+    quantized_values weights_values;
+    quantized_values dst_values;
+    std::int64_t quantize_src = 0;
     math_mode math = math_mode::strict;
     bool rotate = true;
     thread_grid grid;

@@ -23,8 +23,8 @@ TEST_CASE("sgemm follows BLAS for every transposition, alpha and beta") {
                                           floats(p.weights), leading(p.weights), beta, floats(p.dst),
                                           leading(p.dst)) == PRIMLET_SUCCESS);
                     check_matches(oracle::check_matmul(
-                        {p.src.view(), p.weights.view(), {}, {{linear(alpha).raw}, {sum(beta).raw, before.view()}}},
-                        p.dst.view()));
+                        {{p.src.view()}, {p.weights.view()}, {}, {{linear(alpha).raw}, {sum(beta).raw, before.view()}}},
+                        {p.dst.view()}));
                 }
 }
 

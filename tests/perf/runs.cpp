@@ -87,7 +87,12 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
     for (const char* original :
          {"--matmul --bia-dt=f32 --attr-post-ops=relu:0.1+add:f32:per_oc+clip:-1e10:1e10+sum:2 --grid=2x1 9x8:8x70",
           "--matmul --wtag=acb --strides=-60x0x2::  2x3x5:1x5x7", "--matmul --wtag=packed 2x3x5:2x5x7",
-          "--matmul 4x0:0x4", "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1",
+          "--matmul --dt=u8:s8:s8 --attr-scales=src:per_dim_0+wei:per_oc+dst:common:9 --attr-zero-points=src:common:1 "
+          "3x8:8x5",
+          "--matmul --dt=f32:u4:f32 --attr-scales=wei:3:f16:32x1 --attr-zero-points=wei:3:u4:32x1 --quantize-src=32 "
+          "3x64:64x6",
+          "--quantize --ddt=u4 --attr-scales=dst:3:f16:32x1 --attr-zero-points=dst:3:u8:32x1 64x6", "--matmul 4x0:0x4",
+          "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1",
           "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7", "--softmax --inplace=true 3x9",
           "--reduction --alg=norm_lp_sum --p=2 --stag=ba --ddt=f64 5x7:1x7", "--reduction --alg=argmin 5x1x7:5x1x1",
           "--cast-transpose --copies=transposed --saturate=false 5x7",
@@ -111,13 +116,19 @@ TEST_CASE("the oracle notices a wrong result") {
     const std::vector<float> ones(40000, 1);
     std::vector<float> dst(40000, 200);
     const auto found = [&](double budget) {
-        return oracle::check_matmul({view(ones, {200, 200}), view(ones, {200, 200})}, view(dst, {200, 200}), budget);
+        return oracle::check_matmul({{view(ones, {200, 200})}, {view(ones, {200, 200})}}, {view(dst, {200, 200})},
+                                    budget);
     };
     CHECK(!found(1e9));
     dst[12345] = 200.001F;
     CHECK(found(1e9));
     dst[12345] = std::bit_cast<float>(0xFFFFFFFF); // Poison.
     CHECK(found(1));
+
+    const std::vector<std::int8_t> codes(4000, 127);
+    const std::int32_t off_by_one = 4000 * 127 * 127 + 1;
+    CHECK(oracle::check_matmul({{view(codes, {1, 4000})}, {view(codes, {4000, 1})}}, {view(&off_by_one, {1, 1})}));
+    CHECK(oracle::check_quantize(view(ones, {2, 1}), {view(codes.data(), {2, 1}), {view(halves.data(), {1})}}));
 
     const bool all = true;
     const host_tensor selected{{f32, {2}}};
@@ -129,18 +140,14 @@ TEST_SUITE_END();
 
 // CTest runs each of these alone, and reports it as skipped if its input is missing.
 
-TEST_CASE("benchdnn's f32 matmul problems pass" * doctest::test_suite("benchdnn")) {
+TEST_CASE("benchdnn's matmul problems pass, and none is skipped" * doctest::test_suite("benchdnn")) {
     const std::string folder = PRIMLET_BENCHDNN_INPUTS "/matmul/";
     const std::vector<nlohmann::json> lines =
         json_lines("--matmul --batch=" + folder + "test_matmul_smoke --reset --batch=" + folder +
                    "shapes_2d_ci --batch=" + folder + "shapes_bert");
-    int f32_problems = 0;
-    for (const nlohmann::json& line : lines) {
-        const bool is_f32 = line["problem"].get<std::string>().find("--dt=") == std::string::npos;
-        f32_problems += is_f32 ? 1 : 0;
-        CHECK_MESSAGE((line["status"] == "passed" || (!is_f32 && line.contains("reason"))), line.dump());
-    }
-    CHECK(f32_problems == 48 + 17 + 4);
+    for (const nlohmann::json& line : lines)
+        CHECK_MESSAGE(line["status"] == "passed", line.dump());
+    CHECK(lines.size() == 208 + 17 + 4);
 }
 
 TEST_CASE("benchdnn's float softmax problems pass" * doctest::test_suite("benchdnn")) {
@@ -171,6 +178,9 @@ TEST_CASE("oneDNN runs as a peer" * doctest::test_suite("onednn")) {
     check_peer(
         "onednn",
         "--matmul --bia-dt=f32 --attr-post-ops=,gelu_erf+add:f32:per_oc+sum 30x40:40x50 --wtag=acb 2x30x40:2x40x50");
+    check_peer(
+        "onednn",
+        "--matmul --dt=s8:s8:f32 --attr-scales=src:common:0.25+wei:per_oc --attr-zero-points=src:common:3 30x1:1x50");
     check_peer("onednn", "--softmax --dir=FWD_I,BWD_D 30x40 --reduction 30x40:1x40 --reorder --dtag=ba 30x40");
 }
 
@@ -200,12 +210,13 @@ TEST_CASE("a GPU's calls are traced with their plans and results" * doctest::tes
 }
 
 TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
-    const std::vector<std::string> statuses =
-        column(json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select --batch=suites/softmax "
-                          "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder "
-                          "--batch=suites/reduction-varied --batch=suites/softmax-varied"),
-               "status");
-    CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16 + 26, "passed"));
+    const std::vector<std::string> statuses = column(
+        json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select --batch=suites/softmax "
+                   "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder "
+                   "--batch=suites/reduction-varied --batch=suites/softmax-varied --batch=suites/matmul-low-precision "
+                   "--batch=suites/matmul-weight-only --batch=suites/matmul-decode"),
+        "status");
+    CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9, "passed"));
 }
 
 } // namespace primlet::test

@@ -24,13 +24,20 @@ template <class Visit>
 void for_each_stack_with_rows(matmul_problem& problem, Visit visit) {
     visit(problem.src);
     visit(problem.dst);
+    for (matrix_stack* values : {&problem.src_values.scales, &problem.src_values.zero_points})
+        if (values->data != nullptr)
+            visit(*values);
     for (matmul_step& step : problem.steps)
         visit(step.operand);
 }
 
 /// [B, M, K] x [K, N] is one product of B * M rows, if the rows of every tensor are evenly spaced.
 void fold_batches_into_rows(matmul_problem& problem) {
-    while (!problem.batch.empty() && problem.weights.batch_strides.back() == 0) {
+    const std::array shared{&problem.weights, &problem.weights_values.scales, &problem.weights_values.zero_points};
+    const auto is_shared = [](const matrix_stack* stack) {
+        return stack->batch_strides.empty() || stack->batch_strides.back() == 0;
+    };
+    while (!problem.batch.empty() && std::ranges::all_of(shared, is_shared) && problem.src_values.group_rows == 1) {
         bool evenly_spaced = true;
         for_each_stack_with_rows(problem, [&](const matrix_stack& stack) {
             evenly_spaced &= problem.m == 1 || stack.batch_strides.back() == stack.row_stride * problem.m;
@@ -42,10 +49,28 @@ void fold_batches_into_rows(matmul_problem& problem) {
                 stack.row_stride = stack.batch_strides.back();
             stack.batch_strides.pop_back();
         });
-        problem.weights.batch_strides.pop_back();
+        for (matrix_stack* stack : shared)
+            if (!stack->batch_strides.empty())
+                stack->batch_strides.pop_back();
         problem.m *= problem.batch.back();
         problem.batch.pop_back();
     }
+}
+
+void describe_values(const arguments& args, primlet_slot owner, const quantization& how, const dims& result,
+                     quantized_stack& values) {
+    const auto stack_for = [&](primlet_slot kind) {
+        const tensor* given = args.find(kind + owner);
+        return given != nullptr && !given->empty() ? stack_of(*given, result) : matrix_stack{};
+    };
+    const int rank = args[owner].rank();
+    values = {stack_for(PRIMLET_ARG_SCALES), stack_for(PRIMLET_ARG_ZERO_POINTS), how.group(rank - 2),
+              how.group(rank - 1)};
+}
+
+void check_group_divides(const char* what, std::int64_t group, std::int64_t k) {
+    if (group > 0 && k != dynamic && k % group != 0)
+        invalid(what, " has groups of ", group, " along K = ", k, ", expected a size that divides K");
 }
 
 } // namespace
@@ -53,27 +78,13 @@ void fold_batches_into_rows(matmul_problem& problem) {
 void matmul_problem::transpose() {
     const auto swap_strides = [](matrix_stack& stack) { std::swap(stack.row_stride, stack.column_stride); };
     for_each_stack_with_rows(*this, swap_strides);
-    swap_strides(weights);
+    for (matrix_stack* stack : {&weights, &weights_values.scales, &weights_values.zero_points})
+        swap_strides(*stack);
+    for (quantized_stack* values : {&src_values, &weights_values})
+        std::swap(values->group_rows, values->group_columns);
     std::swap(src, weights);
+    std::swap(src_values, weights_values);
     std::swap(m, n);
-}
-
-dims batch_of(const dims& shape) {
-    dims batch;
-    for (int axis = 0; axis < shape.size() - 2; ++axis)
-        if (shape[axis] != 1)
-            batch.push_back(shape[axis]);
-    return batch;
-}
-
-matrix_stack stack_of(const tensor& view, const dims& result) {
-    const int rank = result.size();
-    matrix_stack stack{
-        view.data, view.broadcast_stride(rank, rank - 2), view.broadcast_stride(rank, rank - 1), {}, view.type};
-    for (int axis = 0; axis < rank - 2; ++axis)
-        if (result[axis] != 1)
-            stack.batch_strides.push_back(view.broadcast_stride(rank, axis));
-    return stack;
 }
 
 matmul::matmul(request& wanted)
@@ -88,11 +99,7 @@ matmul::matmul(request& wanted)
     for (int index = 0; index < post_ops_.size(); ++index)
         if (const primlet_slot id = PRIMLET_ARG_POST_OP + index; takes_operand(post_ops_[index].function))
             add_parameter({.id = id, .desc = wanted.take_input(id), .follows_dst = true, .in_place = true});
-    src_ = {wanted, PRIMLET_ARG_SRC, src.rank()};
-    weights_ = {wanted, PRIMLET_ARG_WEIGHTS, parameters()[1].desc.rank()};
-    for (const quantization* side : {&src_, &weights_})
-        for (const parameter& values : side->parameters())
-            add_parameter(values);
+    take_quantization(wanted);
     add_output(PRIMLET_ARG_DST,
                wanted.take_output(PRIMLET_ARG_DST, src.type.bits() < 16 ? data_type{PRIMLET_F32} : src.type));
 
@@ -103,6 +110,39 @@ matmul::matmul(request& wanted)
         invalid("grid is ", rows, 'x', columns, ", expected 0x0 or from 1 to ", PRIMLET_MAX_THREADS, " cells");
     schedule_.grid_rows = static_cast<int>(rows);
     schedule_.grid_columns = static_cast<int>(columns);
+}
+
+void matmul::take_quantization(request& wanted) {
+    const tensor_desc src = parameters()[0].desc;
+    const tensor_desc weights = parameters()[1].desc;
+    const int rank = std::max(src.rank(), weights.rank());
+    src_ = {wanted, PRIMLET_ARG_SRC, src.rank()};
+    weights_ = {wanted, PRIMLET_ARG_WEIGHTS, weights.rank()};
+    dst_ = {wanted, PRIMLET_ARG_DST, rank};
+    for (const auto& [side, whole_axes] :
+         {std::pair{&src_, src.rank() - 2}, {&weights_, weights.rank() - 2}, {&dst_, rank}})
+        for (const parameter& values : side->parameters()) {
+            for (int axis = 0; axis < whole_axes; ++axis)
+                if (side->group(axis) != 1)
+                    unsupported(slot{values.id}, " have groups along axis ", axis,
+                                ", expected groups only along the last two axes of src or the weights");
+            add_parameter(values);
+        }
+
+    quantize_src_ = wanted.take_integer(PRIMLET_OPTION_QUANTIZE_SRC, 0, PRIMLET_PER_ROW, max_size);
+    if (quantize_src_ != 0 && (!src.type.is_float() || !src_.parameters().empty() || !weights.type.is_code()))
+        invalid("quantize_src is set with src in ", src.type, " and weights in ", weights.type,
+                ", expected a float src without scales or zero points, and weights in s8, u8, s4 or u4");
+}
+
+std::int64_t matmul::src_group() const {
+    const int axis = parameters()[0].desc.rank() - 1;
+    return quantize_src_ > 0 ? quantize_src_ : src_.may_vary(axis) ? src_.group(axis) : 0;
+}
+
+std::int64_t matmul::weights_group() const {
+    const int axis = parameters()[1].desc.rank() - 2;
+    return weights_.may_vary(axis) ? weights_.group(axis) : 0;
 }
 
 dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
@@ -123,8 +163,13 @@ dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
     result->push_back(src[src.size() - 2]);
     result->push_back(weights.back());
 
+    const std::int64_t k = src.back() != dynamic ? src.back() : weights[weights.size() - 2];
+    check_group_divides("quantize_src", quantize_src_, k);
+    check_group_divides("src's quantisation", src_.group(src.size() - 1), k);
+    check_group_divides("the weights' quantisation", weights_.group(weights.size() - 2), k);
     src_.check(inputs, src);
     weights_.check(inputs, weights);
+    dst_.check(inputs, *result);
     for (const parameter& input : parameters())
         if (input.follows_dst && input.id < PRIMLET_ARG_SCALES)
             if (const dims& shape = inputs[input.id].shape; !broadcasts_to(shape, *result))
@@ -146,9 +191,8 @@ matmul_problem matmul::problem(const arguments& args) const {
     problem.src = stack_of(args[PRIMLET_ARG_SRC], shape);
     problem.weights = problem.packed != nullptr ? packed_stack(weights, shape) : stack_of(weights, shape);
     problem.dst = stack_of(args[PRIMLET_ARG_DST], shape);
-    for (auto [stack, id] : {std::pair{&problem.src, PRIMLET_ARG_SRC}, {&problem.weights, PRIMLET_ARG_WEIGHTS}})
-        if (const tensor* scales = args.find(PRIMLET_ARG_SCALES + primlet_slot{id}))
-            stack->scale = reinterpret_cast<const float*>(scales->data);
+    describe_values(args, PRIMLET_ARG_SRC, src_, shape, problem.src_values);
+    describe_values(args, PRIMLET_ARG_WEIGHTS, weights_, shape, problem.weights_values);
 
     if (const tensor* bias = args.find(PRIMLET_ARG_BIAS))
         problem.steps.push_back({{PRIMLET_ADD, 0, 0}, stack_of(*bias, shape)});
@@ -159,6 +203,9 @@ matmul_problem matmul::problem(const arguments& args) const {
         const tensor* operand = args.find(PRIMLET_ARG_POST_OP + index);
         problem.steps.push_back({op, operand != nullptr ? stack_of(*operand, shape) : problem.dst});
     }
+    for (const parameter& values : dst_.parameters())
+        problem.steps.push_back({{values.id < PRIMLET_ARG_ZERO_POINTS ? divide_function : PRIMLET_ADD, 0, 0},
+                                 stack_of(args[values.id], shape)});
 
     fold_batches_into_rows(problem);
     problem.batch_count = tensor_desc{{}, problem.batch}.elements();
@@ -179,8 +226,11 @@ std::string matmul::perf_options(const arguments& args) const {
         options += text(" --bia-dt=", bias->type, " --bia_mask=", perf_mask(*bias, rank));
     if (!post_ops_.empty())
         options += text(" --attr-post-ops=", perf_post_ops(post_ops_, args, rank));
-    if (const std::string scales = perf_entries(src_, weights_, args, PRIMLET_ARG_SCALES); !scales.empty())
-        options += text(" --attr-scales=", scales);
+    for (const auto& [name, kind] : {std::pair{"scales", PRIMLET_ARG_SCALES}, {"zero-points", PRIMLET_ARG_ZERO_POINTS}})
+        if (const std::string entries = perf_entries({&src_, &weights_, &dst_}, args, kind); !entries.empty())
+            options += text(" --attr-", name, '=', entries);
+    if (quantize_src_ != 0)
+        options += text(" --quantize-src=", quantize_src_ == PRIMLET_PER_ROW ? "row" : text(quantize_src_));
     if (math_ == PRIMLET_MATH_TF32)
         options += " --attr-fpmath=tf32";
     return text(options, " --rotate=", schedule_.rotate ? "true" : "false",

@@ -1,31 +1,25 @@
 #pragma once
 
+#include "core/matrix_stack.hpp"
 #include "core/ops/post_ops.hpp"
 #include "core/ops/quantization.hpp"
 
 namespace primlet::core {
 
-/// A stack of matrices. Strides count elements, and are 0 along any axis that is broadcast.
-struct matrix_stack {
-    std::byte* data;
-    std::int64_t row_stride;
-    std::int64_t column_stride;
-    dims batch_strides;
-    data_type type;
-    const float* scale = nullptr; ///< The first of its scales, if it has any.
-
-    /// The offset of matrix `index`, counted in row-major order over `batch`.
-    [[nodiscard]] std::int64_t offset(const dims& batch, std::int64_t index) const {
-        std::int64_t total = 0;
-        for (int axis = batch.size() - 1; axis >= 0; --axis) {
-            total += index % batch[axis] * batch_strides[axis];
-            index /= batch[axis];
-        }
-        return total;
-    }
+/// The scales and zero points of src or of the weights. Their strides step from group to group, and their data is
+/// null if they are absent.
+struct quantized_stack {
+    matrix_stack scales;
+    matrix_stack zero_points;
+    std::int64_t group_rows;
+    std::int64_t group_columns;
 };
 
-/// A step after the product. The bias is a leading add, and the operand of a sum is dst.
+/// The step that applies dst's scale. No post-op has this number.
+constexpr primlet_function divide_function = -1;
+
+/// A step after the product. The bias is a leading add, the operand of a sum is dst, and dst's scale and zero point
+/// come last.
 struct matmul_step {
     primlet_post_op op;
     matrix_stack operand;
@@ -33,6 +27,8 @@ struct matmul_step {
 
 /// A call in canonical form: no batch axis of size 1, and any batch axes that can be folded into M are.
 struct matmul_problem {
+    static constexpr int most_steps = PRIMLET_MAX_POST_OPS + 3;
+
     std::int64_t m;
     std::int64_t n;
     std::int64_t k;
@@ -41,8 +37,10 @@ struct matmul_problem {
     matrix_stack src;
     matrix_stack weights; ///< For packed weights, only the batch strides are set, and they count matrices.
     matrix_stack dst;
+    quantized_stack src_values;
+    quantized_stack weights_values;
     const packed_weights* packed;
-    fixed_vector<matmul_step, PRIMLET_MAX_POST_OPS + 1> steps;
+    fixed_vector<matmul_step, most_steps> steps;
 
     /// Restates it as dst^T = weights^T x src^T. The weights must not be packed.
     void transpose();
@@ -61,6 +59,14 @@ public:
 
     [[nodiscard]] const matmul_schedule& schedule() const { return schedule_; }
     [[nodiscard]] primlet_math math() const { return math_; }
+    [[nodiscard]] bool has_post_ops() const { return !post_ops_.empty(); }
+
+    /// 0, PRIMLET_PER_ROW or a group size.
+    [[nodiscard]] std::int64_t quantize_src() const { return quantize_src_; }
+
+    /// How many of K share the scales and zero points of src, or of the weights. 0 if all do.
+    [[nodiscard]] std::int64_t src_group() const;
+    [[nodiscard]] std::int64_t weights_group() const;
 
     /// Refuses shapes that do not fit together.
     [[nodiscard]] matmul_problem problem(const arguments& args) const;
@@ -70,17 +76,15 @@ public:
     [[nodiscard]] std::string perf_problem(const arguments& args) const override;
 
 private:
+    void take_quantization(request& wanted);
+
     post_op_chain post_ops_;
     matmul_schedule schedule_;
     primlet_math math_;
     quantization src_;
     quantization weights_;
+    quantization dst_;
+    std::int64_t quantize_src_;
 };
-
-/// A tensor as a stack of matrices under a result of shape `result`, with the batch axes of size 1 left out.
-matrix_stack stack_of(const tensor& view, const dims& result);
-
-/// The batch axes of a shape, less those of size 1.
-dims batch_of(const dims& shape);
 
 } // namespace primlet::core

@@ -15,8 +15,8 @@ quantization::quantization(request& wanted, primlet_slot owner, int rank)
         parameters_.push_back({.id = PRIMLET_ARG_SCALES + owner, .desc = *scales, .follows_dst = true});
     }
     if (const auto points = wanted.take_optional_input(PRIMLET_ARG_ZERO_POINTS + owner)) {
-        if (points->type != PRIMLET_S32 && points->type != PRIMLET_S8 && points->type != PRIMLET_U8)
-            unsupported(slot{owner}, "'s zero points are ", points->type, ", expected s32, s8 or u8");
+        if (points->type != PRIMLET_S32 && !points->type.is_code())
+            unsupported(slot{owner}, "'s zero points are ", points->type, ", expected s32, s8, u8, s4 or u4");
         parameters_.push_back({.id = PRIMLET_ARG_ZERO_POINTS + owner, .desc = *points, .follows_dst = true});
     }
     if (groups_.empty())
@@ -35,21 +35,30 @@ void quantization::check(shape_source inputs, const dims& shape) const {
             grid[axis] = ceil_div(shape[axis], groups_[axis]);
     for (const parameter& each : parameters_)
         if (!broadcasts_to(inputs[each.id].shape, grid))
-            invalid(slot{each.id}, " have shape ", inputs[each.id].shape, ", expected one that broadcasts to ", grid);
+            invalid(slot{each.id}, " have shape ", inputs[each.id].shape, ", expected one that broadcasts to ", grid,
+                    grid == shape ? "" : text(", the groups of ", groups_, " in ", shape));
+}
+
+bool quantization::may_vary(int axis) const {
+    return std::ranges::any_of(parameters_, [&](const parameter& each) {
+        const int own_axis = axis - (groups_.size() - each.desc.rank());
+        return own_axis >= 0 && each.desc.shape[own_axis] != 1;
+    });
 }
 
 std::string quantization::perf_entry(const arguments& args, primlet_slot kind) const {
     const tensor* values = args.find(kind + owner_);
     return values == nullptr ? ""
-                             : text(slot{owner_}, ':', perf_mask(*values, groups_.size()), ':', values->type, ':',
-                                    perf_dims(groups_));
+                             : text(owner_ == PRIMLET_ARG_WEIGHTS ? "wei" : text(slot{owner_}), ':',
+                                    perf_mask(*values, groups_.size()), ':', values->type, ':', perf_dims(groups_));
 }
 
-std::string perf_entries(const quantization& first, const quantization& second, const arguments& args,
-                         primlet_slot kind) {
-    const std::string left = first.perf_entry(args, kind);
-    const std::string right = second.perf_entry(args, kind);
-    return text(left, left.empty() || right.empty() ? "" : "+", right);
+std::string perf_entries(std::initializer_list<const quantization*> tensors, const arguments& args, primlet_slot kind) {
+    std::string joined;
+    for (const quantization* each : tensors)
+        if (const std::string entry = each->perf_entry(args, kind); !entry.empty())
+            joined += text(joined.empty() ? "" : "+", entry);
+    return joined;
 }
 
 } // namespace primlet::core

@@ -17,6 +17,9 @@ public:
     /// How many elements along this axis share a value.
     [[nodiscard]] std::int64_t group(int axis) const { return groups_[axis]; }
 
+    /// Whether the description allows more than one value along this axis.
+    [[nodiscard]] bool may_vary(int axis) const;
+
     /// Refuses scales and zero points that do not fit a tensor of this shape.
     void check(shape_source inputs, const dims& shape) const;
 
@@ -29,8 +32,7 @@ private:
     fixed_vector<parameter, 2> parameters_;
 };
 
-/// The entries of two tensors, joined by '+'.
-std::string perf_entries(const quantization& first, const quantization& second, const arguments& args,
-                         primlet_slot kind);
+/// The entries of several tensors, joined by '+'.
+std::string perf_entries(std::initializer_list<const quantization*> tensors, const arguments& args, primlet_slot kind);
 
 } // namespace primlet::core

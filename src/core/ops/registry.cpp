@@ -3,6 +3,7 @@
 #include "core/ops/cast_transpose.hpp"
 #include "core/ops/masked_select.hpp"
 #include "core/ops/matmul.hpp"
+#include "core/ops/quantize.hpp"
 #include "core/ops/reduction.hpp"
 #include "core/ops/reorder.hpp"
 #include "core/ops/softmax.hpp"
@@ -29,6 +30,7 @@ constexpr std::array entries{
     entry{PRIMLET_OP_SOFTMAX_BACKWARD, "softmax_backward", make<softmax_backward>},
     entry{PRIMLET_OP_CAST_TRANSPOSE, "cast_transpose", make<cast_transpose>},
     entry{PRIMLET_OP_REORDER, "reorder", make<reorder>},
+    entry{PRIMLET_OP_QUANTIZE, "quantize", make<quantize>},
 };
 
 const entry* find_entry(primlet_op op) {

@@ -19,8 +19,11 @@ reorder::reorder(request& wanted)
     src_ = {wanted, PRIMLET_ARG_SRC, src.rank()};
     dst_ = {wanted, PRIMLET_ARG_DST, src.rank()};
     for (const quantization* side : {&src_, &dst_})
-        for (const parameter& values : side->parameters())
+        for (const parameter& values : side->parameters()) {
+            if (values.desc.type.bits() == 4)
+                unsupported(slot{values.id}, " are ", values.desc.type, ", expected s32, s8 or u8");
             add_parameter(values);
+        }
     const requested_output dst = wanted.take_output(PRIMLET_ARG_DST, src.type);
     const bool only_moves = dst.type == src.type && parameters().size() == 1 && src.type.bits() >= 8;
     add_output(PRIMLET_ARG_DST, dst);
@@ -67,7 +70,7 @@ reorder_problem reorder::problem(const arguments& args) const {
 std::string reorder::perf_options(const arguments& args) const {
     const tensor& src = args[PRIMLET_ARG_SRC];
     const tensor& dst = args[PRIMLET_ARG_DST];
-    const auto entries = [&](primlet_slot kind) { return perf_entries(src_, dst_, args, kind); };
+    const auto entries = [&](primlet_slot kind) { return perf_entries({&src_, &dst_}, args, kind); };
     return text("--reorder --reset --sdt=", src.type, " --ddt=", dst.type, " --saturate=", saturate_ ? "true" : "false",
                 " --strides=", perf_dims(src.strides), ':', perf_dims(dst.strides),
                 " --attr-scales=", entries(PRIMLET_ARG_SCALES),

@@ -30,7 +30,7 @@ struct byte_run {
 /// For dense rows. It may work in place if it narrows. `type` and `saturate` matter to the FP8 types.
 using convert_kernel = void (*)(const move_args&, primlet_type type, bool saturate);
 
-enum class arithmetic : std::uint8_t { subtract, multiply, divide, add };
+enum class arithmetic : std::uint8_t { subtract, multiply, divide, add, min, max };
 
 constexpr int convertible_types = PRIMLET_S32 + 1;
 
@@ -48,6 +48,11 @@ struct convert_kernels {
 
     /// Any strides, for elements of 1, 2, 4 and 8 bytes.
     void (*rearrange[4])(const move_args&);
+
+    /// Between 4-bit integers of any strides and dense rows of bytes. `first` is 1 if the first one is a high nibble.
+    /// Packing saturates, and keeps the other half of a byte that it shares.
+    void (*unpack_nibbles)(const move_args&, int first, bool is_signed);
+    void (*pack_nibbles)(const move_args&, int first, bool is_signed);
 
     /// Copies dense rows of bytes past the cache. Other threads may not see them until finish_streaming.
     void (*stream_rows)(const move_args&);

@@ -52,6 +52,8 @@ transposing_tiles::transposing_tiles(tile_size whole, int element_bytes) {
 
 void tile_mover::move(tile from, tile to, tile_size size) const {
     straighten(from, to, size);
+    if (from.type.bits() == 4 || to.type.bits() == 4) [[unlikely]]
+        return move_nibbles(from, to, size);
     if (from.type == to.type)
         return kernels_.rearrange[__builtin_ctz(to.type.bytes())](args_for(from, to, size));
     if (from.column_stride != 1)
@@ -63,6 +65,19 @@ void tile_mover::move(tile from, tile to, tile_size size) const {
     if (is_real(from.type))
         return conversions_of(from.type).to[to.type.id](args_for(from, to, size), to.type.id, saturate_);
     move_through({from.type == PRIMLET_S32 ? PRIMLET_F64 : PRIMLET_F32}, from, to, size); // Either is exact.
+}
+
+void tile_mover::move_nibbles(tile from, tile to, tile_size size) const {
+    const bool unpacks = from.type.bits() == 4;
+    const tile& nibbles = unpacks ? from : to;
+    if (nibbles.row_stride == 1 && nibbles.column_stride != 1 && size.rows > 1)
+        return move_nibbles(from.transposed(), to.transposed(), size.transposed());
+    const bool is_signed = nibbles.type == PRIMLET_S4;
+    const core::data_type bytes{is_signed ? PRIMLET_S8 : PRIMLET_U8};
+    if (const tile& other = unpacks ? to : from; other.type != bytes || other.column_stride != 1)
+        return move_through(bytes, from, to, size);
+    (unpacks ? kernels_.unpack_nibbles : kernels_.pack_nibbles)(args_for(from, to, size), nibbles.odd ? 1 : 0,
+                                                                is_signed);
 }
 
 void tile_mover::move_through(core::data_type middle, tile from, tile to, tile_size size) const {

@@ -2,7 +2,7 @@
 // else through this, a cache-sized tile at a time.
 #pragma once
 
-#include "core/types.hpp"
+#include "core/matrix_stack.hpp"
 #include "cpu/convert/kernels.hpp"
 
 #include <algorithm>
@@ -17,20 +17,29 @@ struct tile {
     core::data_type type;
     std::int64_t row_stride;
     std::int64_t column_stride;
+    bool odd = false; ///< Its first element is the high nibble of a byte.
 
     template <class Real>
     static tile of(Real* values, std::int64_t row_stride) {
         return {reinterpret_cast<std::byte*>(values), real_type<Real>, row_stride, 1};
     }
 
+    /// One matrix of a stack.
+    static tile of(const core::matrix_stack& stack, const core::dims& batch, std::int64_t index) {
+        return tile{stack.data, stack.type, stack.row_stride, stack.column_stride}.moved(stack.offset(batch, index));
+    }
+
     /// The part that starts this many elements on.
     [[nodiscard]] tile moved(std::int64_t offset) const {
-        return {data + offset * type.bytes(), type, row_stride, column_stride};
+        if (type.bits() != 4) [[likely]]
+            return {data + offset * type.bytes(), type, row_stride, column_stride};
+        offset += odd ? 1 : 0;
+        return {data + (offset >> 1), type, row_stride, column_stride, (offset & 1) != 0};
     }
     [[nodiscard]] tile from(std::int64_t row, std::int64_t column) const {
         return moved(row * row_stride + column * column_stride);
     }
-    [[nodiscard]] tile transposed() const { return {data, type, column_stride, row_stride}; }
+    [[nodiscard]] tile transposed() const { return {data, type, column_stride, row_stride, odd}; }
 };
 
 struct tile_size {
@@ -84,6 +93,7 @@ private:
         return kernels_.reals[real == PRIMLET_F64 ? 1 : 0];
     }
 
+    void move_nibbles(tile from, tile to, tile_size size) const;
     void move_through(core::data_type middle, tile from, tile to, tile_size size) const;
 
     const convert_kernels& kernels_;

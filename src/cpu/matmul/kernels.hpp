@@ -1,98 +1,136 @@
-// The contract between the GEMM driver and a tier's kernels. Strides count elements.
+// The contract between the GEMM driver and the micro-kernels.
+//
+// A kernel reads both operands as 32-bit words. A word holds one float, or 2, 4 or 8 narrower elements that follow each
+// other along K. So one loop serves every type, and only the instruction in it differs.
 #pragma once
 
 #include "cpu/runtime/tiers.hpp"
 
 #include <primlet/primlet.h>
 
+#include <cstddef>
+
 namespace primlet::cpu {
 
-template <class T>
-struct strided_matrix {
-    T* data;
-    std::int64_t row_stride;
-    std::int64_t column_stride;
+constexpr std::int64_t word_bytes = 4;
 
-    /// The part that starts at [row, column].
-    [[nodiscard, gnu::always_inline]] strided_matrix from(std::int64_t row, std::int64_t column) const {
-        return {data + row * row_stride + column * column_stride, row_stride, column_stride};
-    }
-};
-
-/// The micro-kernels take this many steps along K between prefetches.
-constexpr int k_group = 4;
-
-/// Weights that a later tile needs. Each group of steps fetches `count` lines into L2, `step` bytes apart.
+/// What a later tile needs. Each turn of a kernel's loop fetches `count` lines into L2, `step` bytes apart.
 struct prefetch_walk {
     std::uintptr_t first = 0;
     std::int64_t step = 0;
     std::int64_t count = 0;
 };
 
-/// c = start + a * b + bias for one register tile. Each element's products are added in order of k, so neither the
-/// tile's size nor where K is cut changes a bit.
+/// Packed weights, or a copy. Strides count bytes.
+struct weights_piece {
+    const std::byte* data;
+    std::int64_t stride;       ///< From one row of words to the next.
+    std::int64_t panel_stride; ///< For tiles that span several panels.
+};
+
+/// Where scales change along K, it is cut into runs. Each run's sums are scaled, and then added to the total:
+///     total += (sum + zero_point * row_sum) * (scale * row_scale)
+/// Float kernels have no row terms, and take the zero points off as they widen the weights.
+struct run_terms {
+    std::int64_t length;
+    const float* scales; ///< A row as wide as the tile for each run, `scales_step` apart.
+    std::int64_t scales_step;
+    const float* zero_points;
+    std::int64_t zero_points_step;
+    const float* row_scales; ///< By [row][run].
+    const float* row_sums;   ///< Negated.
+    std::int64_t row_stride;
+};
+
+/// c = start + a * b + bias for one tile. Each element's products are added in order of k, so neither the tile's size
+/// nor where K is cut changes a bit. Integer kernels without runs keep s32 sums in `start` and c.
 struct tile_args {
-    const float* a; ///< Rows that are dense along K.
-    std::int64_t a_stride;
-    const float* b; ///< Rows of whole vectors, one for each k.
-    std::int64_t b_stride;
-    std::int64_t panel_stride; ///< From one panel to the next, for tiles that span several.
-    std::int64_t depth;
+    const std::byte* a;    ///< Rows that are dense along K.
+    std::int64_t a_stride; ///< In bytes.
+    weights_piece b;
+    std::int64_t depth; ///< Whole words of b.
     const float* start; ///< The sums so far, with rows as wide as the tile. Null for zeros.
-    const float* bias;  ///< One row, or null.
+    const float* bias;  ///< One row, or null. Only for float kernels without runs, as is a c_stride of its own.
     float* c;
     std::int64_t c_stride;
     prefetch_walk prefetch;
+    run_terms runs;
 };
 
 using tile_kernel = void (*)(const tile_args&);
 
-struct epilogue_step {
-    primlet_post_op op;
-    strided_matrix<const float> operand;
-};
-
-/// Runs post-ops on a tile of sums, which they overwrite, and stores the result.
-struct finish_args {
-    float* tile;
-    std::int64_t tile_stride; ///< A whole number of vectors.
-    std::int64_t rows;
-    std::int64_t columns;
-    const epilogue_step* steps;
-    int step_count;
-    strided_matrix<float> dst;
-    std::int64_t first_row; ///< Where the tile lies in dst and in the operands.
-    std::int64_t first_column;
-};
-
-/// Copies a matrix of any layout into dense rows, each padded with zeros to a whole number of vectors.
-using copy_kernel = void (*)(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns, float* to,
-                             std::int64_t to_stride);
-
 constexpr int max_tile_rows = 8;
 constexpr int max_tile_vectors = 16;
-constexpr int max_tile_floats = 512;
+constexpr int max_tile_floats = 1024;
 
-struct gemm_kernels {
-    int lanes;
-    int panel_vectors; ///< Packed weights are panels of this many vectors, each spanning all of K.
+/// The panels of types narrower than f32 are this many vectors wide, which is what AMX takes.
+constexpr int narrow_panel_vectors = 2;
 
-    /// By [vectors][rows], and null where the registers would not hold the tile. Tiles wider than a panel span whole
-    /// panels, which gives a few rows enough independent sums.
+/// The micro-kernels for one pair of types.
+struct tile_family {
+    /// By [vectors][rows], and null where there is no such tile. Tiles wider than a panel span whole panels.
     tile_kernel tiles[max_tile_vectors + 1][max_tile_rows + 1];
-    int tallest_tile[max_tile_vectors + 1]; ///< By vectors.
-    int widest_tile[max_tile_rows + 1];     ///< By rows, in vectors.
-
-    /// For an N too narrow to fill a vector, by [columns][rows]: b holds columns that are dense along K, the lanes run
-    /// along K, and each row of `start` and c is one vector. Here the bits do depend on where K is cut.
-    tile_kernel dot_tiles[5][max_tile_rows + 1];
-    int tallest_dot_tile[5];
-    int max_dot_columns;
-
-    copy_kernel copy;
-    void (*finish)(const finish_args&);
+    std::int8_t tallest[max_tile_vectors + 1]; ///< By vectors.
+    std::int8_t widest[max_tile_rows + 1];     ///< By rows, in vectors.
+    int k_step;                                ///< How much of K a turn of the loop covers.
 };
 
-PRIMLET_DECLARE_PER_TIER(gemm_kernels, gemm_f32)
+/// Widens a strip of packed weights into dense rows of `width` words.
+struct expand_args {
+    weights_piece from;
+    primlet_type type;
+    std::int64_t depth;
+    std::int64_t width;
+    const run_terms* runs;
+    std::byte* to;
+};
+
+/// What src must be for a kernel. In s16, each four elements are in the order 0, 2, 1, 3.
+enum class src_form : std::uint8_t { f32, bf16, s16, u8, s8 };
+
+/// One way to multiply by one type of weights. Both families give the same bits.
+struct product_kernels {
+    src_form src;
+    const tile_family* direct; ///< Reads packed weights. If there is an `expand`, it has only a few rows, or is null.
+    void (*expand)(const expand_args&);
+    const tile_family* expanded; ///< Reads what `expand` wrote, which many rows then share.
+    float cost;                  ///< Of a multiply-add, beside one in f32.
+    int weights_offset = 0;      ///< What these kernels add to each weight, to make it unsigned.
+    int longest_run = 256;       ///< So that a run's integer sums are exact as floats.
+};
+
+/// For an N too narrow to fill a vector, by [columns][rows]: b holds columns of f32 that are dense along K, the lanes
+/// run along K, and each row of `start` and c is one vector. Here the bits do depend on where K is cut.
+struct dot_family {
+    tile_kernel tiles[5][max_tile_rows + 1];
+    std::int8_t tallest[5];
+    int most_columns;
+};
+
+/// These multiply in f32, and are named after the weights. Integer weights always come in runs.
+struct float_kernels {
+    int lanes;
+    int strip_vectors; ///< The width of the best tile, and of a panel of f32.
+    dot_family dots;
+    product_kernels f32;
+    product_kernels bf16;
+    product_kernels f16;
+    product_kernels fp8;
+    product_kernels bytes[2]; ///< Without and with zero points.
+    product_kernels nibbles[2];
+    const tile_family* f32_in_runs;
+};
+
+struct integer_kernels {
+    product_kernels bytes;
+    product_kernels bytes_in_runs;
+    product_kernels nibbles_in_runs;
+};
+
+PRIMLET_DECLARE_PER_TIER(float_kernels, float_gemm)
+PRIMLET_DECLARE_PER_TIER(integer_kernels, integer_gemm)
+PRIMLET_DECLARE_IN_TIER(avx2_vnni, integer_kernels, integer_gemm)
+PRIMLET_DECLARE_IN_TIER(avx512_vnni, integer_kernels, integer_gemm)
+PRIMLET_DECLARE_IN_TIER(avx512_bf16, product_kernels, bf16_gemm)
 
 } // namespace primlet::cpu

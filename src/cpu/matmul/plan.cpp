@@ -12,197 +12,276 @@ using core::ceil_div;
 using core::round_up;
 using std::int64_t;
 
-constexpr int64_t float_bytes = sizeof(float);
 constexpr int64_t page_bytes = 4096;
 
-// Whatever the caches, a task's scratch stays under 2 MiB.
-constexpr int64_t max_kc = 1024;
-constexpr int64_t max_src_block_floats = 160 << 10;
-constexpr int64_t max_sums_floats = 128 << 10;
-constexpr int64_t max_panel_width = 64;
+// Whatever the caches, a task's scratch stays under 4 MiB, and under 2 MiB in f32.
+constexpr int64_t max_kc_words = 1024;
+constexpr int64_t max_src_block_words = 160 << 10;
+constexpr int64_t max_sums_words = 128 << 10;
+constexpr int64_t max_mc = 768;
+constexpr int64_t max_nc_with_terms = 4096;
+constexpr int64_t max_runs = 256;
+constexpr int64_t max_strip_width = 64;
 
 // The cost model, in nanoseconds on one core. Only the ratios matter much.
 constexpr double vector_multiply_add_ns = 0.3;
+constexpr double matrix_byte_ns = 0.0125; ///< For each byte of a row of src, against one vector of columns.
 constexpr double l3_byte_ns = 0.02;
 constexpr double copy_byte_ns = 0.05;
 constexpr double memory_byte_ns = 0.08;
 constexpr double least_unit_ns = 4000; ///< A shorter unit of work costs too much to hand out.
 
-double compute_ns(const gemm_shape& shape, int64_t rows, int64_t columns) {
-    const weights_layout& weights = shape.weights;
-    const int64_t vectors = weights.as_dots ? weights.n * ceil_div(weights.k, weights.lanes)
-                                            : ceil_div(columns, weights.lanes) * (weights.k + 4);
-    return static_cast<double>(rows) * static_cast<double>(vectors) * vector_multiply_add_ns;
-}
+double real(int64_t count) { return static_cast<double>(count); }
 
-double bytes_of(int64_t rows, int64_t columns) {
-    return static_cast<double>(rows) * static_cast<double>(columns) * float_bytes;
-}
+class planner {
+public:
+    planner(const gemm_shape& shape, const topology& machine, gemm_plan& plan)
+        : shape_(shape), method_(shape.method), weights_(shape.weights), machine_(machine), plan_(plan),
+          sizes_(plan.sizes), per_word_(word_bytes / method_.src_bytes()) {}
 
-double single_thread_ns(const gemm_shape& shape) {
-    const int64_t n = shape.weights.n;
-    const double bytes = bytes_of(shape.m + n, shape.weights.k) + bytes_of(shape.m, n);
-    return static_cast<double>(shape.batch) * std::max(compute_ns(shape, shape.m, n), bytes * l3_byte_ns);
-}
+    /// Integer sums are the same on either unit, so a few rows can take the vector kernels, which start sooner.
+    void choose_kernels() {
+        const int64_t few_rows = !method_.is_integer() ? 0 : method_.is_exact() ? KNOB(3, 2) : KNOB(3, 6);
+        sizes_.on_matrix_unit = method_.matrix != nullptr && shape_.m > few_rows;
+        const product_kernels& kernels = method_.kernels;
+        sizes_.expand_weights =
+            kernels.expand != nullptr && (sizes_.on_matrix_unit || kernels.direct == nullptr || shape_.m > KNOB(4, 8));
+        const tile_family& family = sizes_.expand_weights ? *kernels.expanded : *kernels.direct;
+        plan_.strip_width = sizes_.on_matrix_unit ? weights_.panel_width : method_.strip_width;
+        plan_.tile_rows =
+            sizes_.on_matrix_unit ? 2 * register_rows : family.tallest[method_.strip_width / method_.lanes];
+        sizes_.copy_src = must_copy_src();
+        sizes_.copy_weights = must_copy_weights();
+    }
 
-int64_t row_tiles(const gemm_shape& shape) { return shape.batch * ceil_div(shape.m, shape.tile_rows); }
+    [[nodiscard]] double single_thread_ns() const {
+        const double bytes =
+            src_bytes(shape_.m) + weights_bytes(weights_.n) + real(shape_.m) * real(weights_.n) * word_bytes;
+        return real(shape_.batch) * std::max(compute_ns(shape_.m, weights_.n), bytes * l3_byte_ns);
+    }
 
-/// The time that the largest cell of a grid takes.
-double cell_ns(const gemm_shape& shape, const topology& machine, int grid_rows, int grid_columns, int64_t mc) {
-    const int64_t k = shape.weights.k;
-    const int64_t rows = ceil_div(shape.batch * shape.m, grid_rows);
-    const int64_t columns =
-        std::min(ceil_div(shape.weights.panels(), grid_columns) * shape.weights.panel_width, shape.weights.n);
-    const int tasks = grid_rows * grid_columns;
+    /// The largest blocks that the caches hold.
+    void fit_caches(int threads) {
+        const int64_t l2_words = l2_words_for(threads);
+        sizes_.kc = std::max<int64_t>(choose_kc(l2_words), 1);
+        const int64_t src_words =
+            std::min(l2_words * (sizes_.on_matrix_unit ? KNOB(5, 2) : 3) / 8, max_src_block_words);
+        sizes_.mc =
+            std::clamp<int64_t>(src_words / row_words(sizes_.kc) / plan_.tile_rows, 1, max_mc / plan_.tile_rows) *
+            plan_.tile_rows;
+        sizes_.mc = KNOB(6, sizes_.mc);
+        sizes_.weights_stay =
+            sizes_.kc / per_word_ * plan_.strip_width * word_bytes * machine_.threads_per_core(threads) <=
+            machine_.l1_bytes * 3 / 4;
+        sizes_.weights_stay = KNOB(7, sizes_.weights_stay);
+    }
 
-    // Threads are not pinned, so cells land in L3 groups at random. A slice comes from memory, often another node's,
-    // once for each group that uses it; its other users in that group find it in L3.
-    const double memory_ns = memory_byte_ns * (2.0 - 1.0 / machine.numa_nodes);
-    const auto first_read_ns = [&](int sharers) {
-        const double from_memory = static_cast<double>(std::min(sharers, machine.l3_groups)) / sharers;
-        return from_memory * memory_ns + (1 - from_memory) * l3_byte_ns;
-    };
+    [[nodiscard]] int64_t row_tiles() const { return shape_.batch * ceil_div(shape_.m, plan_.tile_rows); }
 
-    // The weights are read again for each row block: from L3, as far as a group's slices of them fit there.
-    const double weights_bytes = bytes_of(k, columns);
-    const auto slices_in_group =
-        static_cast<double>(std::min<int64_t>(grid_columns, ceil_div(tasks, machine.l3_groups)));
-    const double kept =
-        std::min(1.0, static_cast<double>(machine.l3_bytes) / 2 / (weights_bytes * slices_in_group + 1));
-    const double reread_ns = kept * l3_byte_ns + (1 - kept) * memory_ns;
-    const auto matrices = static_cast<double>(ceil_div(shape.batch, grid_rows));
-    const double rereads = std::max(0.0, static_cast<double>(ceil_div(rows, mc)) - matrices);
-
-    return compute_ns(shape, rows, columns) + bytes_of(rows, k) * first_read_ns(grid_columns) +
-           (shape.packed ? 0 : weights_bytes * (matrices + rereads) * copy_byte_ns) +
-           weights_bytes * (matrices * first_read_ns(shape.batch == 1 ? grid_rows : 1) + rereads * reread_ns);
-}
-
-void choose_grid(gemm_plan& plan, const topology& machine, int threads, int64_t mc) {
-    double best_ns = std::numeric_limits<double>::infinity();
-    const int64_t most_columns = std::min<int64_t>(threads, plan.shape.weights.panels());
-    for (int columns = 1; columns <= most_columns; ++columns) {
-        const int rows = static_cast<int>(std::min<int64_t>(threads / columns, row_tiles(plan.shape)));
-        if (const double ns = cell_ns(plan.shape, machine, rows, columns, mc); ns < best_ns) {
-            best_ns = ns;
-            plan.grid_rows = rows;
-            plan.grid_columns = columns;
+    void choose_grid(int threads) {
+        double best_ns = std::numeric_limits<double>::infinity();
+        const int64_t most_columns = std::min<int64_t>(threads, plan_.strips());
+        for (int columns = 1; columns <= most_columns; ++columns) {
+            const int rows = static_cast<int>(std::min<int64_t>(threads / columns, row_tiles()));
+            if (const double ns = cell_ns(rows, columns); ns < best_ns) {
+                best_ns = ns;
+                plan_.grid_rows = rows;
+                plan_.grid_columns = columns;
+            }
         }
     }
-}
 
-/// How much of K one pass over a block covers.
-int64_t choose_kc(const gemm_shape& shape, const blocking& sizes, int64_t l2_floats) {
-    const weights_layout& weights = shape.weights;
-    if (weights.as_dots)
-        return std::min(weights.k, max_kc); // Fixed, since it sets the order of the sum.
+    void choose_blocks() {
+        // Enough row blocks to give each slice the same number.
+        plan_.row_blocks = ceil_div(shape_.m, sizes_.mc);
+        if (shape_.batch * plan_.row_blocks < int64_t{8} * plan_.grid_rows)
+            plan_.row_blocks =
+                round_up(plan_.row_blocks, plan_.grid_rows / std::gcd<int64_t>(shape_.batch, plan_.grid_rows));
+        plan_.row_blocks = std::min(plan_.row_blocks, ceil_div(shape_.m, plan_.tile_rows));
+        sizes_.mc =
+            std::min(shape_.m, plan_.row_step() * ceil_div(ceil_div(shape_.m, plan_.row_step()), plan_.row_blocks));
 
-    // This piece of a panel and the next one share a quarter of L2. Pieces that fit L1 are slower, because the sums
-    // are then stored and loaded far more often.
-    int64_t kc = std::clamp<int64_t>(l2_floats / 8 / weights.panel_width, 64, max_kc);
-    const int64_t stride = std::max<int64_t>(std::abs(shape.weights_row_stride), 1);
-    const bool one_tile = shape.m <= shape.tile_rows;
-    if (sizes.copy_weights) // Rows a power of two apart share a few sets of L2, which must hold the next piece.
-        kc = std::min(kc, std::max<int64_t>(l2_floats / (stride & -stride), 256));
-    else if (one_tile && !shape.packed) // A few rows at a time, along their length, as the prefetcher expects.
-        kc = std::clamp<int64_t>(32768 / stride, 16, kc);
-    else if (one_tile && !sizes.copy_src) // Nothing is read twice, so the panels stream from end to end.
-        kc = summation_run;
+        const int64_t slice_strips = ceil_div(plan_.strips(), plan_.grid_columns);
+        const int64_t slice_row_blocks = ceil_div(shape_.batch * plan_.row_blocks, plan_.grid_rows);
+        if (should_copy_src(slice_row_blocks, slice_strips * plan_.strip_width))
+            sizes_.copy_src = true;
+        plan_.column_blocks = ceil_div(slice_strips, strips_in_block(slice_strips, slice_row_blocks));
+        sizes_.nc = std::min(ceil_div(slice_strips, plan_.column_blocks) * plan_.strip_width, weights_.n);
+        plan_.steps = slice_row_blocks * plan_.column_blocks;
 
-    // Even pieces. One that is a little too long costs less than a second pass over the sums.
-    const int64_t pieces = std::max<int64_t>((weights.k + kc / 2 - 1) / kc, 1);
-    return std::min({weights.k, round_up(ceil_div(weights.k, pieces), k_group), std::max(kc, max_kc)});
-}
-
-bool must_copy_weights(const gemm_shape& shape) {
-    if (shape.packed)
-        return false;
-    if (shape.weights.as_dots)
-        return shape.weights_row_stride != 1;
-    // Rows that lie far apart crowd a few cache sets, so they are read in place only if they are read once.
-    const bool rows_close = std::abs(shape.weights_row_stride) <= 2 * shape.weights.panel_width;
-    return shape.weights_column_stride != 1 || !(rows_close || shape.m <= shape.tile_rows);
-}
-
-/// The largest blocks that the caches hold.
-blocking cache_blocking(const gemm_shape& shape, const topology& machine, int threads) {
-    const int64_t l2_floats = machine.l2_bytes / machine.threads_per_core(threads) / float_bytes;
-    blocking sizes{};
-    sizes.copy_src = !shape.src_dense_along_k;
-    sizes.copy_weights = must_copy_weights(shape);
-    sizes.kc = std::max<int64_t>(choose_kc(shape, sizes, l2_floats), 1);
-
-    const int64_t src_floats = std::min(l2_floats * 3 / 8, max_src_block_floats);
-    sizes.mc = std::clamp<int64_t>(src_floats / (sizes.kc + 32) / shape.tile_rows, 1, 128) * shape.tile_rows;
-    return sizes;
-}
-
-void choose_blocks(gemm_plan& plan, const topology& machine) {
-    const gemm_shape& shape = plan.shape;
-    const weights_layout& weights = shape.weights;
-    blocking& sizes = plan.sizes;
-
-    // Enough row blocks to give each slice the same number.
-    plan.row_blocks = ceil_div(shape.m, sizes.mc);
-    if (shape.batch * plan.row_blocks < int64_t{8} * plan.grid_rows)
-        plan.row_blocks = round_up(plan.row_blocks, plan.grid_rows / std::gcd<int64_t>(shape.batch, plan.grid_rows));
-    plan.row_blocks = std::min(plan.row_blocks, ceil_div(shape.m, shape.tile_rows));
-    sizes.mc = ceil_div(shape.m, plan.row_blocks);
-
-    const int64_t slice_panels = ceil_div(weights.panels(), plan.grid_columns);
-    const int64_t slice_row_blocks = ceil_div(shape.batch * plan.row_blocks, plan.grid_rows);
-    // Two Intel cores that keep reading the same lines lose a tenth of their speed. Where there are too few blocks for
-    // rotation to keep them apart, each takes a copy, if enough columns share its cost.
-    if (plan.tasks > 1 && slice_row_blocks < plan.grid_columns && shape.m > 2 * shape.tile_rows &&
-        weights.k <= sizes.kc && slice_panels * weights.panel_width >= 384)
-        sizes.copy_src = true;
-
-    int64_t panels = slice_panels;
-    if (weights.k > sizes.kc) { // The unfinished sums wait in L2.
-        const int64_t l2_floats = machine.l2_bytes / machine.threads_per_core(plan.tasks) / float_bytes;
-        const int64_t sums_floats = std::min(l2_floats * 2 / 8, max_sums_floats);
-        panels = std::clamp<int64_t>(sums_floats / (sizes.mc * weights.panel_width), 1, panels);
+        const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
+        sizes_.streams_weights = KNOB(8, is_one_tile() && shape_.packed && !sizes_.expand_weights &&
+                                             weights_bytes(slice_strips * plan_.strip_width) > l2_bytes);
+        sizes_.prefetches_src = KNOB(9, shape_.src_dense_along_k && method_.types.src.bytes() == method_.src_bytes() &&
+                                            src_bytes(shape_.m / plan_.grid_rows) > l2_bytes / 2);
     }
-    // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
-    if (plan.tasks > 1 && !(sizes.copy_src && weights.k > sizes.kc) &&
-        (shape.packed || sizes.copy_weights || shape.m > shape.tile_rows)) {
-        const double panel_ns = std::max(compute_ns(shape, sizes.mc, weights.panel_width),
-                                         bytes_of(weights.k, weights.panel_width) * l3_byte_ns);
-        const int64_t fewest =
-            std::max<int64_t>(static_cast<int64_t>(least_unit_ns / panel_ns) + 1, sizes.mc <= 2 ? 4 / sizes.mc : 1);
-        const int64_t for_balance = slice_panels * slice_row_blocks / 32;
-        panels = std::min(panels, std::max(fewest, for_balance));
+
+private:
+    [[nodiscard]] bool is_one_tile() const { return shape_.m <= plan_.tile_rows; }
+    [[nodiscard]] int64_t l2_words_for(int threads) const {
+        return machine_.l2_bytes / machine_.threads_per_core(threads) / word_bytes;
     }
-    plan.column_blocks = ceil_div(slice_panels, panels);
-    sizes.nc = std::min(ceil_div(slice_panels, plan.column_blocks) * weights.panel_width, weights.n);
-    plan.steps = slice_row_blocks * plan.column_blocks;
-}
+    [[nodiscard]] double src_bytes(int64_t rows) const {
+        return real(rows) * real(weights_.k) * method_.types.src.bytes();
+    }
+    [[nodiscard]] double weights_bytes(int64_t columns) const { return real(columns) * real(weights_.column_bytes()); }
+
+    /// What a row of a block takes in the workspace.
+    [[nodiscard]] int64_t row_words(int64_t kc) const {
+        return kc / per_word_ + 32 + (method_.is_integer() && method_.run != 0 ? 2 * ceil_div(kc, method_.run) : 0);
+    }
+
+    [[nodiscard]] double compute_ns(int64_t rows, int64_t columns) const {
+        if (weights_.as_dots)
+            return real(rows) * real(weights_.n * ceil_div(weights_.k, weights_.lanes)) * vector_multiply_add_ns;
+        const double vectors = real(ceil_div(columns, weights_.lanes));
+        if (!sizes_.on_matrix_unit)
+            return real(rows) * vectors * (real(weights_.k) * method_.kernels.cost + 4) * vector_multiply_add_ns;
+        const double runs = method_.run != 0 ? real(weights_.k / method_.run) : 0;
+        return real(round_up(rows, register_rows)) * vectors *
+               (real(weights_.k * method_.src_bytes()) * matrix_byte_ns + 2 + runs);
+    }
+
+    /// The time that the largest cell of a grid takes.
+    [[nodiscard]] double cell_ns(int grid_rows, int grid_columns) const {
+        const int64_t rows = ceil_div(shape_.batch * shape_.m, grid_rows);
+        const int64_t columns = std::min(ceil_div(plan_.strips(), grid_columns) * plan_.strip_width, weights_.n);
+        const int tasks = grid_rows * grid_columns;
+
+        // Threads are not pinned, so cells land in L3 groups at random. A slice comes from memory, often another
+        // node's, once for each group that uses it; its other users in that group find it in L3.
+        const double memory_ns = memory_byte_ns * (2.0 - 1.0 / machine_.numa_nodes);
+        const auto first_read_ns = [&](int sharers) {
+            const double from_memory = real(std::min(sharers, machine_.l3_groups)) / sharers;
+            return from_memory * memory_ns + (1 - from_memory) * l3_byte_ns;
+        };
+
+        // The weights are read again for each row block: from L3, as far as a group's slices of them fit there.
+        const double slice_bytes = weights_bytes(columns);
+        const double slices_in_group = real(std::min<int64_t>(grid_columns, ceil_div(tasks, machine_.l3_groups)));
+        const double kept = std::min(1.0, real(machine_.l3_bytes) / 2 / (slice_bytes * slices_in_group + 1));
+        const double reread_ns = kept * l3_byte_ns + (1 - kept) * memory_ns;
+        const double matrices = real(ceil_div(shape_.batch, grid_rows));
+        const double rereads = std::max(0.0, real(ceil_div(rows, sizes_.mc)) - matrices);
+        const bool copies_weights = !shape_.packed || sizes_.expand_weights;
+
+        return compute_ns(rows, columns) +
+               src_bytes(rows) * (first_read_ns(grid_columns) + (method_.takes_src() ? 0 : copy_byte_ns)) +
+               (copies_weights ? slice_bytes * (matrices + rereads) * copy_byte_ns : 0) +
+               slice_bytes * (matrices * first_read_ns(shape_.batch == 1 ? grid_rows : 1) + rereads * reread_ns);
+    }
+
+    [[nodiscard]] bool must_copy_src() const {
+        const int64_t whole =
+            sizes_.on_matrix_unit ? method_.matrix_step_bytes() / method_.src_bytes() : weights_.interleave;
+        return !shape_.src_dense_along_k || !method_.takes_src() || weights_.k % whole != 0;
+    }
+
+    /// Whether enough columns share the cost of a copy that is faster to read.
+    [[nodiscard]] bool should_copy_src(int64_t slice_row_blocks, int64_t slice_columns) const {
+        if (sizes_.on_matrix_unit) {
+            // A register's rows each straddle two lines, or all fall in one set of L1.
+            const bool crowds = shape_.src_row_stride * method_.src_bytes() % page_bytes == 0 && shape_.m > 8;
+            return KNOB(10, slice_columns >= 128 && (!shape_.src_in_whole_lines || crowds));
+        }
+        // Two Intel cores that keep reading the same lines lose a tenth of their speed, and here there are too few
+        // blocks for rotation to keep them apart.
+        return plan_.tasks > 1 && slice_row_blocks < plan_.grid_columns && shape_.m > 2 * plan_.tile_rows &&
+               weights_.k <= sizes_.kc && slice_columns >= 384;
+    }
+
+    [[nodiscard]] bool must_copy_weights() const {
+        if (shape_.packed || method_.types.weights != PRIMLET_F32)
+            return !shape_.packed;
+        if (weights_.as_dots)
+            return shape_.weights_row_stride != 1;
+        // Rows that lie far apart crowd a few cache sets, so they are read in place only if they are read once.
+        const bool rows_close = std::abs(shape_.weights_row_stride) <= 2 * weights_.panel_width;
+        return shape_.weights_column_stride != 1 || !(rows_close || is_one_tile());
+    }
+
+    /// How much of K one pass over a block covers.
+    [[nodiscard]] int64_t choose_kc(int64_t l2_words) const {
+        if (weights_.as_dots)
+            return std::min(weights_.k, max_kc_words); // Fixed, since it sets the order of the sum.
+
+        // This piece of a strip and the next one share a quarter of L2. Pieces that fit L1 are slower, because the sums
+        // are then stored and loaded far more often.
+        int64_t kc = std::clamp<int64_t>(l2_words / 8 / plan_.strip_width, 64, max_kc_words) * per_word_;
+        kc = KNOB(11, kc);
+        int64_t longest = max_kc_words * per_word_;
+        const int64_t stride = std::max<int64_t>(std::abs(shape_.weights_row_stride), 1);
+        if (sizes_.copy_weights) // Rows a power of two apart share a few sets of L2, which must hold the next piece.
+            kc = std::min(kc, std::max<int64_t>(l2_words * per_word_ / (stride & -stride), 256));
+        else if (is_one_tile() &&
+                 !shape_.packed) // A few rows at a time, along their length, as the prefetcher expects.
+            kc = std::clamp<int64_t>(32768 / stride, 16, kc);
+        else if (is_one_tile() &&
+                 !sizes_.expand_weights) // No weight is read twice, so the panels stream from end to end.
+            kc = longest = std::min(summation_stretch, max_src_block_words * 4 / 5 / plan_.tile_rows * per_word_);
+        if (method_.run != 0)
+            longest = std::min(longest, max_runs * method_.run);
+
+        // Even pieces of whole words, runs and groups. One that is a little too long costs less than a second pass
+        // over the sums.
+        const int64_t whole =
+            method_.types.is_plain_f32 ? 4 : std::max({register_row_bytes, method_.run, method_.types.quantize_src});
+        kc = std::min(kc, longest);
+        const int64_t pieces = std::max({(weights_.k + kc / 2 - 1) / kc, ceil_div(weights_.k, longest), int64_t{1}});
+        return std::min(weights_.k, round_up(ceil_div(weights_.k, pieces), whole));
+    }
+
+    [[nodiscard]] int64_t strips_in_block(int64_t slice_strips, int64_t slice_row_blocks) const {
+        int64_t strips =
+            method_.types.is_plain_f32 ? slice_strips : std::min(slice_strips, max_nc_with_terms / plan_.strip_width);
+        if (weights_.k > sizes_.kc) { // The unfinished sums wait in L2.
+            const int64_t sums_words = KNOB(12, std::min(l2_words_for(plan_.tasks) * 2 / 8, max_sums_words));
+            strips = std::clamp<int64_t>(sums_words / (sizes_.mc * plan_.strip_width), 1, strips);
+        }
+        // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
+        if (plan_.tasks > 1 && !((sizes_.copy_src || sizes_.on_matrix_unit) && weights_.k > sizes_.kc) &&
+            (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
+            const double strip_ns =
+                std::max(compute_ns(sizes_.mc, plan_.strip_width), weights_bytes(plan_.strip_width) * l3_byte_ns);
+            const int64_t widest_tile = sizes_.mc <= 2 && !sizes_.on_matrix_unit ? 4 / sizes_.mc : 1;
+            const int64_t fewest =
+                round_up(static_cast<int64_t>(KNOB(13, sizes_.on_matrix_unit ? 20000 : least_unit_ns) / strip_ns) + 1,
+                         widest_tile);
+            const int64_t for_balance = slice_strips * slice_row_blocks / KNOB(14, sizes_.on_matrix_unit ? 8 : 32);
+            strips = std::min(strips, std::max(fewest, for_balance));
+        }
+        return strips;
+    }
+
+    const gemm_shape& shape_;
+    const gemm_method& method_;
+    const weights_layout& weights_;
+    const topology& machine_;
+    gemm_plan& plan_;
+    blocking& sizes_;
+    int64_t per_word_; ///< Elements of src, as the kernels read it.
+};
 
 } // namespace
 
 gemm_plan plan_gemm(const gemm_shape& shape, const core::matmul_schedule& schedule, const topology& machine,
                     int threads) {
+    gemm_plan plan{.shape = shape, .rotate = schedule.rotate};
+    planner steps{shape, machine, plan};
+    steps.choose_kernels();
     const bool forced = schedule.grid_rows != 0;
     if (!forced && threads > 1)
-        threads = useful_threads(single_thread_ns(shape), threads);
-
-    gemm_plan plan{.shape = shape,
-                   .tasks = 1,
-                   .grid_rows = 1,
-                   .grid_columns = 1,
-                   .rotate = schedule.rotate,
-                   .sizes = cache_blocking(shape, machine, threads),
-                   .row_blocks = 1,
-                   .column_blocks = 1,
-                   .steps = 1};
+        threads = useful_threads(steps.single_thread_ns(), threads);
+    steps.fit_caches(threads);
     if (forced) {
-        plan.grid_rows = static_cast<int>(std::min<int64_t>(schedule.grid_rows, row_tiles(shape)));
-        plan.grid_columns = static_cast<int>(std::min<int64_t>(schedule.grid_columns, shape.weights.panels()));
+        plan.grid_rows = static_cast<int>(std::min<int64_t>(schedule.grid_rows, steps.row_tiles()));
+        plan.grid_columns = static_cast<int>(std::min<int64_t>(schedule.grid_columns, plan.strips()));
     } else if (threads > 1) {
-        choose_grid(plan, machine, threads, plan.sizes.mc);
+        steps.choose_grid(threads);
     }
     plan.tasks = std::min(threads, plan.grid_rows * plan.grid_columns);
-    choose_blocks(plan, machine);
+    steps.choose_blocks();
+    plan.places = {shape.method, shape.weights, plan.sizes, !shape.packed};
     return plan;
 }
 
@@ -211,9 +290,9 @@ gemm_block gemm_plan::block(int64_t unit) const {
     const int64_t step = unit % steps;
     const int64_t column_slice = cell % grid_columns;
     const core::range own_row_blocks = core::even_part(shape.batch * row_blocks, grid_rows, cell / grid_columns);
-    const core::range own_panels = core::even_part(shape.weights.panels(), grid_columns, column_slice);
+    const core::range own_strips = core::even_part(strips(), grid_columns, column_slice);
 
-    int64_t turn = step / column_blocks;
+    int64_t turn = KNOB(15, 0) ? step % (steps / column_blocks) : step / column_blocks;
     if (turn >= own_row_blocks.size())
         return {};
     // The cells of a grid row read the same rows of src. Starting each on another block keeps them from all waiting
@@ -222,38 +301,45 @@ gemm_block gemm_plan::block(int64_t unit) const {
         turn = (turn + column_slice) % own_row_blocks.size();
     const int64_t row_block = own_row_blocks.begin + turn;
 
-    const core::range panels = core::even_part(own_panels.size(), column_blocks, step % column_blocks);
-    const auto column_of = [&](int64_t panel) {
-        return std::min((own_panels.begin + panel) * shape.weights.panel_width, shape.weights.n);
+    const core::range rows = core::even_part(ceil_div(shape.m, row_step()), row_blocks, row_block % row_blocks);
+    const core::range columns = core::even_part(own_strips.size(), column_blocks,
+                                                KNOB(15, 0) ? step / (steps / column_blocks) : step % column_blocks);
+    const auto column_of = [&](int64_t strip) {
+        return std::min((own_strips.begin + strip) * strip_width, shape.weights.n);
     };
     return {row_block / row_blocks,
-            core::even_part(shape.m, row_blocks, row_block % row_blocks),
-            {column_of(panels.begin), column_of(panels.end)}};
+            {rows.begin * row_step(), std::min(rows.end * row_step(), shape.m)},
+            {column_of(columns.begin), column_of(columns.end)}};
 }
 
 std::size_t gemm_plan::scratch_per_task() const {
     // A page between tasks, or one's prefetches would take lines that the next is writing.
-    const std::size_t bytes = block_workspace{shape.weights, sizes, !shape.packed}.bytes();
-    return bytes == 0 ? 0 : bytes + page_bytes;
+    return places.end == 0 ? 0 : places.end + page_bytes;
 }
 
 std::string gemm_plan::describe() const {
     return core::text(
         "tasks=", tasks, " grid=", grid_rows, 'x', grid_columns, " rotate=", rotate ? "true" : "false",
         " mc=", sizes.mc, " nc=", sizes.nc, " kc=", sizes.kc,
-        " tile=", shape.weights.as_dots ? "dots" : core::text(shape.tile_rows, 'x', shape.weights.panel_width),
+        " tile=", shape.weights.as_dots ? "dots" : core::text(tile_rows, 'x', strip_width),
         " copy=", sizes.copy_src ? (sizes.copy_weights ? "both" : "src") : (sizes.copy_weights ? "weights" : "none"),
-        " scratch=", scratch_per_task() * tasks);
+        sizes.expand_weights ? " expand=true" : "", " scratch=", scratch_per_task() * tasks);
 }
 
-std::size_t gemm_scratch_bound(int64_t rows, int64_t columns, int64_t depth) {
-    rows = std::min(rows, max_sums_floats);
-    columns = round_up(std::min(columns, max_sums_floats), 16);
-    const int64_t src_stride = std::min(depth, max_kc) + 32;
-    const int64_t sums = std::min(rows * columns, max_sums_floats) * (depth > summation_run ? 2 : 1);
-    return (std::min(rows * src_stride, max_src_block_floats) + src_stride * std::min(columns, max_panel_width) +
-            sums) *
-               float_bytes +
+std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t columns, int64_t depth) {
+    rows = std::min(rows, max_mc);
+    columns = round_up(std::min(columns, max_sums_words), 16);
+    depth = std::min(depth, summation_stretch + 1);
+    const bool has_terms = !method.types.is_plain_f32;
+
+    // A piece may be rounded up to a whole group, and a block to whole tiles.
+    const int64_t strip_words = (std::min(depth, max_kc_words) + 64) * std::min(columns, max_strip_width);
+    const int64_t src_words = std::min(rows * (depth + 96), max_src_block_words * (has_terms ? 9 : 8) / 8);
+    const int64_t sums_words = std::min(rows * columns, max_sums_words) * (depth > summation_stretch ? 2 : 1);
+    const int64_t runs = method.run == 0 ? 0 : std::min(ceil_div(depth, method.run), max_runs);
+    const int64_t terms_words =
+        4 * (rows + std::min(columns, max_nc_with_terms)) + 2 * runs * std::min<int64_t>(columns, 128) + 512;
+    return (src_words + sums_words + strip_words + (has_terms ? strip_words + terms_words : 0)) * word_bytes +
            page_bytes;
 }
 

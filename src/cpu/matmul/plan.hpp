@@ -2,18 +2,20 @@
 #pragma once
 
 #include "core/ops/matmul.hpp"
-#include "cpu/matmul/block.hpp"
+#include "cpu/matmul/workspace.hpp"
 #include "cpu/runtime/topology.hpp"
 
 namespace primlet::cpu {
 
 /// What a plan needs to know of a problem. No size but K is 0.
 struct gemm_shape {
+    const gemm_method& method;
     std::int64_t batch = 1;
     std::int64_t m;
     weights_layout weights;
-    int tile_rows;
     bool src_dense_along_k = true;
+    bool src_in_whole_lines = true; ///< Each row starts a cache line.
+    std::int64_t src_row_stride = 0;
     bool packed = true;
     std::int64_t weights_row_stride = 0; ///< Of plain weights.
     std::int64_t weights_column_stride = 0;
@@ -27,19 +29,25 @@ struct gemm_block {
     [[nodiscard]] bool empty() const { return rows.size() == 0 || columns.size() == 0; }
 };
 
-/// The row blocks of all matrices are dealt to `grid_rows` slices, and the panels to `grid_columns` slices. Each pair
+/// The row blocks of all matrices are dealt to `grid_rows` slices, and the strips to `grid_columns` slices. Each pair
 /// of slices is a cell, and the task that starts on a cell visits its blocks in `steps` steps.
 struct gemm_plan {
     gemm_shape shape;
-    int tasks;
-    int grid_rows;
-    int grid_columns;
     bool rotate;
-    blocking sizes;
-    std::int64_t row_blocks;    ///< In each matrix.
-    std::int64_t column_blocks; ///< In each slice of N.
-    std::int64_t steps;
+    int tasks = 1;
+    int grid_rows = 1;
+    int grid_columns = 1;
+    std::int64_t tile_rows = 1;
+    std::int64_t strip_width = 1;
+    blocking sizes{};
+    block_workspace places{};
+    std::int64_t row_blocks = 1;    ///< In each matrix.
+    std::int64_t column_blocks = 1; ///< In each slice of N.
+    std::int64_t steps = 1;
 
+    /// Blocks start at multiples of this, since AMX takes as long for one row as for a whole register of them.
+    [[nodiscard]] std::int64_t row_step() const { return sizes.on_matrix_unit ? register_rows : 1; }
+    [[nodiscard]] std::int64_t strips() const { return core::ceil_div(shape.weights.n, strip_width); }
     [[nodiscard]] std::int64_t units() const { return steps * grid_rows * grid_columns; }
 
     /// Unit u is step u % steps of cell u / steps. Where slices are uneven, a few blocks are empty.
@@ -53,6 +61,6 @@ gemm_plan plan_gemm(const gemm_shape& shape, const core::matmul_schedule& schedu
                     int threads);
 
 /// No plan for at most this many rows (over all matrices), columns and depth needs more scratch for a task.
-std::size_t gemm_scratch_bound(std::int64_t rows, std::int64_t columns, std::int64_t depth);
+std::size_t gemm_scratch_bound(const gemm_method& method, std::int64_t rows, std::int64_t columns, std::int64_t depth);
 
 } // namespace primlet::cpu

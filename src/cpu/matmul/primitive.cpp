@@ -1,49 +1,46 @@
 // The matmul driver: plans a call, and hands its blocks to the threads.
 #include "cpu/primitive.hpp"
+#include "cpu/matmul/block.hpp"
 #include "cpu/matmul/plan.hpp"
+#include "cpu/matmul/types.hpp"
 #include "cpu/runtime/host_memory.hpp"
 
 namespace primlet::cpu {
 namespace {
 
-template <class T>
-strided_matrix<T> matrix_at(const core::matrix_stack& stack, const core::dims& batch, std::int64_t index) {
-    return {reinterpret_cast<T*>(stack.data) + stack.offset(batch, index), stack.row_stride, stack.column_stride};
-}
-
 class matmul final : public core::primitive_for<core::matmul> {
 public:
     matmul(operation_ptr described, const machine& host)
-        : primitive_for(std::move(described)), host_(host), kernels_(gemm_f32_for(host.instructions)),
+        : primitive_for(std::move(described)), host_(host), mover_(host.instructions),
+          method_(checked_types(op()), host.instructions), keeps_integers_(keeps_integers(op(), method_)),
           layout_name_(core::text("cpu:", host.instructions.tier_name())) {
-        for (const core::parameter& tensor : op().parameters())
-            if (tensor.id >= PRIMLET_ARG_SCALES)
-                core::unsupported(core::slot{tensor.id}, " are given, expected none on the cpu engine");
-            else if (tensor.desc.type != PRIMLET_F32)
-                core::unsupported(core::slot{tensor.id}, " is ", tensor.desc.type, ", expected f32");
+        const core::tensor_desc& weights = *core::find(op().parameters(), PRIMLET_ARG_WEIGHTS);
+        check_depth(method_, core::find(op().parameters(), PRIMLET_ARG_SRC)->shape.back());
+        check_depth(method_, weights.shape[weights.rank() - 2]);
     }
 
     [[nodiscard]] std::string implementation() const override {
-        return core::text("gemm_f32:", host_.instructions.tier_name());
+        return core::text("gemm_", method_.name, ':', method_.instructions);
     }
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
         const core::dims& src = core::find(largest, PRIMLET_ARG_SRC)->shape;
         const core::dims& weights = core::find(largest, PRIMLET_ARG_WEIGHTS)->shape;
         const std::int64_t rows = core::tensor_desc{{}, {src.begin(), src.size() - 1}}.elements();
-        return gemm_scratch_bound(rows, weights.back(), src.back()) * threads;
+        return gemm_scratch_bound(method_, rows, weights.back(), src.back()) * threads;
     }
 
     void execute(const core::call& current) const override {
         core::matmul_problem problem = op().problem(current.args);
         if (problem.packed != nullptr && problem.packed->layout != layout_name_)
             core::invalid("weights were packed for ", problem.packed->layout, ", expected ", layout_name_);
+        check_depth(method_, problem.k);
         if (problem.batch_count == 0 || problem.m == 0 || problem.n == 0)
             return;
 
         // Transposed weights under very few rows are read in place, as the long side of dot products.
-        if (problem.packed == nullptr && problem.weights.row_stride == 1 && problem.n > kernels_.max_dot_columns &&
-            weights_layout{kernels_, problem.k, problem.m}.as_dots)
+        if (method_.types.is_plain_f32 && problem.packed == nullptr && problem.weights.row_stride == 1 &&
+            problem.n > method_.dots->most_columns && weights_layout{method_, problem.k, problem.m}.as_dots)
             problem.transpose();
 
         executor& workers = stream::workers_of(current.on);
@@ -54,70 +51,98 @@ public:
             *current.plan = plan.describe();
 
         workers.for_each(plan.tasks, plan.units(), [&](const work_item& work) {
-            multiply(problem, plan, work, reinterpret_cast<float*>(scratch + work.task * task_bytes));
+            multiply(problem, plan, work, scratch + work.task * task_bytes);
         });
     }
 
     [[nodiscard]] core::packed_weights pack(core::stream& on, const core::arguments& args) const override {
         const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
-        const weights_layout layout{kernels_, weights.shape[weights.rank() - 2], weights.shape.back()};
+        const weights_layout layout{method_, weights.shape[weights.rank() - 2], weights.shape.back()};
         const core::dims batch = core::batch_of(weights.shape);
-        const std::int64_t matrices = weights.empty() ? 0 : core::tensor_desc{{}, batch}.elements();
-        const std::size_t bytes = matrices * layout.floats() * sizeof(float);
+        const std::int64_t matrices = core::tensor_desc{{}, batch}.elements();
+        const std::size_t bytes = matrices * layout.bytes();
         core::packed_weights packed{weights, layout_name_, bytes, allocate_host_memory(bytes)};
 
         const core::matrix_stack stack = core::stack_of(weights, weights.shape);
         executor& workers = stream::workers_of(on);
         const int tasks = useful_threads(static_cast<double>(bytes) * 0.1, workers.threads());
-        workers.for_each(tasks, matrices * layout.panels(), [&](const work_item& work) {
+        workers.for_each(tasks, bytes == 0 ? 0 : matrices * layout.panels(), [&](const work_item& work) {
             const std::int64_t matrix = work.unit / layout.panels();
-            pack_panel(kernels_, layout, matrix_at<const float>(stack, batch, matrix), work.unit % layout.panels(),
-                       reinterpret_cast<float*>(packed.data.get()) + matrix * layout.floats());
+            const std::int64_t panel = work.unit % layout.panels();
+            std::byte* const to = packed.data.get() + matrix * layout.bytes();
+            auto* const sums = reinterpret_cast<std::int32_t*>(layout.has_sums ? to + layout.sums_offset() : nullptr);
+            if (sums != nullptr)
+                std::fill_n(sums + panel * layout.panel_width, layout.width_at(panel * layout.panel_width), 0);
+            pack_panel(method_, mover_, layout, tile::of(stack, batch, matrix), panel, to, sums);
         });
         return packed;
     }
 
 private:
     [[nodiscard]] gemm_shape shape_of(const core::matmul_problem& problem) const {
-        return {.batch = problem.batch_count,
+        const core::matrix_stack& src = problem.src;
+        return {.method = method_,
+                .batch = problem.batch_count,
                 .m = problem.m,
-                .weights = {kernels_, problem.k, problem.n},
-                .tile_rows = kernels_.tallest_tile[kernels_.panel_vectors],
-                .src_dense_along_k = problem.src.column_stride == 1 || problem.k <= 1,
+                .weights = {method_, problem.k, problem.n},
+                .src_dense_along_k = src.column_stride == 1 || problem.k <= 1,
+                .src_in_whole_lines =
+                    (reinterpret_cast<std::uintptr_t>(src.data) | src.row_stride * src.type.bytes()) % 64 == 0,
+                .src_row_stride = src.row_stride,
                 .packed = problem.packed != nullptr,
                 .weights_row_stride = problem.weights.row_stride,
                 .weights_column_stride = problem.weights.column_stride};
     }
 
     void multiply(const core::matmul_problem& problem, const gemm_plan& plan, const work_item& work,
-                  float* workspace) const {
+                  std::byte* workspace) const {
         const gemm_block block = plan.block(work.unit);
         if (block.empty())
             return;
-        const gemm_block before =
-            plan.sizes.copy_src && work.previous_unit >= 0 ? plan.block(work.previous_unit) : gemm_block{};
-        std::array<epilogue_step, PRIMLET_MAX_POST_OPS + 1> steps;
+        const auto own = [&](const core::matrix_stack& stack) { return tile::of(stack, problem.batch, block.matrix); };
+        const auto grid = [&](const core::quantized_stack& values, const core::matrix_stack& stack) {
+            return stack.data != nullptr ? value_grid{own(stack), values.group_rows, values.group_columns}
+                                         : value_grid{};
+        };
+        std::array<epilogue_step, core::matmul_problem::most_steps> steps;
         for (int index = 0; index < problem.steps.size(); ++index)
-            steps[index] = {problem.steps[index].op,
-                            matrix_at<const float>(problem.steps[index].operand, problem.batch, block.matrix)};
+            steps[index] = {problem.steps[index].op, own(problem.steps[index].operand)};
 
-        gemm_operands operands{.src = matrix_at<const float>(problem.src, problem.batch, block.matrix),
-                               .weights = {},
-                               .packed = nullptr,
-                               .dst = matrix_at<float>(problem.dst, problem.batch, block.matrix),
-                               .steps = {steps.data(), static_cast<std::size_t>(problem.steps.size())},
-                               .same_rows_as_before = !before.empty() && before.matrix == block.matrix &&
-                                                      before.rows.begin == block.rows.begin};
-        if (problem.packed != nullptr)
-            operands.packed = reinterpret_cast<const float*>(problem.packed->data.get()) +
-                              problem.weights.offset(problem.batch, block.matrix) * plan.shape.weights.floats();
-        else
-            operands.weights = matrix_at<const float>(problem.weights, problem.batch, block.matrix);
-        multiply_block(kernels_, plan.shape.weights, plan.sizes, operands, block.rows, block.columns, workspace);
+        const bool prepares_src = plan.sizes.copy_src || !method_.types.is_plain_f32;
+        const gemm_block before =
+            prepares_src && work.previous_unit >= 0 ? plan.block(work.previous_unit) : gemm_block{};
+        const bool looks_ahead =
+            plan.sizes.on_matrix_unit && plan.sizes.prefetches_src && (work.unit + 1) % plan.steps != 0;
+        const gemm_block next = looks_ahead ? plan.block(work.unit + 1) : gemm_block{};
+        const bool needs_src = !next.empty() && next.matrix == block.matrix &&
+                               (next.rows.begin != block.rows.begin || problem.k > plan.sizes.kc);
+        const bool is_packed = problem.packed != nullptr;
+        const gemm_operands operands{
+            .src = own(problem.src),
+            .weights = is_packed ? tile{} : own(problem.weights),
+            .packed = is_packed ? problem.packed->data.get() +
+                                      problem.weights.offset(problem.batch, block.matrix) * plan.shape.weights.bytes()
+                                : nullptr,
+            .dst = own(problem.dst),
+            .steps = {steps.data(), static_cast<std::size_t>(problem.steps.size())},
+            .src_scales = grid(problem.src_values, problem.src_values.scales),
+            .src_zero_points = grid(problem.src_values, problem.src_values.zero_points),
+            .weights_scales = grid(problem.weights_values, problem.weights_values.scales),
+            .weights_zero_points = grid(problem.weights_values, problem.weights_values.zero_points),
+            .starts_with_bias =
+                !problem.steps.empty() && steps[0].op.function == PRIMLET_ADD && steps[0].operand.row_stride == 0,
+            .keeps_integers = keeps_integers_,
+            .same_rows_as_before =
+                !before.empty() && before.matrix == block.matrix && before.rows.begin == block.rows.begin,
+            .next_row = needs_src ? next.rows.begin : -1};
+        multiply_block({method_, mover_, plan.shape.weights, plan.sizes, plan.places}, operands,
+                       {block.rows, block.columns, workspace});
     }
 
     machine host_;
-    const gemm_kernels& kernels_;
+    tile_mover mover_;
+    gemm_method method_;
+    bool keeps_integers_;
     std::string layout_name_;
 };
 

@@ -6,6 +6,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace primlet::cpu {
@@ -15,40 +17,83 @@ const char* isa::tier_name() const {
     return names[static_cast<int>(level)];
 }
 
-const char* isa::name() const { return level == tier::avx512 && !vbmi2 ? "avx512_core" : tier_name(); }
+const char* isa::name() const {
+    if (level == tier::avx512)
+        return amx ? "avx512_amx" : vbmi2 || vnni || bf16 ? "avx512" : "avx512_core";
+    return vnni ? "avx2_vnni" : tier_name();
+}
 
 isa isa::limited_to(std::string_view cap, const char* source) const {
     std::string lower{cap};
     for (char& letter : lower)
         letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    if (lower == "avx512")
+    const isa narrow{.level = std::min(level, tier::avx2), .vnni = avx2_vnni, .avx2_vnni = avx2_vnni};
+    if (lower == "avx512_amx")
         return *this;
+    if (lower == "avx512")
+        return {level, vbmi2, vnni, bf16, false, avx2_vnni};
     if (lower == "avx512_core")
-        return {level};
+        return level == tier::avx512 ? isa{.level = level, .avx2_vnni = avx2_vnni} : narrow;
+    if (lower == "avx2_vnni")
+        return narrow;
     if (lower == "avx2")
-        return {std::min(level, tier::avx2)};
+        return {narrow.level};
     if (lower != "baseline")
-        core::invalid(source, " is '", cap, "', expected baseline, avx2, avx512_core or avx512");
+        core::invalid(source, " is '", cap, "', expected baseline, avx2, avx2_vnni, avx512_core, avx512 or avx512_amx");
     return {};
 }
 
 #ifdef __x86_64__
 
-isa detect_isa() {
+namespace {
+
+struct cpuid_leaf {
+    cpuid_leaf(unsigned leaf, unsigned part) { __get_cpuid_count(leaf, part, &eax, &ebx, &ecx, &edx); }
+
+    unsigned eax = 0; ///< All stay 0 if there is no such leaf.
+    unsigned ebx = 0;
+    unsigned ecx = 0;
+    unsigned edx = 0;
+};
+
+bool has_amx() {
+    constexpr unsigned tile_int8_and_bf16 = 1U << 24 | 1U << 25 | 1U << 22;
+    if ((cpuid_leaf{7, 0}.edx & tile_int8_and_bf16) != tile_int8_and_bf16)
+        return false;
+    // Some virtual machines list AMX but describe no tiles. The kernels need 8, of 16 rows of 64 bytes.
+    const cpuid_leaf palette{0x1D, 1};
+    return palette.ebx >> 16 >= 8 && (palette.ebx & 0xFFFF) >= 64 && (palette.ecx & 0xFFFF) >= 16;
+}
+
+isa query_isa() {
     // These builtins also check that the operating system saves the wide registers.
     __builtin_cpu_init();
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi") ||
-        !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("popcnt"))
+        !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("popcnt") || (cpuid_leaf{1, 0}.ecx & bit_F16C) == 0)
         return {};
-    std::array<unsigned, 4> leaf{};
-    if (__get_cpuid(1, leaf.data(), &leaf[1], &leaf[2], &leaf[3]) == 0 || (leaf[2] & bit_F16C) == 0)
-        return {};
+    const bool avx2_vnni = cpuid_leaf{7, 0}.eax >= 1 && (cpuid_leaf{7, 1}.eax & 1U << 4) != 0;
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512cd") ||
         !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512vl"))
-        return {tier::avx2};
-    return {tier::avx512, __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vbmi") &&
-                              __builtin_cpu_supports("avx512vbmi2")};
+        return {.level = tier::avx2, .vnni = avx2_vnni, .avx2_vnni = avx2_vnni};
+    const bool vbmi2 = __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vbmi") &&
+                       __builtin_cpu_supports("avx512vbmi2");
+    const auto vnni = static_cast<bool>(__builtin_cpu_supports("avx512vnni"));
+    const auto bf16 = static_cast<bool>(__builtin_cpu_supports("avx512bf16"));
+    return {tier::avx512, vbmi2, vnni, bf16, vbmi2 && vnni && bf16 && has_amx(), avx2_vnni};
+}
+
+} // namespace
+
+isa detect_isa() {
+    static const isa found = query_isa(); // In a virtual machine, each cpuid takes microseconds.
+    return found;
+}
+
+bool request_amx() {
+    constexpr int request_permission = 0x1023;
+    constexpr int tile_data = 18;
+    return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
 }
 
 std::string processor_model() {
@@ -69,6 +114,7 @@ bool is_amd() { return static_cast<bool>(__builtin_cpu_is("amd")); }
 #else
 
 isa detect_isa() { return {}; }
+bool request_amx() { return false; }
 std::string processor_model() { return "unknown"; }
 bool is_amd() { return false; }
 

@@ -45,14 +45,18 @@ struct bf16_format {
         return bits_as<vfloat>(first == 0 ? pairs << 16 : pairs & 0xFFFF0000);
     }
 
-    PRIMLET_INLINE encoded encode(const four_vectors& x) const {
-        const auto top_half = [&](int part) {
-            const auto value = bits_as<raw<float>>(x.part[part]);
+    PRIMLET_INLINE static vshort encode_pair(vfloat low, vfloat high) {
+        const auto top_half = [](vfloat x) {
+            const auto value = bits_as<raw<float>>(x);
             const auto bits = bits_as<raw<std::uint32_t>>(value);
             // Rounding could carry a NaN's payload into its exponent. NOLINTNEXTLINE(misc-redundant-expression)
             return bits_as<vint>(value == value ? bits + 0x7FFF + (bits >> 16 & 1) : bits | 0x400000) >> 16;
         };
-        return {{in_order(pack(top_half(0), top_half(1))), in_order(pack(top_half(2), top_half(3)))}};
+        return in_order(pack(top_half(low), top_half(high)));
+    }
+
+    PRIMLET_INLINE encoded encode(const four_vectors& x) const {
+        return {{encode_pair(x.part[0], x.part[1]), encode_pair(x.part[2], x.part[3])}};
     }
 };
 
@@ -77,9 +81,7 @@ struct byte_format {
     using stored = Byte;
     using real = float;
 
-    PRIMLET_INLINE vfloat decode(raw<Byte, lanes> bits) const {
-        return bits_as<vfloat>(__builtin_convertvector(extend(bits), raw<float>));
-    }
+    PRIMLET_INLINE vfloat decode(raw<Byte, lanes> bits) const { return to_float(extend(bits)); }
 
     PRIMLET_INLINE vbyte encode(const four_vectors& x) const {
         const auto whole = [&](int part) {

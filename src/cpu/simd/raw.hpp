@@ -25,6 +25,8 @@ PRIMLET_INLINE To bits_as(From value) {
     return __builtin_bit_cast(To, value);
 }
 
+PRIMLET_INLINE vfloat to_float(vint whole) { return bits_as<vfloat>(__builtin_convertvector(whole, raw<float>)); }
+
 template <class Vector>
 PRIMLET_INLINE Vector load_raw(const void* from) {
     Vector value;

@@ -22,7 +22,8 @@ void check_types(const core::signature& parameters) {
     for (const core::parameter& each : parameters) {
         const core::slot name{each.id};
         if (each.id >= PRIMLET_ARG_SCALES) {
-            if (!in_fp8 || each.id >= PRIMLET_ARG_ZERO_POINTS || each.desc.type != PRIMLET_F32 ||
+            if (!in_fp8 || each.id >= PRIMLET_ARG_ZERO_POINTS ||
+                each.id == PRIMLET_ARG_SCALES + primlet_slot{PRIMLET_ARG_DST} || each.desc.type != PRIMLET_F32 ||
                 !each.desc.is_static() || each.desc.elements() != 1)
                 core::unsupported(name, " are ", each.desc, ", expected only one f32 scale for each FP8 input");
         } else if (each.id != PRIMLET_ARG_SRC && each.id != PRIMLET_ARG_WEIGHTS && !is_narrow_float(each.desc.type)) {

@@ -30,7 +30,7 @@ std::optional<gemm_matrix> matrix_for(const core::matrix_stack& stack, std::int6
                                    : by_rows                       ? stack.row_stride
                                                                    : stack.column_stride;
         if ((step == 1 || length == 1) && pitch >= length && pitch <= INT32_MAX && inner_stride(stack) >= 0)
-            return gemm_matrix{stack.data, stack.type, by_rows, pitch, inner_stride(stack), stack.scale};
+            return gemm_matrix{stack.data, stack.type, by_rows, pitch, inner_stride(stack)};
     }
     return std::nullopt;
 }
@@ -161,7 +161,8 @@ void product::finish(native_stream queue, const float* products, std::int64_t ou
 }
 
 void product::enqueue(native_stream queue, std::byte* workspace, std::byte* staging) const {
-    std::array scales{problem_.src.scale, problem_.weights.scale};
+    std::array scales{reinterpret_cast<const float*>(problem_.src_values.scales.data),
+                      reinterpret_cast<const float*>(problem_.weights_values.scales.data)};
     for (std::size_t index = 0; index < scales.size(); ++index)
         if (!is_aligned(scales[index], vector_bytes, 1)) { // The library takes only those that start a vector.
             std::byte* const copy = workspace + gemm_library::workspace_bytes + index * vector_bytes;

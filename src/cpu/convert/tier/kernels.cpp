@@ -1,4 +1,5 @@
 // Conversions between f32 or f64 and every other type.
+#include "cpu/convert/tier/nibbles.hpp"
 #include "cpu/convert/tier/rearrange.hpp"
 #include "cpu/simd/fp8.hpp"
 
@@ -136,6 +137,12 @@ template <class Real>
     case arithmetic::multiply: return combine_rows<Real>(args, [](auto a, auto b) { return a * b; });
     case arithmetic::divide: return combine_rows<Real>(args, [](auto a, auto b) { return a / b; });
     case arithmetic::add: return combine_rows<Real>(args, [](auto a, auto b) { return a + b; });
+    case arithmetic::min:
+        return combine_rows<Real>(
+            args, [](auto a, auto b) { return xsimd::select(xsimd::isnan(a), a, min_or_second(a, b)); });
+    case arithmetic::max:
+        return combine_rows<Real>(
+            args, [](auto a, auto b) { return xsimd::select(xsimd::isnan(a), a, max_or_second(a, b)); });
     }
 }
 
@@ -169,6 +176,8 @@ constexpr real_conversions conversions_of() {
 constinit const convert_kernels conversions{
     {conversions_of<float>(), conversions_of<double>()},
     {rearrange<std::uint8_t>, rearrange<std::uint16_t>, rearrange<std::uint32_t>, rearrange<std::uint64_t>},
+    unpack_nibbles,
+    pack_nibbles,
     stream_rows,
     [] { finish_streaming(); }};
 

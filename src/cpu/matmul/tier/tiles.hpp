@@ -1,18 +1,25 @@
 // The micro-kernels: each keeps one tile of sums in registers while it runs along K.
+//
+// A Product says how. It has:
+//   sum                               vfloat or vint
+//   parts, k_per_row                  a row of weights gives `parts` vectors, each for one word of src
+//   vector_stride                     the bytes of one vector's lanes in that row
+//   weights(from, part, zero_points)  one of those vectors
+//   add(sum, src, weights)            where `src` is a word in every lane
+//   total(sum)                        for runs: the sum as floats
 #pragma once
 
 #include "cpu/matmul/kernels.hpp"
-#include "cpu/simd/vector.hpp"
+#include "cpu/simd/raw.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 
-/// With 6 rows, a panel's sums take three quarters of the registers: 6x64 with AVX-512, and 6x16 with AVX2.
-constexpr int panel_vectors = vector_registers / 8;
-constexpr int sum_registers = vector_registers * 3 / 4;
+/// With 6 rows, a strip's sums take three quarters of the registers: 6x64 with AVX-512, and 6x16 with AVX2.
+constexpr int strip_vectors = vector_registers / 8;
 
-template <int Rows, int Vectors>
+template <class Sum, int Rows, int Vectors>
 struct register_tile {
-    vfloat sums[Rows][Vectors];
+    Sum sums[Rows][Vectors];
 
     /// Calls visit(sum, row, vector), fully unrolled.
     template <class Visit>
@@ -24,65 +31,204 @@ struct register_tile {
                 visit(sums[row][vector], row, vector);
         }
     }
+
+    PRIMLET_INLINE void clear() {
+        for_each([](Sum& sum, int, int) { sum = bits_as<Sum>(vint{}); });
+    }
 };
 
-template <int Rows, int Vectors>
-[[gnu::flatten]] void multiply_tile(const tile_args& args) {
-    register_tile<Rows, Vectors> tile;
-    if (const float* start = args.start)
-        tile.for_each([=](vfloat& sum, int row, int vector) { sum = load(start + (row * Vectors + vector) * lanes); });
+template <class Vector>
+PRIMLET_INLINE Vector broadcast_word(const std::byte* from) {
+    if constexpr (std::is_same_v<Vector, vfloat>)
+        return vfloat(load_raw<float>(from));
     else
-        tile.for_each([](vfloat& sum, int, int) { sum = vfloat(0.0F); });
+        return vint{} + load_raw<std::int32_t>(from);
+}
 
-    const float* a = args.a;
-    const float* b = args.b;
-    const std::int64_t a_stride = args.a_stride;
-    const std::int64_t b_stride = args.b_stride;
-    const std::int64_t panel_stride = args.panel_stride;
-    const auto step_along_k = [&] {
-        vfloat weights[Vectors];
-        PRIMLET_UNROLL
-        for (int vector = 0; vector < Vectors; ++vector) {
-            const float* const from = b + vector / panel_vectors * panel_stride + vector % panel_vectors * lanes;
-            weights[vector] = load(from);
-            if constexpr (sizeof(vfloat) == cache_line) // With narrower vectors the hardware keeps up.
-                prefetch_to_l1(address_of(from) + 3072);
+/// How many rows of weights a turn of the loop takes.
+template <class Product>
+constexpr int rows_per_turn = Product::parts >= 4 ? 1 : 4 / Product::parts;
+
+/// Where a kernel is along K.
+template <class Product, int PanelVectors, int Rows, int Vectors>
+class tile_walk {
+    using sum = typename Product::sum;
+
+public:
+    PRIMLET_INLINE explicit tile_walk(const tile_args& args)
+        : a_(args.a), b_(args.b.data), a_stride_(args.a_stride), b_stride_(args.b.stride),
+          panel_stride_(args.b.panel_stride), ahead_(args.prefetch.first), prefetch_(args.prefetch) {}
+
+    PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth,
+                                     const float* zero_points) {
+        constexpr int turn = rows_per_turn<Product>;
+        const auto rows = static_cast<std::uint64_t>(depth) / Product::k_per_row;
+        const std::byte* const end = a_ + rows / turn * turn * Product::parts * word_bytes;
+        while (a_ != end) { // NOLINT(bugprone-infinite-loop): each row moves on
+#pragma GCC unroll 1
+            for (std::int64_t line = prefetch_.count; line > 0; --line, ahead_ += prefetch_.step)
+                prefetch_to_l2(ahead_);
+            add_rows<turn>(tile, zero_points);
         }
-        tile.for_each(
-            [&](vfloat& sum, int row, int vector) { accumulate(sum, vfloat(a[row * a_stride]), weights[vector]); });
-        ++a;
-        b += b_stride;
-    };
-
-    std::uintptr_t ahead = args.prefetch.first;
-    const float* const end = a + args.depth / k_group * k_group;
-    while (a != end) { // NOLINT(bugprone-infinite-loop): each step moves on
 #pragma GCC unroll 1
-        for (std::int64_t line = args.prefetch.count; line > 0; --line, ahead += args.prefetch.step)
-            prefetch_to_l2(ahead);
-        static_assert(k_group == 4);
-        step_along_k(), step_along_k(), step_along_k(), step_along_k();
+        for (std::uint64_t rest = rows % turn; rest > 0; --rest)
+            add_row(tile, zero_points);
     }
-#pragma GCC unroll 1
-    for (std::int64_t rest = args.depth % k_group; rest > 0; --rest)
-        step_along_k();
 
-    if (const float* bias = args.bias)
-        tile.for_each([=](vfloat& sum, int, int vector) { sum += load(bias + vector * lanes); });
+private:
+    PRIMLET_INLINE sum weights_at(int vector, int part, const float* zero_points) const {
+        const std::byte* const from =
+            b_ + vector / PanelVectors * panel_stride_ + vector % PanelVectors * Product::vector_stride;
+        if constexpr (vector_bytes == cache_line) // With narrower vectors the hardware keeps up.
+            if (part == 0 && vector * Product::vector_stride % cache_line == 0)
+                prefetch_to_l1(address_of(from) + 3072);
+        return Product::weights(from, part, zero_points + vector * lanes);
+    }
+
+    PRIMLET_INLINE sum src_at(int row, int part) const {
+        return broadcast_word<sum>(a_ + row * a_stride_ + part * word_bytes);
+    }
+
+    template <int Count>
+    PRIMLET_INLINE void add_rows(register_tile<sum, Rows, Vectors>& tile, const float* zero_points) {
+        add_row(tile, zero_points);
+        if constexpr (Count > 1)
+            add_rows<Count - 1>(tile, zero_points);
+    }
+
+    /// Plain loops, since GCC keeps the tile in memory if nested lambdas capture it.
+    PRIMLET_INLINE void add_row(register_tile<sum, Rows, Vectors>& tile, const float* zero_points) {
+        constexpr bool holds_src = Rows < Vectors; // Whichever side is shorter waits in registers.
+        constexpr int held_count = holds_src ? Rows : Vectors;
+        PRIMLET_UNROLL
+        for (int part = 0; part < Product::parts; ++part) {
+            sum held[held_count];
+            PRIMLET_UNROLL
+            for (int index = 0; index < held_count; ++index)
+                held[index] = holds_src ? src_at(index, part) : weights_at(index, part, zero_points);
+            PRIMLET_UNROLL
+            for (int outer = 0; outer < Rows + Vectors - held_count; ++outer) {
+                const sum passing = holds_src ? weights_at(outer, part, zero_points) : src_at(outer, part);
+                PRIMLET_UNROLL
+                for (int index = 0; index < held_count; ++index)
+                    if constexpr (holds_src)
+                        Product::add(tile.sums[index][outer], held[index], passing);
+                    else
+                        Product::add(tile.sums[outer][index], passing, held[index]);
+            }
+        }
+        a_ += Product::parts * word_bytes;
+        b_ += b_stride_;
+    }
+
+    const std::byte* a_;
+    const std::byte* b_;
+    std::int64_t a_stride_;
+    std::int64_t b_stride_;
+    std::int64_t panel_stride_;
+    std::uintptr_t ahead_;
+    const prefetch_walk& prefetch_;
+};
+
+template <class Product, int PanelVectors, int Rows, int Vectors>
+[[gnu::flatten]] void multiply_tile(const tile_args& args) {
+    using sum = typename Product::sum;
+    register_tile<sum, Rows, Vectors> tile;
+    if (const float* start = args.start)
+        tile.for_each(
+            [=](sum& own, int row, int vector) { own = bits_as<sum>(load(start + (row * Vectors + vector) * lanes)); });
+    else
+        tile.clear();
+
+    tile_walk<Product, PanelVectors, Rows, Vectors>{args}.add_products(tile, args.depth, args.c);
+
+    if constexpr (std::is_same_v<sum, vfloat>)
+        if (const float* bias = args.bias)
+            tile.for_each([=](vfloat& own, int, int vector) { own += load(bias + vector * lanes); });
     float* const c = args.c;
     const std::int64_t c_stride = args.c_stride;
-    tile.for_each([=](vfloat& sum, int row, int vector) { store(c + row * c_stride + vector * lanes, sum); });
+    tile.for_each(
+        [=](sum& own, int row, int vector) { store(c + row * c_stride + vector * lanes, bits_as<vfloat>(own)); });
+}
+
+/// What one run of integer sums adds to a total. See run_terms.
+PRIMLET_INLINE vfloat add_integer_run(vfloat total, vfloat sum, vfloat zero_point, float row_sum, vfloat scale,
+                                      float row_scale) {
+    return mul_add(mul_add(zero_point, vfloat(row_sum), sum), scale * row_scale, total);
+}
+
+/// The totals stay in c, and only a run's sums in registers.
+template <class Product, int PanelVectors, int Rows, int Vectors>
+[[gnu::flatten]] void multiply_tile_in_runs(const tile_args& args) {
+    using sum = typename Product::sum;
+    tile_walk<Product, PanelVectors, Rows, Vectors> walk{args};
+    const run_terms& runs = args.runs;
+    for (std::int64_t run = 0, left = args.depth; left > 0; ++run, left -= runs.length) {
+        register_tile<sum, Rows, Vectors> tile;
+        tile.clear();
+        const float* const zero_points = runs.zero_points + run * runs.zero_points_step;
+        walk.add_products(tile, smaller(left, runs.length), zero_points);
+
+        static constexpr float zeros[Rows * Vectors * lanes]{};
+        const float* const before = run > 0 ? args.c : args.start != nullptr ? args.start : zeros;
+        const float* const scales = runs.scales + run * runs.scales_step;
+        float* const c = args.c;
+        const float* const row_sums = runs.row_sums + run;
+        const float* const row_scales = runs.row_scales + run;
+        const std::int64_t row_stride = runs.row_stride;
+        PRIMLET_UNROLL
+        for (int row = 0; row < Rows; ++row) {
+            constexpr bool is_float = std::is_same_v<sum, vfloat>;
+            const float row_sum = is_float ? 0 : row_sums[row * row_stride];
+            const float row_scale = is_float ? 1 : row_scales[row * row_stride];
+            PRIMLET_UNROLL
+            for (int vector = 0; vector < Vectors; ++vector) {
+                const int place = (row * Vectors + vector) * lanes;
+                const vfloat own = Product::total(tile.sums[row][vector]);
+                const vfloat scale = load(scales + vector * lanes);
+                store(c + place, is_float
+                                     ? mul_add(own, scale, load(before + place))
+                                     : add_integer_run(load(before + place), own, load(zero_points + vector * lanes),
+                                                       row_sum, scale, row_scale));
+            }
+        }
+    }
+}
+
+template <class Product>
+[[gnu::flatten]] void expand_weights(const expand_args& args) {
+    const expand_args own = args;
+    const std::int64_t run_rows = (own.runs != nullptr ? own.runs->length : own.depth) / Product::k_per_row;
+    const std::int64_t rows = own.depth / Product::k_per_row;
+    const float* zero_points = own.runs != nullptr ? own.runs->zero_points : reinterpret_cast<const float*>(own.to);
+    for (std::int64_t first = 0; first < rows; first += run_rows) {
+        for (std::int64_t vector = 0; vector < own.width / lanes; ++vector) {
+            const std::byte* from = own.from.data + first * own.from.stride +
+                                    vector / narrow_panel_vectors * own.from.panel_stride +
+                                    vector % narrow_panel_vectors * Product::vector_stride;
+            std::byte* to = own.to + (first * Product::parts * own.width + vector * lanes) * word_bytes;
+            for (std::int64_t left = smaller(run_rows, rows - first); left > 0; --left, from += own.from.stride) {
+                typename Product::sum parts[Product::parts];
+                for_each_of<Product::parts>(
+                    [&](int part) { parts[part] = Product::weights(from, part, zero_points + vector * lanes); });
+                for_each_of<Product::parts>(
+                    [&](int part) { store_raw(to + part * own.width * word_bytes, parts[part]); });
+                to += Product::parts * own.width * word_bytes;
+            }
+        }
+        zero_points += own.runs != nullptr ? own.runs->zero_points_step : 0;
+    }
 }
 
 /// A tile for a very narrow N, whose lanes run along K.
 template <int Rows, int Columns>
 [[gnu::flatten]] void multiply_dot_tile(const tile_args& args) {
-    register_tile<Rows, Columns> tile;
-    tile.for_each([](vfloat& sum, int, int) { sum = vfloat(0.0F); });
+    register_tile<vfloat, Rows, Columns> tile;
+    tile.clear();
     const auto add_products = [&](std::int64_t k, auto load_part) {
         tile.for_each([&](vfloat& sum, int row, int column) {
-            sum = mul_add(load_part(args.a + row * args.a_stride + k), load_part(args.b + column * args.b_stride + k),
-                          sum);
+            sum = mul_add(load_part(reinterpret_cast<const float*>(args.a + row * args.a_stride) + k),
+                          load_part(reinterpret_cast<const float*>(args.b.data + column * args.b.stride) + k), sum);
         });
     };
     std::int64_t k = 0;

@@ -1,0 +1,26 @@
+// The scales and zero points of a problem's tensors, which are operands named as in "weights_scales".
+#pragma once
+
+#include "drivers/driver.hpp"
+
+#include <primlet/quantization.hpp>
+
+namespace primlet::perf {
+
+class quantization_operands {
+public:
+    /// Reads --attr-scales and --attr-zero-points for one of the operands, and adds to them.
+    quantization read(const option_values& values, const std::string& tensor, std::vector<operand>& operands);
+
+    /// Fills this operand if it is one of ours.
+    [[nodiscard]] bool fill(const std::string& name, const oracle::host_tensor& tensor, std::uint64_t seed) const;
+
+    static quantization_args arguments(const tensor_set& tensors, const std::string& tensor) {
+        return {view_or_absent(tensors, tensor + "_scales"), view_or_absent(tensors, tensor + "_zero_points")};
+    }
+
+private:
+    std::map<std::string, double> common_; ///< The operands whose value was given.
+};
+
+} // namespace primlet::perf

@@ -1,0 +1,97 @@
+// The contract for the kernels around a product: those that pack weights, prepare src and finish a tile. Strides count
+// elements.
+#pragma once
+
+#include "cpu/runtime/tiers.hpp"
+
+#include <primlet/primlet.h>
+
+#include <cstddef>
+
+namespace primlet::cpu {
+
+template <class T>
+struct strided_matrix {
+    T* data;
+    std::int64_t row_stride;
+    std::int64_t column_stride;
+};
+
+template <class T>
+struct dense_rows {
+    T* data;
+    std::int64_t stride;
+};
+
+/// Packs dense rows of 16-bit or 8-bit elements into words, `per_word` rows to each, with zeros after the last row.
+struct interleave_args {
+    dense_rows<const std::byte> from;
+    std::int64_t rows;
+    std::int64_t columns;
+    int per_word;      ///< 2, 4, or 8 for nibbles, which come as bytes.
+    std::uint8_t flip; ///< The bit that makes an unsigned integer signed, or 0.
+    dense_rows<std::uint32_t> to;
+};
+
+enum class recoding : std::uint8_t { copy, make_unsigned, widen };
+
+/// out = (sums - row_zero_point * column_sum - zero_point * row_sum) * scale * row_scale + bias. Any term may be null.
+/// The four in brackets are for integer sums, and come in pairs.
+struct rescale_args {
+    dense_rows<const float> sums; ///< Padded to whole vectors.
+    bool are_integers;
+    std::int64_t rows;
+    std::int64_t columns;
+    const std::int32_t* row_zero_points;
+    const std::int32_t* column_sums;
+    const std::int32_t* zero_points;
+    const std::int32_t* row_sums;
+    const float* scales;
+    const float* row_scales;
+    const float* bias; ///< It holds s32 if `out` does.
+    dense_rows<std::byte> out;
+    primlet_type out_type;       ///< f32 or bf16; or s32, which takes integers and no scales.
+    std::int64_t prefetch_bytes; ///< From each row of `out` to one that is written soon, or 0.
+};
+
+using rescale_kernel = void (*)(const rescale_args&);
+
+/// out = op(tile, operand), where `out` may be either of them.
+struct step_args {
+    primlet_post_op op;
+    dense_rows<const float> tile; ///< Padded to whole vectors.
+    dense_rows<const float> operand;
+    dense_rows<float> out;
+    std::int64_t rows;
+    std::int64_t columns;
+};
+
+struct gemm_helpers {
+    /// Copies words of any layout into dense rows, each padded with zeros to a whole number of vectors.
+    void (*copy)(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns, float* to,
+                 std::int64_t to_stride);
+    void (*interleave)(const interleave_args&);
+
+    /// Adds the signed bytes of each column of words to its sum.
+    void (*sum_columns)(const std::uint32_t* words, std::int64_t rows, std::int64_t width, std::int32_t* sums);
+
+    /// The largest magnitude in each run of a row, or NaN. A run is whole vectors, unless it is the last.
+    void (*find_magnitudes)(const float* from, std::int64_t count, std::int64_t run, float* magnitudes);
+
+    /// to = round(from * multiplier), with one multiplier for each 2^run_bits. It pads to 64 bytes with zeros.
+    void (*quantize)(const float* from, std::int64_t count, int run_bits, const float* multipliers, std::byte* to);
+    void (*sum_runs)(const std::byte* from, std::int64_t count, std::int64_t run, bool is_signed, float* sums);
+
+    /// Takes `count` bytes, and zeros up to a multiple of 64. It may work in place, or widen the second half of `to`.
+    void (*recode)(const std::byte* from, std::int64_t count, recoding how, bool is_signed, std::byte* to);
+
+    rescale_kernel rescale;
+    void (*apply_step)(const step_args&);
+};
+
+PRIMLET_DECLARE_PER_TIER(gemm_helpers, helpers)
+
+/// This one rounds to bf16 with an instruction, which takes subnormals as zeros.
+PRIMLET_DECLARE_IN_TIER(avx512_bf16, rescale_kernel, rescale)
+
+} // namespace primlet::cpu

@@ -1,0 +1,44 @@
+#include "cpu/matmul/operands.hpp"
+
+#include "core/arithmetic.hpp"
+
+namespace primlet::cpu {
+namespace {
+
+/// Places whose values are evenly spaced.
+struct segment {
+    segment(stepped_range places, std::int64_t done, std::int64_t group, std::int64_t given_stride)
+        : count(places.count - done) {
+        if (given_stride == 0)
+            return;
+        const std::int64_t place = places.first + done * places.step;
+        offset = (group == 1 ? place : place / group) * given_stride;
+        if (group == places.step)
+            stride = given_stride;
+        else
+            count = std::min(count, core::ceil_div(group - place % group, places.step));
+    }
+
+    std::int64_t count;
+    std::int64_t offset = 0;
+    std::int64_t stride = 0;
+};
+
+} // namespace
+
+void value_grid::gather(const tile_mover& mover, stepped_range rows, stepped_range columns, const tile& to) const {
+    for (std::int64_t row = 0; row < rows.count;) {
+        const segment down{rows, row, group_rows, values.row_stride};
+        for (std::int64_t column = 0; column < columns.count;) {
+            const segment along{columns, column, group_columns, values.column_stride};
+            tile from = values.moved(down.offset + along.offset);
+            from.row_stride = down.stride;
+            from.column_stride = along.stride;
+            mover.move(from, to.from(row, column), {down.count, along.count});
+            column += along.count;
+        }
+        row += down.count;
+    }
+}
+
+} // namespace primlet::cpu

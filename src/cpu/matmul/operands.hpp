@@ -1,0 +1,51 @@
+// The tensors of one product.
+#pragma once
+
+#include "cpu/convert/tile_mover.hpp"
+
+#include <span>
+
+namespace primlet::cpu {
+
+/// Places along one axis: `count` of them from `first`, `step` apart.
+struct stepped_range {
+    std::int64_t first;
+    std::int64_t count;
+    std::int64_t step = 1;
+};
+
+/// The scales or the zero points of a matrix.
+struct value_grid {
+    explicit operator bool() const { return values.data != nullptr; }
+
+    /// Writes the value for each of these elements to `to`. A step divides its axis's group.
+    void gather(const tile_mover& mover, stepped_range rows, stepped_range columns, const tile& to) const;
+
+    tile values;
+    std::int64_t group_rows;
+    std::int64_t group_columns;
+};
+
+struct epilogue_step {
+    primlet_post_op op;
+    tile operand;
+};
+
+/// dst = steps(src * weights).
+struct gemm_operands {
+    tile src;
+    tile weights; ///< Unused if `packed` is set.
+    const std::byte* packed;
+    tile dst;
+    std::span<const epilogue_step> steps;
+    value_grid src_scales;
+    value_grid src_zero_points;
+    value_grid weights_scales;
+    value_grid weights_zero_points;
+    bool starts_with_bias;    ///< The first step adds one row to every row.
+    bool keeps_integers;      ///< dst is s32, and takes exact sums and at most an integer bias.
+    bool same_rows_as_before; ///< The workspace was last used for these rows of src, so it may still hold their copy.
+    std::int64_t next_row;    ///< Where the next block probably starts, for prefetching. Negative if there is none.
+};
+
+} // namespace primlet::cpu

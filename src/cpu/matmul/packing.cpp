@@ -1,0 +1,91 @@
+#include "cpu/matmul/packing.hpp"
+
+#include <cstring>
+
+namespace primlet::cpu {
+namespace {
+
+void interleave_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, tile from,
+                      tile_size size, dense_rows<std::uint32_t> to) {
+    const auto flip = static_cast<std::uint8_t>(method.weights_shift());
+    const auto per_word = static_cast<int>(layout.interleave);
+    const bool is_nibbles = from.type.bits() == 4;
+
+    // Columns that are dense along K already consist of words, which need only be transposed.
+    if (from.row_stride == 1 && from.column_stride % per_word == 0 && flip == 0 && !is_nibbles &&
+        reinterpret_cast<std::uintptr_t>(from.data) % word_bytes == 0) {
+        const std::int64_t words = size.rows / per_word;
+        method.helpers->copy({reinterpret_cast<const float*>(from.data), 1, from.column_stride / per_word}, words,
+                             size.columns, reinterpret_cast<float*>(to.data), to.stride);
+        if ((size.rows -= words * per_word) == 0)
+            return;
+        from = from.from(words * per_word, 0);
+        to.data += words * to.stride;
+    }
+    if (from.column_stride == 1 && !is_nibbles)
+        return method.helpers->interleave({{from.data, from.row_stride}, size.rows, size.columns, per_word, flip, to});
+
+    constexpr std::int64_t band_rows = 128;
+    alignas(64) std::array<std::byte, band_rows * 64> band;
+    const core::data_type type = !is_nibbles ? from.type : core::data_type{flip != 0 ? PRIMLET_U8 : PRIMLET_S8};
+    for_each_piece(size, {band_rows, size.columns}, [&](std::int64_t row, std::int64_t /*column*/, tile_size piece) {
+        mover.move(from.from(row, 0), {band.data(), type, to.stride, 1}, piece);
+        method.helpers->interleave({{band.data(), to.stride},
+                                    piece.rows,
+                                    piece.columns,
+                                    per_word,
+                                    flip,
+                                    {to.data + row / per_word * to.stride, to.stride}});
+    });
+}
+
+} // namespace
+
+weights_layout::weights_layout(const gemm_method& method, std::int64_t depth, std::int64_t columns)
+    : k(depth), n(columns), lanes(method.lanes) {
+    const core::data_type type = method.types.weights;
+    panel_width = type == PRIMLET_F32 ? method.strip_width : narrow_panel_vectors * lanes;
+    interleave = type == PRIMLET_BF16 ? 2 : !type.is_code() ? 1 : type.bits() == 8 ? 4 : 8;
+    cell_bytes = interleave * type.bits() / 8;
+    has_sums = interleave == 4;
+    // Summing the lanes costs as much as several steps along K.
+    as_dots = method.dots != nullptr && n <= method.dots->most_columns && k >= 16 * n;
+}
+
+weights_piece weights_layout::piece(const std::byte* packed, std::int64_t first_k, std::int64_t column) const {
+    if (as_dots)
+        return {packed + first_k * word_bytes, padded(k) * word_bytes, 0};
+    const std::int64_t panel_start = column & -panel_width;
+    const std::int64_t width = width_at(panel_start);
+    return {packed + panel_start * column_bytes() + (rows_for(first_k) * width + column - panel_start) * cell_bytes,
+            width * cell_bytes, panel_width * column_bytes()};
+}
+
+void pack_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
+                std::int64_t panel, std::byte* packed, std::int32_t* sums) {
+    if (layout.k == 0)
+        return;
+    if (layout.as_dots)
+        return method.helpers->copy(as_floats(from.transposed()), layout.n, layout.k, reinterpret_cast<float*>(packed),
+                                    layout.padded(layout.k));
+
+    const std::int64_t column = panel * layout.panel_width;
+    const std::int64_t width = layout.width_at(column);
+    const tile_size size{layout.k, std::min(layout.panel_width, layout.n - column)};
+    const tile source = from.from(0, column);
+    std::byte* const to = packed + column * layout.column_bytes();
+    auto* const words = reinterpret_cast<std::uint32_t*>(to);
+    if (from.type == PRIMLET_F32) {
+        method.helpers->copy(as_floats(source), size.rows, size.columns, reinterpret_cast<float*>(to), width);
+    } else if (layout.interleave > 1) {
+        interleave_panel(method, mover, layout, source, size, {words, width});
+    } else {
+        if (size.columns < width)
+            std::memset(to, 0, width * layout.column_bytes());
+        mover.move(source, {to, from.type, width, 1}, size);
+    }
+    if (sums != nullptr)
+        method.helpers->sum_columns(words, layout.rows_for(layout.k), width, sums + column);
+}
+
+} // namespace primlet::cpu

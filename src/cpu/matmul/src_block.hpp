@@ -1,0 +1,63 @@
+// A block's rows of src as the kernels read them: in place, or copied, widened or quantised, a piece of K at a time.
+#pragma once
+
+#include "cpu/matmul/operands.hpp"
+#include "cpu/matmul/workspace.hpp"
+
+namespace primlet::cpu {
+
+/// What the epilogue needs of each row. Any may be null.
+struct row_terms {
+    float* scales = nullptr;
+    std::int32_t* zero_points = nullptr; ///< Of what the kernels read.
+    std::int32_t* sums = nullptr;        ///< Less the zero points. They are whole after the last piece.
+};
+
+class src_block {
+public:
+    src_block(const block_setup& setup, const gemm_operands& operands, const block_place& block);
+
+    /// Call it for each piece in turn.
+    void prepare(core::range depth);
+
+    /// Sets what a kernel needs of src, for a tile that starts at this row of the block.
+    void bind(std::int64_t row, tile_args& args) const {
+        args.a = data_ + row * stride_;
+        args.a_stride = stride_;
+        args.runs.row_scales = run_scales_ + row * runs_;
+        args.runs.row_sums = run_sums_ + row * runs_;
+        args.runs.row_stride = runs_;
+    }
+
+    [[nodiscard]] const row_terms& terms() const { return terms_; }
+
+private:
+    void start_rows();
+    void prepare_floats(const tile& from) const;
+    void dequantize(const value_grid& values, arithmetic operation) const;
+    void prepare_bytes(const tile& from) const;
+    void add_row_sums(const std::byte* codes, std::int64_t row) const;
+    void quantize_row(const tile& from, std::int64_t row, std::byte* codes) const;
+
+    /// Calls visit(first, count, floats) for each chunk of a row.
+    template <class Visit>
+    void for_each_chunk(const tile& row, std::int64_t length, Visit visit) const;
+
+    [[nodiscard]] stepped_range own_rows() const { return {block_.rows.begin, block_.rows.size()}; }
+
+    const block_setup& setup_;
+    const gemm_method& method_;
+    const gemm_operands& operands_;
+    const block_place& block_;
+    row_terms terms_;
+    float* row_values_; ///< A spare one for each row.
+    float* run_scales_;
+    float* run_sums_;
+
+    core::range depth_{};
+    std::int64_t runs_ = 0;
+    const std::byte* data_ = nullptr;
+    std::int64_t stride_ = 0;
+};
+
+} // namespace primlet::cpu

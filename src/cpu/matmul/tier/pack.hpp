@@ -1,0 +1,117 @@
+// Packs operands into rows of words.
+#pragma once
+
+#include "cpu/matmul/helpers.hpp"
+#include "cpu/simd/integers.hpp"
+#include "cpu/simd/partial.hpp"
+
+namespace primlet::cpu::PRIMLET_TIER {
+
+PRIMLET_INLINE void copy_dense_rows(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns,
+                                    float* to, std::int64_t to_stride) {
+    const std::int64_t whole = columns & -lanes;
+    for (std::int64_t row = 0; row < rows; ++row, from.data += from.row_stride, to += to_stride) {
+        for (std::int64_t column = 0; column < whole; column += lanes)
+            store(to + column, load(from.data + column));
+        if (whole < columns)
+            store(to + whole, load_first(from.data + whole, static_cast<int>(columns - whole)));
+    }
+}
+
+/// Transposes up to lanes x lanes elements. It reads `height` from each of `width` lines, and writes `height` lines.
+PRIMLET_INLINE void transpose_square(const float* from, std::int64_t from_stride, std::int64_t width,
+                                     std::int64_t height, float* to, std::int64_t to_stride) {
+    vfloat square[lanes];
+    PRIMLET_UNROLL
+    for (int line = 0; line < lanes; ++line)
+        square[line] = line < width ? load_up_to(from + line * from_stride, height) : vfloat(0.0F);
+    transpose(square);
+    PRIMLET_UNROLL
+    for (int line = 0; line < lanes; ++line)
+        if (line < height)
+            store(to + line * to_stride, square[line]);
+}
+
+inline void copy_dense_columns(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns, float* to,
+                               std::int64_t to_stride) {
+    for (std::int64_t column = 0; column < columns; column += lanes) {
+        const float* const source = from.data + column * from.column_stride;
+        std::int64_t row = 0;
+        if (column + lanes <= columns) // Apart, so that the compiler drops the tests for an edge.
+            for (; row + lanes <= rows; row += lanes)
+                transpose_square(source + row, from.column_stride, lanes, lanes, to + row * to_stride + column,
+                                 to_stride);
+        for (; row < rows; row += lanes)
+            transpose_square(source + row, from.column_stride, columns - column, rows - row,
+                             to + row * to_stride + column, to_stride);
+    }
+}
+
+inline void copy_matrix(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns, float* to,
+                        std::int64_t to_stride) {
+    if (from.column_stride == 1 || columns == 1)
+        return copy_dense_rows(from, rows, columns, to, to_stride);
+    if (from.row_stride == 1 && from.column_stride != 0)
+        return copy_dense_columns(from, rows, columns, to, to_stride);
+    for (std::int64_t row = 0; row < rows; ++row, from.data += from.row_stride, to += to_stride) {
+        if (columns % lanes != 0)
+            store(to + (columns & -lanes), vfloat(0.0F));
+        if (from.column_stride == 0)
+            for (std::int64_t column = 0; column < columns; column += lanes)
+                store_up_to(to + column, vfloat(*from.data), columns - column);
+        else
+            for (std::int64_t column = 0; column < columns; ++column)
+                to[column] = from.data[column * from.column_stride];
+    }
+}
+
+/// Nibbles fill the low halves of a word's bytes first, so that a mask leaves four that follow each other.
+template <class Stored, int PerWord>
+PRIMLET_INLINE void interleave_rows(const interleave_args args) {
+    using vword = raw<std::uint32_t>;
+    constexpr int bits = 32 / PerWord;
+    const auto* const from = reinterpret_cast<const Stored*>(args.from.data);
+    const auto pack_row = [&](std::int64_t first, auto count) {
+        for (std::int64_t column = 0; column < args.columns; column += lanes) {
+            vword words{};
+            for_each_of<PerWord>([&](int part) {
+                if (part >= count)
+                    return;
+                const auto elements =
+                    load_bytes_up_to<raw<Stored, lanes>>(from + (first + part) * args.from.stride + column,
+                                                         (args.columns - column) * std::int64_t{sizeof(Stored)});
+                const vword fields = bits_as<vword>(extend(elements)) ^ args.flip;
+                words |= bits == 4 ? (fields & 15) << (part % 4 * 8 + part / 4 * 4) : fields << part * bits;
+            });
+            store_raw(args.to.data + first / PerWord * args.to.stride + column, words);
+        }
+    };
+    std::int64_t row = 0;
+    for (; row + PerWord <= args.rows; row += PerWord)
+        pack_row(row, std::integral_constant<std::int64_t, PerWord>{});
+    if (row < args.rows)
+        pack_row(row, args.rows - row);
+}
+
+[[gnu::flatten]] inline void interleave(const interleave_args& args) {
+    if (args.per_word == 2)
+        interleave_rows<std::uint16_t, 2>(args);
+    else if (args.per_word == 4)
+        interleave_rows<std::uint8_t, 4>(args);
+    else
+        interleave_rows<std::uint8_t, 8>(args);
+}
+
+inline void sum_columns(const std::uint32_t* words, std::int64_t rows, std::int64_t width, std::int32_t* sums) {
+    for (std::int64_t column = 0; column < width; column += lanes) {
+        auto total = load_raw<raw<std::uint32_t>>(sums + column);
+        for (std::int64_t row = 0; row < rows; ++row) {
+            const auto halves = load_raw<raw<std::uint16_t>>(words + row * width + column);
+            const vshort pairs = (bits_as<vshort>(halves << 8) >> 8) + (bits_as<vshort>(halves) >> 8);
+            total += bits_as<raw<std::uint32_t>>(dot_halves(bits_as<vint>(pairs), 1));
+        }
+        store_raw(sums + column, total);
+    }
+}
+
+} // namespace primlet::cpu::PRIMLET_TIER

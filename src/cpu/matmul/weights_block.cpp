@@ -1,0 +1,135 @@
+#include "cpu/matmul/weights_block.hpp"
+
+namespace primlet::cpu {
+
+weights_block::weights_block(const block_setup& setup, const gemm_operands& operands, const block_place& block)
+    : setup_(setup), layout_(setup.layout), operands_(operands), block_(block) {
+    if (operands.packed == nullptr && setup.method.needs_column_sums()) {
+        own_sums_ = block.at<std::int32_t>(setup.places.column_terms);
+        std::fill_n(own_sums_, layout_.padded(block.columns.size()), 0);
+    }
+}
+
+const std::int32_t* weights_block::column_sums() const {
+    if (operands_.packed == nullptr || !setup_.method.needs_column_sums())
+        return own_sums_;
+    return reinterpret_cast<const std::int32_t*>(operands_.packed + layout_.sums_offset()) + block_.columns.begin;
+}
+
+void weights_block::bind(const weights_strip& strip, tile_args& args) const {
+    const gemm_method& method = setup_.method;
+    args.depth = layout_.rows_for(strip.depth.size()) * layout_.interleave;
+    if (operands_.packed != nullptr)
+        args.b = layout_.piece(operands_.packed, strip.depth.begin, strip.column);
+    else
+        args.b = method.types.weights == PRIMLET_F32 ? plain_floats(strip) : packed_on_the_way(strip);
+    if (args.depth == 0)
+        return;
+    if (method.run != 0)
+        bind_runs(strip, args.runs);
+    if (setup_.sizes.expand_weights) {
+        auto* const copy = block_.at<std::byte>(setup_.places.expanded_weights);
+        method.kernels.expand(
+            {args.b, method.types.weights.id, args.depth, strip.width, method.run != 0 ? &args.runs : nullptr, copy});
+        args.b = {copy, strip.width * word_bytes, 0};
+    }
+}
+
+weights_piece weights_block::plain_floats(const weights_strip& strip) const {
+    const tile from = operands_.weights.from(strip.depth.begin, strip.column);
+    const bool in_place = !setup_.sizes.copy_weights;
+    auto* const copy = block_.at<float>(setup_.places.plain_weights);
+    if (layout_.as_dots && in_place)
+        return {from.data, from.column_stride * word_bytes, 0};
+    if (!layout_.as_dots && in_place && strip.column + strip.width <= layout_.n)
+        return {from.data, from.row_stride * word_bytes, layout_.panel_width * word_bytes};
+
+    const std::int64_t stride = layout_.as_dots ? layout_.padded(setup_.sizes.kc) : strip.width;
+    if (layout_.as_dots)
+        setup_.method.helpers->copy(as_floats(from.transposed()), layout_.n, strip.depth.size(), copy, stride);
+    else
+        setup_.method.helpers->copy(as_floats(from), strip.depth.size(),
+                                    std::min(strip.width, layout_.n - strip.column), copy, stride);
+    return {reinterpret_cast<const std::byte*>(copy), stride * word_bytes, 0};
+}
+
+weights_piece weights_block::packed_on_the_way(const weights_strip& strip) const {
+    weights_layout part = layout_;
+    part.k = strip.depth.size();
+    part.n = std::min(strip.width, layout_.n - strip.column);
+    auto* const copy = block_.at<std::byte>(setup_.places.plain_weights);
+    const tile from = operands_.weights.from(strip.depth.begin, strip.column);
+    std::int32_t* const sums = own_sums_ != nullptr ? own_sums_ + (strip.column - block_.columns.begin) : nullptr;
+    for (std::int64_t panel = 0; panel < part.panels(); ++panel)
+        pack_panel(setup_.method, setup_.mover, part, from, panel, copy, sums);
+    return part.piece(copy, 0, 0);
+}
+
+std::int64_t weights_block::gather_runs(const value_grid& values, const weights_strip& strip, float absent,
+                                        float* to) const {
+    const std::int64_t run = setup_.method.run;
+    const bool varies = values && values.values.row_stride != 0;
+    const std::int64_t runs = varies ? core::ceil_div(strip.depth.size(), run) : 1;
+    const std::int64_t columns = std::min(strip.width, layout_.n - strip.column);
+    if (!values || columns < strip.width)
+        std::fill_n(to, runs * strip.width, absent);
+    if (values)
+        values.gather(setup_.mover, {strip.depth.begin, runs, run}, {strip.column, columns}, tile::of(to, strip.width));
+    return varies ? strip.width : 0;
+}
+
+void weights_block::bind_runs(const weights_strip& strip, run_terms& runs) const {
+    const gemm_method& method = setup_.method;
+    auto* const scales = block_.at<float>(setup_.places.column_run_terms);
+    auto* const zero_points = block_.at<float>(setup_.places.column_run_terms + setup_.places.column_run_pitch);
+    runs.length = method.run;
+    runs.scales = scales;
+    runs.scales_step = gather_runs(operands_.weights_scales, strip, 1, scales);
+    runs.zero_points = zero_points;
+    runs.zero_points_step = gather_runs(operands_.weights_zero_points, strip, 0, zero_points);
+
+    auto change = static_cast<float>(method.kernels.weights_offset - method.weights_shift());
+    if (change != 0) {
+        const std::int64_t rows = runs.zero_points_step != 0 ? core::ceil_div(strip.depth.size(), method.run) : 1;
+        tile for_all = tile::of(&change, 0);
+        for_all.column_stride = 0;
+        setup_.mover.combine(tile::of(zero_points, 0), arithmetic::add, for_all, {1, rows * strip.width});
+    }
+}
+
+prefetch_plan weights_block::plan_prefetch(const weights_strip& strip, std::int64_t tiles, std::int64_t k_step) const {
+    constexpr std::int64_t line = 64;
+    const bool last_strip = strip.column + strip.width >= block_.columns.end;
+    const bool wraps = last_strip && strip.depth.end < layout_.k;
+    const std::int64_t next_column = wraps ? block_.columns.begin : strip.column + strip.width;
+    if (next_column >= layout_.n)
+        return {};
+    if (operands_.packed == nullptr) {
+        const tile& plain = operands_.weights;
+        if (plain.column_stride != 1)
+            return {};
+        const std::byte* const next = plain.from(wraps ? strip.depth.end : strip.depth.begin, next_column).data;
+        const std::int64_t bits = plain.type.bits();
+        return {{reinterpret_cast<std::uintptr_t>(next), plain.row_stride * bits / 8, k_step},
+                line,
+                core::ceil_div(std::min(strip.width, setup_.method.strip_width) * bits / 8, line)};
+    }
+    const std::int64_t turns = strip.depth.size() / k_step;
+    if (tiles == 1 || turns == 0) // A single tile streams.
+        return {};
+    const weights_piece next = layout_.piece(operands_.packed,
+                                             wraps        ? strip.depth.end
+                                             : last_strip ? 0
+                                                          : strip.depth.begin,
+                                             next_column);
+    const std::int64_t panels = strip.width > layout_.panel_width ? 2 : 1;
+    const std::int64_t lines =
+        core::ceil_div(layout_.rows_for(strip.depth.size()) * layout_.panel_width * layout_.cell_bytes, line);
+    const std::int64_t count = core::ceil_div(lines, tiles / panels * turns);
+    return {{reinterpret_cast<std::uintptr_t>(next.data), line, count},
+            turns * count * line,
+            core::ceil_div(lines, turns * count) * panels,
+            panels == 2 ? next.panel_stride : 0};
+}
+
+} // namespace primlet::cpu

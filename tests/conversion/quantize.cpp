@@ -1,0 +1,108 @@
+#include "matmul/product.hpp"
+#include "oracle/quantization.hpp"
+
+#include <cmath>
+
+namespace primlet::test {
+namespace {
+
+struct quantization_case {
+    quantization_case(const layout& src_layout, const layout& dst_layout, const layout& scales, const dims& groups = {})
+        : src(guarded(src_layout)), dst(guarded(dst_layout)), values{guarded(scales), {}, groups} {
+        src.fill_uniform(next_turn(1000), -1, 3);
+    }
+
+    void check(stream& on = default_stream()) const {
+        INFO(summary(src.view()), " to ", summary(dst.view()), ", groups ", oracle::to_text(values.groups));
+        dst.poison();
+        run<quantize>(on, {.src = src.desc(), .dst = dst.desc().type(), .dst_quantization = values.describe()},
+                      {.src = src.view(),
+                       .dst = dst.view(),
+                       .scales = values.scales.value().view(),
+                       .zero_points = values.zero_points ? values.zero_points->view() : mutable_view{}});
+        check_matches(oracle::check_quantize(src.view(), {dst.view(), values.arguments(), values.groups}, 2e3));
+    }
+
+    host_tensor src;
+    host_tensor dst;
+    quantized_values values;
+};
+
+} // namespace
+
+TEST_SUITE_BEGIN("quantize");
+
+TEST_CASE("every type, layout and axis of groups") {
+    const std::vector<std::array<dims, 3>> shapes{{{{64, 200}, {2, 200}, {32, 1}}},
+                                                  {{{70, 33}, {33}, {}}},
+                                                  {{{5, 96}, {5, 3}, {1, 32}}},
+                                                  {{{2, 131, 37}, {2, 131, 1}, {}}},
+                                                  {{{3, 50, 7}, {3, 4, 7}, {1, 15, 1}}}};
+    for (const auto& [shape, grid, groups] : shapes)
+        for (const data_type codes : {s8, u8, s4, u4})
+            for (const layout& dst : every_layout(codes, shape, false)) {
+                if (!runs_next_case())
+                    continue;
+                quantization_case problem{in_turn(every_layout(in_turn(std::array{f32, bf16, f16}), shape, true)), dst,
+                                          in_turn(every_layout(in_turn(std::array{f32, bf16, f16}), grid, false)),
+                                          groups};
+                if (codes == u8 || codes == u4 || next_turn(2) == 0)
+                    problem.values.add_zero_points(in_turn(every_layout(in_turn(std::array{codes, s32}), grid, false)));
+                problem.check(in_turn(varied_streams()));
+            }
+}
+
+TEST_CASE("threads do not share a byte of nibbles") {
+    for (const layout& dst : every_layout(u4, {1023, 1025}, false))
+        if (runs_next_case()) {
+            quantization_case problem{{f32, {1023, 1025}}, dst, {f32, {31, 1025}}, {33, 1}};
+            problem.values.add_zero_points({u4, {31, 1025}});
+            problem.check(varied_streams().front());
+            const host_tensor expected = problem.dst.clone();
+            problem.check();
+            CHECK(problem.dst.same_bytes(expected));
+        }
+}
+
+TEST_CASE("a group of zeros, or one too small for its scale's type, gets the scale 1, and NaN stays in its group") {
+    const quantization_case problem{{f32, {2, 4}}, {s8, {2, 4}}, {f16, {4}}};
+    std::ranges::copy(std::array<float, 8>{0, 1e-12F, nan, 255, 0, 0, 1, -51}, floats(problem.src));
+    problem.check();
+    const oracle::element_reader scales{problem.values.arguments().scales};
+    CHECK(scales[0] == 1);
+    CHECK(scales[1] == 1);
+    CHECK(std::isnan(scales[2]));
+    CHECK(scales[3] == 2);
+    CHECK(oracle::element_reader{problem.dst.view()}[7] == -26);
+}
+
+TEST_CASE("what it writes, a matmul takes, and each weight is within half a step") {
+    quantization_case weights{{f32, {64, 20}}, {u4, {64, 20}}, {f32, {2, 20}}, {32, 1}};
+    weights.values.add_zero_points({u4, {2, 20}});
+    weights.check();
+    product identity{{f32, {64, 64}}, {u4, {64, 20}}, {f32, {64, 20}}};
+    for (int index = 0; index < 64 * 64; ++index)
+        floats(identity.src)[index] = index % 65 == 0 ? 1 : 0;
+    identity.weights = weights.dst;
+    identity.weights_values = weights.values;
+    identity.run(weights_form::packed);
+    for (int index = 0; index < 64 * 20; ++index)
+        CHECK(std::abs(floats(identity.dst)[index] - floats(weights.src)[index]) <= 0.501F * 4 / 15);
+}
+
+TEST_CASE("quantize refuses what it cannot describe") {
+    const auto create = [](data_type dst, const quantization& values) {
+        return [=] {
+            const quantize refused{tested_engine(), {.src = {f32, {64, 10}}, .dst = dst, .dst_quantization = values}};
+        };
+    };
+    check_refused(create(s8, {}), {"scales are missing"});
+    check_refused(create(bf16, {.scales = {f32, {10}}}), {"dst is bf16", "s8, u8, s4 or u4"});
+    check_refused(create(u4, {.scales = {f32, {10}}}), {"u4", "zero points"});
+    check_refused(create(u8, {.scales = {f32, {10}}, .zero_points = {s8, {10}}}), {"zero points are s8", "u8"});
+    check_refused(create(s8, {.scales = {f32, {3, 10}}, .groups = {32, 1}}), {"[3, 10]", "[2, 10]"});
+    check_refused(create(s8, {.scales = {f32, {}}}), {"only one of the last two axes"}, status::unsupported);
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test

@@ -1,0 +1,38 @@
+// The pairs of types, and the ways to quantise them, that the low-precision tests sweep.
+#pragma once
+
+#include "matmul/product.hpp"
+
+namespace primlet::test {
+
+/// How many scales or zero points a tensor has. Each row of src, or each column of the weights, is a line.
+enum class spread : std::uint8_t { none, one, per_line, per_group };
+
+struct quantized_type {
+    data_type type;
+    spread scales = spread::none;
+    spread zero_points = spread::none;
+    std::int64_t group = 1;
+};
+
+struct recipe {
+    /// The least K from this one up that its groups divide.
+    [[nodiscard]] std::int64_t depth_near(std::int64_t k) const;
+
+    /// Dense, with K as depth_near gives it.
+    [[nodiscard]] product make(std::int64_t m, std::int64_t k, std::int64_t n) const;
+
+    /// The types and layouts of the scales and zero points vary from call to call.
+    [[nodiscard]] product make(const layout& src_layout, const layout& weights_layout, const layout& dst_layout) const;
+
+    [[nodiscard]] std::string name() const;
+
+    quantized_type src;
+    quantized_type weights;
+    quantized_type dst;
+    std::int64_t quantize_src = 0;
+};
+
+const std::vector<recipe>& all_recipes();
+
+} // namespace primlet::test
