@@ -69,6 +69,8 @@ add_library(primlet_common OBJECT
     cpu/runtime/topology.cpp
     cpu/softmax/primitive.cpp)
 primlet_compile_options(primlet_common)
+# It copies structs with wide loads just after narrow stores have filled them, which stalls each tile of a product.
+target_compile_options(primlet_common PRIVATE -fno-tree-slp-vectorize)
 set(dependencies TBB::tbb primlet::hwloc Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(primlet_common PUBLIC . ../include)
 target_link_libraries(primlet_common PUBLIC ${dependencies})
@@ -122,7 +124,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     primlet_add_tier(avx2_vnni WIDTH 256 FLAGS ${avx2_flags} -mavxvnni SOURCES cpu/matmul/tier/vnni.cpp)
     primlet_add_tier(avx512_vnni WIDTH 512 FLAGS ${avx512_flags} -mavx512vnni SOURCES cpu/matmul/tier/vnni.cpp)
     primlet_add_tier(avx512_bf16 WIDTH 512 FLAGS ${avx512_flags} -mavx512bf16 SOURCES cpu/matmul/tier/bf16.cpp)
-    primlet_add_tier(avx512_amx WIDTH 512 FLAGS ${avx512_flags} -mamx-tile -mamx-bf16 -mamx-int8
+    primlet_add_tier(avx512_amx WIDTH 512 FLAGS ${avx512_flags} -mavx512bf16 -mamx-tile -mamx-bf16 -mamx-int8
         SOURCES cpu/matmul/tier/amx.cpp)
 endif()
 set(PRIMLET_TIER_OBJECTS ${tier_objects} PARENT_SCOPE)

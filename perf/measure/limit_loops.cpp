@@ -76,6 +76,18 @@ void multiply_tiles(std::int64_t steps) {
 
 } // namespace
 
+void read_ahead(const std::byte* aligned, std::size_t bytes) {
+    constexpr std::size_t distance = 2048;
+    const std::size_t quarter = bytes / 256 * 64;
+    for (std::size_t offset = 0; offset < quarter; offset += 64)
+#pragma GCC unroll 4
+        for (std::size_t stream = 0; stream < 4; ++stream) {
+            const std::byte* const line = aligned + stream * quarter + offset;
+            __builtin_prefetch(offset + distance < quarter ? line + distance : line, 0, 2);
+            [[maybe_unused]] const std::byte loaded = *static_cast<const volatile std::byte*>(line);
+        }
+}
+
 limit_loops limit_loops_for([[maybe_unused]] const std::string& isa, data_type multiplies) {
     // Without an instruction for bytes, the exact way is one that multiplies two pairs of 16 bits in each lane.
     const double flops_per_lane = (multiplies == s8 ? 4.0 : 2.0) * chains;

@@ -15,6 +15,9 @@ struct limit_loops {
     void (*read)(const std::byte* aligned, std::size_t bytes);
 };
 
+/// Touches each cache line, in four streams that are prefetched.
+void read_ahead(const std::byte* aligned, std::size_t bytes);
+
 /// `isa` is what an engine reports, and `multiplies` is f32, bf16 or s8.
 limit_loops limit_loops_for(const std::string& isa, data_type multiplies);
 

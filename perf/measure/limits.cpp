@@ -21,6 +21,20 @@ call_binder byte_mover(const limit_loops& loops, bool copies, int sharers) {
     };
 }
 
+/// For more bytes than the private caches hold. A slow core takes fewer pieces, and each fetches ahead.
+call_binder piecewise_reader(int threads) {
+    return [=](const tensor_set& tensors) {
+        return [=, bytes = tensors.at("bytes")] {
+            constexpr std::size_t piece = 128 << 10;
+            std::atomic<std::size_t> taken{0};
+            on_tbb_threads(threads, [&](int /*thread*/) {
+                for (std::size_t first = 0; (first = taken.fetch_add(piece)) < bytes.size_bytes();)
+                    read_ahead(bytes.begin() + first, std::min(piece, bytes.size_bytes() - first));
+            });
+        };
+    };
+}
+
 class limit final : public contender {
 public:
     limit(const workload& cost, const std::string& isa, int threads, bool cold)
@@ -40,6 +54,8 @@ public:
         movers_.push_back(make_contender("", byte_mover(loops_, cost_.copies, threads_)));
         if (threads_ > 1 && bytes < 8 << 20) // One thread may be done before the others start.
             movers_.push_back(make_contender("", byte_mover(loops_, cost_.copies, 1)));
+        else if (!cost_.copies)
+            movers_.push_back(make_contender("", piecewise_reader(threads_)));
         for (const std::unique_ptr<contender>& mover : movers_)
             mover->bind(buffers_);
 

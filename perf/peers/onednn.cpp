@@ -98,7 +98,11 @@ recipe matmul_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const de
     const type src = tensors.at("src").get_data_type();
     if ((src == type::f32 || src == type::bf16) && src != weights.get_data_type()) // It then widens the weights.
         attr.set_fpmath_mode(src == type::f32 ? dnnl::fpmath_mode::strict : dnnl::fpmath_mode::bf16, true);
-    return {dnnl::matmul::primitive_desc{cpu, tensors.at("src"), weights, bias, tensors.at("dst"), attr}, slots};
+    const dnnl::matmul::primitive_desc best{cpu, tensors.at("src"), weights, bias, tensors.at("dst"), attr};
+    const dnnl::memory::desc& plain = tensors.at("weights");
+    if (dnnl::reorder::primitive_desc{cpu, plain, cpu, best.weights_desc(), {}, true}) // It cannot pack every type.
+        return {best, slots};
+    return {dnnl::matmul::primitive_desc{cpu, tensors.at("src"), plain, bias, tensors.at("dst"), attr}, slots};
 }
 
 dnnl::primitive_attr no_attributes() {
@@ -190,7 +194,7 @@ private:
         std::vector<dnnl_exec_arg_t> args{{DNNL_ARG_SCRATCHPAD, scratchpad_.get()}};
         for (const auto& [slot, name] : recipe_.slots) {
             dnnl::memory given{tensors_.at(name), cpu_, tensors.at(name).view().data()};
-            if (name == "weights" && op_["packed"]) {
+            if (name == "weights" && op_["packed"] && recipe_.desc.weights_desc(0) != given.get_desc()) {
                 dnnl::memory packed = allocate(recipe_.desc.weights_desc(0));
                 dnnl::reorder{given, packed}.execute(stream_, given, packed);
                 given = packed;

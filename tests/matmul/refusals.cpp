@@ -67,7 +67,8 @@ TEST_CASE("matmul refuses bad arguments, and writes nothing") {
     CHECK(problem.dst.same_bytes(before[1]));
 }
 
-TEST_CASE("weights packed for another instruction set are refused" * doctest::skip(engine{}.isa() == "baseline")) {
+TEST_CASE("weights packed for another instruction set are refused" *
+          doctest::skip(engine{"cpu", {.max_isa = "avx2"}}.isa() == "baseline")) {
     const product problem{4, 8, 8};
     stream old{engine{"cpu", {.max_isa = "baseline"}}};
     const packed_weights packed = matmul{old.engine(), problem.describe()}.pack_weights(old, problem.weights.view());

@@ -1,8 +1,7 @@
 #include "cpu/matmul/block.hpp"
 
-#include "cpu/matmul/matrix_pipeline.hpp"
-
-#include <optional>
+#include "cpu/matmul/epilogue.hpp"
+#include "cpu/matmul/weights_block.hpp"
 
 namespace primlet::cpu {
 namespace {
@@ -16,10 +15,7 @@ public:
           family_(setup.sizes.expand_weights ? *method_.kernels.expanded : *method_.kernels.direct),
           src_(setup, operands, block), weights_(setup, operands, block),
           epilogue_(setup, operands, block, src_.terms(), weights_.column_sums()),
-          one_stretch_(layout_.k <= summation_stretch || method_.is_exact()) {
-        if (setup.sizes.on_matrix_unit)
-            matrix_.emplace(setup, operands, block, epilogue_);
-    }
+          one_stretch_(layout_.k <= summation_stretch || method_.is_exact()) {}
 
     void run() {
         std::int64_t k = 0;
@@ -30,29 +26,30 @@ public:
             const core::range depth{k, std::min(k + setup_.sizes.kc, stretch_end)};
             starts_stretch_ = k == stretch_start;
             ends_stretch_ = depth.end == stretch_end;
+            k = depth_end_ = depth.end;
             src_.prepare(depth);
-            if (matrix_)
-                matrix_->start_piece(depth);
             for (std::int64_t column = block_.columns.begin; column < block_.columns.end;) {
                 const std::int64_t width = strip_width(column);
                 multiply_strip({depth, column, width});
                 column += width;
             }
-            k = depth.end;
         } while (k < layout_.k);
     }
 
 private:
     [[nodiscard]] std::int64_t vectors_in(std::int64_t width) const { return width >> __builtin_ctzll(layout_.lanes); }
 
-    /// The widest tile that fits at `column`. It spans more panels if the block has very few rows.
+    /// The widest tile that fits at `column`. It spans more panels if the block has very few rows. AMX takes all
+    /// the panels that it can read in place.
     [[nodiscard]] std::int64_t strip_width(std::int64_t column) const {
         if (layout_.as_dots)
             return layout_.lanes;
-        if (matrix_)
-            return layout_.width_at(column);
-        const std::int64_t rows = block_.rows.size();
         const bool in_place = !setup_.sizes.copy_weights && !setup_.sizes.expand_weights;
+        if (setup_.sizes.on_matrix_unit) {
+            const std::int64_t whole_panels = (layout_.padded(block_.columns.end) - column) & -layout_.panel_width;
+            return in_place && whole_panels > 0 ? whole_panels : layout_.width_at(column);
+        }
+        const std::int64_t rows = block_.rows.size();
         const std::int64_t widest = in_place && rows <= max_tile_rows ? family_.widest[rows] * layout_.lanes : 0;
         const std::int64_t end =
             in_place && operands_.packed == nullptr ? block_.columns.end : layout_.padded(block_.columns.end);
@@ -64,72 +61,95 @@ private:
     }
 
     void multiply_strip(const weights_strip& strip) {
-        const std::int64_t rows = block_.rows.size();
-        const std::int64_t width = strip.width;
-        const std::int64_t kind = layout_.as_dots ? layout_.n : vectors_in(width);
+        tile_args args; // NOLINT(*-member-init): clearing it takes as long as a small tile
+        weights_.bind(strip, args);
+        args.c_stride = strip.width;
+        args.ending = {nullptr, 0, strip.column - block_.columns.begin, false};
+        setup_.sizes.on_matrix_unit ? multiply_on_matrix_unit(strip, args) : multiply_in_vectors(strip, args);
+    }
+
+    void multiply_in_vectors(const weights_strip& strip, tile_args& args) {
+        const std::int64_t kind = layout_.as_dots ? layout_.n : vectors_in(strip.width);
         const tile_kernel* const by_rows = layout_.as_dots ? method_.dots->tiles[kind] : family_.tiles[kind];
-        const std::int64_t tallest = matrix_           ? 2 * register_rows
-                                     : layout_.as_dots ? method_.dots->tallest[kind]
-                                                       : family_.tallest[kind];
+        const std::int64_t tallest = layout_.as_dots ? method_.dots->tallest[kind] : family_.tallest[kind];
 
         // Tiles of nearly equal height, so that none is left with too few sums to keep the multipliers busy.
+        const std::int64_t rows = block_.rows.size();
         const std::int64_t tiles = core::ceil_div(rows, tallest);
         const std::int64_t short_height = rows / tiles;
         const std::int64_t taller_tiles = rows % tiles;
 
-        const bool last = strip.depth.end == layout_.k;
-        const bool kernel_finishes =
-            last && one_stretch_ && !matrix_ && !layout_.as_dots && strip.column + width <= layout_.n;
-        const bool kernel_stores = kernel_finishes && epilogue_.kernel_may_store();
-        tile_args args{};
-        weights_.bind(strip, args);
-        args.bias = kernel_finishes ? epilogue_.bias_for_kernel(strip.column) : nullptr;
-        args.c_stride = kernel_stores ? operands_.dst.row_stride : width;
-        const prefetch_plan ahead = weights_.plan_prefetch(strip, tiles, matrix_ ? matrix_->k_step() : family_.k_step);
-        if (matrix_)
-            matrix_->start_strip(args);
-
-        auto* const dst = reinterpret_cast<float*>(
-            kernel_stores ? operands_.dst.from(block_.rows.begin, strip.column).data : nullptr);
+        if (strip.depth.end == layout_.k && one_stretch_ && !layout_.as_dots && strip.column + strip.width <= layout_.n)
+            args.ending.terms = epilogue_.terms_for_kernel();
+        const bool kernel_stores = args.ending.terms != nullptr && epilogue_.kernel_may_store(strip.width);
+        if (kernel_stores) {
+            args.c_stride = operands_.dst.row_stride;
+            args.ending.rounds_to_bf16 = operands_.dst.type == PRIMLET_BF16;
+        }
+        const prefetch_plan ahead = weights_.plan_prefetch(strip, tiles, family_.k_step);
         for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-            const std::int64_t height =
-                matrix_ ? matrix_pipeline::height_of_next(rows - row) : short_height + (tile < taller_tiles ? 1 : 0);
-            const std::int64_t place = ((strip.column - block_.columns.begin) * rows + row * width) * word_bytes;
-            float* const hot = hot_tiles_[next_hot_].data();
-            src_.bind(row, args);
-            args.start = starts_stretch_ ? nullptr : block_.at<float>(setup_.places.sums + place);
-            args.c = kernel_stores   ? dst + row * args.c_stride
-                     : ends_stretch_ ? hot
-                                     : block_.at<float>(setup_.places.sums + place);
+            const std::int64_t height = short_height + (tile < taller_tiles ? 1 : 0);
+            bind_tile(strip, row, args);
+            if (kernel_stores)
+                args.c = reinterpret_cast<float*>(epilogue_.dst_at(row, args.ending.column));
             args.prefetch = ahead.for_tile(tile);
-            if (layout_.k == 0) // There is no run to write it.
-                std::fill_n(hot, height * width, 0.0F);
-            matrix_ ? matrix_->multiply(args, height, width) : by_rows[height](args);
-
-            if (ends_stretch_ && !one_stretch_)
-                add_to_totals(hot, block_.at<float>(setup_.places.totals + place), height * width,
-                              strip.depth.end > summation_stretch);
-            if (last && !kernel_stores)
-                finish({hot, width, row, height, strip.column, args.bias != nullptr, 0});
+            by_rows[height](args);
+            if (layout_.k == 0 && method_.run != 0) // There was no run to write the sums.
+                std::fill_n(args.c, height * strip.width, 0.0F);
+            if (ends_stretch_ && !kernel_stores)
+                end_stretch({args.c, strip.width, row, height, args.ending.column, args.ending.terms != nullptr});
             row += height;
         }
     }
 
-    void finish(finished_tile done) {
-        if (!matrix_ || KNOB(1, 0))
-            return epilogue_.finish(done);
-        done.rows_to_next = done.row + done.rows < block_.rows.size() && KNOB(2, 1) ? done.rows : 0;
-        matrix_->finish_later(done);
-        next_hot_ ^= 1;
+    void multiply_on_matrix_unit(const weights_strip& strip, tile_args& args) {
+        bind_tile(strip, 0, args);
+        args.c = ends_stretch_ ? nullptr : args.c;
+        args.ending.terms = one_stretch_ ? epilogue_.terms_for_matrix_kernel() : nullptr;
+        args.ending.rounds_to_bf16 = operands_.dst.type == PRIMLET_BF16;
+        const bool writes_dst = args.ending.terms != nullptr;
+        method_.matrix(
+            {.corner = args,
+             .rows = block_.rows.size(),
+             .width = strip.width,
+             .step_bytes = method_.matrix_step_bytes(),
+             .src_stays = setup_.sizes.src_stays,
+             .dst_columns = writes_dst ? std::min(strip.width, layout_.n - strip.column) : 0,
+             .dst = {writes_dst ? epilogue_.dst_at(0, args.ending.column) : nullptr, operands_.dst.row_stride},
+             .prefetches_dst = setup_.sizes.prefetches_dst,
+             .finish = [](void* self,
+                          const finished_tile& done) { static_cast<block_multiply*>(self)->end_stretch(done); },
+             .context = this,
+             .next = {weights_.region_after(strip), src_.region_after(strip.depth, {args.ending.column, args.ending.column + strip.width})}});
     }
 
-    /// Leaves the new totals in both places.
-    static void add_to_totals(float* tile, float* totals, std::int64_t count, bool has_totals) {
-        for (std::int64_t index = 0; index < count; ++index)
-            totals[index] = tile[index] += has_totals ? totals[index] : 0;
+    /// The sums of a tile that wait in this part of the workspace.
+    [[nodiscard]] float* waiting_in(std::int64_t part, std::int64_t row, std::int64_t column,
+                                    std::int64_t width) const {
+        return block_.at<float>(part) + column * block_.rows.size() + row * width;
     }
 
-    alignas(64) std::array<std::array<float, max_tile_floats>, 2> hot_tiles_;
+    void bind_tile(const weights_strip& strip, std::int64_t row, tile_args& args) {
+        src_.bind(row, args);
+        args.ending.row = row;
+        float* const waiting = starts_stretch_ && ends_stretch_
+                                   ? nullptr
+                                   : waiting_in(setup_.places.sums, row, args.ending.column, strip.width);
+        args.start = starts_stretch_ ? nullptr : waiting;
+        args.c = ends_stretch_ ? hot_tile_.data() : waiting;
+    }
+
+    void end_stretch(const finished_tile& done) const {
+        if (!one_stretch_) {
+            float* const totals = waiting_in(setup_.places.totals, done.row, done.column, done.width);
+            for (std::int64_t index = 0; index < done.rows * done.width; ++index)
+                totals[index] = done.sums[index] += depth_end_ > summation_stretch ? totals[index] : 0;
+        }
+        if (depth_end_ == layout_.k)
+            epilogue_.finish(done);
+    }
+
+    alignas(64) std::array<float, max_tile_floats> hot_tile_;
     const block_setup& setup_;
     const gemm_method& method_;
     const weights_layout& layout_;
@@ -142,8 +162,7 @@ private:
     bool one_stretch_;
     bool starts_stretch_ = false;
     bool ends_stretch_ = false;
-    std::size_t next_hot_ = 0;
-    std::optional<matrix_pipeline> matrix_;
+    std::int64_t depth_end_ = 0;
 };
 
 } // namespace

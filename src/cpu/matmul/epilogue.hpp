@@ -5,52 +5,72 @@
 
 namespace primlet::cpu {
 
-/// Its sums may be overwritten.
-struct finished_tile {
-    float* sums;
-    std::int64_t width; ///< From one row to the next.
-    std::int64_t row;   ///< In the block.
-    std::int64_t rows;
-    std::int64_t column; ///< In dst.
-    bool has_bias;
-    std::int64_t rows_to_next; ///< How far below these rows dst will soon be written, for prefetching. Or 0.
-};
-
 class epilogue {
 public:
     epilogue(const block_setup& setup, const gemm_operands& operands, const block_place& block,
              const row_terms& of_rows, const std::int32_t* column_sums);
 
-    /// The bias from this column on, if a float kernel may add it. Otherwise null.
-    [[nodiscard]] const float* bias_for_kernel(std::int64_t column) const {
-        return bias_ != nullptr && !rescales_ ? bias_ + (column - block_.columns.begin) : nullptr;
+    /// The terms, if a vector kernel can apply all of them. Otherwise null.
+    [[nodiscard]] const sum_terms* terms_for_kernel() const { return kernel_rescales_ ? &terms_ : nullptr; }
+
+    /// Whether a kernel that has applied them can then write a tile this wide to dst.
+    [[nodiscard]] bool kernel_may_store(std::int64_t width) const {
+        return rescales_into_dst_ &&
+               (dst_.type == PRIMLET_F32 || (setup_.method.rounds_to_bf16 && width % (2 * setup_.layout.lanes) == 0));
     }
 
-    /// Whether a float kernel's sums and that bias are all that dst needs.
-    [[nodiscard]] bool kernel_may_store() const {
-        return !rescales_ && steps_.empty() && operands_.dst.type == PRIMLET_F32 && operands_.dst.column_stride == 1;
+    /// The terms, if they are all that dst needs and it is f32 or bf16. Otherwise null.
+    [[nodiscard]] const sum_terms* terms_for_matrix_kernel() const {
+        return rescales_into_dst_ && !operands_.keeps_integers ? &terms_ : nullptr;
     }
 
-    void finish(const finished_tile& done) const;
+    /// From a row and column of the block on.
+    [[nodiscard]] std::byte* dst_at(std::int64_t row, std::int64_t column) const {
+        return dst_.data + (row * dst_.row_stride + column) * dst_bytes_;
+    }
+
+    void finish(const finished_tile& done) const {
+        if (rescales_into_dst_)
+            rescale_into_dst(done, !done.is_real);
+        else
+            finish_in_steps(done);
+    }
 
 private:
     /// One value for each of the block's columns: in place, or in the workspace's array of that number.
     [[nodiscard]] std::byte* column_row(const value_grid& values, core::data_type type, int array,
                                         bool may_share) const;
 
-    void rescale(const finished_tile& done, tile_size size, const tile& out) const;
+    [[nodiscard]] std::int64_t columns_of(const finished_tile& done) const {
+        return std::min(done.width, block_.columns.size() - done.column);
+    }
+
+    void rescale_into_dst(const finished_tile& done, bool applies_terms) const {
+        static constexpr sum_terms none{};
+        setup_.method.rescale({applies_terms ? terms_ : none,
+                               {done.sums, done.width},
+                               applies_terms && setup_.method.is_exact(),
+                               done.row,
+                               done.rows,
+                               done.column,
+                               columns_of(done),
+                               {dst_at(done.row, done.column), dst_.row_stride},
+                               dst_.type.id});
+    }
+
+    void finish_in_steps(const finished_tile& done) const;
     void apply(const epilogue_step& step, const finished_tile& done, tile_size size, const tile& out) const;
 
     const block_setup& setup_;
     const gemm_operands& operands_;
     const block_place& block_;
-    const row_terms& of_rows_;
     std::span<const epilogue_step> steps_; ///< After the bias.
-    const std::int32_t* column_sums_;
-    const std::int32_t* zero_points_ = nullptr;
-    const float* scales_ = nullptr;
-    const float* bias_ = nullptr;
-    bool rescales_; ///< The sums need more than a bias.
+    tile dst_;                             ///< From the block's corner on.
+    std::int64_t dst_bytes_;
+    sum_terms terms_;
+    bool kernel_rescales_;
+    bool takes_rescaled_;    ///< dst is of a type and layout that the rescale kernel writes.
+    bool rescales_into_dst_; ///< And there is no step.
 };
 
 } // namespace primlet::cpu

@@ -2,11 +2,7 @@
 // elements.
 #pragma once
 
-#include "cpu/runtime/tiers.hpp"
-
-#include <primlet/primlet.h>
-
-#include <cstddef>
+#include "cpu/matmul/kernels.hpp"
 
 namespace primlet::cpu {
 
@@ -35,23 +31,27 @@ struct interleave_args {
 
 enum class recoding : std::uint8_t { copy, make_unsigned, widen };
 
-/// out = (sums - row_zero_point * column_sum - zero_point * row_sum) * scale * row_scale + bias. Any term may be null.
-/// The four in brackets are for integer sums, and come in pairs.
+/// Sums over all of K, which may be overwritten.
+struct finished_tile {
+    float* sums;
+    std::int64_t width; ///< From one row to the next.
+    std::int64_t row;   ///< In the block.
+    std::int64_t rows;
+    std::int64_t column; ///< In the block.
+    bool is_real;        ///< The kernel has applied the terms.
+};
+
+/// Applies the terms of a block to one of its tiles.
 struct rescale_args {
+    const sum_terms& terms;       ///< The bias holds s32 if `out` does.
     dense_rows<const float> sums; ///< Padded to whole vectors.
     bool are_integers;
+    std::int64_t row; ///< In the block.
     std::int64_t rows;
+    std::int64_t column;
     std::int64_t columns;
-    const std::int32_t* row_zero_points;
-    const std::int32_t* column_sums;
-    const std::int32_t* zero_points;
-    const std::int32_t* row_sums;
-    const float* scales;
-    const float* row_scales;
-    const float* bias; ///< It holds s32 if `out` does.
     dense_rows<std::byte> out;
-    primlet_type out_type;       ///< f32 or bf16; or s32, which takes integers and no scales.
-    std::int64_t prefetch_bytes; ///< From each row of `out` to one that is written soon, or 0.
+    primlet_type out_type; ///< f32 or bf16; or s32, which takes integers and no scales.
 };
 
 using rescale_kernel = void (*)(const rescale_args&);

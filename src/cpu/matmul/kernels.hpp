@@ -42,7 +42,29 @@ struct run_terms {
     std::int64_t row_stride;
 };
 
-/// c = start + a * b + bias for one tile. Each element's products are added in order of k, so neither the tile's size
+/// What turns the sums of a block into real numbers, by row or column in it. Any may be null.
+///     real = (sum - row_zero_point * column_sum - zero_point * row_sum) * scale * row_scale + bias
+/// The four in brackets are for integer sums, and come in pairs.
+struct sum_terms {
+    const std::int32_t* row_zero_points = nullptr;
+    const std::int32_t* column_sums = nullptr;
+    const std::int32_t* zero_points = nullptr;
+    const std::int32_t* row_sums = nullptr;
+    const float* scales = nullptr;
+    const float* row_scales = nullptr;
+    const float* bias = nullptr;
+};
+
+/// How a vector kernel without runs finishes a tile while it is still in registers.
+struct tile_ending {
+    /// Null for none. Float kernels take only the bias, and integer ones all but zero_points and row_sums.
+    const sum_terms* terms;
+    std::int64_t row; ///< Of the tile, in the block.
+    std::int64_t column;
+    bool rounds_to_bf16; ///< Only with AVX-512 BF16, for an even number of vectors.
+};
+
+/// c = start + a * b for one tile. Each element's products are added in order of k, so neither the tile's size
 /// nor where K is cut changes a bit. Integer kernels without runs keep s32 sums in `start` and c.
 struct tile_args {
     const std::byte* a;    ///< Rows that are dense along K.
@@ -50,9 +72,9 @@ struct tile_args {
     weights_piece b;
     std::int64_t depth; ///< Whole words of b.
     const float* start; ///< The sums so far, with rows as wide as the tile. Null for zeros.
-    const float* bias;  ///< One row, or null. Only for float kernels without runs, as is a c_stride of its own.
     float* c;
-    std::int64_t c_stride;
+    std::int64_t c_stride; ///< In elements. Kernels with runs, and those for AMX, take the tile's width.
+    tile_ending ending;
     prefetch_walk prefetch;
     run_terms runs;
 };

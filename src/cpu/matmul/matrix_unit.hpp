@@ -1,7 +1,9 @@
 // The contract between the GEMM driver and the AMX kernels.
+//
+// A tile takes AMX as little as 200 cycles, so a kernel takes many: all those of a block, for one piece of K.
 #pragma once
 
-#include "cpu/matmul/kernels.hpp"
+#include "cpu/matmul/helpers.hpp"
 
 namespace primlet::cpu {
 
@@ -9,39 +11,44 @@ namespace primlet::cpu {
 constexpr std::int64_t register_rows = 16;
 constexpr std::int64_t register_row_bytes = 64;
 
-/// Vector work that the kernel spreads through its loop, where the matrix unit hides it.
-struct side_work {
-    void (*step)(void* context);
-    void* context;
-    std::int64_t count;
+/// Memory that the next call reads, which this one fetches into L2 as it goes.
+struct prefetch_region {
+    std::uintptr_t first = 0;
+    std::int64_t stride = 0;
+    std::int64_t rows = 0;
+    std::int64_t row_bytes = 0;
 };
 
-/// Rows of `a` have zeros up to a whole step. A tile of 17 to 31 rows computes some twice.
-struct matrix_tile_args {
-    const tile_args& tile;
+struct matrix_args {
+    /// For the first tile, but `start` and c are where the sums of the whole strip wait. Without c, they are complete.
+    /// Rows of `a` have zeros up to a whole step.
+    const tile_args& corner;
     std::int64_t rows;
-    std::int64_t width;
-    std::int64_t step_bytes;    ///< How much of a row of `a` one instruction takes.
-    const std::byte* b_tail;    ///< If the last step is not whole, a copy of its weights with zeros after them.
-    bool weights_stay;          ///< This piece of them fits L1.
-    bool streams;               ///< They come from beyond L2, and nobody has prefetched them.
-    prefetch_walk src_prefetch; ///< It moves on by one line each step.
-    side_work side;
+    std::int64_t width;      ///< Whole panels, or one vector.
+    std::int64_t step_bytes; ///< How much of a row of `a` one instruction takes.
+    bool src_stays;          ///< A tile's rows stay in L1 while the panels pass, and not the other way round.
+
+    /// The kernel itself applies the corner's terms to the complete tiles within `dst_columns`, and writes them.
+    std::int64_t dst_columns;
+    dense_rows<std::byte> dst;
+    bool prefetches_dst;
+
+    /// It passes the others to this, a few rows at a time.
+    void (*finish)(void* context, const finished_tile&);
+    void* context;
+
+    prefetch_region next[2]; ///< Of the weights and of src.
 };
 
-using matrix_kernel = void (*)(const matrix_tile_args&);
+using matrix_kernel = void (*)(const matrix_args&);
 
-struct matrix_unit {
-    /// Shapes this thread's registers, for tiles whose `rows` is exactly this if it is under 16, and else at least 16.
-    void (*claim)(std::int64_t rows, std::int64_t step_bytes);
-    void (*release)();
-
-    /// Each takes the operands of the vector kernels for the same types.
+/// Each takes the operands of the vector kernels for the same types, and leaves the registers released.
+struct matrix_kernels {
     matrix_kernel bf16;
     matrix_kernel bytes;
     matrix_kernel bytes_in_runs;
 };
 
-PRIMLET_DECLARE_IN_TIER(avx512_amx, matrix_unit, amx)
+PRIMLET_DECLARE_IN_TIER(avx512_amx, matrix_kernels, amx)
 
 } // namespace primlet::cpu

@@ -30,6 +30,10 @@ gemm_method::gemm_method(const gemm_types& given, const isa& set)
       rescale(helpers->rescale), lanes(float_gemm_for(set).lanes),
       strip_width(lanes * float_gemm_for(set).strip_vectors) {
     multiplies_integers(types) ? choose_integers(set) : choose_floats(set);
+#ifdef __x86_64__
+    if (set.bf16 && (rounds_to_bf16 || is_integer())) // The other products keep subnormals.
+        rescale = avx512_bf16::rescale;
+#endif
 }
 
 void gemm_method::choose_floats(const isa& set) {
@@ -56,11 +60,8 @@ void gemm_method::choose_floats(const isa& set) {
         name = "bf16";
         instructions = set.amx ? "amx" : "avx512_bf16";
         kernels = avx512_bf16::bf16_gemm;
-        rescale = avx512_bf16::rescale;
-        if (set.amx) {
-            unit = &avx512_amx::amx;
-            matrix = unit->bf16;
-        }
+        rounds_to_bf16 = true;
+        matrix = set.amx ? avx512_amx::amx.bf16 : nullptr;
     }
 #endif
 }
@@ -72,7 +73,6 @@ void gemm_method::choose_integers(const isa& set) {
         integers = set.level == tier::avx512 ? &avx512_vnni::integer_gemm : &avx2_vnni::integer_gemm;
         instructions = set.level == tier::avx512 ? "avx512_vnni" : "avx2_vnni";
     }
-    unit = set.amx ? &avx512_amx::amx : nullptr;
 #endif
     name = "int8";
     kernels = !has_runs(types)            ? integers->bytes
@@ -80,10 +80,12 @@ void gemm_method::choose_integers(const isa& set) {
                                           : integers->nibbles_in_runs;
     if (has_runs(types))
         run = run_within(types.src_group, types.weights_group, kernels.longest_run);
-    if (unit != nullptr && (run == 0 || run >= 32)) {
+#ifdef __x86_64__
+    if (set.amx && (run == 0 || run >= 32)) {
         instructions = "amx";
-        matrix = run == 0 ? unit->bytes : unit->bytes_in_runs;
+        matrix = run == 0 ? avx512_amx::amx.bytes : avx512_amx::amx.bytes_in_runs;
     }
+#endif
 }
 
 bool gemm_method::takes_src() const {

@@ -57,7 +57,7 @@ struct gemm_method {
     const dot_family* dots = nullptr; ///< Only for f32 weights.
     const gemm_helpers* helpers;
     rescale_kernel rescale;
-    const matrix_unit* unit = nullptr;
+    bool rounds_to_bf16 = false; ///< Its vector kernels can.
     matrix_kernel matrix = nullptr;
 
     std::int64_t lanes;

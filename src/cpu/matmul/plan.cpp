@@ -41,11 +41,11 @@ public:
 
     /// Integer sums are the same on either unit, so a few rows can take the vector kernels, which start sooner.
     void choose_kernels() {
-        const int64_t few_rows = !method_.is_integer() ? 0 : method_.is_exact() ? KNOB(3, 2) : KNOB(3, 6);
-        sizes_.on_matrix_unit = method_.matrix != nullptr && shape_.m > few_rows;
+        const int64_t few_rows = !method_.is_integer() ? 0 : method_.is_exact() ? KNOB(3, 2) : KNOB(3, 12);
+        sizes_.on_matrix_unit = method_.matrix != nullptr && shape_.m > few_rows && weights_.k > 0;
         const product_kernels& kernels = method_.kernels;
         sizes_.expand_weights =
-            kernels.expand != nullptr && (sizes_.on_matrix_unit || kernels.direct == nullptr || shape_.m > KNOB(4, 8));
+            kernels.expand != nullptr && (sizes_.on_matrix_unit || kernels.direct == nullptr || shape_.m > KNOB(4, 32));
         const tile_family& family = sizes_.expand_weights ? *kernels.expanded : *kernels.direct;
         plan_.strip_width = sizes_.on_matrix_unit ? weights_.panel_width : method_.strip_width;
         plan_.tile_rows =
@@ -63,17 +63,14 @@ public:
     /// The largest blocks that the caches hold.
     void fit_caches(int threads) {
         const int64_t l2_words = l2_words_for(threads);
-        sizes_.kc = std::max<int64_t>(choose_kc(l2_words), 1);
-        const int64_t src_words =
-            std::min(l2_words * (sizes_.on_matrix_unit ? KNOB(5, 2) : 3) / 8, max_src_block_words);
-        sizes_.mc =
-            std::clamp<int64_t>(src_words / row_words(sizes_.kc) / plan_.tile_rows, 1, max_mc / plan_.tile_rows) *
-            plan_.tile_rows;
+        sizes_.kc = std::max<int64_t>(choose_kc(l2_words, machine_.l1_bytes / machine_.threads_per_core(threads)), 1);
+        const int64_t src_words = std::min(l2_words * 3 / 8, max_src_block_words);
+        // AMX would wait for L3 unless a block is about as wide as it is high, and its unfinished sums must fit L2.
+        const bool is_square = reads_panels_in_place() && weights_.k > sizes_.kc;
+        sizes_.mc = std::clamp<int64_t>(src_words / row_words(sizes_.kc) / plan_.tile_rows, 1,
+                                        (is_square ? KNOB(5, 320) : max_mc) / plan_.tile_rows) *
+                    plan_.tile_rows;
         sizes_.mc = KNOB(6, sizes_.mc);
-        sizes_.weights_stay =
-            sizes_.kc / per_word_ * plan_.strip_width * word_bytes * machine_.threads_per_core(threads) <=
-            machine_.l1_bytes * 3 / 4;
-        sizes_.weights_stay = KNOB(7, sizes_.weights_stay);
     }
 
     [[nodiscard]] int64_t row_tiles() const { return shape_.batch * ceil_div(shape_.m, plan_.tile_rows); }
@@ -103,20 +100,42 @@ public:
 
         const int64_t slice_strips = ceil_div(plan_.strips(), plan_.grid_columns);
         const int64_t slice_row_blocks = ceil_div(shape_.batch * plan_.row_blocks, plan_.grid_rows);
-        if (should_copy_src(slice_row_blocks, slice_strips * plan_.strip_width))
+        if (!sizes_.on_matrix_unit && should_copy_src(slice_row_blocks, slice_strips * plan_.strip_width))
             sizes_.copy_src = true;
         plan_.column_blocks = ceil_div(slice_strips, strips_in_block(slice_strips, slice_row_blocks));
         sizes_.nc = std::min(ceil_div(slice_strips, plan_.column_blocks) * plan_.strip_width, weights_.n);
         plan_.steps = slice_row_blocks * plan_.column_blocks;
-
-        const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
-        sizes_.streams_weights = KNOB(8, is_one_tile() && shape_.packed && !sizes_.expand_weights &&
-                                             weights_bytes(slice_strips * plan_.strip_width) > l2_bytes);
-        sizes_.prefetches_src = KNOB(9, shape_.src_dense_along_k && method_.types.src.bytes() == method_.src_bytes() &&
-                                            src_bytes(shape_.m / plan_.grid_rows) > l2_bytes / 2);
+        if (sizes_.on_matrix_unit)
+            feed_matrix_unit(slice_strips * plan_.strip_width);
     }
 
 private:
+    /// Chooses which operand stays in L1, whether src is copied, and what is prefetched.
+    void feed_matrix_unit(int64_t slice_columns) {
+        sizes_.src_stays =
+            KNOB(7, reads_panels_in_place() && weights_.k * method_.src_bytes() % register_row_bytes == 0 &&
+                        sizes_.nc >= std::min<int64_t>(sizes_.mc, 128));
+
+        // A copy's rows each start a line, and spread over the sets of L1. Rows that pass through L1 gain from that
+        // too. It must serve enough columns.
+        const bool crowds =
+            shape_.src_row_stride * method_.src_bytes() % (page_bytes / 2) == 0 && shape_.m > register_rows;
+        const int64_t served = weights_.k > sizes_.kc ? sizes_.nc : slice_columns;
+        sizes_.copy_src |=
+            KNOB(10, served >= 128 && (!shape_.src_in_whole_lines || crowds || (!sizes_.src_stays && served >= 256)));
+
+        const int64_t slice_rows = ceil_div(shape_.batch * shape_.m, plan_.grid_rows);
+        const double dst_bytes = real(slice_rows) * real(slice_columns) * word_bytes;
+        const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
+        const bool leaves_l2 = src_bytes(slice_rows) + weights_bytes(slice_columns) + dst_bytes > l2_bytes;
+        sizes_.prefetches_src = KNOB(9, shape_.src_dense_along_k && src_bytes(slice_rows) > l2_bytes / 4);
+        sizes_.prefetches_weights = KNOB(8, leaves_l2 && (!is_one_tile() || !shape_.packed));
+        sizes_.prefetches_dst = KNOB(2, dst_bytes > l2_bytes / 2);
+    }
+
+    [[nodiscard]] bool reads_panels_in_place() const {
+        return sizes_.on_matrix_unit && shape_.packed && !sizes_.expand_weights;
+    }
     [[nodiscard]] bool is_one_tile() const { return shape_.m <= plan_.tile_rows; }
     [[nodiscard]] int64_t l2_words_for(int threads) const {
         return machine_.l2_bytes / machine_.threads_per_core(threads) / word_bytes;
@@ -179,11 +198,6 @@ private:
 
     /// Whether enough columns share the cost of a copy that is faster to read.
     [[nodiscard]] bool should_copy_src(int64_t slice_row_blocks, int64_t slice_columns) const {
-        if (sizes_.on_matrix_unit) {
-            // A register's rows each straddle two lines, or all fall in one set of L1.
-            const bool crowds = shape_.src_row_stride * method_.src_bytes() % page_bytes == 0 && shape_.m > 8;
-            return KNOB(10, slice_columns >= 128 && (!shape_.src_in_whole_lines || crowds));
-        }
         // Two Intel cores that keep reading the same lines lose a tenth of their speed, and here there are too few
         // blocks for rotation to keep them apart.
         return plan_.tasks > 1 && slice_row_blocks < plan_.grid_columns && shape_.m > 2 * plan_.tile_rows &&
@@ -201,24 +215,29 @@ private:
     }
 
     /// How much of K one pass over a block covers.
-    [[nodiscard]] int64_t choose_kc(int64_t l2_words) const {
+    [[nodiscard]] int64_t choose_kc(int64_t l2_words, int64_t l1_bytes) const {
         if (weights_.as_dots)
             return std::min(weights_.k, max_kc_words); // Fixed, since it sets the order of the sum.
 
         // This piece of a strip and the next one share a quarter of L2. Pieces that fit L1 are slower, because the sums
         // are then stored and loaded far more often.
         int64_t kc = std::clamp<int64_t>(l2_words / 8 / plan_.strip_width, 64, max_kc_words) * per_word_;
-        kc = KNOB(11, kc);
         int64_t longest = max_kc_words * per_word_;
         const int64_t stride = std::max<int64_t>(std::abs(shape_.weights_row_stride), 1);
-        if (sizes_.copy_weights) // Rows a power of two apart share a few sets of L2, which must hold the next piece.
-            kc = std::min(kc, std::max<int64_t>(l2_words * per_word_ / (stride & -stride), 256));
-        else if (is_one_tile() &&
-                 !shape_.packed) // A few rows at a time, along their length, as the prefetcher expects.
-            kc = std::clamp<int64_t>(32768 / stride, 16, kc);
-        else if (is_one_tile() &&
-                 !sizes_.expand_weights) // No weight is read twice, so the panels stream from end to end.
+        if (is_one_tile() && shape_.packed && !sizes_.expand_weights) {
+            // No weight is read twice, so the panels stream from end to end.
             kc = longest = std::min(summation_stretch, max_src_block_words * 4 / 5 / plan_.tile_rows * per_word_);
+        } else if (sizes_.on_matrix_unit) {
+            // L2 cannot feed AMX both operands, so one must stay in L1.
+            kc = longest = KNOB(11, std::clamp<int64_t>(l1_bytes * 2 / 3 / plan_.tile_rows & -256, 512, 2048)) /
+                           method_.src_bytes();
+        } else if (sizes_.copy_weights) {
+            // Rows a power of two apart share a few sets of L2, which must hold the next piece.
+            kc = std::min(kc, std::max<int64_t>(l2_words * per_word_ / (stride & -stride), 256));
+        } else if (is_one_tile() && !shape_.packed) {
+            // A few rows at a time, along their length, as the prefetcher expects.
+            kc = std::clamp<int64_t>(32768 / stride, 16, kc);
+        }
         if (method_.run != 0)
             longest = std::min(longest, max_runs * method_.run);
 
@@ -238,16 +257,23 @@ private:
             const int64_t sums_words = KNOB(12, std::min(l2_words_for(plan_.tasks) * 2 / 8, max_sums_words));
             strips = std::clamp<int64_t>(sums_words / (sizes_.mc * plan_.strip_width), 1, strips);
         }
+        if (reads_panels_in_place() && !is_one_tile()) // Each tile of rows reads this piece of the weights from L2.
+            strips = std::clamp<int64_t>(l2_words_for(plan_.tasks) * KNOB(18, 2) / 8 /
+                                             (sizes_.kc / per_word_ * plan_.strip_width + 1),
+                                         1, strips);
+
         // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
-        if (plan_.tasks > 1 && !((sizes_.copy_src || sizes_.on_matrix_unit) && weights_.k > sizes_.kc) &&
-            (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
+        const bool rereading_is_dear =
+            weights_.k > sizes_.kc &&
+            (sizes_.copy_src ||
+             (sizes_.on_matrix_unit && src_bytes(sizes_.mc) > real(l2_words_for(plan_.tasks) * word_bytes) / 2));
+        if (plan_.tasks > 1 && !rereading_is_dear && (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
             const double strip_ns =
                 std::max(compute_ns(sizes_.mc, plan_.strip_width), weights_bytes(plan_.strip_width) * l3_byte_ns);
             const int64_t widest_tile = sizes_.mc <= 2 && !sizes_.on_matrix_unit ? 4 / sizes_.mc : 1;
-            const int64_t fewest =
-                round_up(static_cast<int64_t>(KNOB(13, sizes_.on_matrix_unit ? 20000 : least_unit_ns) / strip_ns) + 1,
-                         widest_tile);
-            const int64_t for_balance = slice_strips * slice_row_blocks / KNOB(14, sizes_.on_matrix_unit ? 8 : 32);
+            const int64_t fewest = round_up(static_cast<int64_t>(KNOB(13, least_unit_ns) / strip_ns) + 1, widest_tile);
+            const int64_t for_balance =
+                slice_strips * slice_row_blocks / KNOB(14, sizes_.on_matrix_unit && !is_one_tile() ? 8 : 32);
             strips = std::min(strips, std::max(fewest, for_balance));
         }
         return strips;
@@ -292,7 +318,7 @@ gemm_block gemm_plan::block(int64_t unit) const {
     const core::range own_row_blocks = core::even_part(shape.batch * row_blocks, grid_rows, cell / grid_columns);
     const core::range own_strips = core::even_part(strips(), grid_columns, column_slice);
 
-    int64_t turn = KNOB(15, 0) ? step % (steps / column_blocks) : step / column_blocks;
+    int64_t turn = step / column_blocks;
     if (turn >= own_row_blocks.size())
         return {};
     // The cells of a grid row read the same rows of src. Starting each on another block keeps them from all waiting
@@ -302,8 +328,7 @@ gemm_block gemm_plan::block(int64_t unit) const {
     const int64_t row_block = own_row_blocks.begin + turn;
 
     const core::range rows = core::even_part(ceil_div(shape.m, row_step()), row_blocks, row_block % row_blocks);
-    const core::range columns = core::even_part(own_strips.size(), column_blocks,
-                                                KNOB(15, 0) ? step / (steps / column_blocks) : step % column_blocks);
+    const core::range columns = core::even_part(own_strips.size(), column_blocks, step % column_blocks);
     const auto column_of = [&](int64_t strip) {
         return std::min((own_strips.begin + strip) * strip_width, shape.weights.n);
     };
@@ -323,7 +348,8 @@ std::string gemm_plan::describe() const {
         " mc=", sizes.mc, " nc=", sizes.nc, " kc=", sizes.kc,
         " tile=", shape.weights.as_dots ? "dots" : core::text(tile_rows, 'x', strip_width),
         " copy=", sizes.copy_src ? (sizes.copy_weights ? "both" : "src") : (sizes.copy_weights ? "weights" : "none"),
-        sizes.expand_weights ? " expand=true" : "", " scratch=", scratch_per_task() * tasks);
+        sizes.expand_weights ? " expand=true" : "", sizes.src_stays ? " stays=src" : "",
+        " scratch=", scratch_per_task() * tasks);
 }
 
 std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t columns, int64_t depth) {

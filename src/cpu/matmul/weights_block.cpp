@@ -23,8 +23,10 @@ void weights_block::bind(const weights_strip& strip, tile_args& args) const {
         args.b = layout_.piece(operands_.packed, strip.depth.begin, strip.column);
     else
         args.b = method.types.weights == PRIMLET_F32 ? plain_floats(strip) : packed_on_the_way(strip);
-    if (args.depth == 0)
+    if (args.depth == 0) {
+        args.runs = {};
         return;
+    }
     if (method.run != 0)
         bind_runs(strip, args.runs);
     if (setup_.sizes.expand_weights) {
@@ -97,18 +99,43 @@ void weights_block::bind_runs(const weights_strip& strip, run_terms& runs) const
     }
 }
 
+std::pair<std::int64_t, std::int64_t> weights_block::k_and_column_after(const weights_strip& strip) const {
+    const std::int64_t column = strip.column + strip.width;
+    if (column < block_.columns.end)
+        return {strip.depth.begin, column};
+    return strip.depth.end < layout_.k ? std::pair{strip.depth.end, block_.columns.begin}
+                                       : std::pair{std::int64_t{0}, column};
+}
+
+prefetch_region weights_block::region_after(const weights_strip& strip) const {
+    const auto [k, column] = k_and_column_after(strip);
+    if (column >= layout_.n || !setup_.sizes.prefetches_weights)
+        return {};
+    const std::int64_t depth = std::min(setup_.sizes.kc, layout_.k - k);
+    if (operands_.packed == nullptr) {
+        const tile next = operands_.weights.from(k, column);
+        const tile_size size = next.column_stride == 1 ? tile_size{depth, strip.width}
+                                                       : tile_size{next.row_stride == 1 ? strip.width : 0, depth};
+        const std::int64_t stride = next.column_stride == 1 ? next.row_stride : next.column_stride;
+        return {reinterpret_cast<std::uintptr_t>(next.data), stride * next.type.bits() / 8, size.rows,
+                size.columns * next.type.bits() / 8};
+    }
+    const weights_piece next = layout_.piece(operands_.packed, k, column);
+    return {reinterpret_cast<std::uintptr_t>(next.data), next.panel_stride,
+            core::ceil_div(std::min(strip.width, layout_.n - column), layout_.panel_width),
+            layout_.rows_for(depth) * next.stride};
+}
+
 prefetch_plan weights_block::plan_prefetch(const weights_strip& strip, std::int64_t tiles, std::int64_t k_step) const {
     constexpr std::int64_t line = 64;
-    const bool last_strip = strip.column + strip.width >= block_.columns.end;
-    const bool wraps = last_strip && strip.depth.end < layout_.k;
-    const std::int64_t next_column = wraps ? block_.columns.begin : strip.column + strip.width;
+    const auto [next_k, next_column] = k_and_column_after(strip);
     if (next_column >= layout_.n)
         return {};
     if (operands_.packed == nullptr) {
         const tile& plain = operands_.weights;
         if (plain.column_stride != 1)
             return {};
-        const std::byte* const next = plain.from(wraps ? strip.depth.end : strip.depth.begin, next_column).data;
+        const std::byte* const next = plain.from(next_k, next_column).data;
         const std::int64_t bits = plain.type.bits();
         return {{reinterpret_cast<std::uintptr_t>(next), plain.row_stride * bits / 8, k_step},
                 line,
@@ -117,11 +144,7 @@ prefetch_plan weights_block::plan_prefetch(const weights_strip& strip, std::int6
     const std::int64_t turns = strip.depth.size() / k_step;
     if (tiles == 1 || turns == 0) // A single tile streams.
         return {};
-    const weights_piece next = layout_.piece(operands_.packed,
-                                             wraps        ? strip.depth.end
-                                             : last_strip ? 0
-                                                          : strip.depth.begin,
-                                             next_column);
+    const weights_piece next = layout_.piece(operands_.packed, next_k, next_column);
     const std::int64_t panels = strip.width > layout_.panel_width ? 2 : 1;
     const std::int64_t lines =
         core::ceil_div(layout_.rows_for(strip.depth.size()) * layout_.panel_width * layout_.cell_bytes, line);

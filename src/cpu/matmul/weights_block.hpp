@@ -40,10 +40,16 @@ public:
     [[nodiscard]] prefetch_plan plan_prefetch(const weights_strip& strip, std::int64_t tiles,
                                               std::int64_t k_step) const;
 
+    /// What AMX reads after this strip.
+    [[nodiscard]] prefetch_region region_after(const weights_strip& strip) const;
+
     /// For the block's columns, if the method needs them. They are whole after the last piece.
     [[nodiscard]] const std::int32_t* column_sums() const;
 
 private:
+    /// Where the strip after this one starts: in this block, or else probably in the next.
+    [[nodiscard]] std::pair<std::int64_t, std::int64_t> k_and_column_after(const weights_strip& strip) const;
+
     [[nodiscard]] weights_piece plain_floats(const weights_strip& strip) const;
     [[nodiscard]] weights_piece packed_on_the_way(const weights_strip& strip) const;
 

@@ -17,9 +17,12 @@ struct blocking {
     bool copy_weights;   ///< Plain weights are packed on the way, a piece of one strip at a time.
     bool expand_weights; ///< Such a piece is widened once for all rows.
     bool on_matrix_unit;
-    bool weights_stay;    ///< A piece of a strip fits L1.
-    bool streams_weights; ///< One tile reads them, from beyond L2.
+
+    // For AMX.
+    bool src_stays; ///< See matrix_args.
     bool prefetches_src;
+    bool prefetches_weights;
+    bool prefetches_dst;
 };
 
 /// Offsets in bytes into one aligned buffer.

@@ -1,200 +1,226 @@
-// The AMX micro-kernels. Registers 0 to 3 hold a tile of 32x32 sums, 4 and 5 its rows of src, and 6 and 7 its weights.
-#include "cpu/simd/x86/amx.hpp"
-#include "cpu/matmul/matrix_unit.hpp"
+// The AMX kernels. While the matrix unit multiplies one tile, the vector units finish the one before.
+#include "cpu/matmul/tier/matrix_tile.hpp"
+#include "cpu/matmul/tier/rescale.hpp"
 #include "cpu/matmul/tier/tiles.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
-template <operands Types, int Sums>
-PRIMLET_INLINE void multiply_registers() {
-    add_register_product<Types, Sums, 4 + Sums / 2, 6 + Sums % 2>();
-}
+using tile_sums = float[tile_side * tile_side];
 
-void claim(std::int64_t rows, std::int64_t step_bytes) {
-    register_shapes shapes;
-    for (int index = 0; index < 8; ++index) {
-        shapes.row_bytes[index] = static_cast<std::uint16_t>(index / 2 == 2 ? step_bytes : register_row_bytes);
-        shapes.rows[index] =
-            static_cast<std::uint8_t>(index < 6 ? smaller(rows, register_rows) : step_bytes / word_bytes);
+/// A complete tile, whose rows are finished a few at a time.
+struct waiting_tile : finished_tile {
+    PRIMLET_INLINE void hand_over(const matrix_args& args, std::int64_t most_rows) {
+        const std::int64_t count = smaller(most_rows, rows);
+        if (count == 0)
+            return;
+        args.finish(args.context, {sums, width, row, count, column, false});
+        sums += count * width;
+        row += count;
+        rows -= count;
     }
-    shape_registers(shapes);
+};
+
+/// Where a tile's loop is along K.
+struct step_place {
+    const std::byte* a;
+    const std::byte* b;
+    std::int64_t steps_left;
+};
+
+/// The first steps of a large tile, which write the waiting one to dst on the way. `ahead` leads from that to this one.
+template <operands Types, bool SrcStays, primlet_type Out, bool Corrects>
+[[gnu::flatten, gnu::noinline]] void step_while_writing(const matrix_args& args, std::int64_t height, step_place& place,
+                                                        region_fetch& shared_fetch, const waiting_tile& waiting,
+                                                        std::byte* out, std::int64_t ahead) {
+    constexpr bool is_integer = Types != operands::bf16;
+    matrix_tile<Types, SrcStays, true> tile{height, tile_side, args.corner.a_stride};
+    column_rescaler<Out, is_integer, Corrects, true> rescaler{
+        {*args.corner.ending.terms, {waiting.sums, tile_side}, is_integer, waiting.row, waiting.rows, waiting.column, tile_side, {out, args.dst.stride}, Out}, 0};
+    region_fetch fetch = shared_fetch;
+    auto [a, b, steps_left] = place;
+    const auto share = static_cast<int>(tile_side + steps_left - 1) / static_cast<int>(steps_left);
+    for (std::int64_t rows = waiting.rows; rows > 0; rows -= share, --steps_left) {
+        tile.add_step(a, b);
+        a += register_row_bytes;
+        b += tile_side * register_row_bytes;
+        fetch.step();
+        rescaler.write_rows(smaller(rows, share), ahead);
+    }
+    place = {a, b, steps_left};
+    shared_fetch = fetch;
 }
 
-void release() { release_registers(); }
+template <operands Types, bool SrcStays, bool Large>
+[[gnu::flatten, gnu::noinline]] void take_steps(const matrix_args& args, std::int64_t height, std::int64_t count, step_place& place,
+                                                region_fetch& shared_fetch) {
+    const std::int64_t width = Large ? tile_side : smaller(args.width, tile_side);
+    matrix_tile<Types, SrcStays, Large> tile{height, width, args.corner.a_stride};
+    region_fetch fetch = shared_fetch;
+    auto [a, b, steps_left] = place;
+    for (std::int64_t left = count; left > 0; --left, a += register_row_bytes, b += width * register_row_bytes) {
+        tile.add_step(a, b);
+        fetch.step();
+    }
+    place = {a, b, steps_left - count};
+    shared_fetch = fetch;
+}
 
-template <operands Types, bool Tall, bool Wide>
-class matrix_tile {
-    static constexpr std::int64_t width = Wide ? 2 * lanes : lanes;
+template <operands Types, bool SrcStays>
+class piece_multiply {
     static constexpr std::int64_t per_word = Types == operands::bf16 ? 2 : 4;
 
 public:
-    PRIMLET_INLINE explicit matrix_tile(const matrix_tile_args& args)
-        : args_(args), a_(args.tile.a), b_(args.tile.b.data), a_stride_(args.tile.a_stride),
-          b_stride_(args.tile.b.stride), lower_row_(args.rows - register_rows),
-          weights_ahead_(args.tile.prefetch.first), src_ahead_(args.src_prefetch.first), side_left_(args.side.count) {}
+    PRIMLET_INLINE explicit piece_multiply(const matrix_args& args)
+        : args_(args), corner_(args.corner), width_(smaller(args.width, tile_side)), steps_(corner_.depth / per_word / register_rows),
+          tail_rows_(corner_.depth / per_word % register_rows), fetch_(args, steps_), writer_(choose_writer()) {}
 
-    PRIMLET_INLINE void multiply() {
-        if (const float* const start = args_.tile.start)
-            for_each_sums(
-                [&]<int Sums>(std::int64_t offset) { stream_register<Sums>(start + offset, width * word_bytes); });
-        else
-            clear();
-        const std::int64_t steps = args_.tile.depth / (register_rows * per_word);
-        const std::int64_t interval = steps > side_left_ && side_left_ > 0 ? steps / side_left_ : 1;
-        for (std::int64_t left = steps, wait = 1; left > 0; --left) {
-            step();
-            if (--wait == 0) {
-                wait = interval;
-                do_side_work();
+    PRIMLET_INLINE void run() {
+        for (std::int64_t row = 0, column = 0; row < args_.rows && column < args_.width;) {
+            const std::int64_t height = height_of_next(args_.rows - row);
+            multiply(row, height, column);
+            std::int64_t& inner = SrcStays ? column : row;
+            inner += SrcStays ? width_ : height;
+            if (inner == (SrcStays ? args_.width : args_.rows)) {
+                inner = 0;
+                (SrcStays ? row : column) += SrcStays ? height : width_;
             }
         }
-        if (args_.b_tail != nullptr) {
-            b_ = args_.b_tail;
-            step();
-        }
-        while (side_left_ > 0)
-            do_side_work();
-        store_sums(args_.tile.c);
-    }
-
-    /// The vector units scale each run's sums while the next run is multiplied.
-    PRIMLET_INLINE void multiply_in_runs() {
-        const tile_args& tile = args_.tile;
-        for (std::int64_t place = 0; place < args_.rows * width && tile.start != tile.c; place += lanes)
-            store(tile.c + place, tile.start != nullptr ? load(tile.start + place) : vfloat(0.0F));
-        alignas(cache_line) float sums[2 * register_rows * width];
-        std::int64_t run = 0;
-        for (std::int64_t left = tile.depth; left > 0; left -= tile.runs.length, ++run) {
-            clear();
-            for (std::int64_t rest = smaller(left, tile.runs.length); rest > 0; rest -= args_.step_bytes)
-                step();
-            if (run > 0)
-                add_run(sums, run - 1);
-            store_sums(sums);
-        }
-        while (side_left_ > 0)
-            do_side_work();
-        if (run > 0)
-            add_run(sums, run - 1);
+        waiting_.hand_over(args_, tile_side);
     }
 
 private:
-    /// Calls visit<register>(where its sums lie in the tile).
-    template <class Visit>
-    PRIMLET_INLINE void for_each_sums(Visit visit) const {
-        visit.template operator()<0>(0);
-        if constexpr (Wide)
-            visit.template operator()<1>(lanes);
-        if constexpr (Tall)
-            visit.template operator()<2>(lower_row_ * width);
-        if constexpr (Tall && Wide)
-            visit.template operator()<3>(lower_row_ * width + lanes);
+    using writer = decltype(&step_while_writing<Types, SrcStays, PRIMLET_F32, false>);
+
+    [[nodiscard]] PRIMLET_INLINE writer choose_writer() const {
+        const bool to_bf16 = corner_.ending.rounds_to_bf16;
+        if constexpr (Types != operands::bf16)
+            if (const sum_terms* terms = corner_.ending.terms; terms != nullptr && (terms->column_sums != nullptr || terms->zero_points != nullptr))
+                return to_bf16 ? step_while_writing<Types, SrcStays, PRIMLET_BF16, true> : step_while_writing<Types, SrcStays, PRIMLET_F32, true>;
+        return to_bf16 ? step_while_writing<Types, SrcStays, PRIMLET_BF16, false> : step_while_writing<Types, SrcStays, PRIMLET_F32, false>;
     }
 
-    PRIMLET_INLINE void clear() const {
-        for_each_sums([]<int Sums>(std::int64_t /*offset*/) { clear_register<Sums>(); });
-    }
+    PRIMLET_INLINE void multiply(std::int64_t row, std::int64_t height, std::int64_t column) {
+        matrix_tile<Types, SrcStays> tile{height, width_, corner_.a_stride};
+        const bool is_large = height > register_rows && width_ == tile_side;
+        const std::int64_t sums_offset = column * args_.rows + row * width_;
+        step_place place{corner_.a + row * corner_.a_stride, corner_.b.data + column / tile_side * corner_.b.panel_stride, steps_};
+        tile.start(corner_.start != nullptr ? corner_.start + sums_offset : nullptr);
 
-    PRIMLET_INLINE void store_sums(float* to) const {
-        for_each_sums([&]<int Sums>(std::int64_t offset) { store_register<Sums>(to + offset, width * word_bytes); });
-    }
-
-    template <int Register>
-    PRIMLET_INLINE void load_weights() const {
-        const std::byte* const from = b_ + (Register - 6) * register_row_bytes;
-        args_.weights_stay ? load_register<Register>(from, b_stride_) : stream_register<Register>(from, b_stride_);
-    }
-
-    PRIMLET_INLINE void step() {
-        stream_register<4>(a_, a_stride_);
-        load_weights<6>();
-        multiply_registers<Types, 0>();
-        if constexpr (Wide) {
-            load_weights<7>();
-            multiply_registers<Types, 1>();
+        const std::int64_t waiting_column = waiting_.column - corner_.ending.column;
+        if (is_large && steps_ > 0 && waiting_.rows > 0 && waiting_column + tile_side <= args_.dst_columns) {
+            std::byte* const out = dst_at(waiting_.row, waiting_column);
+            writer_(args_, height, place, fetch_, waiting_, out, args_.prefetches_dst ? dst_at(row, column) - out : 0);
+            waiting_.rows = 0;
         }
-        if constexpr (Tall) {
-            stream_register<5>(a_ + lower_row_ * a_stride_, a_stride_);
-            multiply_registers<Types, 2>();
+        while (place.steps_left > 0) {
+            constexpr std::int64_t parts = 4; // More would not repay their calls.
+            const std::int64_t count = waiting_.rows > 0 ? smaller(steps_ / parts + 1, place.steps_left) : place.steps_left;
+            (is_large ? take_steps<Types, SrcStays, true> : take_steps<Types, SrcStays, false>)(args_, height, count, place, fetch_);
+            waiting_.hand_over(args_, tile_side / parts);
         }
-        if constexpr (Tall && Wide)
-            multiply_registers<Types, 3>();
-        prefetch();
-        a_ += args_.step_bytes;
-        b_ += args_.step_bytes / word_bytes * b_stride_;
-    }
-
-    PRIMLET_INLINE void prefetch() {
-        if (args_.streams)
-            for_each_of<width / 4>([&](int part) { prefetch_four_streams<256>(address_of(b_) + part * 256); });
-#pragma GCC unroll 1
-        for (std::int64_t line = args_.tile.prefetch.count; line > 0;
-             --line, weights_ahead_ += args_.tile.prefetch.step)
-            prefetch_to_l2(weights_ahead_);
-#pragma GCC unroll 1
-        for (std::int64_t row = 0; row < args_.src_prefetch.count; ++row)
-            prefetch_to_l2(src_ahead_ + row * args_.src_prefetch.step);
-        src_ahead_ += args_.step_bytes;
-    }
-
-    PRIMLET_INLINE void do_side_work() {
-        if (side_left_ > 0) {
-            --side_left_;
-            args_.side.step(args_.side.context);
+        if (tail_rows_ > 0) {
+            if (SrcStays || row == 0)
+                pad_tail(place.b);
+            tile.add_step(place.a, tail_);
         }
+        waiting_.hand_over(args_, tile_side);
+
+        tile.store(corner_.c != nullptr ? corner_.c + sums_offset : complete_);
+        if (corner_.c == nullptr)
+            waiting_ = {{complete_, width_, row, height, corner_.ending.column + column, false}};
     }
 
-    PRIMLET_INLINE void add_run(const float* sums, std::int64_t run) const {
-        const run_terms runs = args_.tile.runs;
-        vfloat scales[width / lanes];
-        vfloat zero_points[width / lanes];
-        for_each_of<width / lanes>([&](int vector) {
-            scales[vector] = load(runs.scales + run * runs.scales_step + vector * lanes);
-            zero_points[vector] = load(runs.zero_points + run * runs.zero_points_step + vector * lanes);
-        });
-        float* c = args_.tile.c;
-        for (std::int64_t left = args_.rows; left > 0; --left, c += width, sums += width, run += runs.row_stride) {
-            const float row_sum = runs.row_sums[run];
-            const float row_scale = runs.row_scales[run];
-            for_each_of<width / lanes>([&](int vector) {
-                store(c + vector * lanes,
-                      add_integer_run(load(c + vector * lanes), to_float(load_raw<vint>(sums + vector * lanes)),
-                                      zero_points[vector], row_sum, scales[vector], row_scale));
-            });
-        }
+    [[nodiscard]] PRIMLET_INLINE std::byte* dst_at(std::int64_t row, std::int64_t column) const {
+        return args_.dst.data + (row * args_.dst.stride + column) * (corner_.ending.rounds_to_bf16 ? 2 : 4);
     }
 
-    const matrix_tile_args& args_;
-    const std::byte* a_;
-    const std::byte* b_;
-    std::int64_t a_stride_;
-    std::int64_t b_stride_;
-    std::int64_t lower_row_; ///< Where the second register of rows starts, so that it ends with the tile.
-    std::uintptr_t weights_ahead_;
-    std::uintptr_t src_ahead_;
-    std::int64_t side_left_;
+    /// Copies the weights of a last step that is not whole, with zeros after them.
+    PRIMLET_INLINE void pad_tail(const std::byte* b) {
+        const std::int64_t bytes = tail_rows_ * width_ * word_bytes;
+        for (std::int64_t at = 0; at < width_ * register_row_bytes; at += vector_bytes)
+            store_raw(tail_ + at, at < bytes ? load_raw<vint>(b + at) : vint{});
+    }
+
+    alignas(cache_line) tile_sums complete_;
+    alignas(cache_line) std::byte tail_[tile_side * register_row_bytes];
+    const matrix_args& args_;
+    const tile_args& corner_;
+    std::int64_t width_; ///< Of a tile.
+    std::int64_t steps_;
+    std::int64_t tail_rows_;
+    region_fetch fetch_;
+    writer writer_;
+    waiting_tile waiting_{};
 };
 
-template <operands Types, bool Tall, bool Wide>
-[[gnu::flatten]] void multiply_sized(const matrix_tile_args& args) {
-    if constexpr (Types == operands::s8_by_u8)
-        matrix_tile<Types, Tall, Wide>{args}.multiply_in_runs();
-    else
-        matrix_tile<Types, Tall, Wide>{args}.multiply();
+template <operands Types>
+[[gnu::flatten]] void multiply(const matrix_args& args) {
+    claim_registers(args.rows, register_row_bytes);
+    args.src_stays ? piece_multiply<Types, true>{args}.run() : piece_multiply<Types, false>{args}.run();
+    release_registers();
 }
 
-template <operands Types>
-void multiply(const matrix_tile_args& args) {
-    if (args.rows > register_rows)
-        args.width > lanes ? multiply_sized<Types, true, true>(args) : multiply_sized<Types, true, false>(args);
-    else
-        args.width > lanes ? multiply_sized<Types, false, true>(args) : multiply_sized<Types, false, false>(args);
+/// totals = before + one run's sums, scaled. `before` may be null.
+template <int Vectors>
+PRIMLET_INLINE void add_run(const run_terms runs, std::int64_t run, std::int64_t row, std::int64_t rows,
+                            const float* sums, const float* before, float* totals) {
+    vfloat scales[Vectors];
+    vfloat zero_points[Vectors];
+    for_each_of<Vectors>([&](int vector) {
+        scales[vector] = load(runs.scales + run * runs.scales_step + vector * lanes);
+        zero_points[vector] = load(runs.zero_points + run * runs.zero_points_step + vector * lanes);
+    });
+    for (std::int64_t at = 0, term = row * runs.row_stride + run; rows > 0; --rows, term += runs.row_stride) {
+        const float row_sum = runs.row_sums[term];
+        const float row_scale = runs.row_scales[term];
+        PRIMLET_UNROLL
+        for (int vector = 0; vector < Vectors; ++vector, at += lanes)
+            store(totals + at, add_integer_run(before != nullptr ? load(before + at) : vfloat(0.0F),
+                                               to_float(load_raw<vint>(sums + at)), zero_points[vector], row_sum,
+                                               scales[vector], row_scale));
+    }
+}
+
+/// For one panel. The vector units scale each run's sums while the next run is multiplied.
+[[gnu::flatten]] void multiply_in_runs(const matrix_args& args) {
+    const tile_args& corner = args.corner;
+    const std::int64_t width = args.width;
+    region_fetch fetch{args, corner.depth / args.step_bytes};
+    alignas(cache_line) tile_sums sums;
+    alignas(cache_line) tile_sums complete;
+    claim_registers(args.rows, args.step_bytes);
+    for (std::int64_t row = 0, height = 0; row < args.rows; row += height) {
+        height = height_of_next(args.rows - row);
+        matrix_tile<operands::s8_by_u8, false> tile{height, width, corner.a_stride};
+        const float* before = corner.start != nullptr ? corner.start + row * width : nullptr;
+        float* const totals = corner.c != nullptr ? corner.c + row * width : complete;
+        const auto scale_run = [&](std::int64_t run) {
+            width > lanes ? add_run<2>(corner.runs, run, row, height, sums, before, totals)
+                          : add_run<1>(corner.runs, run, row, height, sums, before, totals);
+            before = totals;
+        };
+        std::int64_t run = 0;
+        for (std::int64_t k = 0; k < corner.depth; ++run) {
+            tile.start(nullptr);
+            for (const std::int64_t end = smaller(k + corner.runs.length, corner.depth); k < end;
+                 k += args.step_bytes) {
+                tile.add_step(corner.a + row * corner.a_stride + k, corner.b.data + k * width);
+                fetch.step();
+            }
+            if (run > 0)
+                scale_run(run - 1);
+            tile.store(sums);
+        }
+        scale_run(run - 1);
+        if (corner.c == nullptr)
+            args.finish(args.context, {complete, width, row, height, corner.ending.column, false});
+    }
+    release_registers();
 }
 
 } // namespace
 
-constinit const matrix_unit amx{claim, release, multiply<operands::bf16>, multiply<operands::u8_by_s8>,
-                                multiply<operands::s8_by_u8>};
+constinit const matrix_kernels amx{multiply<operands::bf16>, multiply<operands::u8_by_s8>, multiply_in_runs};
 
 } // namespace primlet::cpu::PRIMLET_TIER

@@ -1,4 +1,4 @@
-// The first pass over a finished tile: zero points, scales and bias. See rescale_args.
+// The first pass over a finished tile: zero points, scales and bias. See sum_terms.
 #pragma once
 
 #include "cpu/matmul/helpers.hpp"
@@ -13,23 +13,25 @@ class column_rescaler {
     static constexpr std::int64_t out_bytes = Out == PRIMLET_BF16 ? 2 : 4;
 
 public:
+    /// It copies what it needs, so that no store can change it.
     PRIMLET_INLINE column_rescaler(const rescale_args& args, std::int64_t column)
-        : args_(args), column_(column), count_(Whole ? 2 * lanes : args.columns - column) {}
+        : count_(Whole ? 2 * lanes : args.columns - column), right_offset_(count_ > lanes ? lanes : 0),
+          left_(terms_at(args.terms, args.column + column, count_)),
+          right_(terms_at(args.terms, args.column + column + right_offset_, count_ - right_offset_)),
+          row_scales_(args.terms.row_scales), row_zero_points_(Corrects ? args.terms.row_zero_points : nullptr),
+          row_sums_(Corrects ? args.terms.row_sums : nullptr), row_(args.row), sums_(args.sums.data + column),
+          sums_stride_(args.sums.stride), out_(args.out.data + column * out_bytes),
+          out_step_(args.out.stride * out_bytes) {}
 
-    PRIMLET_INLINE void run() const {
-        const column_terms left = terms_at(0);
-        const column_terms right = terms_at(count_ > lanes ? lanes : 0);
-        const rescale_args args = args_; // So that no store can change them.
-        const float* sums = args.sums.data + column_;
-        std::byte* out = args.out.data + column_ * out_bytes;
-        for (std::int64_t row = 0; row < args.rows;
-             ++row, sums += args.sums.stride, out += args.out.stride * out_bytes) {
-            const row_terms own{args.row_scales != nullptr ? args.row_scales[row] : 1.0F,
-                                Corrects && args.column_sums != nullptr ? args.row_zero_points[row] : 0,
-                                Corrects && args.zero_points != nullptr ? args.row_sums[row] : 0};
-            write(out, rescaled(sums, left, own), rescaled(sums + (count_ > lanes ? lanes : 0), right, own));
-            if (args.prefetch_bytes != 0)
-                prefetch_lines<2 * lanes * out_bytes>(address_of(out) + args.prefetch_bytes);
+    /// Unless `ahead` is 0, it also fetches what lies this many bytes beyond each row.
+    PRIMLET_INLINE void write_rows(std::int64_t rows, std::int64_t ahead = 0) {
+        for (const std::int64_t end = row_ + rows; row_ < end; ++row_, sums_ += sums_stride_, out_ += out_step_) {
+            const row_terms own{row_scales_ != nullptr ? row_scales_[row_] : 1.0F,
+                                row_zero_points_ != nullptr ? row_zero_points_[row_] : 0,
+                                row_sums_ != nullptr ? row_sums_[row_] : 0};
+            write(out_, rescaled(sums_, left_, own), rescaled(sums_ + right_offset_, right_, own));
+            for (std::int64_t line = 0; ahead != 0 && line < 2 * lanes * out_bytes; line += cache_line)
+                prefetch_to_l2(address_of(out_) + ahead + line);
         }
     }
 
@@ -48,15 +50,13 @@ private:
     };
 
     /// An absent term is one that changes nothing, not even a zero's sign.
-    PRIMLET_INLINE column_terms terms_at(std::int64_t offset) const {
-        return {term(args_.scales, offset, 1.0F), term(args_.bias, offset, Out == PRIMLET_S32 ? 0.0F : -0.0F),
-                bits_as<vword>(term(Corrects ? args_.column_sums : nullptr, offset, 0)),
-                bits_as<vword>(term(Corrects ? args_.zero_points : nullptr, offset, 0))};
-    }
-
-    PRIMLET_INLINE vfloat term(const void* row, std::int64_t offset, float absent) const {
-        return row == nullptr ? vfloat(absent)
-                              : load_up_to(static_cast<const float*>(row) + column_ + offset, count_ - offset);
+    PRIMLET_INLINE static column_terms terms_at(const sum_terms& terms, std::int64_t column, std::int64_t count) {
+        const auto term = [=](const void* row, float absent) {
+            return row == nullptr ? vfloat(absent) : load_up_to(static_cast<const float*>(row) + column, count);
+        };
+        return {term(terms.scales, 1.0F), term(terms.bias, Out == PRIMLET_S32 ? 0.0F : -0.0F),
+                bits_as<vword>(term(Corrects ? terms.column_sums : nullptr, 0)),
+                bits_as<vword>(term(Corrects ? terms.zero_points : nullptr, 0))};
     }
 
     PRIMLET_INLINE static vfloat rescaled(const float* from, const column_terms& column, const row_terms& row) {
@@ -93,25 +93,34 @@ private:
         }
     }
 
-    const rescale_args& args_;
-    std::int64_t column_;
     std::int64_t count_;
+    std::int64_t right_offset_; ///< With one vector of columns, both halves are the same.
+    column_terms left_;
+    column_terms right_;
+    const float* row_scales_;
+    const std::int32_t* row_zero_points_;
+    const std::int32_t* row_sums_;
+    std::int64_t row_;
+    const float* sums_;
+    std::int64_t sums_stride_;
+    std::byte* out_;
+    std::int64_t out_step_;
 };
 
 template <primlet_type Out, bool Integers, bool Corrects>
 [[gnu::flatten, gnu::noinline]] void rescale_columns(const rescale_args& args) {
     std::int64_t column = 0;
     for (; column + 2 * lanes <= args.columns; column += 2 * lanes)
-        column_rescaler<Out, Integers, Corrects, true>{args, column}.run();
+        column_rescaler<Out, Integers, Corrects, true>{args, column}.write_rows(args.rows);
     if (column < args.columns)
-        column_rescaler<Out, Integers, Corrects, false>{args, column}.run();
+        column_rescaler<Out, Integers, Corrects, false>{args, column}.write_rows(args.rows);
 }
 
 template <primlet_type Out>
 PRIMLET_INLINE void rescale_to(const rescale_args& args) {
     if (!args.are_integers)
         rescale_columns<Out, false, false>(args);
-    else if (args.column_sums == nullptr && args.zero_points == nullptr)
+    else if (args.terms.column_sums == nullptr && args.terms.zero_points == nullptr)
         rescale_columns<Out, true, false>(args);
     else
         rescale_columns<Out, true, true>(args);

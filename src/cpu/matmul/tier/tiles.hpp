@@ -119,6 +119,7 @@ private:
         }
         a_ += Product::parts * word_bytes;
         b_ += b_stride_;
+        asm("" : "+r"(a_), "+r"(b_)); // Or GCC gives each address a register of its own, and runs out of them.
     }
 
     const std::byte* a_;
@@ -129,6 +130,58 @@ private:
     std::uintptr_t ahead_;
     const prefetch_walk& prefetch_;
 };
+
+template <int Rows, int Vectors>
+PRIMLET_INLINE void store_tile(register_tile<vfloat, Rows, Vectors>& tile, const tile_args& args) {
+    if (const sum_terms* const terms = args.ending.terms; terms != nullptr && terms->bias != nullptr)
+        tile.for_each([bias = terms->bias + args.ending.column](vfloat& own, int, int vector) {
+            own += load(bias + vector * lanes);
+        });
+    float* const c = args.c;
+    const std::int64_t c_stride = args.c_stride;
+#ifdef __AVX512BF16__
+    if (Vectors % 2 == 0 && args.ending.rounds_to_bf16) {
+        PRIMLET_UNROLL
+        for (int pair = 0; pair < Rows * Vectors / 2; ++pair) {
+            const int row = 2 * pair / Vectors;
+            const int vector = 2 * pair % Vectors;
+            store_raw(reinterpret_cast<std::uint16_t*>(c) + row * c_stride + vector * lanes,
+                      _mm512_cvtne2ps_pbh(tile.sums[row][vector | 1 % Vectors], tile.sums[row][vector]));
+        }
+        return;
+    }
+#endif
+    tile.for_each([=](vfloat& own, int row, int vector) { store(c + row * c_stride + vector * lanes, own); });
+}
+
+/// These steps are those of the rescale kernel, and give the same bits.
+template <int Rows, int Vectors>
+PRIMLET_INLINE void store_tile(register_tile<vint, Rows, Vectors>& tile, const tile_args& args) {
+    using vword = raw<std::uint32_t>;
+    const tile_ending& ending = args.ending;
+    if (ending.terms == nullptr)
+        return tile.for_each(
+            [c = args.c](vint& own, int row, int vector) { store_raw(c + (row * Vectors + vector) * lanes, own); });
+    const sum_terms& terms = *ending.terms;
+    if (terms.column_sums != nullptr)
+        tile.for_each([sums = terms.column_sums + ending.column,
+                       points = terms.row_zero_points + ending.row](vint& own, int row, int vector) {
+            own = bits_as<vint>(bits_as<vword>(own) -
+                                load_raw<vword>(sums + vector * lanes) * static_cast<std::uint32_t>(points[row]));
+        });
+    register_tile<vfloat, Rows, Vectors> reals;
+    PRIMLET_UNROLL
+    for (int index = 0; index < Rows * Vectors; ++index)
+        reals.sums[index / Vectors][index % Vectors] = to_float(tile.sums[index / Vectors][index % Vectors]);
+    if (terms.scales != nullptr)
+        reals.for_each([scales = terms.scales + ending.column](vfloat& own, int, int vector) {
+            own *= load(scales + vector * lanes);
+        });
+    if (terms.row_scales != nullptr)
+        reals.for_each(
+            [scales = terms.row_scales + ending.row](vfloat& own, int row, int) { own *= vfloat(scales[row]); });
+    store_tile(reals, args);
+}
 
 template <class Product, int PanelVectors, int Rows, int Vectors>
 [[gnu::flatten]] void multiply_tile(const tile_args& args) {
@@ -141,14 +194,7 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
         tile.clear();
 
     tile_walk<Product, PanelVectors, Rows, Vectors>{args}.add_products(tile, args.depth, args.c);
-
-    if constexpr (std::is_same_v<sum, vfloat>)
-        if (const float* bias = args.bias)
-            tile.for_each([=](vfloat& own, int, int vector) { own += load(bias + vector * lanes); });
-    float* const c = args.c;
-    const std::int64_t c_stride = args.c_stride;
-    tile.for_each(
-        [=](sum& own, int row, int vector) { store(c + row * c_stride + vector * lanes, bits_as<vfloat>(own)); });
+    store_tile(tile, args);
 }
 
 /// What one run of integer sums adds to a total. See run_terms.
