@@ -38,16 +38,11 @@ public:
             whole_ = whole_.transposed();
             std::swap(straight_, crossed_);
         }
-        const transposing_tiles tiles{whole_, 1};
+        transposing_tiles tiles{whole_, 1};
+        if (problem.adapts_tiles)
+            tiles.shrink_for(whole_, useful_threads(work_ns(), threads));
         piece_ = tiles.size;
         buffer_stride_ = tiles.buffer_stride;
-        // A small matrix takes smaller tiles, so that each thread gets a few.
-        const int useful = useful_threads(work_ns(), threads);
-        while (problem.adapts_tiles && useful > 1 && tiles_count() < 4 * useful &&
-               std::max(piece_.rows, piece_.columns / 4) > 64) {
-            std::int64_t& side = piece_.rows * 4 >= piece_.columns ? piece_.rows : piece_.columns;
-            side = core::round_up(side / 2, 64);
-        }
     }
 
     [[nodiscard]] double work_ns() const { return static_cast<double>(problem_.src->elements()) * 0.2; }

@@ -36,6 +36,16 @@ void straighten(tile& from, tile& to, tile_size& size) {
 
 } // namespace
 
+void transposing_tiles::shrink_for(tile_size whole, std::int64_t tasks) {
+    const auto count = [&] {
+        return core::ceil_div(whole.rows, size.rows) * core::ceil_div(whole.columns, size.columns);
+    };
+    while (tasks > 1 && count() < 4 * tasks && std::max(size.rows, size.columns / 4) > 64) {
+        std::int64_t& side = size.rows * 4 >= size.columns ? size.rows : size.columns;
+        side = core::round_up(side / 2, 64);
+    }
+}
+
 transposing_tiles::transposing_tiles(tile_size whole, int element_bytes) {
     // Each column gives two cache lines of the output, and the rows are long enough to prefetch. It gives four where
     // the rows can spare it, or where the output has parts of lines at both ends. A narrow matrix makes up the area

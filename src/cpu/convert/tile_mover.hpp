@@ -66,6 +66,9 @@ void for_each_piece(tile_size whole, tile_size piece, Visit visit) {
 struct transposing_tiles {
     transposing_tiles(tile_size whole, int element_bytes);
 
+    /// A small matrix takes smaller tiles, so that each of these tasks gets a few.
+    void shrink_for(tile_size whole, std::int64_t tasks);
+
     static constexpr std::int64_t most_bytes = 192 << 10;
 
     tile_size size;

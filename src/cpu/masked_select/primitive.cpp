@@ -51,7 +51,7 @@ public:
         const double bytes =
             static_cast<double>(problem.elements) * (problem.capacity == 0 ? 1 : problem.element_bytes + 1);
         // Two forks, and a pass that one thread would not need.
-        const int tasks = problem.elements < 2 * least_chunk ? 1 : useful_threads(bytes * 0.025 / 8, workers.threads());
+        const int tasks = problem.elements < 2 * least_chunk ? 1 : useful_threads(bytes * 0.025 / 3, workers.threads());
         const std::int64_t chunks = tasks == 1 ? 1 : chunk_count(problem.elements, tasks);
         const bool streaming = bytes > static_cast<double>(host_.layout.lasting_cache_bytes(tasks));
         if (current.plan != nullptr)

@@ -114,13 +114,16 @@ private:
              .width = strip.width,
              .step_bytes = method_.matrix_step_bytes(),
              .src_stays = setup_.sizes.src_stays,
+             .steps_in_l1 = setup_.sizes.steps_in_l1,
+             .panel_sums = block_.at<float>(setup_.places.panel_sums),
              .dst_columns = writes_dst ? std::min(strip.width, layout_.n - strip.column) : 0,
              .dst = {writes_dst ? epilogue_.dst_at(0, args.ending.column) : nullptr, operands_.dst.row_stride},
              .prefetches_dst = setup_.sizes.prefetches_dst,
              .finish = [](void* self,
                           const finished_tile& done) { static_cast<block_multiply*>(self)->end_stretch(done); },
              .context = this,
-             .next = {weights_.region_after(strip), src_.region_after(strip.depth, {args.ending.column, args.ending.column + strip.width})}});
+             .next = {weights_.region_after(strip),
+                      src_.region_after(strip.depth, {args.ending.column, args.ending.column + strip.width})}});
     }
 
     /// The sums of a tile that wait in this part of the workspace.

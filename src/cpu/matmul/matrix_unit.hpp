@@ -26,7 +26,12 @@ struct matrix_args {
     std::int64_t rows;
     std::int64_t width;      ///< Whole panels, or one vector.
     std::int64_t step_bytes; ///< How much of a row of `a` one instruction takes.
-    bool src_stays;          ///< A tile's rows stay in L1 while the panels pass, and not the other way round.
+
+    /// L2 cannot feed AMX both operands. Either a tile's rows of src stay in L1 while the panels pass, or so many steps
+    /// of a panel stay while the rows pass. Between such parts, the panel's sums wait in `panel_sums`.
+    bool src_stays;
+    std::int64_t steps_in_l1;
+    float* panel_sums;
 
     /// The kernel itself applies the corner's terms to the complete tiles within `dst_columns`, and writes them.
     std::int64_t dst_columns;

@@ -41,7 +41,7 @@ public:
 
     /// Integer sums are the same on either unit, so a few rows can take the vector kernels, which start sooner.
     void choose_kernels() {
-        const int64_t few_rows = !method_.is_integer() ? 0 : method_.is_exact() ? KNOB(3, 2) : KNOB(3, 12);
+        const int64_t few_rows = !method_.is_integer() ? 0 : method_.is_exact() ? KNOB(3, 2) : KNOB(3, 32);
         sizes_.on_matrix_unit = method_.matrix != nullptr && shape_.m > few_rows && weights_.k > 0;
         const product_kernels& kernels = method_.kernels;
         sizes_.expand_weights =
@@ -63,14 +63,15 @@ public:
     /// The largest blocks that the caches hold.
     void fit_caches(int threads) {
         const int64_t l2_words = l2_words_for(threads);
-        sizes_.kc = std::max<int64_t>(choose_kc(l2_words, machine_.l1_bytes / machine_.threads_per_core(threads)), 1);
-        const int64_t src_words = std::min(l2_words * 3 / 8, max_src_block_words);
-        // AMX would wait for L3 unless a block is about as wide as it is high, and its unfinished sums must fit L2.
-        const bool is_square = reads_panels_in_place() && weights_.k > sizes_.kc;
-        sizes_.mc = std::clamp<int64_t>(src_words / row_words(sizes_.kc) / plan_.tile_rows, 1,
-                                        (is_square ? KNOB(5, 320) : max_mc) / plan_.tile_rows) *
-                    plan_.tile_rows;
+        sizes_.kc = std::max<int64_t>(choose_kc(l2_words), 1);
+        const int64_t src_words = std::min(l2_words * KNOB(5, 3) / 8, max_src_block_words);
+        sizes_.mc =
+            std::clamp<int64_t>(src_words / row_words(sizes_.kc) / plan_.tile_rows, 1, max_mc / plan_.tile_rows) *
+            plan_.tile_rows;
         sizes_.mc = KNOB(6, sizes_.mc);
+        const int64_t l1_bytes = machine_.l1_bytes / machine_.threads_per_core(threads);
+        sizes_.steps_in_l1 =
+            KNOB(19, std::clamp<int64_t>(l1_bytes * 2 / 3 / (plan_.tile_rows * register_row_bytes), 8, 32));
     }
 
     [[nodiscard]] int64_t row_tiles() const { return shape_.batch * ceil_div(shape_.m, plan_.tile_rows); }
@@ -112,9 +113,7 @@ public:
 private:
     /// Chooses which operand stays in L1, whether src is copied, and what is prefetched.
     void feed_matrix_unit(int64_t slice_columns) {
-        sizes_.src_stays =
-            KNOB(7, reads_panels_in_place() && weights_.k * method_.src_bytes() % register_row_bytes == 0 &&
-                        sizes_.nc >= std::min<int64_t>(sizes_.mc, 128));
+        sizes_.src_stays = KNOB(7, src_may_stay() && sizes_.nc >= std::min<int64_t>(sizes_.mc, 128));
 
         // A copy's rows each start a line, and spread over the sets of L1. Rows that pass through L1 gain from that
         // too. It must serve enough columns.
@@ -130,12 +129,17 @@ private:
         const bool leaves_l2 = src_bytes(slice_rows) + weights_bytes(slice_columns) + dst_bytes > l2_bytes;
         sizes_.prefetches_src = KNOB(9, shape_.src_dense_along_k && src_bytes(slice_rows) > l2_bytes / 4);
         sizes_.prefetches_weights = KNOB(8, leaves_l2 && (!is_one_tile() || !shape_.packed));
-        sizes_.prefetches_dst = KNOB(2, dst_bytes > l2_bytes / 2);
+        sizes_.prefetches_dst = KNOB(2, leaves_l2);
     }
 
-    [[nodiscard]] bool reads_panels_in_place() const {
-        return sizes_.on_matrix_unit && shape_.packed && !sizes_.expand_weights;
+    /// A single tile of rows stays at any length, since no panel is read twice.
+    [[nodiscard]] bool src_may_stay() const {
+        const int64_t row_bytes = weights_.k * method_.src_bytes();
+        return sizes_.on_matrix_unit && shape_.packed && !sizes_.expand_weights &&
+               row_bytes % register_row_bytes == 0 &&
+               (is_one_tile() || row_bytes <= sizes_.steps_in_l1 * register_row_bytes);
     }
+
     [[nodiscard]] bool is_one_tile() const { return shape_.m <= plan_.tile_rows; }
     [[nodiscard]] int64_t l2_words_for(int threads) const {
         return machine_.l2_bytes / machine_.threads_per_core(threads) / word_bytes;
@@ -215,22 +219,19 @@ private:
     }
 
     /// How much of K one pass over a block covers.
-    [[nodiscard]] int64_t choose_kc(int64_t l2_words, int64_t l1_bytes) const {
+    [[nodiscard]] int64_t choose_kc(int64_t l2_words) const {
         if (weights_.as_dots)
             return std::min(weights_.k, max_kc_words); // Fixed, since it sets the order of the sum.
 
         // This piece of a strip and the next one share a quarter of L2. Pieces that fit L1 are slower, because the sums
         // are then stored and loaded far more often.
         int64_t kc = std::clamp<int64_t>(l2_words / 8 / plan_.strip_width, 64, max_kc_words) * per_word_;
+        kc = KNOB(11, kc);
         int64_t longest = max_kc_words * per_word_;
         const int64_t stride = std::max<int64_t>(std::abs(shape_.weights_row_stride), 1);
         if (is_one_tile() && shape_.packed && !sizes_.expand_weights) {
             // No weight is read twice, so the panels stream from end to end.
             kc = longest = std::min(summation_stretch, max_src_block_words * 4 / 5 / plan_.tile_rows * per_word_);
-        } else if (sizes_.on_matrix_unit) {
-            // L2 cannot feed AMX both operands, so one must stay in L1.
-            kc = longest = KNOB(11, std::clamp<int64_t>(l1_bytes * 2 / 3 / plan_.tile_rows & -256, 512, 2048)) /
-                           method_.src_bytes();
         } else if (sizes_.copy_weights) {
             // Rows a power of two apart share a few sets of L2, which must hold the next piece.
             kc = std::min(kc, std::max<int64_t>(l2_words * per_word_ / (stride & -stride), 256));
@@ -257,16 +258,13 @@ private:
             const int64_t sums_words = KNOB(12, std::min(l2_words_for(plan_.tasks) * 2 / 8, max_sums_words));
             strips = std::clamp<int64_t>(sums_words / (sizes_.mc * plan_.strip_width), 1, strips);
         }
-        if (reads_panels_in_place() && !is_one_tile()) // Each tile of rows reads this piece of the weights from L2.
-            strips = std::clamp<int64_t>(l2_words_for(plan_.tasks) * KNOB(18, 2) / 8 /
+        if (src_may_stay() && !is_one_tile()) // Each tile of rows reads this piece of the weights from L2.
+            strips = std::clamp<int64_t>(l2_words_for(plan_.tasks) * KNOB(18, 1) / 8 /
                                              (sizes_.kc / per_word_ * plan_.strip_width + 1),
                                          1, strips);
 
         // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
-        const bool rereading_is_dear =
-            weights_.k > sizes_.kc &&
-            (sizes_.copy_src ||
-             (sizes_.on_matrix_unit && src_bytes(sizes_.mc) > real(l2_words_for(plan_.tasks) * word_bytes) / 2));
+        const bool rereading_is_dear = weights_.k > sizes_.kc && (sizes_.copy_src || sizes_.on_matrix_unit);
         if (plan_.tasks > 1 && !rereading_is_dear && (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
             const double strip_ns =
                 std::max(compute_ns(sizes_.mc, plan_.strip_width), weights_bytes(plan_.strip_width) * l3_byte_ns);
@@ -365,7 +363,9 @@ std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t 
     const int64_t runs = method.run == 0 ? 0 : std::min(ceil_div(depth, method.run), max_runs);
     const int64_t terms_words =
         4 * (rows + std::min(columns, max_nc_with_terms)) + 2 * runs * std::min<int64_t>(columns, 128) + 512;
-    return (src_words + sums_words + strip_words + (has_terms ? strip_words + terms_words : 0)) * word_bytes +
+    const int64_t panel_words = method.matrix != nullptr ? rows * 2 * register_rows : 0;
+    return (src_words + sums_words + panel_words + strip_words + (has_terms ? strip_words + terms_words : 0)) *
+               word_bytes +
            page_bytes;
 }
 

@@ -108,7 +108,10 @@ std::pair<std::int64_t, std::int64_t> weights_block::k_and_column_after(const we
 }
 
 prefetch_region weights_block::region_after(const weights_strip& strip) const {
-    const auto [k, column] = k_and_column_after(strip);
+    // Unless src stays, the panels pass one at a time, and the fetch runs one ahead.
+    const bool one_ahead = !setup_.sizes.src_stays && strip.width > layout_.panel_width;
+    const auto [k, column] =
+        one_ahead ? std::pair{strip.depth.begin, strip.column + layout_.panel_width} : k_and_column_after(strip);
     if (column >= layout_.n || !setup_.sizes.prefetches_weights)
         return {};
     const std::int64_t depth = std::min(setup_.sizes.kc, layout_.k - k);

@@ -25,6 +25,9 @@ block_workspace::block_workspace(const gemm_method& method, const weights_layout
     expanded_weights = take(sizes.expand_weights ? depth * method.src_bytes() * strip : 0);
     sums = take(layout.k > sizes.kc ? sizes.mc * columns * word_bytes : 0);
     totals = take(layout.k > summation_stretch && !method.is_exact() ? sizes.mc * columns * word_bytes : 0);
+    const bool has_parts = sizes.on_matrix_unit && !sizes.src_stays &&
+                           sizes.kc * method.src_bytes() > sizes.steps_in_l1 * register_row_bytes;
+    panel_sums = take(has_parts ? sizes.mc * std::min(columns, layout.panel_width) * word_bytes : 0);
 
     const std::int64_t runs = method.run == 0 ? 0 : core::ceil_div(sizes.kc, method.run);
     row_terms = take_arrays(4, sizes.mc, row_pitch);

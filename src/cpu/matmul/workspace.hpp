@@ -20,6 +20,7 @@ struct blocking {
 
     // For AMX.
     bool src_stays; ///< See matrix_args.
+    std::int64_t steps_in_l1;
     bool prefetches_src;
     bool prefetches_weights;
     bool prefetches_dst;
@@ -35,6 +36,7 @@ struct block_workspace {
     std::int64_t expanded_weights;
     std::int64_t sums;
     std::int64_t totals;
+    std::int64_t panel_sums;
 
     // Scales, zero points and sums of 4 bytes. Each place holds several arrays, a pitch apart.
     std::int64_t row_terms; ///< 4 for each row.

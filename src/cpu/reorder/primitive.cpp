@@ -30,7 +30,8 @@ public:
         piece_.columns = buffer_stride_ = std::min(stack_.columns.size, straight_tile_elements);
         piece_.rows = std::min(stack_.rows.size, straight_tile_elements / piece_.columns);
         if (stack_.transposes) {
-            const transposing_tiles tiles{whole(), problem.tensors[dst]->type.bytes()};
+            transposing_tiles tiles{whole(), problem.tensors[dst]->type.bytes()};
+            tiles.shrink_for(whole(), useful_threads(work_ns(), threads) / stack_.outer.elements());
             piece_ = tiles.size;
             buffer_stride_ = tiles.buffer_stride;
         }
@@ -41,6 +42,7 @@ public:
     [[nodiscard]] std::int64_t bytes() const {
         return problem_.axes.elements() * (problem_.tensors[src]->type.bytes() + problem_.tensors[dst]->type.bytes());
     }
+    [[nodiscard]] double work_ns() const { return static_cast<double>(bytes()) * (stack_.transposes ? 0.06 : 0.03); }
     [[nodiscard]] std::int64_t tiles() const { return stack_.outer.elements() * down_ * across_; }
     [[nodiscard]] bool is_buffered() const { return buffered_; }
 
@@ -179,7 +181,7 @@ public:
             return;
         executor& workers = stream::workers_of(current.on);
         const tiled_reorder work{problem, host_, workers.threads()};
-        const work_split split{static_cast<double>(work.bytes()) * 0.04, work.tiles(), workers.threads()};
+        const work_split split{work.work_ns(), work.tiles(), workers.threads()};
         const std::int64_t task_bytes = work.is_buffered() ? transposing_tiles::most_bytes : 0;
         std::byte* const scratch = current.scratch(task_bytes * split.tasks);
         if (current.plan != nullptr)

@@ -92,9 +92,9 @@ void executor::run(int tasks, std::int64_t units, const void* body, unit_functio
 
 int useful_threads(double work_ns, int available) {
     // Fork and join cost about this much a thread, so work / t + t * cost is least at t = sqrt(work / cost).
-    const double fork_ns_per_thread = KNOB(16, 200);
-    constexpr double least_shared_ns = 4000; // The first helper costs several times as much.
-    if (work_ns < KNOB(17, least_shared_ns))
+    const double fork_ns_per_thread = KNOB(16, 120);
+    // The first helper costs far more, and most on a large chip, where a cache line has further to travel.
+    if (work_ns < KNOB(17, 3500 + 200 * std::min(available, 16)))
         return 1;
     return static_cast<int>(std::clamp(std::sqrt(work_ns / fork_ns_per_thread), 1.0, static_cast<double>(available)));
 }

@@ -35,8 +35,16 @@ template <operands Types, bool SrcStays, primlet_type Out, bool Corrects>
                                                         std::byte* out, std::int64_t ahead) {
     constexpr bool is_integer = Types != operands::bf16;
     matrix_tile<Types, SrcStays, true> tile{height, tile_side, args.corner.a_stride};
-    column_rescaler<Out, is_integer, Corrects, true> rescaler{
-        {*args.corner.ending.terms, {waiting.sums, tile_side}, is_integer, waiting.row, waiting.rows, waiting.column, tile_side, {out, args.dst.stride}, Out}, 0};
+    column_rescaler<Out, is_integer, Corrects, true> rescaler{{*args.corner.ending.terms,
+                                                               {waiting.sums, tile_side},
+                                                               is_integer,
+                                                               waiting.row,
+                                                               waiting.rows,
+                                                               waiting.column,
+                                                               tile_side,
+                                                               {out, args.dst.stride},
+                                                               Out},
+                                                              0};
     region_fetch fetch = shared_fetch;
     auto [a, b, steps_left] = place;
     const auto share = static_cast<int>(tile_side + steps_left - 1) / static_cast<int>(steps_left);
@@ -52,8 +60,8 @@ template <operands Types, bool SrcStays, primlet_type Out, bool Corrects>
 }
 
 template <operands Types, bool SrcStays, bool Large>
-[[gnu::flatten, gnu::noinline]] void take_steps(const matrix_args& args, std::int64_t height, std::int64_t count, step_place& place,
-                                                region_fetch& shared_fetch) {
+[[gnu::flatten, gnu::noinline]] void take_steps(const matrix_args& args, std::int64_t height, std::int64_t count,
+                                                step_place& place, region_fetch& shared_fetch) {
     const std::int64_t width = Large ? tile_side : smaller(args.width, tile_side);
     matrix_tile<Types, SrcStays, Large> tile{height, width, args.corner.a_stride};
     region_fetch fetch = shared_fetch;
@@ -72,19 +80,27 @@ class piece_multiply {
 
 public:
     PRIMLET_INLINE explicit piece_multiply(const matrix_args& args)
-        : args_(args), corner_(args.corner), width_(smaller(args.width, tile_side)), steps_(corner_.depth / per_word / register_rows),
-          tail_rows_(corner_.depth / per_word % register_rows), fetch_(args, steps_), writer_(choose_writer()) {}
+        : args_(args), corner_(args.corner), width_(smaller(args.width, tile_side)),
+          steps_(corner_.depth / per_word / register_rows), tail_rows_(corner_.depth / per_word % register_rows),
+          fetch_(args, steps_), writer_(choose_writer()) {}
 
     PRIMLET_INLINE void run() {
-        for (std::int64_t row = 0, column = 0; row < args_.rows && column < args_.width;) {
-            const std::int64_t height = height_of_next(args_.rows - row);
-            multiply(row, height, column);
-            std::int64_t& inner = SrcStays ? column : row;
-            inner += SrcStays ? width_ : height;
-            if (inner == (SrcStays ? args_.width : args_.rows)) {
-                inner = 0;
-                (SrcStays ? row : column) += SrcStays ? height : width_;
+        if constexpr (SrcStays) {
+            for (std::int64_t row = 0, height = 0; row < args_.rows; row += height) {
+                height = height_of_next(args_.rows - row);
+                for (std::int64_t column = 0; column < args_.width; column += width_)
+                    multiply(row, height, column, 0, steps_);
             }
+        } else {
+            const std::int64_t parts = steps_ > 0 ? (steps_ - 1) / args_.steps_in_l1 + 1 : 1;
+            for (std::int64_t column = 0; column < args_.width; column += width_)
+                for (std::int64_t part = 0, first = 0, end = 0; part < parts; ++part, first = end) {
+                    end = steps_ * (part + 1) / parts;
+                    for (std::int64_t row = 0, height = 0; row < args_.rows; row += height) {
+                        height = height_of_next(args_.rows - row);
+                        multiply(row, height, column, first, end);
+                    }
+                }
         }
         waiting_.hand_over(args_, tile_side);
     }
@@ -95,17 +111,27 @@ private:
     [[nodiscard]] PRIMLET_INLINE writer choose_writer() const {
         const bool to_bf16 = corner_.ending.rounds_to_bf16;
         if constexpr (Types != operands::bf16)
-            if (const sum_terms* terms = corner_.ending.terms; terms != nullptr && (terms->column_sums != nullptr || terms->zero_points != nullptr))
-                return to_bf16 ? step_while_writing<Types, SrcStays, PRIMLET_BF16, true> : step_while_writing<Types, SrcStays, PRIMLET_F32, true>;
-        return to_bf16 ? step_while_writing<Types, SrcStays, PRIMLET_BF16, false> : step_while_writing<Types, SrcStays, PRIMLET_F32, false>;
+            if (const sum_terms* terms = corner_.ending.terms;
+                terms != nullptr && (terms->column_sums != nullptr || terms->zero_points != nullptr))
+                return to_bf16 ? step_while_writing<Types, SrcStays, PRIMLET_BF16, true>
+                               : step_while_writing<Types, SrcStays, PRIMLET_F32, true>;
+        return to_bf16 ? step_while_writing<Types, SrcStays, PRIMLET_BF16, false>
+                       : step_while_writing<Types, SrcStays, PRIMLET_F32, false>;
     }
 
-    PRIMLET_INLINE void multiply(std::int64_t row, std::int64_t height, std::int64_t column) {
+    /// The steps from `first` to `end` of one tile.
+    PRIMLET_INLINE void multiply(std::int64_t row, std::int64_t height, std::int64_t column, std::int64_t first,
+                                 std::int64_t end) {
         matrix_tile<Types, SrcStays> tile{height, width_, corner_.a_stride};
         const bool is_large = height > register_rows && width_ == tile_side;
         const std::int64_t sums_offset = column * args_.rows + row * width_;
-        step_place place{corner_.a + row * corner_.a_stride, corner_.b.data + column / tile_side * corner_.b.panel_stride, steps_};
-        tile.start(corner_.start != nullptr ? corner_.start + sums_offset : nullptr);
+        step_place place{corner_.a + row * corner_.a_stride + first * register_row_bytes,
+                         corner_.b.data + column / tile_side * corner_.b.panel_stride +
+                             first * width_ * register_row_bytes,
+                         end - first};
+        tile.start(first > 0                  ? args_.panel_sums + row * width_
+                   : corner_.start != nullptr ? corner_.start + sums_offset
+                                              : nullptr);
 
         const std::int64_t waiting_column = waiting_.column - corner_.ending.column;
         if (is_large && steps_ > 0 && waiting_.rows > 0 && waiting_column + tile_side <= args_.dst_columns) {
@@ -115,17 +141,21 @@ private:
         }
         while (place.steps_left > 0) {
             constexpr std::int64_t parts = 4; // More would not repay their calls.
-            const std::int64_t count = waiting_.rows > 0 ? smaller(steps_ / parts + 1, place.steps_left) : place.steps_left;
-            (is_large ? take_steps<Types, SrcStays, true> : take_steps<Types, SrcStays, false>)(args_, height, count, place, fetch_);
+            const std::int64_t count =
+                waiting_.rows > 0 ? smaller((end - first) / parts + 1, place.steps_left) : place.steps_left;
+            (is_large ? take_steps<Types, SrcStays, true> : take_steps<Types, SrcStays, false>)(args_, height, count,
+                                                                                                place, fetch_);
             waiting_.hand_over(args_, tile_side / parts);
         }
-        if (tail_rows_ > 0) {
+        if (tail_rows_ > 0 && end == steps_) {
             if (SrcStays || row == 0)
                 pad_tail(place.b);
             tile.add_step(place.a, tail_);
         }
         waiting_.hand_over(args_, tile_side);
 
+        if (end < steps_)
+            return tile.store(args_.panel_sums + row * width_);
         tile.store(corner_.c != nullptr ? corner_.c + sums_offset : complete_);
         if (corner_.c == nullptr)
             waiting_ = {{complete_, width_, row, height, corner_.ending.column + column, false}};

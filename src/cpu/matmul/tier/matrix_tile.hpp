@@ -92,8 +92,11 @@ private:
 class region_fetch {
 public:
     PRIMLET_INLINE region_fetch(const matrix_args& args, std::int64_t steps_in_tile) : region_(args.next) {
-        const std::int64_t tiles = ((args.rows + tile_side - 1) / tile_side) * ((args.width + tile_side - 1) / tile_side);
-        const auto lines_of = [](const prefetch_region& region) { return region.rows * (region.row_bytes / line + 1); };
+        const std::int64_t tiles =
+            ((args.rows + tile_side - 1) / tile_side) * ((args.width + tile_side - 1) / tile_side);
+        const auto lines_of = [](const prefetch_region& region) {
+            return region.rows * ((region.row_bytes + line - 1) / line);
+        };
         if (const std::int64_t lines = lines_of(args.next[0]) + lines_of(args.next[1]); lines > 0) {
             lines_ = smaller(lines / (tiles * steps_in_tile + 1) + 1, tile_side);
             last_region_ = region_ + 1;
