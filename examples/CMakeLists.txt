@@ -11,6 +11,7 @@ function(add_example source expected_output)
 endfunction()
 
 add_example(linear_layer.cpp "M = 1: .* = 0.84134.*M = 64: .* = 0.84134")
+add_example(int4_layer.cpp "2048 bytes.*is 2\n")
 add_example(masked_select.cpp "1 2 5 6")
 add_example(reduction.cpp "mean 2 5.*argmax 1 0")
 add_example(softmax.cpp "0.25 0.75.*-0.1875 0.1875")

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 
-extern "C" __attribute__((visibility("default"))) int primlet_knobs[32];
-#define KNOB(i, usual) (primlet_knobs[i] != 0 ? (primlet_knobs[i] < 0 ? 0 : primlet_knobs[i]) : (usual))
 namespace primlet::core {
 
 constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t divisor) { return (value + divisor - 1) / divisor; }

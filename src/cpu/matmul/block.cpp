@@ -122,8 +122,8 @@ private:
              .finish = [](void* self,
                           const finished_tile& done) { static_cast<block_multiply*>(self)->end_stretch(done); },
              .context = this,
-             .next = {weights_.region_after(strip),
-                      src_.region_after(strip.depth, {args.ending.column, args.ending.column + strip.width})}});
+             .next_weights = weights_.region_after(strip),
+             .streams_weights = setup_.sizes.streams_weights});
     }
 
     /// The sums of a tile that wait in this part of the workspace.

@@ -42,7 +42,8 @@ struct matrix_args {
     void (*finish)(void* context, const finished_tile&);
     void* context;
 
-    prefetch_region next[2]; ///< Of the weights and of src.
+    prefetch_region next_weights;
+    bool streams_weights; ///< They are read once, from beyond L2.
 };
 
 using matrix_kernel = void (*)(const matrix_args&);

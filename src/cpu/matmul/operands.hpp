@@ -45,7 +45,6 @@ struct gemm_operands {
     bool starts_with_bias;    ///< The first step adds one row to every row.
     bool keeps_integers;      ///< dst is s32, and takes exact sums and at most an integer bias.
     bool same_rows_as_before; ///< The workspace was last used for these rows of src, so it may still hold their copy.
-    std::int64_t next_row;    ///< Where the next block probably starts, for prefetching. Negative if there is none.
 };
 
 } // namespace primlet::cpu

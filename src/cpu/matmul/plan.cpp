@@ -23,6 +23,9 @@ constexpr int64_t max_nc_with_terms = 4096;
 constexpr int64_t max_runs = 256;
 constexpr int64_t max_strip_width = 64;
 
+/// More rows share a widened copy of the weights, although nothing is multiplied while that is made.
+constexpr int64_t most_rows_widened_in_registers = 32;
+
 // The cost model, in nanoseconds on one core. Only the ratios matter much.
 constexpr double vector_multiply_add_ns = 0.3;
 constexpr double matrix_byte_ns = 0.0125; ///< For each byte of a row of src, against one vector of columns.
@@ -39,13 +42,13 @@ public:
         : shape_(shape), method_(shape.method), weights_(shape.weights), machine_(machine), plan_(plan),
           sizes_(plan.sizes), per_word_(word_bytes / method_.src_bytes()) {}
 
-    /// Integer sums are the same on either unit, so a few rows can take the vector kernels, which start sooner.
     void choose_kernels() {
-        const int64_t few_rows = !method_.is_integer() ? 0 : method_.is_exact() ? KNOB(3, 2) : KNOB(3, 32);
-        sizes_.on_matrix_unit = method_.matrix != nullptr && shape_.m > few_rows && weights_.k > 0;
+        // Integer sums are the same on either unit, so a few rows can take the vector kernels, which start sooner.
+        const int64_t vector_rows = !method_.is_integer() ? 0 : method_.is_exact() ? 2 : most_rows_widened_in_registers;
+        sizes_.on_matrix_unit = method_.matrix != nullptr && shape_.m > vector_rows && weights_.k > 0;
         const product_kernels& kernels = method_.kernels;
         sizes_.expand_weights =
-            kernels.expand != nullptr && (sizes_.on_matrix_unit || kernels.direct == nullptr || shape_.m > KNOB(4, 32));
+            kernels.expand != nullptr && (kernels.direct == nullptr || shape_.m > most_rows_widened_in_registers);
         const tile_family& family = sizes_.expand_weights ? *kernels.expanded : *kernels.direct;
         plan_.strip_width = sizes_.on_matrix_unit ? weights_.panel_width : method_.strip_width;
         plan_.tile_rows =
@@ -64,14 +67,13 @@ public:
     void fit_caches(int threads) {
         const int64_t l2_words = l2_words_for(threads);
         sizes_.kc = std::max<int64_t>(choose_kc(l2_words), 1);
-        const int64_t src_words = std::min(l2_words * KNOB(5, 3) / 8, max_src_block_words);
+        const int64_t src_words = sizes_.on_matrix_unit ? std::min(l2_words / 2, 2 * max_src_block_words)
+                                                        : std::min(l2_words * 3 / 8, max_src_block_words);
         sizes_.mc =
             std::clamp<int64_t>(src_words / row_words(sizes_.kc) / plan_.tile_rows, 1, max_mc / plan_.tile_rows) *
             plan_.tile_rows;
-        sizes_.mc = KNOB(6, sizes_.mc);
         const int64_t l1_bytes = machine_.l1_bytes / machine_.threads_per_core(threads);
-        sizes_.steps_in_l1 =
-            KNOB(19, std::clamp<int64_t>(l1_bytes * 2 / 3 / (plan_.tile_rows * register_row_bytes), 8, 32));
+        sizes_.steps_in_l1 = std::clamp<int64_t>(l1_bytes * 2 / 3 / (plan_.tile_rows * register_row_bytes), 8, 32);
     }
 
     [[nodiscard]] int64_t row_tiles() const { return shape_.batch * ceil_div(shape_.m, plan_.tile_rows); }
@@ -90,6 +92,10 @@ public:
     }
 
     void choose_blocks() {
+        // Here blocks must stay wide, so it takes several of rows to even out the tasks.
+        if (sizes_.on_matrix_unit && weights_.k > sizes_.kc && plan_.tasks > 1)
+            sizes_.mc = std::min(sizes_.mc, round_up(std::max<int64_t>(slice_rows() / 8, 128), plan_.tile_rows));
+
         // Enough row blocks to give each slice the same number.
         plan_.row_blocks = ceil_div(shape_.m, sizes_.mc);
         if (shape_.batch * plan_.row_blocks < int64_t{8} * plan_.grid_rows)
@@ -113,7 +119,11 @@ public:
 private:
     /// Chooses which operand stays in L1, whether src is copied, and what is prefetched.
     void feed_matrix_unit(int64_t slice_columns) {
-        sizes_.src_stays = KNOB(7, src_may_stay() && sizes_.nc >= std::min<int64_t>(sizes_.mc, 128));
+        const double dst_bytes = real(slice_rows()) * real(slice_columns) * word_bytes;
+        const bool leaves_l2 = src_bytes(slice_rows()) + weights_bytes(slice_columns) + dst_bytes >
+                               real(l2_words_for(plan_.tasks) * word_bytes);
+        sizes_.src_stays =
+            src_may_stay() && (is_one_tile() || (!leaves_l2 && sizes_.nc >= std::min<int64_t>(sizes_.mc, 128)));
 
         // A copy's rows each start a line, and spread over the sets of L1. Rows that pass through L1 gain from that
         // too. It must serve enough columns.
@@ -121,15 +131,11 @@ private:
             shape_.src_row_stride * method_.src_bytes() % (page_bytes / 2) == 0 && shape_.m > register_rows;
         const int64_t served = weights_.k > sizes_.kc ? sizes_.nc : slice_columns;
         sizes_.copy_src |=
-            KNOB(10, served >= 128 && (!shape_.src_in_whole_lines || crowds || (!sizes_.src_stays && served >= 256)));
+            served >= 128 && (!shape_.src_in_whole_lines || crowds || (!sizes_.src_stays && served >= 256));
 
-        const int64_t slice_rows = ceil_div(shape_.batch * shape_.m, plan_.grid_rows);
-        const double dst_bytes = real(slice_rows) * real(slice_columns) * word_bytes;
-        const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
-        const bool leaves_l2 = src_bytes(slice_rows) + weights_bytes(slice_columns) + dst_bytes > l2_bytes;
-        sizes_.prefetches_src = KNOB(9, shape_.src_dense_along_k && src_bytes(slice_rows) > l2_bytes / 4);
-        sizes_.prefetches_weights = KNOB(8, leaves_l2 && (!is_one_tile() || !shape_.packed));
-        sizes_.prefetches_dst = KNOB(2, leaves_l2);
+        sizes_.streams_weights = leaves_l2 && is_one_tile() && shape_.packed;
+        sizes_.prefetches_weights = leaves_l2 && (!is_one_tile() || !shape_.packed);
+        sizes_.prefetches_dst = leaves_l2;
     }
 
     /// A single tile of rows stays at any length, since no panel is read twice.
@@ -140,6 +146,7 @@ private:
                (is_one_tile() || row_bytes <= sizes_.steps_in_l1 * register_row_bytes);
     }
 
+    [[nodiscard]] int64_t slice_rows() const { return ceil_div(shape_.batch * shape_.m, plan_.grid_rows); }
     [[nodiscard]] bool is_one_tile() const { return shape_.m <= plan_.tile_rows; }
     [[nodiscard]] int64_t l2_words_for(int threads) const {
         return machine_.l2_bytes / machine_.threads_per_core(threads) / word_bytes;
@@ -202,10 +209,9 @@ private:
 
     /// Whether enough columns share the cost of a copy that is faster to read.
     [[nodiscard]] bool should_copy_src(int64_t slice_row_blocks, int64_t slice_columns) const {
-        // Two Intel cores that keep reading the same lines lose a tenth of their speed, and here there are too few
-        // blocks for rotation to keep them apart.
-        return plan_.tasks > 1 && slice_row_blocks < plan_.grid_columns && shape_.m > 2 * plan_.tile_rows &&
-               weights_.k <= sizes_.kc && slice_columns >= 384;
+        // There are too few blocks here for rotation to keep the tasks off the same lines.
+        return machine_.shared_lines_are_slow && plan_.tasks > 1 && slice_row_blocks < plan_.grid_columns &&
+               shape_.m > 2 * plan_.tile_rows && weights_.k <= sizes_.kc && slice_columns >= 384;
     }
 
     [[nodiscard]] bool must_copy_weights() const {
@@ -223,10 +229,9 @@ private:
         if (weights_.as_dots)
             return std::min(weights_.k, max_kc_words); // Fixed, since it sets the order of the sum.
 
-        // This piece of a strip and the next one share a quarter of L2. Pieces that fit L1 are slower, because the sums
-        // are then stored and loaded far more often.
+        // This piece of a strip and the next one share a quarter of L2. Pieces that fit L1 are slower, because a whole
+        // block of sums is then stored and loaded far more often.
         int64_t kc = std::clamp<int64_t>(l2_words / 8 / plan_.strip_width, 64, max_kc_words) * per_word_;
-        kc = KNOB(11, kc);
         int64_t longest = max_kc_words * per_word_;
         const int64_t stride = std::max<int64_t>(std::abs(shape_.weights_row_stride), 1);
         if (is_one_tile() && shape_.packed && !sizes_.expand_weights) {
@@ -255,24 +260,18 @@ private:
         int64_t strips =
             method_.types.is_plain_f32 ? slice_strips : std::min(slice_strips, max_nc_with_terms / plan_.strip_width);
         if (weights_.k > sizes_.kc) { // The unfinished sums wait in L2.
-            const int64_t sums_words = KNOB(12, std::min(l2_words_for(plan_.tasks) * 2 / 8, max_sums_words));
+            const int64_t sums_words = std::min(l2_words_for(plan_.tasks) / 4, max_sums_words);
             strips = std::clamp<int64_t>(sums_words / (sizes_.mc * plan_.strip_width), 1, strips);
         }
-        if (src_may_stay() && !is_one_tile()) // Each tile of rows reads this piece of the weights from L2.
-            strips = std::clamp<int64_t>(l2_words_for(plan_.tasks) * KNOB(18, 1) / 8 /
-                                             (sizes_.kc / per_word_ * plan_.strip_width + 1),
-                                         1, strips);
-
         // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
         const bool rereading_is_dear = weights_.k > sizes_.kc && (sizes_.copy_src || sizes_.on_matrix_unit);
         if (plan_.tasks > 1 && !rereading_is_dear && (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
             const double strip_ns =
                 std::max(compute_ns(sizes_.mc, plan_.strip_width), weights_bytes(plan_.strip_width) * l3_byte_ns);
             const int64_t widest_tile = sizes_.mc <= 2 && !sizes_.on_matrix_unit ? 4 / sizes_.mc : 1;
-            const int64_t fewest = round_up(static_cast<int64_t>(KNOB(13, least_unit_ns) / strip_ns) + 1, widest_tile);
-            const int64_t for_balance =
-                slice_strips * slice_row_blocks / KNOB(14, sizes_.on_matrix_unit && !is_one_tile() ? 8 : 32);
-            strips = std::min(strips, std::max(fewest, for_balance));
+            const int64_t fewest = round_up(static_cast<int64_t>(least_unit_ns / strip_ns) + 1, widest_tile);
+            const int64_t units_per_task = sizes_.on_matrix_unit && !is_one_tile() ? 8 : 32;
+            strips = std::min(strips, std::max(fewest, slice_strips * slice_row_blocks / units_per_task));
         }
         return strips;
     }
@@ -358,7 +357,11 @@ std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t 
 
     // A piece may be rounded up to a whole group, and a block to whole tiles.
     const int64_t strip_words = (std::min(depth, max_kc_words) + 64) * std::min(columns, max_strip_width);
-    const int64_t src_words = std::min(rows * (depth + 96), max_src_block_words * (has_terms ? 9 : 8) / 8);
+    const int64_t src_words = std::min(rows * (depth + 96), max_src_block_words *
+                                                                (method.matrix != nullptr ? 17
+                                                                 : has_terms              ? 9
+                                                                                          : 8) /
+                                                                8);
     const int64_t sums_words = std::min(rows * columns, max_sums_words) * (depth > summation_stretch ? 2 : 1);
     const int64_t runs = method.run == 0 ? 0 : std::min(ceil_div(depth, method.run), max_runs);
     const int64_t terms_words =

@@ -111,11 +111,6 @@ private:
         const bool prepares_src = plan.sizes.copy_src || !method_.types.is_plain_f32;
         const gemm_block before =
             prepares_src && work.previous_unit >= 0 ? plan.block(work.previous_unit) : gemm_block{};
-        const bool looks_ahead =
-            plan.sizes.on_matrix_unit && plan.sizes.prefetches_src && (work.unit + 1) % plan.steps != 0;
-        const gemm_block next = looks_ahead ? plan.block(work.unit + 1) : gemm_block{};
-        const bool needs_src = !next.empty() && next.matrix == block.matrix &&
-                               (next.rows.begin != block.rows.begin || problem.k > plan.sizes.kc);
         const bool is_packed = problem.packed != nullptr;
         const gemm_operands operands{
             .src = own(problem.src),
@@ -133,8 +128,7 @@ private:
                 !problem.steps.empty() && steps[0].op.function == PRIMLET_ADD && steps[0].operand.row_stride == 0,
             .keeps_integers = keeps_integers_,
             .same_rows_as_before =
-                !before.empty() && before.matrix == block.matrix && before.rows.begin == block.rows.begin,
-            .next_row = needs_src ? next.rows.begin : -1};
+                !before.empty() && before.matrix == block.matrix && before.rows.begin == block.rows.begin};
         multiply_block({method_, mover_, plan.shape.weights, plan.sizes, plan.places}, operands,
                        {block.rows, block.columns, workspace});
     }

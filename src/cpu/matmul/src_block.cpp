@@ -46,20 +46,6 @@ void src_block::prepare(core::range depth) {
         method_.kernels.src == src_form::f32 ? prepare_floats(from) : prepare_bytes(from);
 }
 
-prefetch_region src_block::region_after(core::range depth, core::range columns) const {
-    const bool is_last = depth.end == setup_.layout.k;
-    if (!setup_.sizes.prefetches_src || (is_last && operands_.next_row < 0))
-        return {};
-    const auto row_at = [&](std::int64_t column) {
-        return std::min(column, block_.columns.size()) * block_.rows.size() / block_.columns.size();
-    };
-    const tile next =
-        is_last ? operands_.src.from(operands_.next_row, 0) : operands_.src.from(block_.rows.begin, depth.end);
-    const std::int64_t stride = next.row_stride * next.type.bytes();
-    return {reinterpret_cast<std::uintptr_t>(next.data) + row_at(columns.begin) * stride, stride,
-            row_at(columns.end) - row_at(columns.begin), depth.size() * next.type.bytes()};
-}
-
 template <class Visit>
 void src_block::for_each_chunk(const tile& row, std::int64_t length, Visit visit) const {
     alignas(64) std::array<float, chunk_floats> widened;

@@ -29,9 +29,6 @@ public:
         args.runs.row_stride = runs_;
     }
 
-    /// The piece of src after this one, or rather as many of its rows as these columns' share of the block.
-    [[nodiscard]] prefetch_region region_after(core::range depth, core::range columns) const;
-
     [[nodiscard]] const row_terms& terms() const { return terms_; }
 
 private:

@@ -21,7 +21,7 @@ struct blocking {
     // For AMX.
     bool src_stays; ///< See matrix_args.
     std::int64_t steps_in_l1;
-    bool prefetches_src;
+    bool streams_weights;
     bool prefetches_weights;
     bool prefetches_dst;
 };

@@ -7,18 +7,6 @@
 #include <cmath>
 #include <utility>
 
-int primlet_knobs[32];
-#include <cstdio>
-#include <cstdlib>
-static const int knobs_read = [] {
-    for (int i = 0; i < 32; ++i) {
-        char name[8];
-        std::snprintf(name, 8, "K%d", i);
-        if (const char* v = std::getenv(name))
-            primlet_knobs[i] = std::atoi(v);
-    }
-    return 0;
-}();
 namespace primlet::cpu {
 namespace {
 
@@ -92,9 +80,9 @@ void executor::run(int tasks, std::int64_t units, const void* body, unit_functio
 
 int useful_threads(double work_ns, int available) {
     // Fork and join cost about this much a thread, so work / t + t * cost is least at t = sqrt(work / cost).
-    const double fork_ns_per_thread = KNOB(16, 120);
+    constexpr double fork_ns_per_thread = 120;
     // The first helper costs far more, and most on a large chip, where a cache line has further to travel.
-    if (work_ns < KNOB(17, 3500 + 200 * std::min(available, 16)))
+    if (work_ns < 3500 + 200 * std::min(available, 16))
         return 1;
     return static_cast<int>(std::clamp(std::sqrt(work_ns / fork_ns_per_thread), 1.0, static_cast<double>(available)));
 }

@@ -17,6 +17,9 @@ struct topology {
     /// Whether the hardware prefetcher follows a stream from one page into the next, as AMD's does.
     bool prefetcher_crosses_pages = false;
 
+    /// Two Intel cores that keep reading the same lines lose a tenth of their speed.
+    bool shared_lines_are_slow = true;
+
     /// How many of `threads` running threads share a core, and so its L1 and L2.
     [[nodiscard]] int threads_per_core(int threads) const {
         const int running = threads < hardware_threads ? threads : hardware_threads;

@@ -131,14 +131,19 @@ PRIMLET_INLINE void transpose_matrix(const move_args args) {
     if constexpr (Blocks > 1)
         if (args.rows < side * Blocks)
             return transpose_matrix<T, 1>(args);
-    for (std::int64_t next_column = 0; next_column < args.columns; next_column += side)
-        for (std::int64_t next_row = 0; next_row < args.rows; next_row += side * Blocks) {
-            const std::int64_t row = smaller(next_row, args.rows - side * Blocks);
-            const std::int64_t column = smaller(next_column, args.columns - side);
-            transpose_squares<T, Blocks>(
-                args.from + (row * args.from_row_stride + column) * bytes, args.from_row_stride * bytes,
-                args.to + (column * args.to_column_stride + row) * bytes, args.to_column_stride * bytes);
-        }
+    // A whole line of each row at once, since rows that crowd a cache set do not stay for a second visit. Narrower
+    // elements would then have too many lines of the output open.
+    constexpr std::int64_t band = bytes >= 4 ? cache_line / bytes : side;
+    for (std::int64_t first = 0; first < args.columns; first += band)
+        for (std::int64_t next_row = 0; next_row < args.rows; next_row += side * Blocks)
+            for (std::int64_t next_column = first; next_column < smaller(first + band, args.columns);
+                 next_column += side) {
+                const std::int64_t row = smaller(next_row, args.rows - side * Blocks);
+                const std::int64_t column = smaller(next_column, args.columns - side);
+                transpose_squares<T, Blocks>(
+                    args.from + (row * args.from_row_stride + column) * bytes, args.from_row_stride * bytes,
+                    args.to + (column * args.to_column_stride + row) * bytes, args.to_column_stride * bytes);
+            }
 }
 
 /// Splits or joins the channels of most pixels, and returns how many those were.

@@ -69,6 +69,8 @@ template <operands Types, bool SrcStays, bool Large>
     for (std::int64_t left = count; left > 0; --left, a += register_row_bytes, b += width * register_row_bytes) {
         tile.add_step(a, b);
         fetch.step();
+        for (std::int64_t at = 0; args.streams_weights && at < width * register_row_bytes; at += 256)
+            prefetch_four_streams<256>(address_of(b) + at);
     }
     place = {a, b, steps_left - count};
     shared_fetch = fetch;
@@ -134,7 +136,8 @@ private:
                                               : nullptr);
 
         const std::int64_t waiting_column = waiting_.column - corner_.ending.column;
-        if (is_large && steps_ > 0 && waiting_.rows > 0 && waiting_column + tile_side <= args_.dst_columns) {
+        if (is_large && !args_.streams_weights && steps_ > 0 && waiting_.rows > 0 &&
+            waiting_column + tile_side <= args_.dst_columns) {
             std::byte* const out = dst_at(waiting_.row, waiting_column);
             writer_(args_, height, place, fetch_, waiting_, out, args_.prefetches_dst ? dst_at(row, column) - out : 0);
             waiting_.rows = 0;

@@ -88,57 +88,38 @@ private:
     std::int64_t row_bytes_; ///< Of the weights, and of the sums.
 };
 
-/// Spreads the fetch of what comes next over the steps of a kernel.
+/// Spreads the fetch of the next weights over the steps of a kernel.
 class region_fetch {
 public:
-    PRIMLET_INLINE region_fetch(const matrix_args& args, std::int64_t steps_in_tile) : region_(args.next) {
+    PRIMLET_INLINE region_fetch(const matrix_args& args, std::int64_t steps_in_tile)
+        : region_(&args.next_weights), next_(region_->first), row_end_(next_ + region_->row_bytes),
+          rows_left_(region_->rows) {
         const std::int64_t tiles =
             ((args.rows + tile_side - 1) / tile_side) * ((args.width + tile_side - 1) / tile_side);
-        const auto lines_of = [](const prefetch_region& region) {
-            return region.rows * ((region.row_bytes + line - 1) / line);
-        };
-        if (const std::int64_t lines = lines_of(args.next[0]) + lines_of(args.next[1]); lines > 0) {
-            lines_ = smaller(lines / (tiles * steps_in_tile + 1) + 1, tile_side);
-            last_region_ = region_ + 1;
-            start(region_->rows > 0 ? region_ : last_region_);
-        }
+        if (rows_left_ > 0)
+            lines_ = smaller(rows_left_ * ((region_->row_bytes + line - 1) / line) / (tiles * steps_in_tile + 1) + 1,
+                             tile_side);
     }
 
     PRIMLET_INLINE void step() {
 #pragma GCC unroll 1
         for (std::int64_t left = lines_; left > 0; --left) {
             prefetch_to_l2(next_);
-            if ((next_ += line) >= row_end_) [[unlikely]]
-                end_row();
+            if ((next_ += line) >= row_end_) [[unlikely]] {
+                row_end_ += region_->stride;
+                next_ = row_end_ - region_->row_bytes;
+                lines_ = --rows_left_ > 0 ? lines_ : 0;
+            }
         }
     }
 
 private:
     static constexpr std::int64_t line = cache_line;
 
-    PRIMLET_INLINE void start(const prefetch_region* region) {
-        region_ = region;
-        next_ = region->first;
-        row_end_ = next_ + region->row_bytes;
-        rows_left_ = region->rows;
-    }
-
-    PRIMLET_INLINE void end_row() {
-        row_end_ += region_->stride;
-        next_ = row_end_ - region_->row_bytes;
-        if (--rows_left_ > 0)
-            return;
-        if (region_ != last_region_ && last_region_->rows > 0)
-            start(last_region_);
-        else
-            lines_ = 0;
-    }
-
     const prefetch_region* region_;
-    const prefetch_region* last_region_ = nullptr;
-    std::uintptr_t next_ = 0;
-    std::uintptr_t row_end_ = 0;
-    std::int64_t rows_left_ = 0;
+    std::uintptr_t next_;
+    std::uintptr_t row_end_;
+    std::int64_t rows_left_;
     std::int64_t lines_ = 0;
 };
 
