@@ -15,11 +15,11 @@ struct matrix_stack {
     /// The offset of matrix `index`, counted in row-major order over `batch`.
     [[nodiscard]] std::int64_t offset(const dims& batch, std::int64_t index) const {
         std::int64_t total = 0;
-        for (int axis = batch_strides.size() - 1; axis >= 0; --axis) {
+        for (int axis = batch_strides.size() - 1; axis > 0; --axis) {
             total += index % batch[axis] * batch_strides[axis];
             index /= batch[axis];
         }
-        return total;
+        return batch_strides.empty() ? 0 : total + index * batch_strides[0];
     }
 };
 

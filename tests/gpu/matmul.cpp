@@ -94,6 +94,14 @@ TEST_CASE("what cuBLASLt cannot take is refused with what would work, and nothin
     CHECK(std::ranges::count(gapped.dst.begin(), gapped.dst.begin() + 64, std::byte{0xFF}) == 64);
     check_refused([] { product{{f32, {4, 4}}, {f16, {4, 4}}, {f32, {4, 4}}}.run(weights_form::plain); },
                   {"src is f32", "weights are f16"}, status::unsupported);
+    check_refused([] { product{{f32, {4, 4}}, {s4, {4, 4}}, {f32, {4, 4}}}.run(weights_form::plain); },
+                  {"weights are s4"}, status::unsupported);
+    product scaled{4, 4, 4};
+    scaled.dst_values.add_scales({f32, {}});
+    check_refused([&] { scaled.run(weights_form::plain); }, {"scales"}, status::unsupported);
+    check_refused(
+        [] { const quantize refused{tested_engine(), {.src = {f32, {4, 4}}, .dst_quantization = {{f32, {4}}}}}; },
+        {"quantize"}, status::unsupported);
 
     const product problem{4, 4, 4};
     stream on_cpu{engine{}};

@@ -311,6 +311,12 @@ gemm_plan plan_gemm(const gemm_shape& shape, const core::matmul_schedule& schedu
 gemm_block gemm_plan::block(int64_t unit) const {
     const int64_t cell = unit / steps;
     const int64_t step = unit % steps;
+    if (row_blocks == 1 && column_blocks == 1 &&
+        grid_columns == 1) { // The divisions below would outlast a small matrix.
+        const core::range matrices = core::even_part(shape.batch, grid_rows, cell);
+        return step < matrices.size() ? gemm_block{matrices.begin + step, {0, shape.m}, {0, shape.weights.n}}
+                                      : gemm_block{};
+    }
     const int64_t column_slice = cell % grid_columns;
     const core::range own_row_blocks = core::even_part(shape.batch * row_blocks, grid_rows, cell / grid_columns);
     const core::range own_strips = core::even_part(strips(), grid_columns, column_slice);

@@ -6,8 +6,8 @@
 
 namespace primlet::cpu::PRIMLET_TIER {
 
-/// Calls whole(column, byte) for each vector of bytes in a dense row of nibbles, and single(column, nibble) for the
-/// rest.
+/// Calls whole<Count>(column, byte) for each vector of bytes in a dense row of nibbles, and single(column, nibble) for
+/// the rest.
 template <class Whole, class Single>
 PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::int64_t count, Whole whole,
                                   Single single) {
@@ -16,24 +16,27 @@ PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::in
         if ((first & 1) != 0 && count > 0)
             single(column++, first);
         for (; column + vector_bytes <= count; column += vector_bytes)
-            whole(column, (first + column) >> 1);
+            whole.template operator()<vector_bytes>(column, (first + column) >> 1);
+        if (vector_bytes > 32 && column + 32 <= count) { // The usual size of a group.
+            whole.template operator()<vector_bytes / 2>(column, (first + column) >> 1);
+            column += 32;
+        }
     }
     for (; column < count; ++column)
         single(column, first + column * step);
 }
 
 [[gnu::flatten]] inline void unpack_nibbles(const move_args& args, int first, bool is_signed) {
-    using pairs = raw<std::uint16_t>;
     const std::uint8_t sign = is_signed ? 8 : 0;
     const auto* const from = reinterpret_cast<const std::uint8_t*>(args.from);
     for (std::int64_t row = 0; row < args.rows; ++row) {
         auto* const to = reinterpret_cast<std::uint8_t*>(args.to) + row * args.to_row_stride;
         along_nibbles(
             first + row * args.from_row_stride, args.from_column_stride, args.columns,
-            [&](std::int64_t column, std::int64_t byte) {
-                const pairs wide =
-                    __builtin_convertvector(load_raw<raw<std::uint8_t, vector_bytes / 2>>(from + byte), pairs);
-                store_raw(to + column, (bits_as<vbyte>((wide | wide << 4) & 0x0F0F) ^ sign) - sign);
+            [&]<int Count>(std::int64_t column, std::int64_t byte) {
+                using pairs = raw<std::uint16_t, Count / 2>;
+                const pairs wide = __builtin_convertvector(load_raw<raw<std::uint8_t, Count / 2>>(from + byte), pairs);
+                store_raw(to + column, (bits_as<raw<std::uint8_t, Count>>((wide | wide << 4) & 0x0F0F) ^ sign) - sign);
             },
             [&](std::int64_t column, std::int64_t nibble) {
                 to[column] = static_cast<std::uint8_t>(((from[nibble >> 1] >> (nibble & 1) * 4 & 15) ^ sign) - sign);
@@ -56,9 +59,10 @@ PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::in
         const auto* const from = reinterpret_cast<const std::uint8_t*>(args.from) + row * args.from_row_stride;
         along_nibbles(
             first + row * args.to_row_stride, args.to_column_stride, args.columns,
-            [&](std::int64_t column, std::int64_t byte) {
-                const auto pairs = bits_as<raw<std::uint16_t>>(limited(load_raw<vbyte>(from + column)));
-                store_raw(to + byte, __builtin_convertvector(pairs | pairs >> 4, raw<std::uint8_t, vector_bytes / 2>));
+            [&]<int Count>(std::int64_t column, std::int64_t byte) {
+                const auto pairs =
+                    bits_as<raw<std::uint16_t, Count / 2>>(limited(load_raw<raw<std::uint8_t, Count>>(from + column)));
+                store_raw(to + byte, __builtin_convertvector(pairs | pairs >> 4, raw<std::uint8_t, Count / 2>));
             },
             [&](std::int64_t column, std::int64_t nibble) {
                 const auto shift = static_cast<int>(nibble & 1) * 4;
