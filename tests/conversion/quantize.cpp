@@ -18,7 +18,7 @@ struct quantization_case {
         run<quantize>(on, {.src = src.desc(), .dst = dst.desc().type(), .dst_quantization = values.describe()},
                       {.src = src.view(),
                        .dst = dst.view(),
-                       .scales = values.scales.value().view(),
+                       .scales = values.scales_view(),
                        .zero_points = values.zero_points ? values.zero_points->view() : mutable_view{}});
         check_matches(oracle::check_quantize(src.view(), {dst.view(), values.arguments(), values.groups}, 2e3));
     }

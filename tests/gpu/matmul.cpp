@@ -74,12 +74,12 @@ TEST_CASE("the outputs of cast_transpose multiply with their scales") {
                                 {.src = wide.src.view(),
                                  .scale = view(scales.data(), {}),
                                  .dst = problem.src.view(),
-                                 .scale_inverse = problem.src_values.scales.value().view()});
+                                 .scale_inverse = problem.src_values.scales_view()});
             run<cast_transpose>(default_stream(), {.src = wide.weights.desc()},
                                 {.src = wide.weights.view(),
                                  .scale = view(&scales[1], {}),
                                  .dst_transposed = view(problem.weights.begin(), f8_e4m3, {n, k}),
-                                 .scale_inverse = problem.weights_values.scales.value().view()});
+                                 .scale_inverse = problem.weights_values.scales_view()});
             problem.with_bias({bf16, {n}}).check(form);
             problem.then(swish()).check(form);
         }

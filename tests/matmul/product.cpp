@@ -26,7 +26,7 @@ quantization quantized_values::describe() const {
 }
 
 quantization_args quantized_values::arguments() const {
-    return {scales ? scales->view() : const_view{}, zero_points ? zero_points->view() : const_view{}};
+    return {scales_view(), zero_points ? zero_points->view() : const_view{}};
 }
 
 product::product(const layout& src_layout, const layout& weights_layout, const layout& dst_layout)

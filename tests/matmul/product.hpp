@@ -18,6 +18,8 @@ struct quantized_values {
     [[nodiscard]] quantization describe() const;
     [[nodiscard]] quantization_args arguments() const;
 
+    [[nodiscard]] mutable_view scales_view() const { return scales ? scales->view() : mutable_view{}; }
+
     std::optional<host_tensor> scales;
     std::optional<host_tensor> zero_points;
     dims groups;

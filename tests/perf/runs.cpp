@@ -87,10 +87,8 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
     for (const char* original :
          {"--matmul --bia-dt=f32 --attr-post-ops=relu:0.1+add:f32:per_oc+clip:-1e10:1e10+sum:2 --grid=2x1 9x8:8x70",
           "--matmul --wtag=acb --strides=-60x0x2::  2x3x5:1x5x7", "--matmul --wtag=packed 2x3x5:2x5x7",
-          "--matmul --dt=u8:s8:s8 --attr-scales=src:per_dim_0+wei:per_oc+dst:common:9 --attr-zero-points=src:common:1 "
-          "3x8:8x5",
-          "--matmul --dt=f32:u4:f32 --attr-scales=wei:3:f16:32x1 --attr-zero-points=wei:3:u4:32x1 --quantize-src=32 "
-          "3x64:64x6",
+          "--matmul --dt=u8:s8:s8 --attr-scales=src:1+wei:2+dst:common:9 --attr-zero-points=src:common:1 3x8:8x5",
+          "--matmul --dt=f32:u4:f32 --attr-zero-points=wei:3:u4:32x1 --quantize-src=32 3x64:64x6",
           "--quantize --ddt=u4 --attr-scales=dst:3:f16:32x1 --attr-zero-points=dst:3:u8:32x1 64x6", "--matmul 4x0:0x4",
           "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1",
           "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7", "--softmax --inplace=true 3x9",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/functions.hpp"
 #include "core/matrix_stack.hpp"
 #include "core/ops/post_ops.hpp"
 #include "core/ops/quantization.hpp"
@@ -14,9 +15,6 @@ struct quantized_stack {
     std::int64_t group_rows;
     std::int64_t group_columns;
 };
-
-/// The step that applies dst's scale. No post-op has this number.
-constexpr primlet_function divide_function = -1;
 
 /// A step after the product. The bias is a leading add, the operand of a sum is dst, and dst's scale and zero point
 /// come last.

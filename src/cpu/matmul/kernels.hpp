@@ -92,9 +92,9 @@ constexpr int narrow_panel_vectors = 2;
 struct tile_family {
     /// By [vectors][rows], and null where there is no such tile. Tiles wider than a panel span whole panels.
     tile_kernel tiles[max_tile_vectors + 1][max_tile_rows + 1];
-    std::int8_t tallest[max_tile_vectors + 1]; ///< By vectors.
-    std::int8_t widest[max_tile_rows + 1];     ///< By rows, in vectors.
-    int k_step;                                ///< How much of K a turn of the loop covers.
+    std::uint8_t tallest[max_tile_vectors + 1]; ///< By vectors.
+    std::uint8_t widest[max_tile_rows + 1];     ///< By rows, in vectors.
+    int k_step;                                 ///< How much of K a turn of the loop covers.
 };
 
 /// Widens a strip of packed weights into dense rows of `width` words.
@@ -125,7 +125,7 @@ struct product_kernels {
 /// run along K, and each row of `start` and c is one vector. Here the bits do depend on where K is cut.
 struct dot_family {
     tile_kernel tiles[5][max_tile_rows + 1];
-    std::int8_t tallest[5];
+    std::uint8_t tallest[5];
     int most_columns;
 };
 

@@ -17,7 +17,8 @@ void interleave_panel(const gemm_method& method, const tile_mover& mover, const 
         const std::int64_t words = size.rows / per_word;
         method.helpers->copy({reinterpret_cast<const float*>(from.data), 1, from.column_stride / per_word}, words,
                              size.columns, reinterpret_cast<float*>(to.data), to.stride);
-        if ((size.rows -= words * per_word) == 0)
+        size.rows -= words * per_word;
+        if (size.rows == 0)
             return;
         from = from.from(words * per_word, 0);
         to.data += words * to.stride;

@@ -105,7 +105,8 @@ public:
 #pragma GCC unroll 1
         for (std::int64_t left = lines_; left > 0; --left) {
             prefetch_to_l2(next_);
-            if ((next_ += line) >= row_end_) [[unlikely]] {
+            next_ += line;
+            if (next_ >= row_end_) [[unlikely]] {
                 row_end_ += region_->stride;
                 next_ = row_end_ - region_->row_bytes;
                 lines_ = --rows_left_ > 0 ? lines_ : 0;

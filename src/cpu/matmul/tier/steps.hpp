@@ -1,7 +1,7 @@
 // Post-ops. Each is one pass over a tile that is still in L1.
 #pragma once
 
-#include "core/ops/matmul.hpp"
+#include "core/functions.hpp"
 #include "cpu/eltwise/activations.hpp"
 #include "cpu/matmul/helpers.hpp"
 
