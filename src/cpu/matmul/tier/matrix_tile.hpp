@@ -7,6 +7,7 @@
 namespace primlet::cpu::PRIMLET_TIER {
 
 constexpr std::int64_t tile_side = 2 * register_rows;
+using tile_sums = float[tile_side * tile_side];
 
 /// Shapes this thread's registers for the tiles of so many rows.
 inline void claim_registers(std::int64_t rows, std::int64_t step_bytes) {
