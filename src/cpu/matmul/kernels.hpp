@@ -40,6 +40,10 @@ struct run_terms {
     const float* row_scales; ///< By [row][run].
     const float* row_sums;   ///< Negated.
     std::int64_t row_stride;
+
+    /// The next strip's scales as the caller stores them, for tiles of a few rows: `count` lines for each run, `step`
+    /// apart.
+    prefetch_walk next_scales;
 };
 
 /// What turns the sums of a block into real numbers, by row or column in it. Any may be null.

@@ -55,6 +55,7 @@ public:
             sizes_.on_matrix_unit ? 2 * register_rows : family.tallest[method_.strip_width / method_.lanes];
         sizes_.copy_src = must_copy_src();
         sizes_.copy_weights = must_copy_weights();
+        sizes_.prefetches_scales = is_one_tile() && shape_.packed && !sizes_.expand_weights;
     }
 
     [[nodiscard]] double single_thread_ns() const {

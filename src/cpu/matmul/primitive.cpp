@@ -8,6 +8,13 @@
 namespace primlet::cpu {
 namespace {
 
+/// For what another core has just written, whose lines would otherwise be missed one after another.
+template <class T>
+void fetch_at_once(const T& object) {
+    for (std::size_t offset = 0; offset < sizeof object; offset += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+}
+
 class matmul final : public core::primitive_for<core::matmul> {
 public:
     matmul(operation_ptr described, const machine& host)
@@ -96,6 +103,10 @@ private:
 
     void multiply(const core::matmul_problem& problem, const gemm_plan& plan, const work_item& work,
                   std::byte* workspace) const {
+        if (work.task > 0 && work.previous_unit < 0) {
+            fetch_at_once(plan);
+            fetch_at_once(problem);
+        }
         const gemm_block block = plan.block(work.unit);
         if (block.empty())
             return;

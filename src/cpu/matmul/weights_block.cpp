@@ -80,6 +80,17 @@ std::int64_t weights_block::gather_runs(const value_grid& values, const weights_
     return varies ? strip.width : 0;
 }
 
+prefetch_walk weights_block::scales_after(const weights_strip& strip) const {
+    const value_grid& grid = operands_.weights_scales;
+    const std::int64_t column = strip.column + strip.width;
+    if (grid.values.column_stride != 1 || grid.group_columns != 1 || column >= layout_.n)
+        return {};
+    const std::int64_t bytes = grid.values.type.bytes();
+    return {reinterpret_cast<std::uintptr_t>(grid.values.from(strip.depth.begin / grid.group_rows, column).data),
+            grid.values.row_stride * bytes / (grid.group_rows / setup_.method.run),
+            core::ceil_div(strip.width * bytes, 64)};
+}
+
 void weights_block::bind_runs(const weights_strip& strip, run_terms& runs) const {
     const gemm_method& method = setup_.method;
     auto* const scales = block_.at<float>(setup_.places.column_run_terms);
@@ -87,6 +98,7 @@ void weights_block::bind_runs(const weights_strip& strip, run_terms& runs) const
     runs.length = method.run;
     runs.scales = scales;
     runs.scales_step = gather_runs(operands_.weights_scales, strip, 1, scales);
+    runs.next_scales = setup_.sizes.prefetches_scales && runs.scales_step != 0 ? scales_after(strip) : prefetch_walk{};
     runs.zero_points = zero_points;
     runs.zero_points_step = gather_runs(operands_.weights_zero_points, strip, 0, zero_points);
 

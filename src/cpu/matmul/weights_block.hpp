@@ -55,6 +55,7 @@ private:
 
     /// Returns the step from one run's row to the next.
     std::int64_t gather_runs(const value_grid& values, const weights_strip& strip, float absent, float* to) const;
+    [[nodiscard]] prefetch_walk scales_after(const weights_strip& strip) const;
     void bind_runs(const weights_strip& strip, run_terms& runs) const;
 
     const block_setup& setup_;

@@ -23,7 +23,7 @@ public:
         streaming_ = bytes() > host.layout.lasting_cache_bytes(threads);
         // Streaming a narrower output saves little traffic, and AMD's prefetcher idles while a buffer is written out.
         const bool narrows = problem.tensors[dst]->type.bytes() < problem.tensors[src]->type.bytes();
-        buffered_ = stack_.transposes ? transpose_needs_buffer(host, threads)
+        buffered_ = stack_.transposes ? transpose_needs_buffer(host)
                                       : streaming_ && !(narrows && host.layout.prefetcher_crosses_pages);
         streaming_ = streaming_ && buffered_;
 
@@ -84,8 +84,8 @@ private:
     [[nodiscard]] tile_size whole() const { return {stack_.rows.size, stack_.columns.size}; }
 
     /// A transpose has many lines open at once. That is slow if they crowd a few cache sets, or if they come from
-    /// beyond L2 and every store straddles two.
-    [[nodiscard]] bool transpose_needs_buffer(const machine& host, int threads) const {
+    /// beyond one L2 and every store straddles two.
+    [[nodiscard]] bool transpose_needs_buffer(const machine& host) const {
         const core::data_type type = problem_.tensors[src]->type;
         if (problem_.quantizes || problem_.tensors[dst]->type != type)
             return true;
@@ -95,7 +95,7 @@ private:
         const std::int64_t dst_stride = stack_.columns.strides[dst] * type.bytes();
         const bool straddles = host.instructions.level == tier::avx512 && dst_stride % 64 != 0;
         return streaming_ || src_stride % 2048 == 0 || dst_stride % 2048 == 0 ||
-               (straddles && bytes() > threads * host.layout.l2_bytes);
+               (straddles && bytes() > host.layout.l2_bytes);
     }
 
     [[nodiscard]] tile tile_at(int role, const place& corner) const {

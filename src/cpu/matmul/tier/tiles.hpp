@@ -213,6 +213,9 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
         register_tile<sum, Rows, Vectors> tile;
         tile.clear();
         const float* const zero_points = runs.zero_points + run * runs.zero_points_step;
+        for (std::int64_t line = 0; Rows <= 4 && line < runs.next_scales.count;
+             ++line) // Taller ones have time to wait.
+            prefetch_to_l2(runs.next_scales.first + run * runs.next_scales.step + line * cache_line);
         walk.add_products(tile, smaller(left, runs.length), zero_points);
 
         static constexpr float zeros[Rows * Vectors * lanes]{};
