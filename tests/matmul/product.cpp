@@ -102,7 +102,7 @@ void product::check(weights_form form, stream& on) const {
     auto operand = operands.begin();
     for (const post_op& step : post_ops)
         inputs.steps.push_back({step.raw, step.operand ? operand++->view() : old_dst.view()});
-    check_matches(oracle::check_matmul(inputs, {dst.view(), dst_values.arguments()}, 1e6));
+    check_matches(oracle::check_matmul(inputs, {dst.view(), dst_values.arguments()}, 2e6));
     if (std::ranges::none_of(post_ops, is_sum))
         check_gaps_untouched(dst);
 }

@@ -17,6 +17,7 @@ constexpr int64_t page_bytes = 4096;
 // Whatever the caches, a task's scratch stays under 4 MiB, and under 2 MiB in f32.
 constexpr int64_t max_kc_words = 1024;
 constexpr int64_t max_src_block_words = 160 << 10;
+constexpr int64_t max_matrix_src_block_words = 2 * max_src_block_words;
 constexpr int64_t max_sums_words = 128 << 10;
 constexpr int64_t max_mc = 768;
 constexpr int64_t max_nc_with_terms = 4096;
@@ -68,7 +69,7 @@ public:
     void fit_caches(int threads) {
         const int64_t l2_words = l2_words_for(threads);
         sizes_.kc = std::max<int64_t>(choose_kc(l2_words), 1);
-        const int64_t src_words = sizes_.on_matrix_unit ? std::min(l2_words / 2, 2 * max_src_block_words)
+        const int64_t src_words = sizes_.on_matrix_unit ? std::min(l2_words / 2, max_matrix_src_block_words)
                                                         : std::min(l2_words * 3 / 8, max_src_block_words);
         sizes_.mc =
             std::clamp<int64_t>(src_words / row_words(sizes_.kc) / plan_.tile_rows, 1, max_mc / plan_.tile_rows) *
@@ -364,11 +365,9 @@ std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t 
 
     // A piece may be rounded up to a whole group, and a block to whole tiles.
     const int64_t strip_words = (std::min(depth, max_kc_words) + 64) * std::min(columns, max_strip_width);
-    const int64_t src_words = std::min(rows * (depth + 96), max_src_block_words *
-                                                                (method.matrix != nullptr ? 17
-                                                                 : has_terms              ? 9
-                                                                                          : 8) /
-                                                                8);
+    const int64_t rounding_words = has_terms ? max_src_block_words / 8 : 0;
+    const int64_t block_words = method.matrix != nullptr ? max_matrix_src_block_words : max_src_block_words;
+    const int64_t src_words = std::min(rows * (depth + 96), block_words + rounding_words);
     const int64_t sums_words = std::min(rows * columns, max_sums_words) * (depth > summation_stretch ? 2 : 1);
     const int64_t runs = method.run == 0 ? 0 : std::min(ceil_div(depth, method.run), max_runs);
     const int64_t terms_words =
