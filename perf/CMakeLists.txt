@@ -1,11 +1,16 @@
 add_library(primlet_oracle STATIC
+    oracle/attention.cpp
     oracle/conversion.cpp
+    oracle/eltwise.cpp
     oracle/estimate.cpp
     oracle/formats.cpp
+    oracle/gather.cpp
     oracle/masked_select.cpp
     oracle/matmul.cpp
+    oracle/norm.cpp
     oracle/quantization.cpp
     oracle/reduction.cpp
+    oracle/rope.cpp
     oracle/sampling.cpp
     oracle/softmax.cpp
     oracle/tensor.cpp)
@@ -27,15 +32,20 @@ add_executable(primlet-perf
     command/settings.cpp
     command/tokens.cpp
     command/values.cpp
+    drivers/attention.cpp
     drivers/attributes.cpp
     drivers/cast_transpose.cpp
     drivers/driver.cpp
+    drivers/eltwise.cpp
+    drivers/gather.cpp
     drivers/masked_select.cpp
     drivers/matmul.cpp
+    drivers/norm.cpp
     drivers/quantization.cpp
     drivers/quantize.cpp
     drivers/reduction.cpp
     drivers/reorder.cpp
+    drivers/rope.cpp
     drivers/softmax.cpp
     gpu/contender.cpp
     main.cpp

@@ -3,15 +3,20 @@ add_library(primlet_core OBJECT
     core/arguments.cpp
     core/backend.cpp
     core/operation.cpp
+    core/ops/attention.cpp
     core/ops/cast_transpose.cpp
+    core/ops/eltwise.cpp
+    core/ops/gather.cpp
     core/ops/masked_select.cpp
     core/ops/matmul.cpp
+    core/ops/norm.cpp
     core/ops/post_ops.cpp
     core/ops/quantization.cpp
     core/ops/quantize.cpp
     core/ops/reduction.cpp
     core/ops/registry.cpp
     core/ops/reorder.cpp
+    core/ops/rope.cpp
     core/ops/softmax.cpp
     core/overlap.cpp
     core/request.cpp
@@ -42,9 +47,15 @@ add_library(primlet_common OBJECT
     api/primitive.cpp
     api/sgemm.cpp
     api/tensor.cpp
+    cpu/attention/many_queries.cpp
+    cpu/attention/one_query.cpp
+    cpu/attention/primitive.cpp
     cpu/cast_transpose/primitive.cpp
     cpu/convert/tile_mover.cpp
+    cpu/eltwise/mapper.cpp
+    cpu/eltwise/primitive.cpp
     cpu/engine.cpp
+    cpu/gather/primitive.cpp
     cpu/masked_select/primitive.cpp
     cpu/matmul/block.cpp
     cpu/matmul/epilogue.cpp
@@ -57,10 +68,12 @@ add_library(primlet_common OBJECT
     cpu/matmul/types.cpp
     cpu/matmul/weights_block.cpp
     cpu/matmul/workspace.cpp
+    cpu/norm/primitive.cpp
     cpu/quantize/primitive.cpp
     cpu/reduction/plan.cpp
     cpu/reduction/primitive.cpp
     cpu/reorder/primitive.cpp
+    cpu/rope/primitive.cpp
     cpu/runtime/cpu_quota.cpp
     cpu/runtime/executor.cpp
     cpu/runtime/host_memory.cpp
@@ -77,13 +90,17 @@ target_link_libraries(primlet_common PUBLIC ${dependencies})
 set_source_files_properties(api/tensor.cpp PROPERTIES COMPILE_DEFINITIONS PRIMLET_VERSION_TEXT="${PROJECT_VERSION}")
 
 set(kernel_sources
+    cpu/attention/tier/kernels.cpp
     cpu/cast_transpose/tier/kernels.cpp
     cpu/convert/tier/kernels.cpp
+    cpu/eltwise/tier/kernels.cpp
     cpu/masked_select/tier/kernels.cpp
     cpu/matmul/tier/floats.cpp
     cpu/matmul/tier/helpers.cpp
     cpu/matmul/tier/integers.cpp
+    cpu/norm/tier/kernels.cpp
     cpu/reduction/tier/kernels.cpp
+    cpu/rope/tier/kernels.cpp
     cpu/softmax/tier/kernels.cpp)
 
 # Builds kernels once more, in the namespace primlet::cpu::<name>.
@@ -98,7 +115,7 @@ function(primlet_add_tier name)
     # link-time optimisation. Kernels rely on inlining, so they are optimised in every build type.
     target_compile_definitions(${target} PRIVATE
         PRIMLET_TIER=${name} PRIMLET_TIER_WIDTH=${tier_WIDTH} xsimd=primlet_xsimd_${name})
-    target_compile_options(${target} PRIVATE ${tier_FLAGS} -O2 -fno-lto -fno-exceptions)
+    target_compile_options(${target} PRIVATE ${tier_FLAGS} -O2 -fno-lto -fno-exceptions -fno-math-errno)
     if(PRIMLET_SANITIZE) # Checking every temporary of an unrolled kernel takes ten times as long to compile.
         target_compile_options(${target} PRIVATE
             -O1 -fno-sanitize=null,alignment,vptr,object-size,pointer-overflow -fno-sanitize-address-use-after-scope

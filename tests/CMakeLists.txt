@@ -21,9 +21,12 @@ add_test_program(primlet-tests LIBRARIES primlet_vendor primlet::primlet TBB::tb
     api/c_abi.cpp
     api/guest.cpp
     api/objects.cpp
+    attention/attention.cpp
     conversion/cast_transpose.cpp
     conversion/quantize.cpp
     conversion/reorder.cpp
+    eltwise/eltwise.cpp
+    gather/gather.cpp
     gpu/engine.cpp
     gpu/large.cpp
     gpu/matmul.cpp
@@ -37,7 +40,9 @@ add_test_program(primlet-tests LIBRARIES primlet_vendor primlet::primlet TBB::tb
     matmul/same_bits.cpp
     matmul/sgemm.cpp
     matmul/shapes.cpp
+    norm/norm.cpp
     reduction/reduction.cpp
+    rope/rope.cpp
     softmax/softmax.cpp
     support/staging.cpp)
 target_link_options(primlet-tests PRIVATE LINKER:--wrap=primlet_execute,--wrap=primlet_pack_weights)
@@ -79,7 +84,7 @@ set(tiers baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND tiers avx2 avx512_core avx512)
 endif()
-set(kernel_suites matmul low_precision quantize masked_select reduction softmax conversion)
+set(kernel_suites matmul low_precision quantize masked_select reduction softmax conversion eltwise norm gather rope attention)
 foreach(tier IN LISTS tiers)
     foreach(suite IN LISTS kernel_suites)
         primlet_test(${suite}.${tier} COMMAND ${tests} --isa=${tier} --test-suite=${suite} ${thinning})

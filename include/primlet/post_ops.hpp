@@ -9,7 +9,7 @@ namespace primlet {
 
 struct post_op {
     primlet_post_op raw{};
-    tensor_desc operand{}; ///< For add and mul.
+    tensor_desc operand{}; ///< For a function of two values.
 };
 
 inline post_op relu(float negative_slope = 0) { return {{PRIMLET_RELU, negative_slope, 0}}; }
@@ -17,6 +17,11 @@ inline post_op gelu_erf() { return {{PRIMLET_GELU_ERF, 0, 0}}; }
 inline post_op gelu_tanh() { return {{PRIMLET_GELU_TANH, 0, 0}}; }
 inline post_op tanh() { return {{PRIMLET_TANH, 0, 0}}; }
 inline post_op logistic() { return {{PRIMLET_LOGISTIC, 0, 0}}; }
+inline post_op exp() { return {{PRIMLET_EXP, 0, 0}}; }
+inline post_op log() { return {{PRIMLET_LOG, 0, 0}}; }
+inline post_op sqrt() { return {{PRIMLET_SQRT, 0, 0}}; }
+inline post_op abs() { return {{PRIMLET_ABS, 0, 0}}; }
+inline post_op square() { return {{PRIMLET_SQUARE, 0, 0}}; }
 inline post_op clip(float low, float high) { return {{PRIMLET_CLIP, low, high}}; }
 
 /// x * logistic(alpha * x). The default is SiLU.
@@ -28,11 +33,15 @@ inline post_op linear(float scale, float shift = 0) { return {{PRIMLET_LINEAR, s
 /// x + scale * (what dst held on entry).
 inline post_op sum(float scale = 1) { return {{PRIMLET_SUM, scale, 0}}; }
 
-/// x + operand and x * operand. The operand broadcasts to dst, and is passed at execute.
+/// x + operand, and so on. The operand broadcasts to dst, and is passed at execute.
 inline post_op add(const tensor_desc& operand) { return {{PRIMLET_ADD, 0, 0}, operand}; }
 inline post_op mul(const tensor_desc& operand) { return {{PRIMLET_MUL, 0, 0}, operand}; }
+inline post_op sub(const tensor_desc& operand) { return {{PRIMLET_SUB, 0, 0}, operand}; }
+inline post_op div(const tensor_desc& operand) { return {{PRIMLET_DIV, 0, 0}, operand}; }
+inline post_op min(const tensor_desc& operand) { return {{PRIMLET_MIN, 0, 0}, operand}; }
+inline post_op max(const tensor_desc& operand) { return {{PRIMLET_MAX, 0, 0}, operand}; }
 
-/// The operands of a primitive's add and mul post-ops, in the order of those post-ops. It allocates nothing.
+/// The operands of a primitive's post-ops, in the order of those post-ops. It allocates nothing.
 class post_op_operands {
 public:
     post_op_operands() = default;

@@ -51,6 +51,16 @@ public:
         return *this;
     }
 
+    op_builder& real(primlet_option_key key, double value) {
+        options_.push_back({key, {.real = value}});
+        return *this;
+    }
+
+    op_builder& function(const primlet_post_op& applied) {
+        option(PRIMLET_OPTION_ALGORITHM, applied.function);
+        return real(PRIMLET_OPTION_ALPHA, applied.alpha).real(PRIMLET_OPTION_BETA, applied.beta);
+    }
+
     op_builder& options(primlet_option_key key, const dims& list) {
         for (const std::int64_t value : list)
             option(key, value);

@@ -204,7 +204,15 @@ enum {
     PRIMLET_OP_SOFTMAX_BACKWARD = 5,
     PRIMLET_OP_CAST_TRANSPOSE = 6,
     PRIMLET_OP_REORDER = 7,
-    PRIMLET_OP_QUANTIZE = 8
+    PRIMLET_OP_QUANTIZE = 8,
+    PRIMLET_OP_ELTWISE = 9,
+    PRIMLET_OP_BINARY = 10,
+    PRIMLET_OP_GATED_ACTIVATION = 11,
+    PRIMLET_OP_LAYER_NORM = 12,
+    PRIMLET_OP_RMS_NORM = 13,
+    PRIMLET_OP_GATHER = 14,
+    PRIMLET_OP_ROPE = 15,
+    PRIMLET_OP_ATTENTION = 16
 };
 
 /* The role of a tensor in an operation. */
@@ -220,9 +228,24 @@ enum {
     PRIMLET_ARG_DIFF_SRC = 8, /* The gradient with respect to src. */
     PRIMLET_ARG_DIFF_DST = 9,
     PRIMLET_ARG_DST_TRANSPOSED = 10,
-    PRIMLET_ARG_SCALE = 11, /* cast_transpose's multiplier. */
+    PRIMLET_ARG_SCALE = 11, /* The multiplier of cast_transpose or of a norm. */
     PRIMLET_ARG_SCALE_INVERSE = 12,
     PRIMLET_ARG_AMAX = 13,
+    PRIMLET_ARG_OPERAND = 14, /* binary's second input. */
+    PRIMLET_ARG_GATE = 15,
+    PRIMLET_ARG_SHIFT = 16,
+    PRIMLET_ARG_RESIDUAL = 17,
+    PRIMLET_ARG_SUM = 18, /* A norm's optional output: src + residual. */
+    PRIMLET_ARG_TABLE = 19,
+    PRIMLET_ARG_INDICES = 20,
+    PRIMLET_ARG_POSITIONS = 21,
+    PRIMLET_ARG_COS = 22,
+    PRIMLET_ARG_SIN = 23,
+    PRIMLET_ARG_QUERY = 24,
+    PRIMLET_ARG_KEY = 25,
+    PRIMLET_ARG_VALUE = 26,
+    PRIMLET_ARG_QUERY_LENGTHS = 27,
+    PRIMLET_ARG_KEY_LENGTHS = 28,
     PRIMLET_ARG_POST_OP = 0x100,    /* Plus i: the operand of post-op i. */
     PRIMLET_ARG_SCALES = 0x200,     /* Plus a slot: the scales of that quantised tensor. */
     PRIMLET_ARG_ZERO_POINTS = 0x300 /* Plus a slot: its zero points. */
@@ -238,13 +261,20 @@ enum {
     PRIMLET_OPTION_ROTATE = 1,       /* matmul: 0 or 1 (default). Tasks that share rows start on different blocks. */
     PRIMLET_OPTION_GRID_ROWS = 2,    /* matmul: slices of M. 0 (default) lets the plan choose. */
     PRIMLET_OPTION_GRID_COLUMNS = 3, /* matmul: slices of N. Give both or neither. */
-    PRIMLET_OPTION_ALGORITHM = 4,    /* A primlet_reduction or a primlet_softmax. The default is 1. */
+    PRIMLET_OPTION_ALGORITHM = 4,    /* A primlet_reduction, _softmax or _rope (default 1), or a primlet_function. */
     PRIMLET_OPTION_AXIS = 5, /* From the end if negative. reduction: a list, by default all. softmax: by default -1. */
     PRIMLET_OPTION_KEEP_DIMS = 6,     /* reduction: 0 (default) drops the reduced axes, and 1 keeps them with size 1. */
     PRIMLET_OPTION_SATURATE = 7,      /* FP8 outputs: 0 or 1 (default). */
     PRIMLET_OPTION_MATH = 8,          /* matmul: a primlet_math. The default is 1. */
     PRIMLET_OPTION_ADAPT_TILES = 9,   /* cast_transpose: 0 or 1 (default). A small matrix takes smaller tiles. */
     PRIMLET_OPTION_QUANTIZE_SRC = 10, /* matmul: 0 (default), PRIMLET_PER_ROW, or how many of K share a scale. */
+    PRIMLET_OPTION_ALPHA = 11,        /* Real. Of a primlet_function, as in primlet_post_op. The default is 0. */
+    PRIMLET_OPTION_BETA = 12,         /* Real. The same. */
+    PRIMLET_OPTION_EPSILON = 13,      /* Real. Norms: added to the variance. The default is 1e-5. */
+    PRIMLET_OPTION_BASE = 14,         /* Real. rope: of the frequencies. The default is 10000. */
+    PRIMLET_OPTION_ROTATED = 15,      /* rope: how much of a row turns. 0 (default) for all. */
+    PRIMLET_OPTION_CAUSAL = 16,       /* attention: a primlet_causal. The default is 0. */
+    PRIMLET_OPTION_SCALE = 17,        /* Real. attention: of the scores. The default is 1 / sqrt(size). */
     PRIMLET_OPTION_GROUPS = 0x200     /* Plus a slot: a list of how many elements along each axis share a scale. */
 };
 
@@ -271,11 +301,17 @@ enum {
     PRIMLET_SOFTMAX_INF_AS_ZERO = 3 /* Plain, but a row of all -inf gives zeros rather than NaN. */
 };
 
+typedef int32_t primlet_rope;
+enum { PRIMLET_ROPE_HALF_SPLIT = 1, PRIMLET_ROPE_INTERLEAVED = 2 };
+
+typedef int32_t primlet_causal;
+enum { PRIMLET_CAUSAL_NONE = 0, PRIMLET_CAUSAL_TOP_LEFT = 1, PRIMLET_CAUSAL_BOTTOM_RIGHT = 2 };
+
 /* How coarsely an engine may round f32 inputs before it multiplies them. It need not. */
 typedef int32_t primlet_math;
 enum { PRIMLET_MATH_STRICT = 1, PRIMLET_MATH_TF32 = 2 };
 
-/* Every key so far reads `integer`. A list is given as repeated entries, in order. */
+/* A key reads `integer` unless it is marked as real. A list is given as repeated entries, in order. */
 typedef struct primlet_option {
     primlet_option_key key;
     union {
@@ -297,7 +333,16 @@ enum {
     PRIMLET_LINEAR = 8, /* alpha * x + beta */
     PRIMLET_SUM = 9,    /* x + alpha * (what dst held on entry) */
     PRIMLET_ADD = 10,   /* x + y */
-    PRIMLET_MUL = 11    /* x * y */
+    PRIMLET_MUL = 11,   /* x * y */
+    PRIMLET_SUB = 12,   /* x - y */
+    PRIMLET_DIV = 13,   /* x / y */
+    PRIMLET_MIN = 14,   /* Of x and y. */
+    PRIMLET_MAX = 15,
+    PRIMLET_EXP = 16,
+    PRIMLET_LOG = 17,
+    PRIMLET_SQRT = 18,
+    PRIMLET_ABS = 19,
+    PRIMLET_SQUARE = 20
 };
 
 #define PRIMLET_MAX_POST_OPS 8

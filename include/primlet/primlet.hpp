@@ -1,11 +1,17 @@
 // The whole C++20 API: a typed, header-only wrapper over <primlet/primlet.h>.
 #pragma once
 
+#include <primlet/attention.hpp>
 #include <primlet/cast_transpose.hpp>
+#include <primlet/eltwise.hpp>
+#include <primlet/gather.hpp>
 #include <primlet/masked_select.hpp>
 #include <primlet/matmul.hpp>
 #include <primlet/memory.hpp>
+#include <primlet/norm.hpp>
 #include <primlet/quantize.hpp>
 #include <primlet/reduction.hpp>
 #include <primlet/reorder.hpp>
+#include <primlet/rope.hpp>
 #include <primlet/softmax.hpp>
+#include <primlet/views.hpp>

@@ -87,6 +87,21 @@ data_type read_type(const std::string& word) {
     refuse("got '", word, "', expected a type:", known);
 }
 
+std::vector<std::string> read_each(const std::string& word, std::size_t tensors) {
+    std::vector<std::string> words = split(word, ':');
+    if (words.size() != 1 && words.size() != tensors)
+        refuse("got '", word, "', expected one value, or ", tensors, " joined by ':'");
+    words.resize(tensors, std::string{words.front()});
+    return words;
+}
+
+std::vector<data_type> read_types(const std::string& word, std::size_t tensors) {
+    std::vector<data_type> types;
+    for (const std::string& each : read_each(word, tensors))
+        types.push_back(read_type(each));
+    return types;
+}
+
 dims read_dims(const std::string& word, std::int64_t lowest) {
     std::vector<std::int64_t> values;
     for (const std::string& piece : split(lower_case(word), 'x'))

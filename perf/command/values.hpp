@@ -25,6 +25,10 @@ double read_real(const std::string& word);
 bool read_bool(const std::string& word);
 data_type read_type(const std::string& word);
 
+/// One word for each of `tensors`, joined by ':', or one for all.
+std::vector<std::string> read_each(const std::string& word, std::size_t tensors);
+std::vector<data_type> read_types(const std::string& word, std::size_t tensors);
+
 /// Integers joined by 'x'.
 dims read_dims(const std::string& word, std::int64_t lowest = 0);
 

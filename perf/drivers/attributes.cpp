@@ -11,23 +11,21 @@ struct function_facts {
 };
 
 const std::map<std::string, function_facts>& functions() {
-    static const std::map<std::string, function_facts> table{{"relu", {PRIMLET_RELU, 1}},
-                                                             {"gelu_erf", {PRIMLET_GELU_ERF, 0}},
-                                                             {"gelu_tanh", {PRIMLET_GELU_TANH, 0}},
-                                                             {"swish", {PRIMLET_SWISH, 1}},
-                                                             {"tanh", {PRIMLET_TANH, 0}},
-                                                             {"logistic", {PRIMLET_LOGISTIC, 0}},
-                                                             {"clip", {PRIMLET_CLIP, 2}},
-                                                             {"linear", {PRIMLET_LINEAR, 2}},
-                                                             {"sum", {PRIMLET_SUM, 1}},
-                                                             {"add", {PRIMLET_ADD, 0}},
-                                                             {"mul", {PRIMLET_MUL, 0}}};
+    static const std::map<std::string, function_facts> table{
+        {"relu", {PRIMLET_RELU, 1}},   {"gelu_erf", {PRIMLET_GELU_ERF, 0}}, {"gelu_tanh", {PRIMLET_GELU_TANH, 0}},
+        {"swish", {PRIMLET_SWISH, 1}}, {"tanh", {PRIMLET_TANH, 0}},         {"logistic", {PRIMLET_LOGISTIC, 0}},
+        {"clip", {PRIMLET_CLIP, 2}},   {"linear", {PRIMLET_LINEAR, 2}},     {"sum", {PRIMLET_SUM, 1}},
+        {"add", {PRIMLET_ADD, 0}},     {"mul", {PRIMLET_MUL, 0}},           {"sub", {PRIMLET_SUB, 0}},
+        {"div", {PRIMLET_DIV, 0}},     {"min", {PRIMLET_MIN, 0}},           {"max", {PRIMLET_MAX, 0}},
+        {"exp", {PRIMLET_EXP, 0}},     {"log", {PRIMLET_LOG, 0}},           {"sqrt", {PRIMLET_SQRT, 0}},
+        {"abs", {PRIMLET_ABS, 0}},     {"square", {PRIMLET_SQUARE, 0}},
+    };
     return table;
 }
 
 constexpr std::string_view other_benchdnn_post_ops =
-    "abs clip_v2 clip_v2_dst elu elu_dst exp exp_dst hardsigmoid hardswish log logistic_dst mish pow relu_dst round "
-    "soft_relu sqrt sqrt_dst square tanh_dst div max min sub eq ne ge gt le lt select prelu dw";
+    "clip_v2 clip_v2_dst elu elu_dst exp_dst hardsigmoid hardswish logistic_dst mish pow relu_dst round soft_relu "
+    "sqrt_dst tanh_dst eq ne ge gt le lt select prelu dw";
 
 /// A number, or benchdnn's name for one. Channels are the last axis, as in its matmul.
 std::int64_t read_mask(const std::string& word, std::size_t rank) {
@@ -56,26 +54,17 @@ post_op read_binary(primlet_function function, const std::vector<std::string>& f
 
 named_post_op read_post_op(const std::string& entry, const dims& dst_shape) {
     const std::vector<std::string> fields = split(entry, ':');
-    std::string name = lower_case(fields[0]);
-    if (name.starts_with("eltwise_") || name.starts_with("binary_"))
-        name.erase(0, name.find('_') + 1);
-    if (is_one_of(name, other_benchdnn_post_ops))
-        skip("primlet has no post-op ", name);
-    if (!functions().contains(name))
-        refuse(
-            "got '", fields[0],
-            "', expected a post-op: relu, gelu_erf, gelu_tanh, swish, tanh, logistic, clip, linear, sum, add or mul");
-
-    const auto [function, parameters] = functions().at(name);
-    if (function == PRIMLET_ADD || function == PRIMLET_MUL)
+    const std::string name = read_function(fields[0], 0, 0).name;
+    const primlet_function function = functions().at(name).function;
+    if (function >= PRIMLET_ADD && function <= PRIMLET_MAX)
         return {name, read_binary(function, fields, dst_shape)};
     if (fields.size() > (function == PRIMLET_SUM ? 4U : 3U))
         refuse("the post-op ", name, " has too many parameters");
-    const auto alpha = static_cast<float>(fields.size() > 1 ? read_real(fields[1]) : function == PRIMLET_SUM ? 1 : 0);
-    const auto beta = static_cast<float>(fields.size() > 2 ? read_real(fields[2]) : 0);
+    const double alpha = fields.size() > 1 ? read_real(fields[1]) : function == PRIMLET_SUM ? 1 : 0;
+    const double beta = fields.size() > 2 ? read_real(fields[2]) : 0;
     if (function == PRIMLET_SUM && (beta != 0 || (fields.size() > 3 && !is_one_of(fields[3], "undef f32"))))
         skip("primlet's sum has no zero point or type of its own");
-    return {name, {{function, parameters > 0 ? alpha : 0, parameters > 1 ? beta : 0}}};
+    return read_function(name, alpha, beta);
 }
 
 void check_quantization(const std::string& word) { read_quantization(word, "", {}, f32); }
@@ -83,6 +72,24 @@ void check_quantization(const std::string& word) { read_quantization(word, "", {
 void accept_any(const std::string& /*word*/) {}
 
 } // namespace
+
+named_post_op read_function(const std::string& word, double alpha, double beta) {
+    std::string name = lower_case(word);
+    if (name.starts_with("eltwise_") || name.starts_with("binary_"))
+        name.erase(0, name.find('_') + 1);
+    if (is_one_of(name, other_benchdnn_post_ops))
+        skip("primlet has no function ", name);
+    if (!functions().contains(name)) {
+        std::string known;
+        for (const auto& entry : functions())
+            known += text(' ', entry.first);
+        refuse("got '", word, "', expected a function:", known);
+    }
+    const auto [function, parameters] = functions().at(name);
+    return {
+        name,
+        {{function, static_cast<float>(parameters > 0 ? alpha : 0), static_cast<float>(parameters > 1 ? beta : 0)}}};
+}
 
 dims masked_shape(const dims& shape, std::int64_t mask) {
     dims result = shape;
@@ -132,7 +139,7 @@ quantization_values read_quantization(const std::string& word, const std::string
 std::vector<option> with_attributes(std::vector<option> options, std::string_view supported) {
     const std::string entries = "A+B...\tARG:common:VALUE or ARG:MASK[:DT[:GROUPS]]";
     for (option attribute : std::vector<option>{
-             {"attr-post-ops", "", "A+B...\tsum[:SCALE], ELTWISE[:ALPHA[:BETA]], add:DT[:MASK] or mul:DT[:MASK]",
+             {"attr-post-ops", "", "A+B...\tsum[:SCALE], ELTWISE[:ALPHA[:BETA]] or BINARY:DT[:MASK]",
               [](const std::string& word) { read_post_ops(word, {}); }},
              {"attr-fpmath", "strict", "",
               [](const std::string& word) { read_choice(split(word, ':')[0], "strict any tf32 bf16 f16"); }},

@@ -13,6 +13,9 @@ struct named_post_op {
     post_op op;
 };
 
+/// By benchdnn's name. It drops the parameters that the function does not read.
+named_post_op read_function(const std::string& word, double alpha, double beta);
+
 /// `shape` with 1 along each axis whose bit is clear.
 dims masked_shape(const dims& shape, std::int64_t mask);
 

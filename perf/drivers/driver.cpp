@@ -5,9 +5,10 @@
 namespace primlet::perf {
 
 const std::vector<driver>& drivers() {
-    static const std::vector<driver> all{matmul_driver(),  masked_select_driver(),  reduction_driver(),
-                                         softmax_driver(), cast_transpose_driver(), reorder_driver(),
-                                         quantize_driver()};
+    static const std::vector<driver> all{
+        matmul_driver(),  masked_select_driver(), reduction_driver(), softmax_driver(),  cast_transpose_driver(),
+        reorder_driver(), quantize_driver(),      eltwise_driver(),   binary_driver(),   gated_activation_driver(),
+        norm_driver(),    gather_driver(),        rope_driver(),      attention_driver()};
     return all;
 }
 
@@ -47,6 +48,28 @@ option tag_option(const std::string& name, const std::string& tensor) {
 option strides_option(const std::string& form) {
     return {"strides", "", form + "\tStrides such as 128x1, instead of tags; any may be empty",
             [tensors = split(form, ':').size()](const std::string& word) { read_strides(word, tensors); }};
+}
+
+option in_place_option() { return {"inplace", "false", "true|false\tThe output overwrites an input", read_bool}; }
+
+option types_option(const std::string& name, const std::string& form, const std::string& tensors) {
+    return {name, "f32", text("DT|", form, "\tTypes of ", tensors),
+            [count = split(form, ':').size()](const std::string& word) { read_types(word, count); }};
+}
+
+option tags_option(const std::string& name, const std::string& form, const std::string& tensors) {
+    return {name, "any", text("TAG|", form, "\tLayouts of ", tensors),
+            [count = split(form, ':').size()](const std::string& word) {
+                for (const std::string& tag : read_each(word, count))
+                    read_tag(tag, 0);
+            }};
+}
+
+option direction_option() {
+    return {"dir", "FWD_D", "", [](const std::string& word) {
+                if (read_choice(word, "FWD_D FWD_I BWD_D BWD_DW").starts_with("BWD"))
+                    skip("primlet has only the forward form");
+            }};
 }
 
 std::array<oracle::layout, 2> src_and_dst(const option_values& values, const dims& src_shape, const dims& dst_shape) {

@@ -74,6 +74,13 @@ driver softmax_driver();
 driver cast_transpose_driver();
 driver reorder_driver();
 driver quantize_driver();
+driver eltwise_driver();
+driver binary_driver();
+driver gated_activation_driver();
+driver norm_driver();
+driver gather_driver();
+driver rope_driver();
+driver attention_driver();
 
 const std::vector<driver>& drivers();
 
@@ -85,6 +92,14 @@ oracle::layout layout_of(const char* name, data_type type, const dims& shape, co
 option type_option(const std::string& name, const std::string& fallback, const std::string& tensor);
 option tag_option(const std::string& name, const std::string& tensor);
 option strides_option(const std::string& form);
+option in_place_option();
+
+/// These take a value for each tensor that `form` names, or one for all.
+option types_option(const std::string& name, const std::string& form, const std::string& tensors);
+option tags_option(const std::string& name, const std::string& form, const std::string& tensors);
+
+/// For a primitive with no backward form.
+option direction_option();
 
 /// The layouts of src and dst under --sdt, --ddt, --stag, --dtag and --strides. By default dst is ordered as src is.
 std::array<oracle::layout, 2> src_and_dst(const option_values& values, const dims& src_shape, const dims& dst_shape);
@@ -96,7 +111,9 @@ template <class Primitive>
 class plain_problem : public problem {
 public:
     [[nodiscard]] std::vector<operand> operands() const final { return operands_; }
-    [[nodiscard]] workload cost() const override { return {.bytes = bytes_of(operands_), .copies = true}; }
+    [[nodiscard]] workload cost() const override {
+        return {.bytes = bytes_of(operands_) + bytes_in_place_, .copies = true};
+    }
     void create(const engine& where) const final { const Primitive dropped{where, desc_}; }
 
     [[nodiscard]] std::unique_ptr<contender> prepare(stream& on) const final {
@@ -110,8 +127,45 @@ public:
 protected:
     [[nodiscard]] virtual typename Primitive::args arguments(const tensor_set& tensors) const = 0;
 
+    /// Drops "dst", which is the last operand, and writes to the one at `target` instead.
+    void work_in_place_if(bool wanted, std::size_t target = 0) {
+        if (!wanted)
+            return;
+        const oracle::layout& input = operands_[target].arrangement;
+        const oracle::layout& dst = operands_.back().arrangement;
+        if (input.type != dst.type || input.shape != dst.shape || input.strides != dst.strides)
+            skip("working in place needs one type, one shape and one layout");
+        bytes_in_place_ = bytes_of({operands_.back()});
+        operands_.pop_back();
+        operands_[target].is_output = true;
+        output_ = operands_[target].name;
+    }
+
+    [[nodiscard]] const std::string& output() const { return output_; }
+
+    void poison_dst(const tensor_set& tensors) const {
+        if (output_ == "dst")
+            tensors.at(output_).poison();
+    }
+
+    /// The tensors after a call, but with an input that it overwrote as it was before.
+    [[nodiscard]] tensor_set inputs_of(const tensor_set& tensors) const {
+        tensor_set inputs = tensors;
+        if (output_ != "dst") {
+            for (const operand& each : operands_)
+                if (each.is_output)
+                    inputs.at(each.name) = tensors.at(each.name).clone();
+            fill(inputs);
+        }
+        return inputs;
+    }
+
     typename Primitive::desc desc_;
     std::vector<operand> operands_;
+
+private:
+    std::string output_ = "dst";
+    double bytes_in_place_ = 0;
 };
 
 } // namespace primlet::perf

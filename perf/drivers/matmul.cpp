@@ -10,13 +10,6 @@ namespace {
 constexpr const char* supported_attributes = "attr-post-ops attr-scales attr-zero-points";
 
 /// S, or S:W:D.
-std::array<data_type, 3> read_types(const std::string& word) {
-    const std::vector<std::string> names = split(word, ':');
-    if (names.size() != 1 && names.size() != 3)
-        refuse("got '", word, "', expected one type or three, as in f32 or u8:s8:f32");
-    return {read_type(names.front()), read_type(names[names.size() / 2]), read_type(names.back())};
-}
-
 data_type read_bias_type(const std::string& word) { return word == "undef" ? data_type::undefined : read_type(word); }
 std::int64_t read_bits(const std::string& word) { return read_integer(word, 0, 4095); }
 
@@ -62,7 +55,7 @@ public:
     matmul_problem(const option_values& values, const problem_shapes& given, const settings& how)
         : on_gpu_(how.engine != "cpu") {
         const dims dst = product_shape(given.shapes);
-        const std::array<data_type, 3> types = read_types(values.at("dt"));
+        const std::vector<data_type> types = read_types(values.at("dt"), 3);
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
         const std::array<std::int64_t, 2> runtime = read_runtime_masks(values.at("runtime_dims_masks"));
         const std::string& weights_tag = values.at("wtag");
@@ -206,7 +199,7 @@ private:
 driver matmul_driver() {
     const auto check_tag = [](const std::string& tag) { read_tag(tag, 0); };
     std::vector<option> options{
-        {"dt", "f32", "S[:W:D]\tTypes of src, the weights and dst", read_types},
+        types_option("dt", "S:W:D", "src, the weights and dst"),
         tag_option("stag", "src"),
         {"wtag", "any", "TAG\tLayout of the weights; any packs 2-D weights, and packed packs all", check_tag},
         tag_option("dtag", "dst"),

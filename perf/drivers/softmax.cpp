@@ -42,17 +42,9 @@ public:
             this->desc_ = {.src = src_desc, .dst = dst_desc, .algorithm = algorithm_, .axis = axis_};
             this->operands_ = {{"src", src}, {"dst", dst, true}};
         }
-        traffic_ = bytes_of(this->operands_);
         axis_ += axis_ < 0 ? static_cast<int>(shape.size()) : 0;
-        if (!read_bool(values.at("inplace")))
-            return;
-        if (src.type != dst.type || src.strides != dst.strides)
-            skip("working in place needs one type and one layout");
-        this->operands_.pop_back();
-        this->operands_.back().is_output = true;
+        this->work_in_place_if(read_bool(values.at("inplace")), backward ? 1 : 0);
     }
-
-    [[nodiscard]] workload cost() const override { return {.bytes = traffic_, .copies = true}; }
 
     void fill(const tensor_set& tensors) const override {
         const oracle::host_tensor& input = tensors.at("src");
@@ -65,40 +57,34 @@ public:
             input.fill_uniform(1, 0, 2 / length);
         if (backward)
             tensors.at("gradient").fill_uniform(2);
-        if (output() == "dst")
-            tensors.at("dst").poison();
+        this->poison_dst(tensors);
     }
 
     [[nodiscard]] oracle::mismatch check(const tensor_set& tensors, bool thorough) const override {
-        tensor_set inputs = tensors;
-        if (output() != "dst") {
-            inputs.at(output()) = tensors.at(output()).clone();
-            fill(inputs);
-        }
+        const tensor_set inputs = this->inputs_of(tensors);
         return oracle::check_softmax(algorithm_, axis_, inputs.at("src").view(), view_or_absent(inputs, "gradient"),
-                                     tensors.at(output()).view(), thorough ? 2e6 : 2e5);
+                                     tensors.at(this->output()).view(), thorough ? 2e6 : 2e5);
     }
 
     [[nodiscard]] nlohmann::json describe() const override {
-        return {
-            {"op", "softmax"}, {"log", algorithm_ == softmax_algorithm::log}, {"axis", axis_}, {"output", output()}};
+        return {{"op", "softmax"},
+                {"log", algorithm_ == softmax_algorithm::log},
+                {"axis", axis_},
+                {"output", this->output()}};
     }
 
 private:
-    [[nodiscard]] const std::string& output() const { return this->operands_.back().name; }
-
     [[nodiscard]] typename Primitive::args arguments(const tensor_set& tensors) const override {
         if constexpr (backward)
             return {.dst = tensors.at("src").view(),
                     .diff_dst = tensors.at("gradient").view(),
-                    .diff_src = tensors.at(output()).view()};
+                    .diff_src = tensors.at(this->output()).view()};
         else
-            return {.src = tensors.at("src").view(), .dst = tensors.at(output()).view()};
+            return {.src = tensors.at("src").view(), .dst = tensors.at(this->output()).view()};
     }
 
     softmax_algorithm algorithm_;
     int axis_;
-    double traffic_;
 };
 
 std::unique_ptr<problem> make_softmax(const option_values& values, const problem_shapes& given,
@@ -123,7 +109,7 @@ driver softmax_driver() {
                              strides_option("S:D"),
                              {"alg", "SOFTMAX", "NAME\tSOFTMAX, LOGSOFTMAX or SOFTMAX_INF_AS_ZERO", read_algorithm},
                              {"axis", "1", "N\tThe axis that is normalised", read_axis},
-                             {"inplace", "false", "true|false\tThe output overwrites an input", read_bool}},
+                             in_place_option()},
                             ""),
             make_softmax};
 }

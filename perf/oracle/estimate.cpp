@@ -23,6 +23,15 @@ estimate activation(double y, double steepest_slope, const estimate& x) {
     return {y, steepest_slope * x.tolerance + 8 * epsilon * std::max(1.0, std::abs(y))};
 }
 
+/// A function that rises or falls from x - tolerance to x + tolerance, and is computed within so many ULP.
+template <class Function>
+estimate monotonic(Function function, const estimate& x, double ulps) {
+    const double y = function(x.value);
+    const double spread =
+        std::max(std::abs(function(x.value + x.tolerance) - y), std::abs(function(x.value - x.tolerance) - y));
+    return {y, spread + ulps * ulp(f32, y)};
+}
+
 /// a + b, where either may have been rounded once, and the sum is.
 estimate rounded_sum(double a, double b, double inherited) {
     return {a + b, inherited + 2 * epsilon * (std::abs(a) + std::abs(b))};
@@ -31,6 +40,8 @@ estimate rounded_sum(double a, double b, double inherited) {
 } // namespace
 
 estimate estimate::stored_as(data_type type) const {
+    if (is_open)
+        return *this;
     if (is_integer(type) || bits_of(type) == 8) {
         const double low = rounded(type, value - tolerance);
         const double high = rounded(type, value + tolerance);
@@ -41,6 +52,8 @@ estimate estimate::stored_as(data_type type) const {
 }
 
 mismatch estimate::compare(const char* tensor, const dims& index, double actual) const {
+    if (is_open)
+        return {};
     if (tolerance > 0 && std::isfinite(actual - value))
         worst_error = std::max(worst_error, std::abs(actual - value) / tolerance);
     const bool may_overflow = std::abs(value) + tolerance > largest && actual == std::copysign(INFINITY, value);
@@ -60,6 +73,8 @@ double take_worst_error() { return std::exchange(worst_error, 0); }
 estimate apply(const primlet_post_op& op, estimate x, double operand) {
     const double alpha = op.alpha;
     const double v = x.value;
+    if (x.is_open || ((op.function == PRIMLET_LOG || op.function == PRIMLET_SQRT) && std::abs(v) < x.tolerance))
+        return {.is_open = true};
     switch (op.function) {
     case PRIMLET_RELU: {
         const double y = v <= 0 ? gated(v, alpha) : v;
@@ -76,6 +91,15 @@ estimate apply(const primlet_post_op& op, estimate x, double operand) {
     case PRIMLET_SUM: return rounded_sum(v, gated(operand, alpha), x.tolerance);
     case PRIMLET_ADD: return rounded_sum(v, operand, x.tolerance);
     case PRIMLET_MUL: return rounded_sum(v * operand, 0, std::abs(operand) * x.tolerance);
+    case PRIMLET_SUB: return rounded_sum(v, -operand, x.tolerance);
+    case PRIMLET_DIV: return rounded_sum(v / operand, 0, x.tolerance / std::abs(operand));
+    case PRIMLET_MIN: return {std::isnan(operand) ? operand : std::min(v, operand), x.tolerance};
+    case PRIMLET_MAX: return {std::isnan(operand) ? operand : std::max(v, operand), x.tolerance};
+    case PRIMLET_EXP: return monotonic([](double at) { return std::exp(at); }, x, 4);
+    case PRIMLET_LOG: return monotonic([](double at) { return std::log(at); }, x, 4);
+    case PRIMLET_SQRT: return monotonic([](double at) { return std::sqrt(at); }, x, 0.5);
+    case PRIMLET_ABS: return {std::abs(v), x.tolerance};
+    case PRIMLET_SQUARE: return monotonic([](double at) { return at * at; }, x, 0.5);
     default: throw std::logic_error("the oracle does not know this function");
     }
 }

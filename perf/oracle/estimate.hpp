@@ -18,6 +18,7 @@ struct estimate {
     double value = 0;
     double tolerance = 0;
     double largest = std::numeric_limits<float>::max(); ///< Beyond it, a result is infinite.
+    bool is_open = false; ///< Its input may lie on either side of a pole, so it may be anything.
 
     /// Allows for the range of a floating-point type and, if it has 16 bits, for one more rounding. An
     /// integer or FP8 must be what some value within the tolerance rounds to.
@@ -30,7 +31,7 @@ struct estimate {
 /// The largest error that this thread has compared since it last asked, as a share of its tolerance.
 double take_worst_error();
 
-/// One post-op. `operand` is what sum, add and mul combine with x.
+/// One post-op. `operand` is what a function of two values combines with x.
 estimate apply(const primlet_post_op& op, estimate x, double operand = 0);
 
 } // namespace primlet::oracle

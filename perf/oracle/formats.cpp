@@ -102,6 +102,7 @@ double decode(data_type type, const std::byte* element) {
     case s64: return static_cast<double>(read<std::int64_t>(element));
     case s32: return read<std::int32_t>(element);
     case s8: return read<std::int8_t>(element);
+    case boolean:
     case u8: return read<std::uint8_t>(element);
     case bf16:
     case f16: return decode_small_float(facts_of(type), read<std::uint16_t>(element));
@@ -113,6 +114,7 @@ void encode(data_type type, double value, std::byte* element, bool saturate) {
     switch (type) {
     case f64: return write<double>(value, element);
     case f32: return write<float>(value, element);
+    case s64: return write<std::int64_t>(std::min(value, 0x1.fffffffffffffp62), element);
     case s32: return write<std::int32_t>(value, element);
     case s8: return write<std::int8_t>(value, element);
     case u8: return write<std::uint8_t>(value, element);
@@ -141,7 +143,7 @@ element_reader::element_reader(const const_view& tensor)
     : data_(tensor.data()), type_(tensor.type()), bytes_(bits_of(type_) / 8) {
     static const std::map<data_type, std::vector<float>> tables = [] {
         std::map<data_type, std::vector<float>> all;
-        for (const data_type type : {bf16, f16, f8_e4m3, f8_e5m2, f8_e4m3_fnuz, f8_e5m2_fnuz, s8, u8, s4, u4})
+        for (const data_type type : {bf16, f16, f8_e4m3, f8_e5m2, f8_e4m3_fnuz, f8_e5m2_fnuz, s8, u8, boolean, s4, u4})
             all[type] = all_values(type);
         return all;
     }();

@@ -7,16 +7,6 @@
 namespace primlet::oracle {
 namespace {
 
-struct strided_values {
-    element_reader elements;
-    dims strides;
-
-    strided_values(const const_view& tensor, const dims& shape)
-        : elements(tensor), strides(broadcast_strides(tensor, shape)) {}
-
-    [[nodiscard]] double at(const dims& index) const { return elements[offset_of(index, strides)]; }
-};
-
 /// A row of src or a column of the weights, as real numbers.
 class factor_line {
 public:

@@ -1,7 +1,5 @@
 #include "oracle/sampling.hpp"
 
-#include "oracle/formats.hpp"
-
 #include <cmath>
 
 namespace primlet::oracle {
@@ -32,6 +30,32 @@ std::int64_t offset_of(const dims& index, const dims& strides) {
     for (std::size_t axis = 0; axis < index.size(); ++axis)
         offset += index[axis] * strides[axis];
     return offset;
+}
+
+std::vector<double> strided_values::row(const dims& first, std::size_t axis) const {
+    const std::int64_t origin = offset_of(first, strides_);
+    std::vector<double> values(shape_[axis]);
+    for (std::int64_t place = 0; place < std::ssize(values); ++place)
+        values[place] = elements_[origin + place * strides_[axis]];
+    return values;
+}
+
+mismatch check_rows(const const_view& output, std::size_t axis, double budget,
+                    const std::function<mismatch(const dims&)>& check) {
+    dims rows = output.shape();
+    const std::int64_t length = rows[axis];
+    rows[axis] = std::min<std::int64_t>(length, 1);
+    return check_elements({output.data(), {output.type(), rows}, output.strides()},
+                          budget / static_cast<double>(length + 10), check);
+}
+
+mismatch compare_row(const char* name, const const_view& output, const dims& first, std::size_t axis,
+                     const std::vector<estimate>& expected) {
+    const std::vector<double> actual = strided_values{output, output.shape()}.row(first, axis);
+    mismatch found;
+    for (dims index = first; index[axis] < std::ssize(actual) && !found; ++index[axis])
+        found = expected[index[axis]].stored_as(output.type()).compare(name, index, actual[index[axis]]);
+    return found;
 }
 
 mismatch check_elements(const const_view& output, double samples, const std::function<mismatch(const dims&)>& check) {

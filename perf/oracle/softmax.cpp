@@ -10,16 +10,6 @@ namespace {
 
 using row = std::vector<double>;
 
-row row_at(const const_view& tensor, const dims& index, std::size_t axis) {
-    const element_reader elements{tensor};
-    const std::int64_t origin = offset_of(index, tensor.strides());
-    const std::int64_t stride = tensor.strides()[axis];
-    row values(tensor.shape()[axis]);
-    for (std::int64_t place = 0; place < std::ssize(values); ++place)
-        values[place] = elements[origin + place * stride];
-    return values;
-}
-
 std::vector<estimate> forward(softmax_algorithm algorithm, const row& x, double unit, double least_normal) {
     double max = -INFINITY;
     for (const double each : x)
@@ -71,22 +61,15 @@ mismatch check_softmax(softmax_algorithm algorithm, std::size_t axis, const cons
                        const const_view& gradient, const const_view& output, double budget) {
     const double unit = input.type() == f64 ? 0x1p-53 : epsilon;
     const double least_normal = input.type() == f64 ? 0x1p-1022 : 0x1p-126;
-    dims rows = output.shape();
-    const std::int64_t length = rows[axis];
-    rows[axis] = std::min<std::int64_t>(length, 1);
-    return check_elements(
-        {output.data(), {output.type(), rows}, output.strides()}, budget / static_cast<double>(length + 10),
-        [&](const dims& first) {
-            const row values = row_at(input, first, axis);
-            const std::vector<estimate> wanted = gradient ? backward(algorithm == softmax_algorithm::log, values,
-                                                                     row_at(gradient, first, axis), unit, least_normal)
-                                                          : forward(algorithm, values, unit, least_normal);
-            const row actual = row_at(output, first, axis);
-            mismatch found;
-            for (dims index = first; index[axis] < length && !found; ++index[axis])
-                found = wanted[index[axis]].stored_as(output.type()).compare("the output", index, actual[index[axis]]);
-            return found;
-        });
+    return check_rows(output, axis, budget, [&](const dims& first) {
+        const auto row_of = [&](const const_view& tensor) {
+            return strided_values{tensor, tensor.shape()}.row(first, axis);
+        };
+        return compare_row("the output", output, first, axis,
+                           gradient ? backward(algorithm == softmax_algorithm::log, row_of(input), row_of(gradient),
+                                               unit, least_normal)
+                                    : forward(algorithm, row_of(input), unit, least_normal));
+    });
 }
 
 } // namespace primlet::oracle

@@ -31,28 +31,43 @@ struct recipe {
     std::map<int, std::string> slots;
 };
 
+dnnl::algorithm algorithm_of(const nlohmann::json& function) {
+    using dnnl::algorithm;
+    static const std::map<std::string, algorithm> algorithms{
+        {"relu", algorithm::eltwise_relu},
+        {"gelu_erf", algorithm::eltwise_gelu_erf},
+        {"gelu_tanh", algorithm::eltwise_gelu_tanh},
+        {"swish", algorithm::eltwise_swish},
+        {"tanh", algorithm::eltwise_tanh},
+        {"logistic", algorithm::eltwise_logistic},
+        {"clip", algorithm::eltwise_clip},
+        {"linear", algorithm::eltwise_linear},
+        {"add", algorithm::binary_add},
+        {"mul", algorithm::binary_mul},
+        {"sub", algorithm::binary_sub},
+        {"div", algorithm::binary_div},
+        {"min", algorithm::binary_min},
+        {"max", algorithm::binary_max},
+        {"exp", algorithm::eltwise_exp},
+        {"log", algorithm::eltwise_log},
+        {"sqrt", algorithm::eltwise_sqrt},
+        {"abs", algorithm::eltwise_abs},
+        {"square", algorithm::eltwise_square},
+    };
+    return algorithms.at(function["name"]);
+}
+
 dnnl::primitive_attr attributes(const nlohmann::json& post_ops, const descriptors& tensors,
                                 std::map<int, std::string>& slots) {
-    using dnnl::algorithm;
-    static const std::map<std::string, algorithm> algorithms{{"relu", algorithm::eltwise_relu},
-                                                             {"gelu_erf", algorithm::eltwise_gelu_erf},
-                                                             {"gelu_tanh", algorithm::eltwise_gelu_tanh},
-                                                             {"swish", algorithm::eltwise_swish},
-                                                             {"tanh", algorithm::eltwise_tanh},
-                                                             {"logistic", algorithm::eltwise_logistic},
-                                                             {"clip", algorithm::eltwise_clip},
-                                                             {"linear", algorithm::eltwise_linear},
-                                                             {"add", algorithm::binary_add},
-                                                             {"mul", algorithm::binary_mul}};
     dnnl::post_ops chain;
     for (const nlohmann::json& step : post_ops) {
         if (step["name"] == "sum") {
             chain.append_sum(step["alpha"]);
         } else if (tensors.contains(step["operand"])) {
             slots[DNNL_ARG_ATTR_MULTIPLE_POST_OP(chain.len()) | DNNL_ARG_SRC_1] = step["operand"];
-            chain.append_binary(algorithms.at(step["name"]), tensors.at(step["operand"]));
+            chain.append_binary(algorithm_of(step), tensors.at(step["operand"]));
         } else {
-            chain.append_eltwise(algorithms.at(step["name"]), step["alpha"], step["beta"]);
+            chain.append_eltwise(algorithm_of(step), step["alpha"], step["beta"]);
         }
     }
     dnnl::primitive_attr result;
@@ -150,11 +165,52 @@ recipe reorder_recipe(const dnnl::engine& cpu, const nlohmann::json& /*op*/, con
             {{DNNL_ARG_FROM, "src"}, {DNNL_ARG_TO, "dst"}}};
 }
 
+recipe eltwise_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const descriptors& tensors) {
+    const std::string output = op["output"];
+    std::map<int, std::string> slots{{DNNL_ARG_SRC, "src"}, {DNNL_ARG_DST, output}};
+    nlohmann::json post_ops = nlohmann::json::array();
+    if (op["op"] == "gated_activation")
+        post_ops.push_back({{"name", "mul"}, {"operand", "operand"}});
+    const dnnl::primitive_attr attr = attributes(post_ops, tensors, slots);
+    return {dnnl::eltwise_forward::primitive_desc{cpu, dnnl::prop_kind::forward_inference, algorithm_of(op),
+                                                  tensors.at("src"), tensors.at(output), op["alpha"].get<float>(),
+                                                  op["beta"].get<float>(), attr},
+            slots};
+}
+
+recipe binary_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const descriptors& tensors) {
+    const std::string output = op["output"];
+    return {dnnl::binary::primitive_desc{cpu, algorithm_of(op), tensors.at("src"), tensors.at("operand"),
+                                         tensors.at(output), no_attributes()},
+            {{DNNL_ARG_SRC_0, "src"}, {DNNL_ARG_SRC_1, "operand"}, {DNNL_ARG_DST, output}}};
+}
+
+recipe norm_recipe(const dnnl::engine& cpu, const nlohmann::json& op, const descriptors& tensors) {
+    using flag = dnnl::normalization_flags;
+    if (tensors.contains("residual"))
+        skip("it adds no residual");
+    const std::string output = op["output"];
+    std::map<int, std::string> slots{{DNNL_ARG_SRC, "src"}, {DNNL_ARG_DST, output}};
+    flag flags = op["centres"] ? flag::none : flag::rms_norm;
+    auto row_type = dnnl::memory::data_type::f32;
+    for (const auto& [slot, name, bit] :
+         {std::tuple{DNNL_ARG_SCALE, "scale", flag::use_scale}, {DNNL_ARG_SHIFT, "shift", flag::use_shift}})
+        if (tensors.contains(name)) {
+            row_type = tensors.at(slots[slot] = name).get_data_type();
+            flags |= bit;
+        }
+    return {dnnl::layer_normalization_forward::primitive_desc{cpu, dnnl::prop_kind::forward_inference,
+                                                              tensors.at("src"), tensors.at(output), row_type,
+                                                              op["epsilon"].get<float>(), flags, no_attributes()},
+            slots};
+}
+
 const std::map<std::string, decltype(&matmul_recipe)>& recipes() {
-    static const std::map<std::string, decltype(&matmul_recipe)> by_operation{{"matmul", matmul_recipe},
-                                                                              {"reduction", reduction_recipe},
-                                                                              {"softmax", softmax_recipe},
-                                                                              {"reorder", reorder_recipe}};
+    static const std::map<std::string, decltype(&matmul_recipe)> by_operation{
+        {"matmul", matmul_recipe},   {"reduction", reduction_recipe},
+        {"softmax", softmax_recipe}, {"reorder", reorder_recipe},
+        {"eltwise", eltwise_recipe}, {"gated_activation", eltwise_recipe},
+        {"binary", binary_recipe},   {"norm", norm_recipe}};
     return by_operation;
 }
 

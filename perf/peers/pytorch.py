@@ -70,28 +70,65 @@ def masked_select_call(_op: Message, tensors: Tensors) -> Call:
     return lambda: torch.masked_select(src, mask, out=out)
 
 
-def post_op_call(step: Message, tensors: Tensors) -> Call:
-    dst, alpha, beta = tensors["dst"], step["alpha"], step["beta"]
+def function_call(step: Message, x: torch.Tensor, y: torch.Tensor | None, out: torch.Tensor) -> Call:
+    name, alpha, beta, aten = step["name"], step["alpha"], step["beta"], torch._C._nn
+    if name in ("add", "sub", "mul", "div", "min", "max"):
+        return functools.partial(getattr(torch, {"min": "minimum", "max": "maximum"}.get(name, name)), x, y, out=out)
+    if name in ("tanh", "logistic", "exp", "log", "sqrt", "abs", "square"):
+        return functools.partial(getattr(torch, "sigmoid" if name == "logistic" else name), x, out=out)
     calls: dict[str, Call] = {
-        "relu": lambda: torch.nn.functional.leaky_relu_(dst, alpha) if alpha else dst.relu_(),
-        "gelu_erf": lambda: torch.ops.aten.gelu_(dst),
-        "gelu_tanh": lambda: torch.ops.aten.gelu_(dst, approximate="tanh"),
-        "swish": lambda: torch.ops.aten.silu_(dst) if alpha == 1 else dst.mul_(torch.sigmoid(dst * alpha)),
-        "tanh": dst.tanh_,
-        "logistic": dst.sigmoid_,
-        "clip": lambda: dst.clamp_(alpha, beta),
-        "linear": lambda: dst.mul_(alpha).add_(beta),
-        "add": lambda: dst.add_(tensors[step["operand"]]),
-        "mul": lambda: dst.mul_(tensors[step["operand"]]),
+        "relu": lambda: aten.leaky_relu(x, alpha, out=out) if alpha else torch.clamp_min(x, 0, out=out),
+        "gelu_erf": lambda: aten.gelu(x, out=out),
+        "gelu_tanh": lambda: aten.gelu(x, approximate="tanh", out=out),
+        "swish": lambda: aten.silu(x, out=out) if alpha == 1 else torch.mul(x, torch.sigmoid(x * alpha), out=out),
+        "clip": lambda: torch.clamp(x, alpha, beta, out=out),
+        "linear": lambda: torch.mul(x, alpha, out=out).add_(beta),
     }
-    if step["name"] not in calls:
-        raise ValueError(f"it has no post-op {step['name']}")
-    return calls[step["name"]]
+    if name not in calls:
+        raise ValueError(f"it has no function {name}")
+    return calls[name]
+
+
+def eltwise_call(op: Message, tensors: Tensors) -> Call:
+    out, operand = tensors[op["output"]], tensors.get("operand")
+    call = function_call(op, tensors["src"], operand, out)
+    return (lambda: (call(), out.mul_(operand))) if op["op"] == "gated_activation" else call
+
+
+def norm_call(op: Message, tensors: Tensors) -> Call:
+    src, scale, shift = tensors["src"], tensors.get("scale"), tensors.get("shift")
+    if shift is not None and not op["centres"]:
+        raise ValueError("its rms_norm has no shift")
+
+    def call() -> Tensors:
+        x = torch.add(src, tensors["residual"], out=tensors.get("sum")) if "residual" in tensors else src
+        if op["centres"]:
+            return {op["output"]: torch.layer_norm(x, x.shape[-1:], scale, shift, op["epsilon"])}
+        return {op["output"]: torch.rms_norm(x, x.shape[-1:], scale, op["epsilon"])}
+
+    return call
+
+
+def gather_call(_op: Message, tensors: Tensors) -> Call:
+    table, indices = tensors["table"], tensors["src"].view(-1)
+    out = tensors["dst"].view(-1, *table.shape[1:])
+    return lambda: torch.index_select(table, 0, indices, out=out)
+
+
+def attention_call(op: Message, tensors: Tensors) -> Call:
+    query, key, value, mask = tensors["src"], tensors["weights_key"], tensors["weights_value"], tensors.get("mask")
+    causal = op["causal"] != "none"
+    if "query_lengths" in tensors or "key_lengths" in tensors:
+        raise ValueError("it takes no lengths")
+    if op["causal"] == "bottom_right" and query.shape[2] != key.shape[2]:
+        raise ValueError("its causal mask starts at the top left")
+    options = {"is_causal": causal, "scale": op["scale"], "enable_gqa": query.shape[1] != key.shape[1]}
+    return lambda: {"dst": torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, **options)}
 
 
 def matmul_call(op: Message, tensors: Tensors) -> Call:
     src, weights, dst, bias = tensors["src"], tensors["weights"], tensors["dst"], tensors.get("bias")
-    steps = [post_op_call(step, tensors) for step in op["post_ops"]]
+    steps = [function_call(step, dst, tensors.get(step["operand"]), dst) for step in op["post_ops"]]
     if op["quantizes_src"] or any(name.endswith(("_scales", "_zero_points")) for name in tensors):
         raise ValueError("this peer takes no scales or zero points")
     torch.backends.cuda.matmul.allow_tf32 = op["tf32"]
@@ -187,6 +224,12 @@ OPERATIONS = {
     "softmax": softmax_call,
     "cast_transpose": cast_transpose_call,
     "reorder": reorder_call,
+    "eltwise": eltwise_call,
+    "binary": eltwise_call,
+    "gated_activation": eltwise_call,
+    "norm": norm_call,
+    "gather": gather_call,
+    "attention": attention_call,
 }
 
 

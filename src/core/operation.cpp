@@ -60,6 +60,16 @@ void operation::add_output(primlet_slot id, const requested_output& requested, b
     add_parameter({.id = id, .desc = desc, .mode = access::write, .optional = optional});
 }
 
+void operation::check_types(std::initializer_list<primlet_slot> indices,
+                            std::initializer_list<primlet_slot> exempt) const {
+    for (const parameter& each : parameters_) {
+        const bool is_index = std::ranges::count(indices, each.id) != 0;
+        const data_type type = each.desc.type;
+        if (!(is_index ? type.is_index() : type.computes_in_f32()) && std::ranges::count(exempt, each.id) == 0)
+            unsupported(slot{each.id}, " is ", type, ", expected ", is_index ? "s32 or s64" : "f32, bf16 or f16");
+    }
+}
+
 void operation::check_output(const arguments& args, primlet_slot id) const {
     const dims expected = infer(args, id);
     if (const tensor* output = args.find(id); output != nullptr && output->shape != expected)

@@ -107,6 +107,10 @@ protected:
     /// Call it after adding the inputs. Refuses a requested shape that differs from the inferred one.
     void add_output(primlet_slot id, const requested_output& requested, bool optional = false);
 
+    /// Refuses a parameter that is not f32, bf16 or f16; or, among `indices`, s32 or s64. Those that are `exempt` pass.
+    void check_types(std::initializer_list<primlet_slot> indices = {},
+                     std::initializer_list<primlet_slot> exempt = {}) const;
+
     /// Refuses a call whose output has another shape than its inputs give.
     void check_output(const arguments& args, primlet_slot id) const;
 

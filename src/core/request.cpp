@@ -6,8 +6,9 @@ namespace primlet::core {
 namespace {
 
 std::string option_name(primlet_option_key key) {
-    static constexpr std::array names{"",          "rotate",   "grid rows", "grid columns", "algorithm",   "axis",
-                                      "keep_dims", "saturate", "math",      "adapt_tiles",  "quantize_src"};
+    static constexpr std::array names{"",          "rotate",   "grid rows", "grid columns", "algorithm",    "axis",
+                                      "keep_dims", "saturate", "math",      "adapt_tiles",  "quantize_src", "alpha",
+                                      "beta",      "epsilon",  "base",      "rotated",      "causal",       "scale"};
     if ((key & ~0xFF) == PRIMLET_OPTION_GROUPS)
         return text("option 'groups' of ", slot{key & 0xFF});
     return key > 0 && key < static_cast<int>(names.size()) ? text("option '", names[key], "'") : text("option ", key);
@@ -69,13 +70,28 @@ requested_output request::take_output(primlet_slot id, data_type default_type) {
     return {desc.type, desc.shape};
 }
 
-std::int64_t request::take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest,
-                                   std::int64_t highest) {
+const primlet_option* request::take_option(primlet_option_key key) {
     const primlet_option* option = take_first(options_, &primlet_option::key, key);
-    if (option == nullptr)
-        return fallback;
     if (take_first(options_, &primlet_option::key, key) != nullptr)
         invalid(option_name(key), " is given twice, expected once");
+    return option;
+}
+
+std::optional<double> request::take_real(primlet_option_key key, double lowest, double highest) {
+    const primlet_option* option = take_option(key);
+    if (option == nullptr)
+        return std::nullopt;
+    const double value = option->value.real;
+    if (!(value >= lowest && value <= highest))
+        invalid(option_name(key), " is ", value, ", expected ", lowest, " to ", highest);
+    return value;
+}
+
+std::int64_t request::take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest,
+                                   std::int64_t highest) {
+    const primlet_option* option = take_option(key);
+    if (option == nullptr)
+        return fallback;
     const std::int64_t value = option->value.integer;
     if (value < lowest || value > highest)
         invalid(option_name(key), " is ", value, ", expected ", lowest, " to ", highest);

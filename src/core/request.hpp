@@ -24,6 +24,7 @@ public:
     std::optional<tensor_desc> take_optional_input(primlet_slot id);
     requested_output take_output(primlet_slot id, data_type default_type);
     std::int64_t take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest, std::int64_t highest);
+    std::optional<double> take_real(primlet_option_key key, double lowest, double highest);
     dims take_list(primlet_option_key key);
     std::span<const primlet_post_op> take_post_ops();
 
@@ -31,6 +32,7 @@ public:
 
 private:
     const primlet_tensor_desc* take_operand(primlet_slot id);
+    const primlet_option* take_option(primlet_option_key key);
 
     std::vector<const primlet_operand*> operands_;
     std::vector<const primlet_option*> options_;

@@ -105,9 +105,12 @@ dims dense_strides(const dims& shape) {
 }
 
 void append(std::string& out, slot name) {
-    static constexpr std::array names{"the tensor",     "src",   "dst",           "weights",  "bias",
-                                      "mask",           "count", "scratch",       "diff_src", "diff_dst",
-                                      "dst_transposed", "scale", "scale_inverse", "amax"};
+    static constexpr std::array names{
+        "the tensor", "src",      "dst",      "weights",        "bias",  "mask",          "count",
+        "scratch",    "diff_src", "diff_dst", "dst_transposed", "scale", "scale_inverse", "amax",
+        "operand",    "gate",     "shift",    "residual",       "sum",   "table",         "indices",
+        "positions",  "cos",      "sin",      "query",          "key",   "value",         "query_lengths",
+        "key_lengths"};
     if (name.id >= 0 && name.id < static_cast<int>(names.size()))
         out += names[name.id];
     else if (name.id >= PRIMLET_ARG_POST_OP && name.id < PRIMLET_ARG_POST_OP + PRIMLET_MAX_POST_OPS)

@@ -20,6 +20,10 @@ struct data_type {
 
     /// f64, f32, bf16 or f16.
     [[nodiscard]] constexpr bool is_float() const { return id >= PRIMLET_F32 && id <= PRIMLET_BF16; }
+
+    /// f32, bf16 or f16.
+    [[nodiscard]] constexpr bool computes_in_f32() const { return is_float() && id != PRIMLET_F64; }
+    [[nodiscard]] constexpr bool is_index() const { return id == PRIMLET_S32 || id == PRIMLET_S64; }
     [[nodiscard]] constexpr bool is_fp8() const { return id >= PRIMLET_F8_E4M3 && id <= PRIMLET_F8_E5M2_FNUZ; }
 
     /// The types that quantisation gives: integers of 8 or 4 bits.

@@ -77,6 +77,14 @@ public:
         case PRIMLET_OP_CAST_TRANSPOSE: return make_cast_transpose(std::move(op), host_);
         case PRIMLET_OP_REORDER: return make_reorder(std::move(op), host_);
         case PRIMLET_OP_QUANTIZE: return make_quantize(std::move(op), host_);
+        case PRIMLET_OP_ELTWISE:
+        case PRIMLET_OP_BINARY:
+        case PRIMLET_OP_GATED_ACTIVATION: return make_eltwise(std::move(op), host_);
+        case PRIMLET_OP_LAYER_NORM:
+        case PRIMLET_OP_RMS_NORM: return make_norm(std::move(op), host_);
+        case PRIMLET_OP_GATHER: return make_gather(std::move(op), host_);
+        case PRIMLET_OP_ROPE: return make_rope(std::move(op), host_);
+        case PRIMLET_OP_ATTENTION: return make_attention(std::move(op), host_);
         default: core::unsupported("the cpu engine does not have this operation");
         }
     }

@@ -41,5 +41,10 @@ std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& h
 std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& host);
 std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& host);
 std::unique_ptr<core::primitive> make_quantize(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_eltwise(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_norm(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_gather(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_rope(operation_ptr op, const machine& host);
+std::unique_ptr<core::primitive> make_attention(operation_ptr op, const machine& host);
 
 } // namespace primlet::cpu

@@ -50,6 +50,16 @@ TEST_CASE("execute allocates nothing" * doctest::test_suite("guest")) {
     const reorder copy{test::tested_engine(), {.src = matrix}};
     const test::product quantized = test::all_recipes().back().make(40, 100, 50);
     const matmul multiply_quantized{test::tested_engine(), quantized.describe()};
+    const mutable_view heads = swap_axes(split_axis(split_axis(problem.src.view(), 1, 40), 0, 1), 1, 2);
+    const mutable_view other_heads = view(selected, heads.shape());
+    const std::vector<std::int32_t> places(100, 3);
+    const binary subtract{test::tested_engine(), {.src = matrix, .operand = matrix, .function = binary_function::sub}};
+    const rms_norm rescale{test::tested_engine(), {.src = matrix, .residual = matrix}};
+    const gather look_up{test::tested_engine(), {.table = matrix, .indices = {s32, {100}}}};
+    const rope turn{test::tested_engine(), {.src = heads.desc(), .positions = {s32, {100}}}};
+    const attention attend{
+        test::tested_engine(),
+        {.query = heads.desc(), .key = heads.desc(), .value = heads.desc(), .query_lengths = {s32, {1}}}};
     stream on = test::reversed_stream(4);
 
     const std::int64_t before = allocations;
@@ -63,6 +73,15 @@ TEST_CASE("execute allocates nothing" * doctest::test_suite("guest")) {
     normalise.execute(on, {.src = problem.src.view(), .dst = view(selected, {100, 2000})});
     cast.execute(on, {.src = problem.src.view(), .dst = view(selected.data(), f8_e4m3, {100, 2000})});
     copy.execute(on, {.src = problem.src.view(), .dst = view(selected, {100, 2000})});
+    subtract.execute(on, {problem.src.view(), problem.src.view(), view(selected, {100, 2000})});
+    rescale.execute(on,
+                    {.src = problem.src.view(), .residual = problem.src.view(), .dst = view(selected, {100, 2000})});
+    look_up.execute(on, {problem.src.view(), view(places, {100}), view(selected, {100, 2000})});
+    turn.execute(on, {heads, view(places, {100}), other_heads});
+    for (const std::int32_t queries : {1, 100})
+        attend.execute(
+            on,
+            {.query = heads, .key = heads, .value = heads, .dst = other_heads, .query_lengths = view(&queries, {1})});
     CHECK(allocations == before);
     CHECK(count == 200'000);
     CHECK(before > 0);

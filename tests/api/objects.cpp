@@ -96,5 +96,24 @@ TEST_CASE("memory owns and copies a tensor") {
                   status::out_of_memory);
 }
 
+TEST_CASE("parts of a view, and the same elements under other axes") {
+    std::vector<float> values(24);
+    const mutable_view whole = view(values, {4, 6});
+    const auto is = [&](const const_view& part, std::size_t first, const dims& shape, const dims& strides) {
+        return part.data() == &values[first] && part.shape() == shape && part.strides() == strides;
+    };
+    CHECK(is(slice(whole, -1, 2, 3), 2, {4, 3}, {6, 1}));
+    CHECK(is(slice(whole, 0, 4, 0), 0, {0, 6}, {6, 1}));
+    CHECK(is(pick(whole, 0, 3), 18, {6}, {1}));
+    CHECK(is(swap_axes(split_axis(whole, 1, 2), 0, 1), 0, {2, 4, 3}, {3, 6, 1}));
+    CHECK(is(slice(const_view{&values[23], {f32, {24}}, {-1}}, 0, 3, 2), 20, {2}, {-1}));
+    CHECK(is(slice(view(values.data(), s4, {4, 8}), 0, 1, 1), 1, {1, 8}, {8, 1}));
+    check_refused([&] { slice(whole, 1, 4, 3); }, {"3 places from 4", "a part of 6"});
+    check_refused([&] { pick(whole, 0, -1); }, {"from -1"});
+    check_refused([&] { swap_axes(whole, 0, 2); }, {"axis is 2", "rank 2"});
+    check_refused([&] { split_axis(whole, 1, 4); }, {"4 parts", "divides 6"});
+    check_refused([&] { slice(view(values.data(), s4, {8}), 0, 1, 2); }, {"inside a byte"});
+}
+
 TEST_SUITE_END();
 } // namespace primlet::test

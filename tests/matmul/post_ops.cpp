@@ -1,3 +1,4 @@
+#include "eltwise/functions.hpp"
 #include "matmul/product.hpp"
 
 #include <bit>
@@ -5,11 +6,6 @@
 
 namespace primlet::test {
 namespace {
-
-std::vector<post_op> activations() {
-    return {relu(),   relu(0.1F), gelu_erf(), gelu_tanh(), swish(),        swish(1.702F),
-            swish(0), swish(-1),  tanh(),     logistic(),  clip(-0.5F, 2), linear(2, 1)};
-}
 
 /// A product with 1 is exact, so this shows the activation's own error.
 std::vector<float> activated(const post_op& step, const std::vector<float>& inputs) {

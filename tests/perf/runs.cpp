@@ -1,7 +1,12 @@
+#include "oracle/attention.hpp"
 #include "oracle/conversion.hpp"
+#include "oracle/eltwise.hpp"
+#include "oracle/gather.hpp"
 #include "oracle/masked_select.hpp"
 #include "oracle/matmul.hpp"
+#include "oracle/norm.hpp"
 #include "oracle/reduction.hpp"
+#include "oracle/rope.hpp"
 #include "oracle/softmax.hpp"
 #include "perf/tool.hpp"
 
@@ -86,16 +91,30 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           std::string::npos);
     for (const char* original :
          {"--matmul --bia-dt=f32 --attr-post-ops=relu:0.1+add:f32:per_oc+clip:-1e10:1e10+sum:2 --grid=2x1 9x8:8x70",
-          "--matmul --wtag=acb --strides=-60x0x2::  2x3x5:1x5x7", "--matmul --wtag=packed 2x3x5:2x5x7",
+          "--matmul --wtag=acb --strides=-60x0x2::  2x3x5:1x5x7",
+          "--matmul --wtag=packed 2x3x5:2x5x7",
           "--matmul --dt=u8:s8:s8 --attr-scales=src:1+wei:2+dst:common:9 --attr-zero-points=src:common:1 3x8:8x5",
           "--matmul --dt=f32:u4:f32 --attr-zero-points=wei:3:u4:32x1 --quantize-src=32 3x64:64x6",
-          "--quantize --ddt=u4 --attr-scales=dst:3:f16:32x1 --attr-zero-points=dst:3:u8:32x1 64x6", "--matmul 4x0:0x4",
+          "--quantize --ddt=u4 --attr-scales=dst:3:f16:32x1 --attr-zero-points=dst:3:u8:32x1 64x6",
+          "--matmul 4x0:0x4",
           "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1",
-          "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7", "--softmax --inplace=true 3x9",
-          "--reduction --alg=norm_lp_sum --p=2 --stag=ba --ddt=f64 5x7:1x7", "--reduction --alg=argmin 5x1x7:5x1x1",
+          "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7",
+          "--softmax --inplace=true 3x9",
+          "--reduction --alg=norm_lp_sum --p=2 --stag=ba --ddt=f64 5x7:1x7",
+          "--reduction --alg=argmin 5x1x7:5x1x1",
           "--cast-transpose --copies=transposed --saturate=false 5x7",
           "--reorder --ddt=s8 --dtag=ba --attr-scales=src:common:2+dst:per_tensor:f16:4x1 10x7",
-          "--reorder --sdt=u8 --attr-zero-points=src:3:s8:4x1 10x7"}) {
+          "--reorder --sdt=u8 --attr-zero-points=src:3:s8:4x1 10x7",
+          "--eltwise --dt=bf16:f32 --tag=ba:ab --alg=clip --alpha=-1 --beta=2 5x7",
+          "--eltwise --inplace=true --alg=log 9",
+          "--binary --sdt=f16:f32 --alg=div 5x1x7:5x3",
+          "--gated-activation --alg=gelu_tanh --strides=14x1:14x1: 5x7:5x7",
+          "--lnorm --flags=CHM --ss_dt=bf16 --residual=sum --eps=1e-12 --inplace=true 2x5x7",
+          "--gather --dt=bf16:f32 --tag=ba 9x4:2x3",
+          "--rope --alg=interleaved --base=1e5 --rotated=4 --table-rows=9 --index-dt=s64 2x3x6:3",
+          "--attention --tag=acbd --causal=bottom_right --mask-dt=boolean --mask-axes=9 --scale=0.5 "
+          "--query-lengths=1x3 "
+          "--key-lengths=5x2 2x4x3x8:2x2x5x8:2x2x5x6"}) {
         const std::string first = calls(original);
         CHECK(first.find("# primlet: impl=") != std::string::npos);
         CHECK(calls("--batch=" + folder.path("trace")) == first);
@@ -127,6 +146,16 @@ TEST_CASE("the oracle notices a wrong result") {
     const std::int32_t off_by_one = 4000 * 127 * 127 + 1;
     CHECK(oracle::check_matmul({{view(codes, {1, 4000})}, {view(codes, {4000, 1})}}, {view(&off_by_one, {1, 1})}));
     CHECK(oracle::check_quantize(view(ones, {2, 1}), {view(codes.data(), {2, 1}), {view(halves.data(), {1})}}));
+
+    const const_view pair = view(halves, {2});
+    std::vector<float> wrong = nearly;
+    const std::int32_t first = 0;
+    CHECK(oracle::check_eltwise(relu().raw, pair, {}, view(wrong, {2}), 9));
+    CHECK(oracle::check_gather({view(halves, {1, 2}), view(&first, {}), view(wrong, {2})}, 9));
+    CHECK(oracle::check_rope({}, {pair, view(&first, {}), view(wrong, {2})}, 9));
+    CHECK(oracle::check_norm(true, 1, {.src = pair, .shift = pair, .dst = view(wrong, {2})}, 99));
+    const const_view head = view(halves, {1, 1, 1, 2});
+    CHECK(oracle::check_attention({}, {head, head, head, view(wrong, {1, 1, 1, 2})}, 999));
 
     const bool all = true;
     const host_tensor selected{{f32, {2}}};
@@ -180,6 +209,9 @@ TEST_CASE("oneDNN runs as a peer" * doctest::test_suite("onednn")) {
         "onednn",
         "--matmul --dt=s8:s8:f32 --attr-scales=src:common:0.25+wei:per_oc --attr-zero-points=src:common:3 30x1:1x50");
     check_peer("onednn", "--softmax --dir=FWD_I,BWD_D 30x40 --reduction 30x40:1x40 --reorder --dtag=ba 30x40");
+    check_peer("onednn",
+               "--eltwise --alg=abs 30x40 --binary --alg=sub 30x40:1x40 --gated-activation --alg=relu 30x40:30x40 "
+               "--lnorm --flags=CH,CM 30x40");
 }
 
 TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
@@ -187,6 +219,10 @@ TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
                           "--fresh-input 30x40:40x50");
     check_peer("pytorch", "--softmax --dir=FWD_I,BWD_D --alg=,LOGSOFTMAX 30x40 --reduction --alg=sum,argmax 30x40:1x40 "
                           "--cast-transpose 30x40 --reorder --dtag=ba 30x40");
+    check_peer(
+        "pytorch",
+        "--eltwise --alg=log 30x40 --binary --alg=max 30x40:30x1 --gated-activation 30x40:30x40 --gather 9x4:2x3 "
+        "--lnorm --flags=CH,CM --residual=sum 30x40 --attention --causal=top_left 1x4x9x8:1x2x9x8");
 }
 
 TEST_CASE("every driver checks its results on a GPU" * doctest::test_suite("emulator")) {
@@ -212,9 +248,12 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
         json_lines("--batch=suites/matmul-f32 --batch=suites/masked-select --batch=suites/softmax "
                    "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder "
                    "--batch=suites/reduction-varied --batch=suites/softmax-varied --batch=suites/matmul-low-precision "
-                   "--batch=suites/matmul-weight-only --batch=suites/matmul-decode"),
+                   "--batch=suites/matmul-weight-only --batch=suites/matmul-decode --batch=suites/eltwise "
+                   "--batch=suites/binary "
+                   "--batch=suites/norm --batch=suites/attention --batch=suites/attention-varied"),
         "status");
-    CHECK(statuses == std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9, "passed"));
+    CHECK(statuses ==
+          std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9 + 33 + 24 + 14 + 8 + 16, "passed"));
 }
 
 } // namespace primlet::test

@@ -84,6 +84,20 @@ std::vector<stream>& varied_streams() {
 
 host_tensor guarded(const layout& arrangement) { return host_tensor{arrangement, between_guard_pages}; }
 
+host_tensor poisoned(const layout& arrangement) {
+    host_tensor tensor = guarded(arrangement);
+    tensor.poison();
+    return tensor;
+}
+
+host_tensor uniform(const layout& arrangement, std::uint64_t seed, double low, double high) {
+    host_tensor tensor = guarded(arrangement);
+    tensor.fill_uniform(seed, low, high);
+    return tensor;
+}
+
+std::int64_t beyond_cache_bytes() { return std::int64_t{std::max(default_stream().threads(), 8)} << 22; }
+
 std::vector<layout> every_layout(data_type type, const dims& shape, bool is_input) {
     const std::size_t last = shape.size() - 1;
     const dims dense = oracle::dense_strides(shape);

@@ -22,6 +22,7 @@ constexpr float nan = std::numeric_limits<float>::quiet_NaN();
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
 inline constexpr std::array float_types{f32, bf16, f16, f64};
+inline constexpr std::array f32_types{f32, bf16, f16}; ///< Those that are computed in f32.
 
 /// The engine that the command line chose.
 extern std::string tested_engine_name;
@@ -51,6 +52,13 @@ std::vector<stream>& varied_streams();
 
 /// Lies against an unreadable page, by turns at its end and at its start. Pages that are not touched cost nothing.
 host_tensor guarded(const layout& arrangement);
+
+/// Guarded and filled.
+host_tensor poisoned(const layout& arrangement);
+host_tensor uniform(const layout& arrangement, std::uint64_t seed, double low = -1, double high = 1);
+
+/// A call that moves this much writes its output past the caches.
+std::int64_t beyond_cache_bytes();
 
 /// Row-major, transposed, rotated axes, gaps between rows, gaps between elements, and reversed axes. An input may
 /// also repeat along an axis, with stride 0.

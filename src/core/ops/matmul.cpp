@@ -204,7 +204,7 @@ matmul_problem matmul::problem(const arguments& args) const {
         problem.steps.push_back({op, operand != nullptr ? stack_of(*operand, shape) : problem.dst});
     }
     for (const parameter& values : dst_.parameters())
-        problem.steps.push_back({{values.id < PRIMLET_ARG_ZERO_POINTS ? divide_function : PRIMLET_ADD, 0, 0},
+        problem.steps.push_back({{values.id < PRIMLET_ARG_ZERO_POINTS ? PRIMLET_DIV : PRIMLET_ADD, 0, 0},
                                  stack_of(args[values.id], shape)});
 
     fold_batches_into_rows(problem);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/functions.hpp"
 #include "core/matrix_stack.hpp"
 #include "core/ops/post_ops.hpp"
 #include "core/ops/quantization.hpp"
@@ -57,7 +56,7 @@ public:
 
     [[nodiscard]] const matmul_schedule& schedule() const { return schedule_; }
     [[nodiscard]] primlet_math math() const { return math_; }
-    [[nodiscard]] bool has_post_ops() const { return !post_ops_.empty(); }
+    [[nodiscard]] const post_op_chain& post_ops() const { return post_ops_; }
 
     /// 0, PRIMLET_PER_ROW or a group size.
     [[nodiscard]] std::int64_t quantize_src() const { return quantize_src_; }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/matrix_stack.hpp"
+#include "cpu/convert/float_rows.hpp"
 #include "cpu/convert/kernels.hpp"
 
 #include <algorithm>
@@ -24,6 +25,17 @@ struct tile {
         return {reinterpret_cast<std::byte*>(values), real_type<Real>, row_stride, 1};
     }
 
+    /// Every element is this one.
+    static tile repeating(const float& value) {
+        return {reinterpret_cast<std::byte*>(const_cast<float*>(&value)), real_type<float>, 0, 0};
+    }
+
+    /// The part of a tensor that starts at this offset.
+    static tile of(const core::tensor& tensor, std::int64_t offset, std::int64_t row_stride,
+                   std::int64_t column_stride) {
+        return tile{tensor.data, tensor.type, row_stride, column_stride}.moved(offset);
+    }
+
     /// One matrix of a stack.
     static tile of(const core::matrix_stack& stack, const core::dims& batch, std::int64_t index) {
         return tile{stack.data, stack.type, stack.row_stride, stack.column_stride}.moved(stack.offset(batch, index));
@@ -40,6 +52,13 @@ struct tile {
         return moved(row * row_stride + column * column_stride);
     }
     [[nodiscard]] tile transposed() const { return {data, type, column_stride, row_stride, odd}; }
+
+    [[nodiscard]] bool is_dense_f32() const { return type == PRIMLET_F32 && column_stride == 1; }
+
+    /// For a column stride of 1, or of 0 in f32.
+    [[nodiscard]] float_rows as_float_rows() const {
+        return {data, row_stride * type.bytes(), type.id, column_stride == 0};
+    }
 };
 
 struct tile_size {

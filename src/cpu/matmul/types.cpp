@@ -9,8 +9,7 @@ using core::data_type;
 
 void check_type(const core::parameter& tensor) {
     const data_type type = tensor.desc.type;
-    const bool is_common =
-        (type.is_float() && type != PRIMLET_F64) || type.is_fp8() || type == PRIMLET_S8 || type == PRIMLET_U8;
+    const bool is_common = type.computes_in_f32() || type.is_fp8() || type == PRIMLET_S8 || type == PRIMLET_U8;
     const char* const other = tensor.id == PRIMLET_ARG_SRC       ? ""
                               : tensor.id == PRIMLET_ARG_WEIGHTS ? ", s4, u4"
                                                                  : ", s32";
@@ -58,7 +57,7 @@ gemm_types checked_types(const core::matmul& op) {
 bool keeps_integers(const core::matmul& op, const gemm_method& method) {
     const core::signature& tensors = op.parameters();
     if (core::find(tensors, PRIMLET_ARG_DST)->type != PRIMLET_S32 || !method.types.src.is_code() ||
-        !method.types.weights.is_code() || op.has_post_ops())
+        !method.types.weights.is_code() || !op.post_ops().empty())
         return false;
     for (const auto& each : tensors) {
         const core::dims& shape = each.desc.shape;

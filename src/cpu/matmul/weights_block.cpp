@@ -102,12 +102,11 @@ void weights_block::bind_runs(const weights_strip& strip, run_terms& runs) const
     runs.zero_points = zero_points;
     runs.zero_points_step = gather_runs(operands_.weights_zero_points, strip, 0, zero_points);
 
-    auto change = static_cast<float>(method.kernels.weights_offset - method.weights_shift());
+    const auto change = static_cast<float>(method.kernels.weights_offset - method.weights_shift());
     if (change != 0) {
         const std::int64_t rows = runs.zero_points_step != 0 ? core::ceil_div(strip.depth.size(), method.run) : 1;
-        tile for_all = tile::of(&change, 0);
-        for_all.column_stride = 0;
-        setup_.mover.combine(tile::of(zero_points, 0), arithmetic::add, for_all, {1, rows * strip.width});
+        setup_.mover.combine(tile::of(zero_points, 0), arithmetic::add, tile::repeating(change),
+                             {1, rows * strip.width});
     }
 }
 

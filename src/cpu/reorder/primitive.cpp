@@ -102,9 +102,8 @@ private:
         axes_type::per_tensor offsets = corner.matrix;
         stack_.rows.add_offsets(corner.row, offsets);
         stack_.columns.add_offsets(corner.column, offsets);
-        const core::tensor& tensor = *problem_.tensors[role];
-        return tile{tensor.data, tensor.type, stack_.rows.strides[role], stack_.columns.strides[role]}.moved(
-            offsets[role]);
+        return tile::of(*problem_.tensors[role], offsets[role], stack_.rows.strides[role],
+                        stack_.columns.strides[role]);
     }
 
     /// How many of the next `most` elements come before any group ends.

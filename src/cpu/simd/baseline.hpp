@@ -57,7 +57,7 @@ PRIMLET_INLINE void transpose(vfloat (&rows)[4]) {
     rows[3] = xsimd::zip_hi(high02, high13);
 }
 
-PRIMLET_INLINE void stream_line(void* to, const void* from) { std::memcpy(to, from, 64); }
+PRIMLET_INLINE void stream_vector(void* to, vfloat value) { std::memcpy(to, &value.data, sizeof value); }
 PRIMLET_INLINE void finish_streaming() {}
 
 } // namespace primlet::cpu::PRIMLET_TIER

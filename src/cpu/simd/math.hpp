@@ -1,7 +1,7 @@
 // Elementary functions of float vectors. The polynomials are weighted minimax fits; errors are in units of 2^-24.
 #pragma once
 
-#include "cpu/simd/vector.hpp"
+#include "cpu/simd/raw.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 
@@ -27,7 +27,7 @@ PRIMLET_INLINE vfloat exp2_in_range(vfloat x) {
     return times_power_of_two(exp2_near_zero(x - whole), whole);
 }
 
-/// e^x for x <= 0, with a relative error under 3.5. It is 0 from -104 down, and NaN for NaN.
+/// e^x for x <= 0, with a relative error under 3.5. It is 0 from -104 down, and NaN for NaN. It holds up to 89, too.
 PRIMLET_INLINE vfloat exp_of_nonpositive(vfloat x) {
     x = max_or_second(vfloat(-110.0F), x);
     const vfloat whole = mul_add(x, vfloat(1.44269504F), vfloat(rounding_shift)) - rounding_shift;
@@ -35,6 +35,38 @@ PRIMLET_INLINE vfloat exp_of_nonpositive(vfloat x) {
     const vfloat rest = mul_add(whole, vfloat(2.12194440e-4F), mul_add(whole, vfloat(-0.693359375F), x));
     const vfloat power = polynomial(rest, 0.0082903197F, 0.0418979488F, 0.166676357F, 0.499991506F, 0.999999702F, 1.0F);
     return times_power_of_two(power, whole);
+}
+
+PRIMLET_INLINE vfloat exp(vfloat x) { return exp_of_nonpositive(min_or_second(vfloat(89.0F), x)); }
+
+/// e^x for x <= 0, or NaN. It is 0 below the least normal number, and its relative error is under 4 + |x| / 4 units of
+/// 2^-24 where multiply-add is fused. That is what softmax needs, in fewer steps than exp_of_nonpositive takes.
+PRIMLET_INLINE vfloat quick_exp(vfloat x) {
+    constexpr float biased_shift = rounding_shift + 127;
+    const vfloat log2_e(1.44269504F);
+    x = max_or_second(vfloat(-88.0F), x);
+    const vfloat shifted = mul_add(x, log2_e, vfloat(biased_shift));
+    const vfloat fraction = mul_add(x, log2_e, vfloat(biased_shift) - shifted);
+    return exp2_near_zero(fraction) * bits_as<vfloat>(bits_as<raw<std::uint32_t>>(shifted) << 23);
+}
+
+PRIMLET_INLINE vdouble quick_exp(vdouble x) { return xsimd::exp(x); }
+
+/// With a relative error under 3.
+PRIMLET_INLINE vfloat log(vfloat x) {
+    const vfloat zero(0.0F);
+    const auto is_tiny = x < vfloat(0x1p-126F);
+    const auto bits = bits_as<raw<std::uint32_t>>(xsimd::select(is_tiny, x * 0x1p23F, x));
+    // x = 2^exponent * (1 + rest), where 1 + rest lies between the square roots of 1/2 and of 2.
+    const auto above = (bits - 0x3F3504F3) & 0xFF800000;
+    const vfloat exponent = to_float(bits_as<vint>(above) >> 23) - xsimd::select(is_tiny, vfloat(23.0F), zero);
+    const vfloat rest = bits_as<vfloat>(bits - above) - 1.0F;
+    const vfloat curve = polynomial(rest, 0.0873491168F, -0.14307642F, 0.149180025F, -0.165704951F, 0.199620679F,
+                                    -0.250017554F, 0.333339512F, -0.499999911F);
+    const vfloat usual = mul_add(exponent, vfloat(0.693147181F), mul_add(curve, rest * rest, rest));
+    const vfloat infinity(__builtin_inff());
+    return xsimd::select(x > zero, xsimd::select(x == infinity, x, usual),
+                         xsimd::select(x == zero, -infinity, vfloat(__builtin_nanf(""))));
 }
 
 } // namespace primlet::cpu::PRIMLET_TIER

@@ -69,13 +69,19 @@ PRIMLET_INLINE vec<Real> from_pairs(vec<Real> a, vec<Real> b) {
     return bits_as<vec<Real>>(shuffle<lanes_of<Real>, pick>(bits_as<raw<Real>>(a), bits_as<raw<Real>>(b)));
 }
 
-template <class Vector, int Distance = Vector::size / 2>
-PRIMLET_INLINE Vector sum_in_each_lane(Vector value) {
+/// Each lane of the result combines all lanes.
+template <class Vector, class Combine, int Distance = Vector::size / 2>
+PRIMLET_INLINE Vector in_each_lane(Vector value, Combine combine) {
     const auto own = bits_as<raw<typename Vector::value_type>>(value);
-    value += bits_as<Vector>(shuffle<Vector::size, [](int lane) { return lane ^ Distance; }>(own, own));
+    value = combine(value, bits_as<Vector>(shuffle<Vector::size, [](int lane) { return lane ^ Distance; }>(own, own)));
     if constexpr (Distance > 1)
-        return sum_in_each_lane<Vector, Distance / 2>(value);
+        return in_each_lane<Vector, Combine, Distance / 2>(value, combine);
     return value;
+}
+
+template <class Vector>
+PRIMLET_INLINE Vector sum_in_each_lane(Vector value) {
+    return in_each_lane(value, [](Vector a, Vector b) { return a + b; });
 }
 
 /// Lane i of the result combines all lanes of rows[i], in an order that does not depend on i. This takes one step

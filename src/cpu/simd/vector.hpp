@@ -9,7 +9,7 @@
 //   times_power_of_two(v, n)   v * 2^n for v near 1 and whole n in [-160, 129]
 //   sum_of_lanes(v)            in a fixed order
 //   transpose(rows)            a square of lanes x lanes
-//   stream_line(to, from)      copies 64 bytes to an aligned address, past the cache; finish_streaming() orders it
+//   stream_vector(to, v)       stores to an aligned address, past the cache; finish_streaming() orders it
 #pragma once
 
 #include <xsimd/xsimd.hpp>
@@ -56,6 +56,17 @@ PRIMLET_INLINE vdouble mul_add(vdouble a, vdouble b, vdouble c) { return a * b +
 PRIMLET_INLINE vdouble max_or_second(vdouble a, vdouble b) { return xsimd::select(a > b, a, b); }
 PRIMLET_INLINE vdouble min_or_second(vdouble a, vdouble b) { return xsimd::select(a < b, a, b); }
 
+/// NaN if either is.
+template <class Vector>
+PRIMLET_INLINE Vector max_or_nan(Vector a, Vector b) {
+    return xsimd::select(xsimd::isnan(a), a, max_or_second(a, b));
+}
+
+template <class Vector>
+PRIMLET_INLINE Vector min_or_nan(Vector a, Vector b) {
+    return xsimd::select(xsimd::isnan(a), a, min_or_second(a, b));
+}
+
 /// A whole vector if `count` allows, else its first `count` lanes.
 PRIMLET_INLINE vfloat load_up_to(const float* from, std::int64_t count) {
     return count >= lanes ? load(from) : load_first(from, static_cast<int>(count));
@@ -66,6 +77,15 @@ PRIMLET_INLINE void store_up_to(float* to, vfloat value, std::int64_t count) {
         store(to, value);
     else
         store_first(to, value, static_cast<int>(count));
+}
+
+PRIMLET_INLINE void stream_line(void* to, const void* from) {
+    PRIMLET_UNROLL
+    for (int at = 0; at < cache_line; at += vector_bytes) {
+        vfloat part;
+        std::memcpy(&part.data, static_cast<const std::byte*>(from) + at, vector_bytes);
+        stream_vector(static_cast<std::byte*>(to) + at, part);
+    }
 }
 
 /// Calls visit(0) to visit(Count - 1), unrolled, so that arrays indexed by it stay in registers.

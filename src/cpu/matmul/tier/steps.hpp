@@ -1,8 +1,7 @@
 // Post-ops. Each is one pass over a tile that is still in L1.
 #pragma once
 
-#include "core/functions.hpp"
-#include "cpu/eltwise/activations.hpp"
+#include "cpu/eltwise/functions.hpp"
 #include "cpu/matmul/helpers.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
@@ -27,18 +26,12 @@ PRIMLET_INLINE void combine_tile(const step_args& args, dense_rows<const float> 
 }
 
 [[gnu::flatten]] inline void apply_step(const step_args& args) {
-    switch (args.op.function) {
-    case PRIMLET_ADD: return combine_tile(args, args.operand, [](vfloat x, vfloat y) { return x + y; });
-    case PRIMLET_MUL: return combine_tile(args, args.operand, [](vfloat x, vfloat y) { return x * y; });
-    case core::divide_function: return combine_tile(args, args.operand, [](vfloat x, vfloat y) { return x / y; });
-    case PRIMLET_SUM:
-        return combine_tile(args, args.operand,
-                            [scale = vfloat(args.op.alpha)](vfloat x, vfloat y) { return mul_add(y, scale, x); });
-    default:
-        with_activation(args.op, [&](auto activation) {
-            combine_tile(args, {args.tile.data, 0}, [=](vfloat x, vfloat /*unused*/) { return activation(x); });
-        });
-    }
+    with_function(
+        args.op,
+        [&](auto of_one) {
+            combine_tile(args, {args.tile.data, 0}, [=](vfloat x, vfloat /*unused*/) { return of_one(x); });
+        },
+        [&](auto of_two) { combine_tile(args, args.operand, of_two); });
 }
 
 } // namespace primlet::cpu::PRIMLET_TIER

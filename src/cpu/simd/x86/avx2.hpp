@@ -84,11 +84,7 @@ PRIMLET_INLINE void transpose(vfloat (&rows)[8]) {
     }
 }
 
-PRIMLET_INLINE void stream_line(void* to, const void* from) {
-    for (int half = 0; half < 2; ++half)
-        _mm256_stream_si256(static_cast<__m256i*>(to) + half,
-                            _mm256_loadu_si256(static_cast<const __m256i*>(from) + half));
-}
+PRIMLET_INLINE void stream_vector(void* to, vfloat value) { _mm256_stream_ps(static_cast<float*>(to), value); }
 PRIMLET_INLINE void finish_streaming() { _mm_sfence(); }
 
 } // namespace primlet::cpu::PRIMLET_TIER

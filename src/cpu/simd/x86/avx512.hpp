@@ -54,9 +54,7 @@ PRIMLET_INLINE void transpose(vfloat (&rows)[16]) {
     }
 }
 
-PRIMLET_INLINE void stream_line(void* to, const void* from) {
-    _mm512_stream_si512(static_cast<__m512i*>(to), _mm512_loadu_si512(from));
-}
+PRIMLET_INLINE void stream_vector(void* to, vfloat value) { _mm512_stream_ps(static_cast<float*>(to), value); }
 PRIMLET_INLINE void finish_streaming() { _mm_sfence(); }
 
 } // namespace primlet::cpu::PRIMLET_TIER

@@ -6,19 +6,6 @@
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
-/// e^x for x <= 0, or NaN. It is 0 below the least normal number, and its relative error is under 4 + |x| / 4 units of
-/// 2^-24 where multiply-add is fused. That is what softmax needs, in fewer steps than exp_of_nonpositive takes.
-PRIMLET_INLINE vfloat quick_exp(vfloat x) {
-    constexpr float biased_shift = rounding_shift + 127;
-    const vfloat log2_e(1.44269504F);
-    x = max_or_second(vfloat(-88.0F), x);
-    const vfloat shifted = mul_add(x, log2_e, vfloat(biased_shift));
-    const vfloat fraction = mul_add(x, log2_e, vfloat(biased_shift) - shifted);
-    return exp2_near_zero(fraction) * bits_as<vfloat>(bits_as<raw<std::uint32_t>>(shifted) << 23);
-}
-
-PRIMLET_INLINE vdouble quick_exp(vdouble x) { return xsimd::exp(x); }
-
 template <softmax_form Form>
 class traffic_pacer {
 public:

@@ -1,4 +1,4 @@
-// The activation functions. Each gives NaN for NaN, and its limit at either infinity.
+// The functions that eltwise, binary and the post-ops share. Each gives NaN for NaN, and its limit at either infinity.
 #pragma once
 
 #include "cpu/simd/math.hpp"
@@ -46,9 +46,9 @@ PRIMLET_INLINE vfloat gelu_erf(vfloat x) {
     return mul_add(xsimd::select(size < cutoff, -size, vfloat(0.0F)), tail, relu(x));
 }
 
-/// Calls visit(f), where f(x) computes the function of one value that `op` names.
-template <class Visit>
-PRIMLET_INLINE void with_activation(const primlet_post_op& op, Visit visit) {
+/// Calls visit(f) if `op` names a function f(x), and visit_pair(f) if it names a function f(x, y). For a sum, y is dst.
+template <class Visit, class VisitPair>
+PRIMLET_INLINE void with_function(const primlet_post_op& op, Visit visit, VisitPair visit_pair) {
     const vfloat alpha(op.alpha);
     const vfloat beta(op.beta);
     switch (op.function) {
@@ -66,6 +66,18 @@ PRIMLET_INLINE void with_activation(const primlet_post_op& op, Visit visit) {
     case PRIMLET_LOGISTIC: return visit([](vfloat x) { return logistic(x); });
     case PRIMLET_CLIP: return visit([=](vfloat x) { return min_or_second(beta, max_or_second(alpha, x)); });
     case PRIMLET_LINEAR: return visit([=](vfloat x) { return mul_add(x, alpha, beta); });
+    case PRIMLET_EXP: return visit([](vfloat x) { return exp(x); });
+    case PRIMLET_LOG: return visit([](vfloat x) { return log(x); });
+    case PRIMLET_SQRT: return visit([](vfloat x) { return xsimd::sqrt(x); });
+    case PRIMLET_ABS: return visit([](vfloat x) { return xsimd::abs(x); });
+    case PRIMLET_SQUARE: return visit([](vfloat x) { return x * x; });
+    case PRIMLET_SUM: return visit_pair([=](vfloat x, vfloat y) { return mul_add(y, alpha, x); });
+    case PRIMLET_ADD: return visit_pair([](vfloat x, vfloat y) { return x + y; });
+    case PRIMLET_SUB: return visit_pair([](vfloat x, vfloat y) { return x - y; });
+    case PRIMLET_MUL: return visit_pair([](vfloat x, vfloat y) { return x * y; });
+    case PRIMLET_DIV: return visit_pair([](vfloat x, vfloat y) { return x / y; });
+    case PRIMLET_MIN: return visit_pair([](vfloat x, vfloat y) { return min_or_nan(x, y); });
+    case PRIMLET_MAX: return visit_pair([](vfloat x, vfloat y) { return max_or_nan(x, y); });
     default: __builtin_unreachable();
     }
 }

@@ -1,0 +1,33 @@
+#include "oracle/gather.hpp"
+
+#include "oracle/sampling.hpp"
+
+#include <cstring>
+
+namespace primlet::oracle {
+
+mismatch check_gather(const gather::args& done, double samples) {
+    const strided_values indices{done.indices, done.indices.shape()};
+    const std::size_t picked = done.indices.shape().size();
+    const auto element = [](const const_view& tensor, const dims& index) {
+        return static_cast<const std::byte*>(tensor.data()) +
+               offset_of(index, tensor.strides()) * bits_of(tensor.type()) / 8;
+    };
+    return check_elements(done.dst, samples, [&](const dims& index) -> mismatch {
+        dims source{
+            static_cast<std::int64_t>(indices.at(std::ranges::subrange(index.begin(), index.begin() + picked)))};
+        for (std::size_t axis = picked; axis < index.size(); ++axis)
+            source.push_back(index[axis]);
+        const std::byte* const given = element(done.table, source);
+        const std::byte* const actual = element(done.dst, index);
+        const data_type type = done.dst.type();
+        if (type != done.table.type())
+            return estimate{rounded(type, decode(done.table.type(), given))}.compare("dst", index,
+                                                                                     decode(type, actual));
+        if (std::memcmp(given, actual, bits_of(type) / 8) != 0)
+            return "dst at [" + to_text(index) + "] differs from the table at [" + to_text(source) + "]";
+        return {};
+    });
+}
+
+} // namespace primlet::oracle

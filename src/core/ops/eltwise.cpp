@@ -1,0 +1,84 @@
+#include "core/ops/eltwise.hpp"
+
+#include "core/broadcast.hpp"
+#include "core/ops/post_ops.hpp"
+#include "core/overlap.hpp"
+#include "core/trace.hpp"
+
+#include <cmath>
+
+namespace primlet::core {
+namespace {
+
+primlet_post_op take_function(request& wanted, bool of_two_values) {
+    const auto parameter = [&](primlet_option_key key) {
+        return static_cast<float>(wanted.take_real(key, -INFINITY, INFINITY).value_or(0));
+    };
+    const primlet_post_op taken{
+        static_cast<primlet_function>(wanted.take_integer(PRIMLET_OPTION_ALGORITHM, 0, INT32_MIN, INT32_MAX)),
+        parameter(PRIMLET_OPTION_ALPHA), parameter(PRIMLET_OPTION_BETA)};
+    if (taken.function == 0)
+        invalid("the function is missing, expected a primlet_function");
+    check_function(taken, -1);
+    if (takes_operand(taken.function) != of_two_values || taken.function == PRIMLET_SUM)
+        invalid("the function is ", function_name(taken.function), ", expected ",
+                of_two_values ? "add, sub, mul, div, min or max" : "a function of one value");
+    return taken;
+}
+
+} // namespace
+
+eltwise::eltwise(request& wanted, primlet_op op)
+    : operation(op), x_(op == PRIMLET_OP_GATED_ACTIVATION ? PRIMLET_ARG_GATE : PRIMLET_ARG_SRC),
+      y_(op == PRIMLET_OP_BINARY ? PRIMLET_ARG_OPERAND : PRIMLET_ARG_SRC),
+      function_(take_function(wanted, op == PRIMLET_OP_BINARY)) {
+    add_parameter({.id = x_, .desc = wanted.take_input(x_), .in_place = true});
+    if (y_ != x_)
+        add_parameter({.id = y_, .desc = wanted.take_input(y_), .in_place = true});
+    add_output(PRIMLET_ARG_DST, wanted.take_output(PRIMLET_ARG_DST, parameters().front().desc.type));
+    check_types();
+}
+
+dims eltwise::infer(shape_source inputs, primlet_slot /*output*/) const {
+    const std::optional<dims> shape = broadcast_together(inputs[x_].shape, inputs[y_].shape);
+    if (!shape)
+        invalid(slot{y_}, " has shape ", inputs[y_].shape, ", expected one that broadcasts with ", slot{x_}, "'s ",
+                inputs[x_].shape);
+    return *shape;
+}
+
+eltwise_problem eltwise::problem(const arguments& args) const {
+    check_output(args, PRIMLET_ARG_DST);
+    eltwise_problem problem{function_, y_ != x_, {&args[x_], &args[y_], &args[PRIMLET_ARG_DST]}, {}};
+    const auto& [x, y, dst] = problem.tensors;
+    const int rank = dst->rank();
+    for (int axis = 0; axis < rank; ++axis)
+        problem.axes.push_back(
+            {dst->shape[axis], {x->broadcast_stride(rank, axis), y->broadcast_stride(rank, axis), dst->strides[axis]}});
+    problem.axes.sort_by(eltwise_problem::output);
+    problem.axes.merge();
+    return problem;
+}
+
+std::string eltwise::perf_options(const arguments& args) const {
+    const tensor& x = args[x_];
+    const tensor& dst = args[PRIMLET_ARG_DST];
+    const int rank = dst.rank();
+    std::string options =
+        text(" --alg=", function_name(function_.function), " --inplace=", same_elements(x, dst) ? "true" : "false",
+             " --strides=", perf_strides(x, rank), y_ == x_ ? "" : ':' + perf_strides(args[y_], rank), ':',
+             perf_strides(dst, rank));
+    if (id() != PRIMLET_OP_BINARY)
+        options += text(" --alpha=", function_.alpha, " --beta=", function_.beta);
+    if (id() == PRIMLET_OP_ELTWISE)
+        return text("--eltwise --reset --dt=", x.type, ':', dst.type, options);
+    return text(id() == PRIMLET_OP_BINARY ? "--binary" : "--gated-activation", " --reset --sdt=", x.type, ':',
+                args[y_].type, " --ddt=", dst.type, options);
+}
+
+std::string eltwise::perf_problem(const arguments& args) const {
+    const int rank = args[PRIMLET_ARG_DST].rank();
+    return text(perf_shape(args[x_], rank), y_ == x_ ? "" : ':' + perf_shape(args[y_], rank));
+}
+
+} // namespace primlet::core

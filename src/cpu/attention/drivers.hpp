@@ -1,0 +1,63 @@
+// The two ways to attend. A sequence's own number of queries picks one, so no other sequence can change its bits.
+#pragma once
+
+#include "core/backend.hpp"
+#include "cpu/attention/heads.hpp"
+#include "cpu/runtime/executor.hpp"
+
+namespace primlet::cpu {
+
+/// The sizes that bound a workspace.
+struct attention_sizes {
+    std::int64_t group;
+    std::int64_t keys;
+    std::int64_t size;
+    std::int64_t value_size;
+};
+
+/// For the sequences with two queries or more. It also clears the rows of dst after each sequence's last query.
+class many_queries {
+public:
+    many_queries(const core::attention_problem& problem, const attention_tools& tools, std::int64_t l2_bytes,
+                 int threads);
+
+    static std::int64_t most_floats(const attention_sizes& largest, int threads);
+    [[nodiscard]] std::int64_t scratch_floats() const;
+    [[nodiscard]] std::string describe() const;
+    void run(executor& workers, float* scratch) const;
+
+private:
+    const core::attention_problem& problem_;
+    const attention_tools& tools_;
+    int tasks_;
+    std::int64_t block_rows_;
+    std::int64_t blocks_; ///< In each group of heads.
+};
+
+/// For the sequences with one query. If that is all that dst holds, also for those with none.
+class one_query {
+public:
+    one_query(const core::attention_problem& problem, const attention_tools& tools, int threads);
+
+    static std::int64_t most_floats(const attention_sizes& largest, int threads);
+    [[nodiscard]] bool has_work() const { return work_ns_ > 0; }
+    [[nodiscard]] std::int64_t scratch_floats() const;
+    [[nodiscard]] std::string describe() const;
+    void run(executor& workers, float* scratch) const;
+
+private:
+    [[nodiscard]] bool serves(const head_group& heads) const { return heads.queries == 1 || problem_.queries == 1; }
+    [[nodiscard]] attention_sizes sizes() const {
+        return {problem_.group, longest_, problem_.size, problem_.value_size};
+    }
+
+    const core::attention_problem& problem_;
+    const attention_tools& tools_;
+    std::int64_t groups_;
+    std::int64_t longest_ = 0;
+    double work_ns_ = 0;
+    int tasks_;
+    bool shares_keys_; ///< There are so few groups that the tasks share the blocks of each.
+};
+
+} // namespace primlet::cpu

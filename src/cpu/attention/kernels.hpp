@@ -1,0 +1,69 @@
+// The contract between the attention drivers and a tier's kernels. Strides count elements.
+#pragma once
+
+#include "cpu/convert/float_rows.hpp"
+#include "cpu/runtime/tiers.hpp"
+
+namespace primlet::cpu {
+
+/// Keys are taken in blocks of this many, counted from the first. That sets the order of every sum.
+constexpr std::int64_t key_block = 128;
+
+/// A block of a mask, in f32. Null for none.
+struct mask_block {
+    const float* values;
+    std::int64_t key_stride;
+    std::int64_t row_stride; ///< From one query or head to the next.
+    bool is_boolean;
+};
+
+/// A block's scores for a strip of queries, by [key][query], so that each query has a lane to itself. The other
+/// arrays have a value for each query.
+struct weigh_args {
+    float* scores; ///< Each becomes exp(score - max).
+    std::int64_t keys;
+    std::int64_t width;
+    mask_block mask;     ///< Its row stride is 0 or 1.
+    const float* limits; ///< How many of these keys a query sees.
+    std::int64_t least_limit;
+    float* maxes;   ///< Over the blocks so far, as are the sums. Never -inf.
+    float* sums;    ///< Of the weights.
+    float* factors; ///< Receives what makes the earlier blocks' results fit the new maxes.
+};
+
+/// One block of keys under one query of each of a group of heads.
+struct attend_args {
+    const float* queries; ///< Scaled, and padded with zeros to whole vectors.
+    std::int64_t query_stride;
+    std::int64_t heads;
+    float_rows key;
+    std::int64_t size;
+    float_rows value;
+    std::int64_t value_size;
+    std::int64_t keys;
+    mask_block mask; ///< Its key stride is 1.
+    float* scores;   ///< Room for key_block for each head.
+    float* partials; ///< For each head: the max, the sum, and from partial_header on the weighted values.
+    std::int64_t partial_stride;
+};
+
+constexpr std::int64_t partial_header = 16;
+
+struct attention_kernels {
+    void (*weigh)(const weigh_args&);
+
+    /// total = total * factor + part, on rows of `width` with a factor for each column.
+    void (*add_part)(float* total, const float* part, std::int64_t rows, std::int64_t width, const float* factors);
+
+    /// Divides each column by its sum. A sum of 0 gives zeros.
+    void (*divide)(float* total, std::int64_t rows, std::int64_t width, const float* sums);
+
+    void (*attend)(const attend_args&);
+
+    /// Joins one head's partial results, which follow each other at this stride, into whole vectors of `to`.
+    void (*merge)(float* partials, std::int64_t stride, std::int64_t count, std::int64_t value_size, float* to);
+};
+
+PRIMLET_DECLARE_PER_TIER(attention_kernels, attentions)
+
+} // namespace primlet::cpu

@@ -1,0 +1,161 @@
+// Each block of keys gives a partial result for every head of its group. Those are merged in order, whichever tasks
+// made them.
+#include "cpu/attention/drivers.hpp"
+
+namespace primlet::cpu {
+namespace {
+
+using core::ceil_div;
+using core::round_up;
+using std::int64_t;
+
+/// With fewer groups of heads than this for each task, the tasks share the keys of each.
+constexpr int64_t least_groups_per_task = 4;
+
+struct places : float_arena {
+    explicit places(const attention_sizes& sizes)
+        : query_pitch(round_up(sizes.size, 16)), result_pitch(round_up(sizes.value_size, 16)),
+          block_floats(sizes.group * (partial_header + result_pitch)),
+          group_floats(block_floats * ceil_div(sizes.keys, key_block)), queries(take(sizes.group * query_pitch)),
+          scores(take(sizes.group * key_block)), mask(take(sizes.group * key_block)),
+          keys(take(key_block * sizes.size)), values(take(key_block * sizes.value_size)),
+          results(take(sizes.group * result_pitch)) {}
+
+    int64_t query_pitch;
+    int64_t result_pitch;
+    int64_t block_floats; ///< Of partial results, which follow the tasks' workspaces.
+    int64_t group_floats;
+    int64_t queries;
+    int64_t scores;
+    int64_t mask;
+    int64_t keys;
+    int64_t values;
+    int64_t results;
+};
+
+class group_worker {
+public:
+    group_worker(const core::attention_problem& problem, const attention_tools& tools, const head_group& heads,
+                 const places& layout, float* workspace, float* partials)
+        : problem_(problem), tools_(tools), heads_(heads), places_(layout), workspace_(workspace), partials_(partials),
+          keys_(heads.queries == 0 ? 0 : heads.keys_seen_by(0)) {}
+
+    [[nodiscard]] int64_t blocks() const { return ceil_div(keys_, key_block); }
+
+    void attend(core::range own_blocks) const {
+        float* const queries = workspace_ + places_.queries;
+        float* const mask = problem_.mask != nullptr ? workspace_ + places_.mask : nullptr;
+        std::fill_n(queries, problem_.group * places_.query_pitch, 0.0F);
+        if (problem_.size > 0)
+            tools_.mover.move(heads_.of_first_query(problem_.query), tile::of(queries, places_.query_pitch),
+                              {problem_.group, problem_.size});
+        tools_.scale(queries, problem_.group * places_.query_pitch, problem_.scale);
+
+        for (int64_t block = own_blocks.begin; block < std::min(own_blocks.end, blocks()); ++block) {
+            const int64_t first = block * key_block;
+            const int64_t count = std::min(key_block, keys_ - first);
+            if (mask != nullptr)
+                tools_.mover.move(heads_.of_first_query(*problem_.mask).from(0, first), tile::of(mask, key_block),
+                                  {problem_.group, count});
+            tools_.kernels.attend(
+                {.queries = queries,
+                 .query_stride = places_.query_pitch,
+                 .heads = problem_.group,
+                 .key = dense(heads_.key().from(first, 0), {count, problem_.size}, places_.keys),
+                 .size = problem_.size,
+                 .value = dense(heads_.value().from(first, 0), {count, problem_.value_size}, places_.values),
+                 .value_size = problem_.value_size,
+                 .keys = count,
+                 .mask = {mask, 1, key_block, mask != nullptr && !problem_.mask->type.is_float()},
+                 .scores = workspace_ + places_.scores,
+                 .partials = partials_ + block * places_.block_floats,
+                 .partial_stride = partial_header + places_.result_pitch});
+        }
+    }
+
+    void finish() const {
+        float* const results = workspace_ + places_.results;
+        for (int64_t head = 0; head < problem_.group; ++head)
+            tools_.kernels.merge(partials_ + head * (partial_header + places_.result_pitch), places_.block_floats,
+                                 blocks(), problem_.value_size, results + head * places_.result_pitch);
+        tools_.mover.move(tile::of(results, places_.result_pitch), heads_.of_first_query(problem_.dst),
+                          {problem_.group, problem_.value_size});
+    }
+
+private:
+    [[nodiscard]] float_rows dense(const tile& rows, tile_size size, int64_t place) const {
+        if (rows.column_stride == 1 || size.columns <= 1)
+            return rows.as_float_rows();
+        const tile copy = tile::of(workspace_ + place, size.columns);
+        tools_.mover.move(rows, copy, size);
+        return copy.as_float_rows();
+    }
+
+    const core::attention_problem& problem_;
+    const attention_tools& tools_;
+    const head_group& heads_;
+    const places& places_;
+    float* workspace_;
+    float* partials_;
+    int64_t keys_;
+};
+
+} // namespace
+
+one_query::one_query(const core::attention_problem& problem, const attention_tools& tools, int threads)
+    : problem_(problem), tools_(tools), groups_(problem.batch * problem.key_heads) {
+    // Reading an element from beyond L2, and a multiply-add for each head.
+    const double key_ns =
+        static_cast<double>(problem.size + problem.value_size) * (0.08 + 0.04 * static_cast<double>(problem.group));
+    for (int64_t sequence = 0; sequence < problem.batch; ++sequence)
+        if (const head_group heads{problem, sequence, 0}; serves(heads)) {
+            longest_ = std::max(longest_, heads.keys_seen_by(0));
+            work_ns_ += static_cast<double>(problem.key_heads * (heads.keys_seen_by(0) + 8)) * key_ns;
+        }
+    tasks_ = useful_threads(work_ns_, threads);
+    shares_keys_ = tasks_ > 1 && groups_ < least_groups_per_task * tasks_ && longest_ > key_block;
+}
+
+int64_t one_query::most_floats(const attention_sizes& largest, int threads) {
+    const places layout{largest};
+    return threads * (layout.task_floats() + least_groups_per_task * layout.group_floats);
+}
+
+int64_t one_query::scratch_floats() const {
+    const places layout{sizes()};
+    return tasks_ * layout.task_floats() + (shares_keys_ ? groups_ : tasks_) * layout.group_floats;
+}
+
+std::string one_query::describe() const {
+    return core::text("one_query_tasks=", tasks_, " shares_keys=", shares_keys_ ? "true" : "false");
+}
+
+void one_query::run(executor& workers, float* scratch) const {
+    const places layout{sizes()};
+    const auto with_worker = [&](int64_t group, int task, auto action) {
+        float* const partials =
+            scratch + tasks_ * layout.task_floats() + (shares_keys_ ? group : task) * layout.group_floats;
+        if (const head_group heads{problem_, group}; serves(heads))
+            action(group_worker{problem_, tools_, heads, layout, scratch + task * layout.task_floats(), partials});
+    };
+    if (!shares_keys_)
+        return workers.for_each(tasks_, groups_, [&](const work_item& item) {
+            with_worker(item.unit, item.task, [](const group_worker& own) {
+                own.attend({0, own.blocks()});
+                own.finish();
+            });
+        });
+
+    const int64_t blocks = ceil_div(longest_, key_block);
+    const int64_t parts = std::min(blocks, ceil_div(int64_t{8} * tasks_, groups_));
+    workers.for_each(tasks_, groups_ * parts, [&](const work_item& item) {
+        with_worker(item.unit / parts, item.task,
+                    [&](const group_worker& own) { own.attend(core::even_part(blocks, parts, item.unit % parts)); });
+    });
+    workers.for_each(useful_threads(static_cast<double>(groups_ * layout.group_floats) * 0.3, tasks_), groups_,
+                     [&](const work_item& item) {
+                         with_worker(item.unit, item.task, [](const group_worker& own) { own.finish(); });
+                     });
+}
+
+} // namespace primlet::cpu

@@ -1,0 +1,75 @@
+// The steps between the two products, for a strip of queries with a lane each.
+#include "cpu/attention/tier/one_query.hpp"
+
+namespace primlet::cpu::PRIMLET_TIER {
+namespace {
+
+PRIMLET_INLINE void hide_keys(const weigh_args& args, std::int64_t column) {
+    float* const scores = args.scores + column;
+    const mask_block& mask = args.mask;
+    for (std::int64_t key = 0; mask.values != nullptr && key < args.keys; ++key) {
+        const float* const own = mask.values + key * mask.key_stride;
+        store(scores + key * args.width,
+              masked(load(scores + key * args.width), mask.row_stride == 0 ? vfloat(*own) : load(own + column),
+                     mask.is_boolean));
+    }
+    const vfloat limits = load(args.limits + column);
+    for (std::int64_t key = args.least_limit; key < args.keys; ++key)
+        store(scores + key * args.width, xsimd::select(vfloat(static_cast<float>(key)) < limits,
+                                                       load(scores + key * args.width), vfloat(minus_infinity)));
+}
+
+PRIMLET_INLINE vfloat max_of_column(const float* scores, std::int64_t keys, std::int64_t width, vfloat start) {
+    vfloat maxes[4]{start, start, start, start};
+    std::int64_t key = 0;
+    for (; key + 4 <= keys; key += 4)
+        for_each_of<4>(
+            [&](int index) { maxes[index] = max_or_second(load(scores + (key + index) * width), maxes[index]); });
+    for (; key < keys; ++key)
+        maxes[0] = max_or_second(load(scores + key * width), maxes[0]);
+    return max_or_second(max_or_second(maxes[0], maxes[1]), max_or_second(maxes[2], maxes[3]));
+}
+
+[[gnu::flatten]] void weigh(const weigh_args& given) {
+    const weigh_args args = given;
+    for (std::int64_t column = 0; column < args.width; column += lanes) {
+        hide_keys(args, column);
+        float* const scores = args.scores + column;
+        const vfloat earlier_max = load(args.maxes + column);
+        const vfloat max = max_of_column(scores, args.keys, args.width, earlier_max);
+        vfloat sum(0.0F);
+#pragma GCC unroll 2
+        for (std::int64_t key = 0; key < args.keys; ++key) {
+            const vfloat weight = quick_exp(load(scores + key * args.width) - max);
+            store(scores + key * args.width, weight);
+            sum += weight;
+        }
+        const vfloat factor = quick_exp(earlier_max - max);
+        store(args.maxes + column, max);
+        store(args.sums + column, mul_add(load(args.sums + column), factor, sum));
+        store(args.factors + column, factor);
+    }
+}
+
+[[gnu::flatten]] void add_part(float* total, const float* part, std::int64_t rows, std::int64_t width,
+                               const float* factors) {
+    for (std::int64_t column = 0; column < width; column += lanes) {
+        const vfloat factor = load(factors + column);
+        for (std::int64_t at = column; at < rows * width; at += width)
+            store(total + at, mul_add(load(total + at), factor, load(part + at)));
+    }
+}
+
+[[gnu::flatten]] void divide(float* total, std::int64_t rows, std::int64_t width, const float* sums) {
+    for (std::int64_t column = 0; column < width; column += lanes) {
+        const vfloat sum = load(sums + column);
+        for (std::int64_t at = column; at < rows * width; at += width)
+            store(total + at, divided(load(total + at), sum));
+    }
+}
+
+} // namespace
+
+constinit const attention_kernels attentions{weigh, add_part, divide, attend, merge};
+
+} // namespace primlet::cpu::PRIMLET_TIER

@@ -1,0 +1,154 @@
+// Attention for one query of each head. It reads keys and values once, in place, with the lanes along their rows.
+#pragma once
+
+#include "cpu/attention/tier/scores.hpp"
+#include "cpu/simd/formats.hpp"
+
+namespace primlet::cpu::PRIMLET_TIER {
+
+template <class Format>
+PRIMLET_INLINE const typename Format::stored* row_of(const float_rows& rows, std::int64_t row) {
+    return reinterpret_cast<const typename Format::stored*>(rows.data + row * rows.stride);
+}
+
+PRIMLET_INLINE void prefetch_row(const float_rows& rows, std::int64_t row, std::int64_t count) {
+    const std::uintptr_t start = address_of(rows.data) + row * rows.stride;
+    for (std::int64_t offset = 0; offset < count * (rows.type == PRIMLET_F32 ? 4 : 2); offset += cache_line)
+        prefetch_to_l2(start + offset);
+}
+
+/// Leaves the products of a query with four keys, still spread over the lanes. A key past the last repeats that one.
+template <class Format>
+PRIMLET_INLINE void dot_four(const attend_args& args, const float* query, std::int64_t first, vfloat* sums) {
+    const typename Format::stored* rows[4];
+    vfloat own[4];
+    for_each_of<4>([&](int index) {
+        rows[index] = row_of<Format>(args.key, smaller(first + index, args.keys - 1));
+        own[index] = vfloat(0.0F);
+    });
+    const auto add = [&](std::int64_t at, auto... count) {
+        const vfloat factor = load(query + at);
+        for_each_of<4>([&](int index) {
+            own[index] = mul_add(load_as_real(Format{}, rows[index] + at, count...), factor, own[index]);
+        });
+    };
+    std::int64_t at = 0;
+    for (; at + lanes <= args.size; at += lanes)
+        add(at);
+    if (at < args.size)
+        add(at, args.size - at);
+    for_each_of<4>([&](int index) { sums[index] = own[index]; });
+}
+
+template <class Format>
+[[gnu::flatten, gnu::noinline]] void find_scores(const attend_args& given) {
+    const attend_args args = given;
+    for (std::int64_t first = 0; first < args.keys; first += lanes)
+        for (std::int64_t head = 0; head < args.heads; ++head) {
+            vfloat sums[lanes];
+#pragma GCC unroll 1
+            for (int key = 0; key < lanes; key += 4)
+                dot_four<Format>(args, args.queries + head * args.query_stride, first + key, sums + key);
+            store(args.scores + head * key_block + first,
+                  fold_rows<lanes>(sums, [](vfloat a, vfloat b) { return a + b; }));
+        }
+}
+
+/// Turns a head's scores into weights, and starts its partial result.
+PRIMLET_INLINE void weigh_row(const attend_args& args, std::int64_t head) {
+    float* const scores = args.scores + head * key_block;
+    vfloat maxes(least_max);
+    for (std::int64_t at = 0; at < args.keys; at += lanes) {
+        vfloat x = load(scores + at);
+        if (args.mask.values != nullptr)
+            x = masked(x, load(args.mask.values + head * args.mask.row_stride + at), args.mask.is_boolean);
+        x = xsimd::select(lane_numbers<float>() < vfloat(static_cast<float>(args.keys - at)), x,
+                          vfloat(minus_infinity));
+        store(scores + at, x);
+        maxes = max_or_second(x, maxes);
+    }
+    const vfloat max = in_each_lane(maxes, [](vfloat a, vfloat b) { return max_or_second(a, b); });
+    vfloat sums(0.0F);
+    for (std::int64_t at = 0; at < args.keys; at += lanes) {
+        const vfloat weights = quick_exp(load(scores + at) - max);
+        store(scores + at, weights);
+        sums += weights;
+    }
+    float* const partial = args.partials + head * args.partial_stride;
+    store(partial, max);
+    partial[1] = sum_of_lanes(sums);
+    for (std::int64_t at = 0; at < args.value_size; at += lanes)
+        store(partial + partial_header + at, vfloat(0.0F));
+}
+
+/// Adds the weighted values of keys [first, end) to some vectors of a head's result, from column `at` on.
+template <class Format, int Vectors, class... Count>
+PRIMLET_INLINE void add_values(const attend_args& args, std::int64_t head, std::int64_t first, std::int64_t end,
+                               std::int64_t at, Count... count) {
+    float* const result = args.partials + head * args.partial_stride + partial_header + at;
+    const float* const weights = args.scores + head * key_block;
+    vfloat sums[Vectors];
+    for_each_of<Vectors>([&](int vector) { sums[vector] = load(result + vector * lanes); });
+    for (std::int64_t key = first; key < end; ++key) {
+        const auto* const row = row_of<Format>(args.value, key) + at;
+        const vfloat weight(weights[key]);
+        for_each_of<Vectors>([&](int vector) {
+            sums[vector] = mul_add(load_as_real(Format{}, row + vector * lanes, count...), weight, sums[vector]);
+        });
+    }
+    for_each_of<Vectors>([&](int vector) { store(result + vector * lanes, sums[vector]); });
+}
+
+template <class Format>
+[[gnu::flatten, gnu::noinline]] void sum_values(const attend_args& given) {
+    constexpr std::int64_t slab = 16; // It stays in L1 while the heads pass.
+    const attend_args args = given;
+    for (std::int64_t first = 0; first < args.keys; first += slab) {
+        const std::int64_t end = smaller(first + slab, args.keys);
+        for (std::int64_t head = 0; head < args.heads; ++head) {
+            std::int64_t at = 0;
+            for (; at + 8 * lanes <= args.value_size; at += 8 * lanes)
+                add_values<Format, 8>(args, head, first, end, at);
+            for (; at + 4 * lanes <= args.value_size; at += 4 * lanes)
+                add_values<Format, 4>(args, head, first, end, at);
+            for (; at < args.value_size; at += lanes)
+                add_values<Format, 1>(args, head, first, end, at, args.value_size - at);
+        }
+    }
+}
+
+template <class Visit>
+PRIMLET_INLINE void with_format(primlet_type type, Visit visit) {
+    type == PRIMLET_F32    ? visit(real_format<float>{})
+    : type == PRIMLET_BF16 ? visit(bf16_format{})
+                           : visit(f16_format{});
+}
+
+[[gnu::flatten]] inline void attend(const attend_args& args) {
+    with_format(args.key.type, [&]<class Format>(Format /*format*/) { find_scores<Format>(args); });
+    for (std::int64_t head = 0; head < args.heads; ++head)
+        weigh_row(args, head);
+    with_format(args.value.type, [&]<class Format>(Format /*format*/) { sum_values<Format>(args); });
+}
+
+[[gnu::flatten]] inline void merge(float* partials, std::int64_t stride, std::int64_t count, std::int64_t value_size,
+                                   float* to) {
+    float* const end = partials + count * stride;
+    float max = least_max;
+    for (const float* partial = partials; partial != end; partial += stride)
+        max = partial[0] > max ? partial[0] : max;
+    vfloat sum(0.0F);
+    for (float* partial = partials; partial != end; partial += stride) {
+        const vfloat factor = quick_exp(vfloat(partial[0] - max));
+        sum = mul_add(vfloat(partial[1]), factor, sum);
+        store(partial, factor);
+    }
+    for (std::int64_t at = 0; at < value_size; at += lanes) {
+        vfloat total(0.0F);
+        for (const float* partial = partials; partial != end; partial += stride)
+            total = mul_add(load(partial + partial_header + at), load(partial), total);
+        store(to + at, divided(total, sum));
+    }
+}
+
+} // namespace primlet::cpu::PRIMLET_TIER

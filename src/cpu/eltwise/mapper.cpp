@@ -1,0 +1,86 @@
+#include "cpu/eltwise/mapper.hpp"
+
+#include "core/arithmetic.hpp"
+
+namespace primlet::cpu {
+namespace {
+
+constexpr int output = 2;
+
+bool is_dense(const tile& matrix) {
+    return matrix.column_stride == 1 || (matrix.column_stride == 0 && matrix.type == PRIMLET_F32);
+}
+
+tile_mapper::tiles all_from(const tile_mapper::tiles& all, std::int64_t row, std::int64_t column) {
+    return {all[0].from(row, column), all[1].from(row, column), all[2].from(row, column)};
+}
+
+} // namespace
+
+void tile_mapper::map(const tiles& all, tile_size size) {
+    const bool suits_kernel = size.rows == 1 || size.columns >= long_row || size.columns % kernels_.group == 0;
+    if (suits_kernel && size.columns >= kernels_.group && std::ranges::all_of(all, is_dense))
+        map_dense(all, size, streams_);
+    else
+        map_staged(all, size);
+}
+
+void tile_mapper::map_dense(const tiles& all, tile_size size, bool streams) {
+    constexpr std::int64_t line = 64;
+    const std::int64_t bytes = all[output].type.bytes();
+    const std::int64_t before_line = -reinterpret_cast<std::uintptr_t>(all[output].data) % line / bytes;
+    streams = streams && (size.rows == 1 || all[output].row_stride * bytes % line == 0) &&
+              (before_line == 0 || size.columns >= long_row);
+    const std::int64_t head = streams ? before_line : 0;
+    const std::int64_t body = (size.columns - head) & -kernels_.group;
+    if (head > 0)
+        map_staged(all, {size.rows, head});
+    run_kernel(all_from(all, 0, head), {size.rows, body}, streams);
+    if (head + body < size.columns)
+        map_staged(all_from(all, 0, head + body), {size.rows, size.columns - head - body});
+}
+
+void tile_mapper::map_staged(const tiles& all, tile_size size) {
+    const bool transposes =
+        std::ranges::any_of(all, [](const tile& each) { return each.row_stride == 1 && each.column_stride > 1; });
+    const std::int64_t least_rows = transposes ? std::min<std::int64_t>(size.rows, 32) : 1;
+    const std::int64_t columns = std::min(size.columns, buffer_floats / least_rows / 64 * 64);
+    for_each_piece(
+        size, {buffer_floats / columns, columns},
+        [&](std::int64_t row, std::int64_t column, tile_size piece) { map_piece(all_from(all, row, column), piece); });
+}
+
+/// The kernel takes the piece as one row. A tensor that is not already one goes through a buffer.
+void tile_mapper::map_piece(const tiles& all, tile_size size) {
+    const std::int64_t count = size.rows * size.columns;
+    const std::int64_t padded = core::round_up(count, kernels_.group);
+    tiles joined = all;
+    for (int role = 0; role <= output; ++role) {
+        const tile& own = all[role];
+        if (!is_used(role) || (padded == count && is_dense(own) &&
+                               (size.rows == 1 || own.row_stride == own.column_stride * size.columns)))
+            continue;
+        buffer& staged = buffers_[role];
+        joined[role] = tile::of(staged.values.data(), size.columns);
+        const bool is_held = own.row_stride == 0 && size.rows > 1 && staged.source == own.data &&
+                             staged.size.columns == size.columns && staged.size.rows >= size.rows;
+        if (role == output || is_held)
+            continue;
+        mover_.move(own, joined[role], size);
+        std::fill(staged.values.begin() + count, staged.values.begin() + padded, 1.0F); // Subnormals would be slow.
+        staged.source = own.data;
+        staged.size = size;
+    }
+    const bool is_direct = joined[output].data == all[output].data;
+    run_kernel(joined, {1, padded},
+               streams_ && is_direct && reinterpret_cast<std::uintptr_t>(all[output].data) % 64 == 0);
+    if (!is_direct)
+        mover_.move(joined[output], all[output], size);
+}
+
+void tile_mapper::run_kernel(const tiles& all, tile_size size, bool streams) const {
+    kernels_.map({function_, has_y_, all[0].as_float_rows(), all[1].as_float_rows(), all[output].as_float_rows(),
+                  size.rows, size.columns, streams});
+}
+
+} // namespace primlet::cpu

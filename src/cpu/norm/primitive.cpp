@@ -1,0 +1,149 @@
+// The driver of layer_norm and rms_norm: shares tiles of whole rows between threads.
+#include "cpu/primitive.hpp"
+
+#include "core/ops/norm.hpp"
+#include "cpu/eltwise/mapper.hpp"
+#include "cpu/norm/kernels.hpp"
+
+namespace primlet::cpu {
+namespace {
+
+using role = core::norm_problem::role;
+
+/// A tile that goes through a buffer stays in L1, unless one row is longer.
+constexpr std::int64_t staged_tile_floats = 4096;
+constexpr std::int64_t direct_tile_floats = 16384;
+
+/// A tile, the scale and the shift. The page keeps one task's prefetches away from the next one's lines.
+std::int64_t task_floats(std::int64_t columns) {
+    return std::max(staged_tile_floats, core::round_up(columns, 16)) + 2 * core::round_up(columns, 16) + 1024;
+}
+
+class tiled_norm {
+public:
+    tiled_norm(const core::norm_problem& problem, const machine& host, int threads)
+        : problem_(problem), set_(host.instructions), mover_(set_), columns_(problem.along.size), outer_(problem.rows),
+          rows_(outer_.take_long_enough(256 / columns_)) {
+        const core::tensor& src = *problem.tensors[role::src];
+        const core::tensor& dst = *problem.tensors[role::dst];
+        const bool adds = problem.tensors[role::residual] != nullptr;
+        const bool is_direct = !adds && is_dense(role::src) && is_dense(role::dst);
+        tile_rows_ =
+            std::clamp<std::int64_t>((is_direct ? direct_tile_floats : staged_tile_floats) / columns_, 1, rows_.size);
+        down_ = core::ceil_div(rows_.size, tile_rows_);
+        // A line that two rows share cannot go past the cache, so short rows must be whole lines.
+        const bool in_whole_lines =
+            (reinterpret_cast<std::uintptr_t>(dst.data) | (columns_ | rows_.strides[role::dst]) * dst.type.bytes()) %
+                64 ==
+            0;
+        streams_ = src.bytes() + dst.bytes() > host.layout.lasting_cache_bytes(threads) && dst.data != src.data &&
+                   is_dense(role::dst) && (in_whole_lines || columns_ >= 512);
+    }
+
+    [[nodiscard]] std::int64_t tiles() const { return outer_.elements() * down_; }
+
+    [[nodiscard]] std::string describe() const {
+        return core::text("tile_rows=", tile_rows_, " streaming=", streams_ ? "true" : "false");
+    }
+
+    void run(core::range own_tiles, float* workspace) const {
+        const std::int64_t pitch = core::round_up(columns_, 16);
+        const float* const scale = as_floats(problem_.scale, workspace);
+        const float* const shift = as_floats(problem_.shift, workspace + pitch);
+        const tile buffer = tile::of(workspace + 2 * pitch, columns_);
+        tile_mapper adder{set_, {PRIMLET_ADD, 0, 0}, true, false};
+        for (std::int64_t index = own_tiles.begin; index < own_tiles.end; ++index) {
+            const auto offsets = outer_.offsets(index / down_);
+            const std::int64_t row = index % down_ * tile_rows_;
+            const tile_size size{std::min(tile_rows_, rows_.size - row), columns_};
+            const auto at = [&](role which) {
+                return tile::of(*problem_.tensors[which], offsets[which], rows_.strides[which],
+                                is_dense(which) ? 1 : problem_.along.strides[which])
+                    .from(row, 0);
+            };
+
+            tile input = at(role::src);
+            if (problem_.tensors[role::residual] != nullptr) {
+                const core::tensor* const sum = problem_.tensors[role::sum];
+                const bool keeps_all_bits = sum != nullptr && sum->type == PRIMLET_F32 && is_dense(role::sum);
+                input = keeps_all_bits ? at(role::sum) : buffer;
+                adder.map({at(role::src), at(role::residual), input}, size);
+                if (sum != nullptr && !keeps_all_bits)
+                    mover_.move(buffer, at(role::sum), size);
+            } else if (!is_dense(role::src)) {
+                mover_.move(input, buffer, size);
+                input = buffer;
+            }
+            const tile output = is_dense(role::dst) ? at(role::dst) : buffer;
+            normalise_for(set_)({input.as_float_rows(), output.as_float_rows(), size.rows, columns_, scale, shift,
+                                 problem_.centres, problem_.epsilon, streams_});
+            if (!is_dense(role::dst))
+                mover_.move(buffer, at(role::dst), size);
+        }
+        if (streams_)
+            mover_.finish_streaming();
+    }
+
+private:
+    [[nodiscard]] bool is_dense(role which) const { return problem_.along.strides[which] == 1 || columns_ == 1; }
+
+    const float* as_floats(const core::tensor* row, float* copy) const {
+        if (row == nullptr)
+            return nullptr;
+        if (row->type == PRIMLET_F32 && row->strides[0] == 1)
+            return reinterpret_cast<const float*>(row->data);
+        mover_.move(tile::of(*row, 0, 0, row->strides[0]), tile::of(copy, 0), {1, columns_});
+        return copy;
+    }
+
+    const core::norm_problem& problem_;
+    const isa& set_;
+    tile_mover mover_;
+    std::int64_t columns_;
+    core::shared_axes<role::roles> outer_;
+    core::shared_axis<role::roles> rows_;
+    std::int64_t tile_rows_;
+    std::int64_t down_;
+    bool streams_;
+};
+
+class norm final : public core::primitive_for<core::norm> {
+public:
+    norm(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+
+    [[nodiscard]] std::string implementation() const override {
+        return core::text("rows:", host_.instructions.tier_name());
+    }
+
+    [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
+        return threads * task_floats(largest.front().desc.shape.back()) * sizeof(float);
+    }
+
+    void execute(const core::call& current) const override {
+        const core::norm_problem problem = op().problem(current.args);
+        const core::tensor& src = *problem.tensors[role::src];
+        if (src.empty())
+            return;
+        executor& workers = stream::workers_of(current.on);
+        const tiled_norm work{problem, host_, workers.threads()};
+        const double element_ns = problem.tensors[role::residual] != nullptr ? 0.3 : 0.2;
+        const work_split split{static_cast<double>(src.elements()) * element_ns, work.tiles(), workers.threads()};
+        const std::int64_t floats = task_floats(problem.along.size);
+        auto* const scratch = reinterpret_cast<float*>(current.scratch(split.tasks * floats * sizeof(float)));
+        if (current.plan != nullptr)
+            *current.plan = core::text("tasks=", split.tasks, ' ', work.describe());
+        workers.for_each(split.tasks, split.units,
+                         [&](const work_item& item) { work.run(split.part(item), scratch + item.task * floats); });
+    }
+
+private:
+    machine host_;
+};
+
+} // namespace
+
+std::unique_ptr<core::primitive> make_norm(operation_ptr op, const machine& host) {
+    return std::make_unique<norm>(std::move(op), host);
+}
+
+} // namespace primlet::cpu

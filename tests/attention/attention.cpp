@@ -1,0 +1,248 @@
+#include "oracle/attention.hpp"
+#include "oracle/sampling.hpp"
+#include "support/support.hpp"
+
+#include <cmath>
+
+namespace primlet::test {
+namespace {
+
+constexpr std::array causal_masks{causal_mask::none, causal_mask::top_left, causal_mask::bottom_right};
+
+void run_attention(attention::desc how, const attention::args& a, stream& on = default_stream()) {
+    run<attention>(on,
+                   {a.query.desc(), a.key.desc(), a.value.desc(), a.dst.type(), a.mask.desc(), a.query_lengths.desc(),
+                    a.key_lengths.desc(), how.causal, how.scale},
+                   a);
+}
+
+struct sizes {
+    int batch = 1;
+    int key_heads = 1;
+    int group = 1;
+    int queries;
+    int keys;
+    int size = 16;
+    int value_size = size;
+};
+
+struct attention_case {
+    using layout_for = layout (*)(const dims& shape, bool is_input);
+
+    static layout dense(const dims& shape, bool /*is_input*/) { return {f32, shape}; }
+    static layout any_type(const dims& shape, bool /*is_input*/) { return {in_turn(f32_types), shape}; }
+    static layout any_layout(const dims& shape, bool is_input) {
+        return in_turn(every_layout(in_turn(f32_types), shape, is_input));
+    }
+
+    explicit attention_case(const sizes& n, layout_for arranged = dense)
+        : query(uniform(arranged({n.batch, n.key_heads * n.group, n.queries, n.size}, true), 1, -2, 2)),
+          key(uniform(arranged({n.batch, n.key_heads, n.keys, n.size}, true), 2, -2, 2)),
+          value(uniform(arranged({n.batch, n.key_heads, n.keys, n.value_size}, true), 3)),
+          dst(guarded(arranged({n.batch, n.key_heads * n.group, n.queries, n.value_size}, false))),
+          args{query.view(), key.view(), value.view(), dst.view()} {}
+
+    void check(const attention::desc& how = {}, stream& on = default_stream()) const {
+        INFO("causal ", static_cast<int>(how.causal), ", query ", summary(args.query), ", key ", summary(args.key),
+             ", value ", summary(args.value), ", mask ", summary(args.mask), ", dst ", summary(args.dst));
+        dst.poison();
+        run_attention(how, args, on);
+        check_matches(oracle::check_attention(how, args, 1e6));
+        check_gaps_untouched(dst);
+    }
+
+    host_tensor query;
+    host_tensor key;
+    host_tensor value;
+    host_tensor dst;
+    attention::args args;
+};
+
+bool same_values(const const_view& a, const const_view& b) {
+    const oracle::strided_values left{a, a.shape()};
+    const oracle::strided_values right{b, b.shape()};
+    return !oracle::check_elements(a, 1e9, [&](const dims& index) {
+        return oracle::estimate{left.at(index)}.compare("", index, right.at(index));
+    });
+}
+
+} // namespace
+
+TEST_SUITE_BEGIN("attention");
+
+TEST_CASE("lengths on both sides of every block") {
+    for (const int queries : {0, 1, 2, 7, 16, 17, 63, 65, 130, 600})
+        for (const int keys : {0, 1, 3, 16, 127, 128, 129, 300})
+            for (const causal_mask causal : causal_masks)
+                if (runs_next_case())
+                    attention_case{
+                        {.key_heads = 2, .group = in_turn(std::array{1, 3}), .queries = queries, .keys = keys}}
+                        .check({.causal = causal});
+}
+
+TEST_CASE("every head size, in any mix of types") {
+    for (int size = 0; size < 300; size += size < 70 ? 1 : 29)
+        for (const int queries : {1, 19})
+            if (runs_next_case())
+                attention_case{{.group = 2, .queries = queries, .keys = 133, .size = size, .value_size = 300 - size},
+                               attention_case::any_type}
+                    .check({.scale = in_turn(std::array<std::optional<double>, 3>{std::nullopt, 1.0, -0.25})});
+    for (int size = 1; size < 20; ++size)
+        attention_case{{.group = 70, .queries = 1 + size % 2, .keys = 5, .size = size}, attention_case::any_type}
+            .check();
+}
+
+TEST_CASE("any layout, with masks that broadcast along any axes") {
+    for (int axes = 0; axes < 16; ++axes)
+        for (const int queries : {1, 21})
+            for (const data_type type : {boolean, u8, f32, bf16})
+                if (runs_next_case()) {
+                    attention_case problem{{2, 2, in_turn(std::array{1, 3}), queries, 150, 20, 12},
+                                           attention_case::any_layout};
+                    dims shape{2, problem.args.query.shape()[1], queries, 150};
+                    for (int axis = 0; axis < 4; ++axis)
+                        shape[axis] = (axes >> axis & 1) != 0 ? shape[axis] : 1;
+                    const host_tensor mask = guarded(in_turn(every_layout(type, shape, true)));
+                    bits_of(type) == 8 ? mask.fill_mask(4, 0.6, true) : mask.fill_uniform(4, -5, 5);
+                    problem.args.mask = mask.view();
+                    problem.check({.causal = in_turn(causal_masks)});
+                }
+}
+
+TEST_CASE("causal masks start at the top left or end at the bottom right") {
+    const std::vector<float> zeros(5);
+    const std::vector<float> values{1, 2, 3, 4, 5}; // Equal scores give their mean.
+    const auto means = [&](causal_mask causal, int queries, int keys) {
+        std::vector<float> dst(queries);
+        run_attention({.causal = causal}, {view(zeros, {1, 1, queries, 1}), view(zeros, {1, 1, keys, 1}),
+                                           view(values, {1, 1, keys, 1}), view(dst, {1, 1, queries, 1})});
+        return dst;
+    };
+    CHECK(means(causal_mask::top_left, 2, 5) == std::vector<float>{1, 1.5});
+    CHECK(means(causal_mask::bottom_right, 2, 5) == std::vector<float>{2.5, 3});
+    CHECK(means(causal_mask::bottom_right, 4, 2) == std::vector<float>{0, 0, 1, 1.5});
+    CHECK(means(causal_mask::top_left, 1, 5) == std::vector<float>{1});
+}
+
+TEST_CASE("a query that sees no key gives zeros, and NaN in a key reaches only those that see it") {
+    for (const int queries : {1, 3})
+        for (const data_type type : {boolean, f32}) {
+            attention_case problem{{.queries = queries, .keys = 200}};
+            const host_tensor mask = guarded({type, {queries, 200}});
+            for (int place = 0; place < queries * 200; ++place) {
+                const bool is_seen = place >= 350;
+                type == f32 ? static_cast<void>(floats(mask)[place] = is_seen ? 0 : -infinity)
+                            : static_cast<void>(mask.begin()[place] = std::byte{is_seen});
+            }
+            problem.args.mask = mask.view();
+            floats(problem.key)[0] = type == boolean ? nan : 1;
+            problem.check();
+            CHECK(std::all_of(floats(problem.dst), floats(problem.dst) + 16, [](float each) { return each == 0; }));
+            problem.args.mask = {};
+            floats(problem.key)[std::ptrdiff_t{199} * 16] = nan;
+            problem.check();
+            CHECK(std::isnan(*floats(problem.dst)));
+        }
+}
+
+TEST_CASE("large scores do not overflow") {
+    for (const int queries : {1, 20})
+        attention_case{{.queries = queries, .keys = 1000}}.check({.scale = 50});
+}
+
+TEST_CASE("a sequence has the same bits alone, padded and on any threads, and padding is not read") {
+    const std::vector<std::int32_t> key_lengths{300, 1, 140, 0, 77, 290};
+    for (const std::vector<std::int64_t>& query_lengths :
+         {std::vector<std::int64_t>{70, 1, 1, 5, 0, 33}, {1, 1, 0, 1, 1, 1}}) {
+        const attention::desc how{.causal = query_lengths[0] == 1 ? causal_mask::none : causal_mask::bottom_right};
+        attention_case padded{{6, 2, 3, static_cast<int>(query_lengths[0]), 300, 64}};
+        for (int sequence = 0; sequence < 6; ++sequence)
+            for (int head = 0; head < 2; ++head)
+                for (const host_tensor& cache : {padded.key, padded.value})
+                    std::fill_n(floats(cache) +
+                                    ((sequence * 2 + head) * 300 + key_lengths[sequence]) * std::int64_t{64},
+                                (300 - key_lengths[sequence]) * 64, nan);
+        padded.args.query_lengths = view(query_lengths, {6});
+        padded.args.key_lengths = view(key_lengths, {6});
+        padded.check(how);
+        const host_tensor expected = padded.dst.clone();
+        for (stream& on : varied_streams()) {
+            run_attention(how, padded.args, on);
+            CHECK(padded.dst.same_bytes(expected));
+            for (int sequence = 0; sequence < 6 && runs_next_case(); ++sequence) {
+                const auto own = [&](const host_tensor& tensor, std::int64_t length) {
+                    return slice(slice(tensor.view(), 0, sequence, 1), 2, 0, length);
+                };
+                const std::int64_t queries = query_lengths[sequence];
+                const host_tensor alone = poisoned({f32, {1, 6, queries, 64}});
+                run_attention(how,
+                              {own(padded.query, queries), own(padded.key, key_lengths[sequence]),
+                               own(padded.value, key_lengths[sequence]), alone.view()},
+                              on);
+                CHECK(same_values(alone.view(), own(expected, queries)));
+            }
+        }
+    }
+}
+
+TEST_CASE("tasks that share a long cache give the same bits") {
+    const attention_case problem{{.key_heads = 2, .group = 4, .queries = 1, .keys = 5000, .size = 64},
+                                 attention_case::any_type};
+    problem.check();
+    const host_tensor expected = problem.dst.clone();
+    for (stream& on : varied_streams()) {
+        run_attention({}, problem.args, on);
+        CHECK(problem.dst.same_bytes(expected));
+    }
+}
+
+TEST_CASE("all four tensors may be views of one buffer") {
+    const host_tensor fused = uniform({f32, {2, 40, 12 * 16}}, 1);
+    const mutable_view heads = swap_axes(split_axis(fused.view(), 2, 12), 1, 2);
+    const attention::args args{slice(heads, 1, 0, 4), slice(heads, 1, 4, 2), slice(heads, 1, 6, 2),
+                               slice(heads, 1, 8, 4)};
+    run_attention({}, args);
+    check_matches(oracle::check_attention({}, args, 1e6));
+}
+
+TEST_CASE("scratch grows at most linearly with length") {
+    const tensor_desc any{f32, {dynamic, 8, dynamic, 64}};
+    const attention::primitive_desc described{tested_engine(), {any, any, any}};
+    const auto bytes = [&](int length) {
+        const tensor_desc largest{f32, {4, 8, length, 64}};
+        return described.scratch_size(2, {largest, largest, largest});
+    };
+    CHECK(bytes(2048) < 1 << 20);
+    CHECK(bytes(1 << 21) <= 2 * bytes(1 << 20));
+    CHECK(bytes(1 << 20) < 32 << 20);
+}
+
+TEST_CASE("refusals") {
+    const engine& cpu = tested_engine();
+    const tensor_desc query{f32, {2, 4, 3, 8}};
+    const tensor_desc key{f32, {2, 2, 5, 8}};
+    check_refused([&] { attention{cpu, {{f32, {4, 3, 8}}, key, key}}; },
+                  {"query has shape [4, 3, 8]", "[batch, heads"});
+    check_refused([&] { attention{cpu, {query, {f32, {2, 2, 5, 7}}, key}}; }, {"key has shape [2, 2, 5, 7]"});
+    check_refused([&] { attention{cpu, {query, key, {f32, {2, 2, 6, 8}}}}; }, {"value has shape", "[2, 2, 5, 8]"});
+    check_refused([&] { attention{cpu, {{f32, {2, 3, 3, 8}}, key, key}}; }, {"3 heads", "multiple of key's 2"});
+    check_refused([&] { attention{cpu, {query, key, key, f32, {boolean, {3, 4}}}}; },
+                  {"mask has shape", "[2, 4, 3, 5]"});
+    check_refused([&] { attention{cpu, {query, key, key, f32, {s32, {3, 5}}}}; }, {"mask is s32"}, status::unsupported);
+    check_refused([&] { attention{cpu, {.query = query, .key = key, .value = key, .key_lengths = {s32, {3}}}}; },
+                  {"key_lengths have shape [3]", "[2]"});
+    check_refused([&] { attention{cpu, {query, key, {f32, {2, 2, 5, 20000}}}}; }, {"20000", "16384"},
+                  status::unsupported);
+
+    attention_case problem{{.batch = 2, .queries = 3, .keys = 5}};
+    problem.dst.poison();
+    const std::vector<std::int32_t> lengths{3, 6};
+    problem.args.key_lengths = view(lengths, {2});
+    check_refused([&] { run_attention({}, problem.args); }, {"key_lengths[1] is 6", "0 to 5"});
+    std::swap(problem.args.key_lengths, problem.args.query_lengths);
+    check_refused([&] { run_attention({}, problem.args); }, {"query_lengths[1] is 6", "0 to 3"});
+    CHECK(problem.dst.same_bytes(poisoned(problem.dst.arrangement())));
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test

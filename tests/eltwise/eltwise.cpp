@@ -1,0 +1,194 @@
+#include "oracle/eltwise.hpp"
+#include "eltwise/functions.hpp"
+#include "matmul/product.hpp"
+
+#include <bit>
+
+namespace primlet::test {
+namespace {
+
+constexpr std::array binary_functions{binary_function::add, binary_function::sub, binary_function::mul,
+                                      binary_function::div, binary_function::min, binary_function::max};
+
+post_op as_post_op(binary_function function) { return {{static_cast<primlet_function>(function), 0, 0}}; }
+
+/// eltwise without a y, and with one binary or gated_activation, as the function says.
+void run_function(stream& on, const post_op& function, const const_view& x, const const_view& y,
+                  const mutable_view& dst) {
+    const primlet_function id = function.raw.function;
+    if (!y)
+        run<eltwise>(on, {x.desc(), dst.type(), function}, {x, dst});
+    else if (id >= PRIMLET_ADD && id <= PRIMLET_MAX)
+        run<binary>(on, {x.desc(), y.desc(), dst.type(), binary_function{id}}, {x, y, dst});
+    else
+        run<gated_activation>(on, {x.desc(), y.desc(), dst.type(), function}, {x, y, dst});
+}
+
+void check_function(const post_op& function, const const_view& x, const const_view& y, const layout& output,
+                    stream& on = default_stream()) {
+    const host_tensor dst = poisoned(output);
+    INFO("function ", function.raw.function, ", x ", summary(x), ", y ", summary(y), ", dst ", summary(dst.view()));
+    run_function(on, function, x, y, dst.view());
+    check_matches(oracle::check_eltwise(function.raw, x, y, dst.view(), 2e4));
+    check_gaps_untouched(dst);
+}
+
+post_op any_function_of_two() {
+    return next_turn(3) == 0 ? in_turn(functions_of_one()) : as_post_op(in_turn(binary_functions));
+}
+
+/// Floats of both signs and every exponent, `step` bit patterns apart.
+void check_on_all_floats(const std::vector<post_op>& functions, std::uint64_t step) {
+    for (std::uint64_t bits = 0; bits < std::uint64_t{1} << 32;) {
+        std::vector<float> x;
+        for (; x.size() < 1 << 20 && bits < std::uint64_t{1} << 32; bits += step)
+            x.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+        std::vector<float> y(x.size());
+        for (const post_op& function : functions) {
+            CAPTURE(function.raw.function);
+            run_function(default_stream(), function, view(x, {x.size()}), {}, view(y, {y.size()}));
+            check_matches(oracle::check_eltwise(function.raw, view(x, {x.size()}), {}, view(y, {y.size()}), 1e9));
+        }
+    }
+}
+
+} // namespace
+
+TEST_CASE("exp and log stay within 4 ULP on a dense sample of all floats" * doctest::test_suite("slow")) {
+    check_on_all_floats({exp(), log()}, 211);
+}
+
+TEST_SUITE_BEGIN("eltwise");
+
+TEST_CASE("every function stays within its bound") { check_on_all_floats(functions_of_one(), 200'003); }
+
+TEST_CASE("every width, in any mix of types") {
+    for (int width = 1; width < 700; width += width < 140 ? 1 : 31)
+        for (const int rows : {1, 3})
+            if (runs_next_case()) {
+                const host_tensor x = uniform({in_turn(f32_types), {rows, width}, {width + 5, 1}}, 1, -6, 6);
+                const host_tensor y = uniform({in_turn(f32_types), {rows, width}}, 2);
+                check_function(in_turn(functions_of_one()), x.view(), {}, {in_turn(f32_types), {rows, width}});
+                check_function(any_function_of_two(), x.view(), y.view(), {in_turn(f32_types), {rows, width}});
+            }
+}
+
+TEST_CASE("every layout of each tensor") {
+    for (const dims& shape : {dims{2, 37, 67}, dims{3, 600}, dims{5, 128}, dims{2100}})
+        for (const layout& input : every_layout(in_turn(f32_types), shape, true))
+            for (const layout& output : every_layout(in_turn(f32_types), shape, false))
+                if (runs_next_case()) {
+                    const host_tensor x = uniform(input, 1);
+                    const host_tensor y = uniform(in_turn(every_layout(in_turn(f32_types), shape, true)), 2);
+                    check_function(in_turn(functions_of_one()), x.view(), {}, output);
+                    check_function(any_function_of_two(), x.view(), y.view(), output);
+                }
+}
+
+TEST_CASE("either input broadcasts") {
+    for (const int width : {3, 64, 197, 530}) {
+        const std::array shapes{dims{}, dims{width}, dims{70, 1}, dims{70, width}, dims{2, 1, 1}, dims{2, 1, width}};
+        for (const dims& left : shapes)
+            for (const dims& right : shapes)
+                if (runs_next_case())
+                    check_function(any_function_of_two(), uniform({in_turn(f32_types), left}, 1).view(),
+                                   uniform({in_turn(f32_types), right}, 2).view(),
+                                   {in_turn(f32_types), oracle::broadcast_shape(left, right)});
+    }
+    check_function(as_post_op(binary_function::add), uniform({f32, {0, 1}}, 1).view(), uniform({f32, {5}}, 2).view(),
+                   {f32, {0, 5}});
+}
+
+TEST_CASE("special values, in every lane") {
+    const std::array specials{nan, infinity, -infinity, 0.0F, -0.0F, 1e-42F, 3e38F};
+    for (int lane = 0; lane < 70; ++lane)
+        for (const float special : specials)
+            if (runs_next_case()) {
+                std::vector<float> x(70, 0.25F);
+                std::vector<float> y(70, in_turn(specials));
+                x[lane] = special;
+                for (const post_op& function : functions_of_one())
+                    check_function(function, view(x, {70}), {}, {f32, {70}});
+                for (const binary_function function : binary_functions)
+                    check_function(as_post_op(function), view(x, {70}), view(y, {70}), {f32, {70}});
+            }
+    std::vector<float> x{-infinity, 0, 1, infinity};
+    run_function(default_stream(), exp(), view(x, {4}), {}, view(x, {4}));
+    CHECK((x[0] == 0 && x[1] == 1 && x[3] == infinity));
+    run_function(default_stream(), log(), view(x, {4}), {}, view(x, {4}));
+    CHECK((x[0] == -infinity && x[1] == 0 && x[3] == infinity));
+}
+
+TEST_CASE("in place, layouts and threads change no bit") {
+    for (const data_type type : f32_types) {
+        const layout dense{type, {301, 531}};
+        const host_tensor x = uniform(dense, 1);
+        const host_tensor y = uniform(dense, 2);
+        const host_tensor expected = poisoned(dense);
+        run_function(default_stream(), gelu_erf(), x.view(), y.view(), expected.view());
+        for (stream& on : varied_streams()) {
+            const std::array inputs{x.clone(), y.clone()};
+            const host_tensor& target = in_turn(inputs);
+            for (const auto& [first, count] : {std::pair{0, 3}, {3, 528}})
+                run_function(on, gelu_erf(), slice(inputs[0].view(), 1, first, count),
+                             slice(inputs[1].view(), 1, first, count), slice(target.view(), 1, first, count));
+            CHECK(target.same_bytes(expected));
+        }
+    }
+}
+
+TEST_CASE("outputs beyond the caches, at any alignment") {
+    for (const auto& [width, type] : {std::pair{4099, f32}, {1024, bf16}, {197, f32}})
+        if (runs_next_case()) {
+            const dims shape{beyond_cache_bytes() / 6 / width, width};
+            check_function(as_post_op(binary_function::sub), uniform({f16, shape}, 1).view(),
+                           uniform({f32, {width}}, 2).view(), {type, shape, {width + (width == 1024 ? 32 : 0), 1}});
+            check_function(relu(), uniform({bf16, shape}, 1).view(), {}, {f32, shape});
+        }
+}
+
+TEST_CASE("offsets beyond 32 bits") {
+    const layout sparse{f32, {2, 70}, {std::int64_t{1} << 32, 1}};
+    const host_tensor x = guarded(sparse);
+    floats(x)[(std::int64_t{1} << 32) + 69] = -3;
+    run_function(default_stream(), square(), x.view(), {}, x.view());
+    CHECK(floats(x)[(std::int64_t{1} << 32) + 69] == 9);
+}
+
+TEST_CASE("matmul takes the same functions as post-ops") {
+    const layout dst{f32, {9, 70}};
+    for (const post_op& function : functions_of_one())
+        product{9, 11, 70}.then(function).check(weights_form::packed);
+    for (const auto with_operand : {sub, div, min, max})
+        product{{f32, {9, 11}}, {f32, {11, 70}}, dst}.then(with_operand, {f32, {70}}).check(weights_form::plain);
+}
+
+TEST_CASE("overlap is refused, and nothing is written") {
+    std::vector<float> a{0, 1, 2, 3};
+    const mutable_view whole = view(a, {2, 2});
+    check_refused(
+        [&] { run_function(default_stream(), as_post_op(binary_function::add), whole, swap_axes(whole, 0, 1), whole); },
+        {"binary", "dst overlaps operand"});
+    check_refused([&] { run_function(default_stream(), exp(), view(a, {3}, {0}), {}, view(a, {3}, {0})); },
+                  {"overlaps itself"});
+    CHECK(a == std::vector<float>{0, 1, 2, 3});
+}
+
+TEST_CASE("refusals") {
+    const engine& cpu = tested_engine();
+    const tensor_desc row{f32, {4}};
+    check_refused([&] { eltwise{cpu, {.src = row}}; }, {"function is missing"});
+    check_refused([&] { eltwise{cpu, {.src = row, .function = add(row)}}; }, {"add", "of one value"});
+    check_refused([&] { gated_activation{cpu, {.gate = row, .src = row, .function = sum()}}; },
+                  {"sum", "of one value"});
+    check_refused([&] { eltwise{cpu, {.src = row, .function = clip(1, 0)}}; }, {"low <= high"});
+    check_refused([&] { eltwise{cpu, {.src = row, .function = relu(nan)}}; }, {"'alpha' is nan"});
+    check_refused([&] { binary{cpu, {.src = row, .operand = row, .function = binary_function{PRIMLET_EXP}}}; },
+                  {"exp", "add, sub"});
+    check_refused([&] { binary{cpu, {.src = row, .operand = {f32, {3}}}}; }, {"operand has shape [3]", "[4]"});
+    check_refused([&] { binary{cpu, {.src = row, .operand = {s32, {4}}}}; }, {"operand is s32", "f16"},
+                  status::unsupported);
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <primlet/post_ops.hpp>
+
+#include <vector>
+
+namespace primlet::test {
+
+/// Those that every engine takes as post-ops.
+inline std::vector<post_op> activations() {
+    return {relu(),   relu(0.1F), gelu_erf(), gelu_tanh(), swish(),        swish(1.702F),
+            swish(0), swish(-1),  tanh(),     logistic(),  clip(-0.5F, 2), linear(2, 1)};
+}
+
+inline std::vector<post_op> functions_of_one() {
+    std::vector<post_op> all = activations();
+    all.insert(all.end(), {exp(), log(), sqrt(), abs(), square()});
+    return all;
+}
+
+} // namespace primlet::test

@@ -1,0 +1,152 @@
+#include "oracle/norm.hpp"
+#include "support/support.hpp"
+
+#include <cmath>
+
+namespace primlet::test {
+namespace {
+
+template <class Norm>
+void run_as(stream& on, const layer_norm::args& a, double epsilon) {
+    run<Norm>(on,
+              {a.src.desc(), a.residual.desc(), a.scale.desc(), a.shift.desc(), a.dst.desc(), a.sum.desc(), epsilon},
+              {a.src, a.residual, a.scale, a.shift, a.dst, a.sum});
+}
+
+void run_norm(bool centres, const layer_norm::args& args, stream& on = default_stream(), double epsilon = 1e-5) {
+    centres ? run_as<layer_norm>(on, args, epsilon) : run_as<rms_norm>(on, args, epsilon);
+}
+
+void check_norm(bool centres, const layer_norm::args& args, double epsilon = 1e-5) {
+    INFO("centres ", centres, ", src ", summary(args.src), ", residual ", summary(args.residual), ", dst ",
+         summary(args.dst));
+    run_norm(centres, args, default_stream(), epsilon);
+    check_matches(oracle::check_norm(centres, epsilon, args, 5e4));
+}
+
+/// With or without each optional tensor, in any type and layout.
+void check_with_any_options(const layout& input, const layout& output) {
+    const auto any = [](const dims& shape, bool is_input) {
+        return in_turn(every_layout(in_turn(f32_types), shape, is_input));
+    };
+    const auto perhaps = [](const host_tensor& tensor) { return next_turn(2) == 0 ? tensor.view() : mutable_view{}; };
+    const dims row{input.shape[input.shape.size() - 1]};
+    const host_tensor src = uniform(input, 1, -2, 3);
+    const host_tensor residual = uniform(any(next_turn(4) == 0 ? row : input.shape, true), 2);
+    const host_tensor scale = uniform(any(row, true), 3);
+    const host_tensor shift = uniform(any(row, true), 4);
+    const host_tensor dst = poisoned(output);
+    const host_tensor sum = poisoned(any(input.shape, false));
+    layer_norm::args args{src.view(), perhaps(residual), perhaps(scale), perhaps(shift), dst.view()};
+    args.sum = args.residual ? perhaps(sum) : mutable_view{};
+    check_norm(next_turn(2) == 0, args);
+    check_gaps_untouched(dst);
+    check_gaps_untouched(sum);
+}
+
+} // namespace
+
+TEST_SUITE_BEGIN("norm");
+
+TEST_CASE("every width, in any mix of types") {
+    for (int width = 0; width < 9000; width += width < 140 ? 1 : width / 3)
+        for (const data_type type : f32_types)
+            if (runs_next_case())
+                check_with_any_options({type, {3, width}}, {in_turn(f32_types), {3, width}});
+}
+
+TEST_CASE("every layout") {
+    for (const dims& shape : {dims{2, 37, 67}, dims{300, 1}, dims{5, 4200}, dims{0, 8}})
+        for (const layout& input : every_layout(in_turn(f32_types), shape, true))
+            for (const layout& output : every_layout(in_turn(f32_types), shape, false))
+                if (runs_next_case())
+                    check_with_any_options(input, output);
+}
+
+TEST_CASE("variance does not cancel, and long sums do not stall") {
+    std::vector<float> x{40000, 40001, 40002, 40003};
+    run_norm(true, {.src = view(x, {4}), .dst = view(x, {4})});
+    for (int index = 0; index < 4; ++index)
+        CHECK(x[index] == doctest::Approx((index - 1.5) * 0.8944).epsilon(1e-4));
+
+    for (const double mean : {0.3, 0.8, 0.9, 1.0, 3.0, 1e3, -1e6})
+        for (const int width : {5, 100, 768, 1'000'000})
+            if (runs_next_case())
+                for (const bool centres : {true, false})
+                    check_norm(centres,
+                               {.src = uniform({f32, {width}}, 1, mean - 1, mean + 1).view(),
+                                .dst = poisoned({f32, {width}}).view()},
+                               1e-12);
+    for (const double constant : {0.0, 0.1, 12345.678, 1e30})
+        check_norm(true,
+                   {.src = uniform({f32, {333}}, 1, constant, constant).view(), .dst = poisoned({f32, {333}}).view()});
+}
+
+TEST_CASE("a scale one element past a 16-byte boundary") {
+    const host_tensor src = uniform({bf16, {2, 1024}}, 1);
+    const host_tensor longer{{bf16, {1025}}};
+    const host_tensor aligned{{bf16, {1024}}};
+    longer.fill_uniform(2);
+    std::copy_n(longer.begin() + 2, 2048, aligned.begin());
+    const std::array results{poisoned(src.arrangement()), poisoned(src.arrangement())};
+    check_norm(true, {.src = src.view(), .scale = slice(longer.view(), 0, 1, 1024), .dst = results[0].view()});
+    check_norm(true, {.src = src.view(), .scale = aligned.view(), .dst = results[1].view()});
+    CHECK(results[0].same_bytes(results[1]));
+}
+
+TEST_CASE("NaN and infinity spoil only their own row, from every lane") {
+    for (int lane = 0; lane < 70; ++lane)
+        for (const float special : {nan, infinity, -infinity}) {
+            const host_tensor src = uniform({f32, {3, 70}}, 1);
+            floats(src)[70 + lane] = special;
+            check_norm(lane % 2 == 0, {.src = src.view(), .dst = poisoned({f32, {3, 70}}).view()});
+        }
+}
+
+TEST_CASE("threads, other rows and working in place change no bit") {
+    for (const data_type type : f32_types) {
+        const layout all{type, {203, 390}};
+        const std::array inputs{uniform(all, 1), uniform(all, 2)};
+        const std::array expected{poisoned(all), poisoned(all)};
+        const host_tensor scale = uniform({type, {390}}, 3);
+        const bool centres = type != bf16;
+        check_norm(centres,
+                   {inputs[0].view(), inputs[1].view(), scale.view(), {}, expected[0].view(), expected[1].view()});
+        for (stream& on : varied_streams()) {
+            const std::array own{inputs[0].clone(), inputs[1].clone()};
+            const std::size_t dst = next_turn(2);
+            for (const auto& [first, count] : {std::pair{0, 1}, {1, 202}}) {
+                const std::array part{slice(own[0].view(), 0, first, count), slice(own[1].view(), 0, first, count)};
+                run_norm(centres, {part[0], part[1], scale.view(), {}, part[dst], part[1 - dst]}, on);
+            }
+            CHECK(own[dst].same_bytes(expected[0]));
+            CHECK(own[1 - dst].same_bytes(expected[1]));
+        }
+    }
+}
+
+TEST_CASE("outputs beyond the caches, at any alignment") {
+    for (const auto& [width, type] : {std::pair{4099, f32}, {128, bf16}, {771, f16}})
+        if (runs_next_case()) {
+            const dims shape{beyond_cache_bytes() / 4 / width, width};
+            check_with_any_options({bf16, shape}, {type, shape});
+        }
+}
+
+TEST_CASE("refusals") {
+    const engine& cpu = tested_engine();
+    const tensor_desc src{f32, {dynamic, 8}};
+    check_refused([&] { layer_norm{cpu, {.src = {f32, {}}}}; }, {"layer_norm", "rank 0"});
+    check_refused([&] { rms_norm{cpu, {.src = src, .scale = {f32, {7}}}}; },
+                  {"rms_norm", "scale has shape [7]", "[8]"});
+    check_refused([&] { rms_norm{cpu, {.src = src, .residual = {f32, {2, 7}}}}; }, {"residual has shape [2, 7]"});
+    check_refused([&] { rms_norm{cpu, {.src = src, .sum = f32}}; }, {"sum", "without a residual"});
+    check_refused([&] { layer_norm{cpu, {.src = src, .epsilon = -1}}; }, {"'epsilon' is -1"});
+    check_refused([&] { layer_norm{cpu, {.src = src, .dst = s8}}; }, {"dst is s8"}, status::unsupported);
+    std::vector<float> x(8);
+    const mutable_view row = view(x, {1, 8});
+    check_refused([&] { run_norm(true, {row, row, {}, {}, row, row}); }, {"dst overlaps sum"});
+}
+
+TEST_SUITE_END();
+} // namespace primlet::test
