@@ -19,3 +19,6 @@ add_example(cast_transpose.cpp "amax 4.*1 2 3 -4.*1 3 2 -4")
 add_example(reorder.cpp "2 6 1 -2")
 add_example(gpu.cpp "cpu: 0.25 0.75" cpu)
 add_example(matmul.c "19 22 43 50")
+
+add_subdirectory(engine)
+primlet_compile_options(primlet-engine)

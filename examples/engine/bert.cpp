@@ -1,0 +1,128 @@
+#include "bert.hpp"
+
+namespace example {
+namespace {
+
+attention::desc padded_attention() {
+    const tensor_desc heads{f32, {dynamic, dynamic, dynamic, dynamic}};
+    const tensor_desc lengths{s32, {dynamic}};
+    return {.query = heads, .key = heads, .value = heads, .query_lengths = lengths, .key_lengths = lengths};
+}
+
+} // namespace
+
+bert::bert(stream& on, const checkpoint& model, weights_store& store)
+    : on_(on), hidden_(model.size("hidden_size")), heads_(model.size("num_attention_heads")),
+      intermediate_(model.size("intermediate_size")),
+      prefix_(model.has("bert.embeddings.word_embeddings.weight") ? "bert." : ""),
+      words_(model.tensor(prefix_ + "embeddings.word_embeddings.weight", {model.size("vocab_size"), hidden_})),
+      positions_(store.keep(prefix_ + "embeddings.position_embeddings.weight",
+                            {model.size("max_position_embeddings"), hidden_})),
+      look_up_(on.engine(), {.table = words_.desc(), .indices = {s32, {dynamic, dynamic}}, .dst = f32}),
+      add_and_normalise_(on.engine(), {.src = {f32, {dynamic, dynamic, hidden_}},
+                                       .residual = {f32, {dynamic, dynamic, hidden_}},
+                                       .scale = {f32, {hidden_}},
+                                       .shift = {f32, {hidden_}},
+                                       .epsilon = model.setting<double>("layer_norm_eps", 1e-12)}),
+      attend_(on.engine(), padded_attention()),
+      mean_(on.engine(), {.src = {f32, {dynamic, hidden_}}, .algorithm = reduce::mean, .axes = {0}}),
+      measure_(on.engine(),
+               {.src = {f32, {dynamic, hidden_}}, .algorithm = reduce::l2, .axes = {1}, .keep_dims = true}),
+      divide_(on.engine(),
+              {.src = {f32, {dynamic, hidden_}}, .operand = {f32, {dynamic, 1}}, .function = binary_function::div}) {
+    model.require("hidden_act", "gelu");
+    model.require("position_embedding_type", "absolute");
+    if (hidden_ % heads_ != 0)
+        throw std::runtime_error("config.json: num_attention_heads does not divide hidden_size");
+
+    const const_view first_type = pick(
+        model.tensor(prefix_ + "embeddings.token_type_embeddings.weight", {model.size("type_vocab_size", 2), hidden_}),
+        0, 0);
+    binary{on.engine(), {.src = positions_.desc(), .operand = first_type.desc()}}.execute(
+        on, {positions_, first_type, positions_});
+
+    const auto norm_of = [&](const std::string& name) {
+        return norm_weights{store.keep(name + ".LayerNorm.weight", {hidden_}),
+                            store.keep(name + ".LayerNorm.bias", {hidden_})};
+    };
+    const auto name_of_layer = [&](std::int64_t index) { return prefix_ + "encoder.layer." + std::to_string(index); };
+    embedding_norm_ = norm_of(prefix_ + "embeddings");
+    const std::int64_t depth = model.size("num_hidden_layers");
+    model.require_none(name_of_layer(depth) + ".output.dense.weight");
+    for (std::int64_t index = 0; index < depth; ++index) {
+        const std::string name = name_of_layer(index);
+        const std::string self = name + ".attention.self.";
+        layers_.push_back({store.dense({{self + "query", hidden_}, {self + "key", hidden_}, {self + "value", hidden_}},
+                                       hidden_, true),
+                           store.dense({{name + ".attention.output.dense", hidden_}}, hidden_, true),
+                           norm_of(name + ".attention.output"),
+                           store.dense({{name + ".intermediate.dense", intermediate_}}, hidden_, true, {gelu_erf()}),
+                           store.dense({{name + ".output.dense", hidden_}}, intermediate_, true),
+                           norm_of(name + ".output")});
+    }
+}
+
+mutable_view bert::encode(std::int64_t batch, std::int64_t length) {
+    const auto rows = [&](buffer& room, std::int64_t columns) {
+        return room.shaped(on_.engine(), {f32, {batch * length, columns}});
+    };
+    const mutable_view state = rows(state_, hidden_);
+    const mutable_view update = rows(update_, hidden_);
+    const mutable_view context = rows(context_, hidden_);
+    const mutable_view by_sentence = split_axis(state, 0, batch);
+    const auto add_and_normalise = [&](const const_view& added, const norm_weights& norm) {
+        add_and_normalise_.execute(
+            on_, {.src = by_sentence, .residual = added, .scale = norm.scale, .shift = norm.shift, .dst = by_sentence});
+    };
+
+    look_up_.execute(on_, {.table = words_, .indices = view(tokens_, {batch, length}), .dst = by_sentence});
+    add_and_normalise(split_axis(slice(positions_, 0, 0, length), 0, 1), embedding_norm_);
+    for (const layer& each : layers_) {
+        const mutable_view projected = rows(wide_, 3 * hidden_);
+        const mutable_view heads = by_heads(projected, batch, 3 * heads_);
+        each.query_key_value(on_, state, projected);
+        attend_.execute(on_, {.query = slice(heads, 1, 0, heads_),
+                              .key = slice(heads, 1, heads_, heads_),
+                              .value = slice(heads, 1, 2 * heads_, heads_),
+                              .dst = by_heads(context, batch, heads_),
+                              .query_lengths = view(lengths_, {batch}),
+                              .key_lengths = view(lengths_, {batch})});
+        each.attention_output(on_, context, update);
+        add_and_normalise(split_axis(update, 0, batch), each.attention_norm);
+
+        const mutable_view widened = rows(wide_, intermediate_);
+        each.up(on_, state, widened);
+        each.down(on_, widened, update);
+        add_and_normalise(split_axis(update, 0, batch), each.output_norm);
+    }
+    return by_sentence;
+}
+
+const_view bert::embed(const std::vector<token_list>& sentences) {
+    const std::int64_t batch = std::ssize(sentences);
+    const mutable_view pooled = pooled_.shaped(on_.engine(), {f32, {batch, hidden_}});
+    if (batch == 0)
+        return pooled;
+    lengths_.clear();
+    for (const token_list& sentence : sentences) {
+        if (sentence.empty() || std::ssize(sentence) > positions_.shape()[0])
+            throw std::runtime_error("a sentence has " + std::to_string(sentence.size()) + " tokens, expected 1 to " +
+                                     std::to_string(positions_.shape()[0]));
+        lengths_.push_back(static_cast<std::int32_t>(sentence.size()));
+    }
+    const std::int64_t length = std::ranges::max(lengths_);
+    tokens_.assign(batch * length, 0);
+    for (std::int64_t index = 0; index < batch; ++index)
+        std::ranges::copy(sentences[index], tokens_.begin() + index * length);
+
+    const mutable_view states = encode(batch, length);
+    for (std::int64_t index = 0; index < batch; ++index)
+        mean_.execute(on_,
+                      {.src = slice(pick(states, 0, index), 0, 0, lengths_[index]), .dst = pick(pooled, 0, index)});
+    const mutable_view sizes = sizes_.shaped(on_.engine(), {f32, {batch, 1}});
+    measure_.execute(on_, {.src = pooled, .dst = sizes});
+    divide_.execute(on_, {.src = pooled, .operand = sizes, .dst = pooled});
+    return pooled;
+}
+
+} // namespace example

@@ -1,0 +1,87 @@
+"""Finds a model's files, and talks to primlet-engine."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+Message = dict[str, Any]
+
+
+class EngineError(Exception):
+    pass
+
+
+def model_folder(model: str) -> Path:
+    """`model` itself if it is a folder, and otherwise that model's files from the Hugging Face Hub."""
+    if Path(model).is_dir():
+        return Path(model)
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        folder = Path(hf_hub_download(model, "config.json")).parent
+        try:
+            hf_hub_download(model, "model.safetensors")
+        except EntryNotFoundError:
+            index = json.loads(Path(hf_hub_download(model, "model.safetensors.index.json")).read_text())
+            for shard in set(index["weight_map"].values()):
+                hf_hub_download(model, shard)
+        for name in ("tokenizer.json", "tokenizer_config.json"):
+            hf_hub_download(model, name)
+    except Exception as error:
+        raise EngineError(f"{model} is not a folder, and could not be fetched: {error}") from error
+    return folder
+
+
+class Engine:
+    """The program is $PRIMLET_ENGINE, or primlet-engine on the PATH."""
+
+    def __init__(self, folder: Path, weights: str = "stored", threads: int = 0) -> None:
+        command = [os.environ.get("PRIMLET_ENGINE", "primlet-engine"), str(folder), weights, str(threads)]
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+        try:
+            self.weights_bytes: int = self._receive()["weights_bytes"]
+        except EngineError:
+            self.process.communicate()
+            raise
+
+    def __enter__(self) -> Engine:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: BaseException | TracebackType | None) -> None:
+        if kind is not None:
+            self.process.kill()
+        self.process.communicate()
+
+    def _receive(self) -> Message:
+        assert self.process.stdout is not None
+        if not (line := self.process.stdout.readline()):
+            raise EngineError(f"the engine ended with status {self.process.wait()}")
+        message: Message = json.loads(line)
+        if "error" in message:
+            raise EngineError(message["error"])
+        return message
+
+    def ask(self, **request: object) -> Message:
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        return self._receive()
+
+    def generate(self, prompts: list[list[int]], tokens: int, stops: list[int]) -> Iterator[tuple[int, int]]:
+        """Yields each new token, after the number of its prompt."""
+        message = self.ask(generate=prompts, tokens=tokens, stops=stops)
+        while "token" in message:
+            yield message["sequence"], message["token"]
+            message = self._receive()
+
+    def resident_bytes(self) -> int:
+        return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
