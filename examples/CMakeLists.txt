@@ -20,5 +20,9 @@ add_example(reorder.cpp "2 6 1 -2")
 add_example(gpu.cpp "cpu: 0.25 0.75" cpu)
 add_example(matmul.c "19 22 43 50")
 
+# The package test builds it against an installed tree. Here it is for the sanitizers and the linter.
 add_subdirectory(engine)
+if(NOT PRIMLET_SANITIZE)
+    set_target_properties(primlet-engine PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 primlet_compile_options(primlet-engine)

@@ -27,6 +27,15 @@ need_packages() {
         >/dev/null
 }
 
+# need_python FOLDER REQUIREMENTS: makes a virtual environment there, unless it has those packages already.
+need_python() {
+    cmp -s "$2" "$1/requirements.txt" && return
+    need_packages python3-venv
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check -r "$2"
+    cp "$2" "$1/requirements.txt"
+}
+
 # build FOLDER [CMAKE_OPTION]...
 build() {
     local folder=$1

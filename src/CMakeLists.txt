@@ -103,6 +103,11 @@ set(kernel_sources
     cpu/rope/tier/kernels.cpp
     cpu/softmax/tier/kernels.cpp)
 
+# A polynomial is a long chain of steps. Without this GCC emits one vector's chain after another's, and the processor
+# cannot look far enough ahead to overlap them.
+set_source_files_properties(cpu/attention/tier/kernels.cpp cpu/eltwise/tier/kernels.cpp cpu/matmul/tier/helpers.cpp
+    PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
 # Builds kernels once more, in the namespace primlet::cpu::<name>.
 function(primlet_add_tier name)
     cmake_parse_arguments(PARSE_ARGV 1 tier "" WIDTH "FLAGS;SOURCES")

@@ -105,7 +105,14 @@ primlet_test(api COMMAND ${tests} --test-suite=api)
 primlet_test(guest COMMAND ${tests} --test-suite=guest)
 primlet_test(internal COMMAND $<TARGET_FILE:primlet-internal-tests> ${thinning})
 primlet_test(perf COMMAND ${perf_tests} --test-suite=perf)
+function(engine_test program)
+    primlet_test(engine NEEDS [["${PRIMLET_TEST_PYTHON:-python3}" -c 'import jinja2, ml_dtypes, safetensors, tokenizers']]
+        REASON "PRIMLET_TEST_PYTHON lacks tests/engine/requirements.txt"
+        COMMAND ${CMAKE_COMMAND} -E env PRIMLET_ENGINE=${program} ${ARGN}
+            sh -c [["${PRIMLET_TEST_PYTHON:-python3}" "$0"]] ${CMAKE_CURRENT_SOURCE_DIR}/engine/test_engine.py)
+endfunction()
 if(PRIMLET_SANITIZE)
+    engine_test($<TARGET_FILE:primlet-engine> PRIMLET_SANITIZED=1)
     return()
 endif()
 
@@ -169,4 +176,7 @@ if(PRIMLET_INSTALL AND PRIMLET_SHARED)
     foreach(kind installed static)
         primlet_test(package.${kind} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${kind} ${PROJECT_BINARY_DIR})
     endforeach()
+    engine_test(${PROJECT_BINARY_DIR}/package-installed/engine/primlet-engine)
+    set_tests_properties(package.installed PROPERTIES FIXTURES_SETUP installed_engine)
+    set_tests_properties(engine PROPERTIES FIXTURES_REQUIRED installed_engine)
 endif()

@@ -10,21 +10,19 @@ from pathlib import Path
 
 from client import DECODER, ENCODER, Engine, EngineError, model_folder
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
+from tokenizers import CompiledTokenizer, DecodeStream, Tokenizer
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
+def load_tokenizer(folder: Path) -> CompiledTokenizer:
     try:
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     except Exception as error:
         raise EngineError(f"{folder / 'tokenizer.json'}: {error}") from error
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer
+    tokenizer.padding = tokenizer.truncation = None
+    return tokenizer.compile()
 
 
-def prompt_tokens(folder: Path, tokenizer: Tokenizer, prompt: str, raw: bool = False) -> list[int]:
+def prompt_tokens(folder: Path, tokenizer: CompiledTokenizer, prompt: str, raw: bool) -> list[int]:
     """The prompt as a user's turn, if the model has a chat template."""
     file, template_file = folder / "tokenizer_config.json", folder / "chat_template.jinja"
     settings = json.loads(file.read_text()) if file.exists() else {}
@@ -47,10 +45,10 @@ def generate(engine: Engine, folder: Path, options: argparse.Namespace) -> None:
     tokenizer = load_tokenizer(folder)
     ends = json.loads((folder / "config.json").read_text()).get("eos_token_id")
     stops = ends if isinstance(ends, list) else [] if ends is None else [ends]
-    text = DecodeStream(skip_special_tokens=True)
+    text = DecodeStream(tokenizer, skip_special_tokens=True)
     prompt = prompt_tokens(folder, tokenizer, options.prompt, options.raw)
     for _, token in engine.generate([prompt], options.tokens, stops):
-        print(text.step(tokenizer, token) or "", end="", flush=True)
+        print(text.step(token) or "", end="", flush=True)
     print()
 
 

@@ -11,7 +11,6 @@ import sys
 import torch
 import transformers
 from client import DECODER, ENCODER, Engine, model_folder
-from run import load_tokenizer, prompt_tokens
 
 TEXT = "".join(pydoc_data.topics.topics.values())
 PROMPTS = ["What is the capital of France, and what is it known for?", "Write a Python function that sorts a list."]
@@ -19,8 +18,8 @@ PROMPTS = ["What is the capital of France, and what is it known for?", "Write a 
 
 def check_embeddings() -> bool:
     folder = model_folder(ENCODER)
-    tokenizer = load_tokenizer(folder)
-    sentences = [tokenizer.encode(text).ids[:512] for text in ["Hi", *PROMPTS, TEXT[:600], TEXT[:9000]]]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    sentences = [tokenizer.encode(text, truncation=True) for text in ["Hi", *PROMPTS, TEXT[:600], TEXT[:9000]]]
     model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
     with Engine(folder) as engine, Engine(folder, threads=1) as serial:
         batched = engine.ask(embed=sentences)["embeddings"]
@@ -33,9 +32,10 @@ def check_embeddings() -> bool:
 
 def check_decoding() -> bool:
     folder = model_folder(DECODER)
-    tokenizer = load_tokenizer(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    prompts = [prompt_tokens(folder, tokenizer, prompt) for prompt in PROMPTS]
+    chats = [[{"role": "user", "content": prompt}] for prompt in PROMPTS]
+    prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, return_dict=False)
     ours: list[list[int]] = [[] for _ in prompts]
     with Engine(folder) as engine:
         for sequence, token in engine.generate(prompts, 32, []):
@@ -46,7 +46,7 @@ def check_decoding() -> bool:
     equal = ours == [tokens[-32:] for tokens in expected]
     print(f"{DECODER}: the first 32 greedy tokens are equal: {equal}")
 
-    text = tokenizer.encode(TEXT[:20000]).ids[:2048]
+    text = tokenizer.encode(TEXT, truncation=True, max_length=2048)
     reference = model(torch.tensor([text]), labels=torch.tensor([text])).loss.exp().item()
     print(f"Perplexity on 2048 tokens of Python {sys.version.split()[0]}'s topics: transformers {reference:.3f}")
     for weights in ("stored", "int8", "int4"):

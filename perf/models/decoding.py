@@ -6,6 +6,7 @@ from __future__ import annotations
 import functools
 import itertools
 import json
+import os
 import random
 import subprocess
 import sys
@@ -18,7 +19,8 @@ from client import DECODER, Engine, model_folder
 from rounds import Contender, compare, options
 
 PROMPT, DECODED = 512, 128
-TOOLS = Path(sys.executable).parent
+# conda-forge's build has no AVX code of its own, so time a native one too.
+TOOLS = Path(os.environ.get("PRIMLET_LLAMA_BIN", Path(sys.executable).parent))
 
 # Q4_0 keeps this model's head in 8 bits, as the engine does.
 FORMATS = {"bf16": ["BF16", "F16"], "int8": ["Q8_0"], "int4": ["Q4_0"]}
@@ -59,7 +61,8 @@ def llama_variants(files: list[Path], threads: int, prompt: int, decoded: int) -
     """With and without flash attention and, for a prompt, BLAS."""
     variants: dict[str, Contender] = {}
     for file, flash, blas in itertools.product(files, (True, False), (True, False) if prompt else (False,)):
-        arguments = f"-m {file} -t {threads} -p {prompt} -n {decoded} -fa {flash:d} -nopo {not blas:d}".split()
+        arguments = f"-m {file} -t {threads} -p {prompt} -n {decoded} -fa {flash:d}".split()
+        arguments += [] if blas else ["--device", "none"]
         variants[file.stem + " flash" * flash + " BLAS" * blas] = functools.partial(time_llama_bench, arguments)
     return variants
 

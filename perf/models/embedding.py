@@ -8,8 +8,10 @@ import statistics
 import timeit
 from collections.abc import Callable
 
+import torch  # First, since it needs a newer C++ runtime than ONNX Runtime would load.
+
+# isort: split
 import onnxruntime
-import torch
 import transformers
 from client import ENCODER, Engine, model_folder
 from huggingface_hub import hf_hub_download

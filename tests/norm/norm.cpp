@@ -70,14 +70,21 @@ TEST_CASE("variance does not cancel, and long sums do not stall") {
         CHECK(x[index] == doctest::Approx((index - 1.5) * 0.8944).epsilon(1e-4));
 
     for (const double mean : {0.3, 0.8, 0.9, 1.0, 3.0, 1e3, -1e6})
-        for (const int width : {5, 100, 768, 1'000'000})
+        for (const int width : {5, 100, 768, 5000})
             if (runs_next_case())
                 for (const bool centres : {true, false})
                     check_norm(centres,
                                {.src = uniform({f32, {width}}, 1, mean - 1, mean + 1).view(),
                                 .dst = poisoned({f32, {width}}).view()},
                                1e-12);
-    for (const double constant : {0.0, 0.1, 12345.678, 1e30})
+    for (const bool centres : {true, false})
+        if (runs_next_case())
+            check_norm(centres, {.src = uniform({f32, {3'000'000}}, 1, 0, 2).view(),
+                                 .dst = poisoned({f32, {3'000'000}}).view()});
+    const host_tensor nearly_constant = uniform({f32, {1000}}, 1, 7777.7, 7777.7);
+    *floats(nearly_constant) = std::nextafter(*floats(nearly_constant), 0.0F);
+    check_norm(true, {.src = nearly_constant.view(), .dst = poisoned({f32, {1000}}).view()}, 1e-12);
+    for (const double constant : {0.0, 0.1, 12345.678, 1e12, 1e30})
         check_norm(true,
                    {.src = uniform({f32, {333}}, 1, constant, constant).view(), .dst = poisoned({f32, {333}}).view()});
 }

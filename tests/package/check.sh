@@ -36,6 +36,10 @@ if [[ $1 == static ]]; then
 fi
 (cd / && "$prefix/bin/primlet-perf" --matmul --match=minilm --batch=suites/shapes-matmul) | grep -F "2 passed"
 
+# The engine's own test runs this.
+cmake -S "$source_dir/examples/engine" -B "$work/engine" -DCMAKE_PREFIX_PATH="$prefix"
+cmake --build "$work/engine" --parallel "$(nproc)"
+
 # A module that was built is found beside the moved library.
 for backend in cuda rocm; do
     if [[ -f $build/lib/libprimlet-$backend.so ]]; then
@@ -47,5 +51,5 @@ done
 library=$prefix/lib/libprimlet.so
 test -z "$(nm -D --defined-only "$library" | grep -v ' primlet_')"
 test -z "$(readelf -d "$library" | grep NEEDED | grep -Ev 'lib(tbb|hwloc|stdc\+\+|m|gcc_s|c|pthread|dl)\.so|ld-linux')"
-strip "$library"
-test "$(stat -Lc %s "$library")" -lt 6000000
+strip "$library" -o "$work/stripped.so"
+test "$(stat -c %s "$work/stripped.so")" -lt 6000000

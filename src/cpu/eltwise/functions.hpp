@@ -10,7 +10,7 @@ namespace primlet::cpu::PRIMLET_TIER {
 PRIMLET_INLINE vfloat relu(vfloat x) { return max_or_second(vfloat(0.0F), x); }
 
 PRIMLET_INLINE vfloat logistic(vfloat x) {
-    const vfloat decay = exp_of_nonpositive(x | vfloat(-0.0F));
+    const vfloat decay = quick_exp(x | vfloat(-0.0F));
     return xsimd::select(x < vfloat(0.0F), decay, vfloat(1.0F)) / (decay + 1.0F);
 }
 
@@ -27,7 +27,7 @@ PRIMLET_INLINE vfloat tanh(vfloat x) {
     const vfloat near_zero =
         mul_add(size * square,
                 polynomial(square, -0.00570493378F, 0.0206390414F, -0.0537397005F, 0.133314416F, -0.333332807F), size);
-    const vfloat decay = exp_of_nonpositive(size * -2.0F);
+    const vfloat decay = quick_exp(size * -2.0F);
     const vfloat elsewhere = (vfloat(1.0F) - decay) / (decay + 1.0F);
     return xsimd::select(size < vfloat(0.625F), near_zero, elsewhere) | (x & vfloat(-0.0F));
 }

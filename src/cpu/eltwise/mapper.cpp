@@ -79,8 +79,8 @@ void tile_mapper::map_piece(const tiles& all, tile_size size) {
 }
 
 void tile_mapper::run_kernel(const tiles& all, tile_size size, bool streams) const {
-    kernels_.map({function_, has_y_, all[0].as_float_rows(), all[1].as_float_rows(), all[output].as_float_rows(),
-                  size.rows, size.columns, streams});
+    kernels_.map({function_, has_y_, all[0].as_float_rows(), all[has_y_ ? 1 : 0].as_float_rows(),
+                  all[output].as_float_rows(), size.rows, size.columns, streams});
 }
 
 } // namespace primlet::cpu

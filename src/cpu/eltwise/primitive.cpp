@@ -44,7 +44,9 @@ double element_ns(primlet_function function) {
     case PRIMLET_TANH:
     case PRIMLET_LOGISTIC:
     case PRIMLET_EXP:
-    case PRIMLET_LOG: return 0.4;
+    case PRIMLET_LOG: return 0.35;
+    case PRIMLET_SQRT:
+    case PRIMLET_DIV: return 0.2;
     default: return 0.12;
     }
 }

@@ -12,15 +12,19 @@ struct norm_args {
     float_rows dst;
     std::int64_t rows;
     std::int64_t columns;
-    const float* scale; ///< Null for none, as is the shift.
-    const float* shift;
+    std::int64_t batch_rows; ///< So many are measured, and then written while they are in L1.
+    const float* scale;
+    const float* shift; ///< Null for none.
     bool centres;
     float epsilon;
     bool streams; ///< dst goes past the cache.
 };
 
-using norm_kernel = void (*)(const norm_args&);
+struct norm_kernels {
+    std::int64_t most_batch_rows;
+    void (*normalise)(const norm_args&);
+};
 
-PRIMLET_DECLARE_PER_TIER(norm_kernel, normalise)
+PRIMLET_DECLARE_PER_TIER(norm_kernels, norms)
 
 } // namespace primlet::cpu

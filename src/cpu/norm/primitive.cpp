@@ -10,26 +10,27 @@ namespace {
 
 using role = core::norm_problem::role;
 
-/// A tile that goes through a buffer stays in L1, unless one row is longer.
-constexpr std::int64_t staged_tile_floats = 4096;
+/// What is read twice, or goes through a buffer, stays in L1 unless one row is longer.
+constexpr std::int64_t l1_tile_floats = 4096;
 constexpr std::int64_t direct_tile_floats = 16384;
 
 /// A tile, the scale and the shift. The page keeps one task's prefetches away from the next one's lines.
 std::int64_t task_floats(std::int64_t columns) {
-    return std::max(staged_tile_floats, core::round_up(columns, 16)) + 2 * core::round_up(columns, 16) + 1024;
+    return std::max(l1_tile_floats, core::round_up(columns, 16)) + 2 * core::round_up(columns, 16) + 1024;
 }
 
 class tiled_norm {
 public:
     tiled_norm(const core::norm_problem& problem, const machine& host, int threads)
-        : problem_(problem), set_(host.instructions), mover_(set_), columns_(problem.along.size), outer_(problem.rows),
-          rows_(outer_.take_long_enough(256 / columns_)) {
+        : problem_(problem), set_(host.instructions), kernels_(norms_for(set_)), mover_(set_),
+          columns_(problem.along.size), outer_(problem.rows), rows_(outer_.take_long_enough(256 / columns_)) {
         const core::tensor& src = *problem.tensors[role::src];
         const core::tensor& dst = *problem.tensors[role::dst];
         const bool adds = problem.tensors[role::residual] != nullptr;
         const bool is_direct = !adds && is_dense(role::src) && is_dense(role::dst);
+        batch_rows_ = std::clamp<std::int64_t>(l1_tile_floats / columns_, 1, kernels_.most_batch_rows);
         tile_rows_ =
-            std::clamp<std::int64_t>((is_direct ? direct_tile_floats : staged_tile_floats) / columns_, 1, rows_.size);
+            std::clamp<std::int64_t>((is_direct ? direct_tile_floats : l1_tile_floats) / columns_, 1, rows_.size);
         down_ = core::ceil_div(rows_.size, tile_rows_);
         // A line that two rows share cannot go past the cache, so short rows must be whole lines.
         const bool in_whole_lines =
@@ -49,7 +50,7 @@ public:
     void run(core::range own_tiles, float* workspace) const {
         const std::int64_t pitch = core::round_up(columns_, 16);
         const float* const scale = as_floats(problem_.scale, workspace);
-        const float* const shift = as_floats(problem_.shift, workspace + pitch);
+        const float* const shift = problem_.shift != nullptr ? as_floats(problem_.shift, workspace + pitch) : nullptr;
         const tile buffer = tile::of(workspace + 2 * pitch, columns_);
         tile_mapper adder{set_, {PRIMLET_ADD, 0, 0}, true, false};
         for (std::int64_t index = own_tiles.begin; index < own_tiles.end; ++index) {
@@ -75,8 +76,8 @@ public:
                 input = buffer;
             }
             const tile output = is_dense(role::dst) ? at(role::dst) : buffer;
-            normalise_for(set_)({input.as_float_rows(), output.as_float_rows(), size.rows, columns_, scale, shift,
-                                 problem_.centres, problem_.epsilon, streams_});
+            kernels_.normalise({input.as_float_rows(), output.as_float_rows(), size.rows, columns_, batch_rows_, scale,
+                                shift, problem_.centres, problem_.epsilon, streams_});
             if (!is_dense(role::dst))
                 mover_.move(buffer, at(role::dst), size);
         }
@@ -87,21 +88,24 @@ public:
 private:
     [[nodiscard]] bool is_dense(role which) const { return problem_.along.strides[which] == 1 || columns_ == 1; }
 
+    /// An absent row is ones.
     const float* as_floats(const core::tensor* row, float* copy) const {
-        if (row == nullptr)
-            return nullptr;
-        if (row->type == PRIMLET_F32 && row->strides[0] == 1)
+        const float one = 1;
+        if (row != nullptr && row->type == PRIMLET_F32 && row->strides[0] == 1)
             return reinterpret_cast<const float*>(row->data);
-        mover_.move(tile::of(*row, 0, 0, row->strides[0]), tile::of(copy, 0), {1, columns_});
+        mover_.move(row != nullptr ? tile::of(*row, 0, 0, row->strides[0]) : tile::repeating(one), tile::of(copy, 0),
+                    {1, columns_});
         return copy;
     }
 
     const core::norm_problem& problem_;
     const isa& set_;
+    const norm_kernels& kernels_;
     tile_mover mover_;
     std::int64_t columns_;
     core::shared_axes<role::roles> outer_;
     core::shared_axis<role::roles> rows_;
+    std::int64_t batch_rows_;
     std::int64_t tile_rows_;
     std::int64_t down_;
     bool streams_;

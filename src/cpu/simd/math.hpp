@@ -21,15 +21,22 @@ PRIMLET_INLINE vfloat exp2_near_zero(vfloat x) {
     return polynomial(x, 0.00132647355F, 0.00967151765F, 0.0555073395F, 0.240222424F, 0.693147004F, 1.0F);
 }
 
-/// The same for x in [-150, 0].
-PRIMLET_INLINE vfloat exp2_in_range(vfloat x) {
-    const vfloat whole = (x + rounding_shift) - rounding_shift;
-    return times_power_of_two(exp2_near_zero(x - whole), whole);
+/// Adding this to a whole number from -127 to 127 leaves the exponent of 2 to that power in the lowest bits.
+constexpr float exponent_shift = rounding_shift + 127;
+
+PRIMLET_INLINE vfloat power_of_two(vfloat shifted) {
+    return bits_as<vfloat>(bits_as<raw<std::uint32_t>>(shifted) << 23);
 }
 
-/// e^x for x <= 0, with a relative error under 3.5. It is 0 from -104 down, and NaN for NaN. It holds up to 89, too.
-PRIMLET_INLINE vfloat exp_of_nonpositive(vfloat x) {
-    x = max_or_second(vfloat(-110.0F), x);
+/// 2^x for x in [-126, 0].
+PRIMLET_INLINE vfloat exp2_in_range(vfloat x) {
+    const vfloat shifted = x + exponent_shift;
+    return exp2_near_zero(x - (shifted - exponent_shift)) * power_of_two(shifted);
+}
+
+/// With a relative error under 3.5.
+PRIMLET_INLINE vfloat exp(vfloat x) {
+    x = max_or_second(vfloat(-110.0F), min_or_second(vfloat(89.0F), x));
     const vfloat whole = mul_add(x, vfloat(1.44269504F), vfloat(rounding_shift)) - rounding_shift;
     // ln 2 in two parts. The first has few bits, so its product is exact without fusing.
     const vfloat rest = mul_add(whole, vfloat(2.12194440e-4F), mul_add(whole, vfloat(-0.693359375F), x));
@@ -37,17 +44,13 @@ PRIMLET_INLINE vfloat exp_of_nonpositive(vfloat x) {
     return times_power_of_two(power, whole);
 }
 
-PRIMLET_INLINE vfloat exp(vfloat x) { return exp_of_nonpositive(min_or_second(vfloat(89.0F), x)); }
-
-/// e^x for x <= 0, or NaN. It is 0 below the least normal number, and its relative error is under 4 + |x| / 4 units of
-/// 2^-24 where multiply-add is fused. That is what softmax needs, in fewer steps than exp_of_nonpositive takes.
+/// e^x for x <= 0, or NaN, in fewer steps. It is 0 below the least normal number, and its relative error is under
+/// 4 + |x| / 4 where multiply-add is fused. That is what softmax and the activations need.
 PRIMLET_INLINE vfloat quick_exp(vfloat x) {
-    constexpr float biased_shift = rounding_shift + 127;
     const vfloat log2_e(1.44269504F);
     x = max_or_second(vfloat(-88.0F), x);
-    const vfloat shifted = mul_add(x, log2_e, vfloat(biased_shift));
-    const vfloat fraction = mul_add(x, log2_e, vfloat(biased_shift) - shifted);
-    return exp2_near_zero(fraction) * bits_as<vfloat>(bits_as<raw<std::uint32_t>>(shifted) << 23);
+    const vfloat shifted = mul_add(x, log2_e, vfloat(exponent_shift));
+    return exp2_near_zero(mul_add(x, log2_e, vfloat(exponent_shift) - shifted)) * power_of_two(shifted);
 }
 
 PRIMLET_INLINE vdouble quick_exp(vdouble x) { return xsimd::exp(x); }

@@ -1,5 +1,5 @@
-// Reads and writes float_rows, a group of four vectors at a time. The type is a branch that the processor predicts,
-// so one kernel serves any mix of types.
+// Reads and writes float_rows, a group of four vectors at a time. A kernel is built twice: for f32 alone, and
+// for any mix of types, which it tells apart by branches that the processor predicts.
 #pragma once
 
 #include "cpu/convert/float_rows.hpp"
@@ -9,27 +9,29 @@ namespace primlet::cpu::PRIMLET_TIER {
 
 constexpr int group_lanes = encode_lanes;
 
+template <bool IsF32>
 class float_row {
 public:
     PRIMLET_INLINE float_row(const float_rows& rows, std::int64_t row)
-        : data_(rows.data + row * rows.stride), type_(rows.repeats ? PRIMLET_UNDEFINED : rows.type) {}
+        : data_(rows.data + row * rows.stride), type_(rows.type) {}
 
-    [[nodiscard]] PRIMLET_INLINE std::int64_t element_bytes() const { return type_ == PRIMLET_F32 ? 4 : 2; }
-    [[nodiscard]] PRIMLET_INLINE std::uintptr_t address(std::int64_t at) const {
-        return address_of(data_) + at * element_bytes();
+    /// How many elements come before the first whole cache line.
+    [[nodiscard]] PRIMLET_INLINE std::int64_t before_line() const {
+        return -address_of(data_) % cache_line >> (is_f32() ? 2 : 1);
+    }
+
+    /// Fetches the group that lies this many bytes after the one at `at`.
+    PRIMLET_INLINE void prefetch(std::int64_t at, std::int64_t bytes) const {
+        is_f32() ? prefetch_lines<4 * group_lanes>(address_of(data_) + 4 * at + bytes)
+                 : prefetch_lines<2 * group_lanes>(address_of(data_) + 2 * at + bytes);
     }
 
     /// A whole group, or with a count that many elements and then zeros.
     template <class... Count>
     [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at, Count... count) const {
-        if (type_ == PRIMLET_F32) [[likely]]
-            return read_as<real_format<float>>(at, count...);
-        if (type_ == PRIMLET_BF16)
-            return read_as<bf16_format>(at, count...);
-        if (type_ == PRIMLET_F16)
-            return read_as<f16_format>(at, count...);
-        const vfloat value(load_raw<float>(data_));
-        return {{value, value, value, value}};
+        return is_f32()                ? read_as<real_format<float>>(at, count...)
+               : type_ == PRIMLET_BF16 ? read_as<bf16_format>(at, count...)
+                                       : read_as<f16_format>(at, count...);
     }
 
     /// A group that `streams` past the cache starts on a whole vector.
@@ -40,7 +42,7 @@ public:
             else
                 ((store_raw(to, vectors), to += vector_bytes), ...);
         };
-        if (type_ == PRIMLET_F32) [[likely]]
+        if (is_f32())
             put(data_ + 4 * at, x.part[0], x.part[1], x.part[2], x.part[3]);
         else if (type_ == PRIMLET_BF16)
             put(data_ + 2 * at, bf16_format::encode_pair(x.part[0], x.part[1]),
@@ -52,7 +54,7 @@ public:
 
     /// Less than a group.
     PRIMLET_INLINE void write_first(std::int64_t at, const four_vectors& x, std::int64_t count) const {
-        if (type_ == PRIMLET_F32)
+        if (is_f32())
             for_each_of<4>([&](int part) {
                 if (count > part * lanes)
                     store_up_to(reinterpret_cast<float*>(data_) + at + part * lanes, x.part[part],
@@ -65,6 +67,8 @@ public:
     }
 
 private:
+    [[nodiscard]] PRIMLET_INLINE bool is_f32() const { return IsF32 || type_ == PRIMLET_F32; }
+
     template <class Format, class... Count>
     [[nodiscard]] PRIMLET_INLINE four_vectors read_as(std::int64_t at, Count... count) const {
         const auto* const from = reinterpret_cast<const typename Format::stored*>(data_) + at;

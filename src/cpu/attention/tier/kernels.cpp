@@ -30,6 +30,25 @@ PRIMLET_INLINE vfloat max_of_column(const float* scores, std::int64_t keys, std:
     return max_or_second(max_or_second(maxes[0], maxes[1]), max_or_second(maxes[2], maxes[3]));
 }
 
+/// Returns the sum. It is taken in order, so that hidden keys at the end change no bit.
+PRIMLET_INLINE vfloat exponentiate_column(float* scores, std::int64_t keys, std::int64_t width, vfloat max) {
+    vfloat sum(0.0F);
+    const auto take = [&]<int Count>(std::int64_t key, std::integral_constant<int, Count> /*together*/) {
+        vfloat weights[Count];
+        for_each_of<Count>([&](int index) { weights[index] = quick_exp(load(scores + (key + index) * width) - max); });
+        for_each_of<Count>([&](int index) {
+            store(scores + (key + index) * width, weights[index]);
+            sum += weights[index];
+        });
+    };
+    std::int64_t key = 0;
+    for (; key + 4 <= keys; key += 4)
+        take(key, std::integral_constant<int, 4>{});
+    for (; key < keys; ++key)
+        take(key, std::integral_constant<int, 1>{});
+    return sum;
+}
+
 [[gnu::flatten]] void weigh(const weigh_args& given) {
     const weigh_args args = given;
     for (std::int64_t column = 0; column < args.width; column += lanes) {
@@ -37,13 +56,7 @@ PRIMLET_INLINE vfloat max_of_column(const float* scores, std::int64_t keys, std:
         float* const scores = args.scores + column;
         const vfloat earlier_max = load(args.maxes + column);
         const vfloat max = max_of_column(scores, args.keys, args.width, earlier_max);
-        vfloat sum(0.0F);
-#pragma GCC unroll 2
-        for (std::int64_t key = 0; key < args.keys; ++key) {
-            const vfloat weight = quick_exp(load(scores + key * args.width) - max);
-            store(scores + key * args.width, weight);
-            sum += weight;
-        }
+        const vfloat sum = exponentiate_column(scores, args.keys, args.width, max);
         const vfloat factor = quick_exp(earlier_max - max);
         store(args.maxes + column, max);
         store(args.sums + column, mul_add(load(args.sums + column), factor, sum));

@@ -11,12 +11,6 @@ PRIMLET_INLINE const typename Format::stored* row_of(const float_rows& rows, std
     return reinterpret_cast<const typename Format::stored*>(rows.data + row * rows.stride);
 }
 
-PRIMLET_INLINE void prefetch_row(const float_rows& rows, std::int64_t row, std::int64_t count) {
-    const std::uintptr_t start = address_of(rows.data) + row * rows.stride;
-    for (std::int64_t offset = 0; offset < count * (rows.type == PRIMLET_F32 ? 4 : 2); offset += cache_line)
-        prefetch_to_l2(start + offset);
-}
-
 /// Leaves the products of a query with four keys, still spread over the lanes. A key past the last repeats that one.
 template <class Format>
 PRIMLET_INLINE void dot_four(const attend_args& args, const float* query, std::int64_t first, vfloat* sums) {

@@ -6,17 +6,36 @@
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
+/// A row of an input. One that repeats a value reads the same group of it over and over.
+template <bool IsF32>
+class input_row {
+public:
+    PRIMLET_INLINE input_row(const float_rows& rows, std::int64_t row, float* group)
+        : row_(rows.repeats ? float_rows{reinterpret_cast<std::byte*>(group), 0, PRIMLET_F32} : rows, row),
+          mask_(rows.repeats ? 0 : -1) {
+        if (rows.repeats)
+            for_each_of<4>(
+                [&](int part) { store(group + part * lanes, vfloat(load_raw<float>(rows.data + row * rows.stride))); });
+    }
+
+    [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at) const { return row_.read(at & mask_); }
+
+private:
+    float_row<IsF32> row_;
+    std::int64_t mask_;
+};
+
 /// compute(x, y, at) gives the results for one group of those two rows.
-template <class Compute>
-[[gnu::flatten, gnu::noinline]] void map_groups(const map_args& args, Compute compute) {
-    const std::int64_t columns = args.columns;
-    const bool streams = args.streams;
+template <bool AllF32, class Compute>
+[[gnu::flatten, gnu::noinline]] void map_groups(const map_args& given, Compute compute) {
+    const map_args args = given;
+    alignas(cache_line) float repeated[2][group_lanes];
     for (std::int64_t row = 0; row < args.rows; ++row) {
-        const float_row x{args.x, row};
-        const float_row y{args.y, row};
-        const float_row output{args.output, row};
-        for (std::int64_t at = 0; at < columns; at += group_lanes)
-            output.write(at, compute(x, y, at), streams);
+        const input_row<AllF32> x{args.x, row, repeated[0]};
+        const input_row<AllF32> y{args.y, row, repeated[1]};
+        const float_row<AllF32> output{args.output, row};
+        for (std::int64_t at = 0; at < args.columns; at += group_lanes)
+            output.write(at, compute(x, y, at), args.streams);
     }
 }
 
@@ -25,20 +44,23 @@ PRIMLET_INLINE four_vectors combined(const four_vectors& x, const four_vectors& 
     return four_vectors::of([&](int part) { return function(x.part[part], y.part[part]); });
 }
 
-void map(const map_args& args) {
+[[gnu::flatten]] void map(const map_args& args) {
+    const auto run = [&](auto compute) {
+        const bool all_f32 = args.x.type == PRIMLET_F32 && args.output.type == PRIMLET_F32 &&
+                             (!args.has_y || args.y.type == PRIMLET_F32);
+        all_f32 ? map_groups<true>(args, compute) : map_groups<false>(args, compute);
+    };
     with_function(
         args.function,
         [&](auto of_one) {
-            map_groups(args, [of_one, is_gated = args.has_y](float_row x, float_row y, std::int64_t at) {
+            run([of_one, is_gated = args.has_y](auto x, auto y, std::int64_t at) {
                 const four_vectors given = x.read(at);
                 const auto results = four_vectors::of([&](int part) { return of_one(given.part[part]); });
                 return is_gated ? combined(results, y.read(at), [](vfloat a, vfloat b) { return a * b; }) : results;
             });
         },
         [&](auto of_two) {
-            map_groups(args, [of_two](float_row x, float_row y, std::int64_t at) {
-                return combined(x.read(at), y.read(at), of_two);
-            });
+            run([of_two](auto x, auto y, std::int64_t at) { return combined(x.read(at), y.read(at), of_two); });
         });
 }
 

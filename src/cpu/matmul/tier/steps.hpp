@@ -9,16 +9,21 @@ namespace primlet::cpu::PRIMLET_TIER {
 template <class Combine>
 PRIMLET_INLINE void combine_tile(const step_args& args, dense_rows<const float> operand, Combine combine) {
     const std::int64_t rows = args.rows;
-    const std::int64_t whole = args.columns & -lanes;
-    const int rest = static_cast<int>(args.columns - whole);
+    const std::int64_t columns = args.columns;
     dense_rows<const float> tile = args.tile;
     dense_rows<float> out = args.out;
     for (std::int64_t row = 0; row < rows; ++row) {
-        for (std::int64_t column = 0; column < whole; column += lanes)
-            store(out.data + column, combine(load(tile.data + column), load(operand.data + column)));
-        if (rest != 0)
-            store_first(out.data + whole, combine(load(tile.data + whole), load_first(operand.data + whole, rest)),
-                        rest);
+        std::int64_t column = 0;
+        for (; column + 2 * lanes <= columns; column += 2 * lanes) { // In pairs, so that their steps overlap.
+            const vfloat left = combine(load(tile.data + column), load(operand.data + column));
+            const vfloat right = combine(load(tile.data + column + lanes), load(operand.data + column + lanes));
+            store(out.data + column, left);
+            store(out.data + column + lanes, right);
+        }
+        for (; column < columns; column += lanes)
+            store_up_to(out.data + column,
+                        combine(load(tile.data + column), load_up_to(operand.data + column, columns - column)),
+                        columns - column);
         tile.data += tile.stride;
         operand.data += operand.stride;
         out.data += out.stride;

@@ -5,124 +5,174 @@
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
-/// The mean and the mean square of x - pivot.
-struct moments {
-    double mean;
-    double square;
+/// Of x - pivot, still spread over the lanes.
+struct row_sums {
+    vfloat values;
+    vfloat squares;
 };
 
-template <bool HasPivot>
-PRIMLET_INLINE moments moments_of(float_row row, std::int64_t count, double share, float pivot) {
-    constexpr std::int64_t block = 32 * group_lanes; // Summed in f32. The blocks are summed in f64.
+/// Kahan's summation, which does not stall at any length. An infinite total stays so.
+PRIMLET_INLINE void add_compensated(vfloat& total, vfloat& excess, vfloat term) {
+    const vfloat corrected = term - excess;
+    const vfloat sum = total + corrected;
+    excess = (sum - total) - corrected;
+    excess = xsimd::select(xsimd::abs(excess) < vfloat(__builtin_inff()), excess, vfloat(0.0F));
+    total = sum;
+}
+
+template <bool Centres, bool HasPivot, class Row>
+PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end, float pivot) {
     const vfloat zero(0.0F);
-    moments total{};
-    for (std::int64_t at = 0; at < count;) {
-        four_vectors sums{{zero, zero, zero, zero}};
-        four_vectors squares = sums;
-        const auto add = [&](int part, vfloat x) {
-            sums.part[part] += x;
-            squares.part[part] = mul_add(x, x, squares.part[part]);
-        };
-        const std::int64_t end = smaller(at + block, count);
-        for (; at + group_lanes <= end; at += group_lanes) {
-            const four_vectors x = row.read(at);
-            for_each_of<4>([&](int part) { add(part, HasPivot ? x.part[part] - pivot : x.part[part]); });
-        }
-        if (at < end) {
-            const four_vectors x = row.read(at, end - at);
-            for_each_of<4>([&](int part) {
-                const auto is_inside = lane_numbers<float>() < vfloat(static_cast<float>(end - at - part * lanes));
-                add(part, HasPivot ? xsimd::select(is_inside, x.part[part] - pivot, zero) : x.part[part]);
-            });
-            at = end;
-        }
-        const auto folded = [](const four_vectors& x) {
-            return sum_of_lanes((x.part[0] + x.part[1]) + (x.part[2] + x.part[3]));
-        };
-        total = {total.mean + folded(sums), total.square + folded(squares)};
+    four_vectors values{{zero, zero, zero, zero}};
+    four_vectors squares = values;
+    const auto add = [&](int part, vfloat x) {
+        if constexpr (Centres)
+            values.part[part] += x;
+        squares.part[part] = mul_add(x, x, squares.part[part]);
+    };
+    for (; at + group_lanes <= end; at += group_lanes) {
+        const four_vectors x = row.read(at);
+        for_each_of<4>([&](int part) { add(part, HasPivot ? x.part[part] - pivot : x.part[part]); });
     }
-    return {total.mean * share, total.square * share};
+    if (at < end) {
+        const four_vectors x = row.read(at, end - at);
+        for_each_of<4>([&](int part) {
+            const auto is_inside = lane_numbers<float>() < vfloat(static_cast<float>(end - at - part * lanes));
+            add(part, HasPivot ? xsimd::select(is_inside, x.part[part] - pivot, zero) : x.part[part]);
+        });
+    }
+    const auto folded = [](const four_vectors& x) { return (x.part[0] + x.part[1]) + (x.part[2] + x.part[3]); };
+    return {folded(values), folded(squares)};
 }
 
-[[gnu::noinline, gnu::flatten]] moments moments_around(float_row row, std::int64_t count, double share, float pivot) {
-    return moments_of<true>(row, count, share, pivot);
+template <bool Centres, bool HasPivot, class Row>
+PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot) {
+    constexpr std::int64_t block = 32 * group_lanes;
+    row_sums total{vfloat(0.0F), vfloat(0.0F)};
+    row_sums excess = total;
+    for (std::int64_t at = 0; at < count; at += block) {
+        const row_sums own = sums_of_block<Centres, HasPivot>(row, at, smaller(at + block, count), pivot);
+        if (count <= block)
+            return own;
+        add_compensated(total.values, excess.values, own.values);
+        add_compensated(total.squares, excess.squares, own.squares);
+    }
+    return total;
 }
 
-/// normalised = (x - pivot) * factor + offset
-struct row_terms {
-    float pivot;
-    float factor;
-    float offset;
+[[gnu::noinline, gnu::flatten]] row_sums sums_around(const norm_args& args, std::int64_t row, float pivot) {
+    return sums_of<true, true>(float_row<false>{args.src, row}, args.columns, pivot);
+}
+
+/// For a batch of up to `lanes` rows: normalised = (x - pivot) * factor + offset.
+struct batch_terms {
+    float pivots[lanes];
+    float factors[lanes];
+    float offsets[lanes];
 };
 
-PRIMLET_INLINE row_terms measure(const norm_args& args, std::int64_t index, double share) {
-    const float_row row{args.src, index};
-    moments found = moments_of<false>(row, args.columns, share, 0);
-    float pivot = 0;
-    if (!args.centres) {
-        found.mean = 0;
-    } else if (!(found.mean * found.mean < 0.7 * found.square) || __builtin_isinf(found.square)) {
-        // The variance would lose more than two bits, so a second pass measures from the mean.
-        pivot = static_cast<float>(found.mean);
-        found = moments_around(row, args.columns, share, pivot);
+/// The rows share one vector of divisions and square roots.
+template <bool InF32, bool Centres>
+[[gnu::noinline, gnu::flatten]] void measure(const norm_args& args, std::int64_t first, std::int64_t count,
+                                             batch_terms& terms) {
+    const std::int64_t columns = args.columns;
+    vfloat values[lanes];
+    vfloat squares[lanes];
+    for_each_of<lanes>([&](int row) { values[row] = squares[row] = vfloat(0.0F); });
+    for (std::int64_t row = 0; row < count; ++row) {
+        const row_sums own = sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, columns, 0);
+        values[row] = own.values;
+        squares[row] = own.squares;
     }
-    const auto variance = static_cast<float>(found.square - found.mean * found.mean);
-    const float factor = 1 / __builtin_sqrtf((variance < 0 ? 0 : variance) + args.epsilon);
-    return {pivot, factor, static_cast<float>(-found.mean) * factor};
-}
-
-PRIMLET_INLINE void apply(const norm_args& args, std::int64_t index, row_terms terms) {
-    const float_row src{args.src, index};
-    const float_row dst{args.dst, index};
-    const auto results = [&](std::int64_t at, auto... count) {
-        four_vectors x = src.read(at, count...);
-        const auto of = [&](const float* row, int part) {
-            return load_as_real(real_format<float>{}, row + at + part * lanes, count - part * lanes...);
-        };
-        for_each_of<4>([&](int part) {
-            x.part[part] = mul_add(x.part[part] - terms.pivot, vfloat(terms.factor), vfloat(terms.offset));
-        });
-        if (args.scale != nullptr && args.shift != nullptr)
-            for_each_of<4>(
-                [&](int part) { x.part[part] = mul_add(x.part[part], of(args.scale, part), of(args.shift, part)); });
-        else if (args.scale != nullptr)
-            for_each_of<4>([&](int part) { x.part[part] *= of(args.scale, part); });
-        else if (args.shift != nullptr)
-            for_each_of<4>([&](int part) { x.part[part] += of(args.shift, part); });
-        return x;
+    const auto mean_of = [share = 1 / static_cast<float>(columns)](vfloat* sums) {
+        return fold_rows<lanes>(sums, [](vfloat a, vfloat b) { return a + b; }) * share;
     };
+    vfloat mean = Centres ? mean_of(values) : vfloat(0.0F);
+    vfloat square = mean_of(squares);
 
-    // A streamed row starts with what comes before its first whole cache line.
-    const auto before_line = static_cast<std::int64_t>(-dst.address(0) % cache_line) / dst.element_bytes();
-    std::int64_t end = args.streams ? smaller(before_line, args.columns) : 0;
-    const std::uintptr_t ahead = 2 * args.src.stride;
-    for (std::int64_t at = 0; at < args.columns; end = args.columns) {
-        for (; at + group_lanes <= end; at += group_lanes) {
-            prefetch_lines<4 * vector_bytes>(src.address(at) + ahead);
-            dst.write(at, results(at), args.streams && at >= before_line);
-        }
-        if (at < end)
-            dst.write_first(at, results(at, end - at), end - at);
-        at = end;
+    // Where the variance would lose over two bits, or the squares overflow, another pass measures from the mean. A row
+    // that is constant to its last few bits takes a third.
+    store(terms.pivots, vfloat(0.0F));
+    for (int pass = 1; Centres && pass < 3; ++pass) {
+        const auto is_sound = (mean * mean <= square * 0.7F) & (square < vfloat(__builtin_inff()));
+        if (xsimd::all(is_sound))
+            break;
+        float moves[lanes];
+        store(moves, xsimd::select(is_sound, vfloat(0.0F), mean));
+        for (std::int64_t row = 0; row < count; ++row)
+            if (moves[row] != 0) {
+                const row_sums own = sums_around(args, first + row, terms.pivots[row] += moves[row]);
+                values[row] = own.values;
+                squares[row] = own.squares;
+            }
+        mean = mean_of(values);
+        square = mean_of(squares);
+    }
+    const vfloat variance = max_or_second(vfloat(0.0F), mul_add(-mean, mean, square));
+    const vfloat factor = vfloat(1.0F) / xsimd::sqrt(variance + args.epsilon);
+    store(terms.factors, factor);
+    store(terms.offsets, -mean * factor);
+}
+
+template <bool InF32, bool Centres, bool Shifts, bool Streams>
+[[gnu::noinline, gnu::flatten]] void apply(const norm_args& given, std::int64_t first, std::int64_t count,
+                                           const batch_terms& terms) {
+    const norm_args args = given;
+    for (std::int64_t row = 0; row < count; ++row) {
+        const float_row<InF32> src{args.src, first + row};
+        const float_row<InF32> dst{args.dst, first + row};
+        const vfloat pivot(terms.pivots[row]);
+        const vfloat factor(terms.factors[row]);
+        const vfloat offset(terms.offsets[row]);
+        const auto results = [&](std::int64_t at, auto... left) {
+            const four_vectors x = src.read(at, left...);
+            return four_vectors::of([&](int part) {
+                const auto from = [&](const float* values) {
+                    return load_as_real(real_format<float>{}, values + at + part * lanes, left - part * lanes...);
+                };
+                const vfloat y = Centres ? mul_add(x.part[part] - pivot, factor, offset) : x.part[part] * factor;
+                return Shifts ? mul_add(y, from(args.scale), from(args.shift)) : y * from(args.scale);
+            });
+        };
+
+        const auto write = [&](std::int64_t at, std::int64_t end, bool streams) {
+            for (; at + group_lanes <= end; at += group_lanes) {
+                if constexpr (Streams) // It only slows rows that are in cache.
+                    src.prefetch(at, args.batch_rows * args.src.stride);
+                dst.write(at, results(at), streams);
+            }
+            if (at < end)
+                dst.write_first(at, results(at, end - at), end - at);
+        };
+        const std::int64_t head = Streams ? smaller(dst.before_line(), args.columns) : 0;
+        if (head > 0)
+            write(0, head, false);
+        write(head, args.columns, Streams);
     }
 }
 
-/// Each row is measured before the last one is written, so that no write waits for a square root.
-[[gnu::flatten]] void normalise_rows(const norm_args& given) {
-    const norm_args args = given;
-    const double share = 1 / static_cast<double>(args.columns);
-    row_terms next{};
-    for (std::int64_t row = -1; row < args.rows; ++row) {
-        const row_terms own = next;
-        if (row + 1 < args.rows)
-            next = measure(args, row + 1, share);
-        if (row >= 0)
-            apply(args, row, own);
+template <bool InF32, bool Centres>
+void normalise_batches(const norm_args& args) {
+    const auto write = args.shift != nullptr
+                           ? (args.streams ? apply<InF32, Centres, true, true> : apply<InF32, Centres, true, false>)
+                           : (args.streams ? apply<InF32, Centres, false, true> : apply<InF32, Centres, false, false>);
+    for (std::int64_t first = 0; first < args.rows; first += args.batch_rows) {
+        const std::int64_t count = smaller(args.batch_rows, args.rows - first);
+        batch_terms terms;
+        measure<InF32, Centres>(args, first, count, terms);
+        write(args, first, count, terms);
     }
+}
+
+void normalise_rows(const norm_args& args) {
+    if (args.src.type == PRIMLET_F32 && args.dst.type == PRIMLET_F32)
+        (args.centres ? normalise_batches<true, true> : normalise_batches<true, false>)(args);
+    else
+        (args.centres ? normalise_batches<false, true> : normalise_batches<false, false>)(args);
 }
 
 } // namespace
 
-constinit const norm_kernel normalise = normalise_rows;
+constinit const norm_kernels norms{lanes, normalise_rows};
 
 } // namespace primlet::cpu::PRIMLET_TIER
