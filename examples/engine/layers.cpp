@@ -53,7 +53,7 @@ dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std:
             model_.require_none(part.name + ".bias");
     }
 
-    const bool quantizes = format == s8 || format == s4;
+    const bool quantizes = format == s8 || format == u4;
     const data_type type = quantizes || format == data_type::undefined ? stored.front().type() : format;
     const mutable_view joined = joined_.shaped(cpu, {type, {outputs, inputs}});
     const mutable_view bias = has_bias ? allocate({f32, {outputs}}) : mutable_view{};
@@ -67,16 +67,19 @@ dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std:
 
     const_view weights = swap_axes(joined, 0, 1);
     mutable_view scales;
+    mutable_view zero_points;
     quantization in_groups;
     if (quantizes) {
         if (inputs % group != 0)
             throw std::runtime_error(parts.front().name + " has " + std::to_string(inputs) +
                                      " inputs, expected a multiple of 32 for integer weights");
         scales = allocate({f16, {inputs / group, outputs}});
-        in_groups = {.scales = scales.desc(), .groups = {group, 1}};
+        if (format == u4) // With so few codes, a range that fits each group is worth its eighth of a bit.
+            zero_points = allocate({u4, scales.shape()});
+        in_groups = {.scales = scales.desc(), .zero_points = zero_points.desc(), .groups = {group, 1}};
         const mutable_view codes = codes_.shaped(cpu, {format, weights.shape()});
         quantize{cpu, {.src = weights.desc(), .dst = format, .dst_quantization = in_groups}}.execute(
-            on_, {.src = weights, .dst = codes, .scales = scales});
+            on_, {.src = weights, .dst = codes, .scales = scales, .zero_points = zero_points});
         weights = codes;
     }
 
@@ -89,7 +92,7 @@ dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std:
                           .quantize_src = quantizes ? group : 0}};
     const packed_weights packed = product.pack_weights(on_, weights);
     bytes_ += packed.size_bytes();
-    return {product, packed, bias, scales};
+    return {product, packed, bias, {scales, zero_points}};
 }
 
 void weights_store::finish_loading() {

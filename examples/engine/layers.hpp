@@ -27,13 +27,13 @@ inline mutable_view by_heads(const mutable_view& rows, std::int64_t batch, std::
 /// y = post_ops(x * weights + bias), for any number of rows of f32.
 struct dense_layer {
     void operator()(stream& on, const const_view& x, const mutable_view& y) const {
-        product.execute(on, {.src = x, .weights = weights, .bias = bias, .dst = y, .weights_quantization = {scales}});
+        product.execute(on, {.src = x, .weights = weights, .bias = bias, .dst = y, .weights_quantization = quantized});
     }
 
     matmul product;
     packed_weights weights;
     const_view bias;
-    const_view scales;
+    quantization_args quantized;
 };
 
 /// A checkpoint's layer, as [outputs, inputs] under `name`.weight.
@@ -45,7 +45,7 @@ struct layer_part {
 /// Turns a checkpoint's tensors into what the primitives take, and owns the small ones.
 class weights_store {
 public:
-    /// The format is a float type, s8, s4, or undefined for the type that is stored.
+    /// The format is a float type, s8, u4, or undefined for the type that is stored.
     weights_store(stream& on, const checkpoint& model, data_type format) : on_(on), model_(model), format_(format) {}
 
     /// A copy in f32.
@@ -57,7 +57,7 @@ public:
 
     /// The layer that gives logits. Its weights keep at least 8 bits, since they decide each token directly.
     dense_layer head(const layer_part& part, std::int64_t inputs) {
-        return make_dense({part}, inputs, false, {}, format_ == s4 ? s8 : format_);
+        return make_dense({part}, inputs, false, {}, format_ == u4 ? s8 : format_);
     }
 
     /// Frees what only loading needs.

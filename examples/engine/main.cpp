@@ -92,7 +92,7 @@ void serve(Model&& model, weights_store& store) {
 
 void run(std::vector<std::string> arguments) {
     static const std::map<std::string, data_type> formats{
-        {"stored", data_type::undefined}, {"f32", f32}, {"bf16", bf16}, {"f16", f16}, {"int8", s8}, {"int4", s4}};
+        {"stored", data_type::undefined}, {"f32", f32}, {"bf16", bf16}, {"f16", f16}, {"int8", s8}, {"int4", u4}};
     if (arguments.size() == 1)
         arguments.emplace_back("stored");
     if (arguments.size() == 2)
@@ -109,7 +109,7 @@ void run(std::vector<std::string> arguments) {
     if (kind == "bert")
         serve(bert{on, model, store}, store);
     else if (kind == "llama") // Integer weights lose far more than a cache of 16 bits does.
-        serve(decoder{on, model, store, format == s8 || format == s4 ? f16 : f32}, store);
+        serve(decoder{on, model, store, format == s8 || format == u4 ? f16 : f32}, store);
     else
         throw std::runtime_error("config.json: model_type is \"" + kind + R"(", expected "bert" or "llama")");
 }

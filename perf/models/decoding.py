@@ -89,7 +89,10 @@ def main() -> None:
             for file in files:
                 subprocess.run([TOOLS / "llama-quantize", source, file, file.stem], capture_output=True, check=True)
             with Engine(folder, weights, chosen.threads) as engine:
-                for name, ours, sizes in (("decoding", time_decoding, (0, DECODED)), ("prompt", time_prompt, (PROMPT, 0))):
+                for name, ours, sizes in (
+                    ("decoding", time_decoding, (0, DECODED)),
+                    ("prompt", time_prompt, (PROMPT, 0)),
+                ):
                     peers = llama_variants(files, chosen.threads, *sizes)
                     compare(f"{weights} {name}", functools.partial(ours, engine), peers, chosen.rounds)
 

@@ -51,7 +51,11 @@ def main() -> None:
     with Engine(folder, "f32", chosen.threads) as engine:
         for batch, length in ((1, 16), (1, 128), (8, 128)):
             ids = torch.randint(1000, 30000, (batch, length))
-            feed = {"input_ids": ids.numpy(), "attention_mask": (ids * 0 + 1).numpy(), "token_type_ids": (ids * 0).numpy()}
+            feed = {
+                "input_ids": ids.numpy(),
+                "attention_mask": (ids * 0 + 1).numpy(),
+                "token_type_ids": (ids * 0).numpy(),
+            }
             calls = {name: functools.partial(session.run, None, feed) for name, session in sessions.items()}
             calls["pytorch"] = functools.partial(model, ids)
             repeats = 4 + 640 // (batch * length)

@@ -29,7 +29,9 @@ def compare(name: str, ours: Contender, peers: dict[str, Contender], rounds: int
             seconds[each].append(contenders[each]())
         if turn == 2:
             best = min(min(seconds[peer]) for peer in peers)
-            contenders = {each: run for each, run in contenders.items() if run is ours or min(seconds[each]) < 1.2 * best}
+            contenders = {
+                each: run for each, run in contenders.items() if run is ours or min(seconds[each]) < 1.2 * best
+            }
     speedups = {
         peer: statistics.median(theirs / own for theirs, own in zip(seconds[peer], seconds["primlet"], strict=True))
         for peer in peers

@@ -71,7 +71,8 @@ def masked_select_call(_op: Message, tensors: Tensors) -> Call:
 
 
 def function_call(step: Message, x: torch.Tensor, y: torch.Tensor | None, out: torch.Tensor) -> Call:
-    name, alpha, beta, aten = step["name"], step["alpha"], step["beta"], torch._C._nn
+    name: str = step["name"]
+    alpha, beta, aten = step["alpha"], step["beta"], torch._C._nn
     if name in ("add", "sub", "mul", "div", "min", "max"):
         return functools.partial(getattr(torch, {"min": "minimum", "max": "maximum"}.get(name, name)), x, y, out=out)
     if name in ("tanh", "logistic", "exp", "log", "sqrt", "abs", "square"):

@@ -159,6 +159,16 @@ TEST_CASE("the caller's floating-point mode changes no bit, and is left as found
     const host_tensor expected = problem.dst.clone();
     REQUIRE(std::fpclassify(*floats(expected)) == FP_SUBNORMAL);
 
+    const host_tensor heads = uniform({f32, {1, 2, 9, 50}}, 3, -1e-2, 1e-2);
+    const auto normalise_and_attend = [&] {
+        const std::array results{poisoned(heads.arrangement()), poisoned(heads.arrangement())};
+        const const_view x = results[0].view();
+        run<rms_norm>(default_stream(), {.src = x.desc()}, {.src = heads.view(), .dst = results[0].view()});
+        run<attention>(default_stream(), {x.desc(), x.desc(), x.desc()}, {x, x, x, results[1].view()});
+        return results[1];
+    };
+    const host_tensor attended = normalise_and_attend();
+
     std::fenv_t original;
     std::fegetenv(&original);
     std::fesetround(FE_UPWARD);
@@ -175,6 +185,7 @@ TEST_CASE("the caller's floating-point mode changes no bit, and is left as found
         CHECK((_mm_getcsr() >> 6) == controls);
 #endif
     }
+    CHECK(normalise_and_attend().same_bytes(attended));
     std::fesetenv(&original);
 }
 

@@ -205,6 +205,17 @@ TEST_CASE("all four tensors may be views of one buffer") {
     check_matches(oracle::check_attention({}, args, 1e6));
 }
 
+TEST_CASE("offsets beyond 32 bits") {
+    for (std::size_t axis = 0; axis < 4; ++axis)
+        for (const int queries : {1, 2}) {
+            const std::array tensors{far_apart({2, 2, 2, 2}, axis), far_apart({2, 2, queries, 2}, axis)};
+            const const_view all = tensors[0].view();
+            const attention::args args{slice(all, 2, 0, queries), all, all, tensors[1].view()};
+            run_attention({}, args);
+            check_matches(oracle::check_attention({}, args, 1e6));
+        }
+}
+
 TEST_CASE("scratch grows at most linearly with length") {
     const tensor_desc any{f32, {dynamic, 8, dynamic, 64}};
     const attention::primitive_desc described{tested_engine(), {any, any, any}};

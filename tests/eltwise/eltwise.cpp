@@ -148,11 +148,9 @@ TEST_CASE("outputs beyond the caches, at any alignment") {
 }
 
 TEST_CASE("offsets beyond 32 bits") {
-    const layout sparse{f32, {2, 70}, {std::int64_t{1} << 32, 1}};
-    const host_tensor x = guarded(sparse);
-    floats(x)[(std::int64_t{1} << 32) + 69] = -3;
-    run_function(default_stream(), square(), x.view(), {}, x.view());
-    CHECK(floats(x)[(std::int64_t{1} << 32) + 69] == 9);
+    const std::array tensors{far_apart({2, 70}, 0), far_apart({2, 70}, 0)};
+    run_function(default_stream(), square(), tensors[0].view(), {}, tensors[1].view());
+    check_matches(oracle::check_eltwise(square().raw, tensors[0].view(), {}, tensors[1].view(), 1e3));
 }
 
 TEST_CASE("matmul takes the same functions as post-ops") {

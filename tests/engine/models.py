@@ -77,8 +77,12 @@ class Bert(Model):
         x = self["embeddings.word_embeddings.weight"][tokens] + self["embeddings.token_type_embeddings.weight"][0]
         x = self.norm("embeddings", x + self["embeddings.position_embeddings.weight"][: len(tokens)])
         for layer in ("encoder.layer.0", "encoder.layer.1"):
-            heads = (by_heads(self.linear(f"{layer}.attention.self.{name}", x), 16) for name in ("query", "key", "value"))
-            x = self.norm(f"{layer}.attention.output", x + self.linear(f"{layer}.attention.output.dense", attend(*heads)))
+            heads = (
+                by_heads(self.linear(f"{layer}.attention.self.{name}", x), 16) for name in ("query", "key", "value")
+            )
+            x = self.norm(
+                f"{layer}.attention.output", x + self.linear(f"{layer}.attention.output.dense", attend(*heads))
+            )
             wide = self.linear(f"{layer}.intermediate.dense", x)
             wide *= (1 + np.vectorize(math.erf)(wide / math.sqrt(2))) / 2
             x = self.norm(f"{layer}.output", x + self.linear(f"{layer}.output.dense", wide))

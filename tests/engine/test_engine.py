@@ -117,7 +117,9 @@ class Results(InFolder):
         encoder, decoder = Bert(), Llama()
         encoder.save(self.folder)
         lines = [json.loads(line) for line in run("embed", "w1 w2", "w3").stdout.splitlines()]
-        np.testing.assert_allclose([line["embedding"] for line in lines], [encoder.embed([1, 2]), encoder.embed([3])], atol=2e-6)
+        np.testing.assert_allclose(
+            [line["embedding"] for line in lines], [encoder.embed([1, 2]), encoder.embed([3])], atol=2e-6
+        )
         self.assertEqual(run("generate", "w1").stderr, "error: this model is an encoder, and can only embed\n")
 
         decoder.save(self.folder)
@@ -142,7 +144,11 @@ class Refusals(InFolder):
         for length in (0, 5, 100, len(whole) // 2, len(whole) - 1):
             file.write_bytes(whole[:length])
             self.check_refused("model.safetensors", "truncated")
-        for old, new, word in ((b'{"', b"{{", "parse error"), (b"dtype", b"dtypo", "dtype"), (b'"F32"', b'"F16"', "bytes, expected")):
+        for old, new, word in (
+            (b'{"', b"{{", "parse error"),
+            (b"dtype", b"dtypo", "dtype"),
+            (b'"F32"', b'"F16"', "bytes, expected"),
+        ):
             file.write_bytes(whole.replace(old, new, 1))
             self.check_refused(word)
         file.unlink()
@@ -176,10 +182,26 @@ class Refusals(InFolder):
 
     def test_a_bad_request_leaves_the_engine_serving(self):
         for model, good, bad in (
-            (Bert(), {"embed": [[1]]}, [({"embed": [[1, 100]]}, r"indices\[0, 1\] is 100"), ({"embed": [[]]}, "0 tokens"),
-                                        ({"embed": [[0] * 201]}, "1 to 200"), ({"embed": [[1.5]]}, "token ids")]),
-            (Llama(), {"score": [1, 2]}, [({"generate": [[100]]}, "is 100"), ({"generate": [[]]}, "at least one token"),
-                                          ({"generate": [[1]], "tokens": 1001}, "at most 1000"), ({"embed": []}, "decoder")]),
+            (
+                Bert(),
+                {"embed": [[1]]},
+                [
+                    ({"embed": [[1, 100]]}, r"indices\[0, 1\] is 100"),
+                    ({"embed": [[]]}, "0 tokens"),
+                    ({"embed": [[0] * 201]}, "1 to 200"),
+                    ({"embed": [[1.5]]}, "token ids"),
+                ],
+            ),
+            (
+                Llama(),
+                {"score": [1, 2]},
+                [
+                    ({"generate": [[100]]}, "is 100"),
+                    ({"generate": [[]]}, "at least one token"),
+                    ({"generate": [[1]], "tokens": 1001}, "at most 1000"),
+                    ({"embed": []}, "decoder"),
+                ],
+            ),
         ):
             with Engine(model.save(self.folder)) as engine:
                 first = engine.ask(**good)

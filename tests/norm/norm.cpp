@@ -140,6 +140,11 @@ TEST_CASE("outputs beyond the caches, at any alignment") {
         }
 }
 
+TEST_CASE("offsets beyond 32 bits") {
+    check_norm(true, {.src = far_apart({2, 70}, 0).view(), .dst = far_apart({2, 70}, 0).view()});
+    check_norm(false, {.src = far_apart({70, 2}, 1).view(), .dst = far_apart({70, 2}, 1).view()});
+}
+
 TEST_CASE("refusals") {
     const engine& cpu = tested_engine();
     const tensor_desc src{f32, {dynamic, 8}};

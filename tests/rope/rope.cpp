@@ -101,6 +101,14 @@ TEST_CASE("threads, other rows and working in place change no bit") {
     }
 }
 
+TEST_CASE("offsets beyond 32 bits") {
+    const std::array tensors{far_apart({2, 2, 6}, 0), far_apart({2, 2, 6}, 1)};
+    const std::vector<std::int32_t> positions{3, 4};
+    const rope::args args{tensors[0].view(), view(positions, {2}), tensors[1].view()};
+    run_rope({}, args);
+    check_matches(oracle::check_rope({}, args, 1e3));
+}
+
 TEST_CASE("refusals") {
     const engine& cpu = tested_engine();
     const tensor_desc src{f32, {5, 8}};

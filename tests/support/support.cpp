@@ -96,6 +96,17 @@ host_tensor uniform(const layout& arrangement, std::uint64_t seed, double low, d
     return tensor;
 }
 
+host_tensor far_apart(const dims& shape, std::size_t axis) {
+    dims strides = oracle::dense_strides(shape);
+    strides[axis] = std::int64_t{1} << 32;
+    host_tensor tensor = guarded({f32, shape, strides});
+    oracle::random_bits random{axis};
+    oracle::walker place{tensor.view(), shape};
+    for (std::int64_t left = oracle::element_count(shape); left > 0; --left, place.advance())
+        set_element(tensor, place.offset(), random.unit());
+    return tensor;
+}
+
 std::int64_t beyond_cache_bytes() { return std::int64_t{std::max(default_stream().threads(), 8)} << 22; }
 
 std::vector<layout> every_layout(data_type type, const dims& shape, bool is_input) {

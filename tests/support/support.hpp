@@ -57,6 +57,9 @@ host_tensor guarded(const layout& arrangement);
 host_tensor poisoned(const layout& arrangement);
 host_tensor uniform(const layout& arrangement, std::uint64_t seed, double low = -1, double high = 1);
 
+/// Random f32, with 2^32 elements from one place along `axis` to the next.
+host_tensor far_apart(const dims& shape, std::size_t axis);
+
 /// A call that moves this much writes its output past the caches.
 std::int64_t beyond_cache_bytes();
 

@@ -5,7 +5,6 @@
 #include "core/trace.hpp"
 
 #include <cfloat>
-#include <cmath>
 
 namespace primlet::core {
 namespace {
@@ -61,16 +60,15 @@ attention_problem attention::problem(const arguments& args) const {
     check_output(args, PRIMLET_ARG_DST);
     const tensor& query = args[PRIMLET_ARG_QUERY];
     const tensor& value = args[PRIMLET_ARG_VALUE];
-    const std::int64_t size = query.shape[3];
     return {.batch = query.shape[0],
             .key_heads = value.shape[1],
             .group = query.shape[1] / std::max<std::int64_t>(value.shape[1], 1),
             .queries = query.shape[2],
             .keys = value.shape[2],
-            .size = size,
+            .size = query.shape[3],
             .value_size = value.shape[3],
             .causal = causal_,
-            .scale = static_cast<float>(scale_.value_or(1 / std::sqrt(std::max(static_cast<double>(size), 1.0)))),
+            .scale = scale_,
             .query = query,
             .key = args[PRIMLET_ARG_KEY],
             .value = value,

@@ -9,7 +9,7 @@
 namespace primlet::core {
 
 norm::norm(request& wanted, primlet_op op)
-    : operation(op), epsilon_(static_cast<float>(wanted.take_real(PRIMLET_OPTION_EPSILON, 0, FLT_MAX).value_or(1e-5))) {
+    : operation(op), epsilon_(wanted.take_real(PRIMLET_OPTION_EPSILON, 0, FLT_MAX).value_or(1e-5)) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
     add_parameter({.id = PRIMLET_ARG_SRC, .desc = src, .in_place = true});
     for (const primlet_slot id : {PRIMLET_ARG_RESIDUAL, PRIMLET_ARG_SCALE, PRIMLET_ARG_SHIFT})

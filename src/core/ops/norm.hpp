@@ -9,7 +9,7 @@ struct norm_problem {
     enum role : std::uint8_t { src, residual, dst, sum, roles };
 
     bool centres; ///< False for rms_norm.
-    float epsilon;
+    double epsilon;
     std::array<const tensor*, roles> tensors; ///< Null if absent, as are the next two.
     const tensor* scale;
     const tensor* shift;
@@ -30,7 +30,7 @@ public:
     [[nodiscard]] std::string perf_problem(const arguments& args) const override;
 
 private:
-    float epsilon_;
+    double epsilon_;
 };
 
 } // namespace primlet::core

@@ -6,6 +6,7 @@
 #include "cpu/indices.hpp"
 #include "cpu/matmul/panel.hpp"
 
+#include <cmath>
 #include <utility>
 
 namespace primlet::cpu {
@@ -67,7 +68,10 @@ private:
 struct attention_tools {
     explicit attention_tools(const isa& set) : kernels(attentions_for(set)), mover(set), panels(set) {}
 
-    void scale(float* values, std::int64_t count, float factor) const {
+    /// Call it within a task, where the caller's rounding mode cannot change the factor.
+    void scale(float* values, std::int64_t count, const core::attention_problem& problem) const {
+        const auto factor =
+            static_cast<float>(problem.scale.value_or(1 / std::sqrt(static_cast<double>(problem.size))));
         mover.combine(tile::of(values, 0), arithmetic::multiply, tile::repeating(factor), {1, count});
     }
 

@@ -106,7 +106,7 @@ private:
     void start(const strip& own) const {
         if (problem_.size > 0)
             make_panel(own, problem_.query, {0, problem_.size}, own.queries);
-        tools_.scale(own.queries, problem_.size * own.width, problem_.scale);
+        tools_.scale(own.queries, problem_.size * own.width, problem_);
         std::fill_n(own.maxes, own.width, -FLT_MAX);
         std::fill_n(own.sums, own.width, 0.0F);
     }

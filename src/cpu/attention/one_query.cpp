@@ -49,7 +49,7 @@ public:
         if (problem_.size > 0)
             tools_.mover.move(heads_.of_first_query(problem_.query), tile::of(queries, places_.query_pitch),
                               {problem_.group, problem_.size});
-        tools_.scale(queries, problem_.group * places_.query_pitch, problem_.scale);
+        tools_.scale(queries, problem_.group * places_.query_pitch, problem_);
 
         for (int64_t block = own_blocks.begin; block < std::min(own_blocks.end, blocks()); ++block) {
             const int64_t first = block * key_block;

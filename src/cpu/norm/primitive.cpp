@@ -77,7 +77,7 @@ public:
             }
             const tile output = is_dense(role::dst) ? at(role::dst) : buffer;
             kernels_.normalise({input.as_float_rows(), output.as_float_rows(), size.rows, columns_, batch_rows_, scale,
-                                shift, problem_.centres, problem_.epsilon, streams_});
+                                shift, problem_.centres, static_cast<float>(problem_.epsilon), streams_});
             if (!is_dense(role::dst))
                 mover_.move(buffer, at(role::dst), size);
         }

@@ -17,10 +17,8 @@ PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::in
             single(column++, first);
         for (; column + vector_bytes <= count; column += vector_bytes)
             whole.template operator()<vector_bytes>(column, (first + column) >> 1);
-        if (vector_bytes > 32 && column + 32 <= count) { // The usual size of a group.
-            whole.template operator()<vector_bytes / 2>(column, (first + column) >> 1);
-            column += 32;
-        }
+        for (; column + 16 <= count; column += 16) // Groups and strips are multiples of this.
+            whole.template operator()<16>(column, (first + column) >> 1);
     }
     for (; column < count; ++column)
         single(column, first + column * step);
