@@ -19,7 +19,11 @@ tile_mapper::tiles all_from(const tile_mapper::tiles& all, std::int64_t row, std
 
 void tile_mapper::map(const tiles& all, tile_size size) {
     const bool suits_kernel = size.rows == 1 || size.columns >= long_row || size.columns % kernels_.group == 0;
-    if (suits_kernel && size.columns >= kernels_.group && std::ranges::all_of(all, is_dense))
+    const bool is_in_place = all[output].data == all[0].data || (has_y_ && all[output].data == all[1].data);
+    const bool is_direct = size.columns >= kernels_.group && std::ranges::all_of(all, is_dense);
+    if (is_direct && !is_in_place && !streams_)
+        run_kernel(all, size, false);
+    else if (is_direct && suits_kernel)
         map_dense(all, size, streams_);
     else
         map_staged(all, size);

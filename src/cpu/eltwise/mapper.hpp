@@ -22,7 +22,7 @@ public:
 private:
     static constexpr std::int64_t buffer_floats = 2048;
 
-    /// Shorter rows are joined into one, unless they are whole groups.
+    /// Where the kernel needs whole groups, shorter rows are joined into one.
     static constexpr std::int64_t long_row = 512;
 
     [[nodiscard]] bool is_used(int role) const { return role != 1 || has_y_; }

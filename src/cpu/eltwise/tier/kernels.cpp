@@ -6,36 +6,36 @@
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
-/// A row of an input. One that repeats a value reads the same group of it over and over.
+/// A row of an input, which may repeat one value.
 template <bool IsF32>
 class input_row {
 public:
-    PRIMLET_INLINE input_row(const float_rows& rows, std::int64_t row, float* group)
-        : row_(rows.repeats ? float_rows{reinterpret_cast<std::byte*>(group), 0, PRIMLET_F32} : rows, row),
-          mask_(rows.repeats ? 0 : -1) {
-        if (rows.repeats)
-            for_each_of<4>(
-                [&](int part) { store(group + part * lanes, vfloat(load_raw<float>(rows.data + row * rows.stride))); });
-    }
+    PRIMLET_INLINE input_row(const float_rows& rows, std::int64_t row)
+        : row_(rows, row), repeats_(rows.repeats),
+          value_(repeats_ ? load_raw<float>(rows.data + row * rows.stride) : 0.0F) {}
 
-    [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at) const { return row_.read(at & mask_); }
+    [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at) const {
+        return repeats_ ? four_vectors{{value_, value_, value_, value_}} : row_.read(at);
+    }
 
 private:
     float_row<IsF32> row_;
-    std::int64_t mask_;
+    bool repeats_;
+    vfloat value_;
 };
 
 /// compute(x, y, at) gives the results for one group of those two rows.
 template <bool AllF32, class Compute>
 [[gnu::flatten, gnu::noinline]] void map_groups(const map_args& given, Compute compute) {
     const map_args args = given;
-    alignas(cache_line) float repeated[2][group_lanes];
     for (std::int64_t row = 0; row < args.rows; ++row) {
-        const input_row<AllF32> x{args.x, row, repeated[0]};
-        const input_row<AllF32> y{args.y, row, repeated[1]};
+        const input_row<AllF32> x{args.x, row};
+        const input_row<AllF32> y{args.y, row};
         const float_row<AllF32> output{args.output, row};
-        for (std::int64_t at = 0; at < args.columns; at += group_lanes)
+        for (std::int64_t next = 0; next < args.columns; next += group_lanes) {
+            const std::int64_t at = smaller(next, args.columns - group_lanes);
             output.write(at, compute(x, y, at), args.streams);
+        }
     }
 }
 
