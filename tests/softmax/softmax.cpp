@@ -238,6 +238,19 @@ TEST_CASE("empty tensors, and offsets beyond 32 bits") {
     CHECK(floats(zeros)[far + 31] == 0.5F);
 }
 
+TEST_CASE("the log-softmax of a dominant element keeps its digits" * doctest::test_suite("cpu_softmax")) {
+    for (const int width : {3, 40, 1000, 20'000}) {
+        std::vector<float> row(width, -40);
+        row[width / 2] = 0;
+        const double expected = -(width - 1) * std::exp(-40.0);
+        CHECK(std::abs(forward(softmax_algorithm::log, row)[width / 2] / expected - 1) < 1e-5);
+        CHECK(std::abs(forward<double>(softmax_algorithm::log, {row.begin(), row.end()})[width / 2] / expected - 1) <
+              1e-13);
+        row.front() = row.back() = 0;
+        CHECK(forward(softmax_algorithm::log, row).back() == doctest::Approx(-std::log(3.0)));
+    }
+}
+
 TEST_CASE("softmax refuses bad input, and writes nothing") {
     const auto create = [](const softmax::desc& desc) { return [=] { const softmax refused{tested_engine(), desc}; }; };
     check_refused(create({.src = {f32, {2, 3}}, .axis = -3}), {"softmax", "axis is -3", "-2 to 1"});

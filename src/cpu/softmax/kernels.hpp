@@ -38,7 +38,7 @@ struct background_traffic {
 template <class Real>
 struct row_statistics {
     Real* maxes; ///< Forward only. Finite, even for a row of all -inf.
-    Real* sums;  ///< Of exp(x - max), or of what the gradient needs.
+    Real* sums;  ///< Of exp(x - max), less 1 in the log form; or of what the gradient needs.
 };
 
 template <class Real>

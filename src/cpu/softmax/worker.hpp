@@ -49,6 +49,7 @@ public:
     /// Leaves in each piece's statistics what apply needs.
     void merge_pieces(std::int64_t index, Real* statistics) {
         locate(index, 0);
+        const bool is_log = !problem_.backward && !keeps_exponentials_;
         for (std::int64_t row = 0; row < size_.rows; ++row) {
             const auto max_of = [&](std::int64_t piece) -> Real& {
                 return statistics_of(statistics, piece).maxes[row];
@@ -58,14 +59,17 @@ public:
             for (std::int64_t piece = 0; piece < plan_.pieces && !problem_.backward; ++piece)
                 max = std::max(max, max_of(piece));
             long double total = 0;
+            int pieces_with_max = 0;
             for (std::int64_t piece = 0; piece < plan_.pieces; ++piece) {
                 const double weight = problem_.backward ? 1 : std::exp(double{max_of(piece)} - max);
-                total += sum_of(piece) * weight;
+                // In the log form each sum lacks a 1. For the first piece with the max, so does the total.
+                const bool regains_one = is_log && (max_of(piece) != max || pieces_with_max++ > 0);
+                total += (regains_one ? sum_of(piece) + 1.0L : sum_of(piece)) * weight;
                 sum_of(piece) = static_cast<Real>(weight);
             }
 
             const auto sum = static_cast<double>(total == 0 && inf_as_zero() && !problem_.backward ? 1 : total);
-            const double shared = problem_.backward || keeps_exponentials_ ? sum : std::log(sum);
+            const double shared = is_log ? std::log1p(sum) : sum;
             for (std::int64_t piece = 0; piece < plan_.pieces; ++piece) {
                 sum_of(piece) = static_cast<Real>(keeps_exponentials_ ? sum_of(piece) / shared : shared);
                 max_of(piece) = max;

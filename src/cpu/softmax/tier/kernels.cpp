@@ -2,6 +2,7 @@
 
 #include "cpu/simd/math.hpp"
 #include "cpu/simd/raw.hpp"
+#include "cpu/softmax/tier/split_sum.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
@@ -54,6 +55,7 @@ template <class Real, softmax_form Form>
 class steps_for {
     using vector = vec<Real>;
     using tile = softmax_tile<Real>;
+    using terms = std::conditional_t<Form == softmax_form::log_forward, split_sum<Real>, vector>;
     static constexpr int width = lanes_of<Real>;
     static constexpr bool is_forward = Form < softmax_form::backward;
 
@@ -77,14 +79,16 @@ private:
         }
 
         /// What an element adds to its row's sum.
-        [[nodiscard]] PRIMLET_INLINE vector term(std::int64_t at, vector max) const {
-            if constexpr (is_forward)
+        [[nodiscard]] PRIMLET_INLINE terms term(std::int64_t at, vector max) const {
+            if constexpr (Form == softmax_form::log_forward)
+                return terms::of(load(input + at) - max);
+            else if constexpr (is_forward)
                 return quick_exp(load(input + at) - max);
             else
                 return Form == softmax_form::backward ? load(input + at) * load(gradient + at) : load(gradient + at);
         }
 
-        PRIMLET_INLINE vector keep(std::int64_t at, vector term) const {
+        PRIMLET_INLINE terms keep(std::int64_t at, terms term) const {
             if constexpr (Form == softmax_form::forward)
                 store(output + at, term);
             return term;
@@ -127,18 +131,18 @@ private:
     }
 
     /// Calls meanwhile(at) for each vector but the last.
-    PRIMLET_INLINE static vector sum_of_row(const line row, std::int64_t length, vector max, auto is_new,
-                                            traffic_pacer<Form>& pacer, auto meanwhile) {
+    PRIMLET_INLINE static terms sum_of_row(const line row, std::int64_t length, vector max, auto is_new,
+                                           traffic_pacer<Form>& pacer, auto meanwhile) {
         const auto term = [&](std::int64_t at) {
-            const vector value = row.keep(at, row.term(at, max));
+            const terms value = row.keep(at, row.term(at, max));
             meanwhile(at);
             return value;
         };
-        const vector last = row.term(length - width, max); // First, since the output may be the input.
-        vector sum = xsimd::select(is_new, last, vector(Real{0}));
+        const terms last = row.term(length - width, max); // First, since the output may be the input.
+        terms sum = only_where(is_new, last);
         std::int64_t at = 0;
         while (at + 4 * width < length) { // In blocks, so that many small terms are not lost beside a large one.
-            vector block(Real{0});
+            terms block(Real{0});
             for (const std::int64_t end = smaller(length - 4 * width, at + 64 * width); at < end; at += 4 * width) {
                 pacer.advance(4 * vector_bytes);
                 block += (term(at) + term(at + width)) + (term(at + 2 * width) + term(at + 3 * width));
@@ -154,12 +158,13 @@ private:
 
     /// Stores the combined lanes of of_row(row) for each row.
     PRIMLET_INLINE static void fold_each_row(std::int64_t rows, Real* results, auto of_row, auto combine) {
+        using lanes_of_row = decltype(of_row(0));
         for (std::int64_t first = 0; first < rows; first += width) {
-            vector partial[width];
+            lanes_of_row partial[width];
 #pragma GCC unroll 1
             for (int row = 0; row < width; ++row)
-                partial[row] = first + row < rows ? of_row(first + row) : vector(Real{1});
-            store(results + first, fold_rows<width>(partial, combine));
+                partial[row] = first + row < rows ? of_row(first + row) : lanes_of_row(Real{1});
+            store(results + first, fold_statistics<width>(partial, combine));
         }
     }
 
@@ -187,7 +192,7 @@ private:
         if constexpr (Form == softmax_form::forward)
             return vector(Real{1}) / (inf_as_zero ? xsimd::select(sum == vector(Real{0}), vector(Real{1}), sum) : sum);
         else if constexpr (Form == softmax_form::log_forward)
-            return xsimd::log(sum);
+            return xsimd::log1p(sum);
         else
             return sum;
     }
@@ -205,7 +210,7 @@ private:
     /// since the output may be the input.
     PRIMLET_INLINE static void for_each_vector(std::int64_t length, auto get, auto use) {
         const std::int64_t before_last = (length - 1) / width;
-        const vector last = get(before_last, length - width);
+        const auto last = get(before_last, length - width);
 #pragma GCC unroll 2
         for (std::int64_t index = 0; index < before_last; ++index)
             use(index, index * width, get(index, index * width));
@@ -254,10 +259,11 @@ private:
         traffic_pacer<Form> pacer{traffic};
         const std::int64_t vectors = (all.columns + width - 1) / width;
         struct {
-            vector max, block, sum;
+            vector max, factor;
+            terms block, sum;
         } columns[longest_column / width];
         for (std::int64_t index = 0; index < vectors; ++index)
-            columns[index] = {lowest(), vector(Real{0}), vector(Real{0})};
+            columns[index] = {lowest(), vector(Real{0}), terms(Real{0}), terms(Real{0})};
 
         for (std::int64_t down = 0; is_forward && down < all.rows; ++down)
             for_each_vector(
@@ -272,21 +278,21 @@ private:
             pacer.advance(vectors * vector_bytes);
             for_each_vector(
                 all.columns, [&](std::int64_t index, std::int64_t at) { return row.term(at, columns[index].max); },
-                [&](std::int64_t index, std::int64_t at, vector term) { columns[index].block += row.keep(at, term); });
+                [&](std::int64_t index, std::int64_t at, terms term) { columns[index].block += row.keep(at, term); });
             for (std::int64_t index = 0; down % block_rows == block_rows - 1 && index < vectors; ++index) {
                 columns[index].sum += columns[index].block;
-                columns[index].block = vector(Real{0});
+                columns[index].block = terms(Real{0});
             }
         }
         for (std::int64_t index = 0; index < vectors; ++index)
-            columns[index].sum = prepared(columns[index].sum + columns[index].block, inf_as_zero);
+            columns[index].factor = prepared(as_statistic(columns[index].sum + columns[index].block), inf_as_zero);
 
         for (std::int64_t down = 0; down < all.rows; ++down) {
             const line row = line::of(all, down).after_measuring();
             for_each_vector(
                 all.columns,
                 [&](std::int64_t index, std::int64_t at) {
-                    return row.result(at, columns[index].max, columns[index].sum);
+                    return row.result(at, columns[index].max, columns[index].factor);
                 },
                 [&](std::int64_t, std::int64_t at, vector result) { store(row.output + at, result); });
         }
