@@ -86,6 +86,7 @@ private:
             args.c_stride = operands_.dst.row_stride;
             args.ending.rounds_to_bf16 = operands_.dst.type == PRIMLET_BF16;
         }
+        args.leaves_stream_to_hardware = setup_.sizes.leaves_stream_to_hardware;
         const prefetch_plan ahead = weights_.plan_prefetch(strip, tiles, family_.k_step);
         for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
             const std::int64_t height = short_height + (tile < taller_tiles ? 1 : 0);

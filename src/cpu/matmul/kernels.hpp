@@ -80,6 +80,7 @@ struct tile_args {
     std::int64_t c_stride; ///< In elements. Kernels with runs, and those for AMX, take the tile's width.
     tile_ending ending;
     prefetch_walk prefetch;
+    bool leaves_stream_to_hardware; ///< For tiles of up to 4 rows.
     run_terms runs;
 };
 

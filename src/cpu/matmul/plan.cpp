@@ -57,6 +57,7 @@ public:
         sizes_.copy_src = must_copy_src();
         sizes_.copy_weights = must_copy_weights();
         sizes_.prefetches_scales = is_one_tile() && shape_.packed && !sizes_.expand_weights;
+        sizes_.leaves_stream_to_hardware = is_one_tile() && shape_.packed && machine_.prefetching_slows_streams;
     }
 
     [[nodiscard]] double single_thread_ns() const {

@@ -17,6 +17,7 @@ struct blocking {
     bool copy_weights;   ///< Plain weights are packed on the way, a piece of one strip at a time.
     bool expand_weights; ///< Such a piece is widened once for all rows.
     bool prefetches_scales;
+    bool leaves_stream_to_hardware;
     bool on_matrix_unit;
 
     // For AMX.

@@ -110,6 +110,7 @@ std::string processor_model() {
 }
 
 bool is_amd() { return static_cast<bool>(__builtin_cpu_is("amd")); }
+bool is_zen_3_or_4() { return static_cast<bool>(__builtin_cpu_is("amdfam19h")); }
 
 #else
 
@@ -117,6 +118,7 @@ isa detect_isa() { return {}; }
 bool request_amx() { return false; }
 std::string processor_model() { return "unknown"; }
 bool is_amd() { return false; }
+bool is_zen_3_or_4() { return false; }
 
 #endif
 

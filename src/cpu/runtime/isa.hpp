@@ -35,5 +35,6 @@ bool request_amx();
 
 std::string processor_model();
 bool is_amd();
+bool is_zen_3_or_4();
 
 } // namespace primlet::cpu

@@ -89,6 +89,7 @@ topology detect_topology() {
         allowed = all_cpus(machine);
     topology result = describe(machine, allowed.get());
     result.prefetcher_crosses_pages = is_amd();
+    result.prefetching_slows_streams = is_zen_3_or_4();
     result.shared_lines_are_slow = !is_amd();
     return result;
 }

@@ -17,6 +17,9 @@ struct topology {
     /// Whether the hardware prefetcher follows a stream from one page into the next, as AMD's does.
     bool prefetcher_crosses_pages = false;
 
+    /// On a Zen 4, software prefetch ahead of several streams from memory costs them a quarter of their speed.
+    bool prefetching_slows_streams = false;
+
     /// Two Intel cores that keep reading the same lines lose a tenth of their speed.
     bool shared_lines_are_slow = true;
 

@@ -57,7 +57,8 @@ class tile_walk {
 public:
     PRIMLET_INLINE explicit tile_walk(const tile_args& args)
         : a_(args.a), b_(args.b.data), a_stride_(args.a_stride), b_stride_(args.b.stride),
-          panel_stride_(args.b.panel_stride), ahead_(args.prefetch.first), prefetch_(args.prefetch) {}
+          panel_stride_(args.b.panel_stride), ahead_(args.prefetch.first), prefetch_(args.prefetch),
+          lead_(Rows <= 4 && args.leaves_stream_to_hardware ? 0 : 3072) {}
 
     PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth,
                                      const float* zero_points) {
@@ -81,7 +82,7 @@ private:
             b_ + vector / PanelVectors * panel_stride_ + vector % PanelVectors * Product::vector_stride;
         if constexpr (vector_bytes == cache_line) // With narrower vectors the hardware keeps up.
             if (part == 0 && vector * Product::vector_stride % cache_line == 0)
-                prefetch_to_l1(address_of(from) + 3072);
+                prefetch_to_l1(address_of(from) + lead_);
         return Product::weights(from, part, zero_points + vector * lanes);
     }
 
@@ -129,6 +130,7 @@ private:
     std::int64_t panel_stride_;
     std::uintptr_t ahead_;
     const prefetch_walk& prefetch_;
+    std::int64_t lead_; ///< How far ahead the weights are fetched. A constant for tall tiles, which lack registers.
 };
 
 template <int Rows, int Vectors>
