@@ -25,10 +25,12 @@ target_link_libraries(primlet_vendor PRIVATE ${CMAKE_DL_LIBS})
 find_package(nlohmann_json 3.9 QUIET)
 primlet_require(nlohmann_json_FOUND "nlohmann/json for primlet-perf (or -DPRIMLET_PERF=OFF)" nlohmann-json3-dev)
 
-add_executable(primlet-perf
+# All of the tool but its main function, which a fuzzer replaces.
+add_library(primlet_perf STATIC
     command/command.cpp
     command/help.cpp
     command/options.cpp
+    command/pattern.cpp
     command/settings.cpp
     command/tokens.cpp
     command/values.cpp
@@ -48,7 +50,6 @@ add_executable(primlet-perf
     drivers/rope.cpp
     drivers/softmax.cpp
     gpu/contender.cpp
-    main.cpp
     measure/contender.cpp
     measure/limit_loops.cpp
     measure/limits.cpp
@@ -57,8 +58,11 @@ add_executable(primlet-perf
     peers/peers.cpp
     peers/pytorch.cpp
     report.cpp)
+primlet_compile_options(primlet_perf)
+target_link_libraries(primlet_perf PUBLIC primlet_oracle primlet_vendor primlet::primlet nlohmann_json::nlohmann_json TBB::tbb)
+add_executable(primlet-perf main.cpp)
 primlet_compile_options(primlet-perf)
-target_link_libraries(primlet-perf PRIVATE primlet_oracle primlet_vendor primlet::primlet nlohmann_json::nlohmann_json TBB::tbb)
+target_link_libraries(primlet-perf PRIVATE primlet_perf)
 set_source_files_properties(measure/limit_loops.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 # The build tree has the suites where an installed tree has them.
@@ -71,22 +75,22 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/suites ${PROJECT_BINARY_DIR}/share/
 file(READ peers/pytorch.py pytorch_script)
 configure_file(peers/pytorch_script.hpp.in generated/pytorch_script.hpp @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS peers/pytorch.py)
-target_include_directories(primlet-perf PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_include_directories(primlet_perf PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 if(primlet_cuda_compile)
-    target_sources(primlet-perf PRIVATE peers/cub.cpp)
-    primlet_device_sources(primlet-perf cuda gpu/cuda_loops.cu)
+    target_sources(primlet_perf PRIVATE peers/cub.cpp)
+    primlet_device_sources(primlet_perf cuda gpu/cuda_loops.cu)
     set_source_files_properties(gpu/contender.cpp peers/peers.cpp PROPERTIES COMPILE_DEFINITIONS PRIMLET_PERF_HAS_CUDA)
-    target_link_libraries(primlet-perf PRIVATE CUDA::cudart_static)
+    target_link_libraries(primlet_perf PRIVATE CUDA::cudart_static)
 endif()
 
 find_package(dnnl 3 QUIET CONFIG)
 if(dnnl_FOUND)
     message(STATUS "primlet-perf: oneDNN ${dnnl_VERSION} is the onednn peer")
     find_package(OpenMP REQUIRED COMPONENTS CXX)
-    target_sources(primlet-perf PRIVATE peers/onednn.cpp)
-    target_compile_definitions(primlet-perf PRIVATE PRIMLET_PERF_HAS_ONEDNN)
-    target_link_libraries(primlet-perf PRIVATE DNNL::dnnl)
+    target_sources(primlet_perf PRIVATE peers/onednn.cpp)
+    target_compile_definitions(primlet_perf PRIVATE PRIMLET_PERF_HAS_ONEDNN)
+    target_link_libraries(primlet_perf PRIVATE DNNL::dnnl)
     # Named outright, since CMake drops a link path inside the source tree, where scripts/peers puts oneDNN.
     set_property(TARGET primlet-perf APPEND PROPERTY INSTALL_RPATH $<TARGET_FILE_DIR:DNNL::dnnl>)
     set_source_files_properties(peers/onednn.cpp PROPERTIES COMPILE_FLAGS ${OpenMP_CXX_FLAGS})

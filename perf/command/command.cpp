@@ -1,9 +1,9 @@
 #include "command/command.hpp"
 
+#include "command/pattern.hpp"
 #include "measure/memory.hpp"
 
 #include <cctype>
-#include <regex>
 
 namespace primlet::perf {
 namespace {
@@ -47,7 +47,7 @@ private:
         if (is_one_of(name, ignored_options))
             return;
         if (name == "match")
-            set_pattern(value);
+            matches_ = compile_pattern(value);
         else if (name != "batch" && !shared_.set(name, value) && !(own_ && own_->set(name, value)))
             refuse(driver_ != nullptr
                        ? text("--", driver_->name, " has no such option")
@@ -77,17 +77,9 @@ private:
 
     void start(const driver* next) {
         if (driver_ != nullptr)
-            pattern_.reset();
+            matches_ = nullptr;
         if (driver_ = next; next != nullptr)
             own_.emplace(next->options);
-    }
-
-    void set_pattern(const std::string& expression) {
-        try {
-            pattern_.emplace(expression);
-        } catch (const std::regex_error& error) {
-            refuse("expected a regular expression: ", error.what());
-        }
     }
 
     void read_problem(const std::string& word) {
@@ -109,7 +101,7 @@ private:
         try {
             const problem_shapes shapes{next.shapes};
             next.shapes = shapes.to_text();
-            if (pattern_ && !std::regex_search(next.shapes, *pattern_))
+            if (matches_ && !matches_(next.shapes))
                 return;
             std::shared_ptr<const problem> work = driver_->make(own, shapes, next.how);
             work->validate();
@@ -135,7 +127,7 @@ private:
     option_state shared_{settings::options()};
     const driver* driver_ = nullptr;
     std::optional<option_state> own_;
-    std::optional<std::regex> pattern_;
+    matcher matches_;
     std::optional<std::string> peer_isa_;
 };
 

@@ -43,11 +43,12 @@ T read(const std::byte* element) {
 
 template <class T>
 void write(double value, std::byte* element) {
+    long double exact = value; // It holds the limits of 64-bit integers.
     if constexpr (std::is_integral_v<T>)
-        value = std::isnan(value) ? 0
-                                  : std::clamp<double>(std::nearbyint(value), std::numeric_limits<T>::min(),
-                                                       std::numeric_limits<T>::max());
-    const auto stored = static_cast<T>(value);
+        exact = std::isnan(value) ? 0
+                                  : std::clamp<long double>(std::nearbyint(value), std::numeric_limits<T>::min(),
+                                                            std::numeric_limits<T>::max());
+    const auto stored = std::is_integral_v<T> ? static_cast<T>(exact) : static_cast<T>(value);
     std::memcpy(element, &stored, sizeof stored);
 }
 

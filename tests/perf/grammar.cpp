@@ -64,6 +64,10 @@ TEST_CASE("a bad token gets its file, line and cause, and nothing runs") {
     check_usage_error("--matmul --strides=::4x2x1 2x2:2x2", {"gives 3 for dst", "expected 2"});
     check_usage_error("--matmul --attr-post-ops=rleu 2x2:2x2", {"'rleu'", "relu"});
     check_usage_error("--matmul '--match=(' 2x2:2x2", {"regular expression"});
+    check_usage_error("--matmul '--match=\\99999999999999999999' 2x2:2x2", {"back-references"});
+    check_usage_error("--matmul '--match=((x?){200}){200}' 2x2:2x2", {"at most 2000"});
+    CHECK(problems("--matmul '--match=^(.*)*(.*)*[0-9]{2}$' 1x1:1x1_n" + std::string(200, 'a') + " 1x1:1x10") ==
+          lines{"--matmul 1x1:1x10"});
     check_usage_error("--matmul --mode=X 2x2:2x2", {"C, P or CP"});
     check_usage_error("--matmul --grid=0x2 2x2:2x2", {"expected 1 to"});
     check_usage_error("--matmul --peer=nobody 2x2:2x2", {"onednn"});
