@@ -11,5 +11,10 @@ function(primlet_compile_options target)
             -fsanitize=${PRIMLET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
             $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>) # Instrumenting <regex> makes GCC see some.
         target_link_options(${target} PRIVATE -fsanitize=${PRIMLET_SANITIZE})
+        set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX) # A C program needs their C++ runtimes too.
+    endif()
+    # Fuzzers are guided by the code that checks and plans. Counting in kernels and oracles would only slow them.
+    if(PRIMLET_FUZZ AND target MATCHES "^primlet(_core|_common|_perf|-fuzz-.*)$")
+        target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
     endif()
 endfunction()

@@ -4,7 +4,14 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ make cmake libtbb-dev libxsimd-dev libhwloc-dev nlohmann-json3-dev)
 rocm_packages=(hipcc libamdhip64-dev rocm-device-libs)
+clang_packages=(clang-19 libclang-rt-19-dev)
 peers_dir=${PRIMLET_PEERS_DIR:-$PWD/build-peers}
+
+# CMake options: for a build with Clang and no peer or GPU module, and for that under sanitizers, with the fuzzers.
+clang_options=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_C_COMPILER=clang-19 -DPRIMLET_TESTS=ON
+    -DCMAKE_DISABLE_FIND_PACKAGE_dnnl=ON -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF)
+sanitize_options=("${clang_options[@]}" -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DPRIMLET_SANITIZE=address,undefined
+    -DPRIMLET_FUZZ=ON)
 
 # Installs those of the given Debian packages that are missing.
 need_packages() {
@@ -27,13 +34,23 @@ need_packages() {
         >/dev/null
 }
 
-# need_python FOLDER REQUIREMENTS: makes a virtual environment there, unless it has those packages already.
+# need_python FOLDER REQUIREMENTS [PYTHON [VENV_OPTION]...]
+# Makes a virtual environment there, unless it has those packages from that Python already.
 need_python() {
-    cmp -s "$2" "$1/requirements.txt" && return
+    local wanted
+    wanted=$(echo "${@:3}" && cat "$2")
+    [[ -f $1/wanted.txt && $(<"$1/wanted.txt") == "$wanted" ]] && return
     need_packages python3-venv
-    python3 -m venv "$1"
+    "${3:-python3}" -m venv --clear "${@:4}" "$1"
     "$1/bin/pip" install --quiet --disable-pip-version-check -r "$2"
-    cp "$2" "$1/requirements.txt"
+    echo "$wanted" >"$1/wanted.txt"
+}
+
+# One architecture builds three times as fast: this machine's, if it has a GPU.
+cuda_architecture() {
+    local capability
+    capability=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | head -n 1 | tr -d .) || true
+    [[ $capability =~ ^[0-9]+$ ]] && echo "$capability" || echo 90
 }
 
 # build FOLDER [CMAKE_OPTION]...
@@ -46,11 +63,7 @@ build() {
     if [[ -d $peers_dir/onednn ]]; then
         set -- "$@" "-Ddnnl_ROOT=$peers_dir/onednn"
     fi
-    # One architecture builds three times as fast: this machine's, if it has a GPU.
-    local capability
-    capability=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | head -n 1 | tr -d .) || true
-    [[ $capability =~ ^[0-9]+$ ]] || capability=90
-    set -- "$@" "-DPRIMLET_CUDA_ARCHITECTURES=$capability"
+    set -- "$@" "-DPRIMLET_CUDA_ARCHITECTURES=$(cuda_architecture)"
     echo "Building in $folder/"
     cmake -S . -B "$folder" -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING --no-warn-unused-cli "$@"
     cmake --build "$folder" --parallel "$(nproc)"

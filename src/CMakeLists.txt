@@ -108,6 +108,11 @@ set(kernel_sources
 set_source_files_properties(cpu/attention/tier/kernels.cpp cpu/eltwise/tier/kernels.cpp cpu/matmul/tier/helpers.cpp
     PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
+# xsimd's exp of doubles converts any lane to an integer, and then discards those that were out of range.
+if(PRIMLET_SANITIZE)
+    set_source_files_properties(cpu/softmax/tier/kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=float-cast-overflow)
+endif()
+
 # Builds kernels once more, in the namespace primlet::cpu::<name>.
 function(primlet_add_tier name)
     cmake_parse_arguments(PARSE_ARGV 1 tier "" WIDTH "FLAGS;SOURCES")

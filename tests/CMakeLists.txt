@@ -30,6 +30,8 @@ add_test_program(primlet-tests LIBRARIES primlet_vendor primlet::primlet TBB::tb
     gpu/engine.cpp
     gpu/large.cpp
     gpu/matmul.cpp
+    hardening/every_primitive.cpp
+    hardening/sharing.cpp
     masked_select/masked_select.cpp
     matmul/integers.cpp
     matmul/low_precision.cpp
@@ -77,14 +79,28 @@ set(perf_tests $<TARGET_FILE:primlet-perf-tests>)
 set(thinning "")
 if(PRIMLET_SANITIZE)
     set(thinning --quick)
-    target_compile_definitions(primlet-tests PRIVATE PRIMLET_TESTS_SANITIZED)
 endif()
 
 set(tiers baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND tiers avx2 avx512_core avx512)
 endif()
-set(kernel_suites matmul low_precision quantize masked_select reduction softmax conversion eltwise norm gather rope attention)
+set(kernel_suites matmul low_precision quantize masked_select reduction softmax cpu_softmax conversion eltwise norm gather rope attention)
+
+add_library(primlet_plain_threads OBJECT EXCLUDE_FROM_ALL support/plain_threads.cpp)
+primlet_compile_options(primlet_plain_threads)
+target_link_libraries(primlet_plain_threads PRIVATE primlet::primlet)
+primlet_test(sharing COMMAND ${tests} --test-suite=sharing)
+if(PRIMLET_SANITIZE STREQUAL thread) # Every tier shares its work alike, so one is enough. sgemm always takes oneTBB.
+    target_link_libraries(primlet-tests PRIVATE primlet_plain_threads)
+    target_link_options(primlet-tests PRIVATE LINKER:--wrap=primlet_stream_create)
+    set_target_properties(primlet-internal-tests primlet-perf-tests PROPERTIES EXCLUDE_FROM_ALL ON)
+    foreach(suite IN LISTS kernel_suites ITEMS api)
+        primlet_test(${suite} COMMAND ${tests} --test-suite=${suite} --source-file-exclude=*sgemm.cpp --quick)
+    endforeach()
+    return()
+endif()
+
 foreach(tier IN LISTS tiers)
     foreach(suite IN LISTS kernel_suites)
         primlet_test(${suite}.${tier} COMMAND ${tests} --isa=${tier} --test-suite=${suite} ${thinning})
@@ -105,6 +121,7 @@ primlet_test(api COMMAND ${tests} --test-suite=api)
 primlet_test(guest COMMAND ${tests} --test-suite=guest)
 primlet_test(internal COMMAND $<TARGET_FILE:primlet-internal-tests> ${thinning})
 primlet_test(perf COMMAND ${perf_tests} --test-suite=perf)
+add_subdirectory(fuzz)
 function(engine_test program)
     primlet_test(engine NEEDS [["${PRIMLET_TEST_PYTHON:-python3}" -c 'import jinja2, ml_dtypes, safetensors, tokenizers']]
         REASON "PRIMLET_TEST_PYTHON lacks tests/engine/requirements.txt"
@@ -116,6 +133,16 @@ if(PRIMLET_SANITIZE)
     return()
 endif()
 
+add_test_program(primlet-allocation-tests LIBRARIES primlet::primlet SOURCES
+    hardening/allocations.cpp
+    hardening/allocator.cpp
+    hardening/every_primitive.cpp)
+primlet_test(allocations COMMAND $<TARGET_FILE:primlet-allocation-tests>)
+primlet_test(soak LABEL full COMMAND ${tests} --test-suite=soak)
+if(PRIMLET_SHARED)
+    primlet_test(abi NEEDS "command -v clang-19" REASON "clang-19, which reads the header, is not installed"
+        COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/hardening/abi.py clang-19 $<TARGET_FILE:primlet>)
+endif()
 primlet_test(amx_refused NEEDS "grep -q amx_tile /proc/cpuinfo" REASON "this processor lacks AMX"
     COMMAND ${tests} --test-suite=amx_refused)
 primlet_test(perf.suites LABEL full COMMAND ${perf_tests} --test-suite=slow)

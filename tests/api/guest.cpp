@@ -1,5 +1,5 @@
 // The library as a guest in someone else's process.
-#include "matmul/recipes.hpp"
+#include "matmul/product.hpp"
 
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_group.h>
@@ -18,75 +18,9 @@
 
 namespace {
 
-std::atomic<std::int64_t> allocations{0};
-
 const auto threads_at_load = std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {});
 
 } // namespace
-
-#ifndef PRIMLET_TESTS_SANITIZED // A sanitizer has its own operator new.
-void* operator new(std::size_t bytes) {
-    ++allocations;
-    if (void* block = std::malloc(bytes))
-        return block;
-    throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
-[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(block); }
-
-TEST_CASE("execute allocates nothing" * doctest::test_suite("guest")) {
-    using namespace primlet;
-    test::product problem{{f32, {100, 2000}, {1, 100}}, {f32, {2000, 100}}, {f32, {100, 100}}};
-    problem.with_bias({f32, {100}}).then(add, {f32, {100, 1}}).then(gelu_erf());
-    const matmul multiply{test::tested_engine(), problem.describe()};
-    const masked_select select{test::tested_engine(), {.src = problem.src.desc(), .mask = {u8, {100, 2000}}}};
-    const std::vector<std::uint8_t> mask(200'000, 1);
-    std::vector<float> selected(mask.size());
-    std::int64_t count = 0;
-    const tensor_desc matrix = problem.src.desc();
-    const reduction sum{test::tested_engine(), {.src = matrix, .axes = {0}}};
-    const softmax normalise{test::tested_engine(), {.src = matrix}};
-    const cast_transpose cast{test::tested_engine(), {.src = matrix}};
-    const reorder copy{test::tested_engine(), {.src = matrix}};
-    const test::product quantized = test::all_recipes().back().make(40, 100, 50);
-    const matmul multiply_quantized{test::tested_engine(), quantized.describe()};
-    const mutable_view heads = swap_axes(split_axis(split_axis(problem.src.view(), 1, 40), 0, 1), 1, 2);
-    const mutable_view other_heads = view(selected, heads.shape());
-    const std::vector<std::int32_t> places(100, 3);
-    const binary subtract{test::tested_engine(), {.src = matrix, .operand = matrix, .function = binary_function::sub}};
-    const rms_norm rescale{test::tested_engine(), {.src = matrix, .residual = matrix}};
-    const gather look_up{test::tested_engine(), {.table = matrix, .indices = {s32, {100}}}};
-    const rope turn{test::tested_engine(), {.src = heads.desc(), .positions = {s32, {100}}}};
-    const attention attend{
-        test::tested_engine(),
-        {.query = heads.desc(), .key = heads.desc(), .value = heads.desc(), .query_lengths = {s32, {1}}}};
-    stream on = test::reversed_stream(4);
-
-    const std::int64_t before = allocations;
-    multiply.execute(on, problem.arguments());
-    multiply_quantized.execute(on, quantized.arguments());
-    select.execute(on, {.src = problem.src.view(),
-                        .mask = view(mask, {100, 2000}),
-                        .dst = view(selected, {200'000}),
-                        .count = view(&count, {})});
-    sum.execute(on, {.src = problem.src.view(), .dst = view(selected, {2000})});
-    normalise.execute(on, {.src = problem.src.view(), .dst = view(selected, {100, 2000})});
-    cast.execute(on, {.src = problem.src.view(), .dst = view(selected.data(), f8_e4m3, {100, 2000})});
-    copy.execute(on, {.src = problem.src.view(), .dst = view(selected, {100, 2000})});
-    subtract.execute(on, {problem.src.view(), problem.src.view(), view(selected, {100, 2000})});
-    rescale.execute(on,
-                    {.src = problem.src.view(), .residual = problem.src.view(), .dst = view(selected, {100, 2000})});
-    look_up.execute(on, {problem.src.view(), view(places, {100}), view(selected, {100, 2000})});
-    turn.execute(on, {heads, view(places, {100}), other_heads});
-    for (const std::int32_t queries : {1, 100})
-        attend.execute(
-            on,
-            {.query = heads, .key = heads, .value = heads, .dst = other_heads, .query_lengths = view(&queries, {1})});
-    CHECK(allocations == before);
-    CHECK(count == 200'000);
-    CHECK(before > 0);
-}
-#endif
 
 namespace primlet::test {
 TEST_SUITE_BEGIN("guest");

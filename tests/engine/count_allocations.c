@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 void* __libc_malloc(size_t bytes);
 void* __libc_memalign(size_t alignment, size_t bytes);
 
@@ -19,6 +19,6 @@ int posix_memalign(void** block, size_t alignment, size_t bytes) {
     *block = __libc_memalign(alignment, bytes);
     return *block == NULL;
 }
-/* NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 __attribute__((destructor)) static void report(void) { fprintf(stderr, "%ld\n", atomic_load(&calls)); }

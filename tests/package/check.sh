@@ -17,7 +17,8 @@ consume() { # NAME PROJECT EXPECTED_OUTPUT [CMAKE_OPTION]...
 
 if [[ $1 == static ]]; then
     consume embedded cpp "M = 64" -DPRIMLET_SOURCE="$source_dir" -DBUILD_SHARED_LIBS=OFF -DPRIMLET_INSTALL=ON \
-        -DCMAKE_INSTALL_LIBDIR=lib -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF
+        -DCMAKE_INSTALL_LIBDIR=lib -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF \
+        -DCMAKE_BUILD_TYPE=Release -DPRIMLET_WERROR=ON # As scripts/test builds it, so that ccache has the objects.
     build=$work/embedded
 fi
 cmake --install "$build" --prefix "$work/staged"

@@ -5,12 +5,11 @@
 
 #include <cstring>
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names
+// The linker's --wrap fixes these names.
 extern "C" {
 decltype(primlet_execute) __real_primlet_execute, __wrap_primlet_execute;
 decltype(primlet_pack_weights) __real_primlet_pack_weights, __wrap_primlet_pack_weights;
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 namespace primlet::test {
 namespace {
@@ -115,7 +114,6 @@ without_staging::~without_staging() { stages = true; }
 
 } // namespace primlet::test
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 primlet_status __wrap_primlet_execute(const primlet_primitive* primitive, primlet_stream* stream,
                                       const primlet_arg* args, size_t arg_count) {
     return primlet::test::staged(stream, args, arg_count, [&](const primlet_arg* reachable) {
@@ -129,4 +127,3 @@ primlet_status __wrap_primlet_pack_weights(const primlet_primitive* primitive, p
         return __real_primlet_pack_weights(primitive, stream, reachable, arg_count, packed);
     });
 }
-// NOLINTEND(bugprone-reserved-identifier)

@@ -1,0 +1,24 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind REQUIRED CONFIG)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
+    src/arrays.cpp
+    src/call.cpp
+    src/description.cpp
+    src/functions.cpp
+    src/module.cpp
+    src/names.cpp
+    src/numpy.cpp
+    src/torch.cpp)
+set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # Not ours to lint.
+primlet_compile_options(_core)
+target_compile_options(_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>) # It sees some in nanobind.
+target_link_libraries(_core PRIVATE primlet::primlet Python::NumPy)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+install(TARGETS _core LIBRARY DESTINATION .)
+
+# A wheel has no symbolic links, so each versioned name would be a whole copy.
+set_property(TARGET primlet PROPERTY VERSION)
+set_property(TARGET primlet PROPERTY SOVERSION)

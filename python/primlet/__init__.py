@@ -1,0 +1,80 @@
+"""Fast deep-learning primitives for NumPy arrays and PyTorch tensors, on CPUs and GPUs."""
+
+# First, so that an environment's own C++ runtime is loaded rather than the system's, which PyTorch may find too old.
+import numpy as _numpy  # noqa: F401
+
+from primlet import _core
+from primlet._attention import Attention, Rope
+from primlet._core import Engine, PackedWeights, Stream, get_num_threads, set_num_threads
+from primlet._elementwise import Binary, Eltwise, GatedActivation
+from primlet._functions import (
+    attention,
+    binary,
+    cast_transpose,
+    eltwise,
+    gated_activation,
+    gather,
+    layer_norm,
+    log_softmax,
+    log_softmax_backward,
+    masked_select,
+    matmul,
+    reduce,
+    reorder,
+    rms_norm,
+    rope,
+    softmax,
+    softmax_backward,
+)
+from primlet._matmul import Matmul
+from primlet._movement import CastTranspose, Gather, MaskedSelect, Quantize, Reorder
+from primlet._primitive import Primitive
+from primlet._reductions import LayerNorm, Reduction, RmsNorm, Softmax, SoftmaxBackward
+from primlet._types import Nibbles, Quantization, UnsupportedError
+
+__version__: str = _core.version
+
+__all__ = [
+    "Attention",
+    "Binary",
+    "CastTranspose",
+    "Eltwise",
+    "Engine",
+    "GatedActivation",
+    "Gather",
+    "LayerNorm",
+    "MaskedSelect",
+    "Matmul",
+    "Nibbles",
+    "PackedWeights",
+    "Primitive",
+    "Quantization",
+    "Quantize",
+    "Reduction",
+    "Reorder",
+    "RmsNorm",
+    "Rope",
+    "Softmax",
+    "SoftmaxBackward",
+    "Stream",
+    "UnsupportedError",
+    "attention",
+    "binary",
+    "cast_transpose",
+    "eltwise",
+    "gated_activation",
+    "gather",
+    "get_num_threads",
+    "layer_norm",
+    "log_softmax",
+    "log_softmax_backward",
+    "masked_select",
+    "matmul",
+    "reduce",
+    "reorder",
+    "rms_norm",
+    "rope",
+    "set_num_threads",
+    "softmax",
+    "softmax_backward",
+]

@@ -1,0 +1,74 @@
+"""The matmul class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from primlet._core import PER_ROW, Engine, PackedWeights, Stream
+from primlet._primitive import Primitive, quantization_options, quantization_tensors
+from primlet._types import Array, Description, Function, Quantization
+
+_WITH_OPERAND = ("add", "sub", "mul", "div", "min", "max")
+
+
+class Matmul(Primitive):
+    """dst = post_ops(src @ weights + bias)."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        src: Description,
+        weights: Description,
+        bias: Description = None,
+        dst: Description = None,
+        post_ops: Sequence[Function] = (),
+        src_quantization: Quantization | None = None,
+        weights_quantization: Quantization | None = None,
+        dst_quantization: Quantization | None = None,
+        quantize_src: int | Literal["row"] = 0,
+        math: Literal["strict", "tf32"] = "strict",
+    ) -> None:
+        sides = {"src": src_quantization, "weights": weights_quantization, "dst": dst_quantization}
+        tensors = {"src": src, "weights": weights, "bias": bias, "dst": dst, **quantization_tensors(**sides)}
+        options = {"quantize_src": PER_ROW if quantize_src == "row" else quantize_src, "math": math}
+        if isinstance(post_ops, str):
+            raise TypeError(f"post_ops is {post_ops!r}, expected a list")
+        steps = [tuple(step) if isinstance(step, (tuple, list)) and step else (step,) for step in post_ops]
+        self._reads_dst = any(step[0] == "sum" for step in steps)
+        self._operand_names = []
+        for place, step in enumerate(steps):
+            if step[0] in _WITH_OPERAND and len(step) == 2:
+                self._operand_names.append(f"post_op{place}")
+                steps[place], tensors[f"post_op{place}"] = step[:1], step[1]
+        super().__init__(engine, "matmul", tensors, options | quantization_options(**sides), steps)
+
+    def pack_weights(self, stream: Stream | None, weights: Array) -> PackedWeights:
+        """A copy in the layout that the kernels read fastest. Any Matmul with such weights on this engine takes it."""
+        return self._handle.pack_weights(stream, {"weights": weights})
+
+    def execute(
+        self,
+        stream: Stream | None = None,
+        *,
+        src: Array,
+        weights: Array | PackedWeights,
+        bias: Array | None = None,
+        dst: Array | None = None,
+        post_ops: Sequence[Array | float] = (),
+        src_quantization: Quantization | None = None,
+        weights_quantization: Quantization | None = None,
+        dst_quantization: Quantization | None = None,
+    ) -> Any:
+        """Returns dst. `post_ops` holds the operands of those that have one, in order."""
+        inputs: dict[str, object] = {"src": src, "weights": weights, "bias": bias}
+        if dst is None and self._reads_dst:
+            raise ValueError("dst is None, expected the array that the sum post-op adds")
+        if len(post_ops) != len(self._operand_names):
+            raise ValueError(f"post_ops has {len(post_ops)} operands, expected {len(self._operand_names)}")
+        if self._operand_names:
+            inputs.update(zip(self._operand_names, post_ops, strict=True))
+        if src_quantization is not None or weights_quantization is not None or dst_quantization is not None:
+            inputs |= quantization_tensors(src=src_quantization, weights=weights_quantization, dst=dst_quantization)
+        return self._handle.execute(stream, inputs, {"dst": dst})

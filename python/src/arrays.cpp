@@ -1,0 +1,103 @@
+#include "arrays.hpp"
+
+#include "names.hpp"
+#include "numpy.hpp"
+#include "torch.hpp"
+
+#include <primlet/error.hpp>
+
+namespace primlet::python {
+namespace {
+
+nb::handle nibbles_type;
+
+bool is_nibbles(nb::handle given) { return given.type().is(nibbles_type); }
+
+/// `dense` has been through primlet_view_init, so this cannot overflow.
+std::int64_t bytes_of_nibbles(const primlet_view& dense) {
+    std::int64_t count = 1;
+    for (int axis = 0; axis < dense.desc.rank; ++axis)
+        count *= dense.desc.dims[axis];
+    return (count + 1) / 2;
+}
+
+array borrow_plain(nb::handle given, std::string_view name, access mode) {
+    const bool is_tensor = !numpy::is_array(given) && torch::is_tensor(given);
+    return is_tensor ? torch::borrow(given, name, mode) : numpy::borrow(given, name, mode);
+}
+
+array borrow_nibbles(nb::handle given, std::string_view name, access mode) {
+    array result = borrow_plain(nb::getattr(given, "data"), name, mode);
+    const primlet_view bytes = result.view;
+    const primlet_tensor_desc desc =
+        desc_from(type_from(nb::getattr(given, "dtype")), nb::getattr(given, "shape"), name);
+    if (primlet_type_bits(desc.type) != 4)
+        wrong_type(name, " holds nibbles of ", primlet_type_name(desc.type), ", expected s4 or u4");
+    check(primlet_view_init(&result.view, bytes.data, &desc));
+    const std::int64_t needed = bytes_of_nibbles(result.view);
+    if (bytes.desc.type != PRIMLET_U8 || bytes.desc.rank != 1 || bytes.desc.dims[0] != needed ||
+        (needed > 1 && bytes.strides[0] != 1))
+        wrong_value(name, " has the wrong data for its nibbles, expected a dense 1-D uint8 array of ", needed,
+                    " bytes");
+    result.object = nb::borrow(given);
+    return result;
+}
+
+} // namespace
+
+array borrow(nb::handle given, std::string_view name, access mode) {
+    return is_nibbles(given) ? borrow_nibbles(given, name, mode) : borrow_plain(given, name, mode);
+}
+
+void finish_writing(const array& output) {
+    output.is_torch ? torch::finish_writing(output) : numpy::finish_writing(output);
+}
+
+array allocate_like(const array& model, const primlet_tensor_desc& desc, bool zeroed) {
+    if (primlet_type_bits(desc.type) != 4)
+        return model.is_torch ? torch::allocate_like(model, desc, zeroed) : numpy::allocate(desc, zeroed);
+    primlet_view nibbles{};
+    check(primlet_view_init(&nibbles, nullptr, &desc));
+    // Zeroed, since half of the last byte may never be written.
+    array result = allocate_like(model, {PRIMLET_U8, 1, {bytes_of_nibbles(nibbles)}}, true);
+    nibbles.data = result.view.data;
+    result.view = nibbles;
+    result.object = nibbles_type(result.storage, primlet_type_name(desc.type), shape_of(desc));
+    return result;
+}
+
+array scalar_beside(const array& model, double value) {
+    if (model.engine != "cpu")
+        return torch::scalar_beside(model, value);
+    array result = numpy::allocate({PRIMLET_F32, 0, {}}, false);
+    *static_cast<float*>(result.view.data) = static_cast<float>(value);
+    return result;
+}
+
+primlet_type type_from(nb::handle dtype) {
+    if (nb::isinstance<nb::str>(dtype))
+        return type_named(string_from(dtype, "the type"));
+    if (dtype.is_none()) // NumPy would take it for float64.
+        wrong_type("the type is None, expected a dtype or its name");
+    return torch::is_dtype(dtype) ? torch::type_from(dtype, "the type") : numpy::type_from(dtype);
+}
+
+primlet_tensor_desc describe(nb::handle given, std::string_view name) {
+    if (numpy::is_array(given) || numpy::is_scalar(given) || is_nibbles(given) || torch::is_tensor(given))
+        return borrow(given, name, access::describe).view.desc;
+    if (nb::isinstance<nb::float_>(given))
+        return {PRIMLET_F32, 0, {}};
+    if (!is_sequence(given))
+        return {type_from(given), PRIMLET_INFERRED_RANK, {}};
+    const nb::tuple pair{given};
+    if (pair.size() != 2)
+        wrong_type(name, " is ", shown(given), ", expected a type and a shape, or an array");
+    return desc_from(type_from(pair[0]), pair[1], name);
+}
+
+void load_array_libraries() {
+    numpy::load();
+    nibbles_type = nb::getattr(nb::module_::import_("primlet._types"), "Nibbles").release();
+}
+
+} // namespace primlet::python

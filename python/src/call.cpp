@@ -1,0 +1,184 @@
+#include "call.hpp"
+
+#include "names.hpp"
+#include "torch.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace primlet::python {
+namespace {
+
+int chosen_threads = 0; // The GIL guards it, and the engines.
+
+stream& cpu_stream_of_this_thread() {
+    thread_local std::optional<stream> own;
+    if (const int threads = default_threads(); !own || own->threads() != threads)
+        own.emplace(shared_engine("cpu"), stream_options{.threads = threads});
+    return *own;
+}
+
+/// It never owns scratch, so it costs nothing to replace.
+stream& adopted_stream(const engine& where, void* native) {
+    thread_local std::optional<stream> last;
+    if (!last || last->native() != native || last->engine().raw() != where.raw())
+        last.emplace(where, stream_options{.native = native});
+    return *last;
+}
+
+/// Elsewhere a Python number keeps the type that NumPy gives it.
+bool takes_reals(primlet_slot slot) {
+    return slot != PRIMLET_ARG_MASK && slot != PRIMLET_ARG_INDICES && slot != PRIMLET_ARG_POSITIONS &&
+           slot < PRIMLET_ARG_ZERO_POINTS;
+}
+
+} // namespace
+
+const engine& shared_engine(const std::string& name) {
+    static auto& engines = *new std::map<std::string, engine>; // A daemon thread may outlive static destructors.
+    return engines.try_emplace(name, name).first->second;
+}
+
+int default_threads() {
+    if (chosen_threads == 0)
+        chosen_threads = static_cast<int>(shared_engine("cpu").query(property::threads));
+    return chosen_threads;
+}
+
+void set_default_threads(nb::handle count) {
+    const std::int64_t threads = integer_from(count, "the thread count");
+    if (threads < 1 || threads > PRIMLET_MAX_THREADS)
+        wrong_value("the thread count is ", threads, ", expected 1 to ", PRIMLET_MAX_THREADS);
+    chosen_threads = static_cast<int>(threads);
+}
+
+call::call(const nb::dict& inputs) {
+    arguments_.reserve(4);
+    for (const auto [key, given] : inputs) {
+        if (given.is_none())
+            continue;
+        const std::string_view name = string_from(key, "a tensor's name");
+        const primlet_slot slot = slot_named(name);
+        if (slot == PRIMLET_ARG_WEIGHTS && nb::isinstance<packed_weights>(given)) {
+            packed_ = nb::cast<const packed_weights*>(given);
+        } else if ((PyFloat_CheckExact(given.ptr()) || PyLong_CheckExact(given.ptr()) ||
+                    (slot == PRIMLET_ARG_SCALE && PyFloat_Check(given.ptr()))) &&
+                   takes_reals(slot)) {
+            arguments_.push_back({slot, name, {}, false, true});
+            arguments_.back().tensor.object = nb::borrow(given);
+        } else {
+            arguments_.push_back({slot, name, borrow(given, name, access::read)});
+        }
+    }
+    for (argument& each : arguments_)
+        if (each.is_number)
+            each.tensor = scalar_beside(model(), real_from(each.tensor.object, each.name));
+}
+
+call::argument* call::find(primlet_slot slot) {
+    const auto found = std::ranges::find(arguments_, slot, &argument::slot);
+    return found != arguments_.end() ? &*found : nullptr;
+}
+
+std::vector<primlet_operand> call::input_operands() const {
+    std::vector<primlet_operand> operands;
+    operands.reserve(arguments_.size() + 1);
+    for (const argument& each : arguments_)
+        if (!each.is_output)
+            operands.push_back({each.slot, each.tensor.view.desc});
+    if (packed_ != nullptr)
+        operands.push_back({PRIMLET_ARG_WEIGHTS, packed_->desc});
+    return operands;
+}
+
+const array& call::model() const {
+    static const array numpy_on_cpu;
+    const auto first = std::ranges::find(arguments_, false, &argument::is_number);
+    return first != arguments_.end() ? first->tensor : numpy_on_cpu;
+}
+
+array& call::add_output(std::string_view name, nb::handle given, const primlet_tensor_desc& desc) {
+    const primlet_slot slot = slot_named(name);
+    if (given.is_none() && std::count(desc.dims, desc.dims + desc.rank, PRIMLET_DYNAMIC) != 0)
+        wrong_value(name, " is None, expected an array, since the inputs do not settle its shape");
+    array tensor =
+        given.is_none() ? allocate_like(model(), desc, slot == PRIMLET_ARG_AMAX) : borrow(given, name, access::write);
+    arguments_.push_back({slot, name, std::move(tensor), true});
+    return arguments_.back().tensor;
+}
+
+void call::add_outputs(const primitive& what, const nb::dict& outputs, std::span<const primlet_operand> inputs) {
+    for (const auto [key, given] : outputs) {
+        const std::string_view name = string_from(key, "a tensor's name");
+        add_output(name, given, given.is_none() ? what.tensor(slot_named(name), inputs) : primlet_tensor_desc{});
+    }
+}
+
+template <class Action>
+void call::run(const primitive& what, stream* chosen, bool needs_scratch, Action action) {
+    const std::string_view engine_name = primlet_engine_name(what.where().raw());
+    std::vector<primlet_arg> args;
+    args.reserve(arguments_.size() + 2);
+    for (const argument& each : arguments_) {
+        if (each.tensor.engine != engine_name)
+            wrong_value(each.name, " is on ", each.tensor.engine, ", expected ", engine_name);
+        args.push_back({each.slot, &each.tensor.view, nullptr});
+    }
+    if (packed_ != nullptr)
+        args.push_back({PRIMLET_ARG_WEIGHTS, nullptr, packed_->handle.get()});
+    const auto run_on = [&](stream& on) {
+        const nb::gil_scoped_release others_may_run;
+        check(action(on.raw(), args));
+    };
+    if (engine_name == "cpu")
+        return run_on(chosen != nullptr ? *chosen : cpu_stream_of_this_thread());
+
+    if (!model().is_torch)
+        wrong_value("the call has no tensor, expected its inputs on ", engine_name);
+    const int device = model().device;
+    void* const current = torch::current_stream(device);
+    if (chosen != nullptr) {
+        torch::order_streams(device, current, chosen->native());
+        run_on(*chosen);
+        return torch::order_streams(device, chosen->native(), current);
+    }
+    // PyTorch's allocator lends the scratch: it keeps stream order, and works while a graph is being captured.
+    array scratch;
+    if (const std::size_t bytes = needs_scratch ? what.scratch_size(1, input_operands()) : 0; bytes > 0) {
+        scratch = allocate_like(model(), {PRIMLET_U8, 1, {static_cast<std::int64_t>(bytes)}});
+        args.push_back({PRIMLET_ARG_SCRATCH, &scratch.view, nullptr});
+    }
+    run_on(adopted_stream(what.where(), current));
+}
+
+void call::execute(const primitive& what, stream* chosen) {
+    run(what, chosen, true, [&](primlet_stream* on, std::span<const primlet_arg> args) {
+        return primlet_execute(what.raw(), on, args.data(), args.size());
+    });
+    for (const argument& each : arguments_)
+        if (each.is_output)
+            finish_writing(each.tensor);
+}
+
+packed_weights call::pack_weights(const primitive& what, stream* chosen) {
+    std::shared_ptr<primlet_packed_weights> handle;
+    run(what, chosen, false, [&](primlet_stream* on, std::span<const primlet_arg> args) {
+        primlet_packed_weights* packed = nullptr;
+        const primlet_status status = primlet_pack_weights(what.raw(), on, args.data(), args.size(), &packed);
+        handle = {packed, primlet_packed_weights_destroy};
+        return status;
+    });
+    return {handle, model().view.desc};
+}
+
+nb::object call::results() const {
+    if (std::ranges::count(arguments_, true, &argument::is_output) == 1)
+        return arguments_.back().tensor.object;
+    nb::list outputs;
+    for (const argument& each : arguments_)
+        if (each.is_output)
+            outputs.append(each.tensor.object);
+    return nb::tuple{outputs};
+}
+
+} // namespace primlet::python

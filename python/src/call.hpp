@@ -1,0 +1,61 @@
+// The arrays of one call, and the stream that it runs on.
+#pragma once
+
+#include "arrays.hpp"
+#include "description.hpp"
+
+namespace primlet::python {
+
+struct packed_weights {
+    std::shared_ptr<primlet_packed_weights> handle;
+    primlet_tensor_desc desc;
+};
+
+/// The engine that plain functions use for arrays there.
+const engine& shared_engine(const std::string& name);
+
+/// For CPU calls that are given no stream.
+int default_threads();
+void set_default_threads(nb::handle count);
+
+class call {
+public:
+    struct argument {
+        primlet_slot slot;
+        std::string_view name;
+        array tensor;
+        bool is_output = false;
+        bool is_number = false; ///< A Python number, which has no say in a result's type.
+    };
+
+    /// The dict must outlive this, as it holds the names.
+    explicit call(const nb::dict& inputs);
+
+    [[nodiscard]] argument* find(primlet_slot slot);
+    [[nodiscard]] std::vector<primlet_operand> input_operands() const;
+
+    /// The first array, whose kind and engine the results take.
+    [[nodiscard]] const array& model() const;
+
+    /// Allocates the output unless it is given. Adding another moves the result.
+    array& add_output(std::string_view name, nb::handle given, const primlet_tensor_desc& desc);
+
+    /// As above, for each entry.
+    void add_outputs(const primitive& what, const nb::dict& outputs, std::span<const primlet_operand> inputs);
+
+    /// Without a stream, it takes this thread's own on the CPU, and PyTorch's current one on a GPU.
+    void execute(const primitive& what, stream* chosen);
+    packed_weights pack_weights(const primitive& what, stream* chosen);
+
+    /// The one output, or a tuple of several.
+    [[nodiscard]] nb::object results() const;
+
+private:
+    template <class Action>
+    void run(const primitive& what, stream* chosen, bool needs_scratch, Action action);
+
+    std::vector<argument> arguments_;
+    const packed_weights* packed_ = nullptr;
+};
+
+} // namespace primlet::python

@@ -1,0 +1,152 @@
+#include "torch.hpp"
+
+#include "names.hpp"
+
+#include <nanobind/ndarray.h>
+#include <primlet/error.hpp>
+
+#include <algorithm>
+
+namespace primlet::python::torch {
+namespace {
+
+using namespace nb::literals;
+
+/// Looked up once, since a small call would spend most of its time on them. They are never released.
+struct library {
+    nb::handle cuda, tensor_type, dtype_type, to_dlpack, is_grad_enabled, increment_version;
+    nb::handle dtype_name, requires_grad_name, is_neg_name, new_empty_name, data_ptr_name, dtype_keyword;
+    std::array<PyObject*, dtype_names.size()> dtypes{};
+};
+
+library pytorch;
+
+/// False until the program has imported PyTorch.
+bool is_loaded() {
+    if (pytorch.tensor_type.is_valid())
+        return true;
+    const nb::object module = nb::steal(PyImport_GetModule(nb::str("torch").ptr()));
+    if (!module.is_valid() || !nb::hasattr(module, "Tensor"))
+        return false;
+    const auto kept = [](nb::object object) { return object.release(); };
+    const auto interned = [](const char* name) { return checked(PyUnicode_InternFromString(name)).release(); };
+    library found{kept(module.attr("cuda")),
+                  kept(module.attr("Tensor")),
+                  kept(module.attr("dtype")),
+                  kept(module.attr("to_dlpack")),
+                  kept(module.attr("is_grad_enabled")),
+                  kept(module.attr("autograd").attr("graph").attr("increment_version")),
+                  interned("dtype"),
+                  interned("requires_grad"),
+                  interned("is_neg"),
+                  interned("new_empty"),
+                  interned("data_ptr"),
+                  kept(nb::make_tuple(interned("dtype")))};
+    for (std::size_t type = 0; type < dtype_names.size(); ++type)
+        if (dtype_names[type] != nullptr)
+            found.dtypes[type] = kept(module.attr(dtype_names[type])).ptr();
+    pytorch = found;
+    return true;
+}
+
+bool is_true(const nb::object& flag) { return flag.ptr() == Py_True; }
+
+nb::object exported(nb::handle tensor, std::string_view name) try {
+    return pytorch.to_dlpack(tensor);
+} catch (const nb::python_error& failure) {
+    if (!failure.matches(PyExc_Exception))
+        throw;
+    wrong_type(name, " is a tensor that DLPack cannot show: ", nb::str(failure.value()).c_str());
+}
+
+std::string engine_of(const nb::dlpack::device& where, std::string_view name) {
+    if (where.device_type == nb::device::cpu::value || where.device_type == nb::device::cuda_host::value)
+        return "cpu";
+    if (where.device_type != nb::device::cuda::value && where.device_type != nb::device::rocm::value)
+        wrong_value(name, " is on DLPack's device type ", where.device_type, ", expected the CPU, CUDA or ROCm");
+    return (where.device_type == nb::device::cuda::value ? "cuda:" : "rocm:") + std::to_string(where.device_id);
+}
+
+/// A tensor that was just made is dense, so its address says all.
+array fresh(const nb::object& tensor, const array& model, const primlet_tensor_desc& desc) {
+    array result{{}, tensor, tensor, {}, true, model.engine, model.device};
+    check(primlet_view_init(&result.view, PyLong_AsVoidPtr(tensor.attr(pytorch.data_ptr_name)().ptr()), &desc));
+    return result;
+}
+
+} // namespace
+
+bool is_tensor(nb::handle given) {
+    return is_loaded() && PyObject_TypeCheck(given.ptr(), reinterpret_cast<PyTypeObject*>(pytorch.tensor_type.ptr()));
+}
+
+bool is_dtype(nb::handle given) { return is_loaded() && given.type().is(pytorch.dtype_type); }
+
+primlet_type type_from(nb::handle dtype, std::string_view name) {
+    const auto found = std::ranges::find(pytorch.dtypes, dtype.ptr());
+    if (found == pytorch.dtypes.end())
+        wrong_type(name, " is ", shown(dtype), ", expected a type that primlet has");
+    return static_cast<primlet_type>(found - pytorch.dtypes.begin());
+}
+
+array borrow(nb::handle tensor, std::string_view name, access mode) {
+    const primlet_type type = type_from(nb::getattr(tensor, pytorch.dtype_name), name);
+    if (mode != access::describe && is_true(tensor.attr(pytorch.requires_grad_name)) &&
+        is_true(pytorch.is_grad_enabled()))
+        wrong_value(name, " requires a gradient, which primlet does not record; expected detach() or torch.no_grad()");
+    array result{{}, nb::borrow(tensor), nb::borrow(tensor), {}, true};
+    if (is_true(tensor.attr(pytorch.is_neg_name)())) { // DLPack would drop the sign.
+        if (mode == access::write)
+            wrong_value(name, " is a negated view, expected a plain tensor");
+        result.storage = tensor.attr("resolve_neg")();
+    }
+    result.lease = exported(result.storage, name);
+    const auto* const seen = static_cast<nb::dlpack::dltensor*>(PyCapsule_GetPointer(result.lease.ptr(), "dltensor"));
+    if (seen == nullptr)
+        nb::raise_python_error();
+    check_rank(seen->ndim, name);
+    result.engine = engine_of(seen->device, name);
+    result.device = seen->device.device_id;
+    primlet_tensor_desc desc{type, seen->ndim, {}};
+    std::copy_n(seen->shape, seen->ndim, desc.dims);
+    check(primlet_view_init(&result.view, static_cast<std::byte*>(seen->data) + seen->byte_offset, &desc));
+    if (seen->strides != nullptr)
+        std::copy_n(seen->strides, seen->ndim, result.view.strides);
+    return result;
+}
+
+void finish_writing(const array& output) {
+    if (output.lease.is_valid()) // So that autograd notices, if it had saved the old values.
+        pytorch.increment_version(output.storage);
+}
+
+array allocate_like(const array& model, const primlet_tensor_desc& desc, bool zeroed) {
+    const nb::object shape = shape_of(desc);
+    const nb::object method = zeroed ? nb::str("new_zeros") : nb::borrow(pytorch.new_empty_name);
+    const std::array arguments{model.storage.ptr(), shape.ptr(), pytorch.dtypes[desc.type]};
+    return fresh(checked(PyObject_VectorcallMethod(method.ptr(), arguments.data(), 2, pytorch.dtype_keyword.ptr())),
+                 model, desc);
+}
+
+array scalar_beside(const array& model, double value) {
+    const nb::handle f32 = pytorch.dtypes[PRIMLET_F32];
+    return fresh(model.storage.attr("new_full")(nb::tuple(), static_cast<float>(value), "dtype"_a = f32), model,
+                 {PRIMLET_F32, 0, {}});
+}
+
+void* current_stream(int device) {
+    const auto address = nb::cast<std::uintptr_t>(pytorch.cuda.attr("current_stream")(device).attr("cuda_stream"));
+    return reinterpret_cast<void*>(address);
+}
+
+void order_streams(int device, void* earlier, void* later) {
+    const auto adopted = [&](void* native) {
+        return native == nullptr
+                   ? pytorch.cuda.attr("default_stream")(device)
+                   : pytorch.cuda.attr("ExternalStream")(reinterpret_cast<std::uintptr_t>(native), device);
+    };
+    if (earlier != later)
+        adopted(later).attr("wait_stream")(adopted(earlier));
+}
+
+} // namespace primlet::python::torch

@@ -1,0 +1,13 @@
+# Without Clang's sanitizers these are only for the linter.
+foreach(name command descriptors)
+    add_executable(primlet-fuzz-${name} ${name}.cpp)
+    primlet_compile_options(primlet-fuzz-${name})
+    target_link_options(primlet-fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    if(PRIMLET_FUZZ)
+        primlet_test(fuzz.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${PROJECT_BINARY_DIR} ${name} -seed=1 -runs=30000)
+    else()
+        set_target_properties(primlet-fuzz-${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
+endforeach()
+target_link_libraries(primlet-fuzz-command PRIVATE primlet_perf)
+target_link_libraries(primlet-fuzz-descriptors PRIVATE primlet::primlet)

@@ -1,0 +1,114 @@
+// Turns a fuzzer's bytes into descriptors. Most are plausible, so that it gets past the first check; any can be wild.
+#pragma once
+
+#include <primlet/primlet.h>
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <array>
+#include <cmath>
+#include <vector>
+
+namespace primlet::fuzz {
+
+class choices {
+public:
+    choices(const std::uint8_t* data, std::size_t size) : bytes_(data, size) {
+        for (std::int64_t& each : sizes_)
+            each = one_of<std::int64_t>({4, 1, 0, 2, 3, 5, 7, 8, 15, 16, 17, 31, 32, 33, 48, 64, 65, 100, 128, 257});
+    }
+
+    /// Every choice has its most ordinary value once the bytes run out.
+    int below(int count) { return bytes_.ConsumeIntegral<std::uint8_t>() % count; }
+    bool rarely() { return below(64) == 63; }
+
+    template <class T>
+    T one_of(std::initializer_list<T> values) {
+        return values.begin()[below(static_cast<int>(values.size()))];
+    }
+
+    std::int64_t wild() {
+        const std::uint64_t power = std::uint64_t{1} << below(64);
+        return below(4) == 3 ? bytes_.ConsumeIntegral<std::int64_t>()
+                             : static_cast<std::int64_t>((below(2) == 1 ? 0 - power : power) - below(2));
+    }
+
+    std::int32_t code(int first, int last) {
+        return rarely() ? static_cast<std::int32_t>(wild()) : first + below(last - first + 1);
+    }
+
+    double real() { return one_of<double>({0, 1, 2, -1, 0.5, 1e-5, 1e4, 1e-320, 1e300, INFINITY, -INFINITY, NAN}); }
+
+    /// From a few, so that the sizes of different tensors often agree.
+    std::int64_t size() { return rarely() ? wild() : below(8) == 7 ? 1 : sizes_[below(sizes_.size())]; }
+
+    primlet_tensor_desc tensor(int usual_rank) {
+        primlet_tensor_desc desc{below(2) == 1 ? code(1, PRIMLET_BOOL) : PRIMLET_F32, usual_rank, {}};
+        if (below(4) == 3)
+            desc.rank = code(PRIMLET_INFERRED_RANK, PRIMLET_MAX_RANK);
+        for (int axis = 0; axis < std::min(desc.rank, PRIMLET_MAX_RANK); ++axis)
+            desc.dims[axis] = below(8) == 7 ? PRIMLET_DYNAMIC : size();
+        return desc;
+    }
+
+    std::vector<primlet_operand> operands(primlet_op op) {
+        std::vector<primlet_operand> all;
+        const auto need = [&](primlet_slot slot, int rank, primlet_type type = PRIMLET_UNDEFINED) {
+            all.push_back({slot, tensor(rank)});
+            if (type != PRIMLET_UNDEFINED && all.back().desc.type == PRIMLET_F32)
+                all.back().desc.type = type;
+        };
+        switch (op) {
+        case PRIMLET_OP_SOFTMAX_BACKWARD: need(PRIMLET_ARG_DST, 2), need(PRIMLET_ARG_DIFF_DST, 2); break;
+        case PRIMLET_OP_GATHER: need(PRIMLET_ARG_TABLE, 2), need(PRIMLET_ARG_INDICES, 1, PRIMLET_S32); break;
+        case PRIMLET_OP_ATTENTION:
+            need(PRIMLET_ARG_QUERY, 4), need(PRIMLET_ARG_KEY, 4), need(PRIMLET_ARG_VALUE, 4);
+            break;
+        default: need(PRIMLET_ARG_SRC, 2);
+        }
+        switch (op) {
+        case PRIMLET_OP_MATMUL: need(PRIMLET_ARG_WEIGHTS, 2); break;
+        case PRIMLET_OP_MASKED_SELECT: need(PRIMLET_ARG_MASK, 2, PRIMLET_BOOL); break;
+        case PRIMLET_OP_QUANTIZE: need(PRIMLET_ARG_SCALES + int{PRIMLET_ARG_DST}, 1); break;
+        case PRIMLET_OP_BINARY: need(PRIMLET_ARG_OPERAND, 2); break;
+        case PRIMLET_OP_GATED_ACTIVATION: need(PRIMLET_ARG_GATE, 2); break;
+        case PRIMLET_OP_ROPE: need(PRIMLET_ARG_POSITIONS, 1, PRIMLET_S32); break;
+        default: break;
+        }
+        for (int more = below(8); more > 0; --more)
+            need(slot(), below(3));
+        return all;
+    }
+
+    primlet_slot slot() {
+        const auto family = one_of<int>({0, 0, PRIMLET_ARG_POST_OP - 1, PRIMLET_ARG_SCALES, PRIMLET_ARG_ZERO_POINTS});
+        return rarely() ? code(0, 0) : family + 1 + below(family == 0 ? PRIMLET_ARG_KEY_LENGTHS : 3);
+    }
+
+    std::vector<primlet_option> options(primlet_op op) {
+        std::vector<primlet_option> all(below(6));
+        for (auto& [key, value] : all) {
+            key = below(4) == 3 ? PRIMLET_OPTION_GROUPS + 1 + below(3) : code(1, PRIMLET_OPTION_SCALE);
+            if (key == PRIMLET_OPTION_SCALE || (key >= PRIMLET_OPTION_ALPHA && key <= PRIMLET_OPTION_BASE))
+                value.real = real();
+            else
+                value.integer = below(2) == 1 ? size() : code(-2, PRIMLET_SQUARE);
+        }
+        if (op >= PRIMLET_OP_ELTWISE && op <= PRIMLET_OP_GATED_ACTIVATION && !rarely()) // They have no default.
+            all.push_back({PRIMLET_OPTION_ALGORITHM, {code(1, PRIMLET_SQUARE)}});
+        return all;
+    }
+
+    std::vector<primlet_post_op> post_ops() {
+        std::vector<primlet_post_op> all(below(4) == 3 ? below(PRIMLET_MAX_POST_OPS + 2) : 0);
+        for (primlet_post_op& step : all)
+            step = {code(1, PRIMLET_SQUARE), static_cast<float>(real()), static_cast<float>(real())};
+        return all;
+    }
+
+private:
+    FuzzedDataProvider bytes_;
+    std::array<std::int64_t, 4> sizes_{};
+};
+
+} // namespace primlet::fuzz
