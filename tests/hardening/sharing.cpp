@@ -16,7 +16,7 @@ std::int64_t resident_bytes() {
     return pages * sysconf(_SC_PAGESIZE);
 }
 
-/// Returns how much resident memory grew once every thread had seen the largest shape.
+/// Returns how much resident memory grew over `duration`. A first phase lets each stream grow and touch its scratch.
 std::int64_t share_between_threads(std::chrono::seconds duration, int shapes) {
     constexpr int threads = 8;
     const every_primitive::inputs given;
@@ -37,15 +37,15 @@ std::int64_t share_between_threads(std::chrono::seconds duration, int shapes) {
         stream on{tested_engine(), {.threads = 1 + index % 4}};
         every_primitive::outputs results;
         oracle::random_bits random{static_cast<std::uint64_t>(index)};
-        shared.execute(on, every_primitive::most_rows, results);
-        measure.arrive_and_wait();
-        const auto end = std::chrono::steady_clock::now() + duration;
-        do {
-            const std::size_t shape = random.below(shapes);
-            mismatches += shared.execute(on, rows_of(shape), results) != expected[shape] ? 1 : 0;
-            ++calls;
-        } while (std::chrono::steady_clock::now() < end);
-        measure.arrive_and_wait();
+        for (const std::chrono::seconds phase : {duration / 4, duration}) {
+            const auto end = std::chrono::steady_clock::now() + phase;
+            do {
+                const std::size_t shape = random.below(shapes);
+                mismatches += shared.execute(on, rows_of(shape), results) != expected[shape] ? 1 : 0;
+                ++calls;
+            } while (std::chrono::steady_clock::now() < end);
+            measure.arrive_and_wait();
+        }
     };
     {
         std::array<std::jthread, threads> all;
@@ -54,7 +54,7 @@ std::int64_t share_between_threads(std::chrono::seconds duration, int shapes) {
     }
     CHECK(calls >= threads);
     CHECK(mismatches == 0);
-    MESSAGE(calls, " rounds; resident memory grew by ", resident[1] - resident[0], " bytes");
+    MESSAGE(calls.load(), " rounds; resident memory grew by ", resident[1] - resident[0], " bytes");
     return resident[1] - resident[0];
 }
 

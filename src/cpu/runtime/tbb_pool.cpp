@@ -6,7 +6,6 @@
 #include <oneapi/tbb/version.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <pthread.h>
 #include <vector>
@@ -36,36 +35,52 @@ public:
         int count;
         int first_slot; ///< Task i goes to the same thread each time, whose cache may still hold its data.
         int slots;
-        std::byte* storage;
+        forked_task* tasks;
         tbb::task_group_context& group;
         alignas(128) scheduler::wait_context unfinished;
     };
 
-    forked_task(fork& shared, int index) : shared_(shared), index_(index) {}
+    forked_task() = default;
+    forked_task(fork& shared, int index, int unanswered) : shared_(&shared), index_(index), unanswered_(unanswered) {}
 
     void run() {
         constexpr int branches = 4;
-        for (int child = index_ * branches + 1; child <= (index_ + 1) * branches && child < shared_.count; ++child)
-            scheduler::spawn(*new (shared_.storage + child * sizeof(forked_task)) forked_task{shared_, child},
-                             shared_.group,
-                             static_cast<scheduler::slot_id>((shared_.first_slot + child) % shared_.slots));
-        shared_.body(shared_.context, index_);
+        for (int child = index_ * branches + 1; child <= (index_ + 1) * branches && child < shared_->count; ++child)
+            spawn(child);
+        shared_->body(shared_->context, index_);
     }
 
 private:
-    task* execute(scheduler::execution_data& /*data*/) override {
+    /// Binding a task leaves a note that only a thread in that slot frees, and a busy process may never send one.
+    static constexpr int most_unanswered = 64;
+
+    [[nodiscard]] scheduler::slot_id slot_of(int index) const { return (shared_->first_slot + index) % shared_->slots; }
+
+    void spawn(int child) {
+        forked_task* const place = shared_->tasks + child;
+        const int unanswered = place->unanswered_;
+        if (unanswered < most_unanswered)
+            scheduler::spawn(*new (place) forked_task{*shared_, child, unanswered + 1}, shared_->group, slot_of(child));
+        else
+            scheduler::spawn(*new (place) forked_task{*shared_, child, unanswered}, shared_->group);
+    }
+
+    task* execute(scheduler::execution_data& data) override {
+        if (scheduler::execution_slot(data) == slot_of(index_))
+            unanswered_ = 0;
         run();
-        shared_.unfinished.release();
+        shared_->unfinished.release();
         return nullptr;
     }
 
     task* cancel(scheduler::execution_data& data) override { return execute(data); }
 
-    fork& shared_;
-    int index_;
+    fork* shared_ = nullptr;
+    int index_ = 0;
+    int unanswered_ = 0; ///< Forks since this task last ran in its slot.
 };
 
-void fork_and_join(int count, primlet_task task, void* context, std::byte* storage) {
+void fork_and_join(int count, primlet_task task, void* context, forked_task* tasks) {
     // Isolated, so that cancelling the caller's own task group cannot drop part of a result.
     tbb::task_group_context group{tbb::task_group_context::isolated};
     forked_task::fork shared{task,
@@ -73,10 +88,10 @@ void fork_and_join(int count, primlet_task task, void* context, std::byte* stora
                              count,
                              std::max(tbb::this_task_arena::current_thread_index(), 0),
                              tbb::this_task_arena::max_concurrency(),
-                             storage,
+                             tasks,
                              group,
                              scheduler::wait_context{static_cast<std::uint32_t>(count - 1)}};
-    forked_task{shared, 0}.run();
+    forked_task{shared, 0, 0}.run();
     scheduler::wait(shared.unfinished, group);
 }
 
@@ -84,7 +99,7 @@ void fork_and_join(int count, primlet_task task, void* context, std::byte* stora
 
 struct forked_task {};
 
-void fork_and_join(int count, primlet_task task, void* context, std::byte* /*storage*/) {
+void fork_and_join(int count, primlet_task task, void* context, forked_task* /*tasks*/) {
     tbb::task_group_context group{tbb::task_group_context::isolated};
     tbb::parallel_for(0, count, [=](int index) { task(context, index); }, tbb::static_partitioner{}, group);
 }
@@ -96,10 +111,7 @@ void fork_and_join(int count, primlet_task task, void* context, std::byte* /*sto
 struct tbb_pool::arena : tbb::task_arena {
     explicit arena(int threads) : tasks(threads) {}
 
-    [[nodiscard]] std::byte* storage() { return reinterpret_cast<std::byte*>(tasks.data()); }
-
-    struct alignas(forked_task) task_place : std::array<std::byte, sizeof(forked_task)> {};
-    std::vector<task_place> tasks;
+    std::vector<forked_task> tasks;
 };
 
 tbb_pool::tbb_pool(int threads) : threads_(threads), arena_(std::make_unique<arena>(threads)) {}
@@ -120,7 +132,7 @@ void tbb_pool::run(int count, primlet_task task, void* context) {
     // The caller's arena is the cheapest to enter, and shares workers with the caller's own tasks. Isolation keeps
     // this thread from starting one of those, which might use the same stream, while it waits.
     if (tbb::this_task_arena::max_concurrency() <= threads_) {
-        tbb::this_task_arena::isolate([&] { fork_and_join(count, task, context, arena_->storage()); });
+        tbb::this_task_arena::isolate([&] { fork_and_join(count, task, context, arena_->tasks.data()); });
         return;
     }
     // A wider arena would wake all its workers, and their spinning would use up a CPU quota.
@@ -129,7 +141,7 @@ void tbb_pool::run(int count, primlet_task task, void* context) {
         const std::size_t allowed = tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
         arena_->initialize(static_cast<int>(std::min<std::size_t>(threads_, allowed)));
     }
-    arena_->execute([&] { fork_and_join(count, task, context, arena_->storage()); });
+    arena_->execute([&] { fork_and_join(count, task, context, arena_->tasks.data()); });
 }
 
 } // namespace primlet::cpu
