@@ -6,6 +6,15 @@
 namespace primlet::test {
 TEST_SUITE_BEGIN("matmul");
 
+TEST_CASE("the bound on scratch covers batch axes that only repeated weights have") {
+    product problem{{f32, {4, 4}, {0, 0}}, {bf16, {65, 16, 4, 4}, {0, 0, 4, 1}}, {f32, {65, 16, 4, 4}}};
+    stream serial{tested_engine(), {.threads = 1}};
+    const host_tensor scratch =
+        guarded({u8, {matmul::primitive_desc{tested_engine(), problem.describe()}.scratch_size(1)}});
+    problem.scratch = scratch.view();
+    problem.check(weights_form::plain, serial);
+}
+
 TEST_CASE("every tile height and width") {
     for (int m = 1; m <= 17; ++m)
         for (int n = 1; n <= 290; n += n < 70 ? 1 : 11)

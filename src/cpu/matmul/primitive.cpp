@@ -33,7 +33,14 @@ public:
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
         const core::dims& src = core::find(largest, PRIMLET_ARG_SRC)->shape;
         const core::dims& weights = core::find(largest, PRIMLET_ARG_WEIGHTS)->shape;
-        const std::int64_t rows = core::tensor_desc{{}, {src.begin(), src.size() - 1}}.elements();
+        // Where the weights repeat along a batch axis, it joins the rows, even if only the weights have it.
+        const auto size_of = [](const core::dims& shape, int from_end) {
+            return from_end <= shape.size() ? std::min<std::int64_t>(shape[shape.size() - from_end], INT32_MAX) : 1;
+        };
+        std::int64_t rows = size_of(src, 2);
+        for (int from_end = 3; from_end <= PRIMLET_MAX_RANK; ++from_end)
+            rows =
+                std::min<std::int64_t>(rows * std::max(size_of(src, from_end), size_of(weights, from_end)), INT32_MAX);
         return gemm_scratch_bound(method_, rows, weights.back(), src.back()) * threads;
     }
 
