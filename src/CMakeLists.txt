@@ -126,7 +126,7 @@ function(primlet_add_tier name)
     target_compile_definitions(${target} PRIVATE
         PRIMLET_TIER=${name} PRIMLET_TIER_WIDTH=${tier_WIDTH} xsimd=primlet_xsimd_${name})
     target_compile_options(${target} PRIVATE ${tier_FLAGS} -O2 -fno-lto -fno-exceptions -fno-math-errno)
-    if(PRIMLET_SANITIZE) # Checking every temporary of an unrolled kernel takes ten times as long to compile.
+    if(PRIMLET_SANITIZE MATCHES "address|undefined") # Checking every temporary makes kernels ten times as slow to build.
         target_compile_options(${target} PRIVATE
             -O1 -fno-sanitize=null,alignment,vptr,object-size,pointer-overflow -fno-sanitize-address-use-after-scope
             $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
