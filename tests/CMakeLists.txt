@@ -71,7 +71,7 @@ function(primlet_test name)
     endif()
     add_test(NAME ${name} COMMAND ${test_COMMAND})
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS "${test_LABEL}" TIMEOUT 1200
-        ENVIRONMENT "ASAN_OPTIONS=allocator_may_return_null=1")
+        ENVIRONMENT "ASAN_OPTIONS=allocator_may_return_null=1;TSAN_OPTIONS=allocator_may_return_null=1")
 endfunction()
 
 set(tests $<TARGET_FILE:primlet-tests>)
