@@ -238,7 +238,7 @@ TEST_CASE("empty tensors, and offsets beyond 32 bits") {
     CHECK(floats(zeros)[far + 31] == 0.5F);
 }
 
-TEST_CASE("the log-softmax of a dominant element keeps its digits" * doctest::test_suite("cpu_softmax")) {
+TEST_CASE("the log-softmax of a dominant element keeps its digits") {
     for (const int width : {3, 40, 1000, 20'000}) {
         std::vector<float> row(width, -40);
         row[width / 2] = 0;

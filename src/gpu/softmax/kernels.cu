@@ -18,7 +18,7 @@ PRIMLET_DEVICE double quick_exp(double x) { return std::exp(x); }
 template <class Real>
 struct statistic {
     Real max; ///< Finite, even for a row of all -inf. A NaN is passed over, and reaches the whole row through its sum.
-    Real sum;
+    Real sum; ///< Going forward in the log form, less the max's own 1, beside which small terms would be lost.
 };
 
 /// Types, strides and steps are chosen at run time.
@@ -75,14 +75,21 @@ public:
         }
 
         pack<Real, 4> sums = pack<Real, 4>::of(0);
+        int maxima = 0;
         if constexpr (Backward)
             for_each_of<Held>([&](int index) { sums[index % 4] += is_log() ? g[index] : g[index] * x[index]; });
         else if (is_log())
-            for_each_of<Held>([&](int index) { sums[index % 4] += quick_exp(x[index] -= row.max); });
+            for_each_of<Held>([&](int index) {
+                const Real term = quick_exp(x[index] -= row.max);
+                if (x[index] == 0)
+                    ++maxima;
+                else
+                    sums[index % 4] += term;
+            });
         else
             for_each_of<Held>([&](int index) { sums[index % 4] += x[index] = quick_exp(x[index] - row.max); });
         if (step() != softmax_step::apply)
-            row.sum = sum_of_group((sums[0] + sums[1]) + (sums[2] + sums[3]));
+            row.sum = sum_of_group((sums[0] + sums[1]) + (sums[2] + sums[3]), maxima);
 
         if (step() == softmax_step::measure)
             keep(args_.statistics, row_ * args_.pieces + piece_, row);
@@ -94,13 +101,16 @@ private:
     [[nodiscard]] PRIMLET_DEVICE softmax_step step() const { return is_usual ? softmax_step::whole : args_.step; }
     [[nodiscard]] PRIMLET_DEVICE bool is_real_row() const { return row_ < args_.row_count; }
     [[nodiscard]] PRIMLET_DEVICE bool is_log() const { return args_.algorithm == PRIMLET_SOFTMAX_LOG; }
+    [[nodiscard]] PRIMLET_DEVICE bool omits_max() const { return !Backward && is_log(); }
     PRIMLET_DEVICE static Real lowest() { return static_cast<Real>(sizeof(Real) == 4 ? -FLT_MAX : -DBL_MAX); }
 
     [[nodiscard]] PRIMLET_DEVICE Real largest_of_group(Real own) const {
         return group_.reduce(own, [](Real a, Real b) { return std::fmax(a, b); });
     }
-    [[nodiscard]] PRIMLET_DEVICE Real sum_of_group(Real own) const {
-        return group_.reduce(own, [](Real a, Real b) { return a + b; });
+    [[nodiscard]] PRIMLET_DEVICE Real sum_of_group(Real own, int maxima) const {
+        const auto add = [](Real a, Real b) { return a + b; };
+        const Real sum = group_.reduce(own, add);
+        return omits_max() ? sum + (group_.reduce(static_cast<Real>(maxima), add) - 1) : sum;
     }
 
     /// Going forward, x already has the max taken off, and in the plain form is its exponential.
@@ -110,7 +120,7 @@ private:
         } else if (Backward) {
             for_each_of<Held>([&](int index) { x[index] *= g[index] - sum; });
         } else if (is_log()) {
-            const Real log_sum = std::log(sum);
+            const Real log_sum = std::log1p(sum);
             for_each_of<Held>([&](int index) { x[index] -= log_sum; });
         } else {
             const Real factor = sum == 0 && args_.algorithm == PRIMLET_SOFTMAX_INF_AS_ZERO ? 0 : 1 / sum;
@@ -132,9 +142,13 @@ private:
             max = std::fmax(max, parts[part].max);
         max = largest_of_group(max);
         double sum = 0;
-        for (std::int64_t part = group_.member(); part < count; part += args_.shape.members)
-            sum += parts[part].sum * quick_exp(parts[part].max - max);
-        return {max, sum_of_group(static_cast<Real>(sum))};
+        int maxima = 0;
+        for (std::int64_t part = group_.member(); part < count; part += args_.shape.members) {
+            const bool has_max = parts[part].max == max;
+            maxima += has_max ? 1 : 0;
+            sum += (parts[part].sum + (omits_max() && !has_max ? 1 : 0)) * quick_exp(parts[part].max - max);
+        }
+        return {max, sum_of_group(static_cast<Real>(sum), maxima)};
     }
 
     /// Calls visit(format, address of the thread's first element).
