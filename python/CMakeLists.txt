@@ -11,6 +11,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
     src/module.cpp
     src/names.cpp
     src/numpy.cpp
+    src/primitive_cache.cpp
     src/torch.cpp)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # Not ours to lint.
 primlet_compile_options(_core)

@@ -1,4 +1,4 @@
-"""Plain functions, which follow NumPy's conventions. Each creates its primitive, which takes about a microsecond."""
+"""Plain functions, which follow NumPy's conventions."""
 
 # mypy: disable-error-code="no-any-return"
 from __future__ import annotations

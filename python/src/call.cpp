@@ -53,7 +53,7 @@ void set_default_threads(nb::handle count) {
 }
 
 call::call(const nb::dict& inputs) {
-    arguments_.reserve(4);
+    arguments_.reserve(6);
     for (const auto [key, given] : inputs) {
         if (given.is_none())
             continue;
@@ -172,13 +172,13 @@ packed_weights call::pack_weights(const primitive& what, stream* chosen) {
 }
 
 nb::object call::results() const {
-    if (std::ranges::count(arguments_, true, &argument::is_output) == 1)
+    const std::ptrdiff_t count = std::ranges::count(arguments_, true, &argument::is_output);
+    if (count == 1)
         return arguments_.back().tensor.object;
-    nb::list outputs;
-    for (const argument& each : arguments_)
-        if (each.is_output)
-            outputs.append(each.tensor.object);
-    return nb::tuple{outputs};
+    nb::object outputs = checked(PyTuple_New(count));
+    for (std::ptrdiff_t place = 0; const argument& each : std::span{arguments_}.last(count))
+        PyTuple_SetItem(outputs.ptr(), place++, each.tensor.object.inc_ref().ptr());
+    return outputs;
 }
 
 } // namespace primlet::python

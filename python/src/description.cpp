@@ -13,15 +13,19 @@ std::vector<primlet_operand> operands_from(const nb::dict& tensors) {
     return operands;
 }
 
-primitive::primitive(const engine& where, primlet_op op, std::span<const primlet_operand> operands,
-                     const nb::dict& options, std::span<const primlet_post_op> post_ops)
-    : engine_(where), desc_(nullptr, primlet_primitive_desc_destroy), handle_(nullptr, primlet_primitive_destroy) {
+std::vector<primlet_option> options_from(primlet_op op, const nb::dict& options) {
     std::vector<primlet_option> chosen;
-    chosen.reserve(2 * options.size() + 1);
+    chosen.reserve(3 * options.size());
     for (const auto [name, value] : options)
         append_option(op, string_from(name, "an option"), value, chosen);
+    return chosen;
+}
+
+primitive::primitive(const engine& where, primlet_op op, std::span<const primlet_operand> operands,
+                     std::span<const primlet_option> options, std::span<const primlet_post_op> post_ops)
+    : engine_(where), desc_(nullptr, primlet_primitive_desc_destroy), handle_(nullptr, primlet_primitive_destroy) {
     const primlet_op_desc wanted{
-        sizeof wanted,  op, operands.data(), operands.size(), chosen.data(), chosen.size(), post_ops.data(),
+        sizeof wanted,  op, operands.data(), operands.size(), options.data(), options.size(), post_ops.data(),
         post_ops.size()};
     primlet_primitive_desc* desc = nullptr;
     check(primlet_primitive_desc_create(where.raw(), &wanted, &desc));

@@ -12,11 +12,12 @@ namespace primlet::python {
 
 /// Entries of None are left out, here and wherever a dict names tensors or options.
 std::vector<primlet_operand> operands_from(const nb::dict& tensors);
+std::vector<primlet_option> options_from(primlet_op op, const nb::dict& options);
 
 class primitive {
 public:
-    primitive(const engine& where, primlet_op op, std::span<const primlet_operand> operands, const nb::dict& options,
-              std::span<const primlet_post_op> post_ops = {});
+    primitive(const engine& where, primlet_op op, std::span<const primlet_operand> operands,
+              std::span<const primlet_option> options, std::span<const primlet_post_op> post_ops = {});
 
     [[nodiscard]] const engine& where() const { return engine_; }
     [[nodiscard]] const primlet_primitive* raw() const { return handle_.get(); }

@@ -2,6 +2,7 @@
 
 #include "call.hpp"
 #include "names.hpp"
+#include "primitive_cache.hpp"
 
 #include <algorithm>
 
@@ -38,7 +39,8 @@ primlet_type natural_result(primlet_op op, call& current) {
     return promoted(src, weights);
 }
 
-primitive create(primlet_op op, call& current, const nb::dict& options, nb::handle dtype) {
+std::shared_ptr<const primitive> primitive_for(primlet_op op, call& current, const nb::dict& options,
+                                               nb::handle dtype) {
     std::vector<primlet_operand> operands = current.input_operands();
     if (op == PRIMLET_OP_CAST_TRANSPOSE) // Its scale needs no description.
         std::erase_if(operands, [](const primlet_operand& each) { return each.slot == PRIMLET_ARG_SCALE; });
@@ -46,7 +48,7 @@ primitive create(primlet_op op, call& current, const nb::dict& options, nb::hand
     if (type != PRIMLET_UNDEFINED)
         operands.push_back({op == PRIMLET_OP_SOFTMAX_BACKWARD ? PRIMLET_ARG_DIFF_SRC : PRIMLET_ARG_DST,
                             {type, PRIMLET_INFERRED_RANK, {}}});
-    return {shared_engine(current.model().engine), op, operands, options};
+    return cached_primitive(shared_engine(current.model().engine), op, operands, options_from(op, options));
 }
 
 /// Inserts an axis of size 1, with this many axes after it.
@@ -74,9 +76,9 @@ bool widen_vector(call::argument* given, int after) {
 nb::object run(nb::handle op, const nb::dict& inputs, const nb::dict& options, const nb::dict& outputs,
                nb::handle dtype) {
     call current{inputs};
-    const primitive what = create(op_named(op), current, options, dtype);
-    current.add_outputs(what, outputs, {});
-    current.execute(what, nullptr);
+    const auto what = primitive_for(op_named(op), current, options, dtype);
+    current.add_outputs(*what, outputs, {});
+    current.execute(*what, nullptr);
     return current.results();
 }
 
@@ -94,28 +96,28 @@ nb::object matmul(const nb::dict& inputs, nb::handle out, nb::handle dtype) {
     if (call::argument* bias = current.find(PRIMLET_ARG_BIAS))
         restore_axes(bias->tensor.view);
 
-    const primitive what = create(PRIMLET_OP_MATMUL, current, {}, dtype);
-    primlet_tensor_desc result = what.tensor(PRIMLET_ARG_DST, {});
+    const auto what = primitive_for(PRIMLET_OP_MATMUL, current, {}, dtype);
+    primlet_tensor_desc result = what->tensor(PRIMLET_ARG_DST, {});
     if (lacks_rows) {
         --result.rank;
         result.dims[result.rank - 1] = result.dims[result.rank];
     }
     result.rank -= lacks_columns ? 1 : 0;
     restore_axes(current.add_output("dst", out, result).view);
-    current.execute(what, nullptr);
+    current.execute(*what, nullptr);
     return current.results();
 }
 
 nb::object masked_select(const nb::dict& inputs) {
     call current{inputs};
-    const primitive what = create(PRIMLET_OP_MASKED_SELECT, current, {}, nb::none());
+    const auto what = primitive_for(PRIMLET_OP_MASKED_SELECT, current, {}, nb::none());
     const array& counted = current.add_output("count", nb::none(), {PRIMLET_S64, 0, {}});
-    current.execute(what, nullptr);
+    current.execute(*what, nullptr);
     const std::int64_t count = counted.engine == "cpu" ? *static_cast<const std::int64_t*>(counted.view.data)
                                                        : nb::cast<std::int64_t>(counted.object.attr("item")());
     const primlet_type type = type_of(current.find(PRIMLET_ARG_SRC));
     nb::object selected = current.add_output("dst", nb::none(), {type, 1, {count}}).object;
-    current.execute(what, nullptr);
+    current.execute(*what, nullptr);
     return selected;
 }
 

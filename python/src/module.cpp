@@ -79,7 +79,8 @@ void bind_primitive(nb::module_& module) {
                  std::vector<primlet_post_op> chain;
                  for (const nb::handle step : post_ops)
                      chain.push_back(function_from(step));
-                 new (self) primitive{where, op_named(op), operands_from(tensors), options, chain};
+                 const primlet_op id = op_named(op);
+                 new (self) primitive{where, id, operands_from(tensors), options_from(id, options), chain};
              })
         .def_prop_ro("implementation", &primitive::implementation)
         .def("describe",

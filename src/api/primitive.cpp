@@ -47,8 +47,9 @@ primlet_status primlet_primitive_desc_tensor(const primlet_primitive_desc* desc,
                                              primlet_tensor_desc* tensor) {
     return api::guarded(context_of(desc), [&] {
         const core::operation& op = api::required("desc", desc).primitive.impl->op();
-        const core::signature narrowed = op.narrowed(core::checked_span("inputs", inputs, input_count));
-        const core::tensor_desc* found = core::find(narrowed, slot);
+        const core::signature narrowed =
+            input_count > 0 ? op.narrowed(core::checked_span("inputs", inputs, input_count)) : core::signature{};
+        const core::tensor_desc* found = core::find(input_count > 0 ? narrowed : op.parameters(), slot);
         if (found == nullptr)
             core::invalid(core::slot{slot}, " is not a tensor of this primitive");
         api::required("tensor", tensor) = found->to_c();

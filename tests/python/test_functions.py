@@ -134,3 +134,17 @@ def test_calls_keep_no_reference():
         with pytest.raises(ValueError):
             primlet.softmax(x, 5, out=out)
     assert [sys.getrefcount(each) for each in (x, out, x.dtype)] == counts
+
+
+def test_calls_that_differ_in_one_respect_do_not_share_a_primitive():
+    square = np.float32([[1, 2], [4, 8]])
+    for _ in range(2):
+        assert primlet.reduce(square, "sum", 0).tolist() == [5, 10]
+        assert primlet.reduce(square, "sum", 1).tolist() == [3, 12]
+        assert primlet.reduce(square, "max", 1).tolist() == [2, 8]
+        assert primlet.reduce(square.astype(np.float16), "max", 1).dtype == np.float16
+        assert primlet.reduce(square, "max", 1, dtype="f16").dtype == np.float16
+        assert primlet.eltwise(-square, "relu", alpha=0.5).tolist() == [[-0.5, -1], [-2, -4]]
+        assert primlet.eltwise(-square, "relu", alpha=0.25).tolist() == [[-0.25, -0.5], [-1, -2]]
+        for length in range(1, 600):  # More shapes than are remembered.
+            assert primlet.reduce(np.ones(length, np.float32), "sum") == length
