@@ -86,7 +86,7 @@ private:
             args.c_stride = operands_.dst.row_stride;
             args.ending.rounds_to_bf16 = operands_.dst.type == PRIMLET_BF16;
         }
-        args.leaves_stream_to_hardware = setup_.sizes.leaves_stream_to_hardware;
+        args.fetch = setup_.sizes.fetch;
         const prefetch_plan ahead = weights_.plan_prefetch(strip, tiles, family_.k_step);
         for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
             const std::int64_t height = short_height + (tile < taller_tiles ? 1 : 0);
@@ -124,7 +124,7 @@ private:
                           const finished_tile& done) { static_cast<block_multiply*>(self)->end_stretch(done); },
              .context = this,
              .next_weights = weights_.region_after(strip),
-             .streams_weights = setup_.sizes.streams_weights});
+             .streams_weights = setup_.sizes.fetch == weights_fetch::four_streams});
     }
 
     /// The sums of a tile that wait in this part of the workspace.

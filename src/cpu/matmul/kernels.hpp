@@ -21,6 +21,13 @@ struct prefetch_walk {
     std::int64_t count = 0;
 };
 
+/// How a kernel fetches the weights that it is about to read.
+enum class weights_fetch : std::uint8_t {
+    ahead,
+    by_hardware,
+    four_streams ///< Further ahead too, for those that are read once from beyond L2.
+};
+
 /// Packed weights, or a copy. Strides count bytes.
 struct weights_piece {
     const std::byte* data;
@@ -80,7 +87,7 @@ struct tile_args {
     std::int64_t c_stride; ///< In elements. Kernels with runs, and those for AMX, take the tile's width.
     tile_ending ending;
     prefetch_walk prefetch;
-    bool leaves_stream_to_hardware; ///< For tiles of up to 4 rows.
+    weights_fetch fetch; ///< Tiles of over 4 rows always fetch ahead.
     run_terms runs;
 };
 

@@ -57,7 +57,6 @@ public:
         sizes_.copy_src = must_copy_src();
         sizes_.copy_weights = must_copy_weights();
         sizes_.prefetches_scales = is_one_tile() && shape_.packed && !sizes_.expand_weights;
-        sizes_.leaves_stream_to_hardware = is_one_tile() && shape_.packed && machine_.prefetching_slows_streams;
     }
 
     [[nodiscard]] double single_thread_ns() const {
@@ -117,9 +116,21 @@ public:
         plan_.steps = slice_row_blocks * plan_.column_blocks;
         if (sizes_.on_matrix_unit)
             feed_matrix_unit(slice_strips * plan_.strip_width);
+        sizes_.fetch = choose_fetch(slice_strips * plan_.strip_width);
     }
 
 private:
+    [[nodiscard]] weights_fetch choose_fetch(int64_t slice_columns) const {
+        if (!is_one_tile() || !shape_.packed || sizes_.expand_weights)
+            return weights_fetch::ahead;
+        if (machine_.prefetcher_crosses_pages)
+            return machine_.prefetching_slows_streams ? weights_fetch::by_hardware : weights_fetch::ahead;
+        // Four streams gain up to 45% from memory and lose a third from L2, where a model's other layers would not
+        // leave a slice this large.
+        const double share_of_l2 = weights_bytes(slice_columns) / real(l2_words_for(plan_.tasks) * word_bytes);
+        return share_of_l2 >= 0.5 ? weights_fetch::four_streams : weights_fetch::ahead;
+    }
+
     /// Chooses which operand stays in L1, whether src is copied, and what is prefetched.
     void feed_matrix_unit(int64_t slice_columns) {
         const double dst_bytes = real(slice_rows()) * real(slice_columns) * word_bytes;
@@ -136,7 +147,6 @@ private:
         sizes_.copy_src |=
             served >= 128 && (!shape_.src_in_whole_lines || crowds || (!sizes_.src_stays && served >= 256));
 
-        sizes_.streams_weights = leaves_l2 && is_one_tile() && shape_.packed;
         sizes_.prefetches_weights = leaves_l2 && (!is_one_tile() || !shape_.packed);
         sizes_.prefetches_dst = leaves_l2;
     }
@@ -271,7 +281,9 @@ private:
         if (plan_.tasks > 1 && !rereading_is_dear && (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
             const double strip_ns =
                 std::max(compute_ns(sizes_.mc, plan_.strip_width), weights_bytes(plan_.strip_width) * l3_byte_ns);
-            const int64_t widest_tile = sizes_.mc <= 2 && !sizes_.on_matrix_unit ? 4 / sizes_.mc : 1;
+            // One or two rows run faster over several strips, unless that leaves too few units to even out.
+            const bool spans_strips = sizes_.mc <= 2 && !sizes_.on_matrix_unit && slice_strips >= 16;
+            const int64_t widest_tile = spans_strips ? 4 / sizes_.mc : 1;
             const int64_t fewest = round_up(static_cast<int64_t>(least_unit_ns / strip_ns) + 1, widest_tile);
             const int64_t units_per_task = sizes_.on_matrix_unit && !is_one_tile() ? 8 : 32;
             strips = std::min(strips, std::max(fewest, slice_strips * slice_row_blocks / units_per_task));

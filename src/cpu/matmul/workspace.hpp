@@ -17,13 +17,12 @@ struct blocking {
     bool copy_weights;   ///< Plain weights are packed on the way, a piece of one strip at a time.
     bool expand_weights; ///< Such a piece is widened once for all rows.
     bool prefetches_scales;
-    bool leaves_stream_to_hardware;
+    weights_fetch fetch;
     bool on_matrix_unit;
 
     // For AMX.
     bool src_stays; ///< See matrix_args.
     std::int64_t steps_in_l1;
-    bool streams_weights;
     bool prefetches_weights;
     bool prefetches_dst;
 };

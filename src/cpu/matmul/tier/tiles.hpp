@@ -58,7 +58,8 @@ public:
     PRIMLET_INLINE explicit tile_walk(const tile_args& args)
         : a_(args.a), b_(args.b.data), a_stride_(args.a_stride), b_stride_(args.b.stride),
           panel_stride_(args.b.panel_stride), ahead_(args.prefetch.first), prefetch_(args.prefetch),
-          lead_(Rows <= 4 && args.leaves_stream_to_hardware ? 0 : 3072) {}
+          lead_(Rows <= 4 && args.fetch == weights_fetch::by_hardware ? 0 : 3072),
+          four_streams_(Rows <= 4 && args.fetch == weights_fetch::four_streams) {}
 
     PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth,
                                      const float* zero_points) {
@@ -69,6 +70,8 @@ public:
 #pragma GCC unroll 1
             for (std::int64_t line = prefetch_.count; line > 0; --line, ahead_ += prefetch_.step)
                 prefetch_to_l2(ahead_);
+            if (four_streams_)
+                fetch_as_four_streams(turn);
             add_rows<turn>(tile, zero_points);
         }
 #pragma GCC unroll 1
@@ -77,9 +80,19 @@ public:
     }
 
 private:
+    PRIMLET_INLINE const std::byte* place_of(int vector) const {
+        return b_ + vector / PanelVectors * panel_stride_ + vector % PanelVectors * Product::vector_stride;
+    }
+
+    PRIMLET_INLINE void fetch_as_four_streams(int rows) const {
+        PRIMLET_UNROLL
+        for (int index = 0; index < rows * Vectors; ++index)
+            if (const int vector = index % Vectors; vector * Product::vector_stride % cache_line == 0)
+                prefetch_four_streams<cache_line>(address_of(place_of(vector)) + index / Vectors * b_stride_);
+    }
+
     PRIMLET_INLINE sum weights_at(int vector, int part, const float* zero_points) const {
-        const std::byte* const from =
-            b_ + vector / PanelVectors * panel_stride_ + vector % PanelVectors * Product::vector_stride;
+        const std::byte* const from = place_of(vector);
         if constexpr (vector_bytes == cache_line) // With narrower vectors the hardware keeps up.
             if (part == 0 && vector * Product::vector_stride % cache_line == 0)
                 prefetch_to_l1(address_of(from) + lead_);
@@ -131,6 +144,7 @@ private:
     std::uintptr_t ahead_;
     const prefetch_walk& prefetch_;
     std::int64_t lead_; ///< How far ahead the weights are fetched. A constant for tall tiles, which lack registers.
+    bool four_streams_;
 };
 
 template <int Rows, int Vectors>
