@@ -33,6 +33,7 @@ public:
         primlet_task body;
         void* context;
         int count;
+        int spawned;    ///< Those beyond `count` do nothing.
         int first_slot; ///< Task i goes to the same thread each time, whose cache may still hold its data.
         int slots;
         forked_task* tasks;
@@ -45,9 +46,10 @@ public:
 
     void run() {
         constexpr int branches = 4;
-        for (int child = index_ * branches + 1; child <= (index_ + 1) * branches && child < shared_->count; ++child)
+        for (int child = index_ * branches + 1; child <= (index_ + 1) * branches && child < shared_->spawned; ++child)
             spawn(child);
-        shared_->body(shared_->context, index_);
+        if (index_ < shared_->count)
+            shared_->body(shared_->context, index_);
     }
 
 private:
@@ -83,14 +85,19 @@ private:
 void fork_and_join(int count, primlet_task task, void* context, forked_task* tasks) {
     // Isolated, so that cancelling the caller's own task group cannot drop part of a result.
     tbb::task_group_context group{tbb::task_group_context::isolated};
+    // A thread without a task steals another's, whose data is in the other's cache. On 16 cores, giving each a task
+    // speeds short calls up by a tenth or more.
+    const int slots = tbb::this_task_arena::max_concurrency();
+    const int spawned = 4 * count >= slots ? std::max(count, slots) : count;
     forked_task::fork shared{task,
                              context,
                              count,
+                             spawned,
                              std::max(tbb::this_task_arena::current_thread_index(), 0),
-                             tbb::this_task_arena::max_concurrency(),
+                             slots,
                              tasks,
                              group,
-                             scheduler::wait_context{static_cast<std::uint32_t>(count - 1)}};
+                             scheduler::wait_context{static_cast<std::uint32_t>(spawned - 1)}};
     forked_task{shared, 0, 0}.run();
     scheduler::wait(shared.unfinished, group);
 }
