@@ -41,6 +41,15 @@ public:
         work_in_place_if(read_bool(values.at("inplace")));
     }
 
+    /// Only one row of each table is read for a position.
+    [[nodiscard]] workload cost() const override {
+        workload total = plain_problem::cost();
+        const std::int64_t unread = table_rows_ - oracle::element_count(desc_.positions.shape());
+        if (unread > 0)
+            total.bytes -= static_cast<double>(2 * sizeof(float) * unread * desc_.cos.shape()[1]);
+        return total;
+    }
+
     void fill(const tensor_set& tensors) const override {
         std::uint64_t seed = 0;
         for (const char* name : {"src", "cos", "sin"})
@@ -57,7 +66,13 @@ public:
         return oracle::check_rope(desc_, done, thorough ? 2e5 : 2e4);
     }
 
-    [[nodiscard]] nlohmann::json describe() const override { return {{"op", "rope"}}; }
+    [[nodiscard]] nlohmann::json describe() const override {
+        return {{"op", "rope"},
+                {"interleaved", desc_.pairing == rope_pairing::interleaved},
+                {"base", desc_.base},
+                {"rotated", desc_.rotated},
+                {"output", output()}};
+    }
 
 private:
     [[nodiscard]] rope::args arguments(const tensor_set& tensors) const override {

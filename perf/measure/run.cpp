@@ -103,12 +103,16 @@ private:
     int run_rounds() {
         const double turns = how_.seconds_per_problem / static_cast<double>(entrants_.size());
         const int rounds = std::max(least_rounds, static_cast<int>(turns / longest_turn_seconds));
+        std::string awake;
         for (int round = 0; round < rounds; ++round) {
             progress_(text("round ", round + 1, '/', rounds));
             for (std::size_t turn = 0; turn < entrants_.size(); ++turn) {
                 entrant& next = entrants_[round % 2 == 0 ? turn : entrants_.size() - 1 - turn];
-                if (entrants_.size() > 2 && !is_gpu(on_.engine()))
+                // The limit shares primlet's pool, and PyTorch's process waits for its own.
+                const std::string pool = next.name == "limit" ? "primlet" : next.name;
+                if (pool != awake && awake != "pytorch" && entrants_.size() > 2 && !is_gpu(on_.engine()))
                     wait_until_pools_sleep();
+                awake = pool;
                 const bool warms_itself = round > 0 && next.seconds.front() > 0.1;
                 const double turn_seconds = turns / rounds;
                 next.seconds.push_back(next.runner->time_round(

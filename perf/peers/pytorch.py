@@ -116,6 +116,44 @@ def gather_call(_op: Message, tensors: Tensors) -> Call:
     return lambda: torch.index_select(table, 0, indices, out=out)
 
 
+def rope_call(op: Message, tensors: Tensors) -> Call:
+    src, positions, out = tensors["src"], tensors["positions"].long(), tensors[op["output"]]
+    if op["rotated"] not in (0, src.shape[-1]) or out is src:
+        raise ValueError("this peer turns whole rows, and not in place")
+    pairs = src.shape[-1] // 2
+    if "cos" in tensors:
+        tables = tensors["cos"], tensors["sin"]
+    else:  # Engines make these once.
+        frequencies = op["base"] ** (-torch.arange(pairs, dtype=torch.float64) / pairs)
+        angles = torch.arange(int(positions.max()) + 1)[:, None] * frequencies
+        tables = angles.cos(), angles.sin()
+    cos_table, sin_table = (table.to(src.dtype) for table in tables)
+    (a, b), (out_a, out_b) = ((x[..., ::2], x[..., 1::2]) if op["interleaved"] else x.chunk(2, -1) for x in (src, out))
+
+    def call() -> None:
+        cos, sin = torch.embedding(cos_table, positions), torch.embedding(sin_table, positions)
+        torch.mul(a, cos, out=out_a).addcmul_(b, sin, value=-1)
+        torch.mul(b, cos, out=out_b).addcmul_(a, sin)
+
+    return call
+
+
+def quantize_call(_op: Message, tensors: Tensors) -> Call:
+    src, dst, scales = tensors["src"], tensors["dst"], tensors["dst_scales"]
+    if "dst_zero_points" in tensors or src.dim() != 2 or scales.shape[-1] != src.shape[-1]:
+        raise ValueError("this peer takes one matrix, with scales along its columns and no zero points")
+    scales = scales.view(-1, 1, src.shape[-1])
+    grouped, codes = (x.unflatten(0, (len(scales), -1)) for x in (src, dst))
+    wide = torch.empty_like(grouped, dtype=torch.float32)
+
+    def call() -> None:
+        largest = wide.copy_(grouped).abs_().amax(1, keepdim=True)
+        scales.copy_(largest.div_(127.5))
+        codes.copy_(torch.div(grouped, scales, out=wide).round_().clamp_(-128, 127))
+
+    return call
+
+
 def attention_call(op: Message, tensors: Tensors) -> Call:
     query, key, value, mask = tensors["src"], tensors["weights_key"], tensors["weights_value"], tensors.get("mask")
     causal = op["causal"] != "none"
@@ -230,6 +268,8 @@ OPERATIONS = {
     "gated_activation": eltwise_call,
     "norm": norm_call,
     "gather": gather_call,
+    "rope": rope_call,
+    "quantize": quantize_call,
     "attention": attention_call,
 }
 

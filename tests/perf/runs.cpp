@@ -222,6 +222,8 @@ TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
         "pytorch",
         "--eltwise --alg=log 30x40 --binary --alg=max 30x40:30x1 --gated-activation 30x40:30x40 --gather 9x4:2x3 "
         "--lnorm --flags=CH,CM --residual=sum 30x40 --attention --causal=top_left 1x4x9x8:1x2x9x8");
+    check_peer("pytorch", "--rope --alg=half_split,interleaved --table-rows=0,9 1x2x5x8:5 "
+                          "--quantize --attr-scales=,dst:per_ocic:f32:32x1 64x5");
 }
 
 TEST_CASE("every driver checks its results on a GPU" * doctest::test_suite("emulator")) {
