@@ -17,7 +17,8 @@ function(add_test_program name)
     target_compile_options(${name} PRIVATE -O1) # Their time goes to the library and the oracle.
 endfunction()
 
-add_test_program(primlet-tests LIBRARIES primlet_vendor primlet::primlet TBB::tbb SOURCES
+add_subdirectory(manual)
+add_test_program(primlet-tests LIBRARIES primlet_manual_tests primlet_vendor primlet::primlet TBB::tbb SOURCES
     api/c_abi.cpp
     api/guest.cpp
     api/objects.cpp
@@ -85,7 +86,7 @@ set(tiers baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND tiers avx2 avx512_core avx512)
 endif()
-set(kernel_suites matmul low_precision quantize masked_select reduction softmax cpu_softmax conversion eltwise norm gather rope attention)
+set(kernel_suites matmul low_precision quantize masked_select reduction softmax conversion eltwise norm gather rope attention)
 
 add_library(primlet_plain_threads OBJECT EXCLUDE_FROM_ALL support/plain_threads.cpp)
 primlet_compile_options(primlet_plain_threads)
@@ -118,6 +119,7 @@ if(avx2 IN_LIST tiers) # These two add only kernels for low precision.
     endif()
 endif()
 primlet_test(api COMMAND ${tests} --test-suite=api)
+primlet_test(manual COMMAND ${tests} --test-suite=manual)
 primlet_test(guest COMMAND ${tests} --test-suite=guest)
 primlet_test(internal COMMAND $<TARGET_FILE:primlet-internal-tests> ${thinning})
 primlet_test(perf COMMAND ${perf_tests} --test-suite=perf)
@@ -145,6 +147,9 @@ if(PRIMLET_SHARED)
 endif()
 primlet_test(amx_refused NEEDS "grep -q amx_tile /proc/cpuinfo" REASON "this processor lacks AMX"
     COMMAND ${tests} --test-suite=amx_refused)
+primlet_test(perf.benchmark NEEDS "command -v python3" REASON "python3 is not installed"
+    COMMAND ${CMAKE_COMMAND} -E env PRIMLET_PERF=$<TARGET_FILE:primlet-perf>
+        python3 ${CMAKE_CURRENT_SOURCE_DIR}/perf/test_benchmark.py)
 primlet_test(perf.suites LABEL full COMMAND ${perf_tests} --test-suite=slow)
 primlet_test(perf.benchdnn NEEDS "test -d '${PRIMLET_BENCHDNN_INPUTS}'" REASON "PRIMLET_BENCHDNN_INPUTS is not a folder"
     COMMAND ${perf_tests} --test-suite=benchdnn)
@@ -153,6 +158,7 @@ primlet_test(perf.onednn NEEDS "'$<TARGET_FILE:primlet-perf>' --peer=onednn --ve
 primlet_test(perf.pytorch LABEL full NEEDS [["${PRIMLET_PERF_PYTHON:-python3}" -c 'import torch']]
     REASON "PRIMLET_PERF_PYTHON has no PyTorch" COMMAND ${perf_tests} --test-suite=pytorch)
 
+add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/internal/layers.sh)
 list(JOIN PRIMLET_TIER_OBJECTS $<SEMICOLON> tier_objects)
 add_test(NAME tier_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${tier_objects}"
     -P ${CMAKE_CURRENT_SOURCE_DIR}/internal/tier_symbols.cmake)
