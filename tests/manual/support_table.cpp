@@ -87,7 +87,7 @@ void check_table() {
     for (primlet_type id = PRIMLET_F32; primlet_type_name(id) != nullptr; ++id)
         for (const auto& [row, accepted] : rows_that_accept(static_cast<data_type>(id))) {
             const std::string word = std::string{" "} + primlet_type_name(id) + " ";
-            const std::string where = row + " in" + word;
+            const std::string where = std::string(row).append(" in").append(word);
             CHECK_MESSAGE((documented_types(row, column).find(word) != std::string::npos) == accepted, where);
         }
 }
