@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
-from results import Line, Results, copies, labels, shapes, speedups
+from results import Line, Results, copies, labels, shapes, short_name, speedups
 
 OURS, PEER, LIMIT = "#1f6fb4", "#e08214", "#666666"
 PEER_NAMES = {"onednn": "oneDNN", "pytorch": "PyTorch", "cub": "CUB"}
@@ -24,7 +24,7 @@ def peer_name(lines: list[Line]) -> str:
 
 def strips(axes: Axes, ratios: dict[str, list[float]], meaning: str) -> bool:
     """A dot for each problem, and a bar at the geometric mean."""
-    ratios = {name.removeprefix("gpu-").removeprefix("random-"): each for name, each in ratios.items() if each}
+    ratios = {short_name(name): each for name, each in ratios.items() if each}
     jitter = random.Random(0)
     for row, each in enumerate(ratios.values()):
         axes.scatter(each, [row + jitter.uniform(-0.25, 0.25) for _ in each], s=12, color=OURS, alpha=0.5, lw=0)

@@ -33,6 +33,10 @@ class Results:
         )
 
 
+def short_name(section: str) -> str:
+    return section.removeprefix("gpu-").removeprefix("random-")
+
+
 def speedups(lines: list[Line]) -> list[float]:
     return [line["speedup"] for line in lines if "speedup" in line]
 

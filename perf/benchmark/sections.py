@@ -41,9 +41,7 @@ CPU_SUITES = {
 GPU_SUITES = ("softmax-f16", "reduction", "cast-transpose", "masked-select", "reorder")
 
 # The peers of random problems. Every other primitive has only PyTorch's.
-CPU_PEERS = {"matmul": ONEDNN, "softmax": BOTH, "reduction": BOTH, "reorder": BOTH} | dict.fromkeys(
-    ("eltwise", "binary", "lnorm"), BOTH
-)
+CPU_PEERS = {"matmul": ONEDNN} | dict.fromkeys(("softmax", "reduction", "reorder", "eltwise", "binary", "lnorm"), BOTH)
 
 
 def suites(on_gpu: bool) -> list[Section]:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from statistics import geometric_mean
 
-from results import Line, Results, copies, labels, megabytes, speedups
+from results import Line, Results, copies, labels, megabytes, short_name, speedups
 
 Column = dict[str, str]
 MARKED_TABLE = re.compile(r"(<!-- table: (\S+) -->\n)((?:\|.*\n)*)")
@@ -52,7 +52,7 @@ def column(results: Results, table: str) -> Column:
     for section in results.sections(on_gpu, random):
         lines = results.timed(section)
         if cell := copies_cell(lines) if on_gpu and random else summary_cell(lines, random):
-            cells[section.removeprefix("gpu-").removeprefix("random-")] = cell
+            cells[short_name(section)] = cell
     return cells
 
 
