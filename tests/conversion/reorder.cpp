@@ -104,6 +104,22 @@ TEST_CASE("reorder between every pair of layouts") {
                                   {in_turn(all_types), shape, dst.strides}, {}, true, in_turn(varied_streams()));
 }
 
+TEST_CASE("reorder into every order of axes, some of them short") {
+    for (const dims& shape : {dims{15, 7, 401, 4}, dims{70, 67, 3, 8}, dims{2, 3, 2, 3001}, dims{1500, 2, 5, 3}}) {
+        std::array order{0, 1, 2, 3};
+        do {
+            dims strides = shape;
+            std::int64_t step = 1;
+            for (const int axis : order)
+                strides[axis] = std::exchange(step, step * shape[axis]);
+            const data_type from = in_turn(std::array{f32, u8, bf16, f64, f16});
+            if (runs_next_case())
+                check_reorder({random_tensor({from, shape}).view()}, {in_turn(std::array{from, f32}), shape, strides},
+                              {}, true, in_turn(varied_streams()));
+        } while (std::ranges::next_permutation(order).found);
+    }
+}
+
 TEST_CASE("reorder of tensors larger than the caches") {
     const host_tensor src = random_tensor({f64, {1501, 1499}});
     check_reorder({src.view()}, {f32, {1501, 1499}, {1, 1503}});

@@ -3,6 +3,7 @@
 #include "matmul/product.hpp"
 
 #include <bit>
+#include <cmath>
 
 namespace primlet::test {
 namespace {
@@ -97,6 +98,30 @@ TEST_CASE("either input broadcasts") {
     }
     check_function(as_post_op(binary_function::add), uniform({f32, {0, 1}}, 1).view(), uniform({f32, {5}}, 2).view(),
                    {f32, {0, 5}});
+}
+
+TEST_CASE("short axes between long ones, broadcast or transposed") {
+    for (const dims& shape : {dims{2001, 3, 5}, dims{301, 7, 70}, dims{3, 7001, 2}})
+        for (const layout& x : every_layout(f32, shape, true))
+            if (runs_next_case()) {
+                dims broadcast = shape;
+                broadcast[next_turn(3)] = 1;
+                check_function(as_post_op(binary_function::sub), uniform(x, 1).view(),
+                               uniform({in_turn(f32_types), broadcast}, 2).view(), {f32, shape});
+            }
+}
+
+TEST_CASE("sqrt is correctly rounded, for every significand") {
+    for (const float power : {1.0F, 2.0F, 0x1p-100F, 0x1p99F}) {
+        std::vector<float> x(1 << 23);
+        if (!runs_next_case())
+            continue;
+        for (std::uint32_t index = 0; index < x.size(); ++index)
+            x[index] = std::bit_cast<float>(std::bit_cast<std::uint32_t>(power) + index);
+        std::vector<float> roots(x.size());
+        run_function(default_stream(), sqrt(), view(x, {x.size()}), {}, view(roots, {x.size()}));
+        CHECK(std::ranges::equal(x, roots, {}, [](float value) { return std::sqrt(value); }));
+    }
 }
 
 TEST_CASE("special values, in every lane") {

@@ -56,7 +56,8 @@ TEST_CASE("every width, in any mix of types") {
 }
 
 TEST_CASE("every layout") {
-    for (const dims& shape : {dims{2, 37, 67}, dims{300, 1}, dims{5, 4200}, dims{0, 8}})
+    for (const dims& shape :
+         {dims{2, 37, 67}, dims{300, 1}, dims{2, 301, 7}, dims{70, 131}, dims{35, 4200}, dims{0, 8}})
         for (const layout& input : every_layout(in_turn(f32_types), shape, true))
             for (const layout& output : every_layout(in_turn(f32_types), shape, false))
                 if (runs_next_case())
@@ -81,12 +82,14 @@ TEST_CASE("variance does not cancel, and long sums do not stall") {
         if (runs_next_case())
             check_norm(centres, {.src = uniform({f32, {3'000'000}}, 1, 0, 2).view(),
                                  .dst = poisoned({f32, {3'000'000}}).view()});
-    const host_tensor nearly_constant = uniform({f32, {1000}}, 1, 7777.7, 7777.7);
-    *floats(nearly_constant) = std::nextafter(*floats(nearly_constant), 0.0F);
-    check_norm(true, {.src = nearly_constant.view(), .dst = poisoned({f32, {1000}}).view()}, 1e-12);
-    for (const double constant : {0.0, 0.1, 12345.678, 1e12, 1e30})
-        check_norm(true,
-                   {.src = uniform({f32, {333}}, 1, constant, constant).view(), .dst = poisoned({f32, {333}}).view()});
+    for (const int width : {7, 15, 31, 333, 1000}) {
+        const layout row{f32, {width}};
+        const host_tensor nearly_constant = uniform(row, 1, 7777.7, 7777.7);
+        *floats(nearly_constant) = std::nextafter(*floats(nearly_constant), 0.0F);
+        check_norm(true, {.src = nearly_constant.view(), .dst = poisoned(row).view()}, 1e-12);
+        for (const double constant : {0.0, 0.1, 12345.678, 1e12, 1e30})
+            check_norm(true, {.src = uniform(row, 1, constant, constant).view(), .dst = poisoned(row).view()});
+    }
 }
 
 TEST_CASE("a scale one element past a 16-byte boundary") {
@@ -107,6 +110,7 @@ TEST_CASE("NaN and infinity spoil only their own row, from every lane") {
             const host_tensor src = uniform({f32, {3, 70}}, 1);
             floats(src)[70 + lane] = special;
             check_norm(lane % 2 == 0, {.src = src.view(), .dst = poisoned({f32, {3, 70}}).view()});
+            check_norm(lane % 2 == 0, {.src = view(floats(src), {42, 5}), .dst = poisoned({f32, {42, 5}}).view()});
         }
 }
 

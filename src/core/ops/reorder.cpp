@@ -4,6 +4,13 @@
 
 namespace primlet::core {
 
+shared_axes<2> reorder_problem::axes_of_src_and_dst() const {
+    shared_axes<2> both;
+    for (int axis = 0; axis < axes.size(); ++axis)
+        both.push_back({axes[axis].size, {axes[axis].strides[src], axes[axis].strides[dst]}});
+    return both;
+}
+
 reorder_matrices::reorder_matrices(const reorder_problem& problem, std::int64_t enough)
     : outer(problem.axes), columns(outer.take_innermost()) {
     constexpr int dst = reorder_problem::dst;

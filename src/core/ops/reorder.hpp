@@ -13,6 +13,8 @@ struct reorder_problem {
     shared_axes<roles> axes;                  ///< In src's memory order.
     bool quantizes;
     bool saturate;
+
+    [[nodiscard]] shared_axes<2> axes_of_src_and_dst() const;
 };
 
 /// A problem as a stack of matrices. Their columns run along src, and their rows along dst if it is ordered

@@ -13,7 +13,7 @@ struct float_rows {
     std::byte* data;
     std::int64_t stride; ///< In bytes.
     primlet_type type;
-    bool repeats = false; ///< For eltwise: a row is one f32, which stands for all its elements.
+    bool repeats = false; ///< For eltwise: a row is one value, which stands for all its elements.
 };
 
 } // namespace primlet::cpu

@@ -66,9 +66,11 @@ void tile_mover::move(tile from, tile to, tile_size size) const {
         return move_nibbles(from, to, size);
     if (from.type == to.type)
         return kernels_.rearrange[__builtin_ctz(to.type.bytes())](args_for(from, to, size));
-    if (from.column_stride != 1)
+    // A kernel narrows four vectors at once, so short rows are joined first.
+    const bool is_short = size.columns < 24 && size.rows >= 8 && to.type.bytes() < 4;
+    if (from.column_stride != 1 || (is_short && from.row_stride != size.columns))
         return move_through(from.type, from, to, size);
-    if (to.column_stride != 1)
+    if (to.column_stride != 1 || is_short)
         return move_through(to.type, from, to, size);
     if (to.type == PRIMLET_F64 || (to.type == PRIMLET_F32 && !is_real(from.type)))
         return conversions_of(to.type).from[from.type.id](args_for(from, to, size), from.type.id, saturate_);

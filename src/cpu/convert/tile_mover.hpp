@@ -55,7 +55,7 @@ struct tile {
 
     [[nodiscard]] bool is_dense_f32() const { return type == PRIMLET_F32 && column_stride == 1; }
 
-    /// For a column stride of 1, or of 0 in f32.
+    /// For a column stride of 1 or 0.
     [[nodiscard]] float_rows as_float_rows() const {
         return {data, row_stride * type.bytes(), type.id, column_stride == 0};
     }

@@ -68,7 +68,7 @@ PRIMLET_INLINE void with_function(const primlet_post_op& op, Visit visit, VisitP
     case PRIMLET_LINEAR: return visit([=](vfloat x) { return mul_add(x, alpha, beta); });
     case PRIMLET_EXP: return visit([](vfloat x) { return exp(x); });
     case PRIMLET_LOG: return visit([](vfloat x) { return log(x); });
-    case PRIMLET_SQRT: return visit([](vfloat x) { return xsimd::sqrt(x); });
+    case PRIMLET_SQRT: return visit([](vfloat x) { return square_root(x); });
     case PRIMLET_ABS: return visit([](vfloat x) { return xsimd::abs(x); });
     case PRIMLET_SQUARE: return visit([](vfloat x) { return x * x; });
     case PRIMLET_SUM: return visit_pair([=](vfloat x, vfloat y) { return mul_add(y, alpha, x); });

@@ -7,9 +7,7 @@ namespace {
 
 constexpr int output = 2;
 
-bool is_dense(const tile& matrix) {
-    return matrix.column_stride == 1 || (matrix.column_stride == 0 && matrix.type == PRIMLET_F32);
-}
+bool is_dense(const tile& matrix) { return matrix.column_stride == 1 || matrix.column_stride == 0; }
 
 tile_mapper::tiles all_from(const tile_mapper::tiles& all, std::int64_t row, std::int64_t column) {
     return {all[0].from(row, column), all[1].from(row, column), all[2].from(row, column)};
@@ -19,9 +17,8 @@ tile_mapper::tiles all_from(const tile_mapper::tiles& all, std::int64_t row, std
 
 void tile_mapper::map(const tiles& all, tile_size size) {
     const bool suits_kernel = size.rows == 1 || size.columns >= long_row || size.columns % kernels_.group == 0;
-    const bool is_in_place = all[output].data == all[0].data || (has_y_ && all[output].data == all[1].data);
     const bool is_direct = size.columns >= kernels_.group && std::ranges::all_of(all, is_dense);
-    if (is_direct && !is_in_place && !streams_)
+    if (is_direct && !is_in_place(all) && !(streams_ && suits_kernel))
         run_kernel(all, size, false);
     else if (is_direct && suits_kernel)
         map_dense(all, size, streams_);
@@ -57,7 +54,8 @@ void tile_mapper::map_staged(const tiles& all, tile_size size) {
 /// The kernel takes the piece as one row. A tensor that is not already one goes through a buffer.
 void tile_mapper::map_piece(const tiles& all, tile_size size) {
     const std::int64_t count = size.rows * size.columns;
-    const std::int64_t padded = core::round_up(count, kernels_.group);
+    const bool may_overlap = count >= kernels_.group && !is_in_place(all);
+    const std::int64_t padded = may_overlap ? count : core::round_up(count, kernels_.group);
     tiles joined = all;
     for (int role = 0; role <= output; ++role) {
         const tile& own = all[role];
@@ -77,7 +75,8 @@ void tile_mapper::map_piece(const tiles& all, tile_size size) {
     }
     const bool is_direct = joined[output].data == all[output].data;
     run_kernel(joined, {1, padded},
-               streams_ && is_direct && reinterpret_cast<std::uintptr_t>(all[output].data) % 64 == 0);
+               streams_ && is_direct && count % kernels_.group == 0 &&
+                   reinterpret_cast<std::uintptr_t>(all[output].data) % 64 == 0);
     if (!is_direct)
         mover_.move(joined[output], all[output], size);
 }

@@ -26,6 +26,9 @@ private:
     static constexpr std::int64_t long_row = 512;
 
     [[nodiscard]] bool is_used(int role) const { return role != 1 || has_y_; }
+    [[nodiscard]] bool is_in_place(const tiles& all) const {
+        return all[2].data == all[0].data || (has_y_ && all[2].data == all[1].data);
+    }
     void map_dense(const tiles& all, tile_size size, bool streams);
     void map_staged(const tiles& all, tile_size size);
     void map_piece(const tiles& all, tile_size size);

@@ -1,39 +1,12 @@
-// The driver of eltwise, binary and gated_activation: cuts the tensors into tiles, and shares those between threads.
+// The driver of eltwise, binary and gated_activation: cuts the tensors into boxes, and shares those between threads.
 #include "cpu/primitive.hpp"
 
 #include "core/ops/eltwise.hpp"
+#include "cpu/convert/box_walk.hpp"
 #include "cpu/eltwise/mapper.hpp"
 
 namespace primlet::cpu {
 namespace {
-
-using role = core::eltwise_problem::role;
-
-/// The tensors as stacks of matrices, cut into tiles.
-struct tiling {
-    explicit tiling(const core::eltwise_problem& problem) : outer(problem.axes), columns(outer.take_innermost()) {
-        // The rows follow the axis along which a transposed input is dense.
-        int dense_axis = -1;
-        for (int axis = 0; axis < outer.size(); ++axis)
-            for (const role input : {role::x, role::y})
-                if (outer[axis].strides[input] == 1 && std::abs(columns.strides[input]) > 1)
-                    dense_axis = axis;
-        rows = dense_axis >= 0 ? outer.take(dense_axis) : outer.take_long_enough(256 / columns.size);
-
-        constexpr std::int64_t area = 16384;
-        piece.columns = std::min(columns.size, dense_axis >= 0 ? 128 : area);
-        piece.rows = std::min(rows.size, area / piece.columns);
-        across = core::ceil_div(columns.size, piece.columns);
-        down = core::ceil_div(rows.size, piece.rows);
-    }
-
-    core::shared_axes<3> outer;
-    core::shared_axis<3> columns;
-    core::shared_axis<3> rows;
-    tile_size piece{};
-    std::int64_t across;
-    std::int64_t down;
-};
 
 /// For one element on one core, with 256-bit vectors.
 double element_ns(primlet_function function) {
@@ -69,38 +42,24 @@ public:
         if (dst->empty())
             return;
         executor& workers = stream::workers_of(current.on);
-        const tiling tiles{problem};
-        const work_split split{static_cast<double>(dst->elements()) * element_ns(problem.function.function),
-                               tiles.outer.elements() * tiles.down * tiles.across, workers.threads()};
+        const double work_ns = static_cast<double>(dst->elements()) * element_ns(problem.function.function);
+        const box_walk<3> walk{problem.tensors, problem.axes, useful_threads(work_ns, workers.threads())};
+        const work_split split{work_ns, walk.boxes(), workers.threads()};
         const std::int64_t bytes = x->bytes() + (problem.has_y ? y->bytes() : 0) + dst->bytes();
         const bool streams =
             bytes > host_.layout.lasting_cache_bytes(workers.threads()) && dst->data != x->data && dst->data != y->data;
         if (current.plan != nullptr)
-            *current.plan = core::text("tasks=", split.tasks, " tile=", tiles.piece.rows, 'x', tiles.piece.columns,
-                                       " streaming=", streams ? "true" : "false");
-        workers.for_each(split.tasks, split.units,
-                         [&](const work_item& item) { run(problem, tiles, split.part(item), streams); });
+            *current.plan =
+                core::text("tasks=", split.tasks, ' ', walk.describe(), " streaming=", streams ? "true" : "false");
+        workers.for_each(split.tasks, split.units, [&](const work_item& item) {
+            tile_mapper mapper{host_.instructions, problem.function, problem.has_y, streams};
+            walk.for_each_matrix(split.part(item), [&](const auto& all, tile_size size) { mapper.map(all, size); });
+            if (streams)
+                tile_mover{host_.instructions}.finish_streaming();
+        });
     }
 
 private:
-    void run(const core::eltwise_problem& problem, const tiling& tiles, core::range own, bool streams) const {
-        tile_mapper mapper{host_.instructions, problem.function, problem.has_y, streams};
-        for (std::int64_t index = own.begin; index < own.end; ++index) {
-            const auto offsets = tiles.outer.offsets(index / tiles.across / tiles.down);
-            const std::int64_t row = index / tiles.across % tiles.down * tiles.piece.rows;
-            const std::int64_t column = index % tiles.across * tiles.piece.columns;
-            const auto at = [&](role which) {
-                return tile::of(*problem.tensors[which], offsets[which], tiles.rows.strides[which],
-                                tiles.columns.strides[which])
-                    .from(row, column);
-            };
-            mapper.map({at(role::x), at(role::y), at(role::output)},
-                       tiles.piece.within({tiles.rows.size, tiles.columns.size}, row, column));
-        }
-        if (streams)
-            tile_mover{host_.instructions}.finish_streaming();
-    }
-
     machine host_;
 };
 

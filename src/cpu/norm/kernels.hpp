@@ -21,8 +21,12 @@ struct norm_args {
 };
 
 struct norm_kernels {
-    std::int64_t most_batch_rows;
+    std::int64_t lanes; ///< Also the most rows in a batch.
     void (*normalise)(const norm_args&);
+
+    /// For rows under two vectors long, which take a lane each. src and dst are transposed f32, padded to whole
+    /// vectors.
+    void (*normalise_narrow)(const norm_args&);
 };
 
 PRIMLET_DECLARE_PER_TIER(norm_kernels, norms)

@@ -14,9 +14,20 @@ using role = core::norm_problem::role;
 constexpr std::int64_t l1_tile_floats = 4096;
 constexpr std::int64_t direct_tile_floats = 16384;
 
-/// A tile, the scale and the shift. The page keeps one task's prefetches away from the next one's lines.
-std::int64_t task_floats(std::int64_t columns) {
-    return std::max(l1_tile_floats, core::round_up(columns, 16)) + 2 * core::round_up(columns, 16) + 1024;
+/// Strided rows come in tiles that stay in L2 instead, so that each line of memory serves all the rows that share it.
+std::int64_t strided_tile_rows(std::int64_t columns) {
+    return std::max(l1_tile_floats / columns, std::clamp<std::int64_t>((128 << 10) / columns, 1, 32));
+}
+
+/// An odd number of cache lines, so that a column does not crowd one set.
+std::int64_t pitch_for(std::int64_t floats) { return core::round_up(floats, 16) | 16; }
+
+/// The scale, the shift and a tile, with room for a transposed one if the rows are narrow. The page keeps one task's
+/// prefetches away from the next one's lines. It never falls as the rows grow.
+std::int64_t task_floats(std::int64_t columns, bool is_strided) {
+    const std::int64_t pitch = pitch_for(columns);
+    const std::int64_t tile = is_strided ? std::min<std::int64_t>(32 * pitch, 129 << 10) : 0;
+    return 2 * pitch + std::max({3 * l1_tile_floats, pitch, tile}) + 1024;
 }
 
 class tiled_norm {
@@ -27,10 +38,18 @@ public:
         const core::tensor& src = *problem.tensors[role::src];
         const core::tensor& dst = *problem.tensors[role::dst];
         const bool adds = problem.tensors[role::residual] != nullptr;
-        const bool is_direct = !adds && is_dense(role::src) && is_dense(role::dst);
-        batch_rows_ = std::clamp<std::int64_t>(l1_tile_floats / columns_, 1, kernels_.most_batch_rows);
-        tile_rows_ =
-            std::clamp<std::int64_t>((is_direct ? direct_tile_floats : l1_tile_floats) / columns_, 1, rows_.size);
+        is_narrow_ = columns_ < 2 * kernels_.lanes;
+        is_strided_ = !is_narrow_ && !(is_dense(role::src) && is_dense(role::dst));
+        batch_rows_ = std::clamp<std::int64_t>(l1_tile_floats / columns_, 1, kernels_.lanes);
+        if (is_narrow_)
+            tile_rows_ = std::min<std::int64_t>(l1_tile_floats / columns_ / 2 & -16, 256);
+        else if (is_strided_)
+            tile_rows_ = strided_tile_rows(columns_);
+        else
+            tile_rows_ = even_piece(src.elements(), useful_threads(work_ns(), threads), l1_tile_floats,
+                                    adds ? l1_tile_floats : direct_tile_floats) /
+                         columns_;
+        tile_rows_ = std::clamp<std::int64_t>(tile_rows_, 1, rows_.size);
         down_ = core::ceil_div(rows_.size, tile_rows_);
         // A line that two rows share cannot go past the cache, so short rows must be whole lines.
         const bool in_whole_lines =
@@ -38,9 +57,16 @@ public:
                 64 ==
             0;
         streams_ = src.bytes() + dst.bytes() > host.layout.lasting_cache_bytes(threads) && dst.data != src.data &&
-                   is_dense(role::dst) && (in_whole_lines || columns_ >= 512);
+                   is_dense(role::dst) && !is_narrow_ && (in_whole_lines || columns_ >= 512);
     }
 
+    [[nodiscard]] double work_ns() const {
+        const double element_ns = is_narrow_ || is_strided_                     ? 0.6
+                                  : problem_.tensors[role::residual] != nullptr ? 0.3
+                                                                                : 0.2;
+        return static_cast<double>(problem_.tensors[role::src]->elements()) * element_ns;
+    }
+    [[nodiscard]] std::int64_t workspace_floats() const { return task_floats(columns_, is_strided_); }
     [[nodiscard]] std::int64_t tiles() const { return outer_.elements() * down_; }
 
     [[nodiscard]] std::string describe() const {
@@ -48,10 +74,10 @@ public:
     }
 
     void run(core::range own_tiles, float* workspace) const {
-        const std::int64_t pitch = core::round_up(columns_, 16);
+        const std::int64_t pitch = pitch_for(columns_);
         const float* const scale = as_floats(problem_.scale, workspace);
         const float* const shift = problem_.shift != nullptr ? as_floats(problem_.shift, workspace + pitch) : nullptr;
-        const tile buffer = tile::of(workspace + 2 * pitch, columns_);
+        const tile buffer = tile::of(workspace + 2 * pitch, is_strided_ ? pitch : columns_);
         tile_mapper adder{set_, {PRIMLET_ADD, 0, 0}, true, false};
         for (std::int64_t index = own_tiles.begin; index < own_tiles.end; ++index) {
             const auto offsets = outer_.offsets(index / down_);
@@ -71,21 +97,47 @@ public:
                 adder.map({at(role::src), at(role::residual), input}, size);
                 if (sum != nullptr && !keeps_all_bits)
                     mover_.move(buffer, at(role::sum), size);
-            } else if (!is_dense(role::src)) {
-                mover_.move(input, buffer, size);
-                input = buffer;
             }
-            const tile output = is_dense(role::dst) ? at(role::dst) : buffer;
-            kernels_.normalise({input.as_float_rows(), output.as_float_rows(), size.rows, columns_, batch_rows_, scale,
-                                shift, problem_.centres, static_cast<float>(problem_.epsilon), streams_});
-            if (!is_dense(role::dst))
-                mover_.move(buffer, at(role::dst), size);
+            const norm_args args{{},
+                                 {},
+                                 size.rows,
+                                 columns_,
+                                 batch_rows_,
+                                 scale,
+                                 shift,
+                                 problem_.centres,
+                                 static_cast<float>(problem_.epsilon),
+                                 streams_};
+            if (is_narrow_)
+                normalise_narrow(args, input, at(role::dst), workspace + 2 * pitch + l1_tile_floats);
+            else
+                normalise(args, input, at(role::dst), buffer);
         }
         if (streams_)
             mover_.finish_streaming();
     }
 
 private:
+    void normalise(norm_args args, const tile& input, const tile& output, const tile& buffer) const {
+        if (input.column_stride != 1)
+            mover_.move(input, buffer, {args.rows, columns_});
+        args.src = (input.column_stride == 1 ? input : buffer).as_float_rows();
+        args.dst = (output.column_stride == 1 ? output : buffer).as_float_rows();
+        kernels_.normalise(args);
+        if (output.column_stride != 1)
+            mover_.move(buffer, output, {args.rows, columns_});
+    }
+
+    void normalise_narrow(norm_args args, const tile& input, const tile& output, float* buffer) const {
+        const tile staged = tile::of(buffer, pitch_for(args.rows));
+        for (std::int64_t column = 0; column < columns_ && args.rows % 16 != 0; ++column) // Subnormals would be slow.
+            std::fill_n(buffer + column * staged.row_stride + (args.rows & -16), 16, 0.0F);
+        mover_.move(input, staged.transposed(), {args.rows, columns_});
+        args.src = args.dst = staged.as_float_rows();
+        kernels_.normalise_narrow(args);
+        mover_.move(staged.transposed(), output, {args.rows, columns_});
+    }
+
     [[nodiscard]] bool is_dense(role which) const { return problem_.along.strides[which] == 1 || columns_ == 1; }
 
     /// An absent row is ones.
@@ -108,6 +160,8 @@ private:
     std::int64_t batch_rows_;
     std::int64_t tile_rows_;
     std::int64_t down_;
+    bool is_narrow_;
+    bool is_strided_;
     bool streams_;
 };
 
@@ -120,7 +174,7 @@ public:
     }
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
-        return threads * task_floats(largest.front().desc.shape.back()) * sizeof(float);
+        return threads * task_floats(largest.front().desc.shape.back(), true) * sizeof(float);
     }
 
     void execute(const core::call& current) const override {
@@ -130,9 +184,8 @@ public:
             return;
         executor& workers = stream::workers_of(current.on);
         const tiled_norm work{problem, host_, workers.threads()};
-        const double element_ns = problem.tensors[role::residual] != nullptr ? 0.3 : 0.2;
-        const work_split split{static_cast<double>(src.elements()) * element_ns, work.tiles(), workers.threads()};
-        const std::int64_t floats = task_floats(problem.along.size);
+        const work_split split{work.work_ns(), work.tiles(), workers.threads()};
+        const std::int64_t floats = work.workspace_floats();
         auto* const scratch = reinterpret_cast<float*>(current.scratch(split.tasks * floats * sizeof(float)));
         if (current.plan != nullptr)
             *current.plan = core::text("tasks=", split.tasks, ' ', work.describe());

@@ -1,9 +1,9 @@
-// The reorder driver: cuts the tensor into tiles, and moves each with tile_mover.
+// The reorder driver: cuts the tensor into tiles or boxes, and moves each with tile_mover.
 #include "cpu/primitive.hpp"
 
 #include "core/arithmetic.hpp"
 #include "core/ops/reorder.hpp"
-#include "cpu/convert/tile_mover.hpp"
+#include "cpu/convert/box_walk.hpp"
 
 namespace primlet::cpu {
 namespace {
@@ -45,6 +45,17 @@ public:
     [[nodiscard]] double work_ns() const { return static_cast<double>(bytes()) * (stack_.transposes ? 0.06 : 0.03); }
     [[nodiscard]] std::int64_t tiles() const { return stack_.outer.elements() * down_ * across_; }
     [[nodiscard]] bool is_buffered() const { return buffered_; }
+
+    /// Whether its matrices are tiny, or have only a few cache lines of a tensor before another's begin.
+    [[nodiscard]] bool loses_to_boxes() const {
+        bool is_short = stack_.outer.size() > 0 && stack_.rows.size * stack_.columns.size < band_elements;
+        for (int axis = 0; axis < stack_.outer.size(); ++axis)
+            for (const int role : {src, dst}) {
+                const std::int64_t gap = std::abs(stack_.outer[axis].strides[role]);
+                is_short |= gap != 0 && gap * problem_.tensors[role]->type.bytes() < 256;
+            }
+        return is_short && !problem_.quantizes;
+    }
 
     [[nodiscard]] std::string describe() const {
         return core::text("tile=", piece_.rows, 'x', piece_.columns,
@@ -180,6 +191,8 @@ public:
             return;
         executor& workers = stream::workers_of(current.on);
         const tiled_reorder work{problem, host_, workers.threads()};
+        if (work.loses_to_boxes())
+            return move_boxes(problem, work.work_ns(), current);
         const work_split split{work.work_ns(), work.tiles(), workers.threads()};
         const std::int64_t task_bytes = work.is_buffered() ? transposing_tiles::most_bytes : 0;
         std::byte* const scratch = current.scratch(task_bytes * split.tasks);
@@ -190,6 +203,22 @@ public:
     }
 
 private:
+    void move_boxes(const problem_type& problem, double work_ns, const core::call& current) const {
+        executor& workers = stream::workers_of(current.on);
+        core::shared_axes<2> axes = problem.axes_of_src_and_dst();
+        axes.sort_by(dst); // So that tasks seldom write to one cache line.
+        const box_walk<2> walk{
+            {problem.tensors[src], problem.tensors[dst]}, axes, useful_threads(work_ns, workers.threads())};
+        const work_split split{work_ns, walk.boxes(), workers.threads()};
+        if (current.plan != nullptr)
+            *current.plan = core::text("tasks=", split.tasks, ' ', walk.describe());
+        const tile_mover mover{host_.instructions, problem.saturate};
+        workers.for_each(split.tasks, split.units, [&](const work_item& item) {
+            walk.for_each_matrix(split.part(item),
+                                 [&](const auto& both, tile_size size) { mover.move(both[src], both[dst], size); });
+        });
+    }
+
     machine host_;
 };
 

@@ -3,6 +3,7 @@
 #include "core/arithmetic.hpp"
 #include "cpu/runtime/tbb_pool.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -52,6 +53,11 @@ private:
 
 /// How many threads finish `work_ns` of single-threaded work soonest, given what forking and joining them costs.
 int useful_threads(double work_ns, int available);
+
+/// The size of a piece of `total` items: `most`, or as far down as `least` if tasks would get uneven shares.
+inline std::int64_t even_piece(std::int64_t total, int tasks, std::int64_t least, std::int64_t most) {
+    return tasks == 1 ? most : std::clamp(total / (std::int64_t{8} * tasks), std::min(least, most), most);
+}
 
 /// Deals pieces of equal cost to units: enough for tasks to even out, and few enough that handing them out is free.
 struct work_split {

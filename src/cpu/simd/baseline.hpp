@@ -19,6 +19,9 @@ PRIMLET_INLINE vfloat min_or_second(vfloat a, vfloat b) { return xsimd::select(a
 
 PRIMLET_INLINE void accumulate(vfloat& sum, vfloat a, vfloat b) { sum = mul_add(a, b, sum); }
 
+PRIMLET_INLINE bool has_nan(vfloat a, vfloat b) { return xsimd::any(xsimd::isnan(a) | xsimd::isnan(b)); }
+PRIMLET_INLINE vfloat square_root(vfloat x) { return xsimd::sqrt(x); }
+
 PRIMLET_INLINE vfloat times_power_of_two(vfloat value, vfloat n) {
     // In two steps, because 2^n itself may be out of range.
     using vint = xsimd::batch<std::int32_t, arch>;

@@ -26,6 +26,7 @@ struct real_format {
     using real = Real;
     PRIMLET_INLINE vec<Real> decode(raw<Real> bits) const { return bits_as<vec<Real>>(bits); }
     PRIMLET_INLINE four_vectors encode(const four_vectors& x) const { return x; }
+    PRIMLET_INLINE raw<Real> encode_one(vec<Real> x) const { return bits_as<raw<Real>>(x); }
 };
 
 struct bf16_format {
@@ -46,13 +47,31 @@ struct bf16_format {
     }
 
     PRIMLET_INLINE static vshort encode_pair(vfloat low, vfloat high) {
-        const auto top_half = [](vfloat x) {
-            const auto value = bits_as<raw<float>>(x);
-            const auto bits = bits_as<raw<std::uint32_t>>(value);
-            // Rounding could carry a NaN's payload into its exponent. NOLINTNEXTLINE(misc-redundant-expression)
-            return bits_as<vint>(value == value ? bits + 0x7FFF + (bits >> 16 & 1) : bits | 0x400000) >> 16;
+        if (has_nan(low, high)) [[unlikely]] { // Rounding could carry a payload into the exponent.
+            low = without_payload(low);
+            high = without_payload(high);
+        }
+        const auto rounded = [](vfloat x) {
+            const auto bits = bits_as<raw<std::uint32_t>>(x);
+            return lanes == 16 ? ((bits & 0x10000) != 0 ? bits + 0x8000 : bits + 0x7FFF)
+                               : bits + 0x7FFF + (bits >> 16 & 1);
         };
-        return in_order(pack(top_half(low), top_half(high)));
+        if constexpr (lanes == 16)
+            return shuffle<2 * lanes, [](int lane) { return 2 * lane + 1; }>(bits_as<vshort>(rounded(low)),
+                                                                             bits_as<vshort>(rounded(high)));
+        else
+            return in_order(pack(bits_as<vint>(rounded(low)) >> 16, bits_as<vint>(rounded(high)) >> 16));
+    }
+
+    PRIMLET_INLINE raw<stored, lanes> encode_one(vfloat x) const {
+        const auto twice = bits_as<raw<stored>>(encode_pair(x, x));
+        return shuffle<lanes, [](int lane) { return lane; }>(twice, twice);
+    }
+
+    /// A NaN becomes quiet, and loses the bits that bf16 has no room for.
+    PRIMLET_INLINE static vfloat without_payload(vfloat x) {
+        const auto quiet = (bits_as<raw<std::uint32_t>>(x) | 0x400000) & 0xFFFF0000;
+        return xsimd::select(xsimd::isnan(x), bits_as<vfloat>(quiet), x);
     }
 
     PRIMLET_INLINE encoded encode(const four_vectors& x) const {
@@ -68,6 +87,7 @@ struct f16_format {
     };
 
     PRIMLET_INLINE vfloat decode(raw<stored, lanes> bits) const { return half_to_float(bits); }
+    PRIMLET_INLINE raw<stored, lanes> encode_one(vfloat x) const { return float_to_half(x); }
 
     PRIMLET_INLINE encoded encode(const four_vectors& x) const {
         return {

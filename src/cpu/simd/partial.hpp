@@ -65,8 +65,12 @@ PRIMLET_INLINE Raw load_bytes_up_to(const void* from, std::int64_t bytes) {
 template <class Raw>
 PRIMLET_INLINE void store_bytes_up_to(void* to, const Raw& value, std::int64_t bytes) {
     if (bytes >= std::int64_t{sizeof(Raw)})
-        store_raw(to, value);
+        return store_raw(to, value);
+#if PRIMLET_TIER_WIDTH == 512
+    if constexpr (sizeof(Raw) == 64)
+        _mm512_mask_storeu_epi8(to, _bzhi_u64(~std::uint64_t{0}, bytes), bits_as<__m512i>(value));
     else
+#endif
         copy_short<sizeof(Raw) / 2>(to, &value, bytes);
 }
 

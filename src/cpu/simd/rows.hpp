@@ -26,12 +26,22 @@ public:
                  : prefetch_lines<2 * group_lanes>(address_of(data_) + 2 * at + bytes);
     }
 
-    /// A whole group, or with a count that many elements and then zeros.
-    template <class... Count>
-    [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at, Count... count) const {
-        return is_f32()                ? read_as<real_format<float>>(at, count...)
-               : type_ == PRIMLET_BF16 ? read_as<bf16_format>(at, count...)
-                                       : read_as<f16_format>(at, count...);
+    [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at) const {
+        return with_format([=](auto format, const auto* from) {
+            return four_vectors::of([=](int part) { return load_as_real(format, from + at + part * lanes); });
+        });
+    }
+
+    /// Up to `count` elements, and then zeros.
+    [[nodiscard]] PRIMLET_INLINE vfloat read_vector(std::int64_t at, std::int64_t count) const {
+        return with_format([=](auto format, const auto* from) { return load_as_real(format, from + at, count); });
+    }
+
+    [[nodiscard]] PRIMLET_INLINE vfloat first_in_each_lane() const {
+        if (is_f32())
+            return vfloat(load_raw<float>(data_));
+        const auto bits = raw<std::uint16_t, lanes>{} + load_raw<std::uint16_t>(data_);
+        return type_ == PRIMLET_BF16 ? bf16_format{}.decode(bits) : f16_format{}.decode(bits);
     }
 
     /// A group that `streams` past the cache starts on a whole vector.
@@ -52,28 +62,27 @@ public:
                 join(float_to_half(x.part[2]), float_to_half(x.part[3])));
     }
 
-    /// Less than a group.
-    PRIMLET_INLINE void write_first(std::int64_t at, const four_vectors& x, std::int64_t count) const {
+    /// Up to `count` elements.
+    PRIMLET_INLINE void write_vector(std::int64_t at, vfloat x, std::int64_t count) const {
         if (is_f32())
-            for_each_of<4>([&](int part) {
-                if (count > part * lanes)
-                    store_up_to(reinterpret_cast<float*>(data_) + at + part * lanes, x.part[part],
-                                count - part * lanes);
-            });
-        else if (type_ == PRIMLET_BF16)
-            store_bytes_up_to(data_ + 2 * at, bf16_format{}.encode(x), 2 * count);
+            store_up_to(reinterpret_cast<float*>(data_) + at, x, count);
         else
-            store_bytes_up_to(data_ + 2 * at, f16_format{}.encode(x), 2 * count);
+            store_bytes_up_to(data_ + 2 * at,
+                              type_ == PRIMLET_F16 ? bits_as<vshort>(join(float_to_half(x), float_to_half(x)))
+                                                   : bf16_format::encode_pair(x, x),
+                              2 * smaller(count, lanes));
     }
 
 private:
     [[nodiscard]] PRIMLET_INLINE bool is_f32() const { return IsF32 || type_ == PRIMLET_F32; }
 
-    template <class Format, class... Count>
-    [[nodiscard]] PRIMLET_INLINE four_vectors read_as(std::int64_t at, Count... count) const {
-        const auto* const from = reinterpret_cast<const typename Format::stored*>(data_) + at;
-        return four_vectors::of(
-            [=](int part) { return load_as_real(Format{}, from + part * lanes, count - part * lanes...); });
+    /// Returns get(format, elements).
+    template <class Get>
+    [[nodiscard]] PRIMLET_INLINE auto with_format(Get get) const {
+        const auto* const halves = reinterpret_cast<const std::uint16_t*>(data_);
+        return is_f32()                ? get(real_format<float>{}, reinterpret_cast<const float*>(data_))
+               : type_ == PRIMLET_BF16 ? get(bf16_format{}, halves)
+                                       : get(f16_format{}, halves);
     }
 
     std::byte* data_;

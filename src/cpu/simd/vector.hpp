@@ -5,6 +5,8 @@
 //   mul_add(a, b, c)           a * b + c, fused where the tier can
 //   accumulate(sum, a, b)      sum = mul_add(a, b, sum) in one register; left to itself, GCC spills in unrolled loops
 //   max_or_second(a, b), min_or_second(a, b)   b if either is NaN
+//   has_nan(a, b)              in any lane of either
+//   square_root(v)             correctly rounded
 //   load_first(p, n), store_first(p, v, n)     touch only the first n < lanes; the others load as 0
 //   times_power_of_two(v, n)   v * 2^n for v near 1 and whole n in [-160, 129]
 //   sum_of_lanes(v)            in a fixed order

@@ -62,7 +62,7 @@ public:
         for (int axis = 0; axis < weights.rank(); ++axis)
             copy.axes.push_back({weights.shape[axis], {weights.strides[axis], target.strides[axis]}});
         copy.axes.sort_by(core::reorder_problem::src);
-        enqueue_reorder(copy, on.native(), nullptr);
+        enqueue_reorder(copy, on.native(), device(), nullptr);
         on.wait(); // Any stream may use them next, and their source may go.
         return packed;
     }

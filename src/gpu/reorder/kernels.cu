@@ -1,7 +1,8 @@
-// Each block moves a tile. Types are chosen at run time, with one branch around all that a thread holds.
+// A block moves a tile, or several boxes. Types are chosen at run time, with one branch around all that a thread holds.
 #include "gpu/reorder/launch.hpp"
 
 #include "gpu/device/formats.hpp"
+#include "gpu/reorder/box_mover.hpp"
 
 namespace primlet::gpu {
 namespace {
@@ -12,6 +13,58 @@ constexpr int threads = 256;
 constexpr int width = reorder_pack;
 constexpr int held = reorder_tile_elements / threads;
 constexpr int turns = held / width;
+
+/// Calls visit(elements) with the tensor's address, as unsigned words of its elements' size.
+template <class Real, class Visit>
+PRIMLET_DEVICE void with_words(const reorder_elements& tensor, Visit visit) {
+    if (tensor.bytes == 1)
+        visit(reinterpret_cast<std::uint8_t*>(tensor.data));
+    else if (tensor.bytes == 2)
+        visit(reinterpret_cast<std::uint16_t*>(tensor.data));
+    else if (tensor.bytes == 4 || sizeof(Real) == 4)
+        visit(reinterpret_cast<std::uint32_t*>(tensor.data));
+    else
+        visit(reinterpret_cast<word_of<sizeof(Real)>*>(tensor.data));
+}
+
+template <class Real, class Visit>
+PRIMLET_DEVICE void with_format(const reorder_elements& tensor, Visit visit) {
+    const primlet_type type = tensor.type;
+    if (type == PRIMLET_S8)
+        visit(integer_format<std::int8_t, INT8_MIN, INT8_MAX>{});
+    else if (type == PRIMLET_U8)
+        visit(integer_format<std::uint8_t, 0, UINT8_MAX>{});
+    else if (tensor.bytes == 1)
+        visit(fp8_format{tensor.fp8, tensor.saturate});
+    else if (type != PRIMLET_S32 && type != PRIMLET_F64)
+        with_narrow_format(type, visit);
+    else if constexpr (sizeof(Real) == 8)
+        type == PRIMLET_S32 ? visit(integer_format<std::int32_t, INT32_MIN, INT32_MAX>{})
+                            : visit(real_format<double>{});
+}
+
+template <class Real, class Word, int Count>
+PRIMLET_DEVICE pack<Real, Count> decode(const reorder_elements& tensor, pack<Word, Count> bits) {
+    auto values = pack<Real, Count>::of(0);
+    with_format<Real>(tensor, [&](auto format) {
+        using stored = stored_of<decltype(format)>;
+        for_each_of<Count>([&](int index) {
+            values[index] = format.decode(bits_as<stored>(static_cast<word_of<sizeof(stored)>>(bits[index])));
+        });
+    });
+    return values;
+}
+
+template <class Real, int Count>
+PRIMLET_DEVICE auto encode(const reorder_elements& tensor, pack<Real, Count> values) {
+    auto bits = pack<word_of<sizeof(Real)>, Count>::of(0);
+    with_format<Real>(tensor, [&](auto format) {
+        using stored = stored_of<decltype(format)>;
+        for_each_of<Count>(
+            [&](int index) { bits[index] = bits_as<word_of<sizeof(stored)>>(format.encode(values[index])); });
+    });
+    return bits;
+}
 
 template <class Real>
 class tile_mover {
@@ -78,22 +131,13 @@ private:
         const std::int64_t row_stride = tensor.along[args_.rank - 2].stride;
         const std::int64_t column_stride = tensor.along[args_.rank - 1].stride;
         const std::int64_t corner = matrix_offset(tensor) + top_ * row_stride + left_ * column_stride;
-        const auto sized = [&](auto element) {
-            auto* const elements = reinterpret_cast<decltype(element)*>(tensor.elements.data) + corner;
+        with_words<Real>(tensor.elements, [&](auto* elements) {
             for_each_of<turns>([&](int turn) {
                 const place own = place_of(turn, down);
-                visit(elements + own.row * row_stride + own.column * column_stride, down ? row_stride : column_stride,
-                      own.count, turn);
+                visit(elements + corner + own.row * row_stride + own.column * column_stride,
+                      down ? row_stride : column_stride, own.count, turn);
             });
-        };
-        if (tensor.element_bytes == 1)
-            sized(std::uint8_t{});
-        else if (tensor.element_bytes == 2)
-            sized(std::uint16_t{});
-        else if (tensor.element_bytes == 4 || sizeof(word) == 4)
-            sized(std::uint32_t{});
-        else
-            sized(word{});
+        });
     }
 
     [[nodiscard]] PRIMLET_DEVICE words load() const {
@@ -139,40 +183,13 @@ private:
         return bits;
     }
 
-    template <class Visit>
-    PRIMLET_DEVICE void with_format(const reorder_tensor& tensor, Visit visit) const {
-        const primlet_type type = tensor.elements.type;
-        if (type == PRIMLET_S8)
-            visit(integer_format<std::int8_t, INT8_MIN, INT8_MAX>{});
-        else if (type == PRIMLET_U8)
-            visit(integer_format<std::uint8_t, 0, UINT8_MAX>{});
-        else if (tensor.element_bytes == 1)
-            visit(fp8_format{tensor.fp8, args_.saturate});
-        else if (type != PRIMLET_S32 && type != PRIMLET_F64)
-            with_narrow_format(type, visit);
-        else if constexpr (sizeof(Real) == 8)
-            type == PRIMLET_S32 ? visit(integer_format<std::int32_t, INT32_MIN, INT32_MAX>{})
-                                : visit(real_format<double>{});
-    }
-
     [[nodiscard]] PRIMLET_DEVICE words convert(words bits) const {
-        auto values = pack<Real, held>::of(0);
-        with_format(args_.tensors[src], [&](auto format) {
-            using stored = stored_of<decltype(format)>;
-            for_each_of<held>([&](int index) {
-                values[index] = format.decode(bits_as<stored>(static_cast<word_of<sizeof(stored)>>(bits[index])));
-            });
-        });
+        pack<Real, held> values = decode<Real>(args_.tensors[src].elements, bits);
         PRIMLET_NO_UNROLL
         for (int which = src_zero_points; which <= dst_zero_points; ++which)
             if (args_.tensors[which].elements.data != nullptr)
                 quantize(which, values);
-        with_format(args_.tensors[dst], [&](auto format) {
-            using stored = stored_of<decltype(format)>;
-            for_each_of<held>(
-                [&](int index) { bits[index] = bits_as<word_of<sizeof(stored)>>(format.encode(values[index])); });
-        });
-        return bits;
+        return encode(args_.tensors[dst].elements, values);
     }
 
     PRIMLET_DEVICE static Real load_operand(typed_pointer from, std::int64_t offset) {
@@ -195,7 +212,8 @@ private:
             Real operand = 0;
             for_each_of<width>([&](int lane) {
                 if (lane < own.count && (lane == 0 || (column.remainder == 0 && columns.stride != 0)))
-                    operand = load_operand(tensor.elements, row + column.quotient * columns.stride);
+                    operand = load_operand({tensor.elements.data, tensor.elements.type},
+                                           row + column.quotient * columns.stride);
                 if (++column.remainder == columns.group)
                     column = {column.quotient + 1, 0};
                 Real& x = values[turn * width + lane];
@@ -224,7 +242,30 @@ struct reorder_kernel {
     reorder_args args;
 };
 
+template <class Real>
+struct box_kernel {
+    static constexpr int most_threads = box_threads;
+    static constexpr int least_blocks = 2;
+    static constexpr bool waits_itself = true;
+
+    PRIMLET_DEVICE void operator()(std::int64_t block) const {
+        move_boxes<word_of<sizeof(Real)>>(
+            args.all, block, [&](int tensor, auto visit) { with_words<Real>(args.tensors[tensor], visit); },
+            [&](auto bits) {
+                const auto& [from, to] = args.tensors;
+                return from.type == to.type ? bits : encode(to, decode<Real>(from, bits));
+            });
+    }
+
+    reorder_box_args args;
+};
+
 } // namespace
+
+void launch_reorder(native_stream queue, const reorder_box_args& args, bool wide) {
+    wide ? launch(queue, box_kernel<double>{args}, args.all.blocks)
+         : launch(queue, box_kernel<float>{args}, args.all.blocks);
+}
 
 void launch_reorder(native_stream queue, const reorder_args& args, bool wide, std::int64_t blocks) {
     wide ? launch(queue, reorder_kernel<double>{args}, blocks) : launch(queue, reorder_kernel<float>{args}, blocks);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/fp8.hpp"
-#include "gpu/arguments.hpp"
+#include "gpu/reorder/boxes.hpp"
 
 namespace primlet::gpu {
 
@@ -13,11 +13,17 @@ struct reorder_axis {
     std::int64_t group; ///< How many elements share a value.
 };
 
-/// src, dst, or scales or zero points. Its data is null if it is absent.
-struct reorder_tensor {
-    typed_pointer elements;
-    int element_bytes;
+struct reorder_elements {
+    std::byte* data; ///< Null if the tensor is absent.
+    primlet_type type;
+    int bytes;
     core::fp8_format fp8;
+    bool saturate;
+};
+
+/// src, dst, or scales or zero points.
+struct reorder_tensor {
+    reorder_elements elements;
     bool aligned; ///< Packs can be moved whole.
     reorder_axis along[PRIMLET_MAX_RANK + 2];
 };
@@ -30,10 +36,16 @@ struct reorder_args {
     int column_bits; ///< A tile has 2 to this power columns.
     bool transposes;
     bool converts;
-    bool saturate;
+};
+
+/// Without scales or zero points.
+struct reorder_box_args {
+    reorder_elements tensors[2];
+    boxes all;
 };
 
 /// `wide` is for elements of 8 bytes, and for arithmetic in f64.
 void launch_reorder(native_stream queue, const reorder_args& args, bool wide, std::int64_t blocks);
+void launch_reorder(native_stream queue, const reorder_box_args& args, bool wide);
 
 } // namespace primlet::gpu

@@ -2,6 +2,8 @@
 
 #include "core/arithmetic.hpp"
 #include "gpu/addressing.hpp"
+#include "gpu/platform/runtime.hpp"
+#include "gpu/reorder/box_plan.hpp"
 #include "gpu/reorder/enqueue.hpp"
 #include "gpu/reorder/launch.hpp"
 
@@ -23,7 +25,58 @@ bool has_packs_along(const reorder_tensor& tensor, int rank, int dense_axis) {
     for (int axis = 0; axis < rank; ++axis)
         if (axis == dense_axis ? tensor.along[axis].stride != 1 : tensor.along[axis].stride % reorder_pack != 0)
             return false;
-    return is_aligned(tensor.elements.data, tensor.element_bytes, reorder_pack);
+    return is_aligned(tensor.elements.data, tensor.elements.bytes, reorder_pack);
+}
+
+reorder_elements elements_of(const problem_type& problem, int role) {
+    const core::tensor& given = *problem.tensors[role];
+    return {given.data, given.type.id, given.type.bytes(), core::fp8_format_of(given.type.id), problem.saturate};
+}
+
+struct tiling {
+    explicit tiling(const problem_type& problem) {
+        const core::reorder_matrices matrices{problem, reorder_tile_elements};
+        const auto& [outer, columns, rows, transposes] = matrices;
+        args.transposes = transposes;
+        for (int axis = 0; axis < outer.size(); ++axis)
+            add_axis(args, outer[axis]);
+        add_axis(args, rows);
+        add_axis(args, columns);
+
+        // A transposing tile is square unless the matrix is narrow.
+        const auto side_for = [](std::int64_t size, int most) {
+            return std::max(power_of_two_for(size, most), reorder_pack);
+        };
+        tile_columns = side_for(columns.size, reorder_tile_elements / (transposes ? side_for(rows.size, 64) : 1));
+        tile_rows = reorder_tile_elements / tile_columns;
+        args.column_bits = std::countr_zero(static_cast<unsigned>(tile_columns));
+        blocks = outer.elements() * core::ceil_div(rows.size, tile_rows) * core::ceil_div(columns.size, tile_columns);
+
+        for (int role = 0; role < problem_type::roles; ++role)
+            if (problem.tensors[role] != nullptr) {
+                reorder_tensor& tensor = args.tensors[role];
+                tensor.elements = elements_of(problem, role);
+                tensor.aligned = has_packs_along(tensor, args.rank, args.rank - (role == dst && transposes ? 2 : 1));
+            }
+        args.converts = problem.quantizes || problem.tensors[src]->type != problem.tensors[dst]->type;
+    }
+
+    /// Tiles move whole packs, but lose to boxes if they cannot, or if they are partly empty or the packs are small.
+    [[nodiscard]] bool beats_boxes(std::int64_t elements) const {
+        const auto& [from, to] = std::tie(args.tensors[src], args.tensors[dst]);
+        return from.aligned && to.aligned && from.elements.bytes + to.elements.bytes >= (args.transposes ? 8 : 3) &&
+               4 * elements >= 3 * blocks * reorder_tile_elements;
+    }
+
+    reorder_args args{};
+    int tile_rows;
+    int tile_columns;
+    std::int64_t blocks;
+};
+
+bool is_plain_copy(const problem_type& problem) {
+    return !problem.quantizes && problem.tensors[src]->type == problem.tensors[dst]->type && problem.axes.size() == 1 &&
+           problem.axes[0].strides[src] == 1 && problem.axes[0].strides[dst] == 1;
 }
 
 class reorder final : public device_primitive<core::reorder> {
@@ -36,53 +89,39 @@ public:
 
 private:
     void enqueue(const core::call& current, native_stream queue) const override {
-        enqueue_reorder(op().problem(current.args), queue, current.plan);
+        enqueue_reorder(op().problem(current.args), queue, device(), current.plan);
     }
 };
 
 } // namespace
 
-void enqueue_reorder(const problem_type& problem, native_stream queue, std::string* plan) {
-    if (problem.tensors[src]->empty())
+void enqueue_reorder(const problem_type& problem, native_stream queue, const machine& device, std::string* plan) {
+    const core::tensor& from = *problem.tensors[src];
+    if (from.empty())
         return;
-    const core::reorder_matrices matrices{problem, reorder_tile_elements};
-    const auto& [outer, columns, rows, transposes] = matrices;
-    reorder_args args{};
-    args.transposes = transposes;
-    for (int axis = 0; axis < outer.size(); ++axis)
-        add_axis(args, outer[axis]);
-    add_axis(args, rows);
-    add_axis(args, columns);
+    if (is_plain_copy(problem)) {
+        if (plan != nullptr)
+            *plan = "copy=true";
+        return runtime::copy(queue, problem.tensors[dst]->data, from.data, from.elements() * from.type.bytes());
+    }
 
-    // A transposing tile is square unless the matrix is narrow.
-    const auto side_for = [](std::int64_t size, int most) {
-        return std::max(power_of_two_for(size, most), reorder_pack);
-    };
-    const int tile_columns =
-        side_for(columns.size, reorder_tile_elements / (args.transposes ? side_for(rows.size, 64) : 1));
-    const int tile_rows = reorder_tile_elements / tile_columns;
-    args.column_bits = std::countr_zero(static_cast<unsigned>(tile_columns));
-
-    for (int role = 0; role < problem_type::roles; ++role)
-        if (const core::tensor* given = problem.tensors[role]) {
-            reorder_tensor& tensor = args.tensors[role];
-            tensor.elements = {given->data, given->type.id};
-            tensor.element_bytes = given->type.bytes();
-            tensor.fp8 = core::fp8_format_of(given->type.id);
-            tensor.aligned = has_packs_along(tensor, args.rank, args.rank - (role == dst && args.transposes ? 2 : 1));
-        }
-    args.converts = problem.quantizes || problem.tensors[src]->type != problem.tensors[dst]->type;
-    args.saturate = problem.saturate;
+    const tiling tiles{problem};
     const auto is_wide = [&](int role) {
-        return args.tensors[role].element_bytes == 8 || (args.converts && problem.tensors[role]->type == PRIMLET_S32);
+        return problem.tensors[role]->type.bytes() == 8 ||
+               (tiles.args.converts && problem.tensors[role]->type == PRIMLET_S32);
     };
-
-    const std::int64_t blocks =
-        outer.elements() * core::ceil_div(rows.size, tile_rows) * core::ceil_div(columns.size, tile_columns);
+    const bool wide = is_wide(src) || is_wide(dst);
+    if (problem.quantizes || tiles.beats_boxes(from.elements())) {
+        if (plan != nullptr)
+            *plan = core::text("blocks=", tiles.blocks, " tile=", tiles.tile_rows, 'x', tiles.tile_columns,
+                               " transposes=", tiles.args.transposes ? "true" : "false");
+        return launch_reorder(queue, tiles.args, wide, tiles.blocks);
+    }
+    const reorder_box_args args{{elements_of(problem, src), elements_of(problem, dst)},
+                                plan_boxes(problem.axes_of_src_and_dst(), box_elements, device)};
     if (plan != nullptr)
-        *plan = core::text("blocks=", blocks, " tile=", tile_rows, 'x', tile_columns,
-                           " transposes=", args.transposes ? "true" : "false");
-    launch_reorder(queue, args, is_wide(src) || is_wide(dst), blocks);
+        *plan = describe(args.all);
+    launch_reorder(queue, args, wide);
 }
 
 std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& device) {

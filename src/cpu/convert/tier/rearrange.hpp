@@ -51,14 +51,28 @@ PRIMLET_INLINE void move_each(const move_args& given) {
     for (std::int64_t row = 0; row < args.rows; ++row) {
         const std::byte* from = args.from + row * args.from_row_stride * bytes;
         std::byte* to = args.to + row * args.to_row_stride * bytes;
-        std::int64_t column = 0;
-        if (args.from_column_stride == 0 && args.to_column_stride == 1)
-            for (; column + lanes_of<T> <= args.columns; column += lanes_of<T>)
-                store_raw(to + column * bytes, raw<T>{} + load_raw<T>(from));
 #pragma GCC unroll 4
-        for (; column < args.columns; ++column)
+        for (std::int64_t column = 0; column < args.columns; ++column)
             store_raw(to + column * args.to_column_stride * bytes,
                       load_raw<T>(from + column * args.from_column_stride * bytes));
+    }
+}
+
+/// Each dense row becomes one value.
+template <class T>
+PRIMLET_INLINE void fill_rows(const move_args args) {
+    constexpr std::int64_t bytes = sizeof(T);
+    for (std::int64_t row = 0; row < args.rows; ++row) {
+        const raw<T> values = raw<T>{} + load_raw<T>(args.from + row * args.from_row_stride * bytes);
+        std::byte* const to = args.to + row * args.to_row_stride * bytes;
+        std::int64_t column = 0;
+        for (; column + lanes_of<T> <= args.columns; column += lanes_of<T>)
+            store_raw(to + column * bytes, values);
+        if constexpr (vector_bytes == 64) // One masked store.
+            store_bytes_up_to(to + column * bytes, values, (args.columns - column) * bytes);
+        else
+            for (; column < args.columns; ++column)
+                store_raw(to + column * bytes, T{values[0]});
     }
 }
 
@@ -94,6 +108,8 @@ template <class T>
                        args.columns * bytes);
     else if (args.from_column_stride == 1 && args.to_row_stride == 1)
         transpose_any<T>(args);
+    else if (given.from_column_stride == 0 && given.to_column_stride == 1)
+        fill_rows<T>(given);
     else
         move_each<T>(given);
 }

@@ -11,8 +11,7 @@ template <bool IsF32>
 class input_row {
 public:
     PRIMLET_INLINE input_row(const float_rows& rows, std::int64_t row)
-        : row_(rows, row), repeats_(rows.repeats),
-          value_(repeats_ ? load_raw<float>(rows.data + row * rows.stride) : 0.0F) {}
+        : row_(rows, row), repeats_(rows.repeats), value_(repeats_ ? row_.first_in_each_lane() : vfloat(0.0F)) {}
 
     [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at) const {
         return repeats_ ? four_vectors{{value_, value_, value_, value_}} : row_.read(at);

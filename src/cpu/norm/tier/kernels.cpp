@@ -34,12 +34,12 @@ PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end
         const four_vectors x = row.read(at);
         for_each_of<4>([&](int part) { add(part, HasPivot ? x.part[part] - pivot : x.part[part]); });
     }
+    for (; at + lanes <= end; at += lanes)
+        add(0, HasPivot ? row.read_vector(at, lanes) - pivot : row.read_vector(at, lanes));
     if (at < end) {
-        const four_vectors x = row.read(at, end - at);
-        for_each_of<4>([&](int part) {
-            const auto is_inside = lane_numbers<float>() < vfloat(static_cast<float>(end - at - part * lanes));
-            add(part, HasPivot ? xsimd::select(is_inside, x.part[part] - pivot, zero) : x.part[part]);
-        });
+        const vfloat x = row.read_vector(at, end - at);
+        const auto is_inside = lane_numbers<float>() < vfloat(static_cast<float>(end - at));
+        add(1, HasPivot ? xsimd::select(is_inside, x - pivot, zero) : x);
     }
     const auto folded = [](const four_vectors& x) { return (x.part[0] + x.part[1]) + (x.part[2] + x.part[3]); };
     return {folded(values), folded(squares)};
@@ -124,25 +124,27 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
         const vfloat pivot(terms.pivots[row]);
         const vfloat factor(terms.factors[row]);
         const vfloat offset(terms.offsets[row]);
-        const auto results = [&](std::int64_t at, auto... left) {
-            const four_vectors x = src.read(at, left...);
-            return four_vectors::of([&](int part) {
-                const auto from = [&](const float* values) {
-                    return load_as_real(real_format<float>{}, values + at + part * lanes, left - part * lanes...);
-                };
-                const vfloat y = Centres ? mul_add(x.part[part] - pivot, factor, offset) : x.part[part] * factor;
-                return Shifts ? mul_add(y, from(args.scale), from(args.shift)) : y * from(args.scale);
-            });
+        const auto result = [&](vfloat x, std::int64_t at, std::int64_t left) {
+            const vfloat y = Centres ? mul_add(x - pivot, factor, offset) : x * factor;
+            const vfloat scale = load_up_to(args.scale + at, left);
+            return Shifts ? mul_add(y, scale, load_up_to(args.shift + at, left)) : y * scale;
         };
-
+        const auto write_vector = [&](std::int64_t at, std::int64_t left) {
+            dst.write_vector(at, result(src.read_vector(at, left), at, left), left);
+        };
         const auto write = [&](std::int64_t at, std::int64_t end, bool streams) {
             for (; at + group_lanes <= end; at += group_lanes) {
                 if constexpr (Streams) // It only slows rows that are in cache.
                     src.prefetch(at, args.batch_rows * args.src.stride);
-                dst.write(at, results(at), streams);
+                const four_vectors x = src.read(at);
+                dst.write(at,
+                          four_vectors::of([&](int part) { return result(x.part[part], at + part * lanes, lanes); }),
+                          streams);
             }
+            for (; at + lanes <= end; at += lanes)
+                write_vector(at, lanes);
             if (at < end)
-                dst.write_first(at, results(at, end - at), end - at);
+                write_vector(at, end - at);
         };
         const std::int64_t head = Streams ? smaller(dst.before_line(), args.columns) : 0;
         if (head > 0)
@@ -171,8 +173,41 @@ void normalise_rows(const norm_args& args) {
         (args.centres ? normalise_batches<false, true> : normalise_batches<false, false>)(args);
 }
 
+[[gnu::flatten]] void normalise_narrow(const norm_args& given) {
+    const norm_args args = given;
+    const vfloat zero(0.0F);
+    const float share = 1 / static_cast<float>(args.columns);
+    for (std::int64_t first = 0; first < args.rows; first += lanes) {
+        const auto at = [&](const float_rows& transposed, std::int64_t column) {
+            return reinterpret_cast<float*>(transposed.data + column * transposed.stride) + first;
+        };
+        const auto mean_of = [&](auto term) {
+            vfloat sums[2]{zero, args.columns % 2 != 0 ? term(load(at(args.src, args.columns - 1))) : zero};
+            for (std::int64_t column = 0; column + 1 < args.columns; column += 2)
+                for_each_of<2>([&](int part) { sums[part] += term(load(at(args.src, column + part))); });
+            return (sums[0] + sums[1]) * share;
+        };
+        // The second mean makes the pivot of a constant row exact, and the third is what the pivot had no bits for.
+        vfloat pivot = zero;
+        vfloat rest = zero;
+        for (int pass = 0; args.centres && pass < 3; ++pass) {
+            pivot += rest;
+            rest = mean_of([&](vfloat x) { return x - pivot; });
+        }
+        const auto centred = [&](vfloat x) { return (x - pivot) - rest; };
+        const vfloat variance = mean_of([&](vfloat x) { return centred(x) * centred(x); });
+        const vfloat factor = vfloat(1.0F) / square_root(variance + args.epsilon);
+        for (std::int64_t column = 0; column < args.columns; ++column) {
+            const vfloat y = centred(load(at(args.src, column))) * factor;
+            const vfloat scale(args.scale[column]);
+            store(at(args.dst, column),
+                  args.shift != nullptr ? mul_add(y, scale, vfloat(args.shift[column])) : y * scale);
+        }
+    }
+}
+
 } // namespace
 
-constinit const norm_kernels norms{lanes, normalise_rows};
+constinit const norm_kernels norms{lanes, normalise_rows, normalise_narrow};
 
 } // namespace primlet::cpu::PRIMLET_TIER

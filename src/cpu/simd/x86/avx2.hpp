@@ -18,6 +18,9 @@ PRIMLET_INLINE void accumulate(vfloat& sum, vfloat a, vfloat b) {
     asm("vfmadd231ps %2, %1, %0" : "+v"(sum.data) : "v"(a.data), "v"(b.data));
 }
 
+PRIMLET_INLINE bool has_nan(vfloat a, vfloat b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q)) != 0; }
+PRIMLET_INLINE vfloat square_root(vfloat x) { return _mm256_sqrt_ps(x); }
+
 PRIMLET_INLINE vfloat times_power_of_two(vfloat value, vfloat n) {
     // In two steps, because 2^n itself may be out of range. The first adds to the exponent, and is exact.
     const __m256i whole = _mm256_cvtps_epi32(n);
