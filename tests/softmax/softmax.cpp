@@ -131,6 +131,16 @@ TEST_CASE("every axis, in every layout") {
     softmax_case{forms[2], 1, {f32, {3, 3, 3}, {30, 3, 1}}, {f32, {3, 3, 3}}, {f32, {3, 3, 3}}}.check();
 }
 
+TEST_CASE("many small matrices, down their columns") {
+    for (const form kind : forms)
+        for (const dims& shape : {dims{157, 4, 16}, dims{938, 3, 17}, dims{70, 1, 8}, dims{41, 9, 13}, dims{5, 2, 511}})
+            if (runs_next_case()) {
+                const data_type type = in_turn(float_types);
+                softmax_case{kind, 1, {type, shape}}.check();
+                softmax_case{kind, 1, {type, shape, {shape[1] * (shape[2] + 1), shape[2] + 1, 1}}}.check();
+            }
+}
+
 TEST_CASE("in place gives the same bits") {
     for (const form kind : forms)
         for (const data_type type : {f32, bf16})

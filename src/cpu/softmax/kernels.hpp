@@ -53,14 +53,19 @@ struct softmax_steps {
     /// forward form, its input is the output that measure left.
     void (*apply)(const softmax_tile<Real>&, row_statistics<Real>);
 
-    /// Down each column of a tile at least one vector wide. Neither side is over `longest_column`.
-    void (*down_columns)(const softmax_tile<Real>&, bool inf_as_zero, const background_traffic&);
+    /// Down each column of a tile at least one vector wide, and of the tiles that follow it below. Neither side is over
+    /// `longest_column`.
+    void (*down_columns)(const softmax_tile<Real>&, std::int64_t layers, bool inf_as_zero, const background_traffic&);
 };
 
 struct softmax_kernels {
     int vector_bytes;
     softmax_steps<float> f32[4]; ///< By form.
     softmax_steps<double> f64[4];
+
+    /// along_rows going backward, where there is too little arithmetic to hide a pass that converts. By whether all
+    /// three tensors are bf16 or f16, and by whether the form is the log one.
+    void (*narrow_backward[2][2])(const softmax_tile<std::uint16_t>&, const background_traffic&);
 };
 
 PRIMLET_DECLARE_PER_TIER(softmax_kernels, softmaxes)

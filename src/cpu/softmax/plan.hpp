@@ -35,9 +35,15 @@ struct softmax_plan {
     softmax_plan(const core::softmax_problem& problem, int lanes, const topology& machine, int threads)
         : habits(problem, machine, threads), other_rows(problem.rows), length(problem.along.size),
           pieces(core::ceil_div(length, longest_softmax_row)) {
-        rows = other_rows.take_long_enough(256 / length);
         const bool strided = problem.along.strides[core::softmax_problem::input] != 1;
         down_columns = length < lanes || (strided && length <= longest_column);
+        if (strided && down_columns && can_stack(problem)) {
+            rows = other_rows.take_innermost();
+            layers = other_rows.take_innermost();
+            tile_layers = std::min(stacked_elements / (length * core::round_up(rows.size, 16)), layers.size);
+        } else {
+            rows = other_rows.take_long_enough(256 / length);
+        }
         const std::int64_t piece = core::ceil_div(length, pieces);
         // A strided axis needs at least a cache line of rows. Otherwise a tile stays in L1 beside the next and the
         // last. Backward rows overlap within a tile, so it is longer unless its results must wait in a buffer.
@@ -54,10 +60,23 @@ struct softmax_plan {
         }
         tile_rows = std::min(tile_rows, rows.size);
         tiles_along = core::ceil_div(rows.size, tile_rows);
-        buffer_elements =
-            core::round_up((down_columns ? core::round_up(tile_rows, 16) : tile_rows) * piece, 16) + buffer_margin;
+        stacks = core::ceil_div(layers.size, tile_layers);
+        const std::int64_t buffer_rows = down_columns ? core::round_up(tile_rows, 16) * tile_layers : tile_rows;
+        buffer_elements = core::round_up(buffer_rows * piece, 16) + buffer_margin;
     }
 
+    /// Whether the input is small dense matrices, one below another, in which the axis runs down the columns.
+    [[nodiscard]] bool can_stack(const core::softmax_problem& problem) const {
+        if (other_rows.size() < 2)
+            return false;
+        const core::shared_axis<3>& inner = other_rows[other_rows.size() - 1];
+        bool follows = inner.strides[core::softmax_problem::input] == 1;
+        for (std::size_t tensor = 0; tensor < problem.tensors.size(); ++tensor)
+            follows &= other_rows[other_rows.size() - 2].strides[tensor] == length * problem.along.strides[tensor];
+        return follows && inner.size >= 8 && 2 * length * core::round_up(inner.size, 16) <= stacked_elements;
+    }
+
+    static constexpr std::int64_t stacked_elements = 2048;
     static constexpr std::int64_t buffer_margin = 16; ///< Keeps the buffers out of each other's cache sets.
     static constexpr std::int64_t most_rows = longest_column;
 
@@ -66,11 +85,12 @@ struct softmax_plan {
         return std::min(most_rows * std::clamp<std::int64_t>(length, 16, longest_column), 16 * longest_softmax_row);
     }
 
-    [[nodiscard]] std::int64_t tiles() const { return other_rows.elements() * tiles_along; }
+    [[nodiscard]] std::int64_t tiles() const { return other_rows.elements() * stacks * tiles_along; }
 
     memory_habits habits;
     core::shared_axes<3> other_rows;
-    core::shared_axis<3> rows; ///< The axis along which tiles lie.
+    core::shared_axis<3> rows;   ///< The axis along which tiles lie.
+    core::shared_axis<3> layers; ///< A tile may take several small matrices along this one.
     std::int64_t length;
     std::int64_t pieces; ///< Of each row.
 
@@ -79,6 +99,8 @@ struct softmax_plan {
     bool down_columns;
     std::int64_t tile_rows;
     std::int64_t tiles_along;
+    std::int64_t tile_layers = 1;
+    std::int64_t stacks; ///< How many tiles lie along the layers.
     std::int64_t buffer_elements;
 };
 

@@ -21,7 +21,7 @@ public:
 
     softmax_worker(const core::softmax_problem& problem, const softmax_plan& plan, const softmax_steps<Real>& steps,
                    const isa& set, Real* memory)
-        : problem_(problem), plan_(plan), steps_(steps), mover_(set), memory_(memory),
+        : problem_(problem), plan_(plan), kernels_(softmaxes_for(set)), steps_(steps), mover_(set), memory_(memory),
           keeps_exponentials_(!problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG), streamer_(set) {}
 
     /// A tile whose rows are one piece.
@@ -29,6 +29,8 @@ public:
         locate(index, 0);
         if (plan_.down_columns)
             return run_down_columns();
+        if (problem_.backward && is_narrow_throughout())
+            return run_narrow_backward();
         const bool in_place = is_dense(role::output) && !can_stream();
         const softmax_tile<Real> args = inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns));
         steps_.along_rows(args, {maxes_.data(), sums_.data()}, inf_as_zero(), traffic(in_place));
@@ -107,6 +109,12 @@ private:
         return places_[which].type == real_type<Real> && places_[which].column_stride == 1;
     }
 
+    [[nodiscard]] bool is_narrow_throughout() const {
+        return std::ranges::all_of(places_, [&](const tile& each) {
+            return each.type == places_[0].type && each.type.bytes() == 2 && each.column_stride == 1;
+        });
+    }
+
     [[nodiscard]] bool has_dense_columns(role which) const {
         return places_[which].type == real_type<Real> && places_[which].row_stride == 1 && size_.rows >= 16;
     }
@@ -122,9 +130,16 @@ private:
     }
 
     void locate(std::int64_t index, std::int64_t piece) {
-        const std::int64_t first = index % plan_.tiles_along * plan_.tile_rows;
-        const core::range columns = core::even_part(plan_.length, plan_.pieces, piece);
-        const auto offsets = plan_.other_rows.offsets(index / plan_.tiles_along);
+        // There are several tiles along the rows or along the layers, and never along both.
+        const std::int64_t matrix = index / (plan_.tiles_along * plan_.stacks);
+        const std::int64_t part = index - matrix * plan_.tiles_along * plan_.stacks;
+        const std::int64_t first = plan_.stacks > 1 ? 0 : part * plan_.tile_rows;
+        const std::int64_t layer = plan_.stacks > 1 ? part * plan_.tile_layers : 0;
+        layers_ = std::min(plan_.tile_layers, plan_.layers.size - layer);
+        const core::range columns = plan_.pieces > 1
+                                        ? core::even_part(plan_.length, plan_.pieces, piece)
+                                        : core::range{layer * plan_.length, (layer + layers_) * plan_.length};
+        const auto offsets = plan_.other_rows.offsets(matrix);
         size_ = {std::min(plan_.tile_rows, plan_.rows.size - first), columns.size()};
         for (std::size_t which = 0; which < places_.size(); ++which) {
             const core::tensor& tensor = *problem_.tensors[which];
@@ -167,8 +182,17 @@ private:
         });
     }
 
+    void run_narrow_backward() {
+        const auto& [input, gradient, output] = places_;
+        const auto elements = [](const tile& rows) { return reinterpret_cast<std::uint16_t*>(rows.data); };
+        kernels_.narrow_backward[input.type == PRIMLET_F16][problem_.algorithm == PRIMLET_SOFTMAX_LOG](
+            {elements(input), input.row_stride, elements(gradient), gradient.row_stride, elements(output),
+             output.row_stride, size_.rows, size_.columns},
+            traffic(true));
+    }
+
     void run_down_columns() {
-        const std::int64_t stride = core::round_up(size_.rows, 16);
+        const std::int64_t stride = core::round_up(size_.rows, plan_.tile_layers > 1 && size_.rows > 16 ? 1 : 16);
         const bool in_place = has_dense_columns(role::output);
         const tile results = in_place ? places_[role::output].transposed() : next_result_buffer(stride);
         softmax_tile<Real> args = inputs(results, [&](role which) {
@@ -178,9 +202,9 @@ private:
             mover_.move(places_[which], staged.transposed(), size_);
             return staged;
         });
-        args.rows = size_.columns;
+        args.rows = plan_.length;
         args.columns = std::max<std::int64_t>(size_.rows, 16); // Only buffers have fewer, and they are padded.
-        steps_.down_columns(args, inf_as_zero(), traffic(true));
+        steps_.down_columns(args, layers_, inf_as_zero(), traffic(true));
         if (!in_place)
             mover_.move(results.transposed(), places_[role::output], size_);
     }
@@ -206,13 +230,15 @@ private:
 
     const core::softmax_problem& problem_;
     const softmax_plan& plan_;
+    const softmax_kernels& kernels_;
     const softmax_steps<Real>& steps_;
     tile_mover mover_;
     Real* memory_;
     bool keeps_exponentials_;
 
     std::array<tile, 3> places_{}; ///< The present tile, by role.
-    tile_size size_{};
+    tile_size size_{};             ///< The columns of stacked layers follow each other.
+    std::int64_t layers_ = 1;
     int turn_ = 0;
     byte_run pending_{};
     line_streamer streamer_;

@@ -1,7 +1,6 @@
 #include "cpu/softmax/kernels.hpp"
 
-#include "cpu/simd/math.hpp"
-#include "cpu/simd/raw.hpp"
+#include "cpu/simd/formats.hpp"
 #include "cpu/softmax/tier/split_sum.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
@@ -51,10 +50,11 @@ private:
     std::int64_t issued_ = 0;
 };
 
-template <class Real, softmax_form Form>
+template <class Real, softmax_form Form, class Format = real_format<Real>>
 class steps_for {
     using vector = vec<Real>;
-    using tile = softmax_tile<Real>;
+    using stored = typename Format::stored;
+    using tile = softmax_tile<stored>;
     using terms = std::conditional_t<Form == softmax_form::log_forward, split_sum<Real>, vector>;
     static constexpr int width = lanes_of<Real>;
     static constexpr bool is_forward = Form < softmax_form::backward;
@@ -62,12 +62,19 @@ class steps_for {
 public:
     static constexpr softmax_steps<Real> kernels() { return {along_rows, measure, apply, down_columns}; }
 
+    [[gnu::flatten]] static void narrow_backward(const tile& all, const background_traffic& traffic) {
+        backward_rows(all, traffic);
+    }
+
 private:
+    PRIMLET_INLINE static vector load(const stored* from) { return load_as_real(Format{}, from); }
+    PRIMLET_INLINE static void store(stored* to, vector x) { store_raw(to, Format{}.encode_one(x)); }
+
     /// One row of a tile.
     struct line {
-        const Real* input;
-        const Real* gradient;
-        Real* output;
+        const stored* input;
+        const stored* gradient;
+        stored* output;
 
         PRIMLET_INLINE static line of(const tile& all, std::int64_t row) {
             return {all.input + row * all.input_stride, all.gradient + row * all.gradient_stride,
@@ -144,12 +151,12 @@ private:
         while (at + 4 * width < length) { // In blocks, so that many small terms are not lost beside a large one.
             terms block(Real{0});
             for (const std::int64_t end = smaller(length - 4 * width, at + 64 * width); at < end; at += 4 * width) {
-                pacer.advance(4 * vector_bytes);
+                pacer.advance(4 * width * sizeof(stored));
                 block += (term(at) + term(at + width)) + (term(at + 2 * width) + term(at + 3 * width));
             }
             sum += block;
         }
-        pacer.advance((length - at) * std::int64_t{sizeof(Real)});
+        pacer.advance((length - at) * std::int64_t{sizeof(stored)});
         for (; at + width < length; at += width)
             sum += term(at);
         row.keep(length - width, last);
@@ -252,16 +259,28 @@ private:
         apply(all, statistics);
     }
 
-    /// Each step goes along the rows, since a walk down a column would defeat the prefetcher.
-    [[gnu::flatten]] static void down_columns(const tile& given, bool inf_as_zero, const background_traffic& traffic) {
-        constexpr int block_rows = 32;
-        const tile all = given;
+    [[gnu::flatten]] static void down_columns(const tile& given, std::int64_t layers, bool inf_as_zero,
+                                              const background_traffic& traffic) {
         traffic_pacer<Form> pacer{traffic};
+        for (tile layer = given; layers > 0; --layers) {
+            layer.columns == 16 ? down_layer<16>(layer, inf_as_zero, pacer) : down_layer<0>(layer, inf_as_zero, pacer);
+            const line next = line::of(layer, layers > 1 ? layer.rows : 0);
+            layer.input = next.input, layer.gradient = next.gradient, layer.output = next.output;
+        }
+        pacer.finish();
+    }
+
+    /// Each step goes along the rows, since a walk down a column would defeat the prefetcher. If the number of
+    /// `Columns` is fixed, their statistics stay in registers.
+    template <int Columns>
+    PRIMLET_INLINE static void down_layer(tile all, bool inf_as_zero, traffic_pacer<Form>& pacer) {
+        all.columns = Columns != 0 ? Columns : all.columns;
+        constexpr int block_rows = 32;
         const std::int64_t vectors = (all.columns + width - 1) / width;
         struct {
             vector max, factor;
             terms block, sum;
-        } columns[longest_column / width];
+        } columns[(Columns != 0 ? Columns : longest_column) / width];
         for (std::int64_t index = 0; index < vectors; ++index)
             columns[index] = {lowest(), vector(Real{0}), terms(Real{0}), terms(Real{0})};
 
@@ -296,12 +315,14 @@ private:
                 },
                 [&](std::int64_t, std::int64_t at, vector result) { store(row.output + at, result); });
         }
-        pacer.finish();
     }
 };
 
 template <class Real, softmax_form Form>
 constexpr softmax_steps<Real> steps = steps_for<Real, Form>::kernels();
+
+template <class Format, softmax_form Form>
+constexpr auto narrow = steps_for<float, Form, Format>::narrow_backward;
 
 using enum softmax_form;
 
@@ -310,6 +331,8 @@ using enum softmax_form;
 constinit const softmax_kernels softmaxes{
     vector_bytes,
     {steps<float, forward>, steps<float, log_forward>, steps<float, backward>, steps<float, log_backward>},
-    {steps<double, forward>, steps<double, log_forward>, steps<double, backward>, steps<double, log_backward>}};
+    {steps<double, forward>, steps<double, log_forward>, steps<double, backward>, steps<double, log_backward>},
+    {{narrow<bf16_format, backward>, narrow<bf16_format, log_backward>},
+     {narrow<f16_format, backward>, narrow<f16_format, log_backward>}}};
 
 } // namespace primlet::cpu::PRIMLET_TIER
