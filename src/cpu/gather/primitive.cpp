@@ -8,55 +8,88 @@
 namespace primlet::cpu {
 namespace {
 
+/// Calls visit(copy), where copy(to, from) moves that many bytes. A short row takes two moves that may overlap.
+template <std::int64_t Part = 32, class Visit>
+void with_copy_of(std::int64_t bytes, Visit visit) {
+    if (bytes > 2 * Part)
+        visit([=](std::byte* to, const std::byte* from) { std::memcpy(to, from, bytes); });
+    else if (bytes >= Part)
+        visit([=](std::byte* to, const std::byte* from) {
+            std::memcpy(to, from, Part);
+            std::memcpy(to + bytes - Part, from + bytes - Part, Part);
+        });
+    else if constexpr (Part > 1)
+        with_copy_of<Part / 2>(bytes, visit);
+}
+
 /// A row of the table as a stack of matrices, each cut across so that a few long rows still fill the threads.
 class row_gatherer {
 public:
     row_gatherer(const core::gather_problem& problem, const isa& set)
         : problem_(problem), mover_(set), outer_(problem.row), columns_(outer_.take_innermost()),
           rows_(outer_.take_innermost()), picks_outer_(problem.picks), picks_(picks_outer_.take_innermost()),
-          across_(core::ceil_div(columns_.size, piece_columns)), row_pieces_(outer_.elements() * across_) {}
+          piece_columns_(std::min(columns_.size, std::abs(columns_.strides[0]) > 1 ? strided_columns : piece_elements)),
+          run_length_(core::ceil_div(piece_elements, rows_.size * piece_columns_ + 16)),
+          across_(core::ceil_div(columns_.size, piece_columns_)), row_pieces_(outer_.elements() * across_) {}
 
     /// A piece is a part of one row, for a run of indices.
     [[nodiscard]] std::int64_t pieces() const { return picks_outer_.elements() * runs() * row_pieces_; }
 
     void run(std::int64_t piece) const {
-        const std::int64_t first = piece / row_pieces_ % runs() * run_length();
-        const std::int64_t end = std::min(first + run_length(), picks_.size);
-        const std::int64_t column = piece % across_ * piece_columns;
-        const auto pick = picks_outer_.offsets(piece / row_pieces_ / runs());
-        const auto part = outer_.offsets(piece % row_pieces_ / across_);
-        const tile_size size{rows_.size, std::min(piece_columns, columns_.size - column)};
+        const std::int64_t first = piece % runs() * run_length_;
+        const std::int64_t count = std::min(run_length_, picks_.size - first);
+        const std::int64_t row_piece = piece / runs() % row_pieces_;
+        const std::int64_t column = row_piece % across_ * piece_columns_;
+        const auto pick = picks_outer_.offsets(piece / runs() / row_pieces_);
+        const auto part = outer_.offsets(row_piece / across_);
+        const tile_size size{rows_.size, std::min(piece_columns_, columns_.size - column)};
         const tile from = tile::of(problem_.table, part[0], rows_.strides[0], columns_.strides[0]).from(0, column);
         const tile to =
             tile::of(problem_.dst, pick[1] + part[1], rows_.strides[1], columns_.strides[1]).from(0, column);
 
-        const std::int64_t table_step = problem_.table.strides[0] * from.type.bytes();
-        const std::int64_t dst_step = picks_.strides[1] * to.type.bytes();
-        const auto source = [&](std::int64_t index) {
-            return from.data + read_index(problem_.indices, pick[0] + index * picks_.strides[0]) * table_step;
-        };
-        const bool is_copy = from.type == to.type && size.rows == 1 &&
-                             (size.columns == 1 || (from.column_stride == 1 && to.column_stride == 1));
         const std::int64_t bytes = size.columns * from.type.bytes();
-        for (std::int64_t index = first; index < end; ++index) {
-            // No prefetcher can guess where a row starts, but one follows the rest of it.
-            for (std::int64_t line = 0; index + 4 < end && line < std::min<std::int64_t>(bytes, 256); line += 64)
-                __builtin_prefetch(source(index + 4) + line);
-            if (is_copy)
-                std::memcpy(to.data + index * dst_step, source(index), bytes);
+        const auto for_each_row = [&](auto move) {
+            const std::int64_t offset = pick[0] + first * picks_.strides[0];
+            const tile start = to.moved(first * picks_.strides[1]);
+            if (problem_.indices.type == PRIMLET_S32)
+                move_rows(reinterpret_cast<const std::int32_t*>(problem_.indices.data) + offset, count, from, start,
+                          move);
             else
-                mover_.move({source(index), from.type, from.row_stride, from.column_stride},
-                            {to.data + index * dst_step, to.type, to.row_stride, to.column_stride}, size);
-        }
+                move_rows(reinterpret_cast<const std::int64_t*>(problem_.indices.data) + offset, count, from, start,
+                          move);
+        };
+        if (from.type == to.type && size.rows == 1 &&
+            (size.columns == 1 || (from.column_stride == 1 && to.column_stride == 1)))
+            return with_copy_of(bytes, for_each_row);
+        for_each_row([&](std::byte* target, std::byte* source) {
+            mover_.move({source, from.type, from.row_stride, from.column_stride},
+                        {target, to.type, to.row_stride, to.column_stride}, size);
+        });
     }
 
 private:
-    static constexpr std::int64_t piece_columns = 16384;
+    static constexpr std::int64_t piece_elements = 16384;
 
-    [[nodiscard]] std::int64_t run_length() const {
-        return core::ceil_div(piece_columns, rows_.size * columns_.size + 16);
+    /// The lines that hold so many elements of a strided row stay in L1, and may serve the next rows too.
+    static constexpr std::int64_t strided_columns = 256;
+
+    template <class Index, class Move>
+    void move_rows(const Index* indices, std::int64_t count, const tile from, const tile to, Move move) const {
+        const std::int64_t index_step = picks_.strides[0];
+        const std::int64_t table_step = problem_.table.strides[0] * from.type.bytes();
+        const std::int64_t dst_step = picks_.strides[1] * to.type.bytes();
+        // No prefetcher can guess where a row starts, but one follows the rest of it. A small table is in cache.
+        const std::int64_t fetched = problem_.table.bytes() < 1 << 20 || from.column_stride > 1
+                                         ? 0
+                                         : std::min<std::int64_t>(piece_columns_ * from.type.bytes(), 256);
+        for (std::int64_t row = 0; row < count; ++row) {
+            for (std::int64_t line = 0; line < fetched && row + 4 < count; line += 64)
+                __builtin_prefetch(from.data + indices[(row + 4) * index_step] * table_step + line);
+            move(to.data + row * dst_step, from.data + indices[row * index_step] * table_step);
+        }
     }
-    [[nodiscard]] std::int64_t runs() const { return core::ceil_div(picks_.size, run_length()); }
+
+    [[nodiscard]] std::int64_t runs() const { return core::ceil_div(picks_.size, run_length_); }
 
     const core::gather_problem& problem_;
     tile_mover mover_;
@@ -65,6 +98,8 @@ private:
     core::shared_axis<2> rows_;
     core::shared_axes<2> picks_outer_;
     core::shared_axis<2> picks_;
+    std::int64_t piece_columns_;
+    std::int64_t run_length_;
     std::int64_t across_;
     std::int64_t row_pieces_;
 };

@@ -9,87 +9,126 @@
 namespace primlet::cpu {
 namespace {
 
-constexpr std::int64_t strip_columns = 128;
-constexpr std::int64_t band_rows = 32;
+constexpr std::int64_t widest_strip = 512;
+constexpr std::int64_t band_elements = 4096;
 
-struct alignas(64) column_values : std::array<float, strip_columns> {
+/// Long dense rows come from memory faster in longer runs. Otherwise a band needs enough rows to transpose.
+std::int64_t strip_columns(const core::quantize_problem& problem) {
+    return problem.src.column_stride == 1 && problem.columns >= 2 * widest_strip ? widest_strip : 128;
+}
+
+/// A narrow strip of a long group fills the vectors by taking this many rows as one.
+constexpr std::int64_t folded_rows = 16;
+constexpr std::int64_t widest_folded = widest_strip / folded_rows;
+
+struct alignas(64) column_values : std::array<float, widest_strip> {
     [[nodiscard]] tile for_every_row() { return tile::of(data(), 0); }
 };
 
 class strip_quantizer {
 public:
-    strip_quantizer(const core::quantize_problem& problem, const tile_mover& mover, std::int64_t matrix,
-                    std::int64_t group, std::int64_t column)
-        : problem_(problem), mover_(mover), matrix_(matrix), group_(group), column_(column),
-          size_(tile_size{problem.group, strip_columns}.within({problem.rows, problem.columns}, group * problem.group,
-                                                               column)) {}
+    strip_quantizer(const core::quantize_problem& problem, const tile_mover& mover)
+        : problem_(problem), mover_(mover) {}
 
-    void run() {
-        column_values least{};
-        column_values most{};
-        for_each_band([&](std::int64_t /*row*/, const tile& values, tile_size band) {
-            mover_.combine(least.for_every_row(), arithmetic::min, values, band);
-            mover_.combine(most.for_every_row(), arithmetic::max, values, band);
-        });
-        choose_values(least, most);
-        for_each_band([&](std::int64_t row, const tile& values, tile_size band) {
-            mover_.combine(values, arithmetic::divide, scales_.for_every_row(), band);
-            mover_.combine(values, arithmetic::add, zero_points_.for_every_row(), band);
-            mover_.move(values, part_of(problem_.dst, row), band);
-        });
+    void run(std::int64_t matrix, std::int64_t group, std::int64_t column) {
+        matrix_ = matrix, group_ = group, column_ = column;
+        size_ = tile_size{problem_.group, strip_columns(problem_)}.within({problem_.rows, problem_.columns},
+                                                                          group * problem_.group, column);
+        fold_ = size_.columns <= widest_folded && size_.rows >= 4 * folded_rows ? folded_rows : 1;
+        pitch_ = core::round_up(fold_ * size_.columns, 16);
+
+        std::fill_n(least_.begin(), pitch_, 0.0F);
+        std::fill_n(most_.begin(), pitch_, 0.0F);
+        for_each_band(
+            [&](const tile& values, tile_size band) {
+                mover_.combine(least_.for_every_row(), arithmetic::min, values, band);
+                mover_.combine(most_.for_every_row(), arithmetic::max, values, band);
+            },
+            false);
+        unfold(least_, arithmetic::min);
+        unfold(most_, arithmetic::max);
+        choose_values();
+        for_each_band(
+            [&](const tile& values, tile_size band) {
+                mover_.combine(values, arithmetic::divide, scales_.for_every_row(), band);
+                if (has_zero_points())
+                    mover_.combine(values, arithmetic::add, zero_points_.for_every_row(), band);
+            },
+            true);
     }
 
 private:
+    [[nodiscard]] bool has_zero_points() const { return problem_.zero_points.data != nullptr; }
+
     [[nodiscard]] tile part_of(const core::matrix_stack& stack, std::int64_t row) const {
         return tile::of(stack, problem_.batch, matrix_).from(row, column_);
     }
 
-    /// Calls visit(row, values in f32, size).
+    /// Calls visit(folded values in f32, their size). Zeros fill up the last row, and are in every range anyway.
     template <class Visit>
-    void for_each_band(Visit visit) {
-        const tile values = tile::of(band_.data(), strip_columns);
-        for_each_piece(size_, {band_rows, strip_columns},
-                       [&](std::int64_t row, std::int64_t /*column*/, tile_size band) {
-                           row += group_ * problem_.group;
-                           mover_.move(part_of(problem_.src, row), values, band);
-                           visit(row, values, band);
-                       });
+    void for_each_band(Visit visit, bool stores) {
+        const tile values = tile::of(band_.data(), pitch_ / fold_);
+        const std::int64_t rows = band_elements / pitch_ * fold_;
+        for_each_piece(size_, {rows, size_.columns}, [&](std::int64_t row, std::int64_t /*column*/, tile_size band) {
+            const std::int64_t folded = core::ceil_div(band.rows, fold_);
+            std::fill_n(band_.begin() + (folded - 1) * pitch_, pitch_, 0.0F);
+            mover_.move(part_of(problem_.src, group_ * problem_.group + row), values, band);
+            visit(tile::of(band_.data(), pitch_), tile_size{folded, fold_ * band.columns});
+            if (stores)
+                mover_.move(values, part_of(problem_.dst, group_ * problem_.group + row), band);
+        });
+    }
+
+    /// Leaves the extreme of all the folded rows in the first.
+    void unfold(column_values& extremes, arithmetic operation) {
+        if (fold_ == 1)
+            return;
+        const tile others = tile::of(band_.data(), widest_folded);
+        mover_.move(tile::of(extremes.data(), size_.columns), others, {fold_, size_.columns});
+        mover_.combine(extremes.for_every_row(), operation, others, {fold_, size_.columns});
     }
 
     /// Each is read back once it is stored, so that the codes fit what its type made of it.
     void keep(column_values& values, const core::matrix_stack& stack) const {
-        mover_.move(values.for_every_row(), part_of(stack, group_), {1, size_.columns});
-        mover_.move(part_of(stack, group_), values.for_every_row(), {1, size_.columns});
+        tile stored = part_of(stack, group_);
+        stored.row_stride = 0;
+        mover_.move(values.for_every_row(), stored, {1, size_.columns});
+        mover_.move(stored, tile::of(values.data(), size_.columns), {fold_, size_.columns});
     }
 
-    void choose_values(const column_values& least, const column_values& most) {
+    void choose_values() {
         const auto steps = static_cast<float>((1 << problem_.dst.type.bits()) - 1);
-        const bool symmetric = problem_.zero_points.data == nullptr;
-        for (std::int64_t column = 0; column < strip_columns; ++column) {
+        for (std::int64_t column = 0; column < size_.columns; ++column) {
             const float half_range =
-                symmetric ? std::max(most[column], -least[column]) : most[column] / 2 - least[column] / 2;
+                has_zero_points() ? most_[column] / 2 - least_[column] / 2 : std::max(most_[column], -least_[column]);
             scales_[column] = half_range / (steps / 2);
         }
         keep(scales_, problem_.scales);
-        std::ranges::replace(scales_, 0.0F, 1.0F);
+        std::replace(scales_.begin(), scales_.begin() + pitch_, 0.0F, 1.0F);
         keep(scales_, problem_.scales);
-        if (symmetric)
+        if (!has_zero_points())
             return;
         const float lowest = problem_.dst.type.is_unsigned_code() ? 0 : -(steps + 1) / 2;
-        for (std::int64_t column = 0; column < strip_columns; ++column)
-            zero_points_[column] = lowest + std::min(steps, -least[column] / scales_[column]);
+        for (std::int64_t column = 0; column < size_.columns; ++column)
+            zero_points_[column] = lowest + std::min(steps, -least_[column] / scales_[column]);
         keep(zero_points_, problem_.zero_points);
     }
 
-    const core::quantize_problem& problem_;
-    const tile_mover& mover_;
-    std::int64_t matrix_;
-    std::int64_t group_;
-    std::int64_t column_;
-    tile_size size_;
+    column_values least_{};
+    column_values most_{};
     column_values scales_{};
     column_values zero_points_{};
-    alignas(64) std::array<float, band_rows * strip_columns> band_{};
+    alignas(64) std::array<float, band_elements> band_{};
+    const core::quantize_problem& problem_;
+    const tile_mover& mover_;
+
+    // The present strip.
+    std::int64_t matrix_ = 0;
+    std::int64_t group_ = 0;
+    std::int64_t column_ = 0;
+    tile_size size_{};
+    std::int64_t fold_ = 1;
+    std::int64_t pitch_ = 0; ///< Of a folded row.
 };
 
 /// Whether two strips could write halves of one byte.
@@ -119,7 +158,7 @@ public:
         const core::tensor& src = current.args[PRIMLET_ARG_SRC];
         if (src.empty())
             return;
-        const std::int64_t strips = core::ceil_div(problem.columns, strip_columns);
+        const std::int64_t strips = core::ceil_div(problem.columns, strip_columns(problem));
         const std::int64_t groups = core::ceil_div(problem.rows, problem.group);
         const bool is_serial = shares_bytes(problem.dst, problem.group) || shares_bytes(problem.zero_points, 1);
         executor& workers = stream::workers_of(current.on);
@@ -130,11 +169,10 @@ public:
             *current.plan = core::text("tasks=", split.tasks, " group=", problem.group);
         const tile_mover mover{host_.instructions};
         workers.for_each(split.tasks, split.units, [&](const work_item& item) {
-            const core::range own = split.part(item);
-            for (std::int64_t index = own.begin; index < own.end; ++index)
-                strip_quantizer{problem, mover, index / strips / groups, index / strips % groups,
-                                index % strips * strip_columns}
-                    .run();
+            strip_quantizer quantizer{problem, mover};
+            for (auto [index, end] = split.part(item); index < end; ++index)
+                quantizer.run(index / strips / groups, index / strips % groups,
+                              index % strips * strip_columns(problem));
         });
     }
 
