@@ -15,7 +15,7 @@ struct attention_sizes {
     std::int64_t value_size;
 };
 
-/// For the sequences with two queries or more. It also clears the rows of dst after each sequence's last query.
+/// For the sequences with more than a few queries. It also clears the rows of dst after each sequence's last query.
 class many_queries {
 public:
     many_queries(const core::attention_problem& problem, const attention_tools& tools, std::int64_t l2_bytes,
@@ -34,7 +34,7 @@ private:
     std::int64_t blocks_; ///< In each group of heads.
 };
 
-/// For the sequences with one query. If that is all that dst holds, also for those with none.
+/// For the sequences with one query or a few. If dst holds no more, it also clears the rows after the last.
 class one_query {
 public:
     one_query(const core::attention_problem& problem, const attention_tools& tools, int threads);
@@ -46,14 +46,17 @@ public:
     void run(executor& workers, float* scratch) const;
 
 private:
-    [[nodiscard]] bool serves(const head_group& heads) const { return heads.queries == 1 || problem_.queries == 1; }
+    [[nodiscard]] bool serves(const head_group& heads) const {
+        return (heads.queries > 0 && heads.queries <= queries_) || problem_.queries == queries_;
+    }
     [[nodiscard]] attention_sizes sizes() const {
-        return {problem_.group, longest_, problem_.size, problem_.value_size};
+        return {queries_ * problem_.group, longest_, problem_.size, problem_.value_size};
     }
 
     const core::attention_problem& problem_;
     const attention_tools& tools_;
     std::int64_t groups_;
+    std::int64_t queries_; ///< The most that it takes of a sequence.
     std::int64_t longest_ = 0;
     double work_ns_ = 0;
     int tasks_;

@@ -11,6 +11,11 @@
 
 namespace primlet::cpu {
 
+constexpr std::int64_t most_few_rows = 6;
+
+/// Up to this many queries would leave most lanes idle if each query of each head in a group took one.
+inline std::int64_t most_few_queries(std::int64_t group) { return std::max<std::int64_t>(most_few_rows / group, 1); }
+
 class head_group {
 public:
     head_group(const core::attention_problem& problem, std::int64_t sequence, std::int64_t key_head)
@@ -30,9 +35,9 @@ public:
         return matrix(tensor, key_head_ * problem_.group + head);
     }
 
-    /// The same for the first query, with a row for each head.
-    [[nodiscard]] tile of_first_query(const core::tensor& tensor) const {
-        tile heads = of_head(tensor, 0);
+    /// The same for one query, with a row for each head.
+    [[nodiscard]] tile of_query(const core::tensor& tensor, std::int64_t query) const {
+        tile heads = of_head(tensor, 0).from(query, 0);
         heads.row_stride = tensor.broadcast_stride(4, 1);
         return heads;
     }

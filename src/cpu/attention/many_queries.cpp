@@ -201,7 +201,7 @@ void many_queries::run(executor& workers, float* scratch) const {
         // Under a causal mask the last block is the longest, so it goes first.
         const int64_t first = (blocks_ - 1 - item.unit % blocks_) * block_rows_;
         const core::range rows{first, std::min(first + block_rows_, heads.queries * problem_.group)};
-        if (heads.queries > 1 && rows.size() > 0)
+        if (heads.queries > most_few_queries(problem_.group) && rows.size() > 0)
             block_worker{problem_, tools_, heads, rows, layout, scratch + item.task * layout.task_floats()}.run();
         const float zero = 0;
         for (int64_t head = 0; first == 0 && heads.queries < problem_.queries && head < problem_.group; ++head)

@@ -1,5 +1,5 @@
-// Each block of keys gives a partial result for every head of its group. Those are merged in order, whichever tasks
-// made them.
+// Each block of keys gives a partial result for every query and head of its group. Those are merged in order, whichever
+// tasks made them.
 #include "cpu/attention/drivers.hpp"
 
 namespace primlet::cpu {
@@ -9,7 +9,7 @@ using core::ceil_div;
 using core::round_up;
 using std::int64_t;
 
-/// With fewer groups of heads than this for each task, the tasks share the keys of each.
+/// With fewer groups of heads than this for each task, counting each query, the tasks share the keys of each.
 constexpr int64_t least_groups_per_task = 4;
 
 struct places : float_arena {
@@ -37,52 +37,76 @@ class group_worker {
 public:
     group_worker(const core::attention_problem& problem, const attention_tools& tools, const head_group& heads,
                  const places& layout, float* workspace, float* partials)
-        : problem_(problem), tools_(tools), heads_(heads), places_(layout), workspace_(workspace), partials_(partials),
-          keys_(heads.queries == 0 ? 0 : heads.keys_seen_by(0)) {}
+        : problem_(problem), tools_(tools), heads_(heads), places_(layout), workspace_(workspace), partials_(partials) {
+    }
 
-    [[nodiscard]] int64_t blocks() const { return ceil_div(keys_, key_block); }
+    /// The last query sees the most.
+    [[nodiscard]] int64_t blocks() const { return ceil_div(keys_seen_by(heads_.queries - 1), key_block); }
 
     void attend(core::range own_blocks) const {
-        float* const queries = workspace_ + places_.queries;
-        float* const mask = problem_.mask != nullptr ? workspace_ + places_.mask : nullptr;
-        std::fill_n(queries, problem_.group * places_.query_pitch, 0.0F);
-        if (problem_.size > 0)
-            tools_.mover.move(heads_.of_first_query(problem_.query), tile::of(queries, places_.query_pitch),
+        const int64_t floats = heads_.queries * problem_.group * places_.query_pitch;
+        std::fill_n(scaled(0), floats, 0.0F);
+        for (int64_t query = 0; query < heads_.queries && problem_.size > 0; ++query)
+            tools_.mover.move(heads_.of_query(problem_.query, query), tile::of(scaled(query), places_.query_pitch),
                               {problem_.group, problem_.size});
-        tools_.scale(queries, problem_.group * places_.query_pitch, problem_);
+        if (floats > 0)
+            tools_.scale(scaled(0), floats, problem_);
 
         for (int64_t block = own_blocks.begin; block < std::min(own_blocks.end, blocks()); ++block) {
             const int64_t first = block * key_block;
-            const int64_t count = std::min(key_block, keys_ - first);
-            if (mask != nullptr)
-                tools_.mover.move(heads_.of_first_query(*problem_.mask).from(0, first), tile::of(mask, key_block),
-                                  {problem_.group, count});
-            tools_.kernels.attend(
-                {.queries = queries,
-                 .query_stride = places_.query_pitch,
-                 .heads = problem_.group,
-                 .key = dense(heads_.key().from(first, 0), {count, problem_.size}, places_.keys),
-                 .size = problem_.size,
-                 .value = dense(heads_.value().from(first, 0), {count, problem_.value_size}, places_.values),
-                 .value_size = problem_.value_size,
-                 .keys = count,
-                 .mask = {mask, 1, key_block, mask != nullptr && !problem_.mask->type.is_float()},
-                 .scores = workspace_ + places_.scores,
-                 .partials = partials_ + block * places_.block_floats,
-                 .partial_stride = partial_header + places_.result_pitch});
+            const int64_t count = std::min(key_block, keys_seen_by(heads_.queries - 1) - first);
+            const float_rows key = dense(heads_.key().from(first, 0), {count, problem_.size}, places_.keys);
+            const float_rows value = dense(heads_.value().from(first, 0), {count, problem_.value_size}, places_.values);
+            for (int64_t query = 0; query < heads_.queries; ++query)
+                if (keys_seen_by(query) > first)
+                    attend_block(query, block, key, value);
         }
     }
 
-    void finish() const {
+    /// Writes this many queries' rows of dst.
+    void finish(int64_t queries) const {
         float* const results = workspace_ + places_.results;
-        for (int64_t head = 0; head < problem_.group; ++head)
-            tools_.kernels.merge(partials_ + head * (partial_header + places_.result_pitch), places_.block_floats,
-                                 blocks(), problem_.value_size, results + head * places_.result_pitch);
-        tools_.mover.move(tile::of(results, places_.result_pitch), heads_.of_first_query(problem_.dst),
-                          {problem_.group, problem_.value_size});
+        for (int64_t query = 0; query < queries; ++query) {
+            for (int64_t head = 0; head < problem_.group; ++head)
+                tools_.kernels.merge(partial_of(query, head), places_.block_floats,
+                                     ceil_div(keys_seen_by(query), key_block), problem_.value_size,
+                                     results + head * places_.result_pitch);
+            tools_.mover.move(tile::of(results, places_.result_pitch), heads_.of_query(problem_.dst, query),
+                              {problem_.group, problem_.value_size});
+        }
     }
 
 private:
+    [[nodiscard]] int64_t keys_seen_by(int64_t query) const {
+        return query >= 0 && query < heads_.queries ? heads_.keys_seen_by(query) : 0;
+    }
+    [[nodiscard]] float* scaled(int64_t query) const {
+        return workspace_ + places_.queries + query * problem_.group * places_.query_pitch;
+    }
+    [[nodiscard]] float* partial_of(int64_t query, int64_t head) const {
+        return partials_ + (query * problem_.group + head) * (partial_header + places_.result_pitch);
+    }
+
+    void attend_block(int64_t query, int64_t block, const float_rows& key, const float_rows& value) const {
+        const int64_t count = std::min(key_block, keys_seen_by(query) - block * key_block);
+        float* const mask = problem_.mask != nullptr ? workspace_ + places_.mask : nullptr;
+        if (mask != nullptr)
+            tools_.mover.move(heads_.of_query(*problem_.mask, query).from(0, block * key_block),
+                              tile::of(mask, key_block), {problem_.group, count});
+        tools_.kernels.attend({.queries = scaled(query),
+                               .query_stride = places_.query_pitch,
+                               .heads = problem_.group,
+                               .key = key,
+                               .size = problem_.size,
+                               .value = value,
+                               .value_size = problem_.value_size,
+                               .keys = count,
+                               .mask = {mask, 1, key_block, mask != nullptr && !problem_.mask->type.is_float()},
+                               .scores = workspace_ + places_.scores,
+                               .partials = partial_of(query, 0) + block * places_.block_floats,
+                               .partial_stride = partial_header + places_.result_pitch});
+    }
+
     [[nodiscard]] float_rows dense(const tile& rows, tile_size size, int64_t place) const {
         if (rows.column_stride == 1 || size.columns <= 1)
             return rows.as_float_rows();
@@ -97,28 +121,32 @@ private:
     const places& places_;
     float* workspace_;
     float* partials_;
-    int64_t keys_;
 };
 
 } // namespace
 
 one_query::one_query(const core::attention_problem& problem, const attention_tools& tools, int threads)
-    : problem_(problem), tools_(tools), groups_(problem.batch * problem.key_heads) {
+    : problem_(problem), tools_(tools), groups_(problem.batch * problem.key_heads),
+      queries_(std::min(most_few_queries(problem.group), problem.queries)) {
     // Reading an element from beyond L2, and a multiply-add for each head.
-    const double key_ns =
-        static_cast<double>(problem.size + problem.value_size) * (0.08 + 0.04 * static_cast<double>(problem.group));
+    const double key_ns = static_cast<double>(problem.size + problem.value_size) *
+                          (0.08 + 0.04 * static_cast<double>(queries_ * problem.group));
     for (int64_t sequence = 0; sequence < problem.batch; ++sequence)
         if (const head_group heads{problem, sequence, 0}; serves(heads)) {
-            longest_ = std::max(longest_, heads.keys_seen_by(0));
-            work_ns_ += static_cast<double>(problem.key_heads * (heads.keys_seen_by(0) + 8)) * key_ns;
+            const int64_t keys = heads.keys_seen_by(heads.queries - 1);
+            longest_ = std::max(longest_, keys);
+            work_ns_ += static_cast<double>(problem.key_heads * (keys + 8)) * key_ns;
         }
     tasks_ = useful_threads(work_ns_, threads);
-    shares_keys_ = tasks_ > 1 && groups_ < least_groups_per_task * tasks_ && longest_ > key_block;
+    shares_keys_ = tasks_ > 1 && groups_ * queries_ < least_groups_per_task * tasks_ && longest_ > key_block;
 }
 
 int64_t one_query::most_floats(const attention_sizes& largest, int threads) {
-    const places layout{largest};
-    return threads * (layout.task_floats() + least_groups_per_task * layout.group_floats);
+    const auto layout_for = [&](int64_t rows) {
+        return places{{std::max(rows, most_few_rows), largest.keys, largest.size, largest.value_size}};
+    };
+    return threads *
+           (layout_for(largest.group).task_floats() + layout_for(least_groups_per_task * largest.group).group_floats);
 }
 
 int64_t one_query::scratch_floats() const {
@@ -140,9 +168,9 @@ void one_query::run(executor& workers, float* scratch) const {
     };
     if (!shares_keys_)
         return workers.for_each(tasks_, groups_, [&](const work_item& item) {
-            with_worker(item.unit, item.task, [](const group_worker& own) {
+            with_worker(item.unit, item.task, [&](const group_worker& own) {
                 own.attend({0, own.blocks()});
-                own.finish();
+                own.finish(queries_);
             });
         });
 
@@ -154,7 +182,7 @@ void one_query::run(executor& workers, float* scratch) const {
     });
     workers.for_each(useful_threads(static_cast<double>(groups_ * layout.group_floats) * 0.3, tasks_), groups_,
                      [&](const work_item& item) {
-                         with_worker(item.unit, item.task, [](const group_worker& own) { own.finish(); });
+                         with_worker(item.unit, item.task, [&](const group_worker& own) { own.finish(queries_); });
                      });
 }
 

@@ -26,8 +26,9 @@ public:
         // Unless the key heads are fixed, one of them may serve all heads.
         const std::int64_t key_heads = core::find(op().parameters(), PRIMLET_ARG_KEY)->shape[1];
         sizes.group /= std::max<std::int64_t>(key_heads, 1);
-        core::check_size({PRIMLET_ARG_SCRATCH},
-                         {{PRIMLET_F32}, {threads, sizes.group, sizes.keys / 16 + 1, sizes.value_size + 32}});
+        core::check_size(
+            {PRIMLET_ARG_SCRATCH},
+            {{PRIMLET_F32}, {threads, sizes.group + most_few_rows, sizes.keys / 16 + 1, sizes.value_size + 32}});
         return std::max(many_queries::most_floats(sizes, threads), one_query::most_floats(sizes, threads)) *
                sizeof(float);
     }
@@ -44,7 +45,7 @@ public:
             return;
 
         executor& workers = stream::workers_of(current.on);
-        const bool has_many = problem.queries > 1;
+        const bool has_many = problem.queries > most_few_queries(problem.group);
         const many_queries many{problem, tools_, host_.layout.l2_bytes, workers.threads()};
         const one_query single{problem, tools_, workers.threads()};
         const std::int64_t floats =
