@@ -79,12 +79,15 @@ private:
         const std::int64_t short_height = rows / tiles;
         const std::int64_t taller_tiles = rows % tiles;
 
-        if (strip.depth.end == layout_.k && one_stretch_ && !layout_.as_dots && strip.column + strip.width <= layout_.n)
+        const std::int64_t idle_lanes = std::max<std::int64_t>(strip.column + strip.width - layout_.n, 0);
+        const bool may_store = epilogue_.kernel_may_store(strip.width - idle_lanes);
+        if (strip.depth.end == layout_.k && one_stretch_ && !layout_.as_dots && (may_store || idle_lanes == 0))
             args.ending.terms = epilogue_.terms_for_kernel();
-        const bool kernel_stores = args.ending.terms != nullptr && epilogue_.kernel_may_store(strip.width);
+        const bool kernel_stores = args.ending.terms != nullptr && may_store;
         if (kernel_stores) {
             args.c_stride = operands_.dst.row_stride;
             args.ending.rounds_to_bf16 = operands_.dst.type == PRIMLET_BF16;
+            args.ending.idle_lanes = static_cast<int>(idle_lanes);
         }
         args.fetch = setup_.sizes.fetch;
         const prefetch_plan ahead = weights_.plan_prefetch(strip, tiles, family_.k_step);

@@ -72,7 +72,8 @@ struct tile_ending {
     const sum_terms* terms;
     std::int64_t row; ///< Of the tile, in the block.
     std::int64_t column;
-    bool rounds_to_bf16; ///< Only with AVX-512 BF16, for an even number of vectors.
+    bool rounds_to_bf16; ///< Only with AVX-512 BF16, for an even number of whole vectors.
+    int idle_lanes = 0;  ///< Of the last vector, beyond the end of the terms and of c.
 };
 
 /// c = start + a * b for one tile. Each element's products are added in order of k, so neither the tile's size

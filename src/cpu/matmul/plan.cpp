@@ -125,10 +125,12 @@ private:
             return weights_fetch::ahead;
         if (machine_.prefetcher_crosses_pages)
             return machine_.prefetching_slows_streams ? weights_fetch::by_hardware : weights_fetch::ahead;
-        // Four streams gain up to 45% from memory and lose a third from L2, where a model's other layers would not
-        // leave a slice this large.
-        const double share_of_l2 = weights_bytes(slice_columns) / real(l2_words_for(plan_.tasks) * word_bytes);
-        return share_of_l2 >= 0.5 ? weights_fetch::four_streams : weights_fetch::ahead;
+        // Four streams gain up to 45% from memory and lose a third from L2. A model's other layers would not leave
+        // half of L2 to a matrix as large as four of them.
+        const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
+        const bool is_large = weights_bytes(weights_.n) >= 4 * l2_bytes;
+        return weights_bytes(slice_columns) >= (is_large ? l2_bytes / 2 : l2_bytes) ? weights_fetch::four_streams
+                                                                                    : weights_fetch::ahead;
     }
 
     /// Chooses which operand stays in L1, whether src is copied, and what is prefetched.

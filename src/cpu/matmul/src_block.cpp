@@ -141,16 +141,17 @@ void src_block::prepare_bytes(const tile& from) const {
                          : method_.src_offset() != 0 ? recoding::make_unsigned
                                                      : recoding::copy;
     const std::int64_t bytes = depth_.size() * (method_.is_integer() ? 1 : 2);
-    for (std::int64_t row = 0; row < block_.rows.size(); ++row) {
-        const tile own = from.from(row, 0);
-        std::byte* const codes = is_staged ? block_.workspace + row * stride_ + half : own.data;
+    const dense_rows<std::byte> codes{is_staged ? block_.workspace + half : from.data,
+                                      is_staged ? stride_ : from.row_stride * from.type.bytes()};
+    for (std::int64_t row = 0; row < block_.rows.size() && (quantizes || method_.needs_row_sums()); ++row) {
         if (quantizes)
-            quantize_row(own, row, codes);
+            quantize_row(from.from(row, 0), row, codes.data + row * codes.stride);
         if (method_.needs_row_sums())
-            add_row_sums(codes, row);
-        if (setup_.sizes.copy_src && !(quantizes && how == recoding::copy))
-            method_.helpers->recode(codes, bytes, how, from.type != PRIMLET_U8, block_.workspace + row * stride_);
+            add_row_sums(codes.data + row * codes.stride, row);
     }
+    if (setup_.sizes.copy_src && !(quantizes && how == recoding::copy))
+        method_.helpers->recode({codes.data, codes.stride}, block_.rows.size(), bytes, how, from.type != PRIMLET_U8,
+                                {block_.workspace, stride_});
 }
 
 void src_block::add_row_sums(const std::byte* codes, std::int64_t row) const {

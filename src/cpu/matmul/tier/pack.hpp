@@ -71,20 +71,24 @@ PRIMLET_INLINE void interleave_rows(const interleave_args args) {
     using vword = raw<std::uint32_t>;
     constexpr int bits = 32 / PerWord;
     const auto* const from = reinterpret_cast<const Stored*>(args.from.data);
+    const auto pack_vector = [&](std::int64_t first, auto count, std::int64_t column, std::int64_t left) {
+        vword words{};
+        for_each_of<PerWord>([&](int part) {
+            if (part >= count)
+                return;
+            const auto elements = load_bytes_up_to<raw<Stored, lanes>>(
+                from + (first + part) * args.from.stride + column, left * std::int64_t{sizeof(Stored)});
+            const vword fields = bits_as<vword>(extend(elements)) ^ args.flip;
+            words |= bits == 4 ? (fields & 15) << (part % 4 * 8 + part / 4 * 4) : fields << part * bits;
+        });
+        store_raw(args.to.data + first / PerWord * args.to.stride + column, words);
+    };
     const auto pack_row = [&](std::int64_t first, auto count) {
-        for (std::int64_t column = 0; column < args.columns; column += lanes) {
-            vword words{};
-            for_each_of<PerWord>([&](int part) {
-                if (part >= count)
-                    return;
-                const auto elements =
-                    load_bytes_up_to<raw<Stored, lanes>>(from + (first + part) * args.from.stride + column,
-                                                         (args.columns - column) * std::int64_t{sizeof(Stored)});
-                const vword fields = bits_as<vword>(extend(elements)) ^ args.flip;
-                words |= bits == 4 ? (fields & 15) << (part % 4 * 8 + part / 4 * 4) : fields << part * bits;
-            });
-            store_raw(args.to.data + first / PerWord * args.to.stride + column, words);
-        }
+        std::int64_t column = 0;
+        for (; column + lanes <= args.columns; column += lanes)
+            pack_vector(first, count, column, lanes);
+        if (column < args.columns)
+            pack_vector(first, count, column, args.columns - column);
     };
     std::int64_t row = 0;
     for (; row + PerWord <= args.rows; row += PerWord)

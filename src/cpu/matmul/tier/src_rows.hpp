@@ -1,4 +1,4 @@
-// Quantises, sums and recodes a row of src.
+// Quantises, sums and recodes the rows of src.
 #pragma once
 
 #include "cpu/matmul/helpers.hpp"
@@ -81,13 +81,14 @@ PRIMLET_INLINE void fold_runs(std::int64_t count, std::int64_t run, Read read, C
 PRIMLET_INLINE vbyte load_padded(const std::byte* from, std::int64_t left) {
     if (left >= vector_bytes)
         return load_raw<vbyte>(from);
+    if constexpr (vector_bytes == 64)
+        return load_bytes_up_to<vbyte>(from, left);
     vbyte bytes{};
     copy_short<vector_bytes / 2>(&bytes, from, left);
     return bytes;
 }
 
-[[gnu::flatten]] inline void recode(const std::byte* from, std::int64_t count, recoding how, bool is_signed,
-                                    std::byte* to) {
+PRIMLET_INLINE void recode_row(const std::byte* from, std::int64_t count, recoding how, bool is_signed, std::byte* to) {
     const std::int64_t end = (count + cache_line - 1) & -cache_line;
     const std::uint8_t flip = how == recoding::make_unsigned ? 0x80 : 0;
     for (std::int64_t at = 0; at < end && how != recoding::widen; at += vector_bytes)
@@ -100,6 +101,12 @@ PRIMLET_INLINE vbyte load_padded(const std::byte* from, std::int64_t left) {
         store_raw(to + 2 * at + vector_bytes,
                   shuffle<lanes, [](int lane) { return (lane + lanes) / 2 + lane % 2 * lanes; }>(even, odd));
     }
+}
+
+[[gnu::flatten]] inline void recode(dense_rows<const std::byte> from, std::int64_t rows, std::int64_t count,
+                                    recoding how, bool is_signed, dense_rows<std::byte> to) {
+    for (std::int64_t row = 0; row < rows; ++row)
+        recode_row(from.data + row * from.stride, count, how, is_signed, to.data + row * to.stride);
 }
 
 } // namespace primlet::cpu::PRIMLET_TIER

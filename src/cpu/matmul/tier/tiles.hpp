@@ -147,12 +147,21 @@ private:
     bool four_streams_;
 };
 
+/// Calls visit(sum, row, the terms of its columns).
+template <class Sum, int Rows, int Vectors, class Term, class Visit>
+PRIMLET_INLINE void with_column_terms(register_tile<Sum, Rows, Vectors>& tile, const Term* terms,
+                                      const tile_ending& ending, Visit visit) {
+    const float* const first = reinterpret_cast<const float*>(terms) + ending.column;
+    const vfloat last = load_up_to(first + (Vectors - 1) * lanes, lanes - ending.idle_lanes);
+    tile.for_each([=](Sum& own, int row, int vector) {
+        visit(own, row, vector == Vectors - 1 ? last : load(first + vector * lanes));
+    });
+}
+
 template <int Rows, int Vectors>
 PRIMLET_INLINE void store_tile(register_tile<vfloat, Rows, Vectors>& tile, const tile_args& args) {
     if (const sum_terms* const terms = args.ending.terms; terms != nullptr && terms->bias != nullptr)
-        tile.for_each([bias = terms->bias + args.ending.column](vfloat& own, int, int vector) {
-            own += load(bias + vector * lanes);
-        });
+        with_column_terms(tile, terms->bias, args.ending, [](vfloat& own, int, vfloat bias) { own += bias; });
     float* const c = args.c;
     const std::int64_t c_stride = args.c_stride;
 #ifdef __AVX512BF16__
@@ -167,7 +176,13 @@ PRIMLET_INLINE void store_tile(register_tile<vfloat, Rows, Vectors>& tile, const
         return;
     }
 #endif
-    tile.for_each([=](vfloat& own, int row, int vector) { store(c + row * c_stride + vector * lanes, own); });
+    const int last_lanes = lanes - args.ending.idle_lanes;
+    tile.for_each([=](vfloat& own, int row, int vector) {
+        if (vector < Vectors - 1 || last_lanes == lanes)
+            store(c + row * c_stride + vector * lanes, own);
+        else
+            store_first(c + row * c_stride + vector * lanes, own, last_lanes);
+    });
 }
 
 /// These steps are those of the rescale kernel, and give the same bits.
@@ -180,19 +195,17 @@ PRIMLET_INLINE void store_tile(register_tile<vint, Rows, Vectors>& tile, const t
             [c = args.c](vint& own, int row, int vector) { store_raw(c + (row * Vectors + vector) * lanes, own); });
     const sum_terms& terms = *ending.terms;
     if (terms.column_sums != nullptr)
-        tile.for_each([sums = terms.column_sums + ending.column,
-                       points = terms.row_zero_points + ending.row](vint& own, int row, int vector) {
-            own = bits_as<vint>(bits_as<vword>(own) -
-                                load_raw<vword>(sums + vector * lanes) * static_cast<std::uint32_t>(points[row]));
-        });
+        with_column_terms(tile, terms.column_sums, ending,
+                          [points = terms.row_zero_points + ending.row](vint& own, int row, vfloat sums) {
+                              own = bits_as<vint>(bits_as<vword>(own) -
+                                                  bits_as<vword>(sums) * static_cast<std::uint32_t>(points[row]));
+                          });
     register_tile<vfloat, Rows, Vectors> reals;
     PRIMLET_UNROLL
     for (int index = 0; index < Rows * Vectors; ++index)
         reals.sums[index / Vectors][index % Vectors] = to_float(tile.sums[index / Vectors][index % Vectors]);
     if (terms.scales != nullptr)
-        reals.for_each([scales = terms.scales + ending.column](vfloat& own, int, int vector) {
-            own *= load(scales + vector * lanes);
-        });
+        with_column_terms(reals, terms.scales, ending, [](vfloat& own, int, vfloat scales) { own *= scales; });
     if (terms.row_scales != nullptr)
         reals.for_each(
             [scales = terms.row_scales + ending.row](vfloat& own, int row, int) { own *= vfloat(scales[row]); });
