@@ -109,6 +109,14 @@ TEST_CASE("cast_transpose of every small shape") {
                            {in_turn(fp8_types), 90});
 }
 
+TEST_CASE("cast_transpose of narrow and flat matrices") {
+    for (const int narrow : {1, 2, 3, 8, 15, 17, 42, 65})
+        for (const dims& shape : {dims{narrow, 9001}, dims{9001, narrow}})
+            if (runs_next_case())
+                check_cast(random_matrix({in_turn(std::array{f32, f16, bf16}), shape}).view(),
+                           {in_turn(fp8_types), 90});
+}
+
 TEST_CASE("cast_transpose of aligned shapes, in tiles of every size") {
     for (const data_type type : {f32, f16, bf16})
         for (const dims& shape : {dims{16, 16}, dims{48, 80}, dims{144, 208}, dims{528, 1040}, dims{2064, 2192}})

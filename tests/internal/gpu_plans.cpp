@@ -1,6 +1,7 @@
 #include "gpu/cast_transpose/plan.hpp"
 #include "gpu/reduction/launch.hpp"
 #include "gpu/reduction/plan.hpp"
+#include "gpu/reorder/box_plan.hpp"
 #include "gpu/softmax/plan.hpp"
 #include "support/support.hpp"
 
@@ -70,6 +71,65 @@ TEST_CASE("any GPU plan covers its axis, with whole sets of lanes and within its
         CHECK(normalise.pieces * normalise.shape.members * normalise.held >= length);
         CHECK(normalise.pieces <= gpu::softmax_plan{length, INT32_MAX, bytes, backward, device}.pieces);
     }
+}
+
+TEST_CASE("any boxes cover their tensors, and fit their threads, shared memory and 32-bit offsets") {
+    oracle::random_bits random{2};
+    for (int trial = 0; trial < 20'000; ++trial) {
+        const int rank = 1 + trial % PRIMLET_MAX_RANK;
+        std::vector<core::shared_axis<2>> listed(rank);
+        for (core::shared_axis<2>& axis : listed)
+            axis.size = static_cast<std::int64_t>(std::pow(trial % 3 == 0 ? 1e11 : 1e7, random.unit() / rank)) + 1;
+        for (const int tensor : {0, 1}) {
+            std::int64_t step = 1;
+            for (int index = rank - 1; index >= 0; --index) {
+                std::swap(listed[index], listed[static_cast<int>(random.unit() * (index + 1))]);
+                listed[index].strides[tensor] = std::exchange(step, step * listed[index].size);
+            }
+        }
+        core::shared_axes<2> shared;
+        for (const core::shared_axis<2>& axis : listed)
+            shared.push_back(axis);
+        const gpu::boxes all = gpu::plan_boxes(shared, gpu::box_elements, in_turn(gpus));
+        INFO("trial ", trial, ", ", gpu::describe(all));
+
+        std::int64_t covered = 1;
+        for (const auto& axis : std::span(all.along, rank)) {
+            CHECK(axis.count * axis.extent >= axis.last_start + axis.extent);
+            covered *= axis.last_start + axis.extent;
+        }
+        CHECK(covered == shared.elements());
+        CHECK(all.volume <= gpu::box_elements);
+        CHECK(all.blocks * gpu::most_boxes_per_block >= all.count);
+        for (const gpu::box_order& order : all.orders) {
+            std::int64_t last_place = 0;
+            std::int64_t last_offset = 0;
+            for (const gpu::box_order::axis& axis : std::span(order.along, order.rank)) {
+                last_place += std::int64_t{axis.extent - 1} * axis.pitch;
+                last_offset += std::int64_t{axis.extent - 1} * axis.stride;
+            }
+            CHECK(last_place < gpu::box_places);
+            CHECK(last_offset <= INT32_MAX);
+        }
+    }
+}
+
+TEST_CASE("a narrow cast tile fits its threads, its turns and shared memory") {
+    const auto covers = [](const gpu::cast_patch& patch, int lines, int length) {
+        return patch.width.value * patch.height.value <= gpu::narrow_threads &&
+               patch.width.value * (patch.moves_along ? gpu::narrow_turns : 1) >= length &&
+               patch.height.value * (patch.moves_along ? 1 : gpu::narrow_turns) >= lines;
+    };
+    for (const int side : {32, 64})
+        for (int rows = 1; rows < 20'000; rows += 1 + rows / 80)
+            for (int columns = 1; columns < (2 * rows < side ? 20'000 : side / 2); columns += 1 + columns / 80) {
+                const gpu::narrow_tiles tiles = gpu::plan_narrow(rows, columns, side);
+                if (!covers(tiles.straight, tiles.rows, tiles.columns) ||
+                    !covers(tiles.crossed, tiles.columns, tiles.rows) ||
+                    tiles.rows * tiles.pitch > gpu::narrow_shared_bytes)
+                    FAIL(rows, "x", columns, " has tiles of ", tiles.rows, "x", tiles.columns);
+            }
+    CHECK(gpu::plan_narrow(1'000'000, 3, 64).rows == 1360);
 }
 
 TEST_CASE("a small cast_transpose takes smaller tiles until every unit has one") {

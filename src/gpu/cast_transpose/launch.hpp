@@ -34,4 +34,35 @@ constexpr int cast_column_pack = 16;
 
 void launch_cast(native_stream queue, const cast_args& args, bool aligned, int side, std::int64_t blocks);
 
+constexpr int narrow_threads = 256;
+constexpr int narrow_turns = 16;
+constexpr int narrow_shared_bytes = 6144;
+
+/// Up to narrow_threads, for dividends under narrow_turns times as much. A GPU divides in software.
+struct small_divisor {
+    static small_divisor of(int value) { return {value, ((1U << 20) + value - 1) / value}; }
+
+    int value;
+    std::uint32_t reciprocal; ///< 2^20 / value, rounded up.
+};
+
+/// The threads of a block cover a patch of a tile, an element each, and the patch moves on with each turn.
+struct cast_patch {
+    small_divisor width; ///< Threads along memory.
+    small_divisor height;
+    bool moves_along; ///< Along memory, rather than to the next lines.
+};
+
+/// Each spans the narrow side of the matrix.
+struct narrow_tiles {
+    int rows;
+    int columns;
+    int pitch;           ///< In shared memory.
+    cast_patch straight; ///< Along the rows.
+    cast_patch crossed;  ///< Down the columns.
+    std::int64_t count;
+};
+
+void launch_cast(native_stream queue, const cast_args& args, const narrow_tiles& tiles);
+
 } // namespace primlet::gpu

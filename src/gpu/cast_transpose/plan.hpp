@@ -1,7 +1,10 @@
 #pragma once
 
 #include "core/arithmetic.hpp"
-#include "gpu/machine.hpp"
+#include "gpu/cast_transpose/launch.hpp"
+
+#include <algorithm>
+#include <utility>
 
 namespace primlet::gpu {
 
@@ -18,5 +21,26 @@ struct cast_plan {
     int side = 64;
     std::int64_t blocks;
 };
+
+/// For a matrix with a side under half of this one. Its tiles make up the area of a square along the other side.
+inline narrow_tiles plan_narrow(std::int64_t rows, std::int64_t columns, int side) {
+    const int turns = side * side / narrow_threads;
+    const auto narrow = static_cast<int>(std::min(rows, columns));
+    const int lines = turns * (narrow_threads / narrow);
+    const int longest = narrow < turns ? lines : std::min<int>(lines, narrow_threads / core::ceil_div(narrow, turns));
+    const auto other = static_cast<int>(std::min<std::int64_t>(std::max(rows, columns), longest));
+    const auto patch_for = [&](int along, int across) {
+        const bool moves_along = core::ceil_div(across, turns) * along > narrow_threads;
+        return cast_patch{small_divisor::of(moves_along ? narrow_threads / across : along),
+                          small_divisor::of(moves_along ? across : narrow_threads / along), moves_along};
+    };
+    const auto [height, width] = rows < columns ? std::pair{narrow, other} : std::pair{other, narrow};
+    return {height,
+            width,
+            width < 8 ? width : static_cast<int>(core::round_up(width, 4)) | 4, // A column spreads over the banks.
+            patch_for(width, height),
+            patch_for(height, width),
+            core::ceil_div(std::max(rows, columns), other)};
+}
 
 } // namespace primlet::gpu

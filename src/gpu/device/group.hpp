@@ -47,12 +47,20 @@ public:
         if ((thread_index() & (lane_count() - 1)) < across_)
             partial[thread_index()] = value;
         barrier();
-        if (who == shared_with::all_members || member_ == 0) {
+        // Groups that lie across each other have few members in a set, and many sets. One member combines for all.
+        const bool relays = who == shared_with::all_members && across_ > 1;
+        if (member_ == 0 || (who == shared_with::all_members && !relays)) {
             value = partial[first_];
             for (int next = lane_count(); next < span_; next += lane_count())
                 value = combine(value, partial[first_ + next]);
+            if (relays)
+                partial[first_] = value;
         }
         barrier();
+        if (relays) {
+            value = partial[first_];
+            barrier();
+        }
         return value;
     }
 

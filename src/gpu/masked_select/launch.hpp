@@ -15,6 +15,12 @@ struct select_sequence {
     const std::byte* data;
     axes<1> layout;
     int widest_pack; ///< That can be loaded whole.
+
+    // Of the last two axes.
+    std::int64_t columns;
+    std::int64_t matrix; ///< How many elements they hold.
+    std::int64_t column_stride;
+    std::int64_t row_gap; ///< From one past the end of a row to the start of the next.
 };
 
 struct select_args {

@@ -9,8 +9,16 @@ namespace primlet::gpu {
 namespace {
 
 select_sequence sequence_of(const void* data, const core::layout& layout, int element_bytes) {
-    select_sequence sequence{static_cast<const std::byte*>(data), {layout.shape.size(), {}, {}}, 1};
-    for (int axis = 0; axis < layout.shape.size(); ++axis) {
+    const int rank = layout.shape.size();
+    const std::int64_t columns = std::max<std::int64_t>(layout.shape.back(), 1);
+    select_sequence sequence{static_cast<const std::byte*>(data),
+                             {rank, {}, {}},
+                             1,
+                             columns,
+                             columns * std::max<std::int64_t>(rank > 1 ? layout.shape[rank - 2] : 1, 1),
+                             layout.strides.back(),
+                             rank > 1 ? layout.strides[rank - 2] - columns * layout.strides.back() : 0};
+    for (int axis = 0; axis < rank; ++axis) {
         sequence.layout.sizes[axis] = layout.shape[axis];
         sequence.layout.strides[axis][0] = layout.strides[axis];
     }

@@ -78,6 +78,8 @@ public:
         int maxima = 0;
         if constexpr (Backward)
             for_each_of<Held>([&](int index) { sums[index % 4] += is_log() ? g[index] : g[index] * x[index]; });
+        else if (is_log() && step() == softmax_step::apply)
+            for_each_of<Held>([&](int index) { x[index] -= row.max; });
         else if (is_log())
             for_each_of<Held>([&](int index) {
                 const Real term = quick_exp(x[index] -= row.max);
@@ -222,7 +224,8 @@ struct softmax_kernel {
     static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        const Piece piece{args, block, groups};
+        // The second pass goes backwards, and so starts with what the first has left in L2.
+        const Piece piece{args, args.step == softmax_step::apply ? blocks - 1 - block : block, groups};
         if (block < args.early_blocks)
             piece.prefetch_inputs();
         await_earlier_kernels();
@@ -231,6 +234,7 @@ struct softmax_kernel {
 
     softmax_args args;
     int groups;
+    std::int64_t blocks;
 };
 
 template <class Real, int Pack, bool Backward, class Only, int Held = 32 * 4 / sizeof(Real) / (Backward ? 2 : 1)>
@@ -239,8 +243,9 @@ void launch_holding(native_stream queue, const softmax_args& args, int held) {
         if (held < Held)
             return launch_holding<Real, Pack, Backward, Only, Held - 8>(queue, args, held);
     const int groups = args.shape.groups();
-    launch(queue, softmax_kernel<piece_of_row<Real, Pack, Held, Backward, Only>>{args, groups},
-           core::ceil_div(args.row_count, groups) * (args.step == softmax_step::merge ? 1 : args.pieces),
+    const std::int64_t blocks =
+        core::ceil_div(args.row_count, groups) * (args.step == softmax_step::merge ? 1 : args.pieces);
+    launch(queue, softmax_kernel<piece_of_row<Real, Pack, Held, Backward, Only>>{args, groups, blocks}, blocks,
            args.shape.threads);
 }
 

@@ -14,13 +14,18 @@ struct softmax_plan {
         const int across = power_of_two_for(std::abs(stride), 32); // Rows may adjoin if their elements do not.
         const int most_held = most_elements(element_bytes, backward);
 
-        // A thread holds more of a longer row, which saves shuffles and keeps more loads in flight.
+        // A thread holds more of a longer row, which saves shuffles and keeps more loads in flight. Single elements
+        // need more members first, so that a load covers whole sectors.
         const std::int64_t span = length * across;
-        held = std::min(most_held, span <= 8 * pack ? 8 : span <= (pack == 1 ? 512 : 128) ? 16 : 32);
+        const std::int64_t short_span = pack > 1 ? 8 * pack : across > 1 ? 8 : backward ? 256 : 128;
+        held = std::min(most_held, span <= short_span ? 8 : span <= (pack == 1 ? 512 : 128) ? 16 : 32);
         const std::int64_t members = core::ceil_div(length, held);
         if (members * across > most_threads) {
-            // Pieces of a dense row are small, so that even one row fills the device.
-            const int threads = across == 1 ? 256 : most_threads;
+            // Pieces of a dense row are small, so that even one row fills the device. Those of strided rows are as
+            // small as the scratch for their statistics allows, so that a unit has two blocks, and one computes while
+            // the other waits.
+            const int threads =
+                across == 1 ? 256 : most_threads / (!backward && members * across > 4 * most_threads ? 2 : 1);
             shape = {threads / across, across, threads};
         } else {
             const int threads = members * across <= device.lanes
@@ -37,8 +42,8 @@ struct softmax_plan {
     static constexpr int least_threads = 128;
     static constexpr int most_threads = 1024;
 
-    /// With more pieces than this, a launch of its own merges their statistics.
-    static constexpr std::int64_t most_shared_pieces = 256;
+    /// Whether a launch of its own merges the pieces' statistics. Those of strided rows lie far apart.
+    [[nodiscard]] bool merges_apart() const { return pieces > (shape.across == 1 ? 256 : 8); }
 
     /// Half of the registers that a thread of the largest block has.
     static constexpr int most_elements(int element_bytes, bool backward) {

@@ -9,8 +9,8 @@ namespace {
 
 std::int64_t statistic_bytes(core::data_type type) { return type == PRIMLET_F64 ? 16 : 8; }
 
-std::int64_t scratch_per_row(std::int64_t pieces, core::data_type type) {
-    return pieces == 1 ? 0 : (pieces + (pieces > softmax_plan::most_shared_pieces ? 1 : 0)) * statistic_bytes(type);
+std::int64_t scratch_per_row(const softmax_plan& plan, core::data_type type) {
+    return plan.pieces == 1 ? 0 : (plan.pieces + (plan.merges_apart() ? 1 : 0)) * statistic_bytes(type);
 }
 
 softmax_args args_for(const core::softmax_problem& problem, const softmax_plan& plan) {
@@ -43,7 +43,7 @@ public:
             return 0;
         const softmax_plan most_strided{length, INT32_MAX, input.type.bytes(), op().id() != PRIMLET_OP_SOFTMAX,
                                         device()};
-        return input.elements() / length * scratch_per_row(most_strided.pieces, input.type);
+        return input.elements() / length * scratch_per_row(most_strided, input.type);
     }
 
 private:
@@ -55,7 +55,7 @@ private:
         const softmax_plan plan{problem.along.size, problem.along.strides.front(), input.type.bytes(), problem.backward,
                                 device()};
         softmax_args args = args_for(problem, plan);
-        std::byte* const scratch = current.scratch(args.row_count * scratch_per_row(plan.pieces, input.type));
+        std::byte* const scratch = current.scratch(args.row_count * scratch_per_row(plan, input.type));
         if (current.plan != nullptr)
             *current.plan = core::text("threads=", plan.shape.threads, " members=", plan.shape.members,
                                        " across=", plan.shape.across, " held=", plan.held,
@@ -70,7 +70,7 @@ private:
 
         args.statistics = scratch;
         take(softmax_step::measure);
-        if (plan.pieces > softmax_plan::most_shared_pieces) {
+        if (plan.merges_apart()) {
             args.merged = scratch + args.row_count * plan.pieces * statistic_bytes(input.type);
             take(softmax_step::merge);
             args.statistics = args.merged;
