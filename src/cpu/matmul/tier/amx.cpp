@@ -138,6 +138,9 @@ private:
             std::byte* const out = dst_at(waiting_.row, waiting_column);
             writer_(args_, height, place, fetch_, waiting_, out, args_.prefetches_dst ? dst_at(row, column) - out : 0);
             waiting_.rows = 0;
+        } else if (args_.prefetches_dst && end == steps_ && column < args_.dst_columns) {
+            for (std::int64_t own = row; own < row + height; ++own)
+                prefetch_span(address_of(dst_at(own, column)), width_ * (corner_.ending.rounds_to_bf16 ? 2 : 4));
         }
         while (place.steps_left > 0) {
             constexpr std::int64_t parts = 4; // More would not repay their calls.

@@ -6,6 +6,14 @@
 
 namespace primlet::cpu::PRIMLET_TIER {
 
+/// Every line of it. A store that straddles into a missing line holds up all the stores after it.
+PRIMLET_INLINE void prefetch_span(std::uintptr_t first, std::int64_t bytes) {
+    for (std::int64_t line = 0; line < bytes; line += cache_line)
+        prefetch_to_l2(first + line);
+    if (first % cache_line != 0)
+        prefetch_to_l2(first + bytes - 1);
+}
+
 /// Takes two vectors of columns at a time, down the rows. If not `Whole`, there are fewer columns than that.
 template <primlet_type Out, bool Integers, bool Corrects, bool Whole>
 class column_rescaler {
@@ -30,8 +38,8 @@ public:
                                 row_zero_points_ != nullptr ? row_zero_points_[row_] : 0,
                                 row_sums_ != nullptr ? row_sums_[row_] : 0};
             write(out_, rescaled(sums_, left_, own), rescaled(sums_ + right_offset_, right_, own));
-            for (std::int64_t line = 0; ahead != 0 && line < 2 * lanes * out_bytes; line += cache_line)
-                prefetch_to_l2(address_of(out_) + ahead + line);
+            if (ahead != 0)
+                prefetch_span(address_of(out_) + ahead, 2 * lanes * out_bytes);
         }
     }
 
