@@ -27,8 +27,10 @@ public:
                                       : streaming_ && !(narrows && host.layout.prefetcher_crosses_pages);
         streaming_ = streaming_ && buffered_;
 
-        piece_.columns = buffer_stride_ = std::min(stack_.columns.size, straight_tile_elements);
-        piece_.rows = std::min(stack_.rows.size, straight_tile_elements / piece_.columns);
+        const std::int64_t area =
+            even_piece(problem.axes.elements(), useful_threads(work_ns(), threads), 4096, straight_tile_elements) & -64;
+        piece_.columns = buffer_stride_ = std::min(stack_.columns.size, area);
+        piece_.rows = std::min(stack_.rows.size, area / piece_.columns);
         if (stack_.transposes) {
             transposing_tiles tiles{whole(), problem.tensors[dst]->type.bytes()};
             tiles.shrink_for(whole(), useful_threads(work_ns(), threads) / stack_.outer.elements());

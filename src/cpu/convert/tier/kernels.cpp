@@ -45,6 +45,17 @@ PRIMLET_INLINE raw<std::int32_t, half> rounded_to_s32(raw<double> value) {
     return __builtin_convertvector((value + shift) - shift, raw<std::int32_t, half>);
 }
 
+/// Copied whole, several vectors would pass through the stack, and wait there if they left it in wider pieces.
+template <class Vectors>
+PRIMLET_INLINE void store_parts(void* to, const Vectors& value) {
+    if constexpr (requires { value.part; })
+        for_each_of<std::extent_v<decltype(value.part)>>([&](int index) {
+            store_raw(static_cast<std::byte*>(to) + index * sizeof(value.part[0]), value.part[index]);
+        });
+    else
+        store_raw(to, value);
+}
+
 /// Stores step(from, count) for each `Step` elements, where count says how many may be read.
 template <class From, class To, int Step, class Convert>
 PRIMLET_INLINE void convert_rows(const move_args args, Convert step) {
@@ -53,7 +64,7 @@ PRIMLET_INLINE void convert_rows(const move_args args, Convert step) {
         To* const to = reinterpret_cast<To*>(args.to) + row * args.to_row_stride;
         std::int64_t column = 0;
         for (; column + Step <= args.columns; column += Step)
-            store_raw(to + column, step(from + column, std::integral_constant<std::int64_t, Step>{}));
+            store_parts(to + column, step(from + column, std::integral_constant<std::int64_t, Step>{}));
         if (const std::int64_t rest = args.columns - column; rest > 0)
             store_bytes_up_to(to + column, step(from + column, rest), rest * std::int64_t{sizeof(To)});
     }
