@@ -71,7 +71,7 @@ bool same_values(const const_view& a, const const_view& b) {
 TEST_SUITE_BEGIN("attention");
 
 TEST_CASE("lengths on both sides of every block") {
-    for (const int queries : {0, 1, 2, 7, 16, 17, 63, 65, 130, 600})
+    for (const int queries : {0, 1, 2, 6, 7, 16, 17, 63, 65, 130, 600})
         for (const int keys : {0, 1, 3, 16, 127, 128, 129, 300})
             for (const causal_mask causal : causal_masks)
                 if (runs_next_case())
@@ -94,7 +94,7 @@ TEST_CASE("every head size, in any mix of types") {
 
 TEST_CASE("any layout, with masks that broadcast along any axes") {
     for (int axes = 0; axes < 16; ++axes)
-        for (const int queries : {1, 21})
+        for (const int queries : {1, 2, 21})
             for (const data_type type : {boolean, u8, f32, bf16})
                 if (runs_next_case()) {
                     attention_case problem{{2, 2, in_turn(std::array{1, 3}), queries, 150, 20, 12},
@@ -153,7 +153,7 @@ TEST_CASE("large scores do not overflow") {
 TEST_CASE("a sequence has the same bits alone, padded and on any threads, and padding is not read") {
     const std::vector<std::int32_t> key_lengths{300, 1, 140, 0, 77, 290};
     for (const std::vector<std::int64_t>& query_lengths :
-         {std::vector<std::int64_t>{70, 1, 1, 5, 0, 33}, {1, 1, 0, 1, 1, 1}}) {
+         {std::vector<std::int64_t>{70, 1, 2, 5, 0, 33}, {1, 1, 0, 1, 1, 1}, {2, 1, 0, 2, 2, 1}}) {
         const attention::desc how{.causal = query_lengths[0] == 1 ? causal_mask::none : causal_mask::bottom_right};
         attention_case padded{{6, 2, 3, static_cast<int>(query_lengths[0]), 300, 64}};
         for (int sequence = 0; sequence < 6; ++sequence)
@@ -186,13 +186,16 @@ TEST_CASE("a sequence has the same bits alone, padded and on any threads, and pa
 }
 
 TEST_CASE("tasks that share a long cache give the same bits") {
-    const attention_case problem{{.key_heads = 2, .group = 4, .queries = 1, .keys = 5000, .size = 64},
-                                 attention_case::any_type};
-    problem.check();
-    const host_tensor expected = problem.dst.clone();
-    for (stream& on : varied_streams()) {
-        run_attention({}, problem.args, on);
-        CHECK(problem.dst.same_bytes(expected));
+    const attention::desc how{.causal = causal_mask::bottom_right};
+    for (const auto& [group, queries] : {std::pair{4, 1}, {1, 5}}) {
+        const attention_case problem{{.key_heads = 2, .group = group, .queries = queries, .keys = 4994, .size = 64},
+                                     attention_case::any_type};
+        problem.check(how);
+        const host_tensor expected = problem.dst.clone();
+        for (stream& on : varied_streams()) {
+            run_attention(how, problem.args, on);
+            CHECK(problem.dst.same_bytes(expected));
+        }
     }
 }
 
