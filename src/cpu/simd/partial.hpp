@@ -68,10 +68,9 @@ PRIMLET_INLINE void store_bytes_up_to(void* to, const Raw& value, std::int64_t b
         return store_raw(to, value);
 #if PRIMLET_TIER_WIDTH == 512
     if constexpr (sizeof(Raw) == 64)
-        _mm512_mask_storeu_epi8(to, _bzhi_u64(~std::uint64_t{0}, bytes), bits_as<__m512i>(value));
-    else
+        return _mm512_mask_storeu_epi8(to, _bzhi_u64(~std::uint64_t{0}, bytes), bits_as<__m512i>(value));
 #endif
-        copy_short<sizeof(Raw) / 2>(to, &value, bytes);
+    copy_short<sizeof(Raw) / 2>(to, &value, bytes);
 }
 
 } // namespace primlet::cpu::PRIMLET_TIER
