@@ -14,6 +14,14 @@ inline int checked_axis(std::int64_t axis, slot name, int rank) {
     return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+/// By rising key. It is stable, and unlike std::stable_sort it allocates nothing.
+template <class Iterator, class Key>
+void insertion_sort(Iterator first, Iterator last, Key key) {
+    for (Iterator next = first; next != last; ++next)
+        for (Iterator place = next; place != first && key(*place) < key(*(place - 1)); --place)
+            std::iter_swap(place - 1, place);
+}
+
 template <std::size_t Tensors>
 struct shared_axis {
     using per_tensor = std::array<std::int64_t, Tensors>;
@@ -21,6 +29,11 @@ struct shared_axis {
     std::int64_t size = 1;
     per_tensor strides{};
     per_tensor groups{}; ///< Above 1 for scales that move on only after this many elements.
+
+    /// It rises with the tensor's stride, and is highest where the tensor repeats.
+    [[nodiscard]] std::uint64_t outwardness(std::size_t tensor) const {
+        return static_cast<std::uint64_t>(std::abs(strides[tensor])) - 1;
+    }
 
     void add_offsets(std::int64_t index, per_tensor& offsets) const {
         for (std::size_t tensor = 0; tensor < Tensors; ++tensor)
@@ -45,12 +58,7 @@ public:
 
     /// Puts the smallest stride of one tensor innermost. An axis along which it repeats goes outermost.
     void sort_by(std::size_t tensor) {
-        const auto distance = [&](const axis& each) {
-            return static_cast<std::uint64_t>(std::abs(each.strides[tensor])) - 1;
-        };
-        for (int next = 1; next < size(); ++next) // Stable, and unlike std::stable_sort it allocates nothing.
-            for (int place = next; place > 0 && distance(axes_[place - 1]) < distance(axes_[place]); --place)
-                std::swap(axes_[place - 1], axes_[place]);
+        insertion_sort(axes_.begin(), axes_.end(), [&](const axis& each) { return ~each.outwardness(tensor); });
     }
 
     /// Joins neighbours whose elements are evenly spaced in every tensor.

@@ -16,20 +16,16 @@ using per_axis = std::array<T, PRIMLET_MAX_RANK>;
 template <class Key>
 per_axis<int> axes_by(int count, Key key) {
     per_axis<int> sorted{};
-    for (int axis = 0; axis < count; ++axis) {
-        int place = axis;
-        for (; place > 0 && key(axis) <= key(sorted[place - 1]); --place)
-            sorted[place] = sorted[place - 1];
-        sorted[place] = axis;
-    }
+    for (int axis = 0; axis < count; ++axis)
+        sorted[axis] = count - 1 - axis;
+    insertion_sort(sorted.begin(), sorted.begin() + count, key);
     return sorted;
 }
 
 /// Innermost first. An axis along which the tensor repeats goes last.
 template <std::size_t Tensors>
 per_axis<int> memory_order(const shared_axes<Tensors>& axes, std::size_t tensor) {
-    return axes_by(axes.size(),
-                   [&](int axis) { return static_cast<std::uint64_t>(std::abs(axes[axis].strides[tensor])) - 1; });
+    return axes_by(axes.size(), [&](int axis) { return axes[axis].outwardness(tensor); });
 }
 
 /// Doubles the shortest run until the box is full. A tensor that repeats is the smaller one, and has no say. Along each
