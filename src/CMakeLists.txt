@@ -48,7 +48,7 @@ add_library(primlet_common OBJECT
     api/sgemm.cpp
     api/tensor.cpp
     cpu/attention/many_queries.cpp
-    cpu/attention/one_query.cpp
+    cpu/attention/few_queries.cpp
     cpu/attention/primitive.cpp
     cpu/cast_transpose/primitive.cpp
     cpu/convert/tile_mover.cpp

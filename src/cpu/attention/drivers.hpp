@@ -35,9 +35,9 @@ private:
 };
 
 /// For the sequences with one query or a few. If dst holds no more, it also clears the rows after the last.
-class one_query {
+class few_queries {
 public:
-    one_query(const core::attention_problem& problem, const attention_tools& tools, int threads);
+    few_queries(const core::attention_problem& problem, const attention_tools& tools, int threads);
 
     static std::int64_t most_floats(const attention_sizes& largest, int threads);
     [[nodiscard]] bool has_work() const { return work_ns_ > 0; }

@@ -14,13 +14,10 @@ using std::int64_t;
 constexpr int64_t most_block_rows = 512;
 constexpr int64_t widest_strip = 64;
 
-/// An odd number of cache lines, so that the rows of a tile fall in different sets.
-int64_t pitch_for(int64_t floats) { return round_up(floats, 16) | 16; }
-
 struct places : float_arena {
     places(int64_t rows, int64_t size, int64_t value_size)
         : queries(take(rows * size)), totals(take(rows * value_size)), maxes(take(rows)), sums(take(rows)),
-          keys(take(key_block * pitch_for(size))), values(take(value_size * pitch_for(key_block))),
+          keys(take(key_block * odd_line_pitch(size))), values(take(value_size * odd_line_pitch(key_block))),
           scores(take(key_block * widest_strip)), mask(take(key_block * widest_strip)),
           staged(take(widest_strip * round_up(std::max({size, value_size, key_block}), 16))) {}
 
@@ -67,8 +64,8 @@ private:
     };
 
     [[nodiscard]] float* at(int64_t place) const { return workspace_ + place; }
-    [[nodiscard]] tile keys() const { return tile::of(at(places_.keys), pitch_for(problem_.size)); }
-    [[nodiscard]] tile values() const { return tile::of(at(places_.values), pitch_for(key_block)); }
+    [[nodiscard]] tile keys() const { return tile::of(at(places_.keys), odd_line_pitch(problem_.size)); }
+    [[nodiscard]] tile values() const { return tile::of(at(places_.values), odd_line_pitch(key_block)); }
     [[nodiscard]] int64_t keys_seen_by_row(int64_t row) const { return heads_.keys_seen_by(row / problem_.group); }
 
     template <class Visit>

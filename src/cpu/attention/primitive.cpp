@@ -29,7 +29,7 @@ public:
         core::check_size(
             {PRIMLET_ARG_SCRATCH},
             {{PRIMLET_F32}, {threads, sizes.group + most_few_rows, sizes.keys / 16 + 1, sizes.value_size + 32}});
-        return std::max(many_queries::most_floats(sizes, threads), one_query::most_floats(sizes, threads)) *
+        return std::max(many_queries::most_floats(sizes, threads), few_queries::most_floats(sizes, threads)) *
                sizeof(float);
     }
 
@@ -47,16 +47,16 @@ public:
         executor& workers = stream::workers_of(current.on);
         const bool has_many = problem.queries > most_few_queries(problem.group);
         const many_queries many{problem, tools_, host_.layout.l2_bytes, workers.threads()};
-        const one_query single{problem, tools_, workers.threads()};
+        const few_queries few{problem, tools_, workers.threads()};
         const std::int64_t floats =
-            std::max(has_many ? many.scratch_floats() : 0, single.has_work() ? single.scratch_floats() : 0);
+            std::max(has_many ? many.scratch_floats() : 0, few.has_work() ? few.scratch_floats() : 0);
         auto* const scratch = reinterpret_cast<float*>(current.scratch(floats * sizeof(float)));
         if (current.plan != nullptr)
-            *current.plan = has_many ? many.describe() : single.describe();
+            *current.plan = has_many ? many.describe() : few.describe();
         if (has_many)
             many.run(workers, scratch);
-        if (single.has_work())
-            single.run(workers, scratch);
+        if (few.has_work())
+            few.run(workers, scratch);
     }
 
 private:

@@ -1,7 +1,5 @@
 #include "cpu/convert/tile_mover.hpp"
 
-#include "core/arithmetic.hpp"
-
 namespace primlet::cpu {
 namespace {
 
@@ -55,9 +53,7 @@ transposing_tiles::transposing_tiles(tile_size whole, int element_bytes) {
     const std::int64_t rows = std::min<std::int64_t>(whole.rows, (is_tall ? 256 : 128) / element_bytes);
     const std::int64_t columns = std::min(whole.columns, area / rows / 64 * 64);
     size = {std::min(whole.rows, std::max(rows, area / columns / 64 * 64)), columns};
-    // An odd number of cache lines, so that a column does not crowd one set.
-    const std::int64_t line = 64 / element_bytes;
-    buffer_stride = columns < 4 * line ? columns : core::round_up(columns, line) | line;
+    buffer_stride = columns * element_bytes < 256 ? columns : odd_line_pitch(columns, element_bytes);
 }
 
 void tile_mover::move(tile from, tile to, tile_size size) const {

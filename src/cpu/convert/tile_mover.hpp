@@ -2,6 +2,7 @@
 // else through this, a cache-sized tile at a time.
 #pragma once
 
+#include "core/arithmetic.hpp"
 #include "core/matrix_stack.hpp"
 #include "cpu/convert/float_rows.hpp"
 #include "cpu/convert/kernels.hpp"
@@ -12,6 +13,12 @@ namespace primlet::cpu {
 
 template <class Real>
 constexpr core::data_type real_type{sizeof(Real) == 4 ? PRIMLET_F32 : PRIMLET_F64};
+
+/// Pads a buffer's rows to an odd number of cache lines, so that a column does not crowd one set.
+inline std::int64_t odd_line_pitch(std::int64_t elements, std::int64_t element_bytes = sizeof(float)) {
+    const std::int64_t line = 64 / element_bytes;
+    return core::round_up(elements, line) | line;
+}
 
 struct tile {
     std::byte* data; ///< Not const, so that one type serves sources too.

@@ -19,13 +19,10 @@ std::int64_t strided_tile_rows(std::int64_t columns) {
     return std::max(l1_tile_floats / columns, std::clamp<std::int64_t>((128 << 10) / columns, 1, 32));
 }
 
-/// An odd number of cache lines, so that a column does not crowd one set.
-std::int64_t pitch_for(std::int64_t floats) { return core::round_up(floats, 16) | 16; }
-
 /// The scale, the shift and a tile, with room for a transposed one if the rows are narrow. The page keeps one task's
 /// prefetches away from the next one's lines. It never falls as the rows grow.
 std::int64_t task_floats(std::int64_t columns, bool is_strided) {
-    const std::int64_t pitch = pitch_for(columns);
+    const std::int64_t pitch = odd_line_pitch(columns);
     const std::int64_t tile = is_strided ? std::min<std::int64_t>(32 * pitch, 129 << 10) : 0;
     return 2 * pitch + std::max({3 * l1_tile_floats, pitch, tile}) + 1024;
 }
@@ -74,7 +71,7 @@ public:
     }
 
     void run(core::range own_tiles, float* workspace) const {
-        const std::int64_t pitch = pitch_for(columns_);
+        const std::int64_t pitch = odd_line_pitch(columns_);
         const float* const scale = as_floats(problem_.scale, workspace);
         const float* const shift = problem_.shift != nullptr ? as_floats(problem_.shift, workspace + pitch) : nullptr;
         const tile buffer = tile::of(workspace + 2 * pitch, is_strided_ ? pitch : columns_);
@@ -129,7 +126,7 @@ private:
     }
 
     void normalise_narrow(norm_args args, const tile& input, const tile& output, float* buffer) const {
-        const tile staged = tile::of(buffer, pitch_for(args.rows));
+        const tile staged = tile::of(buffer, odd_line_pitch(args.rows));
         for (std::int64_t column = 0; column < columns_ && args.rows % 16 != 0; ++column) // Subnormals would be slow.
             std::fill_n(buffer + column * staged.row_stride + (args.rows & -16), 16, 0.0F);
         mover_.move(input, staged.transposed(), {args.rows, columns_});

@@ -1,5 +1,5 @@
 // The steps between the two products, for a strip of queries with a lane each.
-#include "cpu/attention/tier/one_query.hpp"
+#include "cpu/attention/tier/few_queries.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {

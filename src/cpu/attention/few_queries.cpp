@@ -125,7 +125,7 @@ private:
 
 } // namespace
 
-one_query::one_query(const core::attention_problem& problem, const attention_tools& tools, int threads)
+few_queries::few_queries(const core::attention_problem& problem, const attention_tools& tools, int threads)
     : problem_(problem), tools_(tools), groups_(problem.batch * problem.key_heads),
       queries_(std::min(most_few_queries(problem.group), problem.queries)) {
     // Reading an element from beyond L2, and a multiply-add for each head.
@@ -141,7 +141,7 @@ one_query::one_query(const core::attention_problem& problem, const attention_too
     shares_keys_ = tasks_ > 1 && groups_ * queries_ < least_groups_per_task * tasks_ && longest_ > key_block;
 }
 
-int64_t one_query::most_floats(const attention_sizes& largest, int threads) {
+int64_t few_queries::most_floats(const attention_sizes& largest, int threads) {
     const auto layout_for = [&](int64_t rows) {
         return places{{std::max(rows, most_few_rows), largest.keys, largest.size, largest.value_size}};
     };
@@ -149,16 +149,16 @@ int64_t one_query::most_floats(const attention_sizes& largest, int threads) {
            (layout_for(largest.group).task_floats() + layout_for(least_groups_per_task * largest.group).group_floats);
 }
 
-int64_t one_query::scratch_floats() const {
+int64_t few_queries::scratch_floats() const {
     const places layout{sizes()};
     return tasks_ * layout.task_floats() + (shares_keys_ ? groups_ : tasks_) * layout.group_floats;
 }
 
-std::string one_query::describe() const {
-    return core::text("one_query_tasks=", tasks_, " shares_keys=", shares_keys_ ? "true" : "false");
+std::string few_queries::describe() const {
+    return core::text("few_queries_tasks=", tasks_, " shares_keys=", shares_keys_ ? "true" : "false");
 }
 
-void one_query::run(executor& workers, float* scratch) const {
+void few_queries::run(executor& workers, float* scratch) const {
     const places layout{sizes()};
     const auto with_worker = [&](int64_t group, int task, auto action) {
         float* const partials =
