@@ -72,6 +72,7 @@ add_library(primlet_common OBJECT
     cpu/quantize/primitive.cpp
     cpu/reduction/plan.cpp
     cpu/reduction/primitive.cpp
+    cpu/reorder/permutation.cpp
     cpu/reorder/primitive.cpp
     cpu/rope/primitive.cpp
     cpu/runtime/cpu_quota.cpp

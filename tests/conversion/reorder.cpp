@@ -1,6 +1,8 @@
 #include "conversion/inputs.hpp"
 #include "oracle/conversion.hpp"
 
+#include <cmath>
+
 namespace primlet::test {
 namespace {
 
@@ -120,10 +122,42 @@ TEST_CASE("reorder into every order of axes, some of them short") {
     }
 }
 
+TEST_CASE("reorder of several short axes, between random orders with gaps, reversals and repeats") {
+    oracle::random_bits random{1};
+    const auto shuffled = [&](data_type type, const dims& shape, bool is_input) {
+        std::vector<int> order;
+        for (int axis = 0; axis < std::ssize(shape); ++axis)
+            order.insert(order.begin() + random.below(axis + 1), axis);
+        dims strides = shape;
+        std::int64_t step = 1;
+        for (const int axis : order) {
+            const std::int64_t oddity = random.below(30);
+            step += oddity == 0 ? 1 : 0;
+            strides[axis] = is_input && oddity == 1 ? -step : is_input && oddity == 2 ? 0 : step;
+            step *= shape[axis];
+        }
+        return layout{type, shape, strides};
+    };
+    for (int round = 0; round < 3000; ++round) {
+        dims shape;
+        std::int64_t elements = 1;
+        for (std::int64_t rank = 3 + random.below(3); std::ssize(shape) < rank; elements *= shape[shape.size() - 1])
+            shape.push_back(1 + static_cast<std::int64_t>(std::pow(random.below(6) == 0 ? 600 : 40, random.unit())));
+        const data_type from = std::array{u8, bf16, f32, f64}[random.below(4)];
+        const layout src = shuffled(from, shape, true);
+        const layout dst =
+            shuffled(random.below(3) == 0 ? std::array{s8, f16, f32}[random.below(3)] : from, shape, false);
+        if (elements <= 60'000 && runs_next_case())
+            check_reorder({random_tensor(src, 0, 250).view()}, dst, {}, true, in_turn(varied_streams()));
+    }
+}
+
 TEST_CASE("reorder of tensors larger than the caches") {
     const host_tensor src = random_tensor({f64, {1501, 1499}});
     check_reorder({src.view()}, {f32, {1501, 1499}, {1, 1503}});
     check_reorder({src.view()}, {f64, {1501, 1499}, {1500, 1}});
+    const std::int64_t count = beyond_cache_bytes() / 8 + 3;
+    check_reorder({random_tensor({f32, {count}}).view()}, {f32, {count}});
 }
 
 TEST_CASE("scales and zero points for the tensor, an axis or groups") {

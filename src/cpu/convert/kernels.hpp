@@ -21,6 +21,23 @@ struct move_args {
     std::int64_t columns;
 };
 
+/// Transposes a stack of matrices, whose rows in `from` and whose columns in `to` start wherever a table says. A cell
+/// is a run of bytes that stays together. Everything here counts bytes.
+struct permute_args {
+    const std::byte* from;
+    std::byte* to;
+    std::int64_t cell_bytes;
+    std::int64_t rows;
+    const std::int64_t* row_starts;
+    std::int64_t to_step; ///< From one row to the next.
+    std::int64_t columns;
+    const std::int64_t* column_starts;
+    std::int64_t from_step; ///< From one column to the next.
+    std::int64_t layers;
+    std::int64_t from_layer_stride;
+    std::int64_t to_layer_stride;
+};
+
 struct byte_run {
     const std::byte* from;
     std::byte* to;
@@ -48,6 +65,7 @@ struct convert_kernels {
 
     /// Any strides, for elements of 1, 2, 4 and 8 bytes.
     void (*rearrange[4])(const move_args&);
+    void (*permute)(const permute_args&);
 
     /// Between 4-bit integers of any strides and dense rows of bytes. `first` is 1 if the first one is a high nibble.
     /// Packing saturates, and keeps the other half of a byte that it shares.

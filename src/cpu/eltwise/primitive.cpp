@@ -1,9 +1,7 @@
 // The driver of eltwise, binary and gated_activation: cuts the tensors into boxes, and shares those between threads.
 #include "cpu/primitive.hpp"
 
-#include "core/ops/eltwise.hpp"
-#include "cpu/convert/box_walk.hpp"
-#include "cpu/eltwise/mapper.hpp"
+#include "cpu/eltwise/box_walk.hpp"
 
 namespace primlet::cpu {
 namespace {
@@ -43,7 +41,7 @@ public:
             return;
         executor& workers = stream::workers_of(current.on);
         const double work_ns = static_cast<double>(dst->elements()) * element_ns(problem.function.function);
-        const box_walk<3> walk{problem.tensors, problem.axes, useful_threads(work_ns, workers.threads())};
+        const box_walk walk{problem, useful_threads(work_ns, workers.threads())};
         const work_split split{work_ns, walk.boxes(), workers.threads()};
         const std::int64_t bytes = x->bytes() + (problem.has_y ? y->bytes() : 0) + dst->bytes();
         const bool streams =
@@ -53,7 +51,7 @@ public:
                 core::text("tasks=", split.tasks, ' ', walk.describe(), " streaming=", streams ? "true" : "false");
         workers.for_each(split.tasks, split.units, [&](const work_item& item) {
             tile_mapper mapper{host_.instructions, problem.function, problem.has_y, streams};
-            walk.for_each_matrix(split.part(item), [&](const auto& all, tile_size size) { mapper.map(all, size); });
+            walk.map(split.part(item), mapper);
             if (streams)
                 tile_mover{host_.instructions}.finish_streaming();
         });

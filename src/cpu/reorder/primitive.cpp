@@ -1,9 +1,9 @@
-// The reorder driver: cuts the tensor into tiles or boxes, and moves each with tile_mover.
+// The reorder driver: cuts the tensor into tiles for tile_mover, or leaves it to a permutation.
 #include "cpu/primitive.hpp"
 
 #include "core/arithmetic.hpp"
 #include "core/ops/reorder.hpp"
-#include "cpu/convert/box_walk.hpp"
+#include "cpu/reorder/permutation.hpp"
 
 namespace primlet::cpu {
 namespace {
@@ -26,6 +26,8 @@ public:
         buffered_ = stack_.transposes ? transpose_needs_buffer(host)
                                       : streaming_ && !(narrows && host.layout.prefetcher_crosses_pages);
         streaming_ = streaming_ && buffered_;
+        if (stack_.columns.strides[src] == 1 && !stack_.transposes && !changes_values())
+            buffered_ = false; // src itself is what the buffer would hold.
 
         const std::int64_t area =
             even_piece(problem.axes.elements(), useful_threads(work_ns(), threads), 4096, straight_tile_elements) & -64;
@@ -45,12 +47,15 @@ public:
         return problem_.axes.elements() * (problem_.tensors[src]->type.bytes() + problem_.tensors[dst]->type.bytes());
     }
     [[nodiscard]] double work_ns() const { return static_cast<double>(bytes()) * (stack_.transposes ? 0.06 : 0.03); }
-    [[nodiscard]] std::int64_t tiles() const { return stack_.outer.elements() * down_ * across_; }
-    [[nodiscard]] bool is_buffered() const { return buffered_; }
+    [[nodiscard]] std::int64_t pieces() const { return stack_.outer.elements() * down_ * across_; }
+    [[nodiscard]] std::int64_t buffer_bytes() const { return buffered_ ? transposing_tiles::most_bytes : 0; }
 
     /// Whether its matrices are tiny, or have only a few cache lines of a tensor before another's begin.
     [[nodiscard]] bool loses_to_boxes() const {
-        bool is_short = stack_.outer.size() > 0 && stack_.rows.size * stack_.columns.size < band_elements;
+        // A transpose takes three passes here if it converts, and has kernels of its own for a few channels if not.
+        const bool has_channels = std::min(stack_.rows.size, stack_.columns.size) <= 4;
+        const std::int64_t tiny = !stack_.transposes ? 1024 : changes_values() ? 4096 : has_channels ? 256 : 1024;
+        bool is_short = stack_.outer.size() > 0 && stack_.rows.size * stack_.columns.size < tiny;
         for (int axis = 0; axis < stack_.outer.size(); ++axis)
             for (const int role : {src, dst}) {
                 const std::int64_t gap = std::abs(stack_.outer[axis].strides[role]);
@@ -71,12 +76,14 @@ public:
                                index % across_ * piece_.columns};
             const tile_size size = piece_.within(whole(), corner.row, corner.column);
             const tile target =
-                is_buffered() ? tile{buffer, problem_.tensors[dst]->type, buffer_stride_, 1} : tile_at(dst, corner);
+                buffered_ ? tile{buffer, problem_.tensors[dst]->type, buffer_stride_, 1} : tile_at(dst, corner);
             if (problem_.quantizes)
                 quantize(corner, target, size);
+            else if (streaming_ && !buffered_)
+                mover_.write_out(tile_at(src, corner), target, size, true);
             else
                 mover_.move(tile_at(src, corner), target, size);
-            if (is_buffered())
+            if (buffered_)
                 mover_.write_out(target, tile_at(dst, corner), size, streaming_);
         }
         if (streaming_)
@@ -96,11 +103,15 @@ private:
 
     [[nodiscard]] tile_size whole() const { return {stack_.rows.size, stack_.columns.size}; }
 
+    [[nodiscard]] bool changes_values() const {
+        return problem_.quantizes || problem_.tensors[dst]->type != problem_.tensors[src]->type;
+    }
+
     /// A transpose has many lines open at once. That is slow if they crowd a few cache sets, or if they come from
     /// beyond one L2 and every store straddles two.
     [[nodiscard]] bool transpose_needs_buffer(const machine& host) const {
         const core::data_type type = problem_.tensors[src]->type;
-        if (problem_.quantizes || problem_.tensors[dst]->type != type)
+        if (changes_values())
             return true;
         if (std::min(stack_.rows.size, stack_.columns.size) <= 8)
             return false;
@@ -194,31 +205,23 @@ public:
         executor& workers = stream::workers_of(current.on);
         const tiled_reorder work{problem, host_, workers.threads()};
         if (work.loses_to_boxes())
-            return move_boxes(problem, work.work_ns(), current);
-        const work_split split{work.work_ns(), work.tiles(), workers.threads()};
-        const std::int64_t task_bytes = work.is_buffered() ? transposing_tiles::most_bytes : 0;
+            share(permutation{problem, host_.instructions, useful_threads(work.work_ns(), workers.threads())},
+                  work.work_ns(), current);
+        else
+            share(work, work.work_ns(), current);
+    }
+
+private:
+    template <class Work>
+    static void share(const Work& work, double work_ns, const core::call& current) {
+        executor& workers = stream::workers_of(current.on);
+        const work_split split{work_ns, work.pieces(), workers.threads()};
+        const std::int64_t task_bytes = work.buffer_bytes();
         std::byte* const scratch = current.scratch(task_bytes * split.tasks);
         if (current.plan != nullptr)
             *current.plan = core::text("tasks=", split.tasks, ' ', work.describe());
         workers.for_each(split.tasks, split.units,
                          [&](const work_item& item) { work.run(split.part(item), scratch + item.task * task_bytes); });
-    }
-
-private:
-    void move_boxes(const problem_type& problem, double work_ns, const core::call& current) const {
-        executor& workers = stream::workers_of(current.on);
-        core::shared_axes<2> axes = problem.axes_of_src_and_dst();
-        axes.sort_by(dst); // So that tasks seldom write to one cache line.
-        const box_walk<2> walk{
-            {problem.tensors[src], problem.tensors[dst]}, axes, useful_threads(work_ns, workers.threads())};
-        const work_split split{work_ns, walk.boxes(), workers.threads()};
-        if (current.plan != nullptr)
-            *current.plan = core::text("tasks=", split.tasks, ' ', walk.describe());
-        const tile_mover mover{host_.instructions, problem.saturate};
-        workers.for_each(split.tasks, split.units, [&](const work_item& item) {
-            walk.for_each_matrix(split.part(item),
-                                 [&](const auto& both, tile_size size) { mover.move(both[src], both[dst], size); });
-        });
     }
 
     machine host_;

@@ -1,6 +1,6 @@
 // Conversions between f32 or f64 and every other type.
 #include "cpu/convert/tier/nibbles.hpp"
-#include "cpu/convert/tier/rearrange.hpp"
+#include "cpu/convert/tier/permute.hpp"
 #include "cpu/simd/fp8.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
@@ -183,6 +183,7 @@ constexpr real_conversions conversions_of() {
 constinit const convert_kernels conversions{
     {conversions_of<float>(), conversions_of<double>()},
     {rearrange<std::uint8_t>, rearrange<std::uint16_t>, rearrange<std::uint32_t>, rearrange<std::uint64_t>},
+    permute,
     unpack_nibbles,
     pack_nibbles,
     stream_rows,

@@ -6,13 +6,14 @@
 
 namespace primlet::cpu::PRIMLET_TIER {
 
-/// 16 bytes from each of `Blocks` places. Loading them into position spares the shuffles that cross 128 bits.
-template <class T, int Blocks>
-PRIMLET_INLINE auto load_blocks(const std::byte* from, std::int64_t step) {
+/// 16 bytes from each place_of(block). Loading them into position spares the shuffles that cross 128 bits.
+template <class T, int Blocks, int First = 0, class Place>
+PRIMLET_INLINE auto load_blocks(Place place_of) {
     if constexpr (Blocks == 1)
-        return load_raw<raw<T, 16 / sizeof(T)>>(from);
+        return load_raw<raw<T, 16 / sizeof(T)>>(place_of(First));
     else
-        return join(load_blocks<T, Blocks / 2>(from, step), load_blocks<T, Blocks / 2>(from + Blocks / 2 * step, step));
+        return join(load_blocks<T, Blocks / 2, First>(place_of),
+                    load_blocks<T, Blocks / 2, First + Blocks / 2>(place_of));
 }
 
 /// Transposes each of the squares, 16 bytes a side, that lie side by side in these lines.
@@ -42,8 +43,10 @@ PRIMLET_INLINE void transpose_squares(const std::byte* from, std::int64_t from_s
                                       std::int64_t to_stride, std::int64_t columns = 16) {
     constexpr int side = 16 / sizeof(T);
     raw<T, side * Blocks> lines[side];
-    for_each_of<side>(
-        [&](int line) { lines[line] = load_blocks<T, Blocks>(from + line * from_stride, side * from_stride); });
+    for_each_of<side>([&](int line) {
+        lines[line] =
+            load_blocks<T, Blocks>([&](int block) { return from + line * from_stride + block * side * from_stride; });
+    });
     transpose_lines<T, Blocks>(lines);
     for_each_of<side>([&](int line) {
         if (line < columns)
