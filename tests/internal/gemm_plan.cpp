@@ -138,6 +138,16 @@ TEST_CASE("a small product stays on one thread, and a single row is split along 
     CHECK(std::pair{decode.grid_rows, decode.grid_columns} == std::pair{1, 16});
 }
 
+TEST_CASE("with a short K, tiles go along whole rows, and two tasks share no row") {
+    cpu::gemm_shape shape = shape_of(113, 13, 320);
+    shape.batch = 7;
+    const gemm_plan plan = cpu::plan_gemm(shape, {}, cpu::synthetic_topology(two_socket_xeon), 2);
+    CHECK(plan.sizes.along_rows);
+    CHECK(plan.sizes.nc == 320);
+    CHECK(std::pair{plan.grid_rows, plan.grid_columns} == std::pair{2, 1});
+    CHECK_FALSE(xcit_on(cpu::synthetic_topology(two_socket_xeon), 2).sizes.along_rows);
+}
+
 TEST_CASE("blocks follow the caches, and shrink when SMT siblings share them") {
     const cpu::topology xeon = cpu::synthetic_topology(two_socket_xeon);
     const auto block_bytes = [](const gemm_plan& plan) { return plan.sizes.mc * plan.sizes.kc * 4; };

@@ -47,6 +47,16 @@ TEST_CASE("every depth") {
     });
 }
 
+TEST_CASE("a short K under many columns") {
+    for_each_recipe([](const recipe& each) {
+        for (const auto& [m, k, n] :
+             {std::array{1, 7, 2999}, {2, 33, 1000}, {5, 128, 777}, {53, 3, 4500}, {250, 20, 330}, {40, 250, 1100}})
+            for (const weights_form form : both_forms)
+                if (runs_next_case())
+                    each.make(m, k, n).with_bias({f32, {n}}).check(form, in_turn(varied_streams()));
+    });
+}
+
 TEST_CASE("depths on both sides of each cut of K") {
     for_each_recipe([](const recipe& each) {
         for (const int k : {511, 1025, 2049, 4097, 6200, 16384, 16385, 32769})

@@ -6,8 +6,22 @@
 namespace primlet::cpu {
 namespace {
 
+/// Calls visit(tile, row, height) for tiles of nearly equal height, so that none is left with too few sums to keep the
+/// multipliers busy.
+template <class Visit>
+void for_each_tile(std::int64_t rows, std::int64_t tiles, Visit visit) {
+    const std::int64_t short_height = rows / tiles;
+    const std::int64_t taller_tiles = rows % tiles;
+    for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+        const std::int64_t height = short_height + (tile < taller_tiles ? 1 : 0);
+        visit(tile, row, height);
+        row += height;
+    }
+}
+
 /// Loops, outermost first: Kc, strip of columns, tile of rows. The rows of src stay in L2 while the strips pass, and
-/// the piece of the weights under a strip stays in L1 or L2 while the tiles pass.
+/// the piece of the weights under a strip stays in L1 or L2 while the tiles pass. If K is short, the last two loops
+/// change places.
 class block_multiply {
 public:
     block_multiply(const block_setup& setup, const gemm_operands& operands, const block_place& block)
@@ -28,6 +42,8 @@ public:
             ends_stretch_ = depth.end == stretch_end;
             k = depth_end_ = depth.end;
             src_.prepare(depth);
+            if (setup_.sizes.along_rows)
+                return multiply_along_rows(depth);
             for (std::int64_t column = block_.columns.begin; column < block_.columns.end;) {
                 const std::int64_t width = strip_width(column);
                 multiply_strip({depth, column, width});
@@ -37,6 +53,20 @@ public:
     }
 
 private:
+    struct strip_kernels {
+        const tile_kernel* by_rows;
+        std::int64_t tallest;
+        bool store; ///< They write dst themselves.
+    };
+
+    struct equal_strips {
+        tile_args first;
+        strip_kernels kernels;
+        weights_strip strip;
+        std::int64_t count;
+        std::int64_t weights_step;
+    };
+
     [[nodiscard]] std::int64_t vectors_in(std::int64_t width) const { return width >> __builtin_ctzll(layout_.lanes); }
 
     /// The widest tile that fits at `column`. It spans more panels if the block has very few rows. AMX takes all
@@ -63,47 +93,95 @@ private:
     void multiply_strip(const weights_strip& strip) {
         tile_args args; // NOLINT(*-member-init): clearing it takes as long as a small tile
         weights_.bind(strip, args);
-        args.c_stride = strip.width;
-        args.ending = {nullptr, 0, strip.column - block_.columns.begin, false};
+        bind_columns(strip, args);
         setup_.sizes.on_matrix_unit ? multiply_on_matrix_unit(strip, args) : multiply_in_vectors(strip, args);
     }
 
-    void multiply_in_vectors(const weights_strip& strip, tile_args& args) {
-        const std::int64_t kind = layout_.as_dots ? layout_.n : vectors_in(strip.width);
-        const tile_kernel* const by_rows = layout_.as_dots ? method_.dots->tiles[kind] : family_.tiles[kind];
-        const std::int64_t tallest = layout_.as_dots ? method_.dots->tallest[kind] : family_.tallest[kind];
+    void bind_columns(const weights_strip& strip, tile_args& args) const {
+        args.c_stride = strip.width;
+        args.ending = {nullptr, 0, strip.column - block_.columns.begin, false};
+    }
 
-        // Tiles of nearly equal height, so that none is left with too few sums to keep the multipliers busy.
-        const std::int64_t rows = block_.rows.size();
-        const std::int64_t tiles = core::ceil_div(rows, tallest);
-        const std::int64_t short_height = rows / tiles;
-        const std::int64_t taller_tiles = rows % tiles;
-
+    /// It also tells them how to finish a tile.
+    strip_kernels choose_kernels(const weights_strip& strip, tile_args& args) const {
         const std::int64_t idle_lanes = std::max<std::int64_t>(strip.column + strip.width - layout_.n, 0);
         const bool may_store = epilogue_.kernel_may_store(strip.width - idle_lanes);
         if (strip.depth.end == layout_.k && one_stretch_ && !layout_.as_dots && (may_store || idle_lanes == 0))
             args.ending.terms = epilogue_.terms_for_kernel();
-        const bool kernel_stores = args.ending.terms != nullptr && may_store;
-        if (kernel_stores) {
+        const bool store = args.ending.terms != nullptr && may_store;
+        if (store) {
             args.c_stride = operands_.dst.row_stride;
             args.ending.rounds_to_bf16 = operands_.dst.type == PRIMLET_BF16;
             args.ending.idle_lanes = static_cast<int>(idle_lanes);
         }
         args.fetch = setup_.sizes.fetch;
+        if (layout_.as_dots)
+            return {method_.dots->tiles[layout_.n], method_.dots->tallest[layout_.n], store};
+        return {family_.tiles[vectors_in(strip.width)], family_.tallest[vectors_in(strip.width)], store};
+    }
+
+    /// For a tile whose other arguments are bound.
+    void run_tile(const strip_kernels& kernels, std::int64_t width, std::int64_t height, tile_args& args) const {
+        const tile_ending& ending = args.ending;
+        if (kernels.store)
+            args.c = reinterpret_cast<float*>(epilogue_.dst_at(ending.row, ending.column));
+        kernels.by_rows[height](args);
+        if (kernels.store)
+            return;
+        if (layout_.k == 0 && method_.run != 0) // There was no run to write the sums.
+            std::fill_n(args.c, height * width, 0.0F);
+        if (ends_stretch_)
+            end_stretch({args.c, width, ending.row, height, ending.column, ending.terms != nullptr});
+    }
+
+    void multiply_in_vectors(const weights_strip& strip, tile_args& args) {
+        const strip_kernels kernels = choose_kernels(strip, args);
+        const std::int64_t tiles = core::ceil_div(block_.rows.size(), kernels.tallest);
         const prefetch_plan ahead = weights_.plan_prefetch(strip, tiles, family_.k_step);
-        for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-            const std::int64_t height = short_height + (tile < taller_tiles ? 1 : 0);
+        for_each_tile(block_.rows.size(), tiles, [&](std::int64_t tile, std::int64_t row, std::int64_t height) {
             bind_tile(strip, row, args);
-            if (kernel_stores)
-                args.c = reinterpret_cast<float*>(epilogue_.dst_at(row, args.ending.column));
             args.prefetch = ahead.for_tile(tile);
-            by_rows[height](args);
-            if (layout_.k == 0 && method_.run != 0) // There was no run to write the sums.
-                std::fill_n(args.c, height * strip.width, 0.0F);
-            if (ends_stretch_ && !kernel_stores)
-                end_stretch({args.c, strip.width, row, height, args.ending.column, args.ending.terms != nullptr});
-            row += height;
+            run_tile(kernels, strip.width, height, args);
+        });
+    }
+
+    void multiply_along_rows(core::range depth) {
+        // Strips come in up to three widths, and then one is ragged, or what is left goes a vector at a time.
+        core::fixed_vector<equal_strips, 8> groups;
+        std::int64_t tallest = max_tile_rows;
+        for (std::int64_t column = block_.columns.begin; column < block_.columns.end;) {
+            equal_strips& group = groups.push_back({});
+            const std::int64_t width = strip_width(column);
+            group.strip = {depth, column, width};
+            group.count =
+                width < method_.strip_width ? 1 : std::max<std::int64_t>((block_.columns.end - column) / width, 1);
+            group.weights_step = weights_.bind_several(group.strip, group.count, group.first);
+            bind_columns(group.strip, group.first);
+            group.kernels = choose_kernels(group.strip, group.first);
+            tallest = std::min(tallest, group.kernels.tallest);
+            column += group.count * width;
         }
+        const std::int64_t rows = block_.rows.size();
+        for_each_tile(rows, core::ceil_div(rows, tallest), [&](std::int64_t, std::int64_t row, std::int64_t height) {
+            for (equal_strips& group : groups)
+                multiply_across(group, row, height);
+        });
+    }
+
+    void multiply_across(equal_strips& group, std::int64_t row, std::int64_t height) {
+        tile_args& args = group.first;
+        const std::byte* const weights = args.b.data;
+        const std::int64_t column = args.ending.column;
+        bind_tile(group.strip, row, args);
+        for (std::int64_t index = group.count - 1;; --index) {
+            run_tile(group.kernels, group.strip.width, height, args);
+            if (index == 0)
+                break;
+            args.b.data += group.weights_step;
+            args.ending.column += group.strip.width;
+        }
+        args.b.data = weights;
+        args.ending.column = column;
     }
 
     void multiply_on_matrix_unit(const weights_strip& strip, tile_args& args) {

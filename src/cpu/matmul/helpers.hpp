@@ -82,8 +82,8 @@ struct gemm_helpers {
     void (*quantize)(const float* from, std::int64_t count, int run_bits, const float* multipliers, std::byte* to);
     void (*sum_runs)(const std::byte* from, std::int64_t count, std::int64_t run, bool is_signed, float* sums);
 
-    /// Takes `count` bytes of each row, and zeros up to a multiple of 64. It may work in place, or widen the second
-    /// half of each row of `to`.
+    /// Takes `count` bytes of each row, and zeros up to a multiple of 64, or of a vector if it widens. It may work in
+    /// place, or widen the second half of each row of `to`.
     void (*recode)(dense_rows<const std::byte> from, std::int64_t rows, std::int64_t count, recoding how,
                    bool is_signed, dense_rows<std::byte> to);
 

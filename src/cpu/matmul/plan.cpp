@@ -23,6 +23,7 @@ constexpr int64_t max_mc = 768;
 constexpr int64_t max_nc_with_terms = 4096;
 constexpr int64_t max_runs = 256;
 constexpr int64_t max_strip_width = 64;
+constexpr int64_t max_shallow_weights_words = 32 << 10;
 
 /// More rows share a widened copy of the weights, although nothing is multiplied while that is made.
 constexpr int64_t most_rows_widened_in_registers = 32;
@@ -33,6 +34,7 @@ constexpr double matrix_byte_ns = 0.0125; ///< For each byte of a row of src, ag
 constexpr double l3_byte_ns = 0.02;
 constexpr double copy_byte_ns = 0.05;
 constexpr double memory_byte_ns = 0.08;
+constexpr double contested_row_ns = 60;
 constexpr double least_unit_ns = 4000; ///< A shorter unit of work costs too much to hand out.
 
 double real(int64_t count) { return static_cast<double>(count); }
@@ -98,6 +100,15 @@ public:
         if (sizes_.on_matrix_unit && weights_.k > sizes_.kc && plan_.tasks > 1)
             sizes_.mc = std::min(sizes_.mc, round_up(std::max<int64_t>(slice_rows() / 8, 128), plan_.tile_rows));
 
+        sizes_.along_rows = is_shallow();
+        if (sizes_.along_rows && plan_.tasks > 1) { // So must these. A copy of the weights must serve enough rows.
+            const int64_t least_tiles = sizes_.copy_weights || sizes_.expand_weights ? 32 : 4;
+            const double tile_ns = compute_ns(plan_.tile_rows, ceil_div(weights_.n, plan_.grid_columns));
+            const int64_t tiles = std::max(
+                {slice_rows() / 16 / plan_.tile_rows, least_tiles, static_cast<int64_t>(least_unit_ns / tile_ns)});
+            sizes_.mc = std::min(sizes_.mc, tiles * plan_.tile_rows);
+        }
+
         // Enough row blocks to give each slice the same number.
         plan_.row_blocks = ceil_div(shape_.m, sizes_.mc);
         if (shape_.batch * plan_.row_blocks < int64_t{8} * plan_.grid_rows)
@@ -161,6 +172,13 @@ private:
                (is_one_tile() || row_bytes <= sizes_.steps_in_l1 * register_row_bytes);
     }
 
+    /// Whether writing dst takes longer than the products. Going down a strip writes a line or two of each row, which
+    /// no prefetcher follows, so tiles then go along the rows.
+    [[nodiscard]] bool is_shallow() const {
+        return !sizes_.on_matrix_unit && method_.run == 0 && weights_.n > plan_.strip_width && weights_.k > 0 &&
+               weights_.k <= std::min(sizes_.kc, std::clamp<int64_t>(weights_.n / 4, 128, 256));
+    }
+
     [[nodiscard]] int64_t slice_rows() const { return ceil_div(shape_.batch * shape_.m, plan_.grid_rows); }
     [[nodiscard]] bool is_one_tile() const { return shape_.m <= plan_.tile_rows; }
     [[nodiscard]] int64_t l2_words_for(int threads) const {
@@ -210,7 +228,10 @@ private:
         const double rereads = std::max(0.0, real(ceil_div(rows, sizes_.mc)) - matrices);
         const bool copies_weights = !shape_.packed || sizes_.expand_weights;
 
-        return compute_ns(rows, columns) +
+        // A prefetcher runs on along each row of dst, and takes lines that the next cell is writing.
+        const double border_ns = is_shallow() && grid_columns > 1 ? real(rows) * contested_row_ns : 0;
+
+        return compute_ns(rows, columns) + border_ns +
                src_bytes(rows) * (first_read_ns(grid_columns) + (method_.takes_src() ? 0 : copy_byte_ns)) +
                (copies_weights ? slice_bytes * (matrices + rereads) * copy_byte_ns : 0) +
                slice_bytes * (matrices * first_read_ns(shape_.batch == 1 ? grid_rows : 1) + rereads * reread_ns);
@@ -234,9 +255,11 @@ private:
             return !shape_.packed;
         if (weights_.as_dots)
             return shape_.weights_row_stride != 1;
-        // Rows that lie far apart crowd a few cache sets, so they are read in place only if they are read once.
+        // Rows that lie far apart crowd a few cache sets, so they are read in place only if they are read once, or if
+        // there are few of them and few tiles to repay a copy.
+        const bool is_small = weights_.k <= 32 && shape_.m <= 8 * plan_.tile_rows;
         const bool rows_close = std::abs(shape_.weights_row_stride) <= 2 * weights_.panel_width;
-        return shape_.weights_column_stride != 1 || !(rows_close || is_one_tile());
+        return shape_.weights_column_stride != 1 || !(rows_close || is_one_tile() || is_small);
     }
 
     /// How much of K one pass over a block covers.
@@ -259,6 +282,9 @@ private:
             // A few rows at a time, along their length, as the prefetcher expects.
             kc = std::clamp<int64_t>(32768 / stride, 16, kc);
         }
+        // Each block of rows packs or widens the weights anew, so a small L2 must have room for a tall one.
+        if ((sizes_.copy_weights || sizes_.expand_weights) && !sizes_.on_matrix_unit)
+            kc = std::min(kc, std::max<int64_t>(l2_words * 3 / 8 / std::min<int64_t>(shape_.m, 128), 192) * per_word_);
         if (method_.run != 0)
             longest = std::min(longest, max_runs * method_.run);
 
@@ -277,6 +303,13 @@ private:
         if (weights_.k > sizes_.kc) { // The unfinished sums wait in L2.
             const int64_t sums_words = std::min(l2_words_for(plan_.tasks) / 4, max_sums_words);
             strips = std::clamp<int64_t>(sums_words / (sizes_.mc * plan_.strip_width), 1, strips);
+        }
+        if (sizes_.along_rows) { // The block's weights stay in L2.
+            const int64_t words = std::min(l2_words_for(plan_.tasks) / 4, max_shallow_weights_words);
+            const int64_t depth = round_up(weights_.k, weights_.interleave > 1 ? 64 : 16);
+            strips = std::clamp<int64_t>(words / (depth * plan_.strip_width), 1, strips);
+            if (slice_row_blocks >= 4)
+                return strips;
         }
         // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
         const bool rereading_is_dear = weights_.k > sizes_.kc && (sizes_.copy_src || sizes_.on_matrix_unit);
@@ -369,7 +402,7 @@ std::string gemm_plan::describe() const {
         " tile=", shape.weights.as_dots ? "dots" : core::text(tile_rows, 'x', strip_width),
         " copy=", sizes.copy_src ? (sizes.copy_weights ? "both" : "src") : (sizes.copy_weights ? "weights" : "none"),
         sizes.expand_weights ? " expand=true" : "", sizes.src_stays ? " stays=src" : "",
-        " scratch=", scratch_per_task() * tasks);
+        sizes.along_rows ? " order=rows" : "", " scratch=", scratch_per_task() * tasks);
 }
 
 std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t columns, int64_t depth) {
@@ -379,7 +412,9 @@ std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t 
     const bool has_terms = !method.types.is_plain_f32;
 
     // A piece may be rounded up to a whole group, and a block to whole tiles.
-    const int64_t strip_words = (std::min(depth, max_kc_words) + 64) * std::min(columns, max_strip_width);
+    const int64_t piece_depth = std::min(depth, max_kc_words) + 64;
+    const int64_t strip_words = std::max(piece_depth * std::min(columns, max_strip_width),
+                                         std::min(piece_depth * columns, max_shallow_weights_words));
     const int64_t rounding_words = has_terms ? max_src_block_words / 8 : 0;
     const int64_t block_words = method.matrix != nullptr ? max_matrix_src_block_words : max_src_block_words;
     const int64_t src_words = std::min(rows * (depth + 96), block_words + rounding_words);

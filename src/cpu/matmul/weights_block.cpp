@@ -30,17 +30,32 @@ void weights_block::bind(const weights_strip& strip, tile_args& args) const {
     if (method.run != 0)
         bind_runs(strip, args.runs);
     if (setup_.sizes.expand_weights) {
-        auto* const copy = block_.at<std::byte>(setup_.places.expanded_weights);
+        std::byte* const copy = room_in(setup_.places.expanded_weights, strip, args.depth * method.src_bytes());
         method.kernels.expand(
             {args.b, method.types.weights.id, args.depth, strip.width, method.run != 0 ? &args.runs : nullptr, copy});
         args.b = {copy, strip.width * word_bytes, 0};
     }
 }
 
+std::int64_t weights_block::bind_several(weights_strip strip, std::int64_t count, tile_args& args) const {
+    bind(strip, args);
+    const weights_piece first = args.b;
+    const bool in_place = !setup_.sizes.copy_weights && !setup_.sizes.expand_weights;
+    std::int64_t step = 0;
+    for (std::int64_t index = 1; index < count && (index == 1 || !in_place); ++index) {
+        const std::byte* const before = args.b.data;
+        strip.column += strip.width;
+        bind(strip, args);
+        step = args.b.data - before;
+    }
+    args.b = first;
+    return step;
+}
+
 weights_piece weights_block::plain_floats(const weights_strip& strip) const {
     const tile from = operands_.weights.from(strip.depth.begin, strip.column);
     const bool in_place = !setup_.sizes.copy_weights;
-    auto* const copy = block_.at<float>(setup_.places.plain_weights);
+    auto* const copy = reinterpret_cast<float*>(room_in(setup_.places.plain_weights, strip, layout_.column_bytes()));
     if (layout_.as_dots && in_place)
         return {from.data, from.column_stride * word_bytes, 0};
     if (!layout_.as_dots && in_place && strip.column + strip.width <= layout_.n)
@@ -59,7 +74,7 @@ weights_piece weights_block::packed_on_the_way(const weights_strip& strip) const
     weights_layout part = layout_;
     part.k = strip.depth.size();
     part.n = std::min(strip.width, layout_.n - strip.column);
-    auto* const copy = block_.at<std::byte>(setup_.places.plain_weights);
+    std::byte* const copy = room_in(setup_.places.plain_weights, strip, layout_.column_bytes());
     const tile from = operands_.weights.from(strip.depth.begin, strip.column);
     std::int32_t* const sums = own_sums_ != nullptr ? own_sums_ + (strip.column - block_.columns.begin) : nullptr;
     for (std::int64_t panel = 0; panel < part.panels(); ++panel)

@@ -33,8 +33,11 @@ class weights_block {
 public:
     weights_block(const block_setup& setup, const gemm_operands& operands, const block_place& block);
 
-    /// Sets what a kernel needs of the weights. It holds until the next call.
+    /// Sets what a kernel needs of the weights. It holds until the next call, unless tiles go along the rows.
     void bind(const weights_strip& strip, tile_args& args) const;
+
+    /// The same for `count` equal strips side by side. Returns the bytes from the weights of one to those of the next.
+    std::int64_t bind_several(weights_strip strip, std::int64_t count, tile_args& args) const;
 
     /// A turn of the kernels' loop covers `k_step` of K.
     [[nodiscard]] prefetch_plan plan_prefetch(const weights_strip& strip, std::int64_t tiles,
@@ -49,6 +52,12 @@ public:
 private:
     /// Where the strip after this one starts: in this block, or else probably in the next.
     [[nodiscard]] std::pair<std::int64_t, std::int64_t> k_and_column_after(const weights_strip& strip) const;
+
+    /// Where a strip goes in that part of the workspace.
+    [[nodiscard]] std::byte* room_in(std::int64_t part, const weights_strip& strip, std::int64_t column_bytes) const {
+        return block_.workspace + part +
+               (setup_.sizes.along_rows ? (strip.column - block_.columns.begin) * column_bytes : 0);
+    }
 
     [[nodiscard]] weights_piece plain_floats(const weights_strip& strip) const;
     [[nodiscard]] weights_piece packed_on_the_way(const weights_strip& strip) const;

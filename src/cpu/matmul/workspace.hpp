@@ -16,6 +16,7 @@ struct blocking {
     bool copy_src;
     bool copy_weights;   ///< Plain weights are packed on the way, a piece of one strip at a time.
     bool expand_weights; ///< Such a piece is widened once for all rows.
+    bool along_rows;     ///< Tiles go along the rows of dst, and all strips of a block are packed or widened first.
     bool prefetches_scales;
     weights_fetch fetch;
     bool on_matrix_unit;

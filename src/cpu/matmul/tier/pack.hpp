@@ -65,36 +65,44 @@ inline void copy_matrix(strided_matrix<const float> from, std::int64_t rows, std
     }
 }
 
-/// Nibbles fill the low halves of a word's bytes first, so that a mask leaves four that follow each other.
+/// One vector of words, from `count` rows and up to `left` columns. Nibbles fill the low halves of a word's bytes
+/// first, so that a mask leaves four that follow each other.
 template <class Stored, int PerWord>
-PRIMLET_INLINE void interleave_rows(const interleave_args args) {
+PRIMLET_INLINE raw<std::uint32_t> interleaved(const Stored* from, std::int64_t stride, std::int64_t count,
+                                              std::int64_t left, std::uint8_t flip) {
     using vword = raw<std::uint32_t>;
     constexpr int bits = 32 / PerWord;
-    const auto* const from = reinterpret_cast<const Stored*>(args.from.data);
-    const auto pack_vector = [&](std::int64_t first, auto count, std::int64_t column, std::int64_t left) {
-        vword words{};
-        for_each_of<PerWord>([&](int part) {
-            if (part >= count)
-                return;
-            const auto elements = load_bytes_up_to<raw<Stored, lanes>>(
-                from + (first + part) * args.from.stride + column, left * std::int64_t{sizeof(Stored)});
-            const vword fields = bits_as<vword>(extend(elements)) ^ args.flip;
+    vword words{};
+    PRIMLET_UNROLL
+    for (int part = 0; part < PerWord; ++part)
+        if (part < count) {
+            const auto elements =
+                load_bytes_up_to<raw<Stored, lanes>>(from + part * stride, left * std::int64_t{sizeof(Stored)});
+            const vword fields = bits_as<vword>(extend(elements)) ^ flip;
             words |= bits == 4 ? (fields & 15) << (part % 4 * 8 + part / 4 * 4) : fields << part * bits;
-        });
-        store_raw(args.to.data + first / PerWord * args.to.stride + column, words);
-    };
-    const auto pack_row = [&](std::int64_t first, auto count) {
-        std::int64_t column = 0;
-        for (; column + lanes <= args.columns; column += lanes)
-            pack_vector(first, count, column, lanes);
-        if (column < args.columns)
-            pack_vector(first, count, column, args.columns - column);
-    };
+        }
+    return words;
+}
+
+template <class Stored, int PerWord>
+PRIMLET_INLINE void interleave_row(const interleave_args& args, std::int64_t first, std::int64_t count) {
+    const Stored* const from = reinterpret_cast<const Stored*>(args.from.data) + first * args.from.stride;
+    std::uint32_t* const to = args.to.data + static_cast<std::uint64_t>(first) / PerWord * args.to.stride;
+    std::int64_t column = 0;
+    for (; column + lanes <= args.columns; column += lanes)
+        store_raw(to + column, interleaved<Stored, PerWord>(from + column, args.from.stride, count, lanes, args.flip));
+    if (column < args.columns)
+        store_raw(to + column, interleaved<Stored, PerWord>(from + column, args.from.stride, count,
+                                                            args.columns - column, args.flip));
+}
+
+template <class Stored, int PerWord>
+PRIMLET_INLINE void interleave_rows(const interleave_args args) {
     std::int64_t row = 0;
     for (; row + PerWord <= args.rows; row += PerWord)
-        pack_row(row, std::integral_constant<std::int64_t, PerWord>{});
+        interleave_row<Stored, PerWord>(args, row, PerWord);
     if (row < args.rows)
-        pack_row(row, args.rows - row);
+        interleave_row<Stored, PerWord>(args, row, args.rows - row);
 }
 
 [[gnu::flatten]] inline void interleave(const interleave_args& args) {

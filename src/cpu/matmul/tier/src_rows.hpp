@@ -79,13 +79,12 @@ PRIMLET_INLINE void fold_runs(std::int64_t count, std::int64_t run, Read read, C
 
 /// A vector of bytes, or the few that are left and then zeros.
 PRIMLET_INLINE vbyte load_padded(const std::byte* from, std::int64_t left) {
-    if (left >= vector_bytes)
-        return load_raw<vbyte>(from);
-    if constexpr (vector_bytes == 64)
-        return load_bytes_up_to<vbyte>(from, left);
-    vbyte bytes{};
-    copy_short<vector_bytes / 2>(&bytes, from, left);
-    return bytes;
+#if PRIMLET_TIER_WIDTH == 256 // It has no mask for bytes.
+    using half = raw<std::uint8_t, 16>;
+    if (left < vector_bytes)
+        return join(load_bytes_up_to<half>(from, left), load_bytes_up_to<half>(from + 16, left - 16));
+#endif
+    return load_bytes_up_to<vbyte>(from, left);
 }
 
 PRIMLET_INLINE void recode_row(const std::byte* from, std::int64_t count, recoding how, bool is_signed, std::byte* to) {
@@ -93,7 +92,7 @@ PRIMLET_INLINE void recode_row(const std::byte* from, std::int64_t count, recodi
     const std::uint8_t flip = how == recoding::make_unsigned ? 0x80 : 0;
     for (std::int64_t at = 0; at < end && how != recoding::widen; at += vector_bytes)
         store_raw(to + at, load_padded(from + at, count - at) ^ flip);
-    for (std::int64_t at = 0; at < end && how == recoding::widen; at += vector_bytes) {
+    for (std::int64_t at = 0; at < count && how == recoding::widen; at += vector_bytes) {
         const auto halves = bits_as<raw<std::uint16_t>>(load_padded(from + at, count - at));
         const auto even = is_signed ? bits_as<vint>(bits_as<vshort>(halves << 8) >> 8) : bits_as<vint>(halves & 0xFF);
         const auto odd = is_signed ? bits_as<vint>(bits_as<vshort>(halves) >> 8) : bits_as<vint>(halves >> 8);
