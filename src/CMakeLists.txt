@@ -145,6 +145,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
         # GCC 12 warns about the undefined vectors inside its own AVX-512 intrinsics.
         list(APPEND avx512_flags -Wno-uninitialized -Wno-maybe-uninitialized)
     endif()
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+        # Or it copies a struct of vectors 16 bytes at a time, and the next load of a whole vector stalls.
+        list(APPEND avx2_flags -mmove-max=256 -mstore-max=256)
+    endif()
     primlet_add_tier(avx2 WIDTH 256 FLAGS ${avx2_flags} SOURCES ${kernel_sources})
     primlet_add_tier(avx512 WIDTH 512 FLAGS ${avx512_flags} SOURCES ${kernel_sources})
     primlet_add_tier(avx512_vbmi2 WIDTH 512 FLAGS ${avx512_flags} -mavx512ifma -mavx512vbmi -mavx512vbmi2
