@@ -64,6 +64,12 @@ TEST_CASE("every layout") {
                     check_with_any_options(input, output);
 }
 
+TEST_CASE("long rows that run across memory") {
+    for (const auto& [rows, width] : {std::pair{37, 9001}, {19, 70'001}})
+        if (runs_next_case())
+            check_with_any_options({f32, {rows, width}, {1, rows}}, {in_turn(f32_types), {rows, width}, {1, rows}});
+}
+
 TEST_CASE("variance does not cancel, and long sums do not stall") {
     std::vector<float> x{40000, 40001, 40002, 40003};
     run_norm(true, {.src = view(x, {4}), .dst = view(x, {4})});

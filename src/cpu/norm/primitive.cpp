@@ -14,16 +14,17 @@ using role = core::norm_problem::role;
 constexpr std::int64_t l1_tile_floats = 4096;
 constexpr std::int64_t direct_tile_floats = 16384;
 
-/// Strided rows come in tiles that stay in L2 instead, so that each line of memory serves all the rows that share it.
-std::int64_t strided_tile_rows(std::int64_t columns) {
-    return std::max(l1_tile_floats / columns, std::clamp<std::int64_t>((128 << 10) / columns, 1, 32));
+/// Strided rows come in larger tiles, so that each line of memory serves all the rows that share it. They stay in L2 if
+/// that leaves a line's worth of rows. It never falls as the rows grow.
+std::int64_t strided_tile_floats(std::int64_t pitch) {
+    return std::max(std::min<std::int64_t>(32 * pitch, 129 << 10), std::min<std::int64_t>(16 * pitch, 1 << 20));
 }
 
 /// The scale, the shift and a tile, with room for a transposed one if the rows are narrow. The page keeps one task's
 /// prefetches away from the next one's lines. It never falls as the rows grow.
 std::int64_t task_floats(std::int64_t columns, bool is_strided) {
     const std::int64_t pitch = odd_line_pitch(columns);
-    const std::int64_t tile = is_strided ? std::min<std::int64_t>(32 * pitch, 129 << 10) : 0;
+    const std::int64_t tile = is_strided ? strided_tile_floats(pitch) : 0;
     return 2 * pitch + std::max({3 * l1_tile_floats, pitch, tile}) + 1024;
 }
 
@@ -41,7 +42,7 @@ public:
         if (is_narrow_)
             tile_rows_ = std::min<std::int64_t>(l1_tile_floats / columns_ / 2 & -16, 256);
         else if (is_strided_)
-            tile_rows_ = strided_tile_rows(columns_);
+            tile_rows_ = strided_tile_rows(useful_threads(work_ns(), threads));
         else
             tile_rows_ = even_piece(src.elements(), useful_threads(work_ns(), threads), l1_tile_floats,
                                     adds ? l1_tile_floats : direct_tile_floats) /
@@ -115,6 +116,12 @@ public:
     }
 
 private:
+    [[nodiscard]] std::int64_t strided_tile_rows(int tasks) const {
+        const std::int64_t pitch = odd_line_pitch(columns_);
+        const std::int64_t share = core::ceil_div(rows_.size * outer_.elements(), tasks);
+        return std::max(l1_tile_floats / columns_, std::min(strided_tile_floats(pitch) / pitch, share));
+    }
+
     void normalise(norm_args args, const tile& input, const tile& output, const tile& buffer) const {
         if (input.column_stride != 1)
             mover_.move(input, buffer, {args.rows, columns_});
