@@ -141,6 +141,21 @@ TEST_CASE("many small matrices, down their columns") {
             }
 }
 
+TEST_CASE("long 16-bit rows have the same bits whether a task keeps their exponentials or makes them again") {
+    for (const int width : {4097, 50'257, 131'072, 131'073}) {
+        if (!runs_next_case())
+            continue;
+        const softmax_case problem{plain, 1, {in_turn(std::array{bf16, f16}), {3, width}}};
+        problem.check();
+        const host_tensor again{problem.output.arrangement()};
+        for (stream& on : varied_streams()) {
+            again.poison();
+            problem.run_into(again.view(), on);
+            CHECK(again.same_bytes(problem.output));
+        }
+    }
+}
+
 TEST_CASE("in place gives the same bits") {
     for (const form kind : forms)
         for (const data_type type : {f32, bf16})

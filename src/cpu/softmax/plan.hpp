@@ -62,7 +62,11 @@ struct softmax_plan {
         tiles_along = core::ceil_div(rows.size, tile_rows);
         stacks = core::ceil_div(layers.size, tile_layers);
         const std::int64_t buffer_rows = down_columns ? core::round_up(tile_rows, 16) * tile_layers : tile_rows;
-        buffer_elements = core::round_up(buffer_rows * piece, 16) + buffer_margin;
+        const core::tensor& output = *problem.tensors[core::softmax_problem::output];
+        holds_row = pieces > 1 && tile_rows == 1 && length <= 2 * largest_tile(length) && output.type.bytes() == 2 &&
+                    !problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG;
+        buffer_elements =
+            core::round_up(holds_row ? core::ceil_div(length, 2) : buffer_rows * piece, 16) + buffer_margin;
     }
 
     /// Whether the input is small dense matrices, one below another, in which the axis runs down the columns.
@@ -102,6 +106,9 @@ struct softmax_plan {
     std::int64_t tile_layers = 1;
     std::int64_t stacks; ///< How many tiles lie along the layers.
     std::int64_t buffer_elements;
+
+    /// The two buffers for results have room for the exponentials of a long row, which a 16-bit output cannot hold.
+    bool holds_row;
 };
 
 } // namespace primlet::cpu

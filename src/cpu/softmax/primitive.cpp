@@ -49,13 +49,7 @@ void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>
     if (plan.pieces == 1) {
         for_each(split, [](worker& own, std::int64_t index, int /*task*/) { own.run_tile(index); });
     } else if (!shares_rows) {
-        for_each(split, [&](worker& own, std::int64_t index, int task) {
-            for (std::int64_t piece = 0; piece < plan.pieces; ++piece)
-                own.measure_piece(index, piece, statistics(task));
-            own.merge_pieces(index, statistics(task));
-            for (std::int64_t piece = plan.pieces - 1; piece >= 0; --piece) // The last are still in cache.
-                own.apply_piece(index, piece, statistics(task));
-        });
+        for_each(split, [&](worker& own, std::int64_t index, int task) { own.run_pieces(index, statistics(task)); });
     } else {
         for_each(split, [&](worker& own, std::int64_t index, int /*task*/) {
             own.measure_piece(index / plan.pieces, index % plan.pieces, statistics(index / plan.pieces));

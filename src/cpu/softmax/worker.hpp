@@ -38,12 +38,23 @@ public:
             write(tile::of(args.output, args.output_stride));
     }
 
-    /// Longer rows take three steps. `statistics` holds the maxes and then the sums of a tile's rows, for each piece.
+    /// A tile of longer rows.
+    void run_pieces(std::int64_t index, Real* statistics) {
+        holds_row_ = plan_.holds_row;
+        for (std::int64_t piece = 0; piece < plan_.pieces; ++piece)
+            measure_piece(index, piece, statistics);
+        merge_pieces(index, statistics);
+        for (std::int64_t piece = plan_.pieces - 1; piece >= 0; --piece) // The last are still in cache.
+            apply_piece(index, piece, statistics);
+    }
+
+    /// Tasks may share those three steps. `statistics` holds the maxes and then the sums of a tile's rows, for each
+    /// piece.
     void measure_piece(std::int64_t index, std::int64_t piece, Real* statistics) {
         locate(index, piece);
         const bool in_place = is_dense(role::output);
-        steps_.measure(inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns)),
-                       {maxes_.data(), sums_.data()}, traffic(in_place && keeps_exponentials_));
+        steps_.measure(inputs(results_of(piece)), {maxes_.data(), sums_.data()},
+                       traffic((in_place || holds_row_) && keeps_exponentials_));
         std::copy_n(maxes_.begin(), size_.rows, statistics_of(statistics, piece).maxes);
         std::copy_n(sums_.begin(), size_.rows, statistics_of(statistics, piece).sums);
     }
@@ -82,12 +93,9 @@ public:
     void apply_piece(std::int64_t index, std::int64_t piece, Real* statistics) {
         locate(index, piece);
         const bool in_place = is_dense(role::output);
-        softmax_tile<Real> args{};
-        if (in_place && keeps_exponentials_)
-            args = with_output({}, places_[role::output]);
-        else
-            args = inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns));
-        if (!in_place && keeps_exponentials_) // dst could not hold them exactly, so they are made again.
+        const bool are_kept = keeps_exponentials_ && (in_place || holds_row_);
+        const softmax_tile<Real> args = are_kept ? with_output({}, results_of(piece)) : inputs(results_of(piece));
+        if (keeps_exponentials_ && !are_kept) // dst could not hold them exactly, so they are made again.
             steps_.measure(args, {maxes_.data(), sums_.data()}, traffic(false));
         std::copy_n(statistics_of(statistics, piece).maxes, size_.rows, maxes_.begin());
         std::copy_n(statistics_of(statistics, piece).sums, size_.rows, sums_.begin());
@@ -153,6 +161,13 @@ private:
     tile next_result_buffer(std::int64_t row_stride) {
         turn_ = 1 - turn_;
         return tile::of(memory_ + (2 + turn_) * plan_.buffer_elements, row_stride);
+    }
+
+    tile results_of(std::int64_t piece) {
+        if (holds_row_)
+            return tile::of(
+                memory_ + 2 * plan_.buffer_elements + core::even_part(plan_.length, plan_.pieces, piece).begin, 0);
+        return is_dense(role::output) ? places_[role::output] : next_result_buffer(size_.columns);
     }
 
     [[nodiscard]] softmax_tile<Real> with_output(softmax_tile<Real> args, const tile& output) const {
@@ -235,6 +250,7 @@ private:
     tile_mover mover_;
     Real* memory_;
     bool keeps_exponentials_;
+    bool holds_row_ = false;
 
     std::array<tile, 3> places_{}; ///< The present tile, by role.
     tile_size size_{};             ///< The columns of stacked layers follow each other.
