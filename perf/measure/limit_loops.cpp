@@ -1,6 +1,12 @@
 // Compiled with contraction on, so that a * b + c is one instruction where the target has one.
 #include "measure/limit_loops.hpp"
 
+#include <cstring>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 namespace primlet::perf {
 namespace {
 
@@ -74,18 +80,40 @@ void multiply_tiles(std::int64_t steps) {
 }
 #endif
 
-} // namespace
-
-void read_ahead(const std::byte* aligned, std::size_t bytes) {
+/// Calls visit(offset) for each cache line, in four streams that are prefetched.
+template <class Visit>
+void for_each_line(const std::byte* aligned, std::size_t bytes, Visit visit) {
     constexpr std::size_t distance = 2048;
     const std::size_t quarter = bytes / 256 * 64;
     for (std::size_t offset = 0; offset < quarter; offset += 64)
 #pragma GCC unroll 4
         for (std::size_t stream = 0; stream < 4; ++stream) {
-            const std::byte* const line = aligned + stream * quarter + offset;
-            __builtin_prefetch(offset + distance < quarter ? line + distance : line, 0, 2);
-            [[maybe_unused]] const std::byte loaded = *static_cast<const volatile std::byte*>(line);
+            const std::size_t line = stream * quarter + offset;
+            __builtin_prefetch(aligned + (offset + distance < quarter ? line + distance : line), 0, 2);
+            visit(line);
         }
+}
+
+} // namespace
+
+void read_ahead(const std::byte* aligned, std::size_t bytes) {
+    for_each_line(aligned, bytes, [=](std::size_t line) {
+        [[maybe_unused]] const std::byte loaded = *static_cast<const volatile std::byte*>(aligned + line);
+    });
+}
+
+void copy_past_cache(std::byte* aligned_to, const std::byte* aligned_from, std::size_t bytes) {
+#ifdef __x86_64__
+    for_each_line(aligned_from, bytes, [=](std::size_t line) {
+#pragma GCC unroll 4
+        for (std::size_t part = 0; part < 64; part += 16)
+            _mm_stream_ps(reinterpret_cast<float*>(aligned_to + line + part),
+                          _mm_load_ps(reinterpret_cast<const float*>(aligned_from + line + part)));
+    });
+    _mm_sfence();
+#else
+    std::memcpy(aligned_to, aligned_from, bytes);
+#endif
 }
 
 limit_loops limit_loops_for([[maybe_unused]] const std::string& isa, data_type multiplies) {

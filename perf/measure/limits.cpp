@@ -21,15 +21,20 @@ call_binder byte_mover(const limit_loops& loops, bool copies, int sharers) {
     };
 }
 
-/// For more bytes than the private caches hold. A slow core takes fewer pieces, and each fetches ahead.
-call_binder piecewise_reader(int threads) {
+/// For more bytes than the private caches hold. A slow core takes fewer pieces, and each fetches ahead. A copy goes
+/// past the cache, which memcpy does only for a share that is larger than most of it.
+call_binder piecewise_mover(bool copies, int threads) {
     return [=](const tensor_set& tensors) {
         return [=, bytes = tensors.at("bytes")] {
             constexpr std::size_t piece = 128 << 10;
+            const std::size_t read = copies ? bytes.size_bytes() / 128 * 64 : bytes.size_bytes();
             std::atomic<std::size_t> taken{0};
             on_tbb_threads(threads, [&](int /*thread*/) {
-                for (std::size_t first = 0; (first = taken.fetch_add(piece)) < bytes.size_bytes();)
-                    read_ahead(bytes.begin() + first, std::min(piece, bytes.size_bytes() - first));
+                for (std::size_t first = 0; (first = taken.fetch_add(piece)) < read;) {
+                    std::byte* const from = bytes.begin() + first;
+                    const std::size_t size = std::min(piece, read - first);
+                    copies ? copy_past_cache(from + read, from, size) : read_ahead(from, size);
+                }
             });
         };
     };
@@ -54,8 +59,8 @@ public:
         movers_.push_back(make_contender("", byte_mover(loops_, cost_.copies, threads_)));
         if (threads_ > 1 && bytes < 8 << 20) // One thread may be done before the others start.
             movers_.push_back(make_contender("", byte_mover(loops_, cost_.copies, 1)));
-        else if (!cost_.copies)
-            movers_.push_back(make_contender("", piecewise_reader(threads_)));
+        else
+            movers_.push_back(make_contender("", piecewise_mover(cost_.copies, threads_)));
         for (const std::unique_ptr<contender>& mover : movers_)
             mover->bind(buffers_);
 
