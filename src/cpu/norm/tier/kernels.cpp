@@ -48,12 +48,12 @@ PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end
 template <bool Centres, bool HasPivot, class Row>
 PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot) {
     constexpr std::int64_t block = 32 * group_lanes;
+    if (count <= block)
+        return sums_of_block<Centres, HasPivot>(row, 0, count, pivot);
     row_sums total{vfloat(0.0F), vfloat(0.0F)};
     row_sums excess = total;
     for (std::int64_t at = 0; at < count; at += block) {
         const row_sums own = sums_of_block<Centres, HasPivot>(row, at, smaller(at + block, count), pivot);
-        if (count <= block)
-            return own;
         add_compensated(total.values, excess.values, own.values);
         add_compensated(total.squares, excess.squares, own.squares);
     }
@@ -158,11 +158,15 @@ void normalise_batches(const norm_args& args) {
     const auto write = args.shift != nullptr
                            ? (args.streams ? apply<InF32, Centres, true, true> : apply<InF32, Centres, true, false>)
                            : (args.streams ? apply<InF32, Centres, false, true> : apply<InF32, Centres, false, false>);
-    for (std::int64_t first = 0; first < args.rows; first += args.batch_rows) {
-        const std::int64_t count = smaller(args.batch_rows, args.rows - first);
-        batch_terms terms;
-        measure<InF32, Centres>(args, first, count, terms);
-        write(args, first, count, terms);
+    // Short rows are measured a batch ahead, so that its square roots overlap the writing of the one before.
+    const std::int64_t ahead = args.columns <= 256 ? args.batch_rows : 0;
+    const auto rows_from = [&](std::int64_t first) { return smaller(args.batch_rows, args.rows - first); };
+    batch_terms terms[2];
+    for (std::int64_t first = -ahead, turn = 0; first < args.rows; first += args.batch_rows, turn = 1 - turn) {
+        if (first + ahead < args.rows)
+            measure<InF32, Centres>(args, first + ahead, rows_from(first + ahead), terms[turn]);
+        if (first >= 0)
+            write(args, first, rows_from(first), terms[ahead > 0 ? 1 - turn : turn]);
     }
 }
 
