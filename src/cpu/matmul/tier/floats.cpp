@@ -33,6 +33,13 @@ PRIMLET_INLINE vfloat field_as_float(vword words, int first) {
     if constexpr (Bits == 4)
         return _mm512_permutexvar_ps(bits_as<__m512i>(words >> first),
                                      _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1));
+#elif PRIMLET_TIER_WIDTH == 256
+    // Some processors shift only one vector a cycle, so a shuffle raises a field that ends with a byte.
+    if (const int end = first + Bits; end % 8 == 0 && end < 32) {
+        const vint order = (vint{0, 4, 8, 12, 0, 4, 8, 12} + (end / 8 - 1)) << 24;
+        return to_float(bits_as<vint>(_mm256_shuffle_epi8(bits_as<__m256i>(words), bits_as<__m256i>(order))) >>
+                        (32 - Bits));
+    }
 #endif
     return to_float(bits_as<vint>(words << (32 - Bits - first)) >> (32 - Bits));
 }

@@ -116,6 +116,8 @@ private:
         constexpr int held_count = holds_src ? Rows : Vectors;
         PRIMLET_UNROLL
         for (int part = 0; part < Product::parts; ++part) {
+            if (vector_registers == 16 && part > 0 && Vectors > 2)
+                asm("" ::: "memory"); // Or GCC keeps the words of weights for the next part, and spills the sums.
             sum held[held_count];
             PRIMLET_UNROLL
             for (int index = 0; index < held_count; ++index)
