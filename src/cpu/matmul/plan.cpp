@@ -250,6 +250,12 @@ private:
                shape_.m > 2 * plan_.tile_rows && weights_.k <= sizes_.kc && slice_columns >= 384;
     }
 
+    /// Whether plain weights are best read as they lie, a few whole rows at a time. A few tiles can share short rows.
+    [[nodiscard]] bool streams_plain_weights() const {
+        const bool shares_rows = shape_.m <= 4 * plan_.tile_rows && std::abs(shape_.weights_row_stride) <= 128;
+        return !shape_.packed && (is_one_tile() || shares_rows);
+    }
+
     [[nodiscard]] bool must_copy_weights() const {
         if (shape_.packed || method_.types.weights != PRIMLET_F32)
             return !shape_.packed;
@@ -259,7 +265,7 @@ private:
         // there are few of them and few tiles to repay a copy.
         const bool is_small = weights_.k <= 32 && shape_.m <= 8 * plan_.tile_rows;
         const bool rows_close = std::abs(shape_.weights_row_stride) <= 2 * weights_.panel_width;
-        return shape_.weights_column_stride != 1 || !(rows_close || is_one_tile() || is_small);
+        return shape_.weights_column_stride != 1 || !(rows_close || streams_plain_weights() || is_small);
     }
 
     /// How much of K one pass over a block covers.
@@ -278,9 +284,9 @@ private:
         } else if (sizes_.copy_weights) {
             // Rows a power of two apart share a few sets of L2, which must hold the next piece.
             kc = std::min(kc, std::max<int64_t>(l2_words * per_word_ / (stride & -stride), 256));
-        } else if (is_one_tile() && !shape_.packed) {
+        } else if (streams_plain_weights()) {
             // A few rows at a time, along their length, as the prefetcher expects.
-            kc = std::clamp<int64_t>(32768 / stride, 16, kc);
+            kc = std::clamp<int64_t>((is_one_tile() ? 32768 : 16384) / stride, 16, kc);
         }
         // Each block of rows packs or widens the weights anew, so a small L2 must have room for a tall one.
         if ((sizes_.copy_weights || sizes_.expand_weights) && !sizes_.on_matrix_unit)
