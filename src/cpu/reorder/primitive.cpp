@@ -46,7 +46,10 @@ public:
     [[nodiscard]] std::int64_t bytes() const {
         return problem_.axes.elements() * (problem_.tensors[src]->type.bytes() + problem_.tensors[dst]->type.bytes());
     }
-    [[nodiscard]] double work_ns() const { return static_cast<double>(bytes()) * (stack_.transposes ? 0.06 : 0.03); }
+    [[nodiscard]] double work_ns() const {
+        const bool is_slow = stack_.transposes && bytes() > 192 << 10; // One in L2 is about as fast as a copy.
+        return static_cast<double>(bytes()) * (is_slow ? 0.06 : 0.03);
+    }
     [[nodiscard]] std::int64_t pieces() const { return stack_.outer.elements() * down_ * across_; }
     [[nodiscard]] std::int64_t buffer_bytes() const { return buffered_ ? transposing_tiles::most_bytes : 0; }
 
