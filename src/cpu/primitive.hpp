@@ -31,6 +31,19 @@ private:
     executor workers_;
 };
 
+/// Shares work.pieces() between tasks, which call work.run(some of them, work.workspace_bytes() of their own).
+template <class Work>
+void share_pieces(const Work& work, double work_ns, const core::call& current) {
+    executor& workers = stream::workers_of(current.on);
+    const work_split split{work_ns, work.pieces(), workers.threads()};
+    const std::int64_t task_bytes = work.workspace_bytes();
+    std::byte* const scratch = current.scratch(task_bytes * split.tasks);
+    if (current.plan != nullptr)
+        *current.plan = core::text("tasks=", split.tasks, ' ', work.describe());
+    workers.for_each(split.tasks, split.units,
+                     [&](const work_item& item) { work.run(split.part(item), scratch + item.task * task_bytes); });
+}
+
 using operation_ptr = std::unique_ptr<const core::operation>;
 
 // One for each folder beside this file. They refuse types that the CPU does not support.

@@ -67,6 +67,16 @@ std::vector<T> forward(softmax_algorithm algorithm, std::vector<T> row) {
     return row;
 }
 
+void check_on_every_executor(const softmax_case& problem) {
+    problem.check();
+    const host_tensor again{problem.output.arrangement()};
+    for (stream& on : varied_streams()) {
+        again.poison();
+        problem.run_into(again.view(), on);
+        CHECK(again.same_bytes(problem.output));
+    }
+}
+
 } // namespace
 
 TEST_SUITE_BEGIN("softmax");
@@ -105,14 +115,7 @@ TEST_CASE("long rows and many rows give the same bits on every executor") {
             for (const int axis : {0, 1}) {
                 if (!runs_next_case())
                     continue;
-                const softmax_case problem{kind, axis, {in_turn(float_types), shape}};
-                problem.check();
-                const host_tensor again{problem.output.arrangement()};
-                for (stream& on : varied_streams()) {
-                    again.poison();
-                    problem.run_into(again.view(), on);
-                    CHECK(again.same_bytes(problem.output));
-                }
+                check_on_every_executor({kind, axis, {in_turn(float_types), shape}});
             }
 }
 
@@ -145,14 +148,7 @@ TEST_CASE("long 16-bit rows have the same bits whether a task keeps their expone
     for (const int width : {4097, 50'257, 131'072, 131'073}) {
         if (!runs_next_case())
             continue;
-        const softmax_case problem{plain, 1, {in_turn(std::array{bf16, f16}), {3, width}}};
-        problem.check();
-        const host_tensor again{problem.output.arrangement()};
-        for (stream& on : varied_streams()) {
-            again.poison();
-            problem.run_into(again.view(), on);
-            CHECK(again.same_bytes(problem.output));
-        }
+        check_on_every_executor({plain, 1, {in_turn(std::array{bf16, f16}), {3, width}}});
     }
 }
 

@@ -64,14 +64,17 @@ public:
                                                                                 : 0.2;
         return static_cast<double>(problem_.tensors[role::src]->elements()) * element_ns;
     }
-    [[nodiscard]] std::int64_t workspace_floats() const { return task_floats(columns_, is_strided_); }
-    [[nodiscard]] std::int64_t tiles() const { return outer_.elements() * down_; }
+    [[nodiscard]] std::int64_t workspace_bytes() const {
+        return task_floats(columns_, is_strided_) * real_type<float>.bytes();
+    }
+    [[nodiscard]] std::int64_t pieces() const { return outer_.elements() * down_; }
 
     [[nodiscard]] std::string describe() const {
         return core::text("tile_rows=", tile_rows_, " streaming=", streams_ ? "true" : "false");
     }
 
-    void run(core::range own_tiles, float* workspace) const {
+    void run(core::range own_tiles, std::byte* memory) const {
+        auto* const workspace = reinterpret_cast<float*>(memory);
         const std::int64_t pitch = odd_line_pitch(columns_);
         const float* const scale = as_floats(problem_.scale, workspace);
         const float* const shift = problem_.shift != nullptr ? as_floats(problem_.shift, workspace + pitch) : nullptr;
@@ -186,15 +189,8 @@ public:
         const core::tensor& src = *problem.tensors[role::src];
         if (src.empty())
             return;
-        executor& workers = stream::workers_of(current.on);
-        const tiled_norm work{problem, host_, workers.threads()};
-        const work_split split{work.work_ns(), work.tiles(), workers.threads()};
-        const std::int64_t floats = work.workspace_floats();
-        auto* const scratch = reinterpret_cast<float*>(current.scratch(split.tasks * floats * sizeof(float)));
-        if (current.plan != nullptr)
-            *current.plan = core::text("tasks=", split.tasks, ' ', work.describe());
-        workers.for_each(split.tasks, split.units,
-                         [&](const work_item& item) { work.run(split.part(item), scratch + item.task * floats); });
+        const tiled_norm work{problem, host_, current.on.threads()};
+        share_pieces(work, work.work_ns(), current);
     }
 
 private:

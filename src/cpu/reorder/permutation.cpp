@@ -114,7 +114,7 @@ void permutation::fill(side& table, role own, role other) const {
     }
 }
 
-int64_t permutation::buffer_bytes() const {
+int64_t permutation::workspace_bytes() const {
     return target_ == staged ? core::round_up(volume_ * src_.type.bytes(), 4096) : 0;
 }
 

@@ -14,7 +14,7 @@ public:
     permutation(const core::reorder_problem& problem, const isa& set, int tasks);
 
     [[nodiscard]] std::int64_t pieces() const { return grid_.boxes(); }
-    [[nodiscard]] std::int64_t buffer_bytes() const;
+    [[nodiscard]] std::int64_t workspace_bytes() const;
     [[nodiscard]] std::string describe() const;
     void run(core::range own_boxes, std::byte* buffer) const;
 

@@ -51,7 +51,7 @@ public:
         return static_cast<double>(bytes()) * (is_slow ? 0.06 : 0.03);
     }
     [[nodiscard]] std::int64_t pieces() const { return stack_.outer.elements() * down_ * across_; }
-    [[nodiscard]] std::int64_t buffer_bytes() const { return buffered_ ? transposing_tiles::most_bytes : 0; }
+    [[nodiscard]] std::int64_t workspace_bytes() const { return buffered_ ? transposing_tiles::most_bytes : 0; }
 
     /// Whether its matrices are tiny, or have only a few cache lines of a tensor before another's begin.
     [[nodiscard]] bool loses_to_boxes() const {
@@ -208,25 +208,13 @@ public:
         executor& workers = stream::workers_of(current.on);
         const tiled_reorder work{problem, host_, workers.threads()};
         if (work.loses_to_boxes())
-            share(permutation{problem, host_.instructions, useful_threads(work.work_ns(), workers.threads())},
-                  work.work_ns(), current);
+            share_pieces(permutation{problem, host_.instructions, useful_threads(work.work_ns(), workers.threads())},
+                         work.work_ns(), current);
         else
-            share(work, work.work_ns(), current);
+            share_pieces(work, work.work_ns(), current);
     }
 
 private:
-    template <class Work>
-    static void share(const Work& work, double work_ns, const core::call& current) {
-        executor& workers = stream::workers_of(current.on);
-        const work_split split{work_ns, work.pieces(), workers.threads()};
-        const std::int64_t task_bytes = work.buffer_bytes();
-        std::byte* const scratch = current.scratch(task_bytes * split.tasks);
-        if (current.plan != nullptr)
-            *current.plan = core::text("tasks=", split.tasks, ' ', work.describe());
-        workers.for_each(split.tasks, split.units,
-                         [&](const work_item& item) { work.run(split.part(item), scratch + item.task * task_bytes); });
-    }
-
     machine host_;
 };
 

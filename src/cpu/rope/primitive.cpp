@@ -41,10 +41,14 @@ public:
           across_(core::ceil_div(heads_.size, side_)) {}
 
     [[nodiscard]] std::int64_t pieces() const { return outer_.elements() * down_ * across_; }
+    [[nodiscard]] std::int64_t workspace_bytes() const {
+        return task_floats(problem_.along.size) * real_type<float>.bytes();
+    }
+    [[nodiscard]] std::string describe() const { return core::text("tile=", side_, 'x', side_); }
 
-    void run(core::range own_pieces, float* workspace) const {
+    void run(core::range own_pieces, std::byte* workspace) const {
         auto* const frequencies = reinterpret_cast<double*>(workspace);
-        float* const cos = workspace + 2 * pitch_;
+        float* const cos = reinterpret_cast<float*>(workspace) + 2 * pitch_;
         float* const sin = cos + side_ * pitch_;
         float* const buffer = sin + side_ * pitch_;
         if (problem_.cos == nullptr)
@@ -157,15 +161,7 @@ public:
         const core::tensor& src = *problem.tensors[role::src];
         if (src.empty())
             return;
-        executor& workers = stream::workers_of(current.on);
-        const tiled_rope work{problem, host_.instructions};
-        const work_split split{static_cast<double>(src.elements()) * 0.2, work.pieces(), workers.threads()};
-        const std::int64_t floats = task_floats(problem.along.size);
-        auto* const scratch = reinterpret_cast<float*>(current.scratch(split.tasks * floats * sizeof(float)));
-        if (current.plan != nullptr)
-            *current.plan = core::text("tasks=", split.tasks);
-        workers.for_each(split.tasks, split.units,
-                         [&](const work_item& item) { work.run(split.part(item), scratch + item.task * floats); });
+        share_pieces(tiled_rope{problem, host_.instructions}, static_cast<double>(src.elements()) * 0.2, current);
     }
 
 private:
