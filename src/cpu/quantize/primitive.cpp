@@ -12,8 +12,11 @@ namespace {
 constexpr std::int64_t widest_strip = 512;
 constexpr std::int64_t band_elements = 4096;
 
-/// Long dense rows come from memory faster in longer runs. Otherwise a band needs enough rows to transpose.
+/// Memory is faster in longer runs. So a strip of dense rows is wide, and one of dense columns is narrow, which makes
+/// its bands tall.
 std::int64_t strip_columns(const core::quantize_problem& problem) {
+    if (problem.src.row_stride == 1 && problem.src.column_stride != 1)
+        return std::clamp<std::int64_t>(band_elements / problem.group & -16, 16, 128);
     return problem.src.column_stride == 1 && problem.columns >= 2 * widest_strip ? widest_strip : 128;
 }
 
