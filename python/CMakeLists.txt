@@ -1,4 +1,6 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module NumPy)
+primlet_require(Python_Development.Module_FOUND "Python's headers" python3-dev)
+primlet_require(Python_NumPy_FOUND "NumPy 2 in ${Python_EXECUTABLE}" "it with pip")
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind REQUIRED CONFIG)

@@ -153,6 +153,8 @@ primlet_test(perf.benchmark NEEDS "command -v python3" REASON "python3 is not in
 primlet_test(perf.suites LABEL full COMMAND ${perf_tests} --test-suite=slow)
 primlet_test(perf.benchdnn NEEDS "test -d '${PRIMLET_BENCHDNN_INPUTS}'" REASON "PRIMLET_BENCHDNN_INPUTS is not a folder"
     COMMAND ${perf_tests} --test-suite=benchdnn)
+primlet_test(perf.terminal NEEDS "test -c /dev/pts/ptmx" REASON "/dev/pts is not mounted"
+    COMMAND ${perf_tests} --test-suite=terminal)
 primlet_test(perf.onednn NEEDS "'$<TARGET_FILE:primlet-perf>' --peer=onednn --version" REASON "CMake found no oneDNN 3"
     COMMAND ${perf_tests} --test-suite=onednn)
 primlet_test(perf.pytorch LABEL full NEEDS [["${PRIMLET_PERF_PYTHON:-python3}" -c 'import torch']]

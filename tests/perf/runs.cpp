@@ -34,19 +34,6 @@ void check_peer(const std::string& peer, const std::string& problems) {
 
 TEST_SUITE_BEGIN("perf");
 
-TEST_CASE("progress shows on a terminal, and only there") {
-    const std::string problem = "--softmax --mode=P --max-ms-per-prb=10 4x4";
-    CHECK_FALSE(tool_run{problem}.says("round 1/"));
-
-    const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
-    REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
-    CHECK_FALSE(tool_run{problem + " 2>" + ptsname(terminal)}.says("round 1/"));
-    std::string shown(4096, '\0');
-    CHECK(read(terminal, shown.data(), shown.size()) > 0);
-    CHECK(shown.find("round 1/") != std::string::npos);
-    close(terminal);
-}
-
 TEST_CASE("--help, --version and --machine") {
     CHECK(tool_run{"--help"}.says("Examples:"));
     CHECK(tool_run{"--version"}.output == "primlet-perf " + std::string(version()) + "\n");
@@ -198,6 +185,19 @@ TEST_CASE("benchdnn's reduction problems pass, or are skipped for a reason" * do
         CHECK_MESSAGE((line["status"] == "passed" || line.contains("reason")), line.dump());
     }
     CHECK(passed == 3 * 5 * 8);
+}
+
+TEST_CASE("progress shows on a terminal, and only there" * doctest::test_suite("terminal")) {
+    const std::string problem = "--softmax --mode=P --max-ms-per-prb=10 4x4";
+    CHECK_FALSE(tool_run{problem}.says("round 1/"));
+
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+    REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
+    CHECK_FALSE(tool_run{problem + " 2>" + ptsname(terminal)}.says("round 1/"));
+    std::string shown(4096, '\0');
+    CHECK(read(terminal, shown.data(), shown.size()) > 0);
+    CHECK(shown.find("round 1/") != std::string::npos);
+    close(terminal);
 }
 
 TEST_CASE("oneDNN runs as a peer" * doctest::test_suite("onednn")) {
