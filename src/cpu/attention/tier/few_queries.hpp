@@ -1,4 +1,4 @@
-// Attention for one query of each head, or a few. It reads keys and values once, in place, with the lanes along their rows.
+// Attention for a few queries of each head. It reads keys and values once, in place, with the lanes along their rows.
 #pragma once
 
 #include "cpu/attention/tier/scores.hpp"
