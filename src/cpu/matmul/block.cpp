@@ -74,7 +74,7 @@ private:
     [[nodiscard]] std::int64_t strip_width(std::int64_t column) const {
         if (layout_.as_dots)
             return layout_.lanes;
-        const bool in_place = !setup_.sizes.copy_weights && !setup_.sizes.expand_weights;
+        const bool in_place = setup_.sizes.reads_weights_in_place();
         if (setup_.sizes.on_matrix_unit) {
             const std::int64_t whole_panels = (layout_.padded(block_.columns.end) - column) & -layout_.panel_width;
             return in_place && whole_panels > 0 ? whole_panels : layout_.width_at(column);

@@ -101,8 +101,9 @@ public:
             sizes_.mc = std::min(sizes_.mc, round_up(std::max<int64_t>(slice_rows() / 8, 128), plan_.tile_rows));
 
         sizes_.along_rows = is_shallow();
-        if (sizes_.along_rows && plan_.tasks > 1) { // So must these. A copy of the weights must serve enough rows.
-            const int64_t least_tiles = sizes_.copy_weights || sizes_.expand_weights ? 32 : 4;
+        // These blocks stay wide too, so tasks even out by rows. A copy of the weights must serve enough of them.
+        if (sizes_.along_rows && plan_.tasks > 1) {
+            const int64_t least_tiles = sizes_.reads_weights_in_place() ? 4 : 32;
             const double tile_ns = compute_ns(plan_.tile_rows, ceil_div(weights_.n, plan_.grid_columns));
             const int64_t tiles = std::max(
                 {slice_rows() / 16 / plan_.tile_rows, least_tiles, static_cast<int64_t>(least_unit_ns / tile_ns)});
@@ -289,7 +290,7 @@ private:
             kc = std::clamp<int64_t>((is_one_tile() ? 32768 : 16384) / stride, 16, kc);
         }
         // Each block of rows packs or widens the weights anew, so a small L2 must have room for a tall one.
-        if ((sizes_.copy_weights || sizes_.expand_weights) && !sizes_.on_matrix_unit)
+        if (!sizes_.reads_weights_in_place() && !sizes_.on_matrix_unit)
             kc = std::min(kc, std::max<int64_t>(l2_words * 3 / 8 / std::min<int64_t>(shape_.m, 128), 192) * per_word_);
         if (method_.run != 0)
             longest = std::min(longest, max_runs * method_.run);

@@ -40,7 +40,7 @@ void weights_block::bind(const weights_strip& strip, tile_args& args) const {
 std::int64_t weights_block::bind_several(weights_strip strip, std::int64_t count, tile_args& args) const {
     bind(strip, args);
     const weights_piece first = args.b;
-    const bool in_place = !setup_.sizes.copy_weights && !setup_.sizes.expand_weights;
+    const bool in_place = setup_.sizes.reads_weights_in_place();
     std::int64_t step = 0;
     for (std::int64_t index = 1; index < count && (index == 1 || !in_place); ++index) {
         const std::byte* const before = args.b.data;

@@ -26,6 +26,8 @@ struct blocking {
     std::int64_t steps_in_l1;
     bool prefetches_weights;
     bool prefetches_dst;
+
+    [[nodiscard]] bool reads_weights_in_place() const { return !copy_weights && !expand_weights; }
 };
 
 /// Offsets in bytes into one aligned buffer.

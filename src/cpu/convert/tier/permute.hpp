@@ -8,7 +8,8 @@ namespace primlet::cpu::PRIMLET_TIER {
 // A Square has `cell_bytes`, `rows`, `columns` and move(row_at, column_at), which asks those for the address of each of
 // its rows in `from` and of each of its columns in `to`.
 
-/// 16 bytes a side, and `Blocks` of them one below another.
+/// 16 bytes a side, and `Blocks` of them one below another. If it shares its body with transpose_squares, GCC spills
+/// the lines, and it takes up to twice as long.
 template <class T, int Blocks>
 struct whole_square {
     static constexpr int cell_bytes = sizeof(T);
