@@ -5,6 +5,7 @@
 //   atomic_max(address, value), count_ones(word)
 //   await_earlier_kernels()          a block may start before those end, and may touch no memory until it has waited
 //   prefetch(address)                into the cache that all units share, which is safe before that wait
+//   settled(address)                 the same, which the compiler must add offsets to rather than work out anew
 //   quick_exp2(x)                    within 2 ULP, and 0 below the least normal number
 //   half_to_float(bits), float_to_half(x)
 //   pick_bytes(low, high, picks)     byte i is the byte of the 8 that nibble i names

@@ -99,6 +99,15 @@ PRIMLET_DEVICE void prefetch([[maybe_unused]] const void* address) {
 #endif
 }
 
+template <class T>
+PRIMLET_DEVICE T* settled(T* address) {
+#ifdef __CUDA_ARCH__
+    asm("" : "+l"(address));
+    __builtin_assume(__isGlobal(address));
+#endif
+    return address;
+}
+
 /// A kernel may name how many of its blocks a unit must hold, which limits its registers.
 template <class Kernel>
 constexpr int least_blocks = 1;

@@ -4,8 +4,18 @@
 
 namespace primlet::gpu {
 
-/// A row of one piece takes one step. A longer one is measured, perhaps merged, and then applied.
-enum class softmax_step : std::uint8_t { whole, measure, merge, apply };
+constexpr int softmax_piece_threads = 512;
+constexpr int softmax_merge_threads = 256;
+
+/// The elements that fill half of the registers that a thread of the largest block has.
+constexpr int most_held(int element_bytes, bool backward) {
+    return 32 / (element_bytes == 8 ? 2 : 1) / (backward ? 2 : 1);
+}
+
+/// Single elements need a register each for their bits too.
+constexpr int held_of_piece(int pack, int element_bytes, bool backward) {
+    return most_held(element_bytes, backward) / (pack == 1 ? 2 : 1);
+}
 
 struct softmax_args {
     typed_pointer tensors[3]; ///< The input, the gradient and the output.
@@ -14,15 +24,18 @@ struct softmax_args {
     std::int64_t row_count;
     std::int64_t length;
     std::int64_t pieces;
+    int turns;
     grouping shape;
     std::int64_t early_blocks; ///< See machine::early_blocks.
     bool aligned;              ///< Packs can be moved whole.
     primlet_softmax algorithm;
-    softmax_step step;
 
-    /// A max and a sum for each piece of each row, and where merged ones go.
+    /// How many of the output's elements a sector holds, and which is its first. 1 unless pieces of rows adjoin there.
+    int sector_elements;
+    int first_in_sector;
+
+    /// A max and a sum for each piece of each row, and where merged ones go if that takes a launch of its own.
     void* statistics;
-    std::int64_t statistics_per_row;
     void* merged;
 };
 

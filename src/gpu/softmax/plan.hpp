@@ -3,6 +3,7 @@
 
 #include "core/arithmetic.hpp"
 #include "gpu/addressing.hpp"
+#include "gpu/softmax/launch.hpp"
 
 namespace primlet::gpu {
 
@@ -12,30 +13,32 @@ struct softmax_plan {
         const int widest = vector_bytes / element_bytes;
         pack = stride == 1 && length % widest == 0 ? widest : 1;
         const int across = power_of_two_for(std::abs(stride), 32); // Rows may adjoin if their elements do not.
-        const int most_held = most_elements(element_bytes, backward);
 
         // A thread holds more of a longer row, which saves shuffles and keeps more loads in flight. Single elements
         // need more members first, so that a load covers whole sectors.
         const std::int64_t span = length * across;
         const std::int64_t short_span = pack > 1 ? 8 * pack : across > 1 ? 8 : backward ? 256 : 128;
-        held = std::min(most_held, span <= short_span ? 8 : span <= (pack == 1 ? 512 : 128) ? 16 : 32);
+        held = std::min(most_held(element_bytes, backward), span <= short_span                ? 8
+                                                            : span <= (pack == 1 ? 512 : 128) ? 16
+                                                                                              : 32);
         const std::int64_t members = core::ceil_div(length, held);
         if (members * across > most_threads) {
             // Pieces of a dense row are small, so that even one row fills the device. Those of strided rows are as
-            // small as the scratch for their statistics allows, so that a unit has two blocks, and one computes while
-            // the other waits.
-            const int threads =
-                across == 1 ? 256 : most_threads / (!backward && members * across > 4 * most_threads ? 2 : 1);
+            // small as the scratch for their statistics allows.
+            const int threads = across == 1 ? 256 : softmax_piece_threads;
+            const int each = held * (across > 1 && (backward || members * across <= 4 * most_threads) ? 2 : 1);
             shape = {threads / across, across, threads};
+            held = held_of_piece(pack, element_bytes, backward);
+            turns = each / held;
         } else {
             const int threads = members * across <= device.lanes
                                     ? power_of_two_for(members, device.lanes) * across
                                     : static_cast<int>(core::round_up(members * across, device.lanes));
             shape = {threads / across, across, threads * std::max(least_threads / threads, 1)};
+            // The members were rounded up, so each may need to hold less.
+            held = std::min(held, static_cast<int>(core::round_up(core::ceil_div(length, shape.members), 8)));
         }
-        // The members were rounded up, so each may need to hold less.
-        held = static_cast<int>(std::min<std::int64_t>(held, core::round_up(core::ceil_div(length, shape.members), 8)));
-        pieces = core::ceil_div(length, std::int64_t{shape.members} * held);
+        pieces = core::ceil_div(length, std::int64_t{shape.members} * held * turns);
         early_blocks = device.early_blocks(shape.threads) / (pack == 1 ? 2 : 1); // Single elements prefetch dearly.
     }
 
@@ -45,13 +48,9 @@ struct softmax_plan {
     /// Whether a launch of its own merges the pieces' statistics. Those of strided rows lie far apart.
     [[nodiscard]] bool merges_apart() const { return pieces > (shape.across == 1 ? 256 : 8); }
 
-    /// Half of the registers that a thread of the largest block has.
-    static constexpr int most_elements(int element_bytes, bool backward) {
-        return 32 / (element_bytes == 8 ? 2 : 1) / (backward ? 2 : 1);
-    }
-
-    int pack; ///< Neighbouring elements that a thread holds.
-    int held; ///< Elements that a thread holds in all.
+    int pack;      ///< Neighbouring elements that a thread holds.
+    int held;      ///< Elements that a thread holds at once.
+    int turns = 1; ///< How often it does so, in a piece.
     grouping shape;
     std::int64_t pieces; ///< Of each row, each for a group of its own.
     std::int64_t early_blocks;

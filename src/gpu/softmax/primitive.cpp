@@ -18,7 +18,9 @@ softmax_args args_for(const core::softmax_problem& problem, const softmax_plan& 
     args.rows = for_device(problem.rows);
     args.row_count = problem.rows.elements();
     args.length = problem.along.size;
-    args.pieces = args.statistics_per_row = plan.pieces;
+    args.pieces = plan.pieces;
+    args.turns = plan.turns;
+    args.early_blocks = plan.early_blocks;
     args.shape = plan.shape;
     args.algorithm = problem.algorithm;
     args.aligned = true;
@@ -29,6 +31,13 @@ softmax_args args_for(const core::softmax_problem& problem, const softmax_plan& 
         args.aligned &= args.strides[role] == 1 && is_aligned(tensor.data, tensor.type.bytes(), plan.pack) &&
                         steps_by(plan.pack, args.rows, role);
     }
+    const core::tensor& output = *problem.tensors[core::softmax_problem::output];
+    const int per_sector = 32 / output.type.bytes();
+    const auto first = static_cast<int>(reinterpret_cast<std::uintptr_t>(output.data) % 32 / output.type.bytes());
+    const bool straddles = plan.shape.across == 32 && args.rows.rank == 1 && args.rows.strides[0][2] == 1 &&
+                           (first | args.strides[2] % per_sector) != 0;
+    args.sector_elements = straddles ? per_sector : 1;
+    args.first_in_sector = first;
     return args;
 }
 
@@ -57,26 +66,14 @@ private:
         softmax_args args = args_for(problem, plan);
         std::byte* const scratch = current.scratch(args.row_count * scratch_per_row(plan, input.type));
         if (current.plan != nullptr)
-            *current.plan = core::text("threads=", plan.shape.threads, " members=", plan.shape.members,
-                                       " across=", plan.shape.across, " held=", plan.held,
-                                       " pack=", args.aligned ? plan.pack : 1, " pieces=", plan.pieces);
-        const auto take = [&](softmax_step step) {
-            args.step = step;
-            args.early_blocks = step <= softmax_step::measure ? plan.early_blocks : 0;
-            launch_softmax(queue, args, plan.pack, plan.held, problem.backward);
-        };
-        if (plan.pieces == 1)
-            return take(softmax_step::whole);
-
+            *current.plan =
+                core::text("threads=", plan.shape.threads, " members=", plan.shape.members,
+                           " across=", plan.shape.across, " held=", plan.held, " pack=", args.aligned ? plan.pack : 1,
+                           " turns=", plan.turns, " pieces=", plan.pieces);
         args.statistics = scratch;
-        take(softmax_step::measure);
-        if (plan.merges_apart()) {
+        if (plan.merges_apart())
             args.merged = scratch + args.row_count * plan.pieces * statistic_bytes(input.type);
-            take(softmax_step::merge);
-            args.statistics = args.merged;
-            args.statistics_per_row = 1;
-        }
-        take(softmax_step::apply);
+        launch_softmax(queue, args, plan.pack, plan.held, problem.backward);
     }
 };
 

@@ -37,6 +37,11 @@ inline std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint
     return picked;
 }
 
+template <class T>
+T* settled(T* address) {
+    return address;
+}
+
 template <class Kernel>
 void launch_blocks(native_stream /*stream*/, const Kernel& kernel, std::int64_t first, std::int64_t count,
                    int threads) {
