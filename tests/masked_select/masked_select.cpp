@@ -93,6 +93,16 @@ TEST_CASE("the two-pass path, on every executor") {
                         selection{type, size, density}.check(on, size % 3 == 0 ? 0 : 100);
 }
 
+TEST_CASE("more flags than a GPU takes in its small tiles, and flags that stand for long runs") {
+    for (const double density : {0.001, 0.6})
+        for (const dims& mask : {dims{2207, 1001}, dims{1001}, dims{2207, 1}})
+            if (runs_next_case())
+                selection{{in_turn(one_type_of_each_size), {2207, 1001}}, {u8, mask}, density}.check();
+    for (const std::int64_t missing : {0, 50'000})
+        if (runs_next_case())
+            selection{{bf16, {7, 90'001}, {90'002, 1}}, {u8, {7, 1}}, 0.6}.check(default_stream(), -missing);
+}
+
 TEST_CASE("too small a capacity truncates, and the count shows it") {
     for (const data_type type : one_type_of_each_size)
         for (const std::int64_t missing : {1, 7, 64, 1000, 100'000, 199'000, 1'000'000})

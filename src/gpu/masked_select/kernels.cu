@@ -1,43 +1,34 @@
 // Two passes, as on the CPU: count each chunk, then compress it to its place. Reading the mask twice costs less than
-// blocks waiting for each other's counts.
+// blocks waiting for each other's counts. The second lists where a tile's flags are set, and then copies those
+// elements, so that an element that is not selected costs next to nothing.
 #include "gpu/masked_select/launch.hpp"
 
 #include "gpu/device/group.hpp"
 #include "gpu/masked_select/readers.hpp"
 
+#include <algorithm>
+
 namespace primlet::gpu {
 namespace {
 
 constexpr int threads = select_threads;
-constexpr int turns = 4;
-
-/// The top bit of each byte that is not zero.
-PRIMLET_DEVICE std::uint32_t set_flags(std::uint32_t bytes) {
-    return (((bytes & 0x7F7F7F7F) + 0x7F7F7F7F) | bytes) & 0x80808080;
-}
 
 PRIMLET_DEVICE std::int64_t sum_of_block(std::int64_t own) {
     return reduce_block<threads>(own, [](std::int64_t a, std::int64_t b) { return a + b; });
 }
 
-template <template <class, int> class Reader, int Count>
+template <class Reader>
 struct count_kernel {
     static constexpr int most_threads = threads;
+    static constexpr int least_blocks = Reader::least_blocks;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const std::int64_t chunk = args.chunks - 1 - block; // The second pass starts with what is still in L2.
-        const std::int64_t end = smaller(args.elements, (chunk + 1) * args.chunk);
-        Reader<std::uint8_t, Count> mask{args.mask, chunk * args.chunk, end};
+        const std::int64_t end = smaller(args.flags, (chunk + 1) * args.chunk);
+        Reader mask{args.mask, chunk * args.chunk, end};
         std::int64_t own = 0;
-        for (std::int64_t first = chunk * args.chunk; first < end; first += turns * threads * Count) {
-            pack<pack<std::uint8_t, Count>, turns> bytes;
-            for_each_of<turns>([&](int turn) { bytes[turn] = mask.next(); });
-            constexpr int words = turns * Count / 4;
-            const auto flags = bits_as<pack<std::uint32_t, words>>(bytes);
-            int ones = 0;
-            for_each_of<words>([&](int word) { ones += count_ones(set_flags(flags[word])); });
-            own += ones;
-        }
+        for (std::int64_t first = chunk * args.chunk; first < end; first += Reader::flags * threads)
+            own += count_ones(mask.next());
         const std::int64_t total = sum_of_block(own);
         if (thread_index() == 0)
             args.chunk_counts[chunk] = total;
@@ -46,107 +37,179 @@ struct count_kernel {
     select_args args;
 };
 
-template <class T, template <class, int> class SrcReader, template <class, int> class MaskReader>
-struct compress_kernel {
-    static constexpr int most_threads = threads;
-    static_assert(turns * threads * select_pack == select_tile);
-    using tile_flags = pack<std::uint32_t, turns>;
-    using tile_values = pack<pack<T, select_pack>, turns>;
-
-    PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        const std::int64_t chunk = first_chunk + block;
-        const std::int64_t end = smaller(args.elements, (chunk + 1) * args.chunk);
-        MaskReader<std::uint8_t, select_pack> mask{args.mask, chunk * args.chunk, end};
-        SrcReader<T, select_pack> src{args.src, chunk * args.chunk, end};
-        tile_flags bytes;
-        const auto read_mask = [&] {
-            for_each_of<turns>([&](int turn) { bytes[turn] = bits_as<std::uint32_t>(mask.next()); });
-        };
-        read_mask();
-
-        std::int64_t position = 0;
-        for (std::int64_t earlier = thread_index(); earlier < chunk; earlier += threads)
-            position += args.chunk_counts[earlier];
-        position = sum_of_block(position);
-        const bool is_counted = args.chunk_counts != nullptr;
-        const std::int64_t last = is_counted ? position + args.chunk_counts[chunk] : 0;
-
-        // The mask runs a tile ahead, so that src is read only where something is selected, and without a wait.
-        for (std::int64_t first = chunk * args.chunk;
-             first < end && (!is_counted || position < smaller(last, args.capacity)); first += select_tile) {
-            tile_flags flags;
-            tile_values values;
-            for_each_of<turns>([&](int turn) {
-                flags[turn] = set_flags(bytes[turn]);
-                values[turn] = src.next(flags[turn] != 0);
-            });
-            read_mask();
-            position += compress_tile(flags, values, position);
-        }
-        if (chunk == args.chunks - 1 && thread_index() == 0)
-            *args.count = is_counted ? last : position;
+/// The places in a tile whose flags are set.
+template <int Flags>
+class place_list {
+public:
+    /// Every thread gives its own flags, and learns the length.
+    PRIMLET_DEVICE int fill(std::uint32_t flags) {
+        // Its barriers also wait for the readers of the last tile's list.
+        const running_sum<int> sums = scan_block<threads>(count_ones(flags));
+        for (int index = sums.before; flags != 0; flags &= flags - 1)
+            places_[padded(index++)] =
+                static_cast<std::uint16_t>(thread_index() * Flags + count_ones(~flags & (flags - 1)));
+        barrier();
+        return sums.total;
     }
 
-    /// Returns how many are selected. They are gathered in shared memory, so that neighbours write neighbours.
-    [[nodiscard]] PRIMLET_DEVICE int compress_tile(const tile_flags& flags, const tile_values& values,
-                                                   std::int64_t position) const {
-        PRIMLET_SHARED T selected[select_tile];
+    /// `ahead` is a multiple of 32.
+    [[nodiscard]] PRIMLET_DEVICE int at(int index, int ahead = 0) const {
+        return places_[padded(index) + padded(ahead)];
+    }
 
-        // One scan serves all the turns, with 16 bits for each.
-        std::uint64_t counts = 0;
-        for_each_of<turns>(
-            [&](int turn) { counts |= static_cast<std::uint64_t>(count_ones(flags[turn])) << 16 * turn; });
-        const running_sum<std::uint64_t> sums = scan_block<threads>(counts);
-        int total = 0;
-        for_each_of<turns>([&](int turn) {
-            int place = total + static_cast<std::uint16_t>(sums.before >> 16 * turn);
-            for_each_of<select_pack>([&](int lane) {
-                if ((flags[turn] >> 8 * lane & 0x80) != 0)
-                    selected[place++] = values[turn][lane];
+private:
+    /// Or, where all flags are set, the threads would write to two banks.
+    PRIMLET_DEVICE static int padded(int index) { return index + (index >> 5 << 1); }
+
+    std::uint16_t places_[Flags * threads / 32 * 34];
+};
+
+/// What a block has to copy of a tile.
+struct tile_copy {
+    std::int64_t first_flag;
+    std::int64_t position; ///< In dst.
+    std::int64_t elements;
+    std::int64_t share;
+};
+
+/// For a dense src and dst, and a flag for each element.
+template <class T>
+struct dense_copier {
+    static constexpr int least_blocks = 5;
+    static constexpr int batch = sizeof(T) == 8 ? 4 : 8;
+
+    template <int Flags>
+    PRIMLET_DEVICE static void copy(const select_args& args, const place_list<Flags>& list, const tile_copy& tile) {
+        const T* const from = settled(reinterpret_cast<const T*>(args.src) + tile.first_flag);
+        T* const to = settled(reinterpret_cast<T*>(args.dst) + tile.position);
+        const auto end = static_cast<int>(tile.elements);
+        PRIMLET_NO_UNROLL
+        for (int first = thread_index(); first < end; first += batch * threads) {
+            pack<T, batch> values;
+            for_each_of<batch>([&](int turn) {
+                values[turn] = turn * threads < end - first ? from[list.at(first, turn * threads)] : T{};
             });
-            total += static_cast<std::uint16_t>(sums.total >> 16 * turn);
-        });
-        barrier();
+            for_each_of<batch>([&](int turn) {
+                if (turn * threads < end - first)
+                    (to + first)[turn * threads] = values[turn];
+            });
+        }
+    }
+};
 
-        // The next tile's scan has barriers before anything overwrites these.
-        T* const to = reinterpret_cast<T*>(args.dst) + position * args.dst_stride;
-        const auto kept =
-            static_cast<int>(position < args.capacity ? smaller<std::int64_t>(total, args.capacity - position) : 0);
-        for (int place = thread_index(); place < kept; place += threads)
-            to[place * args.dst_stride] = selected[place];
-        return total;
+template <class T>
+struct any_copier {
+    static constexpr int least_blocks = 4;
+    static constexpr int batch = sizeof(T) == 8 ? 4 : 8;
+
+    template <int Flags>
+    PRIMLET_DEVICE static void copy(const select_args& args, const place_list<Flags>& list, const tile_copy& tile) {
+        const std::int64_t each = (divide(tile.elements + args.shares - 1, args.shares).quotient + 31) & -32;
+        const std::int64_t first = tile.share * each + thread_index();
+        const division start = divide(first, args.run);
+        const division step = divide(threads, args.run);
+        auto index = static_cast<int>(start.quotient);
+        std::int64_t in_run = start.remainder;
+        T* to = reinterpret_cast<T*>(args.dst) + (tile.position + first) * args.dst_stride;
+        PRIMLET_NO_UNROLL
+        for (std::int64_t left = smaller(tile.elements, (tile.share + 1) * each) - first; left > 0;
+             left -= batch * threads) {
+            const auto turns = static_cast<int>((smaller<std::int64_t>(left, batch * threads) + threads - 1) / threads);
+            pack<T, batch> values;
+            const auto load = [&](auto offset_of) {
+                for_each_of<batch>([&](int turn) {
+                    values[turn] =
+                        turn < turns ? reinterpret_cast<const T*>(
+                                           args.src)[offset_of((tile.first_flag + list.at(index)) * args.run + in_run)]
+                                     : T{};
+                    in_run += step.remainder;
+                    const bool carries = in_run >= args.run;
+                    index += static_cast<int>(step.quotient) + (carries ? 1 : 0);
+                    in_run -= carries ? args.run : 0;
+                });
+            };
+            if (is_dense(args.src_layout))
+                load([](std::int64_t element) { return element; });
+            else
+                load([&](std::int64_t element) { return offsets_of(args.src_layout, element)[0]; });
+            scatter_pack(to, threads * args.dst_stride, turns, values);
+            to += batch * threads * args.dst_stride;
+        }
+    }
+
+    PRIMLET_DEVICE static bool is_dense(const axes<1>& layout) { return layout.rank == 1 && layout.strides[0][0] == 1; }
+};
+
+template <class Reader, class Copier>
+struct compress_kernel {
+    static constexpr int most_threads = threads;
+    static constexpr int least_blocks = std::min(Reader::least_blocks, Copier::least_blocks);
+
+    PRIMLET_DEVICE void operator()(std::int64_t block) const {
+        PRIMLET_SHARED place_list<Reader::flags> list;
+        const auto [chunk, share] = divide(first_block + block, args.shares);
+        std::int64_t first = chunk * args.chunk;
+        Reader mask{args.mask, first, smaller(args.flags, first + args.chunk)};
+        const bool writes_count = first_block + block == args.chunks * args.shares - 1 && thread_index() == 0;
+
+        // A single tile has not been counted.
+        std::int64_t position = 0;
+        std::int64_t end = 0;
+        if (args.chunk_counts != nullptr) {
+            const std::int64_t own = args.chunk_counts[chunk];
+            for (int earlier = thread_index(); earlier < chunk; earlier += threads)
+                position += args.chunk_counts[earlier];
+            position = sum_of_block(position) * args.run;
+            if (writes_count)
+                *args.count = position + own * args.run;
+            end = smaller(position + own * args.run, args.capacity);
+            if (position >= end)
+                return;
+        }
+        do {
+            const std::int64_t selected = list.fill(mask.next()) * args.run;
+            if (args.chunk_counts == nullptr && writes_count)
+                *args.count = selected;
+            Copier::copy(args, list, {first, position, smaller(selected, args.capacity - position), share});
+            position += selected;
+            first += Reader::flags * threads;
+        } while (position < end && first < args.flags);
     }
 
     select_args args;
-    std::int64_t first_chunk;
+    std::int64_t first_block;
 };
 
-bool is_dense(const select_sequence& sequence, int count) {
-    return sequence.layout.rank == 1 && sequence.widest_pack >= count;
+template <class Reader, class T>
+void launch_passes(native_stream queue, const select_args& args) {
+    if (args.chunk_counts != nullptr)
+        launch(queue, count_kernel<Reader>{args}, args.chunks);
+    const std::int64_t blocks = args.chunks * args.shares;
+    const std::int64_t first = args.capacity == 0 ? blocks - 1 : 0; // The last block writes the count.
+    if (args.run == 1 && args.dst_stride == 1 && args.src_layout.rank == 1 && args.src_layout.strides[0][0] == 1)
+        launch(queue, compress_kernel<Reader, dense_copier<T>>{args, first}, blocks - first);
+    else
+        launch(queue, compress_kernel<Reader, any_copier<T>>{args, first}, blocks - first);
 }
 
-template <class T>
-void launch_compress(native_stream queue, const select_args& args) {
-    const std::int64_t first = args.capacity == 0 ? args.chunks - 1 : 0; // The last block writes the count.
-    if (!is_dense(args.src, select_pack))
-        launch(queue, compress_kernel<T, strided_reader, strided_reader>{args, first}, args.chunks - first);
-    else if (!is_dense(args.mask, select_pack))
-        launch(queue, compress_kernel<T, dense_reader, strided_reader>{args, first}, args.chunks - first);
-    else
-        launch(queue, compress_kernel<T, dense_reader, dense_reader>{args, first}, args.chunks - first);
+template <int Flags, class T>
+void launch_for(native_stream queue, const select_args& args) {
+    args.mask.layout.rank == 1 && args.mask.widest_pack == vector_bytes
+        ? launch_passes<dense_reader<Flags>, T>(queue, args)
+        : launch_passes<strided_reader<Flags>, T>(queue, args);
 }
 
 } // namespace
 
-void launch_select(native_stream queue, const select_args& args, int element_bytes) {
-    if (args.chunk_counts != nullptr)
-        is_dense(args.mask, count_pack) ? launch(queue, count_kernel<dense_reader, count_pack>{args}, args.chunks)
-                                        : launch(queue, count_kernel<strided_reader, select_pack>{args}, args.chunks);
+void launch_select(native_stream queue, const select_args& args, int element_bytes, int thread_flags) {
+    const auto launch_as = [&]<class T>(T /*type*/) {
+        thread_flags == few_flags ? launch_for<few_flags, T>(queue, args) : launch_for<many_flags, T>(queue, args);
+    };
     switch (element_bytes) {
-    case 1: return launch_compress<std::uint8_t>(queue, args);
-    case 2: return launch_compress<std::uint16_t>(queue, args);
-    case 4: return launch_compress<std::uint32_t>(queue, args);
-    default: return launch_compress<std::uint64_t>(queue, args);
+    case 1: return launch_as(std::uint8_t{});
+    case 2: return launch_as(std::uint16_t{});
+    case 4: return launch_as(std::uint32_t{});
+    default: return launch_as(std::uint64_t{});
     }
 }
 

@@ -5,30 +5,32 @@
 namespace primlet::gpu {
 
 constexpr int select_threads = 256;
-constexpr int select_tile = 16 * select_threads;
 
-/// The packs in which the mask is counted, and in which it and src are then read.
-constexpr int count_pack = 16;
-constexpr int select_pack = 4;
+/// The flags of a tile that a thread takes. Many spread the cost of the tile's scan, and few end a small call sooner.
+constexpr int many_flags = 32;
+constexpr int few_flags = 8;
 
-struct select_sequence {
-    const std::byte* data;
+struct select_mask {
+    const std::uint8_t* data;
     axes<1> layout;
-    int widest_pack; ///< That can be loaded whole.
+    int widest_pack; ///< That can be loaded whole: 1, 4 or vector_bytes.
 
     // Of the last two axes.
     std::int64_t columns;
-    std::int64_t matrix; ///< How many elements they hold.
+    std::int64_t matrix; ///< How many flags they hold.
     std::int64_t column_stride;
     std::int64_t row_gap; ///< From one past the end of a row to the start of the next.
 };
 
 struct select_args {
-    select_sequence src;
-    select_sequence mask;
-    std::int64_t elements;
-    std::int64_t chunk; ///< Elements for each block: whole tiles.
+    const std::byte* src;
+    axes<1> src_layout;
+    select_mask mask;
+    std::int64_t flags;
+    std::int64_t run;   ///< Elements that each flag stands for, where the mask is broadcast along the last axis.
+    std::int64_t chunk; ///< Flags: whole tiles.
     std::int64_t chunks;
+    std::int64_t shares;        ///< Blocks for each chunk. All list its flags, and each copies a part.
     std::int64_t* chunk_counts; ///< Null if there is one chunk.
     std::byte* dst;
     std::int64_t dst_stride;
@@ -36,6 +38,6 @@ struct select_args {
     std::int64_t* count;
 };
 
-void launch_select(native_stream queue, const select_args& args, int element_bytes);
+void launch_select(native_stream queue, const select_args& args, int element_bytes, int thread_flags);
 
 } // namespace primlet::gpu

@@ -8,24 +8,40 @@
 namespace primlet::gpu {
 namespace {
 
-select_sequence sequence_of(const void* data, const core::layout& layout, int element_bytes) {
+axes<1> axes_of(const core::layout& layout) {
+    axes<1> result{layout.shape.size(), {}, {}};
+    for (int axis = 0; axis < result.rank; ++axis) {
+        result.sizes[axis] = layout.shape[axis];
+        result.strides[axis][0] = layout.strides[axis];
+    }
+    return result;
+}
+
+select_mask mask_of(const std::uint8_t* data, const core::layout& layout) {
     const int rank = layout.shape.size();
     const std::int64_t columns = std::max<std::int64_t>(layout.shape.back(), 1);
-    select_sequence sequence{static_cast<const std::byte*>(data),
-                             {rank, {}, {}},
-                             1,
-                             columns,
-                             columns * std::max<std::int64_t>(rank > 1 ? layout.shape[rank - 2] : 1, 1),
-                             layout.strides.back(),
-                             rank > 1 ? layout.strides[rank - 2] - columns * layout.strides.back() : 0};
-    for (int axis = 0; axis < rank; ++axis) {
-        sequence.layout.sizes[axis] = layout.shape[axis];
-        sequence.layout.strides[axis][0] = layout.strides[axis];
-    }
-    for (const int count : {select_pack, count_pack})
-        if (is_aligned(data, element_bytes, count) && runs_in_packs(count, sequence.layout, 0))
-            sequence.widest_pack = count;
-    return sequence;
+    select_mask mask{data,
+                     axes_of(layout),
+                     1,
+                     columns,
+                     columns * std::max<std::int64_t>(rank > 1 ? layout.shape[rank - 2] : 1, 1),
+                     layout.strides.back(),
+                     rank > 1 ? layout.strides[rank - 2] - columns * layout.strides.back() : 0};
+    for (const int count : {4, vector_bytes})
+        if (is_aligned(data, 1, count) && runs_in_packs(count, mask.layout, 0))
+            mask.widest_pack = count;
+    return mask;
+}
+
+/// Removes a last axis along which the mask is broadcast, and returns its size.
+std::int64_t take_run(core::layout& mask) {
+    if (mask.strides.back() != 0 || mask.shape.back() == 0)
+        return 1;
+    const std::int64_t run = mask.shape.back();
+    mask.shape.pop_back();
+    mask.strides.pop_back();
+    mask.finish();
+    return run;
 }
 
 class masked_select final : public device_primitive<core::masked_select> {
@@ -41,24 +57,36 @@ private:
     [[nodiscard]] std::int64_t most_chunks() const { return 2 * device().resident_blocks(select_threads); }
 
     void enqueue(const core::call& current, native_stream queue) const override {
-        const core::masked_select_problem problem = core::masked_select::problem(current.args);
-        const std::int64_t tiles = std::max<std::int64_t>(core::ceil_div(problem.elements, select_tile), 1);
+        core::masked_select_problem problem = core::masked_select::problem(current.args);
+        const std::int64_t run = take_run(problem.mask_layout);
+        const std::int64_t flags = problem.elements / run;
+        const std::int64_t wave = device().resident_blocks(select_threads);
+        const int thread_flags = flags <= wave * select_threads * few_flags ? few_flags : many_flags;
+        const std::int64_t tile = std::int64_t{thread_flags} * select_threads;
+        const std::int64_t tiles = std::max<std::int64_t>(core::ceil_div(flags, tile), 1);
         const std::int64_t tiles_per_chunk = core::ceil_div(tiles, most_chunks());
         const std::int64_t chunks = core::ceil_div(tiles, tiles_per_chunk);
+        // Each share lists all the flags of its chunk, so there are only enough to fill the device.
+        constexpr std::int64_t least_share = 4096;
+        const std::int64_t shares =
+            std::max<std::int64_t>(std::min({problem.elements / tiles / least_share, run, wave / 2 / chunks}), 1);
         const select_args args{
-            sequence_of(problem.src, problem.src_layout, problem.element_bytes),
-            sequence_of(problem.mask, problem.mask_layout, 1),
-            problem.elements,
-            tiles_per_chunk * select_tile,
+            problem.src,
+            axes_of(problem.src_layout),
+            mask_of(problem.mask, problem.mask_layout),
+            flags,
+            run,
+            tiles_per_chunk * tile,
             chunks,
+            shares,
             chunks > 1 ? reinterpret_cast<std::int64_t*>(current.scratch(chunks * sizeof(std::int64_t))) : nullptr,
             problem.dst,
             problem.dst_stride,
             problem.capacity,
             problem.count};
         if (current.plan != nullptr)
-            *current.plan = core::text("passes=", chunks > 1 ? 2 : 1, " chunks=", chunks);
-        launch_select(queue, args, problem.element_bytes);
+            *current.plan = core::text("passes=", chunks > 1 ? 2 : 1, " chunks=", chunks, " shares=", shares);
+        launch_select(queue, args, problem.element_bytes, thread_flags);
     }
 };
 

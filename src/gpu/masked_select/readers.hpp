@@ -1,5 +1,4 @@
-// A thread's packs of a sequence, from `first` to `end`. The threads of a block take turns. next() gives zeros beyond
-// the end, and for a pack that is not wanted.
+// Each next() gives a thread its flags of the next tile from `first` to `end`, a bit each, and zeros beyond that.
 #pragma once
 
 #include "gpu/device/access.hpp"
@@ -7,96 +6,144 @@
 
 namespace primlet::gpu {
 
-/// For one aligned run. It leaves out code that would halve the blocks on a unit.
-template <class T, int Count>
-class dense_reader {
-public:
-    PRIMLET_DEVICE dense_reader(const select_sequence& sequence, std::int64_t first, std::int64_t end)
-        : from_(reinterpret_cast<const T*>(sequence.data) + first + thread_index() * Count),
-          left_(end - first - thread_index() * Count) {}
+/// A bit for each byte that is not zero.
+template <int Words>
+PRIMLET_DEVICE std::uint32_t bits_of(const pack<std::uint32_t, Words>& bytes) {
+    std::uint32_t bits = 0;
+    for_each_of<Words>([&](int word) {
+        const std::uint32_t tops = (((bytes[word] & 0x7F7F7F7F) + 0x7F7F7F7F) | bytes[word]) & 0x80808080;
+        bits = bits >> 4 | (tops * 0x204081 & 0xF0000000); // The product gathers the four.
+    });
+    return bits >> (32 - 4 * Words);
+}
 
-    PRIMLET_DEVICE pack<T, Count> next(bool wanted = true) {
-        auto words = aligned_words<sizeof(T) * Count>{};
-        if (wanted && left_ >= Count)
-            words = *reinterpret_cast<const decltype(words)*>(from_);
-        else if (wanted && left_ > 0)
-            words = bits_as<decltype(words)>(gather_pack<Count>(from_, 1, static_cast<int>(left_), T{}));
-        from_ += select_threads * Count;
-        left_ -= select_threads * Count;
-        return bits_as<pack<T, Count>>(words);
+/// For one aligned run. It leaves out code that would halve the blocks on a unit.
+template <int Flags>
+class dense_reader {
+    using flag_bytes = pack<std::uint32_t, Flags / 4>;
+
+public:
+    static constexpr int flags = Flags;
+    static constexpr int least_blocks = 5;
+
+    PRIMLET_DEVICE dense_reader(const select_mask& mask, std::int64_t first, std::int64_t end)
+        : from_(mask.data + first + thread_index() * Flags), left_(end - first - thread_index() * Flags),
+          ahead_(fetch()) {}
+
+    PRIMLET_DEVICE std::uint32_t next() {
+        const std::uint32_t bits = bits_of(ahead_);
+        ahead_ = fetch();
+        return bits;
     }
 
 private:
-    const T* from_;
+    PRIMLET_DEVICE flag_bytes fetch() {
+        auto bytes = flag_bytes::of(0);
+        if (left_ >= Flags) {
+            bytes = load_pack<Flags / 4>(reinterpret_cast<const std::uint32_t*>(from_));
+        } else {
+            PRIMLET_NO_UNROLL
+            for (int word = 0; 4 * word < left_; ++word) {
+                const auto four =
+                    gather_pack<4>(from_ + 4 * word, 1, static_cast<int>(left_) - 4 * word, std::uint8_t{});
+                put(bytes, word, bits_as<std::uint32_t>(four));
+            }
+        }
+        from_ += Flags * select_threads;
+        left_ -= Flags * select_threads;
+        return bytes;
+    }
+
+    /// Indexing would move them out of registers.
+    PRIMLET_DEVICE static void put(flag_bytes& bytes, int word, std::uint32_t value) {
+        for_each_of<Flags / 4>([&](int each) { bytes[each] = each == word ? value : bytes[each]; });
+    }
+
+    const std::uint8_t* from_;
     std::int64_t left_;
+    flag_bytes ahead_; ///< A tile ahead, so that there is no wait for it.
 };
 
-/// For any layout. It divides only where it leaves a matrix of the last two axes.
-template <class T, int Count>
+/// For any layout. The threads take turns, a word each. It divides only where it leaves a matrix of the last two axes.
+template <int Flags>
 class strided_reader {
 public:
-    PRIMLET_DEVICE strided_reader(const select_sequence& sequence, std::int64_t first, std::int64_t end)
-        : sequence_(sequence), position_(first + thread_index() * Count), end_(end) {
-        const division turn = divide(step, sequence.columns);
+    static constexpr int flags = Flags;
+    static constexpr int least_blocks = 4;
+
+    PRIMLET_DEVICE strided_reader(const select_mask& mask, std::int64_t first, std::int64_t end)
+        : mask_(mask), position_(first + thread_index() * 4), end_(end) {
+        const division turn = divide(step, mask.columns);
         step_columns_ = static_cast<int>(turn.remainder);
-        step_offset_ = step * sequence.column_stride + turn.quotient * sequence.row_gap;
+        step_offset_ = step * mask.column_stride + turn.quotient * mask.row_gap;
         locate();
     }
 
-    PRIMLET_DEVICE pack<T, Count> next(bool wanted = true) {
-        const pack<T, Count> own = !wanted                            ? pack<T, Count>::of(0)
-                                   : position_ + Count <= matrix_end_ ? read_in_matrix()
-                                                                      : read_one_by_one();
+    PRIMLET_DEVICE std::uint32_t next() {
+        PRIMLET_SHARED aligned_words<Flags * select_threads> tile;
+        PRIMLET_NO_UNROLL
+        for (int first = thread_index(); first < Flags / 4 * select_threads; first += 2 * select_threads) {
+            pack<four_flags, 2> words;
+            for_each_of<2>([&](int turn) { words[turn] = next_word(); });
+            scatter_pack(tile.word + first, select_threads, 2, bits_as<pack<std::uint32_t, 2>>(words));
+        }
+        barrier();
+        const auto own = load_pack<Flags / 4>(tile.word + thread_index() * (Flags / 4));
+        barrier();
+        return bits_of(own);
+    }
+
+private:
+    using four_flags = pack<std::uint8_t, 4>;
+    static constexpr int step = select_threads * 4;
+
+    PRIMLET_DEVICE four_flags next_word() {
+        const four_flags own = position_ + 4 <= matrix_end_ ? read_in_matrix() : read_one_by_one();
         position_ += step;
         offset_ += step_offset_;
-        if (column_ += step_columns_; column_ >= sequence_.columns) {
-            column_ -= sequence_.columns;
-            offset_ += sequence_.row_gap;
+        if (column_ += step_columns_; column_ >= mask_.columns) {
+            column_ -= mask_.columns;
+            offset_ += mask_.row_gap;
         }
         if (position_ >= matrix_end_ && position_ < end_)
             locate();
         return own;
     }
 
-private:
-    static constexpr int step = select_threads * Count;
-
-    [[nodiscard]] PRIMLET_DEVICE const T* elements() const { return reinterpret_cast<const T*>(sequence_.data); }
-
     PRIMLET_DEVICE void locate() {
-        offset_ = offsets_of(sequence_.layout, position_)[0];
-        column_ = divide(position_, sequence_.columns).remainder;
-        matrix_end_ = smaller(end_, position_ - divide(position_, sequence_.matrix).remainder + sequence_.matrix);
+        offset_ = offsets_of(mask_.layout, position_)[0];
+        column_ = divide(position_, mask_.columns).remainder;
+        matrix_end_ = smaller(end_, position_ - divide(position_, mask_.matrix).remainder + mask_.matrix);
     }
 
-    [[nodiscard]] PRIMLET_DEVICE pack<T, Count> read_in_matrix() const {
-        const T* from = elements() + offset_;
-        if (sequence_.widest_pack >= Count)
-            return load_pack<Count>(from);
-        pack<T, Count> own;
-        auto left_in_row = static_cast<int>(smaller<std::int64_t>(sequence_.columns - column_, Count));
-        for_each_of<Count>([&](int lane) {
+    [[nodiscard]] PRIMLET_DEVICE four_flags read_in_matrix() const {
+        const std::uint8_t* from = mask_.data + offset_;
+        if (mask_.widest_pack >= 4)
+            return load_pack<4>(from);
+        four_flags own;
+        auto left_in_row = static_cast<int>(smaller<std::int64_t>(mask_.columns - column_, 4));
+        for_each_of<4>([&](int lane) {
             own[lane] = *from;
-            from += sequence_.column_stride;
+            from += mask_.column_stride;
             if (--left_in_row == 0) {
-                from += sequence_.row_gap;
-                left_in_row = static_cast<int>(smaller<std::int64_t>(sequence_.columns, Count));
+                from += mask_.row_gap;
+                left_in_row = static_cast<int>(smaller<std::int64_t>(mask_.columns, 4));
             }
         });
         return own;
     }
 
-    [[nodiscard]] PRIMLET_DEVICE pack<T, Count> read_one_by_one() const {
-        auto own = pack<T, Count>::of(0);
+    [[nodiscard]] PRIMLET_DEVICE four_flags read_one_by_one() const {
+        auto own = four_flags::of(0);
         PRIMLET_NO_UNROLL
-        for (int lane = 0; lane < Count && position_ + lane < end_; ++lane) {
-            const T value = elements()[offsets_of(sequence_.layout, position_ + lane)[0]];
-            for_each_of<Count>([&](int each) { own[each] = each == lane ? value : own[each]; });
+        for (int lane = 0; lane < 4 && position_ + lane < end_; ++lane) {
+            const std::uint8_t value = mask_.data[offsets_of(mask_.layout, position_ + lane)[0]];
+            for_each_of<4>([&](int each) { own[each] = each == lane ? value : own[each]; });
         }
         return own;
     }
 
-    const select_sequence& sequence_;
+    const select_mask& mask_;
     std::int64_t position_;
     std::int64_t end_;
     std::int64_t matrix_end_;
