@@ -125,6 +125,13 @@ TEST_CASE("cast_transpose of aligned shapes, in tiles of every size") {
                     check_cast(random_matrix({type, shape}).view(), {in_turn(fp8_types), 90, true, layouts, 3e4});
 }
 
+TEST_CASE("cast_transpose of ragged shapes, in tiles of every size") {
+    for (const dims& shape : {dims{67, 131}, dims{531, 1042}, dims{1042, 531}, dims{2171, 2299}, dims{250, 20'001}})
+        for (const data_type type : {f32, in_turn(std::array{f16, bf16})})
+            if (runs_next_case())
+                check_cast(random_matrix({type, shape}).view(), {in_turn(fp8_types), 90, true, 0, 3e4});
+}
+
 TEST_CASE("cast_transpose in every layout, with either copy left out") {
     std::size_t layouts = 0;
     for (const dims& shape :

@@ -68,7 +68,7 @@ TEST_CASE("any GPU plan covers its axis, with whole sets of lanes and within its
         const gpu::softmax_plan normalise{length, stride, bytes, backward, device};
         CHECK(is_valid(normalise.shape, device));
         CHECK(normalise.held % normalise.pack == 0);
-        CHECK(normalise.pieces * normalise.shape.members * normalise.held >= length);
+        CHECK(normalise.pieces * normalise.shape.members * normalise.held * normalise.turns >= length);
         CHECK(normalise.pieces <= gpu::softmax_plan{length, INT32_MAX, bytes, backward, device}.pieces);
     }
 }
@@ -139,6 +139,8 @@ TEST_CASE("a small cast_transpose takes smaller tiles until every unit has one")
     CHECK(gpu::cast_plan{8192, 8192, true, mi300x}.side == 64);
     CHECK(gpu::cast_plan{1024, 1024, true, mi300x}.side == 32);
     CHECK(gpu::cast_plan{1024, 1024, true, h100}.side == 64);
+    CHECK(gpu::cast_plan{4097, 4095, true, h100, false}.side == 128);
+    CHECK(gpu::cast_plan{59'129, 157, true, h100, false}.side == 64);
     CHECK(gpu::cast_plan{1024, 1024, false, mi300x}.side == 64);
 }
 

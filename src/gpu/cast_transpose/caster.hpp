@@ -55,10 +55,13 @@ private:
 
 template <int Side>
 struct square_tile {
-    PRIMLET_DEVICE square_tile(const cast_args& args, std::int64_t block) {
-        const division place = divide(block, args.columns <= Side ? 1 : (args.columns + Side - 1) / Side);
-        top = place.quotient * Side;
-        left = place.remainder * Side;
+    /// Tiles that share sectors of an output must be written at about the same time, or L2 has to read them back. So
+    /// they can `go_down` first, where that is the shorter way.
+    PRIMLET_DEVICE square_tile(const cast_args& args, std::int64_t block, bool go_down = false) {
+        const std::int64_t length = go_down ? args.rows : args.columns;
+        const division place = divide(block, length <= Side ? 1 : (length + Side - 1) / Side);
+        top = (go_down ? place.remainder : place.quotient) * Side;
+        left = (go_down ? place.quotient : place.remainder) * Side;
         rows = static_cast<int>(smaller<std::int64_t>(args.rows - top, Side));
         columns = static_cast<int>(smaller<std::int64_t>(args.columns - left, Side));
     }

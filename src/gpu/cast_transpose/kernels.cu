@@ -93,8 +93,9 @@ void launch_cast(native_stream queue, const cast_args& args, bool aligned, int s
             side == 32 ? launch(queue, aligned_kernel<Format, 32, 4>{args}, blocks)
                        : launch(queue, aligned_kernel<Format, 64, cast_row_pack>{args}, blocks);
         else
-            side == 32 ? launch(queue, ragged_kernel<Format, 32>{args}, blocks)
-                       : launch(queue, ragged_kernel<Format, 64>{args}, blocks);
+            side == 32   ? launch(queue, ragged_kernel<Format, 32>{args}, blocks)
+            : side == 64 ? launch(queue, ragged_kernel<Format, 64>{args}, blocks)
+                         : launch(queue, ragged_kernel<Format, 128>{args}, blocks);
     });
 }
 

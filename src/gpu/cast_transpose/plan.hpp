@@ -10,12 +10,16 @@ namespace primlet::gpu {
 
 /// Square tiles, one for each block. A side of 64 takes 16-byte accesses, and leaves registers for many blocks on a
 /// unit; 128 measured a third slower. A matrix with too few of those for the units takes 32, and stores of 4 bytes.
+/// Where lines are not aligned, L2 is slow to take the parts of sectors at their ends, and a side of 128 has half as
+/// many.
 struct cast_plan {
-    cast_plan(std::int64_t rows, std::int64_t columns, bool adapts, const machine& device) {
-        const auto tiles = [&] { return core::ceil_div(rows, side) * core::ceil_div(columns, side); };
-        if (adapts && tiles() < device.units)
+    cast_plan(std::int64_t rows, std::int64_t columns, bool adapts, const machine& device, bool aligned = true) {
+        const auto tiles = [&](int each) { return core::ceil_div(rows, each) * core::ceil_div(columns, each); };
+        if (adapts && tiles(64) < device.units)
             side = 32;
-        blocks = tiles();
+        else if (!aligned && tiles(128) >= 2 * device.units && 16 * tiles(128) <= 5 * tiles(64)) // Not too empty.
+            side = 128;
+        blocks = tiles(side);
     }
 
     int side = 64;

@@ -55,14 +55,14 @@ private:
     void enqueue(const core::call& current, native_stream queue) const override {
         const core::cast_transpose_problem problem = op().problem(current.args);
         const cast_args args = args_for(problem);
-        const cast_plan plan{args.rows, args.columns, problem.adapts_tiles, device()};
+        const bool aligned = is_aligned(args, problem.src->type.bytes());
+        const cast_plan plan{args.rows, args.columns, problem.adapts_tiles, device(), aligned};
         if (!problem.src->empty() && 2 * std::min(args.rows, args.columns) < plan.side) {
             const narrow_tiles tiles = plan_narrow(args.rows, args.columns, plan.side);
             if (current.plan != nullptr)
                 *current.plan = core::text("blocks=", tiles.count, " tile=", tiles.rows, 'x', tiles.columns);
             return launch_cast(queue, args, tiles);
         }
-        const bool aligned = is_aligned(args, problem.src->type.bytes());
         if (current.plan != nullptr)
             *current.plan = core::text("blocks=", plan.blocks, " tile=", plan.side, 'x', plan.side,
                                        " aligned=", aligned ? "true" : "false");

@@ -4,114 +4,97 @@
 
 namespace primlet::gpu {
 
-/// For any shape and strides. Each line of a tile is cut into packs where its own addresses are aligned. A thread takes
-/// one pack, and two of the elements at the line's ends.
+/// For any shape and strides. A thread loads single elements down a column, which needs no alignment. The codes
+/// then lie in shared memory both ways, and each line leaves it in words, shifted to where its own address is aligned.
 template <class Format, int Side>
 struct ragged_kernel {
-    static constexpr int width = 8;
-    static constexpr int per_line = width; ///< Threads, so that there are enough for the ends.
-    static constexpr int turns = 2;
-    static constexpr int most_threads = Side * per_line / turns;
-    static constexpr int least_blocks = 1280 / most_threads;
+    static constexpr int depth = Side / 4;
+    static constexpr int most_threads = Side * Side / depth;
+    static constexpr int least_blocks = (depth > 16 ? 1024 : 1536) / most_threads;
     static constexpr bool starts_late = true;
-    static constexpr int pitch = Side + 4;
+    static constexpr int words = Side / 4;
+    static constexpr int pitch = words + 1; ///< A column spreads over the banks, and a shift has a word to spare.
     using stored = stored_of<Format>;
+    using tile_codes = pack<std::uint32_t, Side * pitch>;
 
-    template <class T>
     struct tile_lines {
-        /// Places along the line, which are negative if there is no such pack or element.
-        struct share {
-            T* start;
-            int line;
-            int first; ///< Of the pack.
-            int ends[2];
-        };
-
-        [[nodiscard]] PRIMLET_DEVICE share find(int turn) const {
-            const int line = (turn * most_threads + thread_index()) / per_line;
-            const int slot = thread_index() % per_line;
-            T* const start = corner + line * stride;
-            const int own_length = line < count ? length : 0;
-            const auto lead = static_cast<int>(-(reinterpret_cast<std::uintptr_t>(start) / sizeof(T)) % width);
-            const int head = smaller(lead, own_length);
-            const int body = (own_length - head) & -width;
-            // The head and the tail are numbered as one run. That of a whole line fills the first access.
-            const auto end = [&](int at) { return at < head ? at : at + body < own_length ? at + body : -1; };
-            return {start, line, slot * width < body ? head + slot * width : -1, {end(slot), end(slot + per_line)}};
-        }
-
-        T* corner;
+        std::uint8_t* corner;
         std::int64_t stride;
-        std::int64_t step;
         int count;
         int length;
     };
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        PRIMLET_SHARED std::uint8_t codes[Side * pitch];
+        PRIMLET_SHARED tile_codes by_rows;
+        PRIMLET_SHARED tile_codes by_columns;
         caster<Format, most_threads> cast{args};
-        const square_tile<Side> tile{args, block};
-        encode(cast, tile, codes);
+        const square_tile<Side> tile{args, block, args.rows < args.columns};
+        const int column = thread_index() & (Side - 1);
+        const int top = thread_index() / Side * depth;
+        if (column < tile.columns && top < tile.rows) {
+            const auto bits = gather_pack<depth>(settled(tile.template corner_of<stored>(args.src) +
+                                                         (top * args.src.row_stride + column * args.src.column_stride)),
+                                                 args.src.row_stride, tile.rows - top, stored{});
+            pack<std::uint32_t, depth / 4> codes;
+            fp8_format{args.fp8, args.saturate}.with_encoder([&](auto encoder) { codes = cast.encode(bits, encoder); });
+            for_each_of<depth / 4>([&](int word) { by_columns[column * pitch + top / 4 + word] = codes[word]; });
+            for_each_of<depth>([&](int row) {
+                bytes_of(by_rows, top + row)[column] = static_cast<std::uint8_t>(codes[row / 4] >> row % 4 * 8);
+            });
+        }
         barrier();
-        PRIMLET_NO_UNROLL
-        for (int which = 0; which < 2; ++which)
-            if (const cast_matrix& copy = which == 0 ? args.straight : args.crossed; copy.data != nullptr) {
-                auto* const corner = tile.template corner_of<std::uint8_t>(copy);
-                if (copy.row_stride == 1)
-                    write<1, pitch>({corner, copy.column_stride, 1, tile.columns, tile.rows}, codes);
-                else
-                    write<pitch, 1>({corner, copy.row_stride, copy.column_stride, tile.rows, tile.columns}, codes);
-            }
+        for_each_of<2>([&](int which) {
+            const cast_matrix& copy = which == 0 ? args.straight : args.crossed;
+            if (copy.data == nullptr)
+                return;
+            auto* const corner = tile.template corner_of<std::uint8_t>(copy);
+            if (const bool is_down = copy.row_stride == 1; is_down || copy.column_stride == 1)
+                write(is_down ? tile_lines{corner, copy.column_stride, tile.columns, tile.rows}
+                              : tile_lines{corner, copy.row_stride, tile.rows, tile.columns},
+                      is_down ? by_columns : by_rows);
+            else
+                for (int row = top; row < smaller(top + depth, tile.rows) && column < tile.columns; ++row)
+                    corner[row * copy.row_stride + column * copy.column_stride] = bytes_of(by_rows, row)[column];
+        });
         cast.write_scalars(block);
     }
 
-    PRIMLET_DEVICE void encode(caster<Format, most_threads>& cast, const square_tile<Side>& tile,
-                               std::uint8_t* codes) const {
-        const tile_lines<const stored> lines{tile.template corner_of<stored>(args.src), args.src.row_stride,
-                                             args.src.column_stride, tile.rows, tile.columns};
-        typename tile_lines<const stored>::share shares[turns];
-        pack<stored, width> packs[turns];
-        pack<stored, 2 * turns> ends;
-        for_each_of<turns>([&](int turn) {
-            const auto own = shares[turn] = lines.find(turn);
-            packs[turn] = own.first < 0 ? pack<stored, width>::of(0)
-                          : lines.step == 1
-                              ? load_pack<width>(own.start + own.first)
-                              : gather_pack<width>(own.start + own.first * lines.step, lines.step, width, stored{});
-            for_each_of<2>(
-                [&](int end) { ends[2 * turn + end] = own.ends[end] < 0 ? 0 : own.start[own.ends[end] * lines.step]; });
-        });
-        fp8_format{args.fp8, args.saturate}.with_encoder([&](auto encode_four) {
-            const auto end_codes = bits_as<pack<std::uint8_t, 2 * turns>>(cast.encode(ends, encode_four));
-            for_each_of<turns>([&](int turn) {
-                const auto pack_codes = bits_as<pack<std::uint8_t, width>>(cast.encode(packs[turn], encode_four));
-                const auto& own = shares[turn];
-                if (own.first >= 0)
-                    scatter_pack(codes + own.line * pitch + own.first, 1, width, pack_codes);
-                for_each_of<2>([&](int end) {
-                    if (own.ends[end] >= 0)
-                        codes[own.line * pitch + own.ends[end]] = end_codes[2 * turn + end];
-                });
-            });
-        });
+    PRIMLET_DEVICE static std::uint8_t* bytes_of(tile_codes& codes, int line) {
+        return reinterpret_cast<std::uint8_t*>(&codes[line * pitch]);
     }
 
-    /// The parameters say how the codes lie.
-    template <int LineStride, int Step>
-    PRIMLET_DEVICE static void write(const tile_lines<std::uint8_t>& lines, const std::uint8_t* codes) {
-        for_each_of<turns>([&](int turn) {
-            const auto own = lines.find(turn);
-            const std::uint8_t* const line = codes + own.line * LineStride;
-            if (own.first >= 0) {
-                const auto bytes = gather_pack<width>(line + own.first * Step, Step, width, std::uint8_t{});
-                lines.step == 1 ? store_pack(own.start + own.first, bytes)
-                                : scatter_pack(own.start + own.first * lines.step, lines.step, width, bytes);
-            }
-            for_each_of<2>([&](int end) {
-                if (own.ends[end] >= 0)
-                    own.start[own.ends[end] * lines.step] = line[own.ends[end] * Step];
-            });
+    PRIMLET_DEVICE static int bytes_to_word(const std::uint8_t* start) {
+        return static_cast<int>(-reinterpret_cast<std::uintptr_t>(start) % 4);
+    }
+
+    PRIMLET_DEVICE static void write(const tile_lines& lines, tile_codes& codes) {
+        // A thread's lines are a multiple of 4 apart, so one shift serves them all.
+        constexpr int spacing = most_threads / words;
+        const int first = thread_index() / words;
+        const int word = thread_index() & (words - 1);
+        std::uint8_t* const start = lines.corner + first * lines.stride;
+        const int shift = bytes_to_word(start);
+        const int count = shift + 4 * word + 4 <= lines.length ? lines.count - first : 0;
+        for_each_of<Side / spacing>([&](int turn) {
+            const std::uint32_t* const pair = &codes[(first + turn * spacing) * pitch + word];
+            if (turn * spacing < count)
+                *reinterpret_cast<std::uint32_t*>(start + shift + 4 * word + turn * spacing * lines.stride) =
+                    pick_bytes(pair[0], pair[1], 0x3210 + 0x1111 * shift);
         });
+        if ((bytes_to_word(lines.corner) | lines.stride | lines.length) % 4 == 0)
+            return;
+
+        // The bytes before and after those words are numbered as one run, which has at most 6.
+        for (int task = thread_index(); task < 4 * lines.count; task += most_threads) {
+            std::uint8_t* const to = lines.corner + (task >> 2) * lines.stride;
+            const int head = smaller(bytes_to_word(to), lines.length);
+            const int body = (lines.length - head) & -4;
+            for_each_of<2>([&](int half) {
+                const int end = (task & 3) + 4 * half;
+                if (const int at = end < head ? end : end + body; at < lines.length)
+                    to[at] = bytes_of(codes, task >> 2)[at];
+            });
+        }
     }
 
     cast_args args;
