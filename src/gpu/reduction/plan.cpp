@@ -49,18 +49,18 @@ void reduction_plan::plan_columns(const reduction_shape& problem, const machine&
 
     // Wide tiles read best, but narrow ones make more blocks.
     int across = power_of_two_for(packs, 32);
-    while (across > 2 && core::ceil_div(packs, across) * most_leaves < 2 * device.units &&
+    while (across > 2 && core::ceil_div(packs * problem.sets, across) * most_leaves < 2 * device.units &&
            problem.length > reduction_threads / across * reduction_batch)
         across /= 2;
     // Threads that share a column must then combine their sums, so they do only if the device or the chain needs it.
     const std::int64_t batches = core::ceil_div(problem.length, reduction_batch);
-    const std::int64_t to_fill = parts_to_fill(one_wave * reduction_threads, packs);
+    const std::int64_t to_fill = parts_to_fill(one_wave * reduction_threads, packs * problem.sets);
     const int members = power_of_two_for(std::max(std::min(batches, to_fill), core::ceil_div(batches, longest_chain)),
                                          reduction_threads / across);
     shape = {members, across, reduction_threads};
 
     const std::int64_t turn = std::int64_t{members} * reduction_batch;
-    const std::int64_t wanted = parts_to_fill(one_wave, core::ceil_div(packs, across));
+    const std::int64_t wanted = parts_to_fill(one_wave, core::ceil_div(packs * problem.sets, across));
     const std::int64_t even = core::ceil_div(problem.length, std::min(wanted, most_leaves));
     leaf_length = std::clamp(core::round_up(even, turn), 4 * turn, longest_chain * turn);
     // Only the large partial results of the arg forms get here, and those have no sum to keep short.

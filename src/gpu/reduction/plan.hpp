@@ -16,6 +16,9 @@ struct reduction_shape {
 
     /// What a leaf leaves for the second pass, or 0 if this is that pass.
     int partial_bytes;
+
+    /// How many sets of `width` outputs the plan may count on. An index is the same in any order, so it gets them all.
+    std::int64_t sets = 1;
 };
 
 struct reduction_plan {

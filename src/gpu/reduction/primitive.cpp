@@ -21,7 +21,8 @@ reduction_shape shape_of(const problem_type& problem) {
     const int inner = problem.reduced.size() - 1;
     const std::int64_t stride = inner < 0 ? 0 : std::abs(problem.reduced[inner].strides[0]);
     return {problem.reduced.elements(), problem.src_type.bytes(), stride == 1 ? 0 : std::max<std::int64_t>(stride, 1),
-            partial_type(problem).bytes() + (problem.finds_index() ? 8 : 0)};
+            partial_type(problem).bytes() + (problem.finds_index() ? 8 : 0),
+            problem.finds_index() && stride > 1 ? std::max<std::int64_t>(problem.kept.elements() / stride, 1) : 1};
 }
 
 reduction_args args_for(problem_type problem, const reduction_plan& plan) {
