@@ -57,6 +57,14 @@ TEST_CASE("a short K under many columns") {
     });
 }
 
+TEST_CASE("many rows under few columns") {
+    for_each_recipe([](const recipe& each) {
+        for (const auto& [m, k, n] : {std::array{700, 333, 50}, {130, 1021, 33}, {2100, 1088, 17}, {75, 63, 64}})
+            if (runs_next_case())
+                each.make(m, k, n).with_bias({f32, {n}}).check(in_turn(both_forms), in_turn(varied_streams()));
+    });
+}
+
 TEST_CASE("depths on both sides of each cut of K") {
     for_each_recipe([](const recipe& each) {
         for (const int k : {511, 1025, 2049, 4097, 6200, 16384, 16385, 32769})

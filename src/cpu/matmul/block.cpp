@@ -42,6 +42,8 @@ public:
             ends_stretch_ = depth.end == stretch_end;
             k = depth_end_ = depth.end;
             src_.prepare(depth);
+            if (setup_.sizes.along_rows && setup_.sizes.on_matrix_unit)
+                return multiply_strip({depth, block_.columns.begin, layout_.padded(block_.columns.size())});
             if (setup_.sizes.along_rows)
                 return multiply_along_rows(depth);
             for (std::int64_t column = block_.columns.begin; column < block_.columns.end;) {
@@ -195,6 +197,10 @@ private:
              .rows = block_.rows.size(),
              .width = strip.width,
              .step_bytes = method_.matrix_step_bytes(),
+             .steps = src_.whole_steps(),
+             .src_tail = src_.tail(),
+             .is_shallow = setup_.sizes.along_rows,
+             .weights_tails = block_.at<std::byte>(setup_.places.weights_tails),
              .src_stays = setup_.sizes.src_stays,
              .steps_in_l1 = setup_.sizes.steps_in_l1,
              .panel_sums = block_.at<float>(setup_.places.panel_sums),
@@ -204,7 +210,9 @@ private:
              .finish = [](void* self,
                           const finished_tile& done) { static_cast<block_multiply*>(self)->end_stretch(done); },
              .context = this,
-             .next_weights = weights_.region_after(strip),
+             .next = !setup_.sizes.prefetches_src           ? weights_.region_after(strip)
+                     : strip.column == block_.columns.begin ? src_.region_below()
+                                                            : prefetch_region{},
              .streams_weights = setup_.sizes.fetch == weights_fetch::four_streams});
     }
 

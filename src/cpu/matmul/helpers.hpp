@@ -70,6 +70,10 @@ struct gemm_helpers {
     /// Copies words of any layout into dense rows, each padded with zeros to a whole number of vectors.
     void (*copy)(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns, float* to,
                  std::int64_t to_stride);
+
+    /// The same from columns of dense bytes, which may start anywhere, and end within a word.
+    void (*transpose_words)(dense_rows<const std::byte> from, std::int64_t columns, std::int64_t bytes, float* to,
+                            std::int64_t to_stride);
     void (*interleave)(const interleave_args&);
 
     /// Adds the signed bytes of each column of words to its sum.

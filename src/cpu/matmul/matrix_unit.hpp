@@ -21,11 +21,20 @@ struct prefetch_region {
 
 struct matrix_args {
     /// For the first tile, but `start` and c are where the sums of the whole strip wait. Without c, they are complete.
-    /// Rows of `a` have zeros up to a whole step.
     const tile_args& corner;
     std::int64_t rows;
     std::int64_t width;      ///< Whole panels, or one vector.
     std::int64_t step_bytes; ///< How much of a row of `a` one instruction takes.
+
+    /// So many whole steps are in `a`, and what is left of each row is in `src_tail`, with zeros up to a whole step. In
+    /// runs, `a` has those zeros itself.
+    std::int64_t steps;
+    dense_rows<const std::byte> src_tail;
+
+    /// With few steps, writing dst is the work. Tiles then go along the rows, the strip may end in one vector, and the
+    /// last step's weights are padded once, in `weights_tails`.
+    bool is_shallow;
+    std::byte* weights_tails;
 
     /// L2 cannot feed AMX both operands. Either a tile's rows of src stay in L1 while the panels pass, or so many steps
     /// of a panel stay while the rows pass. Between such parts, the panel's sums wait in `panel_sums`.
@@ -42,7 +51,7 @@ struct matrix_args {
     void (*finish)(void* context, const finished_tile&);
     void* context;
 
-    prefetch_region next_weights;
+    prefetch_region next;
     bool streams_weights; ///< They are read once, from beyond L2.
 };
 

@@ -12,17 +12,9 @@ void interleave_panel(const gemm_method& method, const tile_mover& mover, const 
     const bool is_nibbles = from.type.bits() == 4;
 
     // Columns that are dense along K already consist of words, which need only be transposed.
-    if (from.row_stride == 1 && from.column_stride % per_word == 0 && flip == 0 && !is_nibbles &&
-        reinterpret_cast<std::uintptr_t>(from.data) % word_bytes == 0) {
-        const std::int64_t words = size.rows / per_word;
-        method.helpers->copy({reinterpret_cast<const float*>(from.data), 1, from.column_stride / per_word}, words,
-                             size.columns, reinterpret_cast<float*>(to.data), to.stride);
-        size.rows -= words * per_word;
-        if (size.rows == 0)
-            return;
-        from = from.from(words * per_word, 0);
-        to.data += words * to.stride;
-    }
+    if (const std::int64_t bytes = word_bytes / per_word; from.row_stride == 1 && flip == 0 && !is_nibbles)
+        return method.helpers->transpose_words({from.data, from.column_stride * bytes}, size.columns, size.rows * bytes,
+                                               reinterpret_cast<float*>(to.data), to.stride);
     if (from.column_stride == 1 && !is_nibbles)
         return method.helpers->interleave({{from.data, from.row_stride}, size.rows, size.columns, per_word, flip, to});
 

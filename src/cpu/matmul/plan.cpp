@@ -48,7 +48,8 @@ public:
     void choose_kernels() {
         // Integer sums are the same on either unit, so a few rows can take the vector kernels, which start sooner.
         const int64_t vector_rows = !method_.is_integer() ? 0 : method_.is_exact() ? 2 : most_rows_widened_in_registers;
-        sizes_.on_matrix_unit = method_.matrix != nullptr && shape_.m > vector_rows && weights_.k > 0;
+        const int64_t vector_depth = method_.is_exact() ? 32 : 0; // So can a few steps along K.
+        sizes_.on_matrix_unit = method_.matrix != nullptr && shape_.m > vector_rows && weights_.k > vector_depth;
         const product_kernels& kernels = method_.kernels;
         sizes_.expand_weights =
             kernels.expand != nullptr && (kernels.direct == nullptr || shape_.m > most_rows_widened_in_registers);
@@ -97,13 +98,19 @@ public:
 
     void choose_blocks() {
         // Here blocks must stay wide, so it takes several of rows to even out the tasks.
-        if (sizes_.on_matrix_unit && weights_.k > sizes_.kc && plan_.tasks > 1)
+        if (sizes_.on_matrix_unit && weights_.k > sizes_.kc && plan_.tasks > 1 && sizes_.reads_weights_in_place())
             sizes_.mc = std::min(sizes_.mc, round_up(std::max<int64_t>(slice_rows() / 8, 128), plan_.tile_rows));
+
+        // The next block of it is fetched meanwhile, and a task's first one is not.
+        if (streams_src())
+            sizes_.mc =
+                std::min(sizes_.mc, round_up(std::max<int64_t>((64 << 10) / (weights_.k * method_.src_bytes()), 64),
+                                             plan_.tile_rows));
 
         sizes_.along_rows = is_shallow();
         // These blocks stay wide too, so tasks even out by rows. A copy of the weights must serve enough of them.
         if (sizes_.along_rows && plan_.tasks > 1) {
-            const int64_t least_tiles = sizes_.reads_weights_in_place() ? 4 : 32;
+            const int64_t least_tiles = !sizes_.reads_weights_in_place() ? 32 : sizes_.on_matrix_unit ? 1 : 4;
             const double tile_ns = compute_ns(plan_.tile_rows, ceil_div(weights_.n, plan_.grid_columns));
             const int64_t tiles = std::max(
                 {slice_rows() / 16 / plan_.tile_rows, least_tiles, static_cast<int64_t>(least_unit_ns / tile_ns)});
@@ -147,9 +154,9 @@ private:
 
     /// Chooses which operand stays in L1, whether src is copied, and what is prefetched.
     void feed_matrix_unit(int64_t slice_columns) {
-        const double dst_bytes = real(slice_rows()) * real(slice_columns) * word_bytes;
-        const bool leaves_l2 = src_bytes(slice_rows()) + weights_bytes(slice_columns) + dst_bytes >
-                               real(l2_words_for(plan_.tasks) * word_bytes);
+        const double outputs = real(slice_rows()) * real(slice_columns);
+        const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
+        const bool leaves_l2 = src_bytes(slice_rows()) + weights_bytes(slice_columns) + outputs * word_bytes > l2_bytes;
         sizes_.src_stays =
             src_may_stay() && (is_one_tile() || (!leaves_l2 && sizes_.nc >= std::min<int64_t>(sizes_.mc, 128)));
 
@@ -158,11 +165,25 @@ private:
         const bool crowds =
             shape_.src_row_stride * method_.src_bytes() % (page_bytes / 2) == 0 && shape_.m > register_rows;
         const int64_t served = weights_.k > sizes_.kc ? sizes_.nc : slice_columns;
-        sizes_.copy_src |=
-            served >= 128 && (!shape_.src_in_whole_lines || crowds || (!sizes_.src_stays && served >= 256));
+        sizes_.copy_src |= served >= 128 && (!shape_.src_in_whole_lines || crowds ||
+                                             (!sizes_.src_stays && !sizes_.along_rows && served >= 256));
 
-        sizes_.prefetches_weights = leaves_l2 && (!is_one_tile() || !shape_.packed);
-        sizes_.prefetches_dst = leaves_l2;
+        // A shallow kernel shapes its registers for rows of under one step, so whole words need no padding.
+        const int64_t row_bytes = weights_.k * method_.src_bytes();
+        const bool is_one_step = sizes_.along_rows && row_bytes < register_row_bytes;
+        sizes_.copy_src_tail = row_bytes % (is_one_step ? word_bytes : register_row_bytes) != 0 && method_.run == 0;
+
+        sizes_.prefetches_src = streams_src();
+        sizes_.prefetches_weights = leaves_l2 && (!is_one_tile() || !shape_.packed) && !sizes_.along_rows;
+        // A shallow kernel has little to hide the prefetches behind, so it waits until dst alone has left L2.
+        sizes_.prefetches_dst = sizes_.along_rows ? outputs * real(shape_.dst_bytes) > l2_bytes : leaves_l2;
+    }
+
+    /// Whether AMX mostly waits for src, since the weights are so few that they stay in L2.
+    [[nodiscard]] bool streams_src() const {
+        const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
+        return sizes_.on_matrix_unit && shape_.packed && shape_.src_dense_along_k && shape_.src_in_whole_lines &&
+               weights_.n <= 128 && weights_bytes(weights_.n) < l2_bytes / 4 && src_bytes(slice_rows()) > l2_bytes / 2;
     }
 
     /// A single tile of rows stays at any length, since no panel is read twice.
@@ -176,8 +197,11 @@ private:
     /// Whether writing dst takes longer than the products. Going down a strip writes a line or two of each row, which
     /// no prefetcher follows, so tiles then go along the rows.
     [[nodiscard]] bool is_shallow() const {
-        return !sizes_.on_matrix_unit && method_.run == 0 && weights_.n > plan_.strip_width && weights_.k > 0 &&
-               weights_.k <= std::min(sizes_.kc, std::clamp<int64_t>(weights_.n / 4, 128, 256));
+        if (method_.run != 0 || weights_.k == 0 || weights_.k > sizes_.kc)
+            return false;
+        if (sizes_.on_matrix_unit) // Under so few panels, it is src that is best kept in L1.
+            return weights_.k * method_.src_bytes() <= (weights_.n <= 2 * plan_.strip_width ? 1024 : 256);
+        return weights_.n > plan_.strip_width && weights_.k <= std::clamp<int64_t>(weights_.n / 4, 128, 256);
     }
 
     [[nodiscard]] int64_t slice_rows() const { return ceil_div(shape_.batch * shape_.m, plan_.grid_rows); }
@@ -239,8 +263,9 @@ private:
     }
 
     [[nodiscard]] bool must_copy_src() const {
-        const int64_t whole =
-            sizes_.on_matrix_unit ? method_.matrix_step_bytes() / method_.src_bytes() : weights_.interleave;
+        const int64_t whole = !sizes_.on_matrix_unit ? weights_.interleave
+                              : method_.run != 0     ? method_.matrix_step_bytes()
+                                                     : 1;
         return !shape_.src_dense_along_k || !method_.takes_src() || weights_.k % whole != 0;
     }
 
@@ -313,9 +338,10 @@ private:
         }
         if (sizes_.along_rows) { // The block's weights stay in L2.
             const int64_t words = std::min(l2_words_for(plan_.tasks) / 4, max_shallow_weights_words);
-            const int64_t depth = round_up(weights_.k, weights_.interleave > 1 ? 64 : 16);
+            const int64_t depth =
+                round_up(weights_.k, weights_.interleave > 1 ? 64 : 16) / (sizes_.on_matrix_unit ? per_word_ : 1);
             strips = std::clamp<int64_t>(words / (depth * plan_.strip_width), 1, strips);
-            if (slice_row_blocks >= 4)
+            if (slice_row_blocks >= 4 || (sizes_.on_matrix_unit && plan_.grid_columns == 1))
                 return strips;
         }
         // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.

@@ -19,6 +19,7 @@ struct gemm_shape {
     bool packed = true;
     std::int64_t weights_row_stride = 0; ///< Of plain weights.
     std::int64_t weights_column_stride = 0;
+    std::int64_t dst_bytes = word_bytes; ///< Of an element.
 };
 
 struct gemm_block {

@@ -105,7 +105,8 @@ private:
                 .src_row_stride = src.row_stride,
                 .packed = problem.packed != nullptr,
                 .weights_row_stride = problem.weights.row_stride,
-                .weights_column_stride = problem.weights.column_stride};
+                .weights_column_stride = problem.weights.column_stride,
+                .dst_bytes = problem.dst.type.bytes()};
     }
 
     void multiply(const core::matmul_problem& problem, const gemm_plan& plan, const work_item& work,

@@ -125,6 +125,10 @@ void src_block::prepare_bytes(const tile& from) const {
                                     tile::of(run_scales_, runs_));
     else if (method_.types.quantize_src == 0)
         std::fill_n(run_scales_, block_.rows.size() * runs_, 1.0F);
+    if (setup_.sizes.copy_src_tail && !setup_.sizes.copy_src && depth_.end == setup_.layout.k)
+        method_.helpers->recode({data_ + whole_steps() * register_row_bytes, stride_}, block_.rows.size(),
+                                depth_.size() * method_.src_bytes() % register_row_bytes, recoding::copy, false,
+                                {block_.workspace, register_row_bytes});
     if (!setup_.sizes.copy_src && !method_.needs_row_sums())
         return;
 

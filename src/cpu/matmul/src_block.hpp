@@ -29,6 +29,22 @@ public:
         args.runs.row_stride = runs_;
     }
 
+    /// See matrix_args.
+    [[nodiscard]] std::int64_t whole_steps() const { return depth_.size() * method_.src_bytes() / register_row_bytes; }
+    [[nodiscard]] dense_rows<const std::byte> tail() const {
+        if (setup_.sizes.copy_src_tail && !setup_.sizes.copy_src)
+            return {block_.workspace, register_row_bytes};
+        return {data_ + whole_steps() * register_row_bytes, stride_};
+    }
+
+    /// This piece of as many rows again, which are probably the next block's.
+    [[nodiscard]] prefetch_region region_below() const {
+        const tile own = operands_.src.from(block_.rows.begin, depth_.begin);
+        const std::int64_t stride = own.row_stride * own.type.bytes();
+        return {reinterpret_cast<std::uintptr_t>(own.data) + block_.rows.size() * stride, stride, block_.rows.size(),
+                depth_.size() * own.type.bytes()};
+    }
+
     [[nodiscard]] const row_terms& terms() const { return terms_; }
 
 private:

@@ -17,7 +17,7 @@ block_workspace::block_workspace(const gemm_method& method, const weights_layout
     // An odd number of lines, so that the rows of a tile fall in different cache sets.
     const std::int64_t depth = core::round_up(sizes.kc, layout.interleave > 1 ? line : 16);
     src_stride = depth * method.src_bytes() | line;
-    take(sizes.copy_src ? sizes.mc * src_stride : 0);
+    take(sizes.copy_src ? sizes.mc * src_stride : sizes.copy_src_tail ? sizes.mc * register_row_bytes : 0);
 
     const std::int64_t columns = layout.padded(sizes.nc);
     const std::int64_t strip = layout.as_dots     ? layout.n
@@ -30,6 +30,7 @@ block_workspace::block_workspace(const gemm_method& method, const weights_layout
     const bool has_parts = sizes.on_matrix_unit && !sizes.src_stays &&
                            sizes.kc * method.src_bytes() > sizes.steps_in_l1 * register_row_bytes;
     panel_sums = take(has_parts ? sizes.mc * std::min(columns, layout.panel_width) * word_bytes : 0);
+    weights_tails = take(sizes.on_matrix_unit && sizes.along_rows ? columns * register_row_bytes : 0);
 
     const std::int64_t runs = method.run == 0 ? 0 : core::ceil_div(sizes.kc, method.run);
     row_terms = take_arrays(4, sizes.mc, row_pitch);

@@ -22,8 +22,10 @@ struct blocking {
     bool on_matrix_unit;
 
     // For AMX.
-    bool src_stays; ///< See matrix_args.
+    bool copy_src_tail; ///< Only the last step of each row is copied, to pad it.
+    bool src_stays;     ///< See matrix_args.
     std::int64_t steps_in_l1;
+    bool prefetches_src; ///< In place of the weights.
     bool prefetches_weights;
     bool prefetches_dst;
 
@@ -41,6 +43,7 @@ struct block_workspace {
     std::int64_t sums;
     std::int64_t totals;
     std::int64_t panel_sums;
+    std::int64_t weights_tails;
 
     // Scales, zero points and sums of 4 bytes. Each place holds several arrays, a pitch apart.
     std::int64_t row_terms; ///< 4 for each row.

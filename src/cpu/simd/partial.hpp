@@ -62,6 +62,16 @@ PRIMLET_INLINE Raw load_bytes_up_to(const void* from, std::int64_t bytes) {
                                               : Raw{};
 }
 
+/// A vector of bytes, or the few that are left and then zeros.
+PRIMLET_INLINE vbyte load_padded(const std::byte* from, std::int64_t left) {
+#if PRIMLET_TIER_WIDTH == 256 // It has no mask for bytes.
+    using half = raw<std::uint8_t, 16>;
+    if (left < vector_bytes && left % 4 != 0)
+        return join(load_bytes_up_to<half>(from, left), load_bytes_up_to<half>(from + 16, left - 16));
+#endif
+    return load_bytes_up_to<vbyte>(from, left);
+}
+
 template <class Raw>
 PRIMLET_INLINE void store_bytes_up_to(void* to, const Raw& value, std::int64_t bytes) {
     if (bytes >= std::int64_t{sizeof(Raw)})

@@ -1,6 +1,6 @@
 // The AMX kernels. While the matrix unit multiplies one tile, the vector units finish the one before.
 #include "cpu/matmul/tier/matrix_runs.hpp"
-#include "cpu/matmul/tier/rescale.hpp"
+#include "cpu/matmul/tier/matrix_shallow.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
@@ -26,12 +26,12 @@ struct step_place {
 };
 
 /// The first steps of a large tile, which write the waiting one to dst on the way. `ahead` leads from that to this one.
-template <operands Types, bool SrcStays, primlet_type Out, bool Corrects>
+template <operands Types, kept Kept, primlet_type Out, bool Corrects>
 [[gnu::flatten, gnu::noinline]] void step_while_writing(const matrix_args& args, std::int64_t height, step_place& place,
                                                         region_fetch& shared_fetch, const waiting_tile& waiting,
                                                         std::byte* out, std::int64_t ahead) {
     constexpr bool is_integer = Types != operands::bf16;
-    matrix_tile<Types, SrcStays, true> tile{height, tile_side, args.corner.a_stride};
+    matrix_tile<Types, Kept, true> tile{height, tile_side, args.corner.a_stride};
     column_rescaler<Out, is_integer, Corrects, true> rescaler{{*args.corner.ending.terms,
                                                                {waiting.sums, tile_side},
                                                                is_integer,
@@ -56,11 +56,11 @@ template <operands Types, bool SrcStays, primlet_type Out, bool Corrects>
     shared_fetch = fetch;
 }
 
-template <operands Types, bool SrcStays, bool Large>
+template <operands Types, kept Kept, bool Large>
 [[gnu::flatten, gnu::noinline]] void take_steps(const matrix_args& args, std::int64_t height, std::int64_t count,
                                                 step_place& place, region_fetch& shared_fetch) {
     const std::int64_t width = Large ? tile_side : smaller(args.width, tile_side);
-    matrix_tile<Types, SrcStays, Large> tile{height, width, args.corner.a_stride};
+    matrix_tile<Types, Kept, Large> tile{height, width, args.corner.a_stride};
     region_fetch fetch = shared_fetch;
     auto [a, b, steps_left] = place;
     for (std::int64_t left = count; left > 0; --left, a += register_row_bytes, b += width * register_row_bytes) {
@@ -73,18 +73,15 @@ template <operands Types, bool SrcStays, bool Large>
     shared_fetch = fetch;
 }
 
-template <operands Types, bool SrcStays>
+template <operands Types, kept Kept>
 class piece_multiply {
-    static constexpr std::int64_t per_word = Types == operands::bf16 ? 2 : 4;
-
 public:
     PRIMLET_INLINE explicit piece_multiply(const matrix_args& args)
-        : args_(args), corner_(args.corner), width_(smaller(args.width, tile_side)),
-          steps_(corner_.depth / per_word / register_rows), tail_rows_(corner_.depth / per_word % register_rows),
-          fetch_(args, steps_), writer_(choose_writer()) {}
+        : args_(args), corner_(args.corner), width_(smaller(args.width, tile_side)), steps_(args.steps),
+          tail_rows_(rows_in_tail<Types>(args)), fetch_(args, steps_), writer_(choose_writer()) {}
 
     PRIMLET_INLINE void run() {
-        if constexpr (SrcStays) {
+        if constexpr (Kept == kept::src) {
             for (std::int64_t row = 0, height = 0; row < args_.rows; row += height) {
                 height = height_of_next(args_.rows - row);
                 for (std::int64_t column = 0; column < args_.width; column += width_)
@@ -105,23 +102,23 @@ public:
     }
 
 private:
-    using writer = decltype(&step_while_writing<Types, SrcStays, PRIMLET_F32, false>);
+    using writer = decltype(&step_while_writing<Types, Kept, PRIMLET_F32, false>);
 
     [[nodiscard]] PRIMLET_INLINE writer choose_writer() const {
         const bool to_bf16 = corner_.ending.rounds_to_bf16;
         if constexpr (Types != operands::bf16)
             if (const sum_terms* terms = corner_.ending.terms;
                 terms != nullptr && (terms->column_sums != nullptr || terms->zero_points != nullptr))
-                return to_bf16 ? step_while_writing<Types, SrcStays, PRIMLET_BF16, true>
-                               : step_while_writing<Types, SrcStays, PRIMLET_F32, true>;
-        return to_bf16 ? step_while_writing<Types, SrcStays, PRIMLET_BF16, false>
-                       : step_while_writing<Types, SrcStays, PRIMLET_F32, false>;
+                return to_bf16 ? step_while_writing<Types, Kept, PRIMLET_BF16, true>
+                               : step_while_writing<Types, Kept, PRIMLET_F32, true>;
+        return to_bf16 ? step_while_writing<Types, Kept, PRIMLET_BF16, false>
+                       : step_while_writing<Types, Kept, PRIMLET_F32, false>;
     }
 
     /// The steps from `first` to `end` of one tile.
     PRIMLET_INLINE void multiply(std::int64_t row, std::int64_t height, std::int64_t column, std::int64_t first,
                                  std::int64_t end) {
-        matrix_tile<Types, SrcStays> tile{height, width_, corner_.a_stride};
+        matrix_tile<Types, Kept> tile{height, width_, corner_.a_stride};
         const bool is_large = height > register_rows && width_ == tile_side;
         const std::int64_t sums_offset = column * args_.rows + row * width_;
         step_place place{corner_.a + row * corner_.a_stride + first * register_row_bytes,
@@ -135,25 +132,25 @@ private:
         const std::int64_t waiting_column = waiting_.column - corner_.ending.column;
         if (is_large && !args_.streams_weights && steps_ > 0 && waiting_.rows > 0 &&
             waiting_column + tile_side <= args_.dst_columns) {
-            std::byte* const out = dst_at(waiting_.row, waiting_column);
-            writer_(args_, height, place, fetch_, waiting_, out, args_.prefetches_dst ? dst_at(row, column) - out : 0);
+            std::byte* const out = dst_at(args_, waiting_.row, waiting_column);
+            writer_(args_, height, place, fetch_, waiting_, out,
+                    args_.prefetches_dst ? dst_at(args_, row, column) - out : 0);
             waiting_.rows = 0;
         } else if (args_.prefetches_dst && end == steps_ && column < args_.dst_columns) {
-            for (std::int64_t own = row; own < row + height; ++own)
-                prefetch_span(address_of(dst_at(own, column)), width_ * (corner_.ending.rounds_to_bf16 ? 2 : 4));
+            prefetch_tile(args_, row, height, column, width_);
         }
         while (place.steps_left > 0) {
             constexpr std::int64_t parts = 4; // More would not repay their calls.
             const std::int64_t count =
                 waiting_.rows > 0 ? smaller((end - first) / parts + 1, place.steps_left) : place.steps_left;
-            (is_large ? take_steps<Types, SrcStays, true> : take_steps<Types, SrcStays, false>)(args_, height, count,
-                                                                                                place, fetch_);
+            (is_large ? take_steps<Types, Kept, true> : take_steps<Types, Kept, false>)(args_, height, count, place,
+                                                                                        fetch_);
             waiting_.hand_over(args_, tile_side / parts);
         }
         if (tail_rows_ > 0 && end == steps_) {
-            if (SrcStays || row == 0)
-                pad_tail(place.b);
-            tile.add_step(place.a, tail_);
+            if (Kept == kept::src || row == 0)
+                pad_tail(place.b, tail_rows_, width_, tail_);
+            add_tail<Types, Kept>(args_, row, height, width_, tail_);
         }
         waiting_.hand_over(args_, tile_side);
 
@@ -162,17 +159,6 @@ private:
         tile.store(corner_.c != nullptr ? corner_.c + sums_offset : complete_);
         if (corner_.c == nullptr)
             waiting_ = {{complete_, width_, row, height, corner_.ending.column + column, false}};
-    }
-
-    [[nodiscard]] PRIMLET_INLINE std::byte* dst_at(std::int64_t row, std::int64_t column) const {
-        return args_.dst.data + (row * args_.dst.stride + column) * (corner_.ending.rounds_to_bf16 ? 2 : 4);
-    }
-
-    /// Copies the weights of a last step that is not whole, with zeros after them.
-    PRIMLET_INLINE void pad_tail(const std::byte* b) {
-        const std::int64_t bytes = tail_rows_ * width_ * word_bytes;
-        for (std::int64_t at = 0; at < width_ * register_row_bytes; at += vector_bytes)
-            store_raw(tail_ + at, at < bytes ? load_raw<vint>(b + at) : vint{});
     }
 
     alignas(cache_line) tile_sums complete_;
@@ -189,8 +175,10 @@ private:
 
 template <operands Types>
 [[gnu::flatten]] void multiply(const matrix_args& args) {
+    if (args.is_shallow)
+        return multiply_shallow<Types>(args);
     claim_registers(args.rows, register_row_bytes);
-    args.src_stays ? piece_multiply<Types, true>{args}.run() : piece_multiply<Types, false>{args}.run();
+    args.src_stays ? piece_multiply<Types, kept::src>{args}.run() : piece_multiply<Types, kept::weights>{args}.run();
     release_registers();
 }
 

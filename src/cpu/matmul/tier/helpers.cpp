@@ -5,7 +5,7 @@
 
 namespace primlet::cpu::PRIMLET_TIER {
 
-constinit const gemm_helpers helpers{copy_matrix, interleave, sum_columns,  find_magnitudes, quantize_row,
-                                     sum_runs,    recode,     rescale_tile, apply_step};
+constinit const gemm_helpers helpers{copy_matrix,  transpose_words, interleave, sum_columns,  find_magnitudes,
+                                     quantize_row, sum_runs,        recode,     rescale_tile, apply_step};
 
 } // namespace primlet::cpu::PRIMLET_TIER

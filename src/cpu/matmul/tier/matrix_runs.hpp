@@ -37,7 +37,7 @@ PRIMLET_INLINE void add_run(const run_terms runs, std::int64_t run, std::int64_t
     claim_registers(args.rows, args.step_bytes);
     for (std::int64_t row = 0, height = 0; row < args.rows; row += height) {
         height = height_of_next(args.rows - row);
-        matrix_tile<operands::s8_by_u8, false> tile{height, width, corner.a_stride};
+        matrix_tile<operands::s8_by_u8, kept::weights> tile{height, width, corner.a_stride};
         const float* before = corner.start != nullptr ? corner.start + row * width : nullptr;
         float* const totals = corner.c != nullptr ? corner.c + row * width : complete;
         const auto scale_run = [&](std::int64_t run) {

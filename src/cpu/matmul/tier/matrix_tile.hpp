@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/matmul/matrix_unit.hpp"
+#include "cpu/matmul/tier/rescale.hpp"
 #include "cpu/simd/x86/amx.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
@@ -26,9 +27,12 @@ PRIMLET_INLINE std::int64_t height_of_next(std::int64_t rows_left) {
     return leaves_few ? rows_left - register_rows : smaller(rows_left, tile_side);
 }
 
+/// Which operands are read again from L1. Any other passes through it.
+enum class kept : std::uint8_t { weights, src, both };
+
 /// A tile of 17 to 31 rows computes some of them twice. If it is known to be `Large`, it has all four registers.
 /// Do not make one const: GCC then keeps it in memory.
-template <operands Types, bool SrcStays, bool Large = false>
+template <operands Types, kept Kept, bool Large = false>
 class matrix_tile {
 public:
     PRIMLET_INLINE matrix_tile(std::int64_t rows, std::int64_t width, std::int64_t a_stride)
@@ -43,15 +47,15 @@ public:
     }
 
     PRIMLET_INLINE void add_step(const std::byte* a, const std::byte* b) const {
-        load<4, SrcStays>(a, a_stride_);
-        load<6, !SrcStays>(b, row_bytes_);
+        load<4, Kept != kept::weights>(a, a_stride_);
+        load<6, Kept != kept::src>(b, row_bytes_);
         add_register_product<Types, 0, 4, 6>();
         if (is_wide()) {
-            load<7, !SrcStays>(b + register_row_bytes, row_bytes_);
+            load<7, Kept != kept::src>(b + register_row_bytes, row_bytes_);
             add_register_product<Types, 1, 4, 7>();
         }
         if (is_tall()) {
-            load<5, SrcStays>(a + lower_row_ * a_stride_, a_stride_);
+            load<5, Kept != kept::weights>(a + lower_row_ * a_stride_, a_stride_);
             add_register_product<Types, 2, 5, 6>();
             if (is_wide())
                 add_register_product<Types, 3, 5, 7>();
@@ -89,17 +93,56 @@ private:
     std::int64_t row_bytes_; ///< Of the weights, and of the sums.
 };
 
-/// Spreads the fetch of the next weights over the steps of a kernel.
+/// The rows of words that the weights have after the whole steps.
+template <operands Types>
+PRIMLET_INLINE std::int64_t rows_in_tail(const matrix_args& args) {
+    return args.corner.depth / (Types == operands::bf16 ? 2 : 4) - args.steps * register_rows;
+}
+
+/// Copies those, with zeros after them.
+PRIMLET_INLINE void pad_tail(const std::byte* b, std::int64_t rows, std::int64_t width, std::byte* to) {
+    for (std::int64_t at = 0; at < width * register_row_bytes; at += vector_bytes)
+        store_raw(to + at, at < rows * width * word_bytes ? load_raw<vint>(b + at) : vint{});
+}
+
+template <operands Types, kept Kept>
+PRIMLET_INLINE void add_tail(const matrix_args& args, std::int64_t row, std::int64_t height, std::int64_t width,
+                             const std::byte* weights) {
+    matrix_tile<Types, Kept> tile{height, width, args.src_tail.stride};
+    tile.add_step(args.src_tail.data + row * args.src_tail.stride, weights);
+}
+
+PRIMLET_INLINE std::byte* dst_at(const matrix_args& args, std::int64_t row, std::int64_t column) {
+    return args.dst.data + (row * args.dst.stride + column) * (args.corner.ending.rounds_to_bf16 ? 2 : 4);
+}
+
+/// Fetches where a tile goes in dst.
+PRIMLET_INLINE void prefetch_tile(const matrix_args& args, std::int64_t row, std::int64_t height, std::int64_t column,
+                                  std::int64_t width) {
+    const std::int64_t bytes = args.corner.ending.rounds_to_bf16 ? 2 : 4;
+    const std::int64_t step = args.dst.stride * bytes;
+    const std::int64_t last = width * bytes - 1;
+    const bool straddles = (address_of(args.dst.data) | step) % cache_line != 0;
+    for (std::uintptr_t at = address_of(dst_at(args, row, column)); height > 0; --height, at += step) {
+        prefetch_to_l2(at);
+        if (last >= cache_line)
+            prefetch_to_l2(at + cache_line);
+        if (straddles)
+            prefetch_to_l2(at + last);
+    }
+}
+
+/// Spreads the fetch of matrix_args::next over the steps of a kernel.
 class region_fetch {
 public:
-    PRIMLET_INLINE region_fetch(const matrix_args& args, std::int64_t steps_in_tile)
-        : region_(&args.next_weights), next_(region_->first), row_end_(next_ + region_->row_bytes),
-          rows_left_(region_->rows) {
+    PRIMLET_INLINE region_fetch(const matrix_args& args, std::int64_t steps_in_tile,
+                                std::int64_t most_lines = tile_side)
+        : region_(&args.next), next_(region_->first), row_end_(next_ + region_->row_bytes), rows_left_(region_->rows) {
         const std::int64_t tiles =
             ((args.rows + tile_side - 1) / tile_side) * ((args.width + tile_side - 1) / tile_side);
         if (rows_left_ > 0)
             lines_ = smaller(rows_left_ * ((region_->row_bytes + line - 1) / line) / (tiles * steps_in_tile + 1) + 1,
-                             tile_side);
+                             most_lines);
     }
 
     PRIMLET_INLINE void step() {

@@ -18,32 +18,33 @@ PRIMLET_INLINE void copy_dense_rows(strided_matrix<const float> from, std::int64
     }
 }
 
-/// Transposes up to lanes x lanes elements. It reads `height` from each of `width` lines, and writes `height` lines.
-PRIMLET_INLINE void transpose_square(const float* from, std::int64_t from_stride, std::int64_t width,
-                                     std::int64_t height, float* to, std::int64_t to_stride) {
+/// Reads up to a vector's `bytes` from each of up to `lanes` lines, and writes a line for each of their words.
+PRIMLET_INLINE void transpose_square(dense_rows<const std::byte> from, std::int64_t lines, std::int64_t bytes,
+                                     float* to, std::int64_t to_stride) {
     vfloat square[lanes];
     PRIMLET_UNROLL
     for (int line = 0; line < lanes; ++line)
-        square[line] = line < width ? load_up_to(from + line * from_stride, height) : vfloat(0.0F);
+        square[line] = bits_as<vfloat>(line < lines ? load_padded(from.data + line * from.stride, bytes) : vbyte{});
     transpose(square);
     PRIMLET_UNROLL
     for (int line = 0; line < lanes; ++line)
-        if (line < height)
+        if (line * word_bytes < bytes)
             store(to + line * to_stride, square[line]);
 }
 
-inline void copy_dense_columns(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns, float* to,
-                               std::int64_t to_stride) {
+[[gnu::flatten]] inline void transpose_words(dense_rows<const std::byte> from, std::int64_t columns, std::int64_t bytes,
+                                             float* to, std::int64_t to_stride) {
     for (std::int64_t column = 0; column < columns; column += lanes) {
-        const float* const source = from.data + column * from.column_stride;
-        std::int64_t row = 0;
+        const auto transpose_at = [&](std::int64_t at, std::int64_t lines, std::int64_t length) {
+            transpose_square({from.data + column * from.stride + at, from.stride}, lines, length,
+                             to + (at >> 2) * to_stride + column, to_stride);
+        };
+        std::int64_t at = 0;
         if (column + lanes <= columns) // Apart, so that the compiler drops the tests for an edge.
-            for (; row + lanes <= rows; row += lanes)
-                transpose_square(source + row, from.column_stride, lanes, lanes, to + row * to_stride + column,
-                                 to_stride);
-        for (; row < rows; row += lanes)
-            transpose_square(source + row, from.column_stride, columns - column, rows - row,
-                             to + row * to_stride + column, to_stride);
+            for (; at + vector_bytes <= bytes; at += vector_bytes)
+                transpose_at(at, lanes, vector_bytes);
+        for (; at < bytes; at += vector_bytes)
+            transpose_at(at, columns - column, bytes - at);
     }
 }
 
@@ -52,7 +53,8 @@ inline void copy_matrix(strided_matrix<const float> from, std::int64_t rows, std
     if (from.column_stride == 1 || columns == 1)
         return copy_dense_rows(from, rows, columns, to, to_stride);
     if (from.row_stride == 1 && from.column_stride != 0)
-        return copy_dense_columns(from, rows, columns, to, to_stride);
+        return transpose_words({reinterpret_cast<const std::byte*>(from.data), from.column_stride * word_bytes},
+                               columns, rows * word_bytes, to, to_stride);
     for (std::int64_t row = 0; row < rows; ++row, from.data += from.row_stride, to += to_stride) {
         if (columns % lanes != 0)
             store(to + (columns & -lanes), vfloat(0.0F));

@@ -26,6 +26,7 @@ public:
         : count_(Whole ? 2 * lanes : args.columns - column), right_offset_(count_ > lanes ? lanes : 0),
           left_(terms_at(args.terms, args.column + column, count_)),
           right_(terms_at(args.terms, args.column + column + right_offset_, count_ - right_offset_)),
+          has_scales_(args.terms.scales != nullptr), has_bias_(args.terms.bias != nullptr),
           row_scales_(args.terms.row_scales), row_zero_points_(Corrects ? args.terms.row_zero_points : nullptr),
           row_sums_(Corrects ? args.terms.row_sums : nullptr), row_(args.row), sums_(args.sums.data + column),
           sums_stride_(args.sums.stride), out_(args.out.data + column * out_bytes),
@@ -34,10 +35,17 @@ public:
     /// Unless `ahead` is 0, it also fetches what lies this many bytes beyond each row.
     PRIMLET_INLINE void write_rows(std::int64_t rows, std::int64_t ahead = 0) {
         for (const std::int64_t end = row_ + rows; row_ < end; ++row_, sums_ += sums_stride_, out_ += out_step_) {
-            const row_terms own{row_scales_ != nullptr ? row_scales_[row_] : 1.0F,
-                                row_zero_points_ != nullptr ? row_zero_points_[row_] : 0,
+            const row_terms own{row_zero_points_ != nullptr ? row_zero_points_[row_] : 0,
                                 row_sums_ != nullptr ? row_sums_[row_] : 0};
-            write(out_, rescaled(sums_, left_, own), rescaled(sums_ + right_offset_, right_, own));
+            vfloat left = corrected(sums_, left_, own);
+            vfloat right = corrected(sums_ + right_offset_, right_, own);
+            if (Out != PRIMLET_S32 && has_scales_)
+                left *= left_.scales, right *= right_.scales;
+            if (Out != PRIMLET_S32 && row_scales_ != nullptr)
+                left *= vfloat(row_scales_[row_]), right *= vfloat(row_scales_[row_]);
+            if (Out != PRIMLET_S32 && has_bias_)
+                left += left_.bias, right += right_.bias;
+            write(out_, left, right);
             if (ahead != 0)
                 prefetch_span(address_of(out_) + ahead, 2 * lanes * out_bytes);
         }
@@ -52,22 +60,20 @@ private:
     };
 
     struct row_terms {
-        float scale;
         std::int32_t zero_point;
         std::int32_t sum;
     };
 
-    /// An absent term is one that changes nothing, not even a zero's sign.
     PRIMLET_INLINE static column_terms terms_at(const sum_terms& terms, std::int64_t column, std::int64_t count) {
-        const auto term = [=](const void* row, float absent) {
-            return row == nullptr ? vfloat(absent) : load_up_to(static_cast<const float*>(row) + column, count);
+        const auto term = [=](const void* row) {
+            return row == nullptr ? vfloat(0.0F) : load_up_to(static_cast<const float*>(row) + column, count);
         };
-        return {term(terms.scales, 1.0F), term(terms.bias, Out == PRIMLET_S32 ? 0.0F : -0.0F),
-                bits_as<vword>(term(Corrects ? terms.column_sums : nullptr, 0)),
-                bits_as<vword>(term(Corrects ? terms.zero_points : nullptr, 0))};
+        return {term(terms.scales), term(terms.bias), bits_as<vword>(term(Corrects ? terms.column_sums : nullptr)),
+                bits_as<vword>(term(Corrects ? terms.zero_points : nullptr))};
     }
 
-    PRIMLET_INLINE static vfloat rescaled(const float* from, const column_terms& column, const row_terms& row) {
+    /// For s32, that is all there is to do.
+    PRIMLET_INLINE static vfloat corrected(const float* from, const column_terms& column, const row_terms& row) {
         auto sum = load_raw<vword>(from);
         if (row.zero_point != 0)
             sum -= column.sums * static_cast<std::uint32_t>(row.zero_point);
@@ -75,8 +81,7 @@ private:
             sum -= column.zero_points * static_cast<std::uint32_t>(row.sum);
         if constexpr (Out == PRIMLET_S32)
             return saturated_sum(sum, bits_as<vword>(column.bias));
-        return (Integers ? to_float(bits_as<vint>(sum)) : bits_as<vfloat>(sum)) * column.scales * row.scale +
-               column.bias;
+        return Integers ? to_float(bits_as<vint>(sum)) : bits_as<vfloat>(sum);
     }
 
     PRIMLET_INLINE static vfloat saturated_sum(vword a, vword b) {
@@ -105,6 +110,8 @@ private:
     std::int64_t right_offset_; ///< With one vector of columns, both halves are the same.
     column_terms left_;
     column_terms right_;
+    bool has_scales_;
+    bool has_bias_;
     const float* row_scales_;
     const std::int32_t* row_zero_points_;
     const std::int32_t* row_sums_;

@@ -77,16 +77,6 @@ PRIMLET_INLINE void fold_runs(std::int64_t count, std::int64_t run, Read read, C
         encode(first, std::false_type{});
 }
 
-/// A vector of bytes, or the few that are left and then zeros.
-PRIMLET_INLINE vbyte load_padded(const std::byte* from, std::int64_t left) {
-#if PRIMLET_TIER_WIDTH == 256 // It has no mask for bytes.
-    using half = raw<std::uint8_t, 16>;
-    if (left < vector_bytes)
-        return join(load_bytes_up_to<half>(from, left), load_bytes_up_to<half>(from + 16, left - 16));
-#endif
-    return load_bytes_up_to<vbyte>(from, left);
-}
-
 PRIMLET_INLINE void recode_row(const std::byte* from, std::int64_t count, recoding how, bool is_signed, std::byte* to) {
     const std::int64_t end = (count + cache_line - 1) & -cache_line;
     const std::uint8_t flip = how == recoding::make_unsigned ? 0x80 : 0;
