@@ -152,6 +152,14 @@ TEST_CASE("reorder of several short axes, between random orders with gaps, rever
     }
 }
 
+TEST_CASE("transposes that widen or narrow, on every executor") {
+    for (const auto& [from, to] : {std::pair{u8, f32}, {bf16, f32}, {f32, bf16}, {f32, s8}, {f32, f32}})
+        for (const dims& shape : {dims{107, 1024}, dims{311, 257}, dims{5, 9001}, dims{9001, 7}, dims{1300, 100}})
+            for (stream& on : varied_streams())
+                if (runs_next_case())
+                    check_reorder({random_tensor({from, shape}).view()}, {to, shape, {1, shape[0]}}, {}, true, on);
+}
+
 TEST_CASE("reorder of tensors larger than the caches") {
     const host_tensor src = random_tensor({f64, {1501, 1499}});
     check_reorder({src.view()}, {f32, {1501, 1499}, {1, 1503}});

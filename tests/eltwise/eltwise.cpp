@@ -1,9 +1,11 @@
 #include "oracle/eltwise.hpp"
 #include "eltwise/functions.hpp"
 #include "matmul/product.hpp"
+#include "oracle/conversion.hpp"
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 namespace primlet::test {
 namespace {
@@ -72,6 +74,37 @@ TEST_CASE("every width, in any mix of types") {
                 check_function(in_turn(functions_of_one()), x.view(), {}, {in_turn(f32_types), {rows, width}});
                 check_function(any_function_of_two(), x.view(), y.view(), {in_turn(f32_types), {rows, width}});
             }
+}
+
+TEST_CASE("one type throughout, with a value for each row") {
+    for (const data_type type : f32_types)
+        for (int width = 1; width < 200; ++width)
+            if (runs_next_case()) {
+                const host_tensor x = uniform({type, {3, width}}, 1, -6, 6);
+                check_function(in_turn(functions_of_one()), x.view(), {}, x.arrangement());
+                check_function(any_function_of_two(), x.view(), x.view(), x.arrangement());
+                check_function(as_post_op(in_turn(binary_functions)), x.view(), uniform({type, {3, 1}}, 2).view(),
+                               x.arrangement());
+            }
+}
+
+TEST_CASE("every bf16 value gives what it does through f32") {
+    std::vector<std::uint16_t> codes(65536);
+    std::iota(codes.begin(), codes.end(), 0);
+    const const_view x = view(codes.data(), bf16, {256, 256});
+    const const_view y = view(codes.data(), bf16, {256, 1}, {255, 1});
+    const auto check_same = [&](const post_op& function, const const_view& other) {
+        CAPTURE(function.raw.function);
+        const host_tensor wide{{f32, {256, 256}}};
+        const host_tensor direct{{bf16, {256, 256}}};
+        run_function(default_stream(), function, x, other, wide.view());
+        run_function(default_stream(), function, x, other, direct.view());
+        check_matches(oracle::check_reorder({wide.view()}, {direct.view()}, true, 1e9));
+    };
+    for (const post_op& function : functions_of_one())
+        check_same(function, {});
+    for (const binary_function function : binary_functions)
+        check_same(as_post_op(function), y);
 }
 
 TEST_CASE("every layout of each tensor") {

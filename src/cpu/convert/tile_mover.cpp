@@ -62,8 +62,13 @@ void tile_mover::move(tile from, tile to, tile_size size) const {
         return move_nibbles(from, to, size);
     if (from.type == to.type)
         return kernels_.rearrange[__builtin_ctz(to.type.bytes())](args_for(from, to, size));
-    // A kernel narrows four vectors at once, so short rows are joined first.
-    const bool is_short = size.columns < 24 && size.rows >= 8 && to.type.bytes() < 4;
+    // A transpose is cheapest in the narrower type.
+    if (from.column_stride == 1 && to.column_stride != 1 && to.row_stride == 1 && size.rows > 1 &&
+        from.type.bytes() < to.type.bytes())
+        return move_through(from.type, from.transposed(), to.transposed(), size.transposed());
+    // A kernel makes a whole vector at once, so short rows are joined first.
+    const bool is_short = size.rows >= 8 && (to.type.bytes() < 4 ? size.columns * to.type.bytes() < 24
+                                                                 : size.columns < 8 && to.row_stride == size.columns);
     if (from.column_stride != 1 || (is_short && from.row_stride != size.columns))
         return move_through(from.type, from, to, size);
     if (to.column_stride != 1 || is_short)

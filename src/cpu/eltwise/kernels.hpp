@@ -14,8 +14,11 @@ struct map_args {
     float_rows y;
     float_rows output;
     std::int64_t rows;
-    std::int64_t columns; ///< A group or more. The last may overlap the one before, unless in place or streaming.
-    bool streams;         ///< Each row of the output starts a cache line, and goes past the cache.
+
+    /// A group or more, or a vector for a function of two. The last may overlap the one before, unless in place or
+    /// streaming.
+    std::int64_t columns;
+    bool streams; ///< Each row of the output starts a cache line, and goes past the cache.
 };
 
 struct eltwise_kernels {

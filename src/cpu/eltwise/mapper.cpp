@@ -1,6 +1,7 @@
 #include "cpu/eltwise/mapper.hpp"
 
 #include "core/arithmetic.hpp"
+#include "core/ops/post_ops.hpp"
 
 namespace primlet::cpu {
 namespace {
@@ -16,8 +17,10 @@ tile_mapper::tiles all_from(const tile_mapper::tiles& all, std::int64_t row, std
 } // namespace
 
 void tile_mapper::map(const tiles& all, tile_size size) {
-    const bool suits_kernel = size.rows == 1 || size.columns >= long_row || size.columns % kernels_.group == 0;
-    const bool is_direct = size.columns >= kernels_.group && std::ranges::all_of(all, is_dense);
+    const bool suits_kernel = (size.rows == 1 && size.columns >= kernels_.group) || size.columns >= long_row ||
+                              size.columns % kernels_.group == 0;
+    const int least_columns = core::takes_operand(function_.function) ? kernels_.group / 4 : kernels_.group;
+    const bool is_direct = size.columns >= least_columns && std::ranges::all_of(all, is_dense);
     if (is_direct && !is_in_place(all) && !(streams_ && suits_kernel))
         run_kernel(all, size, false);
     else if (is_direct && suits_kernel)

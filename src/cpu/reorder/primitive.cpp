@@ -34,8 +34,21 @@ public:
         piece_.columns = buffer_stride_ = std::min(stack_.columns.size, area);
         piece_.rows = std::min(stack_.rows.size, area / piece_.columns);
         if (stack_.transposes) {
-            transposing_tiles tiles{whole(), problem.tensors[dst]->type.bytes()};
-            tiles.shrink_for(whole(), useful_threads(work_ns(), threads) / stack_.outer.elements());
+            transposing_tiles tiles{
+                whole(), buffered_ ? problem.tensors[dst]->type.bytes()
+                                   : std::min(problem.tensors[src]->type.bytes(), problem.tensors[dst]->type.bytes())};
+            const std::int64_t tasks = useful_threads(work_ns(), threads) / stack_.outer.elements();
+            // Tasks that share the short lines of dst take them from each other, so they share out whole lines.
+            goes_down_ = tasks > 1 && !streaming_ &&
+                         stack_.rows.size * problem.tensors[dst]->type.bytes() < 4096 * tasks &&
+                         stack_.columns.size >= 32 * tasks;
+            if (goes_down_) {
+                const std::int64_t bands =
+                    core::round_up(core::ceil_div(stack_.columns.size, tiles.size.columns), tasks);
+                tiles.size.columns = core::round_up(core::ceil_div(stack_.columns.size, bands), 16);
+            } else {
+                tiles.shrink_for(whole(), tasks);
+            }
             piece_ = tiles.size;
             buffer_stride_ = tiles.buffer_stride;
         }
@@ -75,8 +88,9 @@ public:
 
     void run(core::range own_tiles, std::byte* buffer) const {
         for (std::int64_t index = own_tiles.begin; index < own_tiles.end; ++index) {
-            const place corner{stack_.outer.offsets(index / across_ / down_), index / across_ % down_ * piece_.rows,
-                               index % across_ * piece_.columns};
+            const place corner{stack_.outer.offsets(index / across_ / down_),
+                               (goes_down_ ? index % down_ : index / across_ % down_) * piece_.rows,
+                               (goes_down_ ? index / down_ % across_ : index % across_) * piece_.columns};
             const tile_size size = piece_.within(whole(), corner.row, corner.column);
             const tile target =
                 buffered_ ? tile{buffer, problem_.tensors[dst]->type, buffer_stride_, 1} : tile_at(dst, corner);
@@ -113,15 +127,18 @@ private:
     /// A transpose has many lines open at once. That is slow if they crowd a few cache sets, or if they come from
     /// beyond one L2 and every store straddles two.
     [[nodiscard]] bool transpose_needs_buffer(const machine& host) const {
-        const core::data_type type = problem_.tensors[src]->type;
-        if (changes_values())
+        if (problem_.quantizes || (changes_values() && streaming_))
             return true;
         if (std::min(stack_.rows.size, stack_.columns.size) <= 8)
             return false;
-        const std::int64_t src_stride = stack_.rows.strides[src] * type.bytes();
-        const std::int64_t dst_stride = stack_.columns.strides[dst] * type.bytes();
+        const std::int64_t src_bytes = problem_.tensors[src]->type.bytes();
+        const std::int64_t dst_bytes = problem_.tensors[dst]->type.bytes();
+        const bool src_crowds = stack_.rows.strides[src] * src_bytes % 2048 == 0;
+        if (src_bytes < dst_bytes) // The mover transposes into a buffer of its own.
+            return src_crowds;
+        const std::int64_t dst_stride = stack_.columns.strides[dst] * dst_bytes;
         const bool straddles = host.instructions.level == tier::avx512 && dst_stride % 64 != 0;
-        return streaming_ || src_stride % 2048 == 0 || dst_stride % 2048 == 0 ||
+        return streaming_ || (src_crowds && !changes_values()) || dst_stride % 2048 == 0 ||
                (straddles && bytes() > host.layout.l2_bytes);
     }
 
@@ -183,6 +200,7 @@ private:
     core::reorder_matrices stack_;
     bool streaming_;
     bool buffered_;
+    bool goes_down_ = false;
     tile_size piece_{};
     std::int64_t buffer_stride_;
     std::int64_t across_;

@@ -1,5 +1,5 @@
-// How each type is stored. decode() turns one vector's lanes into the type's `real`. encode() turns four float
-// vectors into stored elements, rounding to nearest even.
+// How each type is stored. decode() turns one vector's lanes into the type's `real`. The encoders round to nearest
+// even: encode() takes four float vectors to bytes, and encode_pair() two to 16 bits.
 #pragma once
 
 #include "cpu/simd/integers.hpp"
@@ -25,16 +25,12 @@ struct real_format {
     using stored = Real;
     using real = Real;
     PRIMLET_INLINE vec<Real> decode(raw<Real> bits) const { return bits_as<vec<Real>>(bits); }
-    PRIMLET_INLINE four_vectors encode(const four_vectors& x) const { return x; }
     PRIMLET_INLINE raw<Real> encode_one(vec<Real> x) const { return bits_as<raw<Real>>(x); }
 };
 
 struct bf16_format {
     using stored = std::uint16_t;
     using real = float;
-    struct encoded {
-        vshort part[2];
-    };
 
     PRIMLET_INLINE vfloat decode(raw<stored, lanes> bits) const {
         return bits_as<vfloat>(bits_as<raw<std::uint32_t>>(extend(bits)) << 16);
@@ -46,21 +42,36 @@ struct bf16_format {
         return bits_as<vfloat>(first == 0 ? pairs << 16 : pairs & 0xFFFF0000);
     }
 
-    PRIMLET_INLINE static vshort encode_pair(vfloat low, vfloat high) {
-        if (has_nan(low, high)) [[unlikely]] { // Rounding could carry a payload into the exponent.
-            low = without_payload(low);
-            high = without_payload(high);
+    /// Leaves each lane's nearest value in its high half.
+    PRIMLET_INLINE static void round(vfloat& a, vfloat& b) {
+        if (has_nan(a, b)) [[unlikely]] { // Rounding could carry a payload into the exponent.
+            a = without_payload(a);
+            b = without_payload(b);
         }
         const auto rounded = [](vfloat x) {
             const auto bits = bits_as<raw<std::uint32_t>>(x);
-            return lanes == 16 ? ((bits & 0x10000) != 0 ? bits + 0x8000 : bits + 0x7FFF)
-                               : bits + 0x7FFF + (bits >> 16 & 1);
+            return bits_as<vfloat>(lanes == 16 ? ((bits & 0x10000) != 0 ? bits + 0x8000 : bits + 0x7FFF)
+                                               : bits + 0x7FFF + (bits >> 16 & 1));
         };
+        a = rounded(a);
+        b = rounded(b);
+    }
+
+    PRIMLET_INLINE static vshort encode_pair(vfloat low, vfloat high) {
+        round(low, high);
         if constexpr (lanes == 16)
-            return shuffle<2 * lanes, [](int lane) { return 2 * lane + 1; }>(bits_as<vshort>(rounded(low)),
-                                                                             bits_as<vshort>(rounded(high)));
+            return shuffle<2 * lanes, [](int lane) { return 2 * lane + 1; }>(bits_as<vshort>(low),
+                                                                             bits_as<vshort>(high));
         else
-            return in_order(pack(bits_as<vint>(rounded(low)) >> 16, bits_as<vint>(rounded(high)) >> 16));
+            return in_order(pack(bits_as<vint>(low) >> 16, bits_as<vint>(high) >> 16));
+    }
+
+    /// The reverse of decode_alternate. Neither moves anything between lanes, which makes them the fastest.
+    PRIMLET_INLINE static vshort encode_alternate(vfloat first, vfloat second, bool are_exact = false) {
+        if (!are_exact)
+            round(first, second);
+        using words = raw<std::uint32_t>;
+        return bits_as<vshort>(bits_as<words>(first) >> 16 | (bits_as<words>(second) & 0xFFFF0000));
     }
 
     PRIMLET_INLINE raw<stored, lanes> encode_one(vfloat x) const {
@@ -73,25 +84,17 @@ struct bf16_format {
         const auto quiet = (bits_as<raw<std::uint32_t>>(x) | 0x400000) & 0xFFFF0000;
         return xsimd::select(xsimd::isnan(x), bits_as<vfloat>(quiet), x);
     }
-
-    PRIMLET_INLINE encoded encode(const four_vectors& x) const {
-        return {{encode_pair(x.part[0], x.part[1]), encode_pair(x.part[2], x.part[3])}};
-    }
 };
 
 struct f16_format {
     using stored = std::uint16_t;
     using real = float;
-    struct encoded {
-        raw<stored, lanes> part[4];
-    };
 
     PRIMLET_INLINE vfloat decode(raw<stored, lanes> bits) const { return half_to_float(bits); }
     PRIMLET_INLINE raw<stored, lanes> encode_one(vfloat x) const { return float_to_half(x); }
 
-    PRIMLET_INLINE encoded encode(const four_vectors& x) const {
-        return {
-            {float_to_half(x.part[0]), float_to_half(x.part[1]), float_to_half(x.part[2]), float_to_half(x.part[3])}};
+    PRIMLET_INLINE static vshort encode_pair(vfloat low, vfloat high) {
+        return bits_as<vshort>(join(float_to_half(low), float_to_half(high)));
     }
 };
 

@@ -46,20 +46,16 @@ public:
 
     /// A group that `streams` past the cache starts on a whole vector.
     PRIMLET_INLINE void write(std::int64_t at, const four_vectors& x, bool streams) const {
-        const auto put = [=](std::byte* to, auto... vectors) {
-            if (streams)
-                ((stream_vector(to, bits_as<vfloat>(vectors)), to += vector_bytes), ...);
-            else
-                ((store_raw(to, vectors), to += vector_bytes), ...);
-        };
         if (is_f32())
-            put(data_ + 4 * at, x.part[0], x.part[1], x.part[2], x.part[3]);
+            put(data_ + 4 * at, streams, x.part[0], x.part[1], x.part[2], x.part[3]);
         else if (type_ == PRIMLET_BF16)
-            put(data_ + 2 * at, bf16_format::encode_pair(x.part[0], x.part[1]),
+            put(data_ + 2 * at, streams, bf16_format::encode_pair(x.part[0], x.part[1]),
                 bf16_format::encode_pair(x.part[2], x.part[3]));
+        else if (!streams)
+            for_each_of<4>([&](int part) { store_raw(data_ + 2 * (at + part * lanes), float_to_half(x.part[part])); });
         else
-            put(data_ + 2 * at, join(float_to_half(x.part[0]), float_to_half(x.part[1])),
-                join(float_to_half(x.part[2]), float_to_half(x.part[3])));
+            put(data_ + 2 * at, true, f16_format::encode_pair(x.part[0], x.part[1]),
+                f16_format::encode_pair(x.part[2], x.part[3]));
     }
 
     /// Up to `count` elements.
@@ -68,9 +64,18 @@ public:
             store_up_to(reinterpret_cast<float*>(data_) + at, x, count);
         else
             store_bytes_up_to(data_ + 2 * at,
-                              type_ == PRIMLET_F16 ? bits_as<vshort>(join(float_to_half(x), float_to_half(x)))
-                                                   : bf16_format::encode_pair(x, x),
+                              type_ == PRIMLET_F16 ? f16_format::encode_pair(x, x) : bf16_format::encode_pair(x, x),
                               2 * smaller(count, lanes));
+    }
+
+protected:
+    [[nodiscard]] PRIMLET_INLINE std::byte* data() const { return data_; }
+
+    PRIMLET_INLINE static void put(std::byte* to, bool streams, auto... vectors) {
+        if (streams)
+            ((stream_vector(to, bits_as<vfloat>(vectors)), to += vector_bytes), ...);
+        else
+            ((store_raw(to, vectors), to += vector_bytes), ...);
     }
 
 private:

@@ -12,6 +12,10 @@ struct two_doubles {
     raw<double> part[2];
 };
 
+struct two_halves {
+    raw<std::uint16_t, lanes> part[2];
+};
+
 template <class Raw>
 PRIMLET_INLINE two_doubles to_doubles(Raw narrow) {
     return {
@@ -56,16 +60,48 @@ PRIMLET_INLINE void store_parts(void* to, const Vectors& value) {
         store_raw(to, value);
 }
 
+/// Fetches a row some way down, if rows are so short and so far apart that the hardware will not.
+template <class T>
+class row_fetcher {
+public:
+    PRIMLET_INLINE row_fetcher(const move_args& args, std::int64_t stride)
+        : ahead_(stride * rows_ahead * size), bytes_(args.columns * size) {
+        if (args.rows < 4 * rows_ahead || bytes_ > 1024 || (stride - args.columns) * size < 1024)
+            bytes_ = 0;
+    }
+
+    PRIMLET_INLINE void fetch_below(const T* row) const {
+        for (std::int64_t at = 0; at < bytes_; at += cache_line)
+            prefetch_to_l2(address_of(row) + ahead_ + at);
+    }
+
+private:
+    static constexpr std::int64_t size = sizeof(T);
+    static constexpr std::int64_t rows_ahead = 8;
+
+    std::int64_t ahead_;
+    std::int64_t bytes_;
+};
+
 /// Stores step(from, count) for each `Step` elements, where count says how many may be read.
 template <class From, class To, int Step, class Convert>
 PRIMLET_INLINE void convert_rows(const move_args args, Convert step) {
+    constexpr std::integral_constant<std::int64_t, Step> whole;
+    const row_fetcher<From> inputs{args, args.from_row_stride};
+    const row_fetcher<To> outputs{args, args.to_row_stride};
+    const bool steps_back = args.columns > Step && args.from != args.to;
     for (std::int64_t row = 0; row < args.rows; ++row) {
         const From* const from = reinterpret_cast<const From*>(args.from) + row * args.from_row_stride;
         To* const to = reinterpret_cast<To*>(args.to) + row * args.to_row_stride;
+        inputs.fetch_below(from);
+        outputs.fetch_below(to);
         std::int64_t column = 0;
+#pragma GCC unroll 2
         for (; column + Step <= args.columns; column += Step)
-            store_parts(to + column, step(from + column, std::integral_constant<std::int64_t, Step>{}));
-        if (const std::int64_t rest = args.columns - column; rest > 0)
+            store_parts(to + column, step(from + column, whole));
+        if (const std::int64_t rest = args.columns - column; rest > 0 && steps_back)
+            store_parts(to + args.columns - Step, step(from + args.columns - Step, whole));
+        else if (rest > 0)
             store_bytes_up_to(to + column, step(from + column, rest), rest * std::int64_t{sizeof(To)});
     }
 }
@@ -94,14 +130,21 @@ template <class Real, class Format>
 template <class Real, class Format>
 [[gnu::flatten]] void encode_rows(const move_args& args, primlet_type type, bool saturate) {
     const auto format = format_for<Format>(type, saturate);
-    convert_rows<Real, typename Format::stored, encode_lanes>(args, [&](const Real* from, auto count) {
-        return format.encode(four_vectors::of([&](int part) {
+    using stored = typename Format::stored;
+    convert_rows<Real, stored, lanes_of<stored>>(args, [&](const Real* from, auto count) {
+        const auto floats = [&](int part) {
             if constexpr (std::is_same_v<Real, float>)
                 return bits_as<vfloat>(load_part(from, part * lanes, count));
             else
                 return bits_as<vfloat>(join(rounded_to_odd(load_part(from, part * lanes, count)),
                                             rounded_to_odd(load_part(from, part * lanes + half, count))));
-        }));
+        };
+        if constexpr (std::is_same_v<Format, f16_format>) // Joining them would cost a shuffle.
+            return two_halves{{float_to_half(floats(0)), float_to_half(floats(1))}};
+        else if constexpr (sizeof(stored) == 2)
+            return Format::encode_pair(floats(0), floats(1));
+        else
+            return format.encode(four_vectors::of(floats));
     });
 }
 

@@ -191,21 +191,10 @@ template <class Copy>
     }
 }
 
-/// A cell of under 2 * Piece bytes is one piece, or two that overlap.
+/// For cells of under 2 * Piece bytes.
 template <int Piece>
 PRIMLET_INLINE void permute_cells(const permute_args& args) {
-    if constexpr (Piece > 1)
-        if (args.cell_bytes < Piece)
-            return permute_cells<Piece / 2>(args);
-    const auto copy_piece = [](std::byte* to, const std::byte* from) {
-        store_raw(to, load_raw<raw<std::uint8_t, Piece>>(from));
-    };
-    if (Piece == 1 || args.cell_bytes == Piece)
-        return for_each_cell(args, copy_piece);
-    for_each_cell(args, [copy_piece, last = args.cell_bytes - Piece](std::byte* to, const std::byte* from) {
-        copy_piece(to, from);
-        copy_piece(to + last, from + last);
-    });
+    with_short_copy<Piece>(args.cell_bytes, [&](auto copy) { for_each_cell(args, copy); });
 }
 
 /// Gives the last row or column to permute_cells, if it would take squares of its own.

@@ -14,6 +14,38 @@ PRIMLET_INLINE void copy_bytes(std::byte* to, const std::byte* from, std::int64_
     store_raw(to + bytes - vector_bytes, load_raw<vbyte>(from + bytes - vector_bytes));
 }
 
+/// Calls visit(copy), where copy(to, from) moves that many bytes. Under 2 * Piece of them are one piece, or two that
+/// overlap, and choosing that once is far faster than for each run.
+template <int Piece, class Visit>
+PRIMLET_INLINE void with_short_copy(std::int64_t bytes, Visit visit) {
+    if constexpr (Piece > 1)
+        if (bytes < Piece)
+            return with_short_copy<Piece / 2>(bytes, visit);
+    const auto copy_piece = [](std::byte* to, const std::byte* from) {
+        store_raw(to, load_raw<raw<std::uint8_t, Piece>>(from));
+    };
+    if (Piece == 1 || bytes == Piece)
+        return visit(copy_piece);
+    visit([copy_piece, last = bytes - Piece](std::byte* to, const std::byte* from) {
+        copy_piece(to, from);
+        copy_piece(to + last, from + last);
+    });
+}
+
+/// Dense rows, with everything in bytes.
+[[gnu::flatten, gnu::noinline]] inline void copy_rows(const move_args& given) {
+    const move_args args = given;
+    const auto for_each_row = [&](auto copy) {
+#pragma GCC unroll 2
+        for (std::int64_t row = 0; row < args.rows; ++row)
+            copy(args.to + row * args.to_row_stride, args.from + row * args.from_row_stride);
+    };
+    if (args.columns >= 2 * vector_bytes)
+        for_each_row([&](std::byte* to, const std::byte* from) { copy_bytes(to, from, args.columns); });
+    else if (args.columns > 0)
+        with_short_copy<vector_bytes>(args.columns, for_each_row);
+}
+
 inline void stream_rows(const move_args& args) {
     // A line that is written in part must be read first, and the streamed ones would queue up behind it.
     if (args.rows > 1 && (address_of(args.to) | args.to_row_stride | args.columns) % cache_line != 0)
@@ -103,9 +135,8 @@ template <class T>
     const move_args args =
         given.from_row_stride == 1 && given.from_column_stride != 1 ? with_axes_swapped(given) : given;
     if (args.from_column_stride == 1 && args.to_column_stride == 1)
-        for (std::int64_t row = 0; row < args.rows; ++row)
-            copy_bytes(args.to + row * args.to_row_stride * bytes, args.from + row * args.from_row_stride * bytes,
-                       args.columns * bytes);
+        copy_rows({args.from, args.from_row_stride * bytes, 1, args.to, args.to_row_stride * bytes, 1, args.rows,
+                   args.columns * bytes});
     else if (args.from_column_stride == 1 && args.to_row_stride == 1)
         transpose_any<T>(args);
     else if (given.from_column_stride == 0 && given.to_column_stride == 1)

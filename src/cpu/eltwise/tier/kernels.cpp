@@ -6,8 +6,25 @@
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
+/// Where every tensor is bf16, the order of the elements within a group does not matter.
+class bf16_row : public float_row<false> {
+public:
+    using float_row::float_row;
+
+    [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at) const {
+        const auto* const from = reinterpret_cast<const std::uint16_t*>(data()) + at;
+        return four_vectors::of(
+            [=](int part) { return bf16_format::decode_alternate(from + part / 2 * 2 * lanes, part % 2); });
+    }
+
+    PRIMLET_INLINE void write(std::int64_t at, const four_vectors& x, bool streams, bool are_exact) const {
+        put(data() + 2 * at, streams, bf16_format::encode_alternate(x.part[0], x.part[1], are_exact),
+            bf16_format::encode_alternate(x.part[2], x.part[3], are_exact));
+    }
+};
+
 /// A row of an input, which may repeat one value.
-template <bool IsF32>
+template <class Row>
 class input_row {
 public:
     PRIMLET_INLINE input_row(const float_rows& rows, std::int64_t row)
@@ -17,24 +34,50 @@ public:
         return repeats_ ? four_vectors{{value_, value_, value_, value_}} : row_.read(at);
     }
 
+    /// The vector that ends at `end`.
+    [[nodiscard]] PRIMLET_INLINE vfloat read_before(std::int64_t end) const {
+        return repeats_ ? value_ : row_.read_vector(end - lanes, lanes);
+    }
+
 private:
-    float_row<IsF32> row_;
+    Row row_;
     bool repeats_;
     vfloat value_;
 };
 
-/// compute(x, y, at) gives the results for one group of those two rows.
-template <bool AllF32, class Compute>
-[[gnu::flatten, gnu::noinline]] void map_groups(const map_args& given, Compute compute) {
+/// Whether each result is one of the inputs, or zero.
+PRIMLET_INLINE bool only_picks(const map_args& args) {
+    const primlet_function function = args.function.function;
+    return function == PRIMLET_MIN || function == PRIMLET_MAX ||
+           (!args.has_y && (function == PRIMLET_ABS || (function == PRIMLET_RELU && args.function.alpha == 0)));
+}
+
+/// compute(x, y, at) gives the results for one group of those two rows. If there is a function `of_two` vectors, a row
+/// can end with single ones.
+template <class Row, class Compute, class OfTwo>
+[[gnu::flatten, gnu::noinline]] void map_groups(const map_args& given, Compute compute, OfTwo of_two) {
     const map_args args = given;
+    constexpr bool has_singles = !std::is_null_pointer_v<OfTwo>;
+    const bool are_exact = only_picks(args);
+    const std::int64_t rest = args.columns & (group_lanes - 1);
+    const std::int64_t grouped =
+        has_singles && (rest <= 2 * lanes || rest == args.columns) ? args.columns - rest : args.columns;
     for (std::int64_t row = 0; row < args.rows; ++row) {
-        const input_row<AllF32> x{args.x, row};
-        const input_row<AllF32> y{args.y, row};
-        const float_row<AllF32> output{args.output, row};
-        for (std::int64_t next = 0; next < args.columns; next += group_lanes) {
-            const std::int64_t at = smaller(next, args.columns - group_lanes);
-            output.write(at, compute(x, y, at), args.streams);
+        const input_row<Row> x{args.x, row};
+        const input_row<Row> y{args.y, row};
+        const Row output{args.output, row};
+        for (std::int64_t next = 0; next < grouped; next += group_lanes) {
+            const std::int64_t at = smaller(next, grouped - group_lanes);
+            if constexpr (std::is_same_v<Row, bf16_row>)
+                output.write(at, compute(x, y, at), args.streams, are_exact);
+            else
+                output.write(at, compute(x, y, at), args.streams);
         }
+        if constexpr (has_singles)
+            for (std::int64_t next = grouped; next < args.columns; next += lanes) {
+                const std::int64_t end = smaller(next + lanes, args.columns);
+                output.write_vector(end - lanes, of_two(x.read_before(end), y.read_before(end)), lanes);
+            }
     }
 }
 
@@ -44,22 +87,27 @@ PRIMLET_INLINE four_vectors combined(const four_vectors& x, const four_vectors& 
 }
 
 [[gnu::flatten]] void map(const map_args& args) {
-    const auto run = [&](auto compute) {
-        const bool all_f32 = args.x.type == PRIMLET_F32 && args.output.type == PRIMLET_F32 &&
-                             (!args.has_y || args.y.type == PRIMLET_F32);
-        all_f32 ? map_groups<true>(args, compute) : map_groups<false>(args, compute);
+    const auto all_are = [&](primlet_type type) {
+        return args.x.type == type && args.output.type == type && (!args.has_y || args.y.type == type);
+    };
+    const auto run = [&](auto compute, auto of_two) {
+        all_are(PRIMLET_F32)    ? map_groups<float_row<true>>(args, compute, of_two)
+        : all_are(PRIMLET_BF16) ? map_groups<bf16_row>(args, compute, of_two)
+                                : map_groups<float_row<false>>(args, compute, of_two);
     };
     with_function(
         args.function,
         [&](auto of_one) {
-            run([of_one, is_gated = args.has_y](auto x, auto y, std::int64_t at) {
-                const four_vectors given = x.read(at);
-                const auto results = four_vectors::of([&](int part) { return of_one(given.part[part]); });
-                return is_gated ? combined(results, y.read(at), [](vfloat a, vfloat b) { return a * b; }) : results;
-            });
+            run(
+                [of_one, is_gated = args.has_y](auto x, auto y, std::int64_t at) {
+                    const four_vectors given = x.read(at);
+                    const auto results = four_vectors::of([&](int part) { return of_one(given.part[part]); });
+                    return is_gated ? combined(results, y.read(at), [](vfloat a, vfloat b) { return a * b; }) : results;
+                },
+                nullptr);
         },
         [&](auto of_two) {
-            run([of_two](auto x, auto y, std::int64_t at) { return combined(x.read(at), y.read(at), of_two); });
+            run([of_two](auto x, auto y, std::int64_t at) { return combined(x.read(at), y.read(at), of_two); }, of_two);
         });
 }
 
