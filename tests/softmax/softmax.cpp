@@ -119,6 +119,44 @@ TEST_CASE("long rows and many rows give the same bits on every executor") {
             }
 }
 
+TEST_CASE("long strided axes, in scratch of exactly the bound") {
+    for (const form kind : forms)
+        for (const dims& shape :
+             {dims{1, 1025, 15}, dims{1, 1025, 16}, dims{1, 4500, 71}, dims{1, 1300, 601}, dims{9, 1100, 35}})
+            for (const data_type type : {f32, in_turn(std::array{bf16, f16, f64})})
+                if (runs_next_case())
+                    check_on_every_executor({kind, 1, {type, shape}});
+
+    for (const dims& shape : {dims{70'000, 17}, dims{2000, 1300}, dims{3, 300'000}}) {
+        const softmax_case problem{plain, shape[0] == 3 ? 1 : 0, {bf16, shape}};
+        const softmax normalise{tested_engine(), {.src = problem.input.desc(), .axis = problem.axis}};
+        stream& on = in_turn(varied_streams());
+        const host_tensor scratch = guarded({u8, {normalise.descriptor().scratch_size(on.threads())}});
+        const host_tensor again{problem.output.arrangement()};
+        normalise.execute(on, {.src = problem.input.view(), .dst = again.view(), .scratch = scratch.view()});
+        problem.check();
+        CHECK(again.same_bytes(problem.output));
+    }
+}
+
+TEST_CASE("16-bit gradients of every width") {
+    for (const form kind : {forms[2], forms[3]})
+        for (const data_type type : {bf16, f16})
+            for (int width = 3; width < 10'000; width += width < 70 ? 1 : width)
+                if (runs_next_case())
+                    softmax_case{kind, 1, {type, {3, width}}}.check();
+}
+
+TEST_CASE("a row that rises all the way, so that its max keeps changing") {
+    for (const form kind : {plain, logarithmic})
+        for (const dims& shape : {dims{20'001, 1}, dims{3001, 33}}) {
+            const softmax_case problem{kind, 0, {f32, shape}};
+            for (std::int64_t index = 0; index < shape[0] * shape[1]; ++index)
+                set_element(problem.input, index, static_cast<float>(index) * 1e-4F);
+            problem.check();
+        }
+}
+
 TEST_CASE("every axis, in every layout") {
     for (const dims& shape : {dims{3, 3, 3}, dims{2, 19, 35}})
         for (const layout& input : every_layout(f32, shape, true))

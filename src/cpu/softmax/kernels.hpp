@@ -56,6 +56,17 @@ struct softmax_steps {
     /// Down each column of a tile at least one vector wide, and of the tiles that follow it below. Neither side is over
     /// `longest_column`.
     void (*down_columns)(const softmax_tile<Real>&, std::int64_t layers, bool inf_as_zero, const background_traffic&);
+
+    /// measure and apply, for pieces of longer columns.
+    void (*measure_down)(const softmax_tile<Real>&, row_statistics<Real>, const background_traffic&);
+    void (*apply_down)(const softmax_tile<Real>&, row_statistics<Real>);
+};
+
+/// Going backward there is too little arithmetic to hide a pass that converts, so these take 16-bit rows themselves.
+struct narrow_backward_steps {
+    void (*along_rows)(const softmax_tile<std::uint16_t>&, const background_traffic&);
+    void (*measure)(const softmax_tile<std::uint16_t>&, row_statistics<float>, const background_traffic&);
+    void (*apply)(const softmax_tile<std::uint16_t>&, row_statistics<float>);
 };
 
 struct softmax_kernels {
@@ -63,9 +74,8 @@ struct softmax_kernels {
     softmax_steps<float> f32[4]; ///< By form.
     softmax_steps<double> f64[4];
 
-    /// along_rows going backward, where there is too little arithmetic to hide a pass that converts. By whether all
-    /// three tensors are bf16 or f16, and by whether the form is the log one.
-    void (*narrow_backward[2][2])(const softmax_tile<std::uint16_t>&, const background_traffic&);
+    /// By whether all three tensors are bf16 or f16, and by whether the form is the log one.
+    narrow_backward_steps narrow_backward[2][2];
 };
 
 PRIMLET_DECLARE_PER_TIER(softmax_kernels, softmaxes)

@@ -33,10 +33,16 @@ struct memory_habits {
 struct softmax_plan {
     /// `lanes` is how many elements a vector holds.
     softmax_plan(const core::softmax_problem& problem, int lanes, const topology& machine, int threads)
-        : habits(problem, machine, threads), other_rows(problem.rows), length(problem.along.size),
-          pieces(core::ceil_div(length, longest_softmax_row)) {
+        : habits(problem, machine, threads), other_rows(problem.rows), length(problem.along.size) {
+        const std::int64_t stride = std::abs(problem.along.strides[core::softmax_problem::input]);
         const bool strided = problem.along.strides[core::softmax_problem::input] != 1;
-        down_columns = length < lanes || (strided && length <= longest_column);
+        down_columns = length < lanes || (strided && (length <= longest_column || stride >= 16));
+        const std::int64_t longest_piece =
+            !down_columns ? longest_softmax_row
+            : length <= longest_column
+                ? length
+                : std::clamp(largest_tile(length) / core::round_up(stride, 16), shortest_piece, longest_column);
+        pieces = core::ceil_div(length, longest_piece);
         if (strided && down_columns && can_stack(problem)) {
             rows = other_rows.take_innermost();
             layers = other_rows.take_innermost();
@@ -49,10 +55,13 @@ struct softmax_plan {
         // last. Backward rows overlap within a tile, so it is longer unless its results must wait in a buffer.
         const bool is_long = problem.backward && !habits.streams && !strided && !down_columns && pieces == 1;
         tile_rows = std::max<std::int64_t>((is_long ? 8192 : 2048) / piece, 1);
-        if (strided && down_columns && rows.strides[core::softmax_problem::input] == 1) {
+        if (strided && down_columns && (pieces > 1 || rows.strides[core::softmax_problem::input] == 1)) {
             // Memory is read along the rows, so there are as many as L2 holds, in even shares.
-            const std::int64_t most = std::min(largest_tile(length) / length / 16 * 16, most_rows);
-            tile_rows = core::round_up(core::ceil_div(rows.size, core::ceil_div(rows.size, most)), 16);
+            const std::int64_t most = std::min(largest_tile(length) / piece / 16 * 16, most_rows);
+            std::int64_t shares = core::ceil_div(rows.size, most);
+            if (pieces == 1 && layers.size == 1 && shares * other_rows.elements() < 4 * threads)
+                shares = core::round_up(shares, core::ceil_div(threads, other_rows.elements()));
+            tile_rows = core::round_up(core::ceil_div(rows.size, shares), 16);
         } else if (strided || down_columns) {
             tile_rows = core::round_up(std::min((strided ? 4 : 1) * tile_rows, most_rows), 16);
         } else if (tile_rows > lanes) {
@@ -63,8 +72,8 @@ struct softmax_plan {
         stacks = core::ceil_div(layers.size, tile_layers);
         const std::int64_t buffer_rows = down_columns ? core::round_up(tile_rows, 16) * tile_layers : tile_rows;
         const core::tensor& output = *problem.tensors[core::softmax_problem::output];
-        holds_row = pieces > 1 && tile_rows == 1 && length <= 2 * largest_tile(length) && output.type.bytes() == 2 &&
-                    !problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG;
+        holds_row = pieces > 1 && !down_columns && tile_rows == 1 && length <= 2 * largest_tile(length) &&
+                    output.type.bytes() == 2 && !problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG;
         buffer_elements =
             core::round_up(holds_row ? core::ceil_div(length, 2) : buffer_rows * piece, 16) + buffer_margin;
     }
@@ -80,6 +89,7 @@ struct softmax_plan {
         return follows && inner.size >= 8 && 2 * length * core::round_up(inner.size, 16) <= stacked_elements;
     }
 
+    static constexpr std::int64_t shortest_piece = 256; ///< Of a long column. It leaves room for long runs of memory.
     static constexpr std::int64_t stacked_elements = 2048;
     static constexpr std::int64_t buffer_margin = 16; ///< Keeps the buffers out of each other's cache sets.
     static constexpr std::int64_t most_rows = longest_column;

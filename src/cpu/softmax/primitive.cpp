@@ -54,7 +54,8 @@ void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>
         for_each(split, [&](worker& own, std::int64_t index, int /*task*/) {
             own.measure_piece(index / plan.pieces, index % plan.pieces, statistics(index / plan.pieces));
         });
-        for_each({0, plan.tiles(), 1},
+        constexpr double merge_ns = 12;
+        for_each({static_cast<double>(split.pieces * plan.tile_rows) * merge_ns, plan.tiles(), workers.threads()},
                  [&](worker& own, std::int64_t index, int /*task*/) { own.merge_pieces(index, statistics(index)); });
         for_each(split, [&](worker& own, std::int64_t index, int /*task*/) {
             own.apply_piece(index / plan.pieces, index % plan.pieces, statistics(index / plan.pieces));
@@ -74,8 +75,12 @@ public:
         const core::tensor_desc& input = largest.front().desc;
         const std::int64_t length = input.shape[op().axis()];
         const std::int64_t buffer = softmax_plan::largest_tile(length) + softmax_plan::buffer_margin;
-        const std::int64_t statistics = least_tiles_per_task * 2 * 16 * core::ceil_div(length, longest_softmax_row);
-        return threads * (softmax_worker<float>::buffers * buffer + gap_elements + statistics) *
+        // A max and a sum for each piece of each row of a few tiles, which have at most twice the rows that there are.
+        const std::int64_t tiles = least_tiles_per_task * threads;
+        const std::int64_t rows =
+            length <= longest_column ? 0 : std::min(tiles * softmax_plan::most_rows, input.elements() / length * 2);
+        const std::int64_t statistics = 2 * rows * core::ceil_div(length, softmax_plan::shortest_piece) + 16 * tiles;
+        return (threads * (softmax_worker<float>::buffers * buffer + gap_elements) + statistics) *
                (input.type == PRIMLET_F64 ? 8 : 4);
     }
 

@@ -27,13 +27,16 @@ public:
     /// A tile whose rows are one piece.
     void run_tile(std::int64_t index) {
         locate(index, 0);
-        if (plan_.down_columns)
-            return run_down_columns();
-        if (problem_.backward && is_narrow_throughout())
-            return run_narrow_backward();
+        if (plan_.down_columns) {
+            const softmax_tile<Real> args = columns();
+            steps_.down_columns(args, layers_, inf_as_zero(), traffic(true));
+            return write_columns(args);
+        }
+        if (is_narrow_backward())
+            return narrow_steps().along_rows(narrow_rows(), traffic(true));
         const bool in_place = is_dense(role::output) && !can_stream();
         const softmax_tile<Real> args = inputs(in_place ? places_[role::output] : next_result_buffer(size_.columns));
-        steps_.along_rows(args, {maxes_.data(), sums_.data()}, inf_as_zero(), traffic(in_place));
+        steps_.along_rows(args, own_statistics(), inf_as_zero(), traffic(in_place));
         if (!in_place)
             write(tile::of(args.output, args.output_stride));
     }
@@ -52,9 +55,13 @@ public:
     /// piece.
     void measure_piece(std::int64_t index, std::int64_t piece, Real* statistics) {
         locate(index, piece);
-        const bool in_place = is_dense(role::output);
-        steps_.measure(inputs(results_of(piece)), {maxes_.data(), sums_.data()},
-                       traffic((in_place || holds_row_) && keeps_exponentials_));
+        if (plan_.down_columns)
+            steps_.measure_down(columns(), own_statistics(), traffic(false));
+        else if (is_narrow_backward())
+            measure_narrow();
+        else
+            steps_.measure(inputs(results_of(piece)), own_statistics(),
+                           traffic((is_dense(role::output) || holds_row_) && keeps_exponentials_));
         std::copy_n(maxes_.begin(), size_.rows, statistics_of(statistics, piece).maxes);
         std::copy_n(sums_.begin(), size_.rows, statistics_of(statistics, piece).sums);
     }
@@ -92,15 +99,26 @@ public:
 
     void apply_piece(std::int64_t index, std::int64_t piece, Real* statistics) {
         locate(index, piece);
-        const bool in_place = is_dense(role::output);
+        const auto take_statistics = [&] {
+            std::copy_n(statistics_of(statistics, piece).maxes, size_.rows, maxes_.begin());
+            std::copy_n(statistics_of(statistics, piece).sums, size_.rows, sums_.begin());
+            return own_statistics();
+        };
+        if constexpr (std::is_same_v<Real, float>)
+            if (!plan_.down_columns && is_narrow_backward())
+                return narrow_steps().apply(narrow_rows(), take_statistics());
+
+        const bool in_place = plan_.down_columns ? has_dense_columns(role::output) : is_dense(role::output);
         const bool are_kept = keeps_exponentials_ && (in_place || holds_row_);
-        const softmax_tile<Real> args = are_kept ? with_output({}, results_of(piece)) : inputs(results_of(piece));
+        const softmax_tile<Real> args = plan_.down_columns ? columns(!are_kept)
+                                        : are_kept         ? with_output({}, results_of(piece))
+                                                           : inputs(results_of(piece));
         if (keeps_exponentials_ && !are_kept) // dst could not hold them exactly, so they are made again.
-            steps_.measure(args, {maxes_.data(), sums_.data()}, traffic(false));
-        std::copy_n(statistics_of(statistics, piece).maxes, size_.rows, maxes_.begin());
-        std::copy_n(statistics_of(statistics, piece).sums, size_.rows, sums_.begin());
-        steps_.apply(args, {maxes_.data(), sums_.data()});
-        if (!in_place)
+            (plan_.down_columns ? steps_.measure_down : steps_.measure)(args, own_statistics(), traffic(false));
+        (plan_.down_columns ? steps_.apply_down : steps_.apply)(args, take_statistics());
+        if (plan_.down_columns)
+            write_columns(args);
+        else if (!in_place)
             mover_.move(tile::of(args.output, args.output_stride), places_[role::output], size_);
     }
 
@@ -117,10 +135,12 @@ private:
         return places_[which].type == real_type<Real> && places_[which].column_stride == 1;
     }
 
-    [[nodiscard]] bool is_narrow_throughout() const {
-        return std::ranges::all_of(places_, [&](const tile& each) {
-            return each.type == places_[0].type && each.type.bytes() == 2 && each.column_stride == 1;
-        });
+    [[nodiscard]] row_statistics<Real> own_statistics() { return {maxes_.data(), sums_.data()}; }
+
+    [[nodiscard]] bool is_narrow_backward() const {
+        return problem_.backward && std::ranges::all_of(places_, [&](const tile& each) {
+                   return each.type == places_[0].type && each.type.bytes() == 2 && each.column_stride == 1;
+               });
     }
 
     [[nodiscard]] bool has_dense_columns(role which) const {
@@ -197,31 +217,42 @@ private:
         });
     }
 
-    void run_narrow_backward() {
-        const auto& [input, gradient, output] = places_;
-        const auto elements = [](const tile& rows) { return reinterpret_cast<std::uint16_t*>(rows.data); };
-        kernels_.narrow_backward[input.type == PRIMLET_F16][problem_.algorithm == PRIMLET_SOFTMAX_LOG](
-            {elements(input), input.row_stride, elements(gradient), gradient.row_stride, elements(output),
-             output.row_stride, size_.rows, size_.columns},
-            traffic(true));
+    [[nodiscard]] const narrow_backward_steps& narrow_steps() const {
+        return kernels_.narrow_backward[places_[0].type == PRIMLET_F16][problem_.algorithm == PRIMLET_SOFTMAX_LOG];
     }
 
-    void run_down_columns() {
+    [[nodiscard]] softmax_tile<std::uint16_t> narrow_rows() const {
+        const auto& [input, gradient, output] = places_;
+        const auto elements = [](const tile& rows) { return reinterpret_cast<std::uint16_t*>(rows.data); };
+        return {elements(input),  input.row_stride,  elements(gradient), gradient.row_stride,
+                elements(output), output.row_stride, size_.rows,         size_.columns};
+    }
+
+    void measure_narrow() {
+        if constexpr (std::is_same_v<Real, float>)
+            narrow_steps().measure(narrow_rows(), own_statistics(), traffic(false));
+    }
+
+    /// The tile with a lane for each row.
+    softmax_tile<Real> columns(bool needs_inputs = true) {
         const std::int64_t stride = core::round_up(size_.rows, plan_.tile_layers > 1 && size_.rows > 16 ? 1 : 16);
-        const bool in_place = has_dense_columns(role::output);
-        const tile results = in_place ? places_[role::output].transposed() : next_result_buffer(stride);
+        const tile results =
+            has_dense_columns(role::output) ? places_[role::output].transposed() : next_result_buffer(stride);
         softmax_tile<Real> args = inputs(results, [&](role which) {
-            if (has_dense_columns(which))
+            if (has_dense_columns(which) || !needs_inputs)
                 return places_[which].transposed();
             const tile staged = tile::of(memory_ + which * plan_.buffer_elements, stride);
             mover_.move(places_[which], staged.transposed(), size_);
             return staged;
         });
-        args.rows = plan_.length;
+        args.rows = plan_.pieces > 1 ? size_.columns : plan_.length;
         args.columns = std::max<std::int64_t>(size_.rows, 16); // Only buffers have fewer, and they are padded.
-        steps_.down_columns(args, layers_, inf_as_zero(), traffic(true));
-        if (!in_place)
-            mover_.move(results.transposed(), places_[role::output], size_);
+        return args;
+    }
+
+    void write_columns(const softmax_tile<Real>& done) {
+        if (!has_dense_columns(role::output))
+            mover_.move(tile::of(done.output, done.output_stride).transposed(), places_[role::output], size_);
     }
 
     /// The next tile mostly follows this one in memory.

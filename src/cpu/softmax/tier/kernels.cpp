@@ -58,13 +58,13 @@ class steps_for {
     using terms = std::conditional_t<Form == softmax_form::log_forward, split_sum<Real>, vector>;
     static constexpr int width = lanes_of<Real>;
     static constexpr bool is_forward = Form < softmax_form::backward;
+    static constexpr bool takes_pairs = std::is_same_v<Format, bf16_format>; ///< They are far cheaper to round.
 
 public:
-    static constexpr softmax_steps<Real> kernels() { return {along_rows, measure, apply, down_columns}; }
-
-    [[gnu::flatten]] static void narrow_backward(const tile& all, const background_traffic& traffic) {
-        backward_rows(all, traffic);
+    static constexpr softmax_steps<Real> kernels() {
+        return {along_rows, measure, apply, down_columns, measure_down, apply_down};
     }
+    static constexpr narrow_backward_steps narrow_kernels() { return {narrow_along_rows, measure, apply}; }
 
 private:
     PRIMLET_INLINE static vector load(const stored* from) { return load_as_real(Format{}, from); }
@@ -102,15 +102,27 @@ private:
         }
 
         [[nodiscard]] PRIMLET_INLINE vector result(std::int64_t at, vector max, vector prepared) const {
-            const vector x = load(input + at);
+            return result_of(load(input + at), is_forward ? max : load(gradient + at), max, prepared);
+        }
+
+        /// For two vectors of bf16.
+        [[nodiscard]] PRIMLET_INLINE vshort result_pair(std::int64_t at, vector prepared) const {
+            const auto half = [&](int first) {
+                return result_of(Format::decode_alternate(input + at, first),
+                                 Format::decode_alternate(gradient + at, first), prepared, prepared);
+            };
+            return Format::encode_alternate(half(0), half(1));
+        }
+
+        PRIMLET_INLINE static vector result_of(vector x, vector g, vector max, vector prepared) {
             if constexpr (Form == softmax_form::forward)
                 return x * prepared;
             else if constexpr (Form == softmax_form::log_forward)
                 return (x - max) - prepared; // Not x - (max + log sum), which loses the sum beside a large max.
             else if constexpr (Form == softmax_form::backward)
-                return x * (load(gradient + at) - prepared);
+                return x * (g - prepared);
             else
-                return load(gradient + at) - quick_exp(x) * prepared;
+                return g - quick_exp(x) * prepared;
         }
     };
 
@@ -171,7 +183,7 @@ private:
 #pragma GCC unroll 1
             for (int row = 0; row < width; ++row)
                 partial[row] = first + row < rows ? of_row(first + row) : lanes_of_row(Real{1});
-            store(results + first, fold_statistics<width>(partial, combine));
+            store_raw(results + first, fold_statistics<width>(partial, combine));
         }
     }
 
@@ -225,6 +237,13 @@ private:
     }
 
     PRIMLET_INLINE static void apply_to_row(const line row, std::int64_t length, vector max, vector factor) {
+        if constexpr (takes_pairs)
+            if (length >= 2 * width) {
+                const vshort last = row.result_pair(length - 2 * width, factor);
+                for (std::int64_t at = 0; at < length - 2 * width; at += 2 * width)
+                    store_raw(row.output + at, row.result_pair(at, factor));
+                return store_raw(row.output + length - 2 * width, last);
+            }
         for_each_vector(
             length, [&](std::int64_t, std::int64_t at) { return row.result(at, max, factor); },
             [&](std::int64_t, std::int64_t at, vector result) { store(row.output + at, result); });
@@ -241,12 +260,22 @@ private:
         vector total = total_of(0, [](std::int64_t) {});
         for (std::int64_t next = 1; next < all.rows; ++next) {
             const line row = line::of(all, next - 1);
+            if constexpr (takes_pairs) {
+                const vector next_total = total_of(next, [](std::int64_t) {});
+                apply_to_row(row, all.columns, unused, total);
+                total = next_total;
+                continue;
+            }
             const vector last = row.result(all.columns - width, unused, total);
             total = total_of(next, [&](std::int64_t at) { store(row.output + at, row.result(at, unused, total)); });
             store(row.output + all.columns - width, last);
         }
         apply_to_row(line::of(all, all.rows - 1), all.columns, unused, total);
         pacer.finish();
+    }
+
+    [[gnu::flatten]] static void narrow_along_rows(const tile& all, const background_traffic& traffic) {
+        backward_rows(all, traffic);
     }
 
     [[gnu::flatten]] static void along_rows(const tile& all, row_statistics<Real> statistics, bool inf_as_zero,
@@ -270,17 +299,51 @@ private:
         pacer.finish();
     }
 
-    /// Each step goes along the rows, since a walk down a column would defeat the prefetcher. If the number of
-    /// `Columns` is fixed, their statistics stay in registers.
+    /// Of one vector of columns.
+    struct column_state {
+        vector max, factor;
+        terms block, sum;
+    };
+
+    /// If the number of `Columns` is fixed, their statistics stay in registers.
     template <int Columns>
     PRIMLET_INLINE static void down_layer(tile all, bool inf_as_zero, traffic_pacer<Form>& pacer) {
         all.columns = Columns != 0 ? Columns : all.columns;
+        column_state columns[(Columns != 0 ? Columns : longest_column) / width];
+        measure_columns(all, columns, pacer, [=](vector sum) { return prepared(sum, inf_as_zero); });
+        apply_to_columns(all, columns);
+    }
+
+    [[gnu::flatten]] static void measure_down(const tile& given, row_statistics<Real> statistics,
+                                              const background_traffic& traffic) {
+        const tile all = given;
+        traffic_pacer<Form> pacer{traffic};
+        column_state columns[longest_column / width];
+        measure_columns(all, columns, pacer, [](vector sum) { return sum; });
+        for (std::int64_t index = 0; index * width < all.columns; ++index) {
+            const std::int64_t at = smaller(index * width, all.columns - width);
+            store(statistics.maxes + at, columns[index].max);
+            store(statistics.sums + at, columns[index].factor);
+        }
+        pacer.finish();
+    }
+
+    [[gnu::flatten]] static void apply_down(const tile& given, row_statistics<Real> statistics) {
+        const tile all = given;
+        column_state columns[longest_column / width];
+        for (std::int64_t index = 0; index * width < all.columns; ++index) {
+            const std::int64_t at = smaller(index * width, all.columns - width);
+            columns[index].max = load(statistics.maxes + at);
+            columns[index].factor = load(statistics.sums + at);
+        }
+        apply_to_columns(all, columns);
+    }
+
+    /// Each step goes along the rows, since a walk down a column would defeat the prefetcher.
+    PRIMLET_INLINE static void measure_columns(const tile& all, column_state* columns, traffic_pacer<Form>& pacer,
+                                               auto factor_of) {
         constexpr int block_rows = 32;
         const std::int64_t vectors = (all.columns + width - 1) / width;
-        struct {
-            vector max, factor;
-            terms block, sum;
-        } columns[(Columns != 0 ? Columns : longest_column) / width];
         for (std::int64_t index = 0; index < vectors; ++index)
             columns[index] = {lowest(), vector(Real{0}), terms(Real{0}), terms(Real{0})};
 
@@ -304,8 +367,10 @@ private:
             }
         }
         for (std::int64_t index = 0; index < vectors; ++index)
-            columns[index].factor = prepared(as_statistic(columns[index].sum + columns[index].block), inf_as_zero);
+            columns[index].factor = factor_of(as_statistic(columns[index].sum + columns[index].block));
+    }
 
+    PRIMLET_INLINE static void apply_to_columns(const tile& all, const column_state* columns) {
         for (std::int64_t down = 0; down < all.rows; ++down) {
             const line row = line::of(all, down).after_measuring();
             for_each_vector(
@@ -322,7 +387,7 @@ template <class Real, softmax_form Form>
 constexpr softmax_steps<Real> steps = steps_for<Real, Form>::kernels();
 
 template <class Format, softmax_form Form>
-constexpr auto narrow = steps_for<float, Form, Format>::narrow_backward;
+constexpr narrow_backward_steps narrow = steps_for<float, Form, Format>::narrow_kernels();
 
 using enum softmax_form;
 
