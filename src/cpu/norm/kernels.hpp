@@ -17,15 +17,16 @@ struct norm_args {
     const float* shift; ///< Null for none.
     bool centres;
     float epsilon;
-    bool streams; ///< dst goes past the cache.
+    bool streams;    ///< dst goes past the cache.
+    bool prefetches; ///< Each pass fetches what the other needs next.
 };
 
 struct norm_kernels {
     std::int64_t lanes; ///< Also the most rows in a batch.
     void (*normalise)(const norm_args&);
 
-    /// For rows under two vectors long, which take a lane each. src and dst are transposed f32, padded to whole
-    /// vectors.
+    /// For rows under one and a half vectors long, which take a lane each. src and dst are transposed f32, padded to
+    /// whole vectors.
     void (*normalise_narrow)(const norm_args&);
 };
 

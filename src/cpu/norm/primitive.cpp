@@ -36,9 +36,9 @@ public:
         const core::tensor& src = *problem.tensors[role::src];
         const core::tensor& dst = *problem.tensors[role::dst];
         const bool adds = problem.tensors[role::residual] != nullptr;
-        is_narrow_ = columns_ < 2 * kernels_.lanes;
+        is_narrow_ = columns_ < kernels_.lanes * 3 / 2;
         is_strided_ = !is_narrow_ && !(is_dense(role::src) && is_dense(role::dst));
-        batch_rows_ = std::clamp<std::int64_t>(l1_tile_floats / columns_, 1, kernels_.lanes);
+        const std::int64_t bytes = src.bytes() + dst.bytes();
         if (is_narrow_)
             tile_rows_ = std::min<std::int64_t>(l1_tile_floats / columns_ / 2 & -16, 256);
         else if (is_strided_)
@@ -54,8 +54,13 @@ public:
             (reinterpret_cast<std::uintptr_t>(dst.data) | (columns_ | rows_.strides[role::dst]) * dst.type.bytes()) %
                 64 ==
             0;
-        streams_ = src.bytes() + dst.bytes() > host.layout.lasting_cache_bytes(threads) && dst.data != src.data &&
-                   is_dense(role::dst) && !is_narrow_ && (in_whole_lines || columns_ >= 512);
+        streams_ = bytes > host.layout.lasting_cache_bytes(threads) && dst.data != src.data && is_dense(role::dst) &&
+                   !is_narrow_ && (in_whole_lines || columns_ >= 512);
+        // Measuring only reads and applying only writes, so each fetches for the other, in short turns. A prefetcher
+        // that crosses pages does better alone.
+        prefetches_ = !host.layout.prefetcher_crosses_pages && !streams_ && !is_strided_ && !adds &&
+                      bytes > threads * host.layout.l2_bytes;
+        batch_rows_ = std::clamp<std::int64_t>(l1_tile_floats / (prefetches_ ? 4 : 1) / columns_, 1, kernels_.lanes);
     }
 
     [[nodiscard]] double work_ns() const {
@@ -108,7 +113,8 @@ public:
                                  shift,
                                  problem_.centres,
                                  static_cast<float>(problem_.epsilon),
-                                 streams_};
+                                 streams_,
+                                 prefetches_};
             if (is_narrow_)
                 normalise_narrow(args, input, at(role::dst), workspace + 2 * pitch + l1_tile_floats);
             else
@@ -170,6 +176,7 @@ private:
     bool is_narrow_;
     bool is_strided_;
     bool streams_;
+    bool prefetches_;
 };
 
 class norm final : public core::primitive_for<core::norm> {

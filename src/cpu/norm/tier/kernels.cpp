@@ -20,8 +20,9 @@ PRIMLET_INLINE void add_compensated(vfloat& total, vfloat& excess, vfloat term) 
     total = sum;
 }
 
+/// Unless `ahead` is 0, it fetches what lies so many bytes beyond the row.
 template <bool Centres, bool HasPivot, class Row>
-PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end, float pivot) {
+PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end, float pivot, std::int64_t ahead) {
     const vfloat zero(0.0F);
     four_vectors values{{zero, zero, zero, zero}};
     four_vectors squares = values;
@@ -32,6 +33,8 @@ PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end
     };
     for (; at + group_lanes <= end; at += group_lanes) {
         const four_vectors x = row.read(at);
+        if (ahead != 0)
+            row.prefetch(at, ahead);
         for_each_of<4>([&](int part) { add(part, HasPivot ? x.part[part] - pivot : x.part[part]); });
     }
     for (; at + lanes <= end; at += lanes)
@@ -46,14 +49,14 @@ PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end
 }
 
 template <bool Centres, bool HasPivot, class Row>
-PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot) {
+PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot, std::int64_t ahead = 0) {
     constexpr std::int64_t block = 32 * group_lanes;
     if (count <= block)
-        return sums_of_block<Centres, HasPivot>(row, 0, count, pivot);
+        return sums_of_block<Centres, HasPivot>(row, 0, count, pivot, ahead);
     row_sums total{vfloat(0.0F), vfloat(0.0F)};
     row_sums excess = total;
     for (std::int64_t at = 0; at < count; at += block) {
-        const row_sums own = sums_of_block<Centres, HasPivot>(row, at, smaller(at + block, count), pivot);
+        const row_sums own = sums_of_block<Centres, HasPivot>(row, at, smaller(at + block, count), pivot, ahead);
         add_compensated(total.values, excess.values, own.values);
         add_compensated(total.squares, excess.squares, own.squares);
     }
@@ -64,8 +67,38 @@ PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot) {
     return sums_of<true, true>(float_row<false>{args.src, row}, args.columns, pivot);
 }
 
+/// Rows under a group long go side by side, since the loops around each would take longer than its elements.
+template <bool InF32, bool Centres>
+PRIMLET_INLINE void sum_short_rows(const norm_args& args, std::int64_t first, std::int64_t count, vfloat* values,
+                                   vfloat* squares) {
+    constexpr int together = 4;
+    for (std::int64_t top = 0; top < count; top += together) {
+        row_sums sums[together];
+        for_each_of<together>([&](int row) { sums[row] = {vfloat(0.0F), vfloat(0.0F)}; });
+        const auto add = [&](std::int64_t at, std::int64_t left) {
+            for_each_of<together>([&](int row) {
+                const vfloat x =
+                    float_row<InF32>{args.src, first + smaller(top + row, count - 1)}.read_vector(at, left);
+                sums[row] = {Centres ? sums[row].values + x : x, mul_add(x, x, sums[row].squares)};
+            });
+        };
+        std::int64_t at = 0;
+        for (; at + lanes <= args.columns; at += lanes)
+            add(at, lanes);
+        if (at < args.columns)
+            add(at, args.columns - at);
+        for_each_of<together>(
+            [&](int row) { values[top + row] = sums[row].values, squares[top + row] = sums[row].squares; });
+    }
+}
+
 /// For a batch of up to `lanes` rows: normalised = (x - pivot) * factor + offset.
 struct batch_terms {
+    template <bool Centres>
+    [[nodiscard]] PRIMLET_INLINE vfloat normalised(vfloat x, std::int64_t row) const {
+        return Centres ? mul_add(x - pivots[row], vfloat(factors[row]), vfloat(offsets[row])) : x * factors[row];
+    }
+
     float pivots[lanes];
     float factors[lanes];
     float offsets[lanes];
@@ -79,8 +112,13 @@ template <bool InF32, bool Centres>
     vfloat values[lanes];
     vfloat squares[lanes];
     for_each_of<lanes>([&](int row) { values[row] = squares[row] = vfloat(0.0F); });
-    for (std::int64_t row = 0; row < count; ++row) {
-        const row_sums own = sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, columns, 0);
+    if (columns < group_lanes)
+        sum_short_rows<InF32, Centres>(args, first, count, values, squares);
+    for (std::int64_t row = 0; row < count && columns >= group_lanes; ++row) {
+        const std::int64_t to_dst =
+            address_of(args.dst.data) - address_of(args.src.data) + (first + row) * (args.dst.stride - args.src.stride);
+        const row_sums own =
+            sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, columns, 0, args.prefetches ? to_dst : 0);
         values[row] = own.values;
         squares[row] = own.squares;
     }
@@ -134,7 +172,7 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
         };
         const auto write = [&](std::int64_t at, std::int64_t end, bool streams) {
             for (; at + group_lanes <= end; at += group_lanes) {
-                if constexpr (Streams) // It only slows rows that are in cache.
+                if (Streams || args.prefetches)
                     src.prefetch(at, args.batch_rows * args.src.stride);
                 const four_vectors x = src.read(at);
                 dst.write(at,
@@ -153,11 +191,39 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
     }
 }
 
+/// For rows under a group long, a vector of every row at a time.
+template <bool InF32, bool Centres, bool Shifts>
+[[gnu::noinline, gnu::flatten]] void apply_to_short_rows(const norm_args& given, std::int64_t first, std::int64_t count,
+                                                         const batch_terms& terms) {
+    const norm_args args = given;
+    const auto write_down = [&](std::int64_t at, std::int64_t left) {
+        const vfloat scale = load_up_to(args.scale + at, left);
+        const vfloat shift = Shifts ? load_up_to(args.shift + at, left) : scale;
+        for (std::int64_t row = 0; row < count; ++row) {
+            const vfloat y =
+                terms.normalised<Centres>(float_row<InF32>{args.src, first + row}.read_vector(at, left), row);
+            float_row<InF32>{args.dst, first + row}.write_vector(at, Shifts ? mul_add(y, scale, shift) : y * scale,
+                                                                 left);
+        }
+    };
+    std::int64_t at = 0;
+    for (; at + lanes <= args.columns; at += lanes)
+        write_down(at, lanes);
+    if (at < args.columns)
+        write_down(at, args.columns - at);
+}
+
+template <bool InF32, bool Centres, bool Shifts>
+auto choose_apply(const norm_args& args) {
+    return args.streams                 ? apply<InF32, Centres, Shifts, true>
+           : args.columns < group_lanes ? apply_to_short_rows<InF32, Centres, Shifts>
+                                        : apply<InF32, Centres, Shifts, false>;
+}
+
 template <bool InF32, bool Centres>
 void normalise_batches(const norm_args& args) {
-    const auto write = args.shift != nullptr
-                           ? (args.streams ? apply<InF32, Centres, true, true> : apply<InF32, Centres, true, false>)
-                           : (args.streams ? apply<InF32, Centres, false, true> : apply<InF32, Centres, false, false>);
+    const auto write =
+        args.shift != nullptr ? choose_apply<InF32, Centres, true>(args) : choose_apply<InF32, Centres, false>(args);
     // Short rows are measured a batch ahead, so that its square roots overlap the writing of the one before.
     const std::int64_t ahead = args.columns <= 256 ? args.batch_rows : 0;
     const auto rows_from = [&](std::int64_t first) { return smaller(args.batch_rows, args.rows - first); };
