@@ -58,7 +58,11 @@ public:
                 move_rows(reinterpret_cast<const std::int64_t*>(problem_.indices.data) + offset, count, from, start,
                           move);
         };
-        if (from.type == to.type && size.rows == 1 &&
+        // For long rows memcpy uses `rep movsb`, which takes a Zen 3 three times as long if they are aligned
+        // differently.
+        const bool suits_memcpy =
+            bytes < 4096 || (problem_.table.strides[0] | picks_.strides[1]) * from.type.bytes() % 32 == 0;
+        if (from.type == to.type && size.rows == 1 && suits_memcpy &&
             (size.columns == 1 || (from.column_stride == 1 && to.column_stride == 1)))
             return with_copy_of(bytes, for_each_row);
         for_each_row([&](std::byte* target, std::byte* source) {
