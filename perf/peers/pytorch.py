@@ -394,6 +394,8 @@ class Server:
     def serve(self, isa: str) -> None:
         global torch
         os.environ.update(zip(ISA_VARIABLES, ISA_CAPS.get(isa, ()), strict=False))
+        # LLVM's OpenMP would spin for 200 ms after each turn. Within one, its threads never wait this long.
+        os.environ.setdefault("KMP_BLOCKTIME", "20")
         try:
             import torch
         except ImportError as error:
