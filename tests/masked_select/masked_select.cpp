@@ -98,6 +98,12 @@ TEST_CASE("more flags than a GPU takes in its small tiles, and flags that stand 
         for (const dims& mask : {dims{2207, 1001}, dims{1001}, dims{2207, 1}})
             if (runs_next_case())
                 selection{{in_turn(one_type_of_each_size), {2207, 1001}}, {u8, mask}, density}.check();
+    for (const std::int64_t columns : {15, 16, 17, 33, 70'001})
+        for (const std::int64_t stride : {std::int64_t{0}, columns + 3, -columns}) {
+            const dims shape{2'200'000 / columns + 1, columns};
+            if (runs_next_case())
+                selection{{u8, shape}, {u8, shape, {stride, 1}}, 0.3}.check();
+        }
     for (const std::int64_t missing : {0, 50'000})
         if (runs_next_case())
             selection{{bf16, {7, 90'001}, {90'002, 1}}, {u8, {7, 1}}, 0.6}.check(default_stream(), -missing);

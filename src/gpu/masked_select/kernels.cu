@@ -194,9 +194,12 @@ void launch_passes(native_stream queue, const select_args& args) {
 
 template <int Flags, class T>
 void launch_for(native_stream queue, const select_args& args) {
-    args.mask.layout.rank == 1 && args.mask.widest_pack == vector_bytes
-        ? launch_passes<dense_reader<Flags>, T>(queue, args)
-        : launch_passes<strided_reader<Flags>, T>(queue, args);
+    if (args.mask.layout.rank == 1 && args.mask.widest_pack == vector_bytes)
+        launch_passes<dense_reader<Flags>, T>(queue, args);
+    else if (Flags == many_flags && args.mask.span > 0 && args.mask.columns >= vector_bytes)
+        launch_passes<row_reader<many_flags>, T>(queue, args);
+    else
+        launch_passes<strided_reader<Flags>, T>(queue, args);
 }
 
 } // namespace

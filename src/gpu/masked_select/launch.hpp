@@ -20,6 +20,8 @@ struct select_mask {
     std::int64_t matrix; ///< How many flags they hold.
     std::int64_t column_stride;
     std::int64_t row_gap; ///< From one past the end of a row to the start of the next.
+    std::int64_t
+        span; ///< From the first flag to one past the last, if they are dense rows in rising order. Otherwise 0.
 };
 
 struct select_args {

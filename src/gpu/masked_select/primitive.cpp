@@ -26,7 +26,10 @@ select_mask mask_of(const std::uint8_t* data, const core::layout& layout) {
                      columns,
                      columns * std::max<std::int64_t>(rank > 1 ? layout.shape[rank - 2] : 1, 1),
                      layout.strides.back(),
-                     rank > 1 ? layout.strides[rank - 2] - columns * layout.strides.back() : 0};
+                     rank > 1 ? layout.strides[rank - 2] - columns * layout.strides.back() : 0,
+                     0};
+    if (rank <= 2 && mask.column_stride == 1 && layout.strides[0] >= 0)
+        mask.span = (rank == 2 ? (layout.shape[0] - 1) * layout.strides[0] : 0) + layout.shape.back();
     for (const int count : {4, vector_bytes})
         if (is_aligned(data, 1, count) && runs_in_packs(count, mask.layout, 0))
             mask.widest_pack = count;

@@ -64,6 +64,56 @@ private:
     flag_bytes ahead_; ///< A tile ahead, so that there is no wait for it.
 };
 
+/// For dense rows of any alignment and spacing, which may all be one. A thread takes the aligned vectors around its
+/// flags, and shifts their bits.
+template <int Flags>
+class row_reader {
+public:
+    static constexpr int flags = Flags;
+    static constexpr int least_blocks = 4;
+
+    PRIMLET_DEVICE row_reader(const select_mask& mask, std::int64_t first, std::int64_t end)
+        : mask_(mask), position_(first + thread_index() * Flags), end_(end) {}
+
+    PRIMLET_DEVICE std::uint32_t next() {
+        const auto count = position_ < end_ ? static_cast<int>(smaller<std::int64_t>(end_ - position_, Flags)) : 0;
+        auto [row, column] = divide(position_, mask_.columns);
+        std::uint32_t bits = 0;
+        PRIMLET_NO_UNROLL
+        for (int done = 0, own = 0; done < count; done += own, column = 0, ++row) {
+            own = static_cast<int>(smaller<std::int64_t>(mask_.columns - column, count - done));
+            bits |= read(row * (mask_.columns + mask_.row_gap) + column, own) << done;
+        }
+        position_ += Flags * select_threads;
+        return bits;
+    }
+
+private:
+    [[nodiscard]] PRIMLET_DEVICE std::uint32_t read(std::int64_t offset, int count) const {
+        const std::uint8_t* const from = mask_.data + offset;
+        const auto lead = static_cast<int>(reinterpret_cast<std::uintptr_t>(from) % vector_bytes);
+        std::uint64_t bits = 0;
+        if (offset < lead || offset - lead + ((lead + count + vector_bytes - 1) & -vector_bytes) > mask_.span) {
+            PRIMLET_NO_UNROLL // The vectors would reach beyond the mask.
+                for (int index = 0; index < count; ++index) bits |= (from[index] != 0 ? 1U : 0U) << index;
+            return static_cast<std::uint32_t>(bits);
+        }
+        constexpr int most = (Flags + 2 * vector_bytes - 2) / vector_bytes;
+        pack<pack<std::uint32_t, 4>, most> vectors;
+        for_each_of<most>([&](int index) {
+            vectors[index] = index * vector_bytes < lead + count
+                                 ? load_pack<4>(reinterpret_cast<const std::uint32_t*>(from - lead) + 4 * index)
+                                 : pack<std::uint32_t, 4>::of(0);
+        });
+        for_each_of<most>([&](int index) { bits |= std::uint64_t{bits_of(vectors[index])} << index * vector_bytes; });
+        return static_cast<std::uint32_t>(bits >> lead) & ~0U >> (32 - count);
+    }
+
+    const select_mask& mask_;
+    std::int64_t position_;
+    std::int64_t end_;
+};
+
 /// For any layout. The threads take turns, a word each. It divides only where it leaves a matrix of the last two axes.
 template <int Flags>
 class strided_reader {
