@@ -26,7 +26,11 @@ struct softmax_plan {
             // Pieces of a dense row are small, so that even one row fills the device. Those of strided rows are as
             // small as the scratch for their statistics allows.
             const int threads = across == 1 ? 256 : softmax_piece_threads;
-            const int each = held * (across > 1 && (backward || members * across <= 4 * most_threads) ? 2 : 1);
+            // In 16 bits, what a block does besides its elements counts for more.
+            const int repeats = across > 1           ? (backward || members * across <= 4 * most_threads ? 2 : 1)
+                                : element_bytes == 2 ? (backward ? 2 : 1) * (length >= 1 << 18 ? 2 : 1)
+                                                     : 1;
+            const int each = held * repeats;
             shape = {threads / across, across, threads};
             held = held_of_piece(pack, element_bytes, backward);
             turns = each / held;
