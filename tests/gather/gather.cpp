@@ -40,6 +40,8 @@ TEST_CASE("every rank and layout") {
                 check_gather(table, in_turn(every_layout(s64, {2, 5}, true)), dst);
     check_gather({f32, {9}}, {s32, {3, 2000}}, {f32, {3, 2000}});
     check_gather({f32, {9, 1031}, {1, 9}}, {s64, {200}}, {f32, {200, 1031}});
+    check_gather({f16, {5, 1031}, {1, 5}}, {s32, {200}}, {f32, {200, 1031}});
+    check_gather({bf16, {40, 4099}}, {s32, {9}}, {bf16, {9, 4099}});
     check_gather({f32, {9000, 33}}, {s32, {700}}, {f32, {700, 33}});
     check_gather({f32, {9, 4}}, {s32, {}}, {f32, {4}});
     check_gather({f32, {9, 2, 3, 4}, {1, 9, 20, 70}}, {s32, {5}}, {f32, {5, 2, 3, 4}});

@@ -174,7 +174,8 @@ TEST_CASE("every axis, in every layout") {
 
 TEST_CASE("many small matrices, down their columns") {
     for (const form kind : forms)
-        for (const dims& shape : {dims{157, 4, 16}, dims{938, 3, 17}, dims{70, 1, 8}, dims{41, 9, 13}, dims{5, 2, 511}})
+        for (const dims& shape :
+             {dims{157, 4, 16}, dims{938, 3, 17}, dims{70, 1, 8}, dims{41, 9, 13}, dims{5, 2, 511}, dims{1500, 7, 3}})
             if (runs_next_case()) {
                 const data_type type = in_turn(float_types);
                 softmax_case{kind, 1, {type, shape}}.check();

@@ -43,25 +43,35 @@ public:
         const auto pick = picks_outer_.offsets(piece / runs() / row_pieces_);
         const auto part = outer_.offsets(row_piece / across_);
         const tile_size size{rows_.size, std::min(piece_columns_, columns_.size - column)};
-        const tile from = tile::of(problem_.table, part[0], rows_.strides[0], columns_.strides[0]).from(0, column);
+        tile from = tile::of(problem_.table, part[0], rows_.strides[0], columns_.strides[0]).from(0, column);
         const tile to =
             tile::of(problem_.dst, pick[1] + part[1], rows_.strides[1], columns_.strides[1]).from(0, column);
 
         const std::int64_t bytes = size.columns * from.type.bytes();
+        std::int64_t table_stride = problem_.table.strides[0];
+
+        // Strided rows that are picked again and again are made dense once.
+        alignas(64) std::array<std::byte, 16384> dense;
+        if (const std::int64_t entries = problem_.table.shape[0];
+            from.column_stride > 1 && size.rows == 1 && entries <= count && entries * bytes <= std::ssize(dense)) {
+            const tile copy{dense.data(), from.type, size.columns, 1};
+            mover_.move({from.data, from.type, table_stride, from.column_stride}, copy, {entries, size.columns});
+            from = copy;
+            table_stride = size.columns;
+        }
         const auto for_each_row = [&](auto move) {
             const std::int64_t offset = pick[0] + first * picks_.strides[0];
             const tile start = to.moved(first * picks_.strides[1]);
             if (problem_.indices.type == PRIMLET_S32)
-                move_rows(reinterpret_cast<const std::int32_t*>(problem_.indices.data) + offset, count, from, start,
-                          move);
+                move_rows(reinterpret_cast<const std::int32_t*>(problem_.indices.data) + offset, count, from,
+                          table_stride, start, move);
             else
-                move_rows(reinterpret_cast<const std::int64_t*>(problem_.indices.data) + offset, count, from, start,
-                          move);
+                move_rows(reinterpret_cast<const std::int64_t*>(problem_.indices.data) + offset, count, from,
+                          table_stride, start, move);
         };
         // For long rows memcpy uses `rep movsb`, which takes a Zen 3 three times as long if they are aligned
         // differently.
-        const bool suits_memcpy =
-            bytes < 4096 || (problem_.table.strides[0] | picks_.strides[1]) * from.type.bytes() % 32 == 0;
+        const bool suits_memcpy = bytes < 4096 || (table_stride | picks_.strides[1]) * from.type.bytes() % 32 == 0;
         if (from.type == to.type && size.rows == 1 && suits_memcpy &&
             (size.columns == 1 || (from.column_stride == 1 && to.column_stride == 1)))
             return with_copy_of(bytes, for_each_row);
@@ -78,9 +88,10 @@ private:
     static constexpr std::int64_t strided_columns = 256;
 
     template <class Index, class Move>
-    void move_rows(const Index* indices, std::int64_t count, const tile from, const tile to, Move move) const {
+    void move_rows(const Index* indices, std::int64_t count, const tile from, std::int64_t table_stride, const tile to,
+                   Move move) const {
         const std::int64_t index_step = picks_.strides[0];
-        const std::int64_t table_step = problem_.table.strides[0] * from.type.bytes();
+        const std::int64_t table_step = table_stride * from.type.bytes();
         const std::int64_t dst_step = picks_.strides[1] * to.type.bytes();
         // No prefetcher can guess where a row starts, but one follows the rest of it. A small table is in cache.
         const std::int64_t fetched = problem_.table.bytes() < 1 << 20 || from.column_stride > 1

@@ -55,6 +55,8 @@ struct softmax_plan {
         // last. Backward rows overlap within a tile, so it is longer unless its results must wait in a buffer.
         const bool is_long = problem.backward && !habits.streams && !strided && !down_columns && pieces == 1;
         tile_rows = std::max<std::int64_t>((is_long ? 8192 : 2048) / piece, 1);
+        interleaves = layers.size == 1 && other_rows.size() > 0 && rows.size > 1 &&
+                      std::abs(other_rows[other_rows.size() - 1].strides[0]) < std::abs(rows.strides[0]);
         if (strided && down_columns && (pieces > 1 || rows.strides[core::softmax_problem::input] == 1)) {
             // Memory is read along the rows, so there are as many as L2 holds, in even shares.
             const std::int64_t most = std::min(largest_tile(length) / piece / 16 * 16, most_rows);
@@ -63,7 +65,7 @@ struct softmax_plan {
                 shares = core::round_up(shares, core::ceil_div(threads, other_rows.elements()));
             tile_rows = core::round_up(core::ceil_div(rows.size, shares), 16);
         } else if (strided || down_columns) {
-            tile_rows = core::round_up(std::min((strided ? 4 : 1) * tile_rows, most_rows), 16);
+            tile_rows = core::round_up(std::min((strided && !interleaves ? 4 : 1) * tile_rows, most_rows), 16);
         } else if (tile_rows > lanes) {
             tile_rows -= tile_rows % lanes;
         }
@@ -111,6 +113,9 @@ struct softmax_plan {
     /// Each row takes one lane, through a transposed copy if need be. That suits a strided axis, and rows too narrow
     /// to fill a vector.
     bool down_columns;
+
+    /// Other rows lie between those of a tile. Tiles that share cache lines then follow each other, in one task.
+    bool interleaves;
     std::int64_t tile_rows;
     std::int64_t tiles_along;
     std::int64_t tile_layers = 1;

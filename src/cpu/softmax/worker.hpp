@@ -159,8 +159,9 @@ private:
 
     void locate(std::int64_t index, std::int64_t piece) {
         // There are several tiles along the rows or along the layers, and never along both.
-        const std::int64_t matrix = index / (plan_.tiles_along * plan_.stacks);
-        const std::int64_t part = index - matrix * plan_.tiles_along * plan_.stacks;
+        const std::int64_t inner = plan_.interleaves ? plan_.other_rows.elements() : plan_.tiles_along * plan_.stacks;
+        const std::int64_t matrix = plan_.interleaves ? index % inner : index / inner;
+        const std::int64_t part = plan_.interleaves ? index / inner : index % inner;
         const std::int64_t first = plan_.stacks > 1 ? 0 : part * plan_.tile_rows;
         const std::int64_t layer = plan_.stacks > 1 ? part * plan_.tile_layers : 0;
         layers_ = std::min(plan_.tile_layers, plan_.layers.size - layer);

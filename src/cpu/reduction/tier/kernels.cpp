@@ -48,6 +48,7 @@ private:
     }
 
     /// Reduces `length` elements of each stream, in whole steps. The places of stream i start at i * `place_step`.
+    template <int Streams = streams>
     PRIMLET_INLINE static void reduce_steps(const stored* const* from, std::int64_t length, std::int64_t place_step,
                                             std::int64_t ahead, state* totals) {
         const auto next = [&](int stream, std::int64_t column) {
@@ -55,14 +56,14 @@ private:
                 prefetch_lines<step * sizeof(stored)>(address_of(from[stream] + column) + ahead);
             return reduce_step(from[stream] + column, stream * place_step + column);
         };
-        for_each_of<streams>([&](int stream) { totals[stream] = Op::none(); });
+        for_each_of<Streams>([&](int stream) { totals[stream] = Op::none(); });
         for (std::int64_t column = 0; column < length;) {
-            state sums[streams];
-            for_each_of<streams>([&](int stream) { sums[stream] = Op::none(); });
+            state sums[Streams];
+            for_each_of<Streams>([&](int stream) { sums[stream] = Op::none(); });
             for (const std::int64_t end = smaller(length, column + step * longest_chain); column < end; column += step)
-                for_each_of<streams>(
+                for_each_of<Streams>(
                     [&](int stream) { sums[stream] = Op::append(sums[stream], next(stream, column)); });
-            for_each_of<streams>([&](int stream) { totals[stream] = Op::append(totals[stream], sums[stream]); });
+            for_each_of<Streams>([&](int stream) { totals[stream] = Op::append(totals[stream], sums[stream]); });
         }
     }
 
@@ -152,6 +153,17 @@ private:
         });
     }
 
+    /// The same bits, without repeating the row in every stream.
+    [[gnu::flatten]] static void reduce_medium_row(const row_args& args) {
+        const stored* const from = row_of(args, 0);
+        const std::int64_t in_steps = args.columns / step * step;
+        state totals[width];
+        reduce_steps<1>(&from, in_steps, 0, args.ahead, totals);
+        add_rest<1>(&from, in_steps, args.columns, totals);
+        for_each_of<width - 1>([&](int row) { totals[row + 1] = Op::none(); });
+        fold_and_write(args, totals, 0);
+    }
+
     /// A vector of rows that adjoin and are followed by more, so that a load may run into the next rows. With `Pairs`
     /// they fill at most half a vector, and two share one.
     template <bool Pairs>
@@ -205,7 +217,7 @@ private:
         if (args.columns <= width)
             reduce_short_rows(args);
         else if (args.columns <= longest_stream)
-            reduce_medium_rows(args);
+            args.rows == 1 ? reduce_medium_row(args) : reduce_medium_rows(args);
         else
             reduce_long_rows(args);
     }
