@@ -96,7 +96,9 @@ PRIMLET_INLINE void convert_rows(const move_args args, Convert step) {
         inputs.fetch_below(from);
         outputs.fetch_below(to);
         std::int64_t column = 0;
+#ifndef __clang__ // It unrolls by itself, and warns where a sanitizer prevents that.
 #pragma GCC unroll 2
+#endif
         for (; column + Step <= args.columns; column += Step)
             store_parts(to + column, step(from + column, whole));
         if (const std::int64_t rest = args.columns - column; rest > 0 && steps_back)

@@ -67,7 +67,10 @@ PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot, std::i
     return sums_of<true, true>(float_row<false>{args.src, row}, args.columns, pivot);
 }
 
-/// Rows under a group long go side by side, since the loops around each would take longer than its elements.
+/// Shorter rows go side by side, since the loops around each would take longer than its elements. With AVX-512 that
+/// measured slower.
+constexpr int long_row = lanes < 16 ? group_lanes : 0;
+
 template <bool InF32, bool Centres>
 PRIMLET_INLINE void sum_short_rows(const norm_args& args, std::int64_t first, std::int64_t count, vfloat* values,
                                    vfloat* squares) {
@@ -112,9 +115,9 @@ template <bool InF32, bool Centres>
     vfloat values[lanes];
     vfloat squares[lanes];
     for_each_of<lanes>([&](int row) { values[row] = squares[row] = vfloat(0.0F); });
-    if (columns < group_lanes)
+    if (columns < long_row)
         sum_short_rows<InF32, Centres>(args, first, count, values, squares);
-    for (std::int64_t row = 0; row < count && columns >= group_lanes; ++row) {
+    for (std::int64_t row = 0; row < count && columns >= long_row; ++row) {
         const std::int64_t to_dst =
             address_of(args.dst.data) - address_of(args.src.data) + (first + row) * (args.dst.stride - args.src.stride);
         const row_sums own =
@@ -191,7 +194,7 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
     }
 }
 
-/// For rows under a group long, a vector of every row at a time.
+/// A vector of every row at a time.
 template <bool InF32, bool Centres, bool Shifts>
 [[gnu::noinline, gnu::flatten]] void apply_to_short_rows(const norm_args& given, std::int64_t first, std::int64_t count,
                                                          const batch_terms& terms) {
@@ -215,9 +218,9 @@ template <bool InF32, bool Centres, bool Shifts>
 
 template <bool InF32, bool Centres, bool Shifts>
 auto choose_apply(const norm_args& args) {
-    return args.streams                 ? apply<InF32, Centres, Shifts, true>
-           : args.columns < group_lanes ? apply_to_short_rows<InF32, Centres, Shifts>
-                                        : apply<InF32, Centres, Shifts, false>;
+    return args.streams              ? apply<InF32, Centres, Shifts, true>
+           : args.columns < long_row ? apply_to_short_rows<InF32, Centres, Shifts>
+                                     : apply<InF32, Centres, Shifts, false>;
 }
 
 template <bool InF32, bool Centres>
