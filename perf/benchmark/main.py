@@ -30,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", type=pattern, default="", metavar="REGEX", help="sections to run, such as '^softmax|^gpu-'")
     add("--resume", action="store_true", help="skip the sections that the folder has")
     add("--random", type=int, metavar="N", help="problems for each primitive; default: 200, and 50 on a GPU")
+    add("--max-ms-per-prb", type=int, metavar="N", help="for each problem of a suite; default: primlet-perf's")
     add("--seed", type=int, default=0, help="of the random problems")
     add("--program", default=str(ROOT / "build/bin/primlet-perf"), help="a primlet-perf that is already built")
     add("--publish", metavar="MACHINE", help="run nothing: put the folder's results in docs/, under that name")
@@ -37,8 +38,9 @@ def parse_arguments() -> argparse.Namespace:
 
 
 class Runner:
-    def __init__(self, program: str, results: Results) -> None:
+    def __init__(self, program: str, results: Results, milliseconds: int | None) -> None:
         self.program, self.results = program, results
+        self.options = ["--json", "--mode=P", *([] if milliseconds is None else [f"--max-ms-per-prb={milliseconds}"])]
         self.peers = [name for name in ("onednn", "pytorch") if self.accepts(f"--peer={name}", "--eltwise", "1")]
 
     def accepts(self, *arguments: str) -> bool:
@@ -51,7 +53,7 @@ class Runner:
     def run(self, section: Section) -> bool:
         """Returns whether every problem passed. A section that is cut short leaves its earlier results in place."""
         peers = "+".join(name for name in section.peers if name in self.peers)
-        options = ["--json", "--mode=P", f"--engine={'gpu' if section.on_gpu else 'cpu'}", f"--peer={peers}"]
+        options = [*self.options, f"--engine={'gpu' if section.on_gpu else 'cpu'}", f"--peer={peers}"]
         done = subprocess.run([self.program, *options, *section.arguments], stdout=subprocess.PIPE, check=False)
         if done.returncode in (0, 1):
             (self.results.folder / f"{section.name}.jsonl").write_bytes(done.stdout)
@@ -60,7 +62,7 @@ class Runner:
 
 def run_sections(options: argparse.Namespace, results: Results) -> list[str]:
     """Returns the names of those that failed."""
-    runner, failed = Runner(options.program, results), []
+    runner, failed = Runner(options.program, results, options.max_ms_per_prb), []
     for on_gpu in (False, True) if runner.accepts("--engine=gpu", "--machine") else (False,):
         count = options.random if options.random is not None else 50 if on_gpu else 200
         sections = suites(on_gpu) + random_sections(on_gpu, options.seed, count)
