@@ -106,7 +106,8 @@ set(kernel_sources
 
 # A polynomial is a long chain of steps. Without this GCC emits one vector's chain after another's, and the processor
 # cannot look far enough ahead to overlap them.
-set_source_files_properties(cpu/attention/tier/kernels.cpp cpu/eltwise/tier/kernels.cpp cpu/matmul/tier/helpers.cpp
+set_source_files_properties(
+    cpu/attention/tier/amx.cpp cpu/attention/tier/kernels.cpp cpu/eltwise/tier/kernels.cpp cpu/matmul/tier/helpers.cpp
     PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
 # xsimd's exp of doubles converts any lane to an integer, and then discards those that were out of range.
@@ -157,7 +158,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     primlet_add_tier(avx512_vnni WIDTH 512 FLAGS ${avx512_flags} -mavx512vnni SOURCES cpu/matmul/tier/vnni.cpp)
     primlet_add_tier(avx512_bf16 WIDTH 512 FLAGS ${avx512_flags} -mavx512bf16 SOURCES cpu/matmul/tier/bf16.cpp)
     primlet_add_tier(avx512_amx WIDTH 512 FLAGS ${avx512_flags} -mavx512bf16 -mamx-tile -mamx-bf16 -mamx-int8
-        SOURCES cpu/matmul/tier/amx.cpp)
+        SOURCES cpu/attention/tier/amx.cpp cpu/matmul/tier/amx.cpp)
 endif()
 set(PRIMLET_TIER_OBJECTS ${tier_objects} PARENT_SCOPE)
 

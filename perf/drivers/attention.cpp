@@ -79,7 +79,9 @@ public:
         }
         const auto terms = static_cast<double>(scores_[1] * (desc_.key.shape()[3] + desc_.value.shape()[3]));
         return {.flops = 2 * pairs * terms,
-                .bytes = bytes_of(operands_) - (1 - keys_read) * bytes_of({operands_[1], operands_[2]})};
+                .bytes = bytes_of(operands_) - (1 - keys_read) * bytes_of({operands_[1], operands_[2]}),
+                .multiplies =
+                    desc_.query.type() == bf16 && desc_.key.type() == bf16 && desc_.value.type() == bf16 ? bf16 : f32};
     }
 
     void fill(const tensor_set& tensors) const override {

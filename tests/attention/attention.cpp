@@ -30,7 +30,11 @@ struct attention_case {
     using layout_for = layout (*)(const dims& shape, bool is_input);
 
     static layout dense(const dims& shape, bool /*is_input*/) { return {f32, shape}; }
+    static layout dense_bf16(const dims& shape, bool /*is_input*/) { return {bf16, shape}; }
     static layout any_type(const dims& shape, bool /*is_input*/) { return {in_turn(f32_types), shape}; }
+    static layout any_bf16_layout(const dims& shape, bool is_input) {
+        return in_turn(every_layout(bf16, shape, is_input));
+    }
     static layout any_layout(const dims& shape, bool is_input) {
         return in_turn(every_layout(in_turn(f32_types), shape, is_input));
     }
@@ -58,6 +62,9 @@ struct attention_case {
     attention::args args;
 };
 
+/// Where all four tensors are bf16, AMX has kernels of its own.
+constexpr std::array dense_layouts{attention_case::dense, attention_case::dense_bf16};
+
 bool same_values(const const_view& a, const const_view& b) {
     const oracle::strided_values left{a, a.shape()};
     const oracle::strided_values right{b, b.shape()};
@@ -71,25 +78,29 @@ bool same_values(const const_view& a, const const_view& b) {
 TEST_SUITE_BEGIN("attention");
 
 TEST_CASE("lengths on both sides of every block") {
-    for (const int queries : {0, 1, 2, 6, 7, 16, 17, 63, 65, 130, 600})
+    for (const int queries : {0, 1, 2, 6, 7, 16, 17, 33, 63, 65, 130, 600})
         for (const int keys : {0, 1, 3, 16, 127, 128, 129, 300})
             for (const causal_mask causal : causal_masks)
-                if (runs_next_case())
-                    attention_case{
-                        {.key_heads = 2, .group = in_turn(std::array{1, 3}), .queries = queries, .keys = keys}}
-                        .check({.causal = causal});
+                for (const auto arranged : dense_layouts)
+                    if (runs_next_case())
+                        attention_case{
+                            {.key_heads = 2, .group = in_turn(std::array{1, 3}), .queries = queries, .keys = keys},
+                            arranged}
+                            .check({.causal = causal});
 }
 
 TEST_CASE("every head size, in any mix of types") {
     for (int size = 0; size < 300; size += size < 70 ? 1 : 29)
-        for (const int queries : {1, 19})
+        for (const auto& [queries, arranged] : {std::pair{1, &attention_case::any_type},
+                                                {19, attention_case::any_type},
+                                                {19, attention_case::dense_bf16}})
             if (runs_next_case())
                 attention_case{{.group = 2, .queries = queries, .keys = 133, .size = size, .value_size = 300 - size},
-                               attention_case::any_type}
+                               arranged}
                     .check({.scale = in_turn(std::array<std::optional<double>, 3>{std::nullopt, 1.0, -0.25})});
     for (int size = 1; size < 20; ++size)
-        attention_case{{.group = 70, .queries = 1 + size % 2, .keys = 5, .size = size}, attention_case::any_type}
-            .check();
+        for (const auto arranged : {attention_case::any_type, attention_case::dense_bf16})
+            attention_case{{.group = 70, .queries = 1 + size % 2, .keys = 5, .size = size}, arranged}.check();
 }
 
 TEST_CASE("any layout, with masks that broadcast along any axes") {
@@ -98,7 +109,8 @@ TEST_CASE("any layout, with masks that broadcast along any axes") {
             for (const data_type type : {boolean, u8, f32, bf16})
                 if (runs_next_case()) {
                     attention_case problem{{2, 2, in_turn(std::array{1, 3}), queries, 150, 20, 12},
-                                           attention_case::any_layout};
+                                           in_turn(std::array{attention_case::any_layout, attention_case::any_layout,
+                                                              attention_case::any_bf16_layout})};
                     dims shape{2, problem.args.query.shape()[1], queries, 150};
                     for (int axis = 0; axis < 4; ++axis)
                         shape[axis] = (axes >> axis & 1) != 0 ? shape[axis] : 1;
@@ -147,21 +159,50 @@ TEST_CASE("a query that sees no key gives zeros, and NaN in a key reaches only t
 
 TEST_CASE("large scores do not overflow") {
     for (const int queries : {1, 20})
-        attention_case{{.queries = queries, .keys = 1000}}.check({.scale = 50});
+        for (const auto arranged : dense_layouts)
+            attention_case{{.queries = queries, .keys = 1000}, arranged}.check({.scale = 50});
+}
+
+TEST_CASE("an infinite value gives an infinite result, and NaN in a key gives NaN") {
+    for (const int queries : {1, 20})
+        for (const auto arranged : dense_layouts) {
+            const attention_case problem{{.queries = queries, .keys = 200}, arranged};
+            const auto column = [&](std::int64_t index) {
+                run_attention({}, problem.args);
+                return oracle::strided_values{problem.dst.view(), problem.args.dst.shape()}.row({0, 0, 0, index}, 2);
+            };
+            set_element(problem.value, 150 * 16 + 3, -infinity);
+            CHECK(column(3) == std::vector<double>(queries, -infinity));
+            CHECK(std::ranges::all_of(column(4), [](double each) { return std::isfinite(each); }));
+            set_element(problem.key, 0, nan);
+            CHECK(std::ranges::all_of(column(4), [](double each) { return std::isnan(each); }));
+        }
+}
+
+TEST_CASE("weights keep more bits than bf16 has") {
+    // The values nearly cancel, so an error in a weight is far more than a unit of the result.
+    const attention_case problem{{.queries = 64, .keys = 2, .size = 1}, attention_case::dense_bf16};
+    for (int key = 0; key < 2; ++key) {
+        set_element(problem.key, key, key);
+        set_element(problem.value, key, 1 - 2 * key);
+    }
+    problem.check({.scale = 0.01});
 }
 
 TEST_CASE("a sequence has the same bits alone, padded and on any threads, and padding is not read") {
     const std::vector<std::int32_t> key_lengths{300, 1, 140, 0, 77, 290};
-    for (const std::vector<std::int64_t>& query_lengths :
-         {std::vector<std::int64_t>{70, 1, 2, 5, 0, 33}, {1, 1, 0, 1, 1, 1}, {2, 1, 0, 2, 2, 1}}) {
+    for (const auto& [query_lengths, arranged] :
+         {std::pair{std::vector<std::int64_t>{70, 1, 2, 5, 0, 33}, &attention_case::dense},
+          {{70, 1, 2, 5, 0, 33}, attention_case::dense_bf16},
+          {{1, 1, 0, 1, 1, 1}, attention_case::dense},
+          {{2, 1, 0, 2, 2, 1}, attention_case::dense}}) {
         const attention::desc how{.causal = query_lengths[0] == 1 ? causal_mask::none : causal_mask::bottom_right};
-        attention_case padded{{6, 2, 3, static_cast<int>(query_lengths[0]), 300, 64}};
+        attention_case padded{{6, 2, 3, static_cast<int>(query_lengths[0]), 300, 64}, arranged};
         for (int sequence = 0; sequence < 6; ++sequence)
             for (int head = 0; head < 2; ++head)
                 for (const host_tensor& cache : {padded.key, padded.value})
-                    std::fill_n(floats(cache) +
-                                    ((sequence * 2 + head) * 300 + key_lengths[sequence]) * std::int64_t{64},
-                                (300 - key_lengths[sequence]) * 64, nan);
+                    for (int place = key_lengths[sequence] * 64; place < 300 * 64; ++place)
+                        set_element(cache, (sequence * 2 + head) * 300 * 64 + place, nan);
         padded.args.query_lengths = view(query_lengths, {6});
         padded.args.key_lengths = view(key_lengths, {6});
         padded.check(how);
@@ -174,7 +215,7 @@ TEST_CASE("a sequence has the same bits alone, padded and on any threads, and pa
                     return slice(slice(tensor.view(), 0, sequence, 1), 2, 0, length);
                 };
                 const std::int64_t queries = query_lengths[sequence];
-                const host_tensor alone = poisoned({f32, {1, 6, queries, 64}});
+                const host_tensor alone = poisoned(arranged({1, 6, queries, 64}, false));
                 run_attention(how,
                               {own(padded.query, queries), own(padded.key, key_lengths[sequence]),
                                own(padded.value, key_lengths[sequence]), alone.view()},

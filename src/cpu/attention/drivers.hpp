@@ -29,6 +29,8 @@ public:
 private:
     const core::attention_problem& problem_;
     const attention_tools& tools_;
+    bool on_matrix_unit_;
+    std::int64_t strip_rows_;
     int tasks_;
     std::int64_t block_rows_;
     std::int64_t blocks_; ///< In each group of heads.

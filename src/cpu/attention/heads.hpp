@@ -71,16 +71,23 @@ private:
 };
 
 struct attention_tools {
-    explicit attention_tools(const isa& set) : kernels(attentions_for(set)), mover(set), panels(set) {}
+    explicit attention_tools(const isa& set) : kernels(attentions_for(set)), mover(set), panels(set) {
+#ifdef __x86_64__
+        matrix = set.amx ? &avx512_amx::matrix_attention : nullptr;
+#endif
+    }
 
-    /// Call it within a task, where the caller's rounding mode cannot change the factor.
+    /// Call these within a task, where the caller's rounding mode cannot change the factor.
+    static float scale_of(const core::attention_problem& problem) {
+        return static_cast<float>(problem.scale.value_or(1 / std::sqrt(static_cast<double>(problem.size))));
+    }
     void scale(float* values, std::int64_t count, const core::attention_problem& problem) const {
-        const auto factor =
-            static_cast<float>(problem.scale.value_or(1 / std::sqrt(static_cast<double>(problem.size))));
+        const float factor = scale_of(problem);
         mover.combine(tile::of(values, 0), arithmetic::multiply, tile::repeating(factor), {1, count});
     }
 
     const attention_kernels& kernels;
+    const matrix_attention_kernels* matrix = nullptr;
     tile_mover mover;
     panel_multiplier panels;
 };

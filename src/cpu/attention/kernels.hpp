@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/convert/float_rows.hpp"
-#include "cpu/runtime/tiers.hpp"
+#include "cpu/matmul/helpers.hpp"
 
 namespace primlet::cpu {
 
@@ -64,6 +64,30 @@ struct attention_kernels {
     void (*merge)(float* partials, std::int64_t stride, std::int64_t count, std::int64_t value_size, float* to);
 };
 
+/// sums = left * panel, where each word holds two bf16. AMX rounds the rows and the words up to multiples of 16.
+struct strip_product {
+    dense_rows<float> left;
+    std::int64_t rows;
+    std::int64_t words;
+    const float* panel;
+    std::int64_t width; ///< Of the panel and the sums: 16 or 32.
+    float* sums;
+};
+
+struct matrix_attention_kernels {
+    void (*claim)();
+    void (*release)();
+
+    /// Turns f32 that came from bf16 into the words that add_values takes, and pads the rows with zeros.
+    void (*double_values)(dense_rows<float> values, std::int64_t rows, std::int64_t keys);
+    void (*score)(const strip_product&, float scale);
+    void (*weigh)(const weigh_args&);
+
+    /// Adds to the sums times a factor for each column, or to zeros if there are none.
+    void (*add_values)(const strip_product&, const float* factors);
+};
+
 PRIMLET_DECLARE_PER_TIER(attention_kernels, attentions)
+PRIMLET_DECLARE_IN_TIER(avx512_amx, matrix_attention_kernels, matrix_attention)
 
 } // namespace primlet::cpu

@@ -17,9 +17,11 @@ public:
         return (columns + method_.lanes - 1) & -method_.lanes;
     }
 
-    /// Writes the transpose of dense rows, with each row of `to` padded with zeros to whole vectors.
-    void transpose(dense_rows<const float> from, tile_size size, float* to) const {
-        method_.helpers->copy({from.data, 1, from.stride}, size.columns, size.rows, to, padded(size.rows));
+    /// Writes the transpose of the words of dense rows, with each row of `to` padded with zeros to whole vectors.
+    void transpose(const tile& from, tile_size size, float* to) const {
+        const std::int64_t bytes = from.type.bytes();
+        method_.helpers->transpose_words({from.data, from.row_stride * bytes}, size.rows, size.columns * bytes, to,
+                                         padded(size.rows));
     }
 
     /// dst = src * panel, where src has this size, and dst is as wide as the panel.

@@ -1,67 +1,12 @@
 // The steps between the two products, for a strip of queries with a lane each.
 #include "cpu/attention/tier/few_queries.hpp"
+#include "cpu/attention/tier/weigh.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
-PRIMLET_INLINE void hide_keys(const weigh_args& args, std::int64_t column) {
-    float* const scores = args.scores + column;
-    const mask_block& mask = args.mask;
-    for (std::int64_t key = 0; mask.values != nullptr && key < args.keys; ++key) {
-        const float* const own = mask.values + key * mask.key_stride;
-        store(scores + key * args.width,
-              masked(load(scores + key * args.width), mask.row_stride == 0 ? vfloat(*own) : load(own + column),
-                     mask.is_boolean));
-    }
-    const vfloat limits = load(args.limits + column);
-    for (std::int64_t key = args.least_limit; key < args.keys; ++key)
-        store(scores + key * args.width, xsimd::select(vfloat(static_cast<float>(key)) < limits,
-                                                       load(scores + key * args.width), vfloat(minus_infinity)));
-}
-
-PRIMLET_INLINE vfloat max_of_column(const float* scores, std::int64_t keys, std::int64_t width, vfloat start) {
-    vfloat maxes[4]{start, start, start, start};
-    std::int64_t key = 0;
-    for (; key + 4 <= keys; key += 4)
-        for_each_of<4>(
-            [&](int index) { maxes[index] = max_or_second(load(scores + (key + index) * width), maxes[index]); });
-    for (; key < keys; ++key)
-        maxes[0] = max_or_second(load(scores + key * width), maxes[0]);
-    return max_or_second(max_or_second(maxes[0], maxes[1]), max_or_second(maxes[2], maxes[3]));
-}
-
-/// Returns the sum. It is taken in order, so that hidden keys at the end change no bit.
-PRIMLET_INLINE vfloat exponentiate_column(float* scores, std::int64_t keys, std::int64_t width, vfloat max) {
-    vfloat sum(0.0F);
-    const auto take = [&]<int Count>(std::int64_t key, std::integral_constant<int, Count> /*together*/) {
-        vfloat weights[Count];
-        for_each_of<Count>([&](int index) { weights[index] = quick_exp(load(scores + (key + index) * width) - max); });
-        for_each_of<Count>([&](int index) {
-            store(scores + (key + index) * width, weights[index]);
-            sum += weights[index];
-        });
-    };
-    std::int64_t key = 0;
-    for (; key + 4 <= keys; key += 4)
-        take(key, std::integral_constant<int, 4>{});
-    for (; key < keys; ++key)
-        take(key, std::integral_constant<int, 1>{});
-    return sum;
-}
-
-[[gnu::flatten]] void weigh(const weigh_args& given) {
-    const weigh_args args = given;
-    for (std::int64_t column = 0; column < args.width; column += lanes) {
-        hide_keys(args, column);
-        float* const scores = args.scores + column;
-        const vfloat earlier_max = load(args.maxes + column);
-        const vfloat max = max_of_column(scores, args.keys, args.width, earlier_max);
-        const vfloat sum = exponentiate_column(scores, args.keys, args.width, max);
-        const vfloat factor = quick_exp(earlier_max - max);
-        store(args.maxes + column, max);
-        store(args.sums + column, mul_add(load(args.sums + column), factor, sum));
-        store(args.factors + column, factor);
-    }
+[[gnu::flatten]] void weigh(const weigh_args& args) {
+    weigh_strip(args, [](vfloat weight) { return weight; });
 }
 
 [[gnu::flatten]] void add_part(float* total, const float* part, std::int64_t rows, std::int64_t width,

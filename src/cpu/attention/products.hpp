@@ -1,0 +1,106 @@
+// The two products of a strip of queries with a block of keys: in f32, or in bf16 on AMX. Both are transposed:
+// scores^T = key x query^T, and dst^T = value^T x weights^T. Each query then keeps one lane throughout, so the softmax
+// sums no lanes, and a strip of scores is already a panel for the second product.
+#pragma once
+
+#include "cpu/attention/heads.hpp"
+
+namespace primlet::cpu {
+
+/// Where a task keeps its copy of a block.
+struct block_copy {
+    float* keys;
+    float* values; ///< Transposed.
+};
+
+class float_products {
+public:
+    float_products(const core::attention_problem& problem, const attention_tools& tools, block_copy block)
+        : problem_(problem), tools_(tools), keys_(tile::of(block.keys, odd_line_pitch(problem.size))),
+          values_(tile::of(block.values, odd_line_pitch(key_block))) {}
+
+    static constexpr primlet_type query_type = PRIMLET_F32;
+
+    void make_panel(const tile& queries, std::int64_t count, float* panel) const {
+        tools_.panels.transpose(queries, {count, problem_.size}, panel);
+        tools_.scale(panel, problem_.size * tools_.panels.padded(count), problem_);
+    }
+
+    void take_block(const tile& keys, const tile& values, std::int64_t count) const {
+        if (problem_.size > 0)
+            tools_.mover.move(keys, keys_, {count, problem_.size});
+        tools_.mover.move(values.transposed(), values_, {problem_.value_size, count});
+    }
+
+    /// Turns the scores into weights, and adds the weighted values to the totals. `spare` has room for those.
+    void add_block(const float* queries, const weigh_args& block, bool is_first, float* totals, float* spare) const {
+        tools_.panels.multiply(keys_, {block.keys, problem_.size}, queries, block.width, block.scores);
+        tools_.kernels.weigh(block);
+        tools_.panels.multiply(values_, {problem_.value_size, block.keys}, block.scores, block.width,
+                               is_first ? totals : spare);
+        if (!is_first)
+            tools_.kernels.add_part(totals, spare, problem_.value_size, block.width, block.factors);
+    }
+
+private:
+    const core::attention_problem& problem_;
+    const attention_tools& tools_;
+    tile keys_;
+    tile values_;
+};
+
+/// It holds this thread's AMX registers while it lives.
+class matrix_products {
+public:
+    matrix_products(const core::attention_problem& problem, const attention_tools& tools, block_copy block)
+        : problem_(problem), tools_(tools), kernels_(*tools.matrix), scale_(attention_tools::scale_of(problem)),
+          words_(core::round_up(problem.size, 32) / 2), keys_{block.keys, odd_line_pitch(words_)},
+          values_{block.values, odd_line_pitch(key_block)} {
+        for (std::int64_t key = 0; problem.size < 2 * words_ && key < std::min(key_block, problem.keys); ++key)
+            std::fill_n(keys_.data + key * keys_.stride + words_ - 16, 16, 0.0F);
+        kernels_.claim();
+    }
+    matrix_products(const matrix_products&) = delete;
+    matrix_products& operator=(const matrix_products&) = delete;
+    ~matrix_products() { kernels_.release(); }
+
+    static constexpr primlet_type query_type = PRIMLET_BF16;
+    static constexpr std::int64_t widest = 32;
+
+    static bool serve(const core::attention_problem& problem, const attention_tools& tools) {
+        return tools.matrix != nullptr && problem.query.type == PRIMLET_BF16 && problem.key.type == PRIMLET_BF16 &&
+               problem.value.type == PRIMLET_BF16 && problem.dst.type == PRIMLET_BF16 && problem.size > 0;
+    }
+
+    void make_panel(const tile& queries, std::int64_t count, float* panel) const {
+        const std::int64_t width = tools_.panels.padded(count);
+        std::fill(panel + problem_.size / 2 * width, panel + words_ * width, 0.0F);
+        tools_.panels.transpose(queries, {count, problem_.size}, panel);
+    }
+
+    void take_block(const tile& keys, const tile& values, std::int64_t count) const {
+        tools_.mover.move(keys, {reinterpret_cast<std::byte*>(keys_.data), {PRIMLET_BF16}, 2 * keys_.stride, 1},
+                          {count, problem_.size});
+        tools_.mover.move(values.transposed(), tile::of(values_.data, values_.stride), {problem_.value_size, count});
+        kernels_.double_values(values_, problem_.value_size, count);
+    }
+
+    void add_block(const float* queries, const weigh_args& block, bool is_first, float* totals,
+                   float* /*spare*/) const {
+        kernels_.score({keys_, block.keys, words_, queries, block.width, block.scores}, scale_);
+        kernels_.weigh(block);
+        kernels_.add_values({values_, problem_.value_size, block.keys, block.scores, block.width, totals},
+                            is_first ? nullptr : block.factors);
+    }
+
+private:
+    const core::attention_problem& problem_;
+    const attention_tools& tools_;
+    const matrix_attention_kernels& kernels_;
+    float scale_;
+    std::int64_t words_; ///< Of a query or a key, in whole steps.
+    dense_rows<float> keys_;
+    dense_rows<float> values_;
+};
+
+} // namespace primlet::cpu
