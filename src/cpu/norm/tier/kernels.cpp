@@ -67,31 +67,38 @@ PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot, std::i
     return sums_of<true, true>(float_row<false>{args.src, row}, args.columns, pivot);
 }
 
-/// Shorter rows go side by side, since the loops around each would take longer than its elements. With AVX-512 that
-/// measured slower.
-constexpr int long_row = lanes < 16 ? group_lanes : 0;
+/// Shorter rows have kernels without a loop along them, which would take longer than the elements.
+constexpr int long_row = group_lanes + 1;
 
-template <bool InF32, bool Centres>
-PRIMLET_INLINE void sum_short_rows(const norm_args& args, std::int64_t first, std::int64_t count, vfloat* values,
+template <class Visit>
+PRIMLET_INLINE void with_vectors_in(std::int64_t columns, Visit visit) {
+    columns <= 2 * lanes   ? visit(std::integral_constant<int, 2>{})
+    : columns <= 3 * lanes ? visit(std::integral_constant<int, 3>{})
+                           : visit(std::integral_constant<int, 4>{});
+}
+
+/// The last vector steps back, to end with the row.
+template <int Vectors>
+PRIMLET_INLINE std::int64_t start_of(int vector, std::int64_t columns) {
+    return vector < Vectors - 1 ? vector * lanes : columns - lanes;
+}
+
+template <bool InF32, bool Centres, int Vectors>
+PRIMLET_INLINE void sum_short_rows(const norm_args args, std::int64_t first, std::int64_t count, vfloat* values,
                                    vfloat* squares) {
-    constexpr int together = 4;
-    for (std::int64_t top = 0; top < count; top += together) {
-        row_sums sums[together];
-        for_each_of<together>([&](int row) { sums[row] = {vfloat(0.0F), vfloat(0.0F)}; });
-        const auto add = [&](std::int64_t at, std::int64_t left) {
-            for_each_of<together>([&](int row) {
-                const vfloat x =
-                    float_row<InF32>{args.src, first + smaller(top + row, count - 1)}.read_vector(at, left);
-                sums[row] = {Centres ? sums[row].values + x : x, mul_add(x, x, sums[row].squares)};
-            });
-        };
-        std::int64_t at = 0;
-        for (; at + lanes <= args.columns; at += lanes)
-            add(at, lanes);
-        if (at < args.columns)
-            add(at, args.columns - at);
-        for_each_of<together>(
-            [&](int row) { values[top + row] = sums[row].values, squares[top + row] = sums[row].squares; });
+    const auto is_new = lane_numbers<float>() >= vfloat(static_cast<float>(Vectors * lanes - args.columns));
+    for (std::int64_t row = 0; row < count; ++row) {
+        const float_row<InF32> src{args.src, first + row};
+        vfloat sum = xsimd::select(is_new, src.read_vector(args.columns - lanes, lanes), vfloat(0.0F));
+        vfloat square = sum * sum;
+        for_each_of<Vectors - 1>([&](int vector) {
+            const vfloat x = src.read_vector(vector * lanes, lanes);
+            sum += x;
+            square = mul_add(x, x, square);
+        });
+        if constexpr (Centres)
+            values[row] = sum;
+        squares[row] = square;
     }
 }
 
@@ -116,7 +123,9 @@ template <bool InF32, bool Centres>
     vfloat squares[lanes];
     for_each_of<lanes>([&](int row) { values[row] = squares[row] = vfloat(0.0F); });
     if (columns < long_row)
-        sum_short_rows<InF32, Centres>(args, first, count, values, squares);
+        with_vectors_in(columns, [&](auto vectors) {
+            sum_short_rows<InF32, Centres, vectors>(args, first, count, values, squares);
+        });
     for (std::int64_t row = 0; row < count && columns >= long_row; ++row) {
         const std::int64_t to_dst =
             address_of(args.dst.data) - address_of(args.src.data) + (first + row) * (args.dst.stride - args.src.stride);
@@ -184,36 +193,49 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
             }
             for (; at + lanes <= end; at += lanes)
                 write_vector(at, lanes);
-            if (at < end)
+            if (Streams && at < end)
                 write_vector(at, end - at);
         };
-        const std::int64_t head = Streams ? smaller(dst.before_line(), args.columns) : 0;
-        if (head > 0)
+        if constexpr (Streams) {
+            const std::int64_t head = smaller(dst.before_line(), args.columns);
             write(0, head, false);
-        write(head, args.columns, Streams);
+            write(head, args.columns, true);
+        } else {
+            // A store across two lines is slow, so only the first and the last vector are out of step. They overlap
+            // the others, and in place must be read before those are written.
+            const std::int64_t head = dst.before_line() & (lanes - 1);
+            const std::int64_t last = args.columns - lanes;
+            const vfloat opening = result(src.read_vector(0, lanes), 0, lanes);
+            const vfloat ending = result(src.read_vector(last, lanes), last, lanes);
+            write(head, args.columns, false);
+            if (head > 0)
+                dst.write_vector(0, opening, lanes);
+            if ((args.columns - head) % lanes != 0)
+                dst.write_vector(last, ending, lanes);
+        }
     }
 }
 
-/// A vector of every row at a time.
 template <bool InF32, bool Centres, bool Shifts>
 [[gnu::noinline, gnu::flatten]] void apply_to_short_rows(const norm_args& given, std::int64_t first, std::int64_t count,
                                                          const batch_terms& terms) {
     const norm_args args = given;
-    const auto write_down = [&](std::int64_t at, std::int64_t left) {
-        const vfloat scale = load_up_to(args.scale + at, left);
-        const vfloat shift = Shifts ? load_up_to(args.shift + at, left) : scale;
+    with_vectors_in(args.columns, [&](auto vectors) {
         for (std::int64_t row = 0; row < count; ++row) {
-            const vfloat y =
-                terms.normalised<Centres>(float_row<InF32>{args.src, first + row}.read_vector(at, left), row);
-            float_row<InF32>{args.dst, first + row}.write_vector(at, Shifts ? mul_add(y, scale, shift) : y * scale,
-                                                                 left);
+            vfloat results[vectors];
+            for_each_of<vectors>([&](int vector) {
+                const std::int64_t at = start_of<vectors>(vector, args.columns);
+                const vfloat y =
+                    terms.normalised<Centres>(float_row<InF32>{args.src, first + row}.read_vector(at, lanes), row);
+                results[vector] =
+                    Shifts ? mul_add(y, load(args.scale + at), load(args.shift + at)) : y * load(args.scale + at);
+            });
+            for_each_of<vectors>([&](int vector) {
+                float_row<InF32>{args.dst, first + row}.write_vector(start_of<vectors>(vector, args.columns),
+                                                                     results[vector], lanes);
+            });
         }
-    };
-    std::int64_t at = 0;
-    for (; at + lanes <= args.columns; at += lanes)
-        write_down(at, lanes);
-    if (at < args.columns)
-        write_down(at, args.columns - at);
+    });
 }
 
 template <bool InF32, bool Centres, bool Shifts>
