@@ -23,7 +23,7 @@ public:
         streaming_ = bytes() > host.layout.lasting_cache_bytes(threads);
         // Streaming a narrower output saves little traffic, and AMD's prefetcher idles while a buffer is written out.
         const bool narrows = problem.tensors[dst]->type.bytes() < problem.tensors[src]->type.bytes();
-        buffered_ = stack_.transposes ? transpose_needs_buffer(host)
+        buffered_ = stack_.transposes ? transpose_needs_buffer(host, threads)
                                       : streaming_ && !(narrows && host.layout.prefetcher_crosses_pages);
         streaming_ = streaming_ && buffered_;
         if (stack_.columns.strides[src] == 1 && !stack_.transposes && !changes_values())
@@ -125,8 +125,8 @@ private:
     }
 
     /// A transpose has many lines open at once. That is slow if they crowd a few cache sets, or if they come from
-    /// beyond one L2 and every store straddles two.
-    [[nodiscard]] bool transpose_needs_buffer(const machine& host) const {
+    /// beyond L2 and every store straddles two. A Xeon does not mind the crowd if each store is a whole line.
+    [[nodiscard]] bool transpose_needs_buffer(const machine& host, int threads) const {
         if (problem_.quantizes || (changes_values() && streaming_))
             return true;
         if (std::min(stack_.rows.size, stack_.columns.size) <= 8)
@@ -137,9 +137,12 @@ private:
         if (src_bytes < dst_bytes) // The mover transposes into a buffer of its own.
             return src_crowds;
         const std::int64_t dst_stride = stack_.columns.strides[dst] * dst_bytes;
-        const bool straddles = host.instructions.level == tier::avx512 && dst_stride % 64 != 0;
+        const bool stores_lines = host.instructions.level == tier::avx512;
+        const bool is_aligned = (reinterpret_cast<std::uintptr_t>(problem_.tensors[dst]->data) | dst_stride) % 64 == 0;
+        if (stores_lines && is_aligned && !host.layout.prefetcher_crosses_pages)
+            return streaming_;
         return streaming_ || (src_crowds && !changes_values()) || dst_stride % 2048 == 0 ||
-               (straddles && bytes() > host.layout.l2_bytes);
+               (stores_lines && dst_stride % 64 != 0 && bytes() > threads * host.layout.l2_bytes);
     }
 
     [[nodiscard]] tile tile_at(int role, const place& corner) const {
