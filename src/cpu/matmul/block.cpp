@@ -3,6 +3,8 @@
 #include "cpu/matmul/epilogue.hpp"
 #include "cpu/matmul/weights_block.hpp"
 
+#include <utility>
+
 namespace primlet::cpu {
 namespace {
 
@@ -72,14 +74,15 @@ private:
     [[nodiscard]] std::int64_t vectors_in(std::int64_t width) const { return width >> __builtin_ctzll(layout_.lanes); }
 
     /// The widest tile that fits at `column`. It spans more panels if the block has very few rows. AMX takes all
-    /// the panels that it can read in place.
+    /// the panels that are at hand.
     [[nodiscard]] std::int64_t strip_width(std::int64_t column) const {
         if (layout_.as_dots)
             return layout_.lanes;
         const bool in_place = setup_.sizes.reads_weights_in_place();
         if (setup_.sizes.on_matrix_unit) {
             const std::int64_t whole_panels = (layout_.padded(block_.columns.end) - column) & -layout_.panel_width;
-            return in_place && whole_panels > 0 ? whole_panels : layout_.width_at(column);
+            return (in_place || setup_.sizes.packs_whole_rows) && whole_panels > 0 ? whole_panels
+                                                                                   : layout_.width_at(column);
         }
         const std::int64_t rows = block_.rows.size();
         const std::int64_t widest = in_place && rows <= max_tile_rows ? family_.widest[rows] * layout_.lanes : 0;
@@ -101,6 +104,7 @@ private:
 
     void bind_columns(const weights_strip& strip, tile_args& args) const {
         args.c_stride = strip.width;
+        args.columns = static_cast<int>(std::min(strip.width, layout_.n - strip.column));
         args.ending = {nullptr, 0, strip.column - block_.columns.begin, false};
     }
 
@@ -139,12 +143,33 @@ private:
     void multiply_in_vectors(const weights_strip& strip, tile_args& args) {
         const strip_kernels kernels = choose_kernels(strip, args);
         const std::int64_t tiles = core::ceil_div(block_.rows.size(), kernels.tallest);
+        if (!kernels.store && ends_stretch_ && strip.width == layout_.lanes && layout_.k > 0)
+            return multiply_narrow_tiles(strip, kernels, args);
         const prefetch_plan ahead = weights_.plan_prefetch(strip, tiles, family_.k_step);
         for_each_tile(block_.rows.size(), tiles, [&](std::int64_t tile, std::int64_t row, std::int64_t height) {
             bind_tile(strip, row, args);
             args.prefetch = ahead.for_tile(tile);
             run_tile(kernels, strip.width, height, args);
         });
+    }
+
+    /// These have so few sums that many are finished together.
+    void multiply_narrow_tiles(const weights_strip& strip, const strip_kernels& kernels, tile_args& args) {
+        const std::int64_t rows = block_.rows.size();
+        finished_tile done{hot_tile_.data(), strip.width, 0, 0, args.ending.column, args.ending.terms != nullptr};
+        args.prefetch = {};
+        for_each_tile(rows, core::ceil_div(rows, kernels.tallest),
+                      [&](std::int64_t, std::int64_t row, std::int64_t height) {
+                          if ((done.rows + height) * strip.width > max_tile_floats) {
+                              end_stretch(done);
+                              done.row += std::exchange(done.rows, 0);
+                          }
+                          bind_tile(strip, row, args);
+                          args.c += done.rows * strip.width;
+                          kernels.by_rows[height](args);
+                          done.rows += height;
+                      });
+        end_stretch(done);
     }
 
     void multiply_along_rows(core::range depth) {

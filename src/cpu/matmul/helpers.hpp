@@ -27,6 +27,7 @@ struct interleave_args {
     int per_word;      ///< 2, 4, or 8 for nibbles, which come as bytes.
     std::uint8_t flip; ///< The bit that makes an unsigned integer signed, or 0.
     dense_rows<std::uint32_t> to;
+    std::int64_t panel_stride = 0; ///< If the columns fill several panels.
 };
 
 enum class recoding : std::uint8_t { copy, make_unsigned, widen };

@@ -83,6 +83,7 @@ struct tile_args {
     std::int64_t a_stride; ///< In bytes.
     weights_piece b;
     std::int64_t depth; ///< Whole words of b.
+    int columns;        ///< Of b that may be read. See tile_family::masks_one_vector.
     const float* start; ///< The sums so far, with rows as wide as the tile. Null for zeros.
     float* c;
     std::int64_t c_stride; ///< In elements. Kernels with runs, and those for AMX, take the tile's width.
@@ -108,6 +109,7 @@ struct tile_family {
     std::uint8_t tallest[max_tile_vectors + 1]; ///< By vectors.
     std::uint8_t widest[max_tile_rows + 1];     ///< By rows, in vectors.
     int k_step;                                 ///< How much of K a turn of the loop covers.
+    bool masks_one_vector; ///< Tiles that narrow read no column beyond the last, so b need not be padded.
 };
 
 /// Widens a strip of packed weights into dense rows of `width` words.

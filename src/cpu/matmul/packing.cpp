@@ -54,6 +54,24 @@ weights_piece weights_layout::piece(const std::byte* packed, std::int64_t first_
             width * cell_bytes, panel_width * column_bytes()};
 }
 
+std::int64_t pack_whole_panels(const gemm_method& method, const weights_layout& layout, const tile& from,
+                               std::byte* packed, std::int32_t* sums) {
+    const std::int64_t width = layout.panel_width;
+    const std::int64_t panels = layout.n / width;
+    const std::int64_t rows = layout.rows_for(layout.k);
+    auto* const words = reinterpret_cast<std::uint32_t*>(packed);
+    method.helpers->interleave({{from.data, from.row_stride},
+                                layout.k,
+                                panels * width,
+                                static_cast<int>(layout.interleave),
+                                static_cast<std::uint8_t>(method.weights_shift()),
+                                {words, width},
+                                rows * width});
+    for (std::int64_t panel = 0; sums != nullptr && panel < panels; ++panel)
+        method.helpers->sum_columns(words + panel * rows * width, rows, width, sums + panel * width);
+    return panels;
+}
+
 void pack_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
                 std::int64_t panel, std::byte* packed, std::int32_t* sums) {
     if (layout.k == 0)

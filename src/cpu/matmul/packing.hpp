@@ -52,4 +52,8 @@ inline strided_matrix<const float> as_floats(const tile& matrix) {
 void pack_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
                 std::int64_t panel, std::byte* packed, std::int32_t* sums);
 
+/// The same for all whole panels at once, from dense rows of bf16 or bytes. Returns how many there were.
+std::int64_t pack_whole_panels(const gemm_method& method, const weights_layout& layout, const tile& from,
+                               std::byte* packed, std::int32_t* sums);
+
 } // namespace primlet::cpu

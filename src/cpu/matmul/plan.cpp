@@ -59,6 +59,9 @@ public:
             sizes_.on_matrix_unit ? 2 * register_rows : family.tallest[method_.strip_width / method_.lanes];
         sizes_.copy_src = must_copy_src();
         sizes_.copy_weights = must_copy_weights();
+        // A few rows mostly wait for the weights, and no prefetcher follows a panel down them.
+        sizes_.packs_whole_rows = sizes_.on_matrix_unit && !shape_.packed && shape_.weights_column_stride == 1 &&
+                                  method_.run == 0 && shape_.m <= 2 * plan_.tile_rows && weights_.n >= 256;
         sizes_.prefetches_scales = is_one_tile() && shape_.packed && !sizes_.expand_weights;
     }
 
@@ -174,7 +177,8 @@ private:
         sizes_.copy_src_tail = row_bytes % (is_one_step ? word_bytes : register_row_bytes) != 0 && method_.run == 0;
 
         sizes_.prefetches_src = streams_src();
-        sizes_.prefetches_weights = leaves_l2 && (!is_one_tile() || !shape_.packed) && !sizes_.along_rows;
+        sizes_.prefetches_weights =
+            leaves_l2 && (!is_one_tile() || !shape_.packed) && !sizes_.along_rows && !sizes_.packs_whole_rows;
         // A shallow kernel has little to hide the prefetches behind, so it waits until dst alone has left L2.
         sizes_.prefetches_dst = sizes_.along_rows ? outputs * real(shape_.dst_bytes) > l2_bytes : leaves_l2;
     }
@@ -278,7 +282,7 @@ private:
 
     /// Whether plain weights are best read as they lie, a few whole rows at a time. A few tiles can share short rows.
     [[nodiscard]] bool streams_plain_weights() const {
-        const bool shares_rows = shape_.m <= 4 * plan_.tile_rows && std::abs(shape_.weights_row_stride) <= 128;
+        const bool shares_rows = shape_.m <= 4 * plan_.tile_rows && std::abs(shape_.weights_row_stride) <= 256;
         return !shape_.packed && (is_one_tile() || shares_rows);
     }
 
@@ -307,6 +311,8 @@ private:
         if (is_one_tile() && shape_.packed && !sizes_.expand_weights) {
             // No weight is read twice, so the panels stream from end to end.
             kc = longest = std::min(summation_stretch, max_src_block_words * 4 / 5 / plan_.tile_rows * per_word_);
+        } else if (sizes_.packs_whole_rows) {
+            kc = 64 * per_word_;
         } else if (sizes_.copy_weights) {
             // Rows a power of two apart share a few sets of L2, which must hold the next piece.
             kc = std::min(kc, std::max<int64_t>(l2_words * per_word_ / (stride & -stride), 256));
@@ -336,10 +342,10 @@ private:
             const int64_t sums_words = std::min(l2_words_for(plan_.tasks) / 4, max_sums_words);
             strips = std::clamp<int64_t>(sums_words / (sizes_.mc * plan_.strip_width), 1, strips);
         }
-        if (sizes_.along_rows) { // The block's weights stay in L2.
+        if (sizes_.along_rows || sizes_.packs_whole_rows) { // The block's weights stay in L2.
             const int64_t words = std::min(l2_words_for(plan_.tasks) / 4, max_shallow_weights_words);
             const int64_t depth =
-                round_up(weights_.k, weights_.interleave > 1 ? 64 : 16) / (sizes_.on_matrix_unit ? per_word_ : 1);
+                round_up(sizes_.kc, weights_.interleave > 1 ? 64 : 16) / (sizes_.on_matrix_unit ? per_word_ : 1);
             strips = std::clamp<int64_t>(words / (depth * plan_.strip_width), 1, strips);
             if (slice_row_blocks >= 4 || (sizes_.on_matrix_unit && plan_.grid_columns == 1))
                 return strips;

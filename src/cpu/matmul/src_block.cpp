@@ -137,9 +137,11 @@ void src_block::prepare_bytes(const tile& from) const {
     const bool widens = method_.kernels.src == src_form::s16;
     const bool is_staged = quantizes || (from.column_stride != 1 && setup_.layout.k > 1);
     const std::int64_t half = widens ? core::round_up(depth_.size(), 64) : 0;
-    if (is_staged && !quantizes)
-        setup_.mover.move(from, {block_.workspace + half, from.type, stride_ / from.type.bytes(), 1},
-                          {block_.rows.size(), depth_.size()});
+    // A transpose comes back to each cache line several times, and L2 holds few that lie a power of two apart.
+    constexpr std::int64_t piece = 64;
+    const tile staged{block_.workspace + half, from.type, stride_ / from.type.bytes(), 1};
+    for (std::int64_t k = 0; is_staged && !quantizes && k < depth_.size(); k += piece)
+        setup_.mover.move(from.from(0, k), staged.from(0, k), {block_.rows.size(), std::min(piece, depth_.size() - k)});
 
     const recoding how = widens                      ? recoding::widen
                          : method_.src_offset() != 0 ? recoding::make_unsigned

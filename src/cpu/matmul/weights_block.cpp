@@ -58,7 +58,8 @@ weights_piece weights_block::plain_floats(const weights_strip& strip) const {
     auto* const copy = reinterpret_cast<float*>(room_in(setup_.places.plain_weights, strip, layout_.column_bytes()));
     if (layout_.as_dots && in_place)
         return {from.data, from.column_stride * word_bytes, 0};
-    if (!layout_.as_dots && in_place && strip.column + strip.width <= layout_.n)
+    const bool is_masked = strip.width == layout_.lanes && setup_.method.kernels.direct->masks_one_vector;
+    if (!layout_.as_dots && in_place && (strip.column + strip.width <= layout_.n || is_masked))
         return {from.data, from.row_stride * word_bytes, layout_.panel_width * word_bytes};
 
     const std::int64_t stride = layout_.as_dots ? layout_.padded(setup_.sizes.kc) : strip.width;
@@ -77,7 +78,9 @@ weights_piece weights_block::packed_on_the_way(const weights_strip& strip) const
     std::byte* const copy = room_in(setup_.places.plain_weights, strip, layout_.column_bytes());
     const tile from = operands_.weights.from(strip.depth.begin, strip.column);
     std::int32_t* const sums = own_sums_ != nullptr ? own_sums_ + (strip.column - block_.columns.begin) : nullptr;
-    for (std::int64_t panel = 0; panel < part.panels(); ++panel)
+    const std::int64_t done =
+        setup_.sizes.packs_whole_rows ? pack_whole_panels(setup_.method, part, from, copy, sums) : 0;
+    for (std::int64_t panel = done; panel < part.panels(); ++panel)
         pack_panel(setup_.method, setup_.mover, part, from, panel, copy, sums);
     return part.piece(copy, 0, 0);
 }

@@ -20,9 +20,9 @@ block_workspace::block_workspace(const gemm_method& method, const weights_layout
     take(sizes.copy_src ? sizes.mc * src_stride : sizes.copy_src_tail ? sizes.mc * register_row_bytes : 0);
 
     const std::int64_t columns = layout.padded(sizes.nc);
-    const std::int64_t strip = layout.as_dots     ? layout.n
-                               : sizes.along_rows ? columns
-                                                  : std::min(columns, method.strip_width);
+    const std::int64_t strip = layout.as_dots                               ? layout.n
+                               : sizes.along_rows || sizes.packs_whole_rows ? columns
+                                                                            : std::min(columns, method.strip_width);
     plain_weights = take(plain ? layout.rows_for(depth) * layout.cell_bytes * strip : 0);
     expanded_weights = take(sizes.expand_weights ? depth * method.src_bytes() * strip : 0);
     sums = take(layout.k > sizes.kc ? sizes.mc * columns * word_bytes : 0);

@@ -1,7 +1,7 @@
 // Which sizes of tile a product gets. Each size costs code, so only f32 has all that the registers can hold.
 #pragma once
 
-#include "cpu/matmul/tier/tiles.hpp"
+#include "cpu/matmul/tier/narrow_tiles.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 
@@ -34,6 +34,8 @@ constexpr void add_tile(tile_family& family) {
         static_assert(Rows * Vectors * lanes <= max_tile_floats);
         if constexpr (How == summed::in_runs)
             family.tiles[Vectors][Rows] = multiply_tile_in_runs<Product, panel_vectors, Rows, Vectors>;
+        else if constexpr (has_thin_tiles && Sizes == tile_sizes::all && Vectors == 1)
+            family.tiles[Vectors][Rows] = multiply_thin_tile<Rows>;
         else
             family.tiles[Vectors][Rows] = multiply_tile<Product, panel_vectors, Rows, Vectors>;
         family.tallest[Vectors] = Rows;
@@ -46,6 +48,7 @@ template <class Product, tile_sizes Sizes, summed How, int... Index>
 constexpr tile_family make_family(std::integer_sequence<int, Index...> /*all*/) {
     tile_family family{};
     family.k_step = rows_per_turn<Product> * Product::k_per_row;
+    family.masks_one_vector = has_thin_tiles && Sizes == tile_sizes::all;
     (add_tile<Product, Sizes, How, Index / max_tile_vectors + 1, Index % max_tile_vectors + 1>(family), ...);
     return family;
 }

@@ -89,13 +89,17 @@ PRIMLET_INLINE raw<std::uint32_t> interleaved(const Stored* from, std::int64_t s
 template <class Stored, int PerWord>
 PRIMLET_INLINE void interleave_row(const interleave_args& args, std::int64_t first, std::int64_t count) {
     const Stored* const from = reinterpret_cast<const Stored*>(args.from.data) + first * args.from.stride;
-    std::uint32_t* const to = args.to.data + static_cast<std::uint64_t>(first) / PerWord * args.to.stride;
+    std::uint32_t* to = args.to.data + static_cast<std::uint64_t>(first) / PerWord * args.to.stride;
+    const auto put = [&](std::int64_t column, int vector, std::int64_t left) {
+        store_raw(to + vector * lanes, interleaved<Stored, PerWord>(from + column + vector * lanes, args.from.stride,
+                                                                    count, left, args.flip));
+    };
+    constexpr int panel_width = narrow_panel_vectors * lanes;
     std::int64_t column = 0;
-    for (; column + lanes <= args.columns; column += lanes)
-        store_raw(to + column, interleaved<Stored, PerWord>(from + column, args.from.stride, count, lanes, args.flip));
-    if (column < args.columns)
-        store_raw(to + column, interleaved<Stored, PerWord>(from + column, args.from.stride, count,
-                                                            args.columns - column, args.flip));
+    for (; column + panel_width <= args.columns; column += panel_width, to += args.panel_stride)
+        for_each_of<narrow_panel_vectors>([&](int vector) { put(column, vector, lanes); });
+    for (int vector = 0; column + vector * lanes < args.columns; ++vector)
+        put(column, vector, args.columns - column - vector * lanes);
 }
 
 template <class Stored, int PerWord>

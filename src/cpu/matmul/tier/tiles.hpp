@@ -149,6 +149,15 @@ private:
     bool four_streams_;
 };
 
+template <class Sum, int Rows, int Vectors>
+PRIMLET_INLINE void start_tile(register_tile<Sum, Rows, Vectors>& tile, const float* start) {
+    if (start != nullptr)
+        tile.for_each(
+            [=](Sum& own, int row, int vector) { own = bits_as<Sum>(load(start + (row * Vectors + vector) * lanes)); });
+    else
+        tile.clear();
+}
+
 /// Calls visit(sum, row, the terms of its columns).
 template <class Sum, int Rows, int Vectors, class Term, class Visit>
 PRIMLET_INLINE void with_column_terms(register_tile<Sum, Rows, Vectors>& tile, const Term* terms,
@@ -216,14 +225,8 @@ PRIMLET_INLINE void store_tile(register_tile<vint, Rows, Vectors>& tile, const t
 
 template <class Product, int PanelVectors, int Rows, int Vectors>
 [[gnu::flatten]] void multiply_tile(const tile_args& args) {
-    using sum = typename Product::sum;
-    register_tile<sum, Rows, Vectors> tile;
-    if (const float* start = args.start)
-        tile.for_each(
-            [=](sum& own, int row, int vector) { own = bits_as<sum>(load(start + (row * Vectors + vector) * lanes)); });
-    else
-        tile.clear();
-
+    register_tile<typename Product::sum, Rows, Vectors> tile;
+    start_tile(tile, args.start);
     tile_walk<Product, PanelVectors, Rows, Vectors>{args}.add_products(tile, args.depth, args.c);
     store_tile(tile, args);
 }
@@ -298,28 +301,6 @@ template <class Product>
         }
         zero_points += own.runs != nullptr ? own.runs->zero_points_step : 0;
     }
-}
-
-/// A tile for a very narrow N, whose lanes run along K.
-template <int Rows, int Columns>
-[[gnu::flatten]] void multiply_dot_tile(const tile_args& args) {
-    register_tile<vfloat, Rows, Columns> tile;
-    tile.clear();
-    const auto add_products = [&](std::int64_t k, auto load_part) {
-        tile.for_each([&](vfloat& sum, int row, int column) {
-            sum = mul_add(load_part(reinterpret_cast<const float*>(args.a + row * args.a_stride) + k),
-                          load_part(reinterpret_cast<const float*>(args.b.data + column * args.b.stride) + k), sum);
-        });
-    };
-    std::int64_t k = 0;
-    for (; k + lanes <= args.depth; k += lanes)
-        add_products(k, [](const float* from) { return load(from); });
-    if (const int rest = static_cast<int>(args.depth - k); rest > 0)
-        add_products(k, [=](const float* from) { return load_first(from, rest); });
-
-    for (int row = 0; row < Rows; ++row) // The unused lanes go through post-ops too, so they must be defined.
-        store(args.c + row * args.c_stride, args.start != nullptr ? load(args.start + row * lanes) : vfloat(0.0F));
-    tile.for_each([&](vfloat& sum, int row, int column) { args.c[row * args.c_stride + column] += sum_of_lanes(sum); });
 }
 
 } // namespace primlet::cpu::PRIMLET_TIER
