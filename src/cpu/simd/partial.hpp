@@ -77,8 +77,12 @@ PRIMLET_INLINE void store_bytes_up_to(void* to, const Raw& value, std::int64_t b
     if (bytes >= std::int64_t{sizeof(Raw)})
         return store_raw(to, value);
 #if PRIMLET_TIER_WIDTH == 512
-    if constexpr (sizeof(Raw) == 64)
-        return _mm512_mask_storeu_epi8(to, _bzhi_u64(~std::uint64_t{0}, bytes), bits_as<__m512i>(value));
+    const std::uint64_t mask = _bzhi_u64(~std::uint64_t{0}, bytes);
+    if constexpr (sizeof(Raw) == 64) // A masked store is slow across two lines, even if it skips one of them.
+        return bytes > 32 ? _mm512_mask_storeu_epi8(to, mask, bits_as<__m512i>(value))
+                          : store_bytes_up_to(to, _mm512_castsi512_si256(bits_as<__m512i>(value)), bytes);
+    else if constexpr (sizeof(Raw) == 32)
+        return _mm256_mask_storeu_epi8(to, static_cast<__mmask32>(mask), bits_as<__m256i>(value));
 #endif
     copy_short<sizeof(Raw) / 2>(to, &value, bytes);
 }

@@ -6,6 +6,7 @@
 #include "cpu/softmax/plan.hpp"
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -243,6 +244,8 @@ private:
             if (has_dense_columns(which) || !needs_inputs)
                 return places_[which].transposed();
             const tile staged = tile::of(memory_ + which * plan_.buffer_elements, stride);
+            if (plan_.tile_rows < 16) // The idle lanes may hold subnormals, which would be slow.
+                std::memset(staged.data, 0, size_.columns * stride * sizeof(Real));
             mover_.move(places_[which], staged.transposed(), size_);
             return staged;
         });

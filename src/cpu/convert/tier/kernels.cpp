@@ -133,6 +133,11 @@ template <class Real, class Format>
 [[gnu::flatten]] void encode_rows(const move_args& args, primlet_type type, bool saturate) {
     const auto format = format_for<Format>(type, saturate);
     using stored = typename Format::stored;
+    if constexpr (std::is_same_v<Real, float> && sizeof(stored) == 2)
+        if (args.columns < 2 * lanes)
+            return convert_rows<Real, stored, lanes>(args, [&](const Real* from, auto count) {
+                return format.encode_one(bits_as<vfloat>(load_part(from, 0, count)));
+            });
     convert_rows<Real, stored, lanes_of<stored>>(args, [&](const Real* from, auto count) {
         const auto floats = [&](int part) {
             if constexpr (std::is_same_v<Real, float>)
