@@ -45,7 +45,7 @@ public:
         : problem_(problem), tools_(tools), heads_(heads), rows_(rows), strip_rows_(strip_rows), places_(layout),
           workspace_(workspace), products_(problem, tools, {at(layout.keys), at(layout.values)}) {}
 
-    void run() const {
+    void run() {
         for_each_strip([&](const strip& own) { start(own); });
         const int64_t end = keys_seen_by_row(rows_.end - 1);
         for (int64_t first = 0; first < end; first += key_block) {

@@ -26,8 +26,10 @@ public:
         tools_.scale(panel, problem_.size * tools_.panels.padded(count), problem_);
     }
 
-    void take_block(const tile& keys, const tile& values, std::int64_t count) const {
-        if (problem_.size > 0)
+    void take_block(const tile& keys, const tile& values, std::int64_t count) {
+        if (problem_.group * problem_.queries <= tools_.panels.widest() && keys.is_dense_f32())
+            keys_ = keys; // One strip would not repay a copy.
+        else if (problem_.size > 0)
             tools_.mover.move(keys, keys_, {count, problem_.size});
         tools_.mover.move(values.transposed(), values_, {problem_.value_size, count});
     }
