@@ -170,12 +170,13 @@ add_test(NAME tier_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=
     -P ${CMAKE_CURRENT_SOURCE_DIR}/internal/tier_symbols.cmake)
 
 if(avx2 IN_LIST tiers)
-    list(JOIN kernel_suites , emulated_suites)
     set(old_processors Nehalem Haswell)
     set(their_tiers baseline avx2)
     foreach(processor tier IN ZIP_LISTS old_processors their_tiers)
-        primlet_test(qemu.${processor} NEEDS "command -v qemu-x86_64" REASON "qemu-x86_64 is not installed"
-            COMMAND qemu-x86_64 -cpu ${processor} ${tests} --emulated=${tier} --test-suite=api,${emulated_suites})
+        foreach(suite IN LISTS kernel_suites ITEMS api)
+            primlet_test(qemu.${processor}.${suite} NEEDS "command -v qemu-x86_64" REASON "qemu-x86_64 is not installed"
+                COMMAND qemu-x86_64 -cpu ${processor} ${tests} --emulated=${tier} --test-suite=${suite})
+        endforeach()
     endforeach()
 endif()
 

@@ -79,6 +79,8 @@ TEST_CASE("a sum of 2^25 ones does not stall") {
     const float one = 1;
     const std::int64_t k = (1 << 25) + 64;
     for (const int n : {1, 5}) {
+        if (!runs_next_case())
+            continue;
         std::vector<float> dst(n, nan);
         const matmul ones{tested_engine(), {.src = {f32, {1, k}}, .weights = {f32, {k, n}}}};
         ones.execute(

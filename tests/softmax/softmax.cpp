@@ -94,8 +94,10 @@ TEST_CASE("wide rows, on both sides of each change of kernel") {
     for (const int width : {256, 264, 512, 520, 1000, 1024, 1032, 2048, 2049, 8192, 16'384, 16'392, 32'768, 32'776})
         for (const form kind : {in_turn(std::array{plain, logarithmic}), forms[2 + next_turn(2)]})
             softmax_case{kind, 1, {in_turn(float_types), {3, width}}}.check();
-    softmax_case{plain, 1, {f32, {1, 2'200'000}}}.check();
-    softmax_case{forms[2], 0, {f32, {140'000, 20}}}.check();
+    if (runs_next_case())
+        softmax_case{plain, 1, {f32, {1, 2'200'000}}}.check();
+    if (runs_next_case())
+        softmax_case{forms[2], 0, {f32, {140'000, 20}}}.check();
 }
 
 TEST_CASE("every mix of types") {

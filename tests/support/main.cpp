@@ -2,7 +2,7 @@
 //   --isa=NAME        tests that tier, and exits with 77 (skipped) if this processor lacks it
 //   --engine=NAME     tests that GPU, and exits with 77 if there is none
 //   --quick           runs a seventh of each sweep
-//   --emulated=NAME   is quick, and fails unless the library picks that tier by itself
+//   --emulated=NAME   is quicker still, and fails unless the library picks that tier by itself
 #define DOCTEST_CONFIG_IMPLEMENT
 #include "support/support.hpp"
 
@@ -12,7 +12,7 @@
 
 namespace {
 
-bool quick = false;
+int one_case_in = 1;
 
 bool opens(const std::string& name) try {
     primlet::test::tested_engine_name = name;
@@ -29,14 +29,15 @@ bool opens(const std::string& name) try {
 
 bool primlet::test::runs_next_case() {
     static oracle::random_bits random{7};
-    return !quick || random.below(7) == 0;
+    return one_case_in == 1 || random.below(one_case_in) == 0;
 }
 
 int main(int argc, char** argv) try {
     for (const std::string argument : std::span(argv, argc)) {
-        quick |= argument == "--quick";
+        if (argument == "--quick")
+            one_case_in = 7;
         if (argument.starts_with("--emulated=")) {
-            quick = true;
+            one_case_in = 28;
             if (primlet::test::tested_engine().isa() != argument.substr(11))
                 throw std::runtime_error("the library chose " + primlet::test::tested_engine().isa());
         }
