@@ -58,6 +58,7 @@ add_library(primlet_common OBJECT
     cpu/gather/primitive.cpp
     cpu/masked_select/primitive.cpp
     cpu/matmul/block.cpp
+    cpu/matmul/cost.cpp
     cpu/matmul/epilogue.cpp
     cpu/matmul/method.cpp
     cpu/matmul/operands.cpp
@@ -156,7 +157,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
         SOURCES cpu/masked_select/tier/kernels.cpp)
     primlet_add_tier(avx2_vnni WIDTH 256 FLAGS ${avx2_flags} -mavxvnni SOURCES cpu/matmul/tier/vnni.cpp)
     primlet_add_tier(avx512_vnni WIDTH 512 FLAGS ${avx512_flags} -mavx512vnni SOURCES cpu/matmul/tier/vnni.cpp)
-    primlet_add_tier(avx512_bf16 WIDTH 512 FLAGS ${avx512_flags} -mavx512bf16 SOURCES cpu/matmul/tier/bf16.cpp)
+    primlet_add_tier(avx512_bf16 WIDTH 512 FLAGS ${avx512_flags} -mavx512bf16
+        SOURCES cpu/convert/tier/kernels.cpp cpu/matmul/tier/bf16.cpp)
     primlet_add_tier(avx512_amx WIDTH 512 FLAGS ${avx512_flags} -mavx512bf16 -mamx-tile -mamx-bf16 -mamx-int8
         SOURCES cpu/attention/tier/amx.cpp cpu/matmul/tier/amx.cpp)
 endif()

@@ -56,7 +56,7 @@ gemm_plan xcit_on(const cpu::topology& machine, int threads, const core::matmul_
 /// Whether the blocks tile dst exactly, within the sizes that the workspace allows for.
 bool visits_each_block_once(const gemm_plan& plan) {
     std::vector<std::array<std::int64_t, 5>> blocks;
-    for (std::int64_t unit = 0; unit < plan.units(); ++unit)
+    for (std::int64_t unit = 0; unit < plan.blocks(); ++unit)
         if (const auto [matrix, rows, columns] = plan.block(unit); rows.size() > 0 && columns.size() > 0)
             blocks.push_back({matrix, rows.begin, rows.end, columns.begin, columns.end});
     std::ranges::sort(blocks);
@@ -105,7 +105,8 @@ TEST_CASE("any plan visits each block once, within the scratch bound") {
              std::string(method.name), ":", std::string(method.instructions), " in runs of ", method.run);
         REQUIRE(plan.tasks <= threads);
         REQUIRE(visits_each_block_once(plan));
-        REQUIRE(plan.scratch_per_task() <= cpu::gemm_scratch_bound(method, shape.batch * shape.m, shape.weights.n, k));
+        REQUIRE(plan.scratch_per_task() + plan.shared_scratch() / plan.tasks <=
+                cpu::gemm_scratch_bound(method, shape.batch * shape.m, shape.weights.n, k));
     }
 }
 
@@ -136,6 +137,16 @@ TEST_CASE("a small product stays on one thread, and a single row is split along 
     CHECK(cpu::plan_gemm(shape_of(8, 32, 32), {}, xeon, 40).tasks == 1);
     const gemm_plan decode = cpu::plan_gemm(shape_of(1, 4096, 4096), {}, xeon, 16);
     CHECK(std::pair{decode.grid_rows, decode.grid_columns} == std::pair{1, 16});
+}
+
+TEST_CASE("threads share K if it is long and dst is small") {
+    const cpu::topology xeon = cpu::synthetic_topology(two_socket_xeon);
+    for (const std::int64_t rows : {1, 64}) {
+        const gemm_plan plan = cpu::plan_gemm(shape_of(rows, 32768, 64), {}, xeon, 16);
+        CHECK(plan.sizes.shares_depth);
+        CHECK(plan.tasks == 16);
+    }
+    CHECK_FALSE(cpu::plan_gemm(shape_of(4096, 32768, 64), {}, xeon, 16).sizes.shares_depth);
 }
 
 TEST_CASE("with a short K, tiles go along whole rows, and two tasks share no row") {

@@ -82,6 +82,20 @@ TEST_CASE("depths on both sides of each cut of K") {
     });
 }
 
+TEST_CASE("a long K under a small dst, which tasks share, in a batch and with post-ops") {
+    for_each_recipe([](const recipe& each) {
+        for (const auto& [m, n] : {std::pair{1, 2}, {5, 100}, {37, 20}}) {
+            if (!runs_next_case())
+                continue;
+            const std::int64_t k = each.depth_near(9001);
+            product problem =
+                each.make({each.src.type, {2, m, k}}, {each.weights.type, {2, k, n}}, {each.dst.type, {2, m, n}});
+            problem.with_bias({f32, {n}}).then(sum(0.5F)).then(mul, {f32, {m, n}});
+            problem.check(in_turn(both_forms), varied_streams().back());
+        }
+    });
+}
+
 TEST_CASE("random problems in any layout, with batches and post-ops, in scratch of exactly the bound") {
     oracle::random_bits random{1};
     const auto size = [&](double most) { return static_cast<std::int64_t>(std::pow(most, random.unit())); };

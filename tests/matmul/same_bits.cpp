@@ -10,7 +10,8 @@ std::vector<product> varied_products() {
     std::vector<product> all;
     for (const auto& [m, k, n] : {std::array{150, 1300, 200}, {40, 17000, 20}, {300, 2500, 2}, {33, 64, 700}})
         all.push_back(product{m, k, n}.with_bias({f32, {n}}).then(gelu_erf()));
-    all.emplace_back(40, 100, 900); // Each task copies the rows that it shares.
+    all.push_back(product{17, 9000, 100}.with_bias({f32, {100}})); // Tasks share K.
+    all.emplace_back(40, 100, 900);                                // Each task copies the rows that it shares.
     all.push_back(product{70, 300, 130}.with_bias({f32, {130}}));
     return all;
 }
@@ -29,6 +30,20 @@ TEST_CASE("the bits depend on neither the executor, the thread count nor the for
                     problem.run(form, on);
                     CHECK(problem.dst.same_bytes(expected));
                 }
+    }
+}
+
+TEST_CASE("a few rows under plain weights give the same bits whether or not tasks share K") {
+    for (const auto& [m, k, n] : {std::array{1, 1024, 700}, {4, 5001, 333}, {2, 70'000, 129}}) {
+        if (!runs_next_case())
+            continue;
+        const product problem = product{m, k, n}.with_bias({f32, {n}});
+        problem.check(weights_form::plain);
+        const host_tensor expected = problem.dst.clone();
+        for (stream& on : varied_streams()) {
+            problem.run(weights_form::plain, on);
+            CHECK(problem.dst.same_bytes(expected));
+        }
     }
 }
 

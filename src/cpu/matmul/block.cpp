@@ -31,18 +31,25 @@ public:
           family_(setup.sizes.expand_weights ? *method_.kernels.expanded : *method_.kernels.direct),
           src_(setup, operands, block), weights_(setup, operands, block),
           epilogue_(setup, operands, block, src_.terms(), weights_.column_sums()),
-          one_stretch_(layout_.k <= summation_stretch || method_.is_exact()) {}
+          one_stretch_(layout_.k <= setup.sizes.stretch) {}
 
-    void run() {
+    void run_all() {
         std::int64_t k = 0;
+        do
+            run_stretch(k, nullptr);
+        while ((k += setup_.sizes.stretch) < layout_.k);
+    }
+
+    /// Its sums go to `shared`, or else towards dst.
+    void run_stretch(std::int64_t first_k, float* shared) {
+        stretch_ = {first_k, std::min(layout_.k, first_k + setup_.sizes.stretch)};
+        shared_sums_ = shared;
+        std::int64_t k = first_k;
         do {
-            const std::int64_t stretch_start = one_stretch_ ? 0 : k / summation_stretch * summation_stretch;
-            const std::int64_t stretch_end =
-                one_stretch_ ? layout_.k : std::min(layout_.k, stretch_start + summation_stretch);
-            const core::range depth{k, std::min(k + setup_.sizes.kc, stretch_end)};
-            starts_stretch_ = k == stretch_start;
-            ends_stretch_ = depth.end == stretch_end;
-            k = depth_end_ = depth.end;
+            const core::range depth{k, std::min(k + setup_.sizes.kc, stretch_.end)};
+            starts_stretch_ = k == stretch_.begin;
+            ends_stretch_ = depth.end == stretch_.end;
+            k = depth.end;
             src_.prepare(depth);
             if (setup_.sizes.along_rows && setup_.sizes.on_matrix_unit)
                 return multiply_strip({depth, block_.columns.begin, layout_.padded(block_.columns.size())});
@@ -53,7 +60,20 @@ public:
                 multiply_strip({depth, column, width});
                 column += width;
             }
-        } while (k < layout_.k);
+        } while (k < stretch_.end);
+    }
+
+    void join(const float* sums, std::int64_t step) {
+        src_.prepare({0, 0});
+        const std::int64_t width = layout_.padded(block_.columns.size());
+        for (std::int64_t k = 0; k < layout_.k; k += setup_.sizes.stretch, sums += step)
+            for (std::int64_t row = 0; row < block_.rows.size(); ++row) {
+                const float* const own = sums + shared_offset(row, 0);
+                float* const totals = hot_tile_.data() + row * width;
+                k == 0 ? std::copy_n(own, width, totals)
+                       : std::transform(own, own + width, totals, totals, std::plus{});
+            }
+        epilogue_.finish({hot_tile_.data(), width, 0, block_.rows.size(), 0, false});
     }
 
 private:
@@ -92,7 +112,10 @@ private:
             if (column + width <= end && family_.tallest[vectors_in(width)] != 0)
                 return width;
         const std::int64_t width = layout_.width_at(column);
-        return family_.tallest[vectors_in(width)] != 0 ? width : layout_.lanes;
+        // A few rows do not repay a padded copy of plain weights, which single vectors can do without.
+        const bool spares_copy = column + width > end && family_.masks_one_vector && rows <= max_tile_rows &&
+                                 in_place && operands_.packed == nullptr;
+        return family_.tallest[vectors_in(width)] != 0 && !spares_copy ? width : layout_.lanes;
     }
 
     void multiply_strip(const weights_strip& strip) {
@@ -110,8 +133,8 @@ private:
 
     /// It also tells them how to finish a tile.
     strip_kernels choose_kernels(const weights_strip& strip, tile_args& args) const {
-        const std::int64_t idle_lanes = std::max<std::int64_t>(strip.column + strip.width - layout_.n, 0);
-        const bool may_store = epilogue_.kernel_may_store(strip.width - idle_lanes);
+        const std::int64_t idle_lanes = strip.width - args.columns;
+        const bool may_store = epilogue_.kernel_may_store(args.columns);
         if (strip.depth.end == layout_.k && one_stretch_ && !layout_.as_dots && (may_store || idle_lanes == 0))
             args.ending.terms = epilogue_.terms_for_kernel();
         const bool store = args.ending.terms != nullptr && may_store;
@@ -144,7 +167,7 @@ private:
         const strip_kernels kernels = choose_kernels(strip, args);
         const std::int64_t tiles = core::ceil_div(block_.rows.size(), kernels.tallest);
         if (!kernels.store && ends_stretch_ && strip.width == layout_.lanes && layout_.k > 0)
-            return multiply_narrow_tiles(strip, kernels, args);
+            return multiply_narrow_tiles(strip, kernels, tiles, args);
         const prefetch_plan ahead = weights_.plan_prefetch(strip, tiles, family_.k_step);
         for_each_tile(block_.rows.size(), tiles, [&](std::int64_t tile, std::int64_t row, std::int64_t height) {
             bind_tile(strip, row, args);
@@ -154,21 +177,20 @@ private:
     }
 
     /// These have so few sums that many are finished together.
-    void multiply_narrow_tiles(const weights_strip& strip, const strip_kernels& kernels, tile_args& args) {
-        const std::int64_t rows = block_.rows.size();
+    void multiply_narrow_tiles(const weights_strip& strip, const strip_kernels& kernels, std::int64_t tiles,
+                               tile_args& args) {
         finished_tile done{hot_tile_.data(), strip.width, 0, 0, args.ending.column, args.ending.terms != nullptr};
         args.prefetch = {};
-        for_each_tile(rows, core::ceil_div(rows, kernels.tallest),
-                      [&](std::int64_t, std::int64_t row, std::int64_t height) {
-                          if ((done.rows + height) * strip.width > max_tile_floats) {
-                              end_stretch(done);
-                              done.row += std::exchange(done.rows, 0);
-                          }
-                          bind_tile(strip, row, args);
-                          args.c += done.rows * strip.width;
-                          kernels.by_rows[height](args);
-                          done.rows += height;
-                      });
+        for_each_tile(block_.rows.size(), tiles, [&](std::int64_t, std::int64_t row, std::int64_t height) {
+            if ((done.rows + height) * strip.width > max_tile_floats) {
+                end_stretch(done);
+                done.row += std::exchange(done.rows, 0);
+            }
+            bind_tile(strip, row, args);
+            args.c += done.rows * strip.width;
+            kernels.by_rows[height](args);
+            done.rows += height;
+        });
         end_stretch(done);
     }
 
@@ -257,13 +279,24 @@ private:
         args.c = ends_stretch_ ? hot_tile_.data() : waiting;
     }
 
+    [[nodiscard]] std::int64_t shared_offset(std::int64_t row, std::int64_t column) const {
+        return (block_.rows.begin + row) * layout_.padded(layout_.n) + block_.columns.begin + column;
+    }
+
     void end_stretch(const finished_tile& done) const {
+        if (shared_sums_ != nullptr) {
+            for (std::int64_t row = 0; row < done.rows; ++row)
+                std::copy_n(done.sums + row * done.width, done.width,
+                            shared_sums_ + shared_offset(done.row + row, done.column));
+            return;
+        }
         if (!one_stretch_) {
             float* const totals = waiting_in(setup_.places.totals, done.row, done.column, done.width);
-            for (std::int64_t index = 0; index < done.rows * done.width; ++index)
-                totals[index] = done.sums[index] += depth_end_ > summation_stretch ? totals[index] : 0;
+            for (std::int64_t index = 0; index < done.rows * done.width && stretch_.begin > 0; ++index)
+                done.sums[index] += totals[index];
+            std::copy_n(done.sums, done.rows * done.width, totals);
         }
-        if (depth_end_ == layout_.k)
+        if (stretch_.end == layout_.k)
             epilogue_.finish(done);
     }
 
@@ -280,13 +313,24 @@ private:
     bool one_stretch_;
     bool starts_stretch_ = false;
     bool ends_stretch_ = false;
-    std::int64_t depth_end_ = 0;
+    core::range stretch_{};
+    float* shared_sums_ = nullptr;
 };
 
 } // namespace
 
 void multiply_block(const block_setup& setup, const gemm_operands& operands, const block_place& block) {
-    block_multiply{setup, operands, block}.run();
+    block_multiply{setup, operands, block}.run_all();
+}
+
+void multiply_stretch(const block_setup& setup, const gemm_operands& operands, const block_place& block,
+                      std::int64_t stretch, float* sums) {
+    block_multiply{setup, operands, block}.run_stretch(stretch * setup.sizes.stretch, sums);
+}
+
+void join_stretches(const block_setup& setup, const gemm_operands& operands, const block_place& block,
+                    const float* sums, std::int64_t step) {
+    block_multiply{setup, operands, block}.join(sums, step);
 }
 
 } // namespace primlet::cpu

@@ -9,4 +9,13 @@ namespace primlet::cpu {
 /// Computes one block of dst, over all of K.
 void multiply_block(const block_setup& setup, const gemm_operands& operands, const block_place& block);
 
+/// Only sums one stretch of K for the block, into its place in `sums`, which has the rows and padded columns of dst.
+void multiply_stretch(const block_setup& setup, const gemm_operands& operands, const block_place& block,
+                      std::int64_t stretch, float* sums);
+
+/// Computes a block of up to max_tile_floats from the sums of every stretch, which lie `step` apart. The bits are
+/// those of multiply_block.
+void join_stretches(const block_setup& setup, const gemm_operands& operands, const block_place& block,
+                    const float* sums, std::int64_t step);
+
 } // namespace primlet::cpu

@@ -5,18 +5,27 @@
 namespace primlet::cpu {
 namespace {
 
-void interleave_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, tile from,
-                      tile_size size, dense_rows<std::uint32_t> to) {
+bool has_dense_rows(const tile& from) { return from.column_stride == 1 && from.type.bits() > 4; }
+
+void interleave_columns(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, tile from,
+                        tile_size size, dense_rows<std::uint32_t> to) {
     const auto flip = static_cast<std::uint8_t>(method.weights_shift());
     const auto per_word = static_cast<int>(layout.interleave);
     const bool is_nibbles = from.type.bits() == 4;
+
+    if (has_dense_rows(from))
+        return method.helpers->interleave({{from.data, from.row_stride},
+                                           size.rows,
+                                           size.columns,
+                                           per_word,
+                                           flip,
+                                           to,
+                                           layout.rows_for(size.rows) * to.stride});
 
     // Columns that are dense along K already consist of words, which need only be transposed.
     if (const std::int64_t bytes = word_bytes / per_word; from.row_stride == 1 && flip == 0 && !is_nibbles)
         return method.helpers->transpose_words({from.data, from.column_stride * bytes}, size.columns, size.rows * bytes,
                                                reinterpret_cast<float*>(to.data), to.stride);
-    if (from.column_stride == 1 && !is_nibbles)
-        return method.helpers->interleave({{from.data, from.row_stride}, size.rows, size.columns, per_word, flip, to});
 
     constexpr std::int64_t band_rows = 128;
     alignas(64) std::array<std::byte, band_rows * 64> band;
@@ -54,49 +63,37 @@ weights_piece weights_layout::piece(const std::byte* packed, std::int64_t first_
             width * cell_bytes, panel_width * column_bytes()};
 }
 
-std::int64_t pack_whole_panels(const gemm_method& method, const weights_layout& layout, const tile& from,
-                               std::byte* packed, std::int32_t* sums) {
-    const std::int64_t width = layout.panel_width;
-    const std::int64_t panels = layout.n / width;
-    const std::int64_t rows = layout.rows_for(layout.k);
-    auto* const words = reinterpret_cast<std::uint32_t*>(packed);
-    method.helpers->interleave({{from.data, from.row_stride},
-                                layout.k,
-                                panels * width,
-                                static_cast<int>(layout.interleave),
-                                static_cast<std::uint8_t>(method.weights_shift()),
-                                {words, width},
-                                rows * width});
-    for (std::int64_t panel = 0; sums != nullptr && panel < panels; ++panel)
-        method.helpers->sum_columns(words + panel * rows * width, rows, width, sums + panel * width);
-    return panels;
-}
-
-void pack_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
-                std::int64_t panel, std::byte* packed, std::int32_t* sums) {
+void pack_panels(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
+                 core::range panels, std::byte* packed, std::int32_t* sums) {
     if (layout.k == 0)
         return;
     if (layout.as_dots)
         return method.helpers->copy(as_floats(from.transposed()), layout.n, layout.k, reinterpret_cast<float*>(packed),
                                     layout.padded(layout.k));
 
-    const std::int64_t column = panel * layout.panel_width;
-    const std::int64_t width = layout.width_at(column);
-    const tile_size size{layout.k, std::min(layout.panel_width, layout.n - column)};
-    const tile source = from.from(0, column);
-    std::byte* const to = packed + column * layout.column_bytes();
-    auto* const words = reinterpret_cast<std::uint32_t*>(to);
-    if (from.type == PRIMLET_F32) {
-        method.helpers->copy(as_floats(source), size.rows, size.columns, reinterpret_cast<float*>(to), width);
-    } else if (layout.interleave > 1) {
-        interleave_panel(method, mover, layout, source, size, {words, width});
-    } else {
-        if (size.columns < width)
-            std::memset(to, 0, width * layout.column_bytes());
-        mover.move(source, {to, from.type, width, 1}, size);
+    const std::int64_t end = std::min(panels.end * layout.panel_width, layout.n);
+    for (std::int64_t column = panels.begin * layout.panel_width, count = 0; column < end; column += count) {
+        // Dense rows are interleaved for all whole panels at once, and so read along their length.
+        const std::int64_t whole_panels =
+            has_dense_rows(from) && layout.interleave > 1 ? (end - column) & -layout.panel_width : 0;
+        count = std::max(whole_panels, std::min(layout.panel_width, end - column));
+        const std::int64_t width = layout.width_at(column);
+        const tile source = from.from(0, column);
+        std::byte* const to = packed + column * layout.column_bytes();
+        auto* const words = reinterpret_cast<std::uint32_t*>(to);
+        if (from.type == PRIMLET_F32) {
+            method.helpers->copy(as_floats(source), layout.k, count, reinterpret_cast<float*>(to), width);
+        } else if (layout.interleave > 1) {
+            interleave_columns(method, mover, layout, source, {layout.k, count}, {words, width});
+        } else {
+            if (count < width)
+                std::memset(to, 0, width * layout.column_bytes());
+            mover.move(source, {to, from.type, width, 1}, {layout.k, count});
+        }
+        const std::int64_t rows = layout.rows_for(layout.k);
+        for (std::int64_t first = 0; sums != nullptr && first < count; first += width)
+            method.helpers->sum_columns(words + first * rows, rows, width, sums + column + first);
     }
-    if (sums != nullptr)
-        method.helpers->sum_columns(words, layout.rows_for(layout.k), width, sums + column);
 }
 
 } // namespace primlet::cpu

@@ -47,13 +47,9 @@ inline strided_matrix<const float> as_floats(const tile& matrix) {
     return {reinterpret_cast<const float*>(matrix.data), matrix.row_stride, matrix.column_stride};
 }
 
-/// Packs one panel of `from` into the matrix that starts at `packed`, and adds to its columns' `sums` if those are
+/// Packs these panels of `from` into the matrix that starts at `packed`, and adds to their columns' `sums` if those are
 /// given.
-void pack_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
-                std::int64_t panel, std::byte* packed, std::int32_t* sums);
-
-/// The same for all whole panels at once, from dense rows of bf16 or bytes. Returns how many there were.
-std::int64_t pack_whole_panels(const gemm_method& method, const weights_layout& layout, const tile& from,
-                               std::byte* packed, std::int32_t* sums);
+void pack_panels(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
+                 core::range panels, std::byte* packed, std::int32_t* sums);
 
 } // namespace primlet::cpu

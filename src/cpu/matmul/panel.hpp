@@ -8,7 +8,7 @@ namespace primlet::cpu {
 /// Multiplies in f32 by one panel: a dense matrix whose width is whole vectors, up to widest().
 class panel_multiplier {
 public:
-    static constexpr std::int64_t deepest = summation_stretch;
+    static constexpr std::int64_t deepest = longest_stretch;
 
     explicit panel_multiplier(const isa& set) : method_({}, set), mover_(set) {}
 
@@ -28,7 +28,7 @@ public:
     void multiply(const tile& src, tile_size size, const float* panel, std::int64_t width, float* dst) const {
         static constexpr block_workspace nothing{};
         blocking sizes{};
-        sizes.kc = size.columns;
+        sizes.kc = sizes.stretch = size.columns;
         gemm_operands operands{};
         operands.src = src;
         operands.packed = reinterpret_cast<const std::byte*>(panel);

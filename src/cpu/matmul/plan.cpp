@@ -1,5 +1,6 @@
 #include "cpu/matmul/plan.hpp"
 
+#include "cpu/matmul/cost.hpp"
 #include "cpu/runtime/executor.hpp"
 
 #include <limits>
@@ -25,24 +26,20 @@ constexpr int64_t max_runs = 256;
 constexpr int64_t max_strip_width = 64;
 constexpr int64_t max_shallow_weights_words = 32 << 10;
 
+/// No shorter K has more than one stretch.
+constexpr int64_t least_stretched_depth = 1024;
+
 /// More rows share a widened copy of the weights, although nothing is multiplied while that is made.
 constexpr int64_t most_rows_widened_in_registers = 32;
 
-// The cost model, in nanoseconds on one core. Only the ratios matter much.
-constexpr double vector_multiply_add_ns = 0.3;
-constexpr double matrix_byte_ns = 0.0125; ///< For each byte of a row of src, against one vector of columns.
-constexpr double l3_byte_ns = 0.02;
-constexpr double copy_byte_ns = 0.05;
-constexpr double memory_byte_ns = 0.08;
-constexpr double contested_row_ns = 60;
 constexpr double least_unit_ns = 4000; ///< A shorter unit of work costs too much to hand out.
 
 double real(int64_t count) { return static_cast<double>(count); }
 
 class planner {
 public:
-    planner(const gemm_shape& shape, const topology& machine, gemm_plan& plan)
-        : shape_(shape), method_(shape.method), weights_(shape.weights), machine_(machine), plan_(plan),
+    planner(const gemm_shape& shape, const topology& machine, const gemm_cost& cost, gemm_plan& plan)
+        : shape_(shape), method_(shape.method), weights_(shape.weights), machine_(machine), cost_(cost), plan_(plan),
           sizes_(plan.sizes), per_word_(word_bytes / method_.src_bytes()) {}
 
     void choose_kernels() {
@@ -63,18 +60,15 @@ public:
         sizes_.packs_whole_rows = sizes_.on_matrix_unit && !shape_.packed && shape_.weights_column_stride == 1 &&
                                   method_.run == 0 && shape_.m <= 2 * plan_.tile_rows && weights_.n >= 256;
         sizes_.prefetches_scales = is_one_tile() && shape_.packed && !sizes_.expand_weights;
-    }
-
-    [[nodiscard]] double single_thread_ns() const {
-        const double bytes =
-            src_bytes(shape_.m) + weights_bytes(weights_.n) + real(shape_.m) * real(weights_.n) * word_bytes;
-        return real(shape_.batch) * std::max(compute_ns(shape_.m, weights_.n), bytes * l3_byte_ns);
+        sizes_.stretch = choose_stretch();
+        plan_.stretches = weights_.k <= sizes_.stretch ? 1 : ceil_div(weights_.k, sizes_.stretch);
     }
 
     /// The largest blocks that the caches hold.
     void fit_caches(int threads) {
         const int64_t l2_words = l2_words_for(threads);
         sizes_.kc = std::max<int64_t>(choose_kc(l2_words), 1);
+        sizes_.along_rows = is_shallow();
         const int64_t src_words = sizes_.on_matrix_unit ? std::min(l2_words / 2, max_matrix_src_block_words)
                                                         : std::min(l2_words * 3 / 8, max_src_block_words);
         sizes_.mc =
@@ -84,19 +78,29 @@ public:
         sizes_.steps_in_l1 = std::clamp<int64_t>(l1_bytes * 2 / 3 / (plan_.tile_rows * register_row_bytes), 8, 32);
     }
 
-    [[nodiscard]] int64_t row_tiles() const { return shape_.batch * ceil_div(shape_.m, plan_.tile_rows); }
-
-    void choose_grid(int threads) {
-        double best_ns = std::numeric_limits<double>::infinity();
-        const int64_t most_columns = std::min<int64_t>(threads, plan_.strips());
-        for (int columns = 1; columns <= most_columns; ++columns) {
-            const int rows = static_cast<int>(std::min<int64_t>(threads / columns, row_tiles()));
-            if (const double ns = cell_ns(rows, columns); ns < best_ns) {
-                best_ns = ns;
-                plan_.grid_rows = rows;
-                plan_.grid_columns = columns;
-            }
+    /// Threads share K if that beats every grid over dst alone, and their scratch holds the sums of all stretches.
+    void share_work(int threads) {
+        const grid over_dst = best_grid(threads);
+        use_grid(over_dst.rows, over_dst.columns, threads);
+        if (plan_.stretches == 1 || method_.run != 0)
+            return;
+        const grid each = best_grid(static_cast<int>(ceil_div(threads, plan_.stretches)));
+        const int64_t cells = each.rows * each.columns * plan_.stretches;
+        const int tasks = static_cast<int>(std::min<int64_t>(threads, cells));
+        constexpr double second_fork_ns = 4000;
+        const double ns = each.ns * real(sizes_.stretch * ceil_div(cells, tasks)) / real(weights_.k) +
+                          cost_.join_ns() / tasks + second_fork_ns;
+        if (ns < over_dst.ns && plan_.stretch_floats() <= tasks * max_sums_words / plan_.stretches) {
+            sizes_.shares_depth = true;
+            use_grid(each.rows, each.columns, threads);
         }
+    }
+
+    void use_grid(int64_t rows, int64_t columns, int threads) {
+        plan_.grid_rows = static_cast<int>(std::min(rows, row_tiles()));
+        plan_.grid_columns = static_cast<int>(std::min(columns, plan_.strips()));
+        plan_.tasks =
+            static_cast<int>(std::min(int64_t{threads}, plan_.depth_slices() * plan_.grid_rows * plan_.grid_columns));
     }
 
     void choose_blocks() {
@@ -110,11 +114,10 @@ public:
                 std::min(sizes_.mc, round_up(std::max<int64_t>((64 << 10) / (weights_.k * method_.src_bytes()), 64),
                                              plan_.tile_rows));
 
-        sizes_.along_rows = is_shallow();
         // These blocks stay wide too, so tasks even out by rows. A copy of the weights must serve enough of them.
         if (sizes_.along_rows && plan_.tasks > 1) {
             const int64_t least_tiles = !sizes_.reads_weights_in_place() ? 32 : sizes_.on_matrix_unit ? 1 : 4;
-            const double tile_ns = compute_ns(plan_.tile_rows, ceil_div(weights_.n, plan_.grid_columns));
+            const double tile_ns = cost_.compute_ns(plan_.tile_rows, ceil_div(weights_.n, plan_.grid_columns));
             const int64_t tiles = std::max(
                 {slice_rows() / 16 / plan_.tile_rows, least_tiles, static_cast<int64_t>(least_unit_ns / tile_ns)});
             sizes_.mc = std::min(sizes_.mc, tiles * plan_.tile_rows);
@@ -142,6 +145,41 @@ public:
     }
 
 private:
+    struct grid {
+        int64_t rows;
+        int64_t columns;
+        double ns;
+    };
+
+    [[nodiscard]] grid best_grid(int threads) const {
+        grid best{1, 1, std::numeric_limits<double>::infinity()};
+        const int64_t most_columns = std::min<int64_t>(threads, plan_.strips());
+        for (int columns = 1; columns <= most_columns; ++columns) {
+            const int rows = static_cast<int>(std::min<int64_t>(threads / columns, row_tiles()));
+            if (const double ns = cost_.cell_ns(rows, columns); ns < best.ns)
+                best = {rows, columns, ns};
+        }
+        return best;
+    }
+
+    /// This sets the order of a sum, so under packed weights it follows K and N alone. Short stretches let threads
+    /// share K where sharing N is slow: if it is narrow, or would cut up the rows of weights that are only streamed.
+    [[nodiscard]] int64_t choose_stretch() const {
+        if (method_.is_exact())
+            return weights_.k;
+        if (method_.run != 0 || weights_.k < least_stretched_depth)
+            return longest_stretch;
+        const auto even = [&](int64_t most) {
+            return round_up(ceil_div(weights_.k, round_up(ceil_div(weights_.k, most), 2)), 64);
+        };
+        if (weights_.n > 128)
+            return is_one_tile() && method_.types.is_plain_f32 && !shape_.packed && !sizes_.copy_weights
+                       ? even(std::clamp<int64_t>(ceil_div(weights_.k, 16), 256, longest_stretch))
+                       : longest_stretch;
+        const int64_t most = method_.matrix != nullptr ? 4096 : 1024;
+        return weights_.k > 2 * most ? even(most) : longest_stretch;
+    }
+
     [[nodiscard]] weights_fetch choose_fetch(int64_t slice_columns) const {
         if (!is_one_tile() || !shape_.packed || sizes_.expand_weights)
             return weights_fetch::ahead;
@@ -150,16 +188,17 @@ private:
         // Four streams gain up to 45% from memory and lose a third from L2. A model's other layers would not leave
         // half of L2 to a matrix as large as four of them.
         const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
-        const bool is_large = weights_bytes(weights_.n) >= 4 * l2_bytes;
-        return weights_bytes(slice_columns) >= (is_large ? l2_bytes / 2 : l2_bytes) ? weights_fetch::four_streams
-                                                                                    : weights_fetch::ahead;
+        const bool is_large = shape_.weights_bytes(weights_.n) >= 4 * l2_bytes;
+        return shape_.weights_bytes(slice_columns) >= (is_large ? l2_bytes / 2 : l2_bytes) ? weights_fetch::four_streams
+                                                                                           : weights_fetch::ahead;
     }
 
     /// Chooses which operand stays in L1, whether src is copied, and what is prefetched.
     void feed_matrix_unit(int64_t slice_columns) {
         const double outputs = real(slice_rows()) * real(slice_columns);
         const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
-        const bool leaves_l2 = src_bytes(slice_rows()) + weights_bytes(slice_columns) + outputs * word_bytes > l2_bytes;
+        const bool leaves_l2 =
+            shape_.src_bytes(slice_rows()) + shape_.weights_bytes(slice_columns) + outputs * word_bytes > l2_bytes;
         sizes_.src_stays =
             src_may_stay() && (is_one_tile() || (!leaves_l2 && sizes_.nc >= std::min<int64_t>(sizes_.mc, 128)));
 
@@ -187,7 +226,8 @@ private:
     [[nodiscard]] bool streams_src() const {
         const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
         return sizes_.on_matrix_unit && shape_.packed && shape_.src_dense_along_k && shape_.src_in_whole_lines &&
-               weights_.n <= 128 && weights_bytes(weights_.n) < l2_bytes / 4 && src_bytes(slice_rows()) > l2_bytes / 2;
+               weights_.n <= 128 && shape_.weights_bytes(weights_.n) < l2_bytes / 4 &&
+               shape_.src_bytes(slice_rows()) > l2_bytes / 2;
     }
 
     /// A single tile of rows stays at any length, since no panel is read twice.
@@ -208,62 +248,16 @@ private:
         return weights_.n > plan_.strip_width && weights_.k <= std::clamp<int64_t>(weights_.n / 4, 128, 256);
     }
 
+    [[nodiscard]] int64_t row_tiles() const { return shape_.batch * ceil_div(shape_.m, plan_.tile_rows); }
     [[nodiscard]] int64_t slice_rows() const { return ceil_div(shape_.batch * shape_.m, plan_.grid_rows); }
     [[nodiscard]] bool is_one_tile() const { return shape_.m <= plan_.tile_rows; }
     [[nodiscard]] int64_t l2_words_for(int threads) const {
         return machine_.l2_bytes / machine_.threads_per_core(threads) / word_bytes;
     }
-    [[nodiscard]] double src_bytes(int64_t rows) const {
-        return real(rows) * real(weights_.k) * method_.types.src.bytes();
-    }
-    [[nodiscard]] double weights_bytes(int64_t columns) const { return real(columns) * real(weights_.column_bytes()); }
 
     /// What a row of a block takes in the workspace.
     [[nodiscard]] int64_t row_words(int64_t kc) const {
         return kc / per_word_ + 32 + (method_.is_integer() && method_.run != 0 ? 2 * ceil_div(kc, method_.run) : 0);
-    }
-
-    [[nodiscard]] double compute_ns(int64_t rows, int64_t columns) const {
-        if (weights_.as_dots)
-            return real(rows) * real(weights_.n * ceil_div(weights_.k, weights_.lanes)) * vector_multiply_add_ns;
-        const double vectors = real(ceil_div(columns, weights_.lanes));
-        if (!sizes_.on_matrix_unit)
-            return real(rows) * vectors * (real(weights_.k) * method_.kernels.cost + 4) * vector_multiply_add_ns;
-        const double runs = method_.run != 0 ? real(weights_.k / method_.run) : 0;
-        return real(round_up(rows, register_rows)) * vectors *
-               (real(weights_.k * method_.src_bytes()) * matrix_byte_ns + 2 + runs);
-    }
-
-    /// The time that the largest cell of a grid takes.
-    [[nodiscard]] double cell_ns(int grid_rows, int grid_columns) const {
-        const int64_t rows = ceil_div(shape_.batch * shape_.m, grid_rows);
-        const int64_t columns = std::min(ceil_div(plan_.strips(), grid_columns) * plan_.strip_width, weights_.n);
-        const int tasks = grid_rows * grid_columns;
-
-        // Threads are not pinned, so cells land in L3 groups at random. A slice comes from memory, often another
-        // node's, once for each group that uses it; its other users in that group find it in L3.
-        const double memory_ns = memory_byte_ns * (2.0 - 1.0 / machine_.numa_nodes);
-        const auto first_read_ns = [&](int sharers) {
-            const double from_memory = real(std::min(sharers, machine_.l3_groups)) / sharers;
-            return from_memory * memory_ns + (1 - from_memory) * l3_byte_ns;
-        };
-
-        // The weights are read again for each row block: from L3, as far as a group's slices of them fit there.
-        const double slice_bytes = weights_bytes(columns);
-        const double slices_in_group = real(std::min<int64_t>(grid_columns, ceil_div(tasks, machine_.l3_groups)));
-        const double kept = std::min(1.0, real(machine_.l3_bytes) / 2 / (slice_bytes * slices_in_group + 1));
-        const double reread_ns = kept * l3_byte_ns + (1 - kept) * memory_ns;
-        const double matrices = real(ceil_div(shape_.batch, grid_rows));
-        const double rereads = std::max(0.0, real(ceil_div(rows, sizes_.mc)) - matrices);
-        const bool copies_weights = !shape_.packed || sizes_.expand_weights;
-
-        // A prefetcher runs on along each row of dst, and takes lines that the next cell is writing.
-        const double border_ns = is_shallow() && grid_columns > 1 ? real(rows) * contested_row_ns : 0;
-
-        return compute_ns(rows, columns) + border_ns +
-               src_bytes(rows) * (first_read_ns(grid_columns) + (method_.takes_src() ? 0 : copy_byte_ns)) +
-               (copies_weights ? slice_bytes * (matrices + rereads) * copy_byte_ns : 0) +
-               slice_bytes * (matrices * first_read_ns(shape_.batch == 1 ? grid_rows : 1) + rereads * reread_ns);
     }
 
     [[nodiscard]] bool must_copy_src() const {
@@ -300,8 +294,9 @@ private:
 
     /// How much of K one pass over a block covers.
     [[nodiscard]] int64_t choose_kc(int64_t l2_words) const {
+        const int64_t depth = std::min(weights_.k, sizes_.stretch);
         if (weights_.as_dots)
-            return std::min(weights_.k, max_kc_words); // Fixed, since it sets the order of the sum.
+            return std::min(depth, max_kc_words); // Fixed, since it sets the order of the sum.
 
         // This piece of a strip and the next one share a quarter of L2. Pieces that fit L1 are slower, because a whole
         // block of sums is then stored and loaded far more often.
@@ -310,7 +305,7 @@ private:
         const int64_t stride = std::max<int64_t>(std::abs(shape_.weights_row_stride), 1);
         if (is_one_tile() && shape_.packed && !sizes_.expand_weights) {
             // No weight is read twice, so the panels stream from end to end.
-            kc = longest = std::min(summation_stretch, max_src_block_words * 4 / 5 / plan_.tile_rows * per_word_);
+            kc = longest = std::min(longest_stretch, max_src_block_words * 4 / 5 / plan_.tile_rows * per_word_);
         } else if (sizes_.packs_whole_rows) {
             kc = 64 * per_word_;
         } else if (sizes_.copy_weights) {
@@ -331,8 +326,8 @@ private:
         const int64_t whole =
             method_.types.is_plain_f32 ? 4 : std::max({register_row_bytes, method_.run, method_.types.quantize_src});
         kc = std::min(kc, longest);
-        const int64_t pieces = std::max({(weights_.k + kc / 2 - 1) / kc, ceil_div(weights_.k, longest), int64_t{1}});
-        return std::min(weights_.k, round_up(ceil_div(weights_.k, pieces), whole));
+        const int64_t pieces = std::max({(depth + kc / 2 - 1) / kc, ceil_div(depth, longest), int64_t{1}});
+        return std::min(depth, round_up(ceil_div(depth, pieces), whole));
     }
 
     [[nodiscard]] int64_t strips_in_block(int64_t slice_strips, int64_t slice_row_blocks) const {
@@ -352,9 +347,9 @@ private:
         }
         // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
         const bool rereading_is_dear = weights_.k > sizes_.kc && (sizes_.copy_src || sizes_.on_matrix_unit);
-        if (plan_.tasks > 1 && !rereading_is_dear && (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
-            const double strip_ns =
-                std::max(compute_ns(sizes_.mc, plan_.strip_width), weights_bytes(plan_.strip_width) * l3_byte_ns);
+        if (plan_.tasks > 1 && !rereading_is_dear && !sizes_.shares_depth &&
+            (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
+            const double strip_ns = cost_.block_ns(sizes_.mc, plan_.strip_width);
             // One or two rows run faster over several strips, unless that leaves too few units to even out.
             const bool spans_strips = sizes_.mc <= 2 && !sizes_.on_matrix_unit && slice_strips >= 16;
             const int64_t widest_tile = spans_strips ? 4 / sizes_.mc : 1;
@@ -369,6 +364,7 @@ private:
     const gemm_method& method_;
     const weights_layout& weights_;
     const topology& machine_;
+    const gemm_cost& cost_;
     gemm_plan& plan_;
     blocking& sizes_;
     int64_t per_word_; ///< Elements of src, as the kernels read it.
@@ -379,25 +375,25 @@ private:
 gemm_plan plan_gemm(const gemm_shape& shape, const core::matmul_schedule& schedule, const topology& machine,
                     int threads) {
     gemm_plan plan{.shape = shape, .rotate = schedule.rotate};
-    planner steps{shape, machine, plan};
+    const gemm_cost cost{plan, machine};
+    planner steps{shape, machine, cost, plan};
     steps.choose_kernels();
     const bool forced = schedule.grid_rows != 0;
     if (!forced && threads > 1)
-        threads = useful_threads(steps.single_thread_ns(), threads);
+        threads = useful_threads(cost.single_thread_ns(), threads);
     steps.fit_caches(threads);
-    if (forced) {
-        plan.grid_rows = static_cast<int>(std::min<int64_t>(schedule.grid_rows, steps.row_tiles()));
-        plan.grid_columns = static_cast<int>(std::min<int64_t>(schedule.grid_columns, plan.strips()));
-    } else if (threads > 1) {
-        steps.choose_grid(threads);
-    }
-    plan.tasks = std::min(threads, plan.grid_rows * plan.grid_columns);
+    if (forced)
+        steps.use_grid(schedule.grid_rows, schedule.grid_columns, threads);
+    else if (threads > 1)
+        steps.share_work(threads);
     steps.choose_blocks();
     plan.places = {shape.method, shape.weights, plan.sizes, !shape.packed};
     return plan;
 }
 
 gemm_block gemm_plan::block(int64_t unit) const {
+    if (sizes.shares_depth)
+        unit %= blocks();
     const int64_t cell = unit / steps;
     const int64_t step = unit % steps;
     if (row_blocks == 1 && column_blocks == 1 &&
@@ -436,18 +432,22 @@ std::size_t gemm_plan::scratch_per_task() const {
 
 std::string gemm_plan::describe() const {
     return core::text(
-        "tasks=", tasks, " grid=", grid_rows, 'x', grid_columns, " rotate=", rotate ? "true" : "false",
+        "tasks=", tasks, " grid=", grid_rows, 'x', grid_columns,
+        sizes.shares_depth ? core::text(" stretches=", stretches) : "", " rotate=", rotate ? "true" : "false",
         " mc=", sizes.mc, " nc=", sizes.nc, " kc=", sizes.kc,
         " tile=", shape.weights.as_dots ? "dots" : core::text(tile_rows, 'x', strip_width),
         " copy=", sizes.copy_src ? (sizes.copy_weights ? "both" : "src") : (sizes.copy_weights ? "weights" : "none"),
         sizes.expand_weights ? " expand=true" : "", sizes.src_stays ? " stays=src" : "",
-        sizes.along_rows ? " order=rows" : "", " scratch=", scratch_per_task() * tasks);
+        sizes.along_rows ? " order=rows" : "", " scratch=", scratch_per_task() * tasks + shared_scratch());
 }
 
 std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t columns, int64_t depth) {
-    rows = std::min(rows, max_mc);
     columns = round_up(std::min(columns, max_sums_words), 16);
-    depth = std::min(depth, summation_stretch + 1);
+    // A task has either its own totals, or a part of the sums of all stretches.
+    const int64_t stretches = depth >= least_stretched_depth ? std::min(depth / 128, max_sums_words) : 0;
+    const int64_t totals_words = std::min(std::min(rows, max_sums_words) * columns * stretches, max_sums_words);
+    rows = std::min(rows, max_mc);
+    depth = std::min(depth, longest_stretch);
     const bool has_terms = !method.types.is_plain_f32;
 
     // A piece may be rounded up to a whole group, and a block to whole tiles.
@@ -457,7 +457,7 @@ std::size_t gemm_scratch_bound(const gemm_method& method, int64_t rows, int64_t 
     const int64_t rounding_words = has_terms ? max_src_block_words / 8 : 0;
     const int64_t block_words = method.matrix != nullptr ? max_matrix_src_block_words : max_src_block_words;
     const int64_t src_words = std::min(rows * (depth + 96), block_words + rounding_words);
-    const int64_t sums_words = std::min(rows * columns, max_sums_words) * (depth > summation_stretch ? 2 : 1);
+    const int64_t sums_words = std::min(rows * columns, max_sums_words) + totals_words;
     const int64_t runs = method.run == 0 ? 0 : std::min(ceil_div(depth, method.run), max_runs);
     const int64_t terms_words =
         4 * (rows + std::min(columns, max_nc_with_terms)) + 2 * runs * std::min<int64_t>(columns, 128) + 512;

@@ -20,6 +20,13 @@ struct gemm_shape {
     std::int64_t weights_row_stride = 0; ///< Of plain weights.
     std::int64_t weights_column_stride = 0;
     std::int64_t dst_bytes = word_bytes; ///< Of an element.
+
+    [[nodiscard]] double src_bytes(std::int64_t rows) const {
+        return static_cast<double>(rows) * static_cast<double>(weights.k) * method.types.src.bytes();
+    }
+    [[nodiscard]] double weights_bytes(std::int64_t columns) const {
+        return static_cast<double>(columns) * static_cast<double>(weights.column_bytes());
+    }
 };
 
 struct gemm_block {
@@ -31,7 +38,8 @@ struct gemm_block {
 };
 
 /// The row blocks of all matrices are dealt to `grid_rows` slices, and the strips to `grid_columns` slices. Each pair
-/// of slices is a cell, and the task that starts on a cell visits its blocks in `steps` steps.
+/// of slices is a cell, and the task that starts on a cell visits its blocks in `steps` steps. If threads share K,
+/// each stretch has such a grid.
 struct gemm_plan {
     gemm_shape shape;
     bool rotate;
@@ -45,15 +53,26 @@ struct gemm_plan {
     std::int64_t row_blocks = 1;    ///< In each matrix.
     std::int64_t column_blocks = 1; ///< In each slice of N.
     std::int64_t steps = 1;
+    std::int64_t stretches = 1;
 
     /// Blocks start at multiples of this, since AMX takes as long for one row as for a whole register of them.
     [[nodiscard]] std::int64_t row_step() const { return sizes.on_matrix_unit ? register_rows : 1; }
     [[nodiscard]] std::int64_t strips() const { return core::ceil_div(shape.weights.n, strip_width); }
-    [[nodiscard]] std::int64_t units() const { return steps * grid_rows * grid_columns; }
+    [[nodiscard]] std::int64_t depth_slices() const { return sizes.shares_depth ? stretches : 1; }
+    [[nodiscard]] std::int64_t blocks() const { return steps * grid_rows * grid_columns; }
+    [[nodiscard]] std::int64_t units() const { return depth_slices() * blocks(); }
 
-    /// Unit u is step u % steps of cell u / steps. Where slices are uneven, a few blocks are empty.
+    /// Block b is step b % steps of cell b / steps, and unit u is block u % blocks() of stretch u / blocks(). Where
+    /// slices are uneven, a few blocks are empty.
     [[nodiscard]] gemm_block block(std::int64_t unit) const;
 
+    /// The sums of one stretch, as [batch][M][padded N].
+    [[nodiscard]] std::int64_t stretch_floats() const {
+        return shape.batch * shape.m * shape.weights.padded(shape.weights.n);
+    }
+    [[nodiscard]] std::size_t shared_scratch() const {
+        return sizes.shares_depth ? stretches * stretch_floats() * word_bytes : 0;
+    }
     [[nodiscard]] std::size_t scratch_per_task() const;
     [[nodiscard]] std::string describe() const;
 };

@@ -1,7 +1,7 @@
 // The matmul driver: plans a call, and hands its blocks to the threads.
 #include "cpu/primitive.hpp"
 #include "cpu/matmul/block.hpp"
-#include "cpu/matmul/plan.hpp"
+#include "cpu/matmul/cost.hpp"
 #include "cpu/matmul/types.hpp"
 #include "cpu/runtime/host_memory.hpp"
 
@@ -59,14 +59,14 @@ public:
 
         executor& workers = stream::workers_of(current.on);
         const gemm_plan plan = plan_gemm(shape_of(problem), op().schedule(), host_.layout, workers.threads());
-        const std::size_t task_bytes = plan.scratch_per_task();
-        std::byte* const scratch = current.scratch(task_bytes * plan.tasks);
+        std::byte* const scratch = current.scratch(plan.scratch_per_task() * plan.tasks + plan.shared_scratch());
         if (current.plan != nullptr)
             *current.plan = plan.describe();
 
-        workers.for_each(plan.tasks, plan.units(), [&](const work_item& work) {
-            multiply(problem, plan, work, scratch + work.task * task_bytes);
-        });
+        workers.for_each(plan.tasks, plan.units(),
+                         [&](const work_item& work) { multiply(problem, plan, work, scratch); });
+        if (plan.sizes.shares_depth)
+            join(problem, plan, workers, scratch);
     }
 
     [[nodiscard]] core::packed_weights pack(core::stream& on, const core::arguments& args) const override {
@@ -87,7 +87,7 @@ public:
             auto* const sums = reinterpret_cast<std::int32_t*>(layout.has_sums ? to + layout.sums_offset() : nullptr);
             if (sums != nullptr)
                 std::fill_n(sums + panel * layout.panel_width, layout.width_at(panel * layout.panel_width), 0);
-            pack_panel(method_, mover_, layout, tile::of(stack, batch, matrix), panel, to, sums);
+            pack_panels(method_, mover_, layout, tile::of(stack, batch, matrix), {panel, panel + 1}, to, sums);
         });
         return packed;
     }
@@ -109,8 +109,47 @@ private:
                 .dst_bytes = problem.dst.type.bytes()};
     }
 
+    using step_array = std::array<epilogue_step, core::matmul_problem::most_steps>;
+
+    [[nodiscard]] gemm_operands operands_of(const core::matmul_problem& problem, const gemm_plan& plan,
+                                            std::int64_t matrix, step_array& steps) const {
+        const auto own = [&](const core::matrix_stack& stack) { return tile::of(stack, problem.batch, matrix); };
+        const auto grid = [&](const core::quantized_stack& values, const core::matrix_stack& stack) {
+            return stack.data != nullptr ? value_grid{own(stack), values.group_rows, values.group_columns}
+                                         : value_grid{};
+        };
+        for (int index = 0; index < problem.steps.size(); ++index)
+            steps[index] = {problem.steps[index].op, own(problem.steps[index].operand)};
+        const bool is_packed = problem.packed != nullptr;
+        return {.src = own(problem.src),
+                .weights = is_packed ? tile{} : own(problem.weights),
+                .packed = is_packed ? problem.packed->data.get() +
+                                          problem.weights.offset(problem.batch, matrix) * plan.shape.weights.bytes()
+                                    : nullptr,
+                .dst = own(problem.dst),
+                .steps = {steps.data(), static_cast<std::size_t>(problem.steps.size())},
+                .src_scales = grid(problem.src_values, problem.src_values.scales),
+                .src_zero_points = grid(problem.src_values, problem.src_values.zero_points),
+                .weights_scales = grid(problem.weights_values, problem.weights_values.scales),
+                .weights_zero_points = grid(problem.weights_values, problem.weights_values.zero_points),
+                .starts_with_bias =
+                    !problem.steps.empty() && steps[0].op.function == PRIMLET_ADD && steps[0].operand.row_stride == 0,
+                .keeps_integers = keeps_integers_,
+                .same_rows_as_before = false};
+    }
+
+    [[nodiscard]] block_setup setup_of(const gemm_plan& plan) const {
+        return {method_, mover_, plan.shape.weights, plan.sizes, plan.places};
+    }
+
+    /// Those of the first stretch. They follow the tasks' own scratch.
+    static float* shared_sums(const gemm_plan& plan, std::byte* scratch, std::int64_t matrix) {
+        return reinterpret_cast<float*>(scratch + plan.scratch_per_task() * plan.tasks) +
+               plan.stretch_floats() / plan.shape.batch * matrix;
+    }
+
     void multiply(const core::matmul_problem& problem, const gemm_plan& plan, const work_item& work,
-                  std::byte* workspace) const {
+                  std::byte* scratch) const {
         if (work.task > 0 && work.previous_unit < 0) {
             fetch_at_once(plan);
             fetch_at_once(problem);
@@ -118,38 +157,43 @@ private:
         const gemm_block block = plan.block(work.unit);
         if (block.empty())
             return;
-        const auto own = [&](const core::matrix_stack& stack) { return tile::of(stack, problem.batch, block.matrix); };
-        const auto grid = [&](const core::quantized_stack& values, const core::matrix_stack& stack) {
-            return stack.data != nullptr ? value_grid{own(stack), values.group_rows, values.group_columns}
-                                         : value_grid{};
-        };
-        std::array<epilogue_step, core::matmul_problem::most_steps> steps;
-        for (int index = 0; index < problem.steps.size(); ++index)
-            steps[index] = {problem.steps[index].op, own(problem.steps[index].operand)};
+        step_array steps;
+        gemm_operands operands = operands_of(problem, plan, block.matrix, steps);
+        const block_place place{block.rows, block.columns, scratch + work.task * plan.scratch_per_task()};
+        if (plan.sizes.shares_depth) {
+            const std::int64_t stretch = work.unit / plan.blocks();
+            return multiply_stretch(setup_of(plan), operands, place, stretch,
+                                    shared_sums(plan, scratch, block.matrix) + stretch * plan.stretch_floats());
+        }
+        if (work.previous_unit >= 0 && (plan.sizes.copy_src || !method_.types.is_plain_f32)) {
+            const gemm_block before = plan.block(work.previous_unit);
+            operands.same_rows_as_before =
+                !before.empty() && before.matrix == block.matrix && before.rows.begin == block.rows.begin;
+        }
+        multiply_block(setup_of(plan), operands, place);
+    }
 
-        const bool prepares_src = plan.sizes.copy_src || !method_.types.is_plain_f32;
-        const gemm_block before =
-            prepares_src && work.previous_unit >= 0 ? plan.block(work.previous_unit) : gemm_block{};
-        const bool is_packed = problem.packed != nullptr;
-        const gemm_operands operands{
-            .src = own(problem.src),
-            .weights = is_packed ? tile{} : own(problem.weights),
-            .packed = is_packed ? problem.packed->data.get() +
-                                      problem.weights.offset(problem.batch, block.matrix) * plan.shape.weights.bytes()
-                                : nullptr,
-            .dst = own(problem.dst),
-            .steps = {steps.data(), static_cast<std::size_t>(problem.steps.size())},
-            .src_scales = grid(problem.src_values, problem.src_values.scales),
-            .src_zero_points = grid(problem.src_values, problem.src_values.zero_points),
-            .weights_scales = grid(problem.weights_values, problem.weights_values.scales),
-            .weights_zero_points = grid(problem.weights_values, problem.weights_values.zero_points),
-            .starts_with_bias =
-                !problem.steps.empty() && steps[0].op.function == PRIMLET_ADD && steps[0].operand.row_stride == 0,
-            .keeps_integers = keeps_integers_,
-            .same_rows_as_before =
-                !before.empty() && before.matrix == block.matrix && before.rows.begin == block.rows.begin};
-        multiply_block({method_, mover_, plan.shape.weights, plan.sizes, plan.places}, operands,
-                       {block.rows, block.columns, workspace});
+    /// Makes dst from the sums of the stretches, a tile at a time.
+    void join(const core::matmul_problem& problem, const gemm_plan& plan, executor& workers, std::byte* scratch) const {
+        const std::int64_t height = std::min<std::int64_t>(plan.sizes.mc, 4);
+        const std::int64_t down = core::ceil_div(problem.m, height);
+        const std::int64_t across = plan.strips();
+        const work_split split{gemm_cost{plan, host_.layout}.join_ns(), problem.batch_count * down * across,
+                               plan.tasks};
+        workers.for_each(split.tasks, split.units, [&](const work_item& work) {
+            const core::range pieces = split.part(work);
+            for (std::int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
+                const std::int64_t matrix = piece / across / down;
+                const std::int64_t row = piece / across % down * height;
+                const std::int64_t column = piece % across * plan.strip_width;
+                step_array steps;
+                join_stretches(setup_of(plan), operands_of(problem, plan, matrix, steps),
+                               {{row, std::min(row + height, problem.m)},
+                                {column, std::min(column + plan.strip_width, problem.n)},
+                                scratch + work.task * plan.scratch_per_task()},
+                               shared_sums(plan, scratch, matrix), plan.stretch_floats());
+            }
+        });
     }
 
     machine host_;

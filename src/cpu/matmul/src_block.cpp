@@ -138,10 +138,11 @@ void src_block::prepare_bytes(const tile& from) const {
     const bool is_staged = quantizes || (from.column_stride != 1 && setup_.layout.k > 1);
     const std::int64_t half = widens ? core::round_up(depth_.size(), 64) : 0;
     // A transpose comes back to each cache line several times, and L2 holds few that lie a power of two apart.
-    constexpr std::int64_t piece = 64;
     const tile staged{block_.workspace + half, from.type, stride_ / from.type.bytes(), 1};
-    for (std::int64_t k = 0; is_staged && !quantizes && k < depth_.size(); k += piece)
-        setup_.mover.move(from.from(0, k), staged.from(0, k), {block_.rows.size(), std::min(piece, depth_.size() - k)});
+    if (const std::int64_t rows = block_.rows.size(); is_staged && !quantizes)
+        for_each_piece({rows, depth_.size()}, {rows, 64}, [&](std::int64_t /*row*/, std::int64_t k, tile_size piece) {
+            setup_.mover.move(from.from(0, k), staged.from(0, k), piece);
+        });
 
     const recoding how = widens                      ? recoding::widen
                          : method_.src_offset() != 0 ? recoding::make_unsigned

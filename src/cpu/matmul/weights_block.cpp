@@ -78,10 +78,7 @@ weights_piece weights_block::packed_on_the_way(const weights_strip& strip) const
     std::byte* const copy = room_in(setup_.places.plain_weights, strip, layout_.column_bytes());
     const tile from = operands_.weights.from(strip.depth.begin, strip.column);
     std::int32_t* const sums = own_sums_ != nullptr ? own_sums_ + (strip.column - block_.columns.begin) : nullptr;
-    const std::int64_t done =
-        setup_.sizes.packs_whole_rows ? pack_whole_panels(setup_.method, part, from, copy, sums) : 0;
-    for (std::int64_t panel = done; panel < part.panels(); ++panel)
-        pack_panel(setup_.method, setup_.mover, part, from, panel, copy, sums);
+    pack_panels(setup_.method, setup_.mover, part, from, {0, part.panels()}, copy, sums);
     return part.piece(copy, 0, 0);
 }
 

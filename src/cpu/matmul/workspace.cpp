@@ -25,8 +25,8 @@ block_workspace::block_workspace(const gemm_method& method, const weights_layout
                                                                             : std::min(columns, method.strip_width);
     plain_weights = take(plain ? layout.rows_for(depth) * layout.cell_bytes * strip : 0);
     expanded_weights = take(sizes.expand_weights ? depth * method.src_bytes() * strip : 0);
-    sums = take(layout.k > sizes.kc ? sizes.mc * columns * word_bytes : 0);
-    totals = take(layout.k > summation_stretch && !method.is_exact() ? sizes.mc * columns * word_bytes : 0);
+    sums = take(std::min(layout.k, sizes.stretch) > sizes.kc ? sizes.mc * columns * word_bytes : 0);
+    totals = take(layout.k > sizes.stretch && !sizes.shares_depth ? sizes.mc * columns * word_bytes : 0);
     const bool has_parts = sizes.on_matrix_unit && !sizes.src_stays &&
                            sizes.kc * method.src_bytes() > sizes.steps_in_l1 * register_row_bytes;
     panel_sums = take(has_parts ? sizes.mc * std::min(columns, layout.panel_width) * word_bytes : 0);

@@ -5,14 +5,16 @@
 
 namespace primlet::cpu {
 
-/// Floats are summed along K in stretches of this length, whose totals are then added, so that a long sum does not
-/// stall.
-constexpr std::int64_t summation_stretch = 16384;
+/// Floats are summed along K in stretches of at most this length, whose totals are then added, so that a long sum does
+/// not stall.
+constexpr std::int64_t longest_stretch = 16384;
 
 struct blocking {
     std::int64_t mc; ///< No block has more rows,
     std::int64_t nc; ///< or more columns.
     std::int64_t kc;
+    std::int64_t stretch;
+    bool shares_depth; ///< Each stretch is a unit of work, and a second pass adds up their sums.
     bool copy_src;
     bool copy_weights;   ///< Plain weights are packed on the way, a piece of one strip at a time.
     bool expand_weights; ///< Such a piece is widened once for all rows.

@@ -124,6 +124,13 @@ PRIMLET_INLINE void prefetch_tile(const matrix_args& args, std::int64_t row, std
     const std::int64_t last = width * bytes - 1;
     const bool straddles = (address_of(args.dst.data) | step) % cache_line != 0;
     for (std::uintptr_t at = address_of(dst_at(args, row, column)); height > 0; --height, at += step) {
+        // Stores that straddle lines wait for L2 one at a time, and a shallow kernel has nothing to hide that behind.
+        if (straddles && args.is_shallow) {
+            prefetch_to_l1(at);
+            prefetch_to_l1(at + last / 2);
+            prefetch_to_l1(at + last);
+            continue;
+        }
         prefetch_to_l2(at);
         if (last >= cache_line)
             prefetch_to_l2(at + cache_line);
