@@ -160,6 +160,14 @@ TEST_CASE("transposes that widen or narrow, on every executor") {
                     check_reorder({random_tensor({from, shape}).view()}, {to, shape, {1, shape[0]}}, {}, true, on);
 }
 
+TEST_CASE("transposes of a few megabytes whose stores straddle cache lines") {
+    for (const data_type type : {u8, bf16, f32, f64})
+        for (const dims& shape : {dims{1481, 677}, dims{33, 30'001}, dims{30'001, 33}})
+            if (runs_next_case())
+                check_reorder({random_tensor({type, shape}).view()}, {type, shape, {1, shape[0] + 2}}, {}, true,
+                              in_turn(varied_streams()));
+}
+
 TEST_CASE("reorder of tensors larger than the caches") {
     const host_tensor src = random_tensor({f64, {1501, 1499}});
     check_reorder({src.view()}, {f32, {1501, 1499}, {1, 1503}});

@@ -12,7 +12,7 @@ namespace primlet::cpu {
 /// go that way, so the start of an unfinished one is held back for the next run to continue.
 class line_streamer {
 public:
-    explicit line_streamer(const isa& set) : kernels_(conversions_for(set)) {}
+    explicit line_streamer(const isa& set) : kernels_(best_conversions(set)) {}
 
     void write(byte_run run) { stream(take_ends(run)); }
 

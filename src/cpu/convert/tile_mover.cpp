@@ -106,6 +106,20 @@ void tile_mover::move_through(core::data_type middle, tile from, tile to, tile_s
     });
 }
 
+void tile_mover::transpose_with_prefetch(tile from, tile to, tile_size size) const {
+    const std::int64_t bytes = to.type.bytes();
+    const tile_size most{32, bytes < 4 ? 128 : 64};
+    for_each_piece(size.transposed(), most, [&](std::int64_t column, std::int64_t row, tile_size piece) {
+        const tile target = to.from(row, column);
+        for (std::int64_t line = 0; line < piece.rows; ++line) {
+            const auto first = reinterpret_cast<std::uintptr_t>(target.data + line * to.column_stride * bytes);
+            for (std::uintptr_t place = first & -std::uintptr_t{64}; place < first + piece.columns * bytes; place += 64)
+                __builtin_prefetch(reinterpret_cast<const void*>(place), 1); // NOLINT(*-int-to-ptr)
+        }
+        move(from.from(row, column), target, piece.transposed());
+    });
+}
+
 void tile_mover::write_out(tile from, tile to, tile_size size, bool streaming) const {
     straighten(from, to, size);
     const std::int64_t bytes = to.type.bytes();

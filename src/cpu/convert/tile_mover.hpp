@@ -104,10 +104,14 @@ struct transposing_tiles {
 class tile_mover {
 public:
     explicit tile_mover(const isa& set, bool saturate_fp8 = true)
-        : kernels_(conversions_for(set)), saturate_(saturate_fp8) {}
+        : kernels_(best_conversions(set)), saturate_(saturate_fp8) {}
 
     /// Rounds once, to nearest even. Integers saturate.
     void move(tile from, tile to, tile_size size) const;
+
+    /// The same, to dense columns that are not in cache. Stores that straddle two lines wait for their misses one at a
+    /// time, so the lines of each piece are fetched first.
+    void transpose_with_prefetch(tile from, tile to, tile_size size) const;
 
     /// Writes a buffer of dense rows to a large tensor of the same type, a whole cache line at a time. If `streaming`,
     /// the lines go past the cache, which spares reading them first, and finish_streaming() must follow.

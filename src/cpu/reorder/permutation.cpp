@@ -35,7 +35,7 @@ int longest_axis(int count, const per_axis<int64_t>& extents, IsFree is_free) {
 
 permutation::permutation(const core::reorder_problem& problem, const isa& set, int tasks)
     : src_(*problem.tensors[core::reorder_problem::src]), dst_(*problem.tensors[core::reorder_problem::dst]),
-      kernels_(conversions_for(set)), mover_(set, problem.saturate), target_(src_.type == dst_.type ? dst : staged),
+      kernels_(best_conversions(set)), mover_(set, problem.saturate), target_(src_.type == dst_.type ? dst : staged),
       grid_(plan(problem.axes_of_src_and_dst(), tasks)) {
     fill(rows_, target_, src);
     fill(columns_, src, target_);

@@ -23,7 +23,8 @@ public:
         streaming_ = bytes() > host.layout.lasting_cache_bytes(threads);
         // Streaming a narrower output saves little traffic, and AMD's prefetcher idles while a buffer is written out.
         const bool narrows = problem.tensors[dst]->type.bytes() < problem.tensors[src]->type.bytes();
-        buffered_ = stack_.transposes ? transpose_needs_buffer(host, threads)
+        prefetches_ = stack_.transposes && transpose_needs_prefetch(host, threads);
+        buffered_ = stack_.transposes ? !prefetches_ && transpose_needs_buffer(host, threads)
                                       : streaming_ && !(narrows && host.layout.prefetcher_crosses_pages);
         streaming_ = streaming_ && buffered_;
         if (stack_.columns.strides[src] == 1 && !stack_.transposes && !changes_values())
@@ -41,11 +42,14 @@ public:
             // Tasks that share the short lines of dst take them from each other, so they share out whole lines.
             goes_down_ = tasks > 1 && !streaming_ &&
                          stack_.rows.size * problem.tensors[dst]->type.bytes() < 4096 * tasks &&
-                         stack_.columns.size >= 32 * tasks;
+                         stack_.columns.size >= (tasks > 2 ? 8 : 32) * tasks;
             if (goes_down_) {
                 const std::int64_t bands =
                     core::round_up(core::ceil_div(stack_.columns.size, tiles.size.columns), tasks);
                 tiles.size.columns = core::round_up(core::ceil_div(stack_.columns.size, bands), 16);
+                if (!buffered_) // Few of its stores are then to parts of lines.
+                    tiles.size.rows =
+                        core::round_up(core::ceil_div(stack_.rows.size, core::ceil_div(stack_.rows.size, 512)), 64);
             } else {
                 tiles.shrink_for(whole(), tasks);
             }
@@ -68,9 +72,9 @@ public:
 
     /// Whether its matrices are tiny, or have only a few cache lines of a tensor before another's begin.
     [[nodiscard]] bool loses_to_boxes() const {
-        // A transpose takes three passes here if it converts, and has kernels of its own for a few channels if not.
-        const bool has_channels = std::min(stack_.rows.size, stack_.columns.size) <= 4;
-        const std::int64_t tiny = !stack_.transposes ? 1024 : changes_values() ? 4096 : has_channels ? 256 : 1024;
+        // A transpose takes three passes here if it converts, and has kernels of its own for a few channels.
+        const bool has_channels = std::min(stack_.rows.size, stack_.columns.size) <= (changes_values() ? 3 : 4);
+        const std::int64_t tiny = !stack_.transposes ? 1024 : has_channels ? 256 : changes_values() ? 4096 : 1024;
         bool is_short = stack_.outer.size() > 0 && stack_.rows.size * stack_.columns.size < tiny;
         for (int axis = 0; axis < stack_.outer.size(); ++axis)
             for (const int role : {src, dst}) {
@@ -83,7 +87,7 @@ public:
     [[nodiscard]] std::string describe() const {
         return core::text("tile=", piece_.rows, 'x', piece_.columns,
                           " transposes=", stack_.transposes ? "true" : "false",
-                          " streaming=", streaming_ ? "true" : "false");
+                          " streaming=", streaming_ ? "true" : "false", prefetches_ ? " prefetch=true" : "");
     }
 
     void run(core::range own_tiles, std::byte* buffer) const {
@@ -98,6 +102,8 @@ public:
                 quantize(corner, target, size);
             else if (streaming_ && !buffered_)
                 mover_.write_out(tile_at(src, corner), target, size, true);
+            else if (prefetches_)
+                mover_.transpose_with_prefetch(tile_at(src, corner), target, size);
             else
                 mover_.move(tile_at(src, corner), target, size);
             if (buffered_)
@@ -124,6 +130,26 @@ private:
         return problem_.quantizes || problem_.tensors[dst]->type != problem_.tensors[src]->type;
     }
 
+    /// On a Xeon, that beats a buffer where stores straddle lines. It beats streaming too if one side is short, unless
+    /// there are enough threads to use up the memory's bandwidth.
+    [[nodiscard]] bool transpose_needs_prefetch(const machine& host, int threads) const {
+        const std::int64_t size = problem_.tensors[dst]->type.bytes();
+        const std::int64_t dst_stride = stack_.columns.strides[dst] * size;
+        const std::int64_t shorter = std::min(stack_.rows.size, stack_.columns.size);
+        if (host.instructions.level != tier::avx512 || host.layout.prefetcher_crosses_pages || changes_values() ||
+            problem_.tensors[dst]->type.bits() < 8 || shorter <= 8 || stack_.rows.strides[dst] != 1 ||
+            dst_stride % 2048 == 0 || (size < 4 && stack_.rows.strides[src] * size % 2048 == 0))
+            return false;
+        return streaming_ ? shorter <= 512 && threads <= 4
+                          : !stores_whole_lines() && bytes() > host.layout.l2_bytes / 2;
+    }
+
+    [[nodiscard]] bool stores_whole_lines() const {
+        const core::tensor& output = *problem_.tensors[dst];
+        const std::int64_t stride = stack_.columns.strides[dst] * output.type.bytes();
+        return (reinterpret_cast<std::uintptr_t>(output.data) | stride) % 64 == 0;
+    }
+
     /// A transpose has many lines open at once. That is slow if they crowd a few cache sets, or if they come from
     /// beyond L2 and every store straddles two. A Xeon does not mind the crowd if each store is a whole line.
     [[nodiscard]] bool transpose_needs_buffer(const machine& host, int threads) const {
@@ -138,8 +164,7 @@ private:
             return src_crowds;
         const std::int64_t dst_stride = stack_.columns.strides[dst] * dst_bytes;
         const bool stores_lines = host.instructions.level == tier::avx512;
-        const bool is_aligned = (reinterpret_cast<std::uintptr_t>(problem_.tensors[dst]->data) | dst_stride) % 64 == 0;
-        if (stores_lines && is_aligned && !host.layout.prefetcher_crosses_pages)
+        if (stores_lines && stores_whole_lines() && !host.layout.prefetcher_crosses_pages)
             return streaming_;
         return streaming_ || (src_crowds && !changes_values()) || dst_stride % 2048 == 0 ||
                (stores_lines && dst_stride % 64 != 0 && bytes() > threads * host.layout.l2_bytes);
@@ -203,6 +228,7 @@ private:
     core::reorder_matrices stack_;
     bool streaming_;
     bool buffered_;
+    bool prefetches_;
     bool goes_down_ = false;
     tile_size piece_{};
     std::int64_t buffer_stride_;

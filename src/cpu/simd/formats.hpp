@@ -49,15 +49,22 @@ struct bf16_format {
             b = without_payload(b);
         }
         const auto rounded = [](vfloat x) {
+#if PRIMLET_TIER_WIDTH == 512
+            return bits_as<vfloat>(add_by_bit(_mm512_castps_si512(x), 0x10000, 0x8000, 0x7FFF));
+#else
             const auto bits = bits_as<raw<std::uint32_t>>(x);
-            return bits_as<vfloat>(lanes == 16 ? ((bits & 0x10000) != 0 ? bits + 0x8000 : bits + 0x7FFF)
-                                               : bits + 0x7FFF + (bits >> 16 & 1));
+            return bits_as<vfloat>(bits + 0x7FFF + (bits >> 16 & 1));
+#endif
         };
         a = rounded(a);
         b = rounded(b);
     }
 
     PRIMLET_INLINE static vshort encode_pair(vfloat low, vfloat high) {
+#ifdef __AVX512BF16__
+        if (!has_subnormal(low, high)) [[likely]] // The instruction would make it zero.
+            return bits_as<vshort>(_mm512_cvtne2ps_pbh(high, low));
+#endif
         round(low, high);
         if constexpr (lanes == 16)
             return shuffle<2 * lanes, [](int lane) { return 2 * lane + 1; }>(bits_as<vshort>(low),

@@ -19,6 +19,17 @@ PRIMLET_INLINE void accumulate(vfloat& sum, vfloat a, vfloat b) {
 
 PRIMLET_INLINE bool has_nan(vfloat a, vfloat b) { return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) != 0; }
 
+/// GCC takes two instructions for this test.
+PRIMLET_INLINE __m512i add_by_bit(__m512i x, int bit, int if_set, int if_clear) {
+    return _mm512_mask_add_epi32(_mm512_add_epi32(x, _mm512_set1_epi32(if_clear)),
+                                 _mm512_test_epi32_mask(x, _mm512_set1_epi32(bit)), x, _mm512_set1_epi32(if_set));
+}
+
+PRIMLET_INLINE bool has_subnormal(vfloat a, vfloat b) {
+    constexpr int subnormal = 0x20;
+    return _kortestz_mask16_u8(_mm512_fpclass_ps_mask(a, subnormal), _mm512_fpclass_ps_mask(b, subnormal)) == 0;
+}
+
 /// Two Newton steps give the bits of vsqrtps in a third of its time, where no product overflows or underflows.
 PRIMLET_INLINE vfloat square_root(vfloat x) {
     const __m512i above_least = _mm512_sub_epi32(_mm512_castps_si512(x), _mm512_set1_epi32(27 << 23));
