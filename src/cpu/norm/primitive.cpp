@@ -127,7 +127,11 @@ public:
 private:
     [[nodiscard]] std::int64_t strided_tile_rows(int tasks) const {
         const std::int64_t pitch = odd_line_pitch(columns_);
-        const std::int64_t share = core::ceil_div(rows_.size * outer_.elements(), tasks);
+        // Tasks that write to the same lines take them from each other. Two can afford that in very long rows.
+        const std::int64_t gap = std::abs(rows_.strides[role::dst]) * problem_.tensors[role::dst]->type.bytes();
+        const std::int64_t in_line = std::min(core::ceil_div(64, std::max<std::int64_t>(gap, 1)), rows_.size);
+        const std::int64_t share = core::round_up(core::ceil_div(rows_.size * outer_.elements(), tasks),
+                                                  core::ceil_div(in_line, columns_ > 16384 ? 2 : 1));
         return std::max(l1_tile_floats / columns_, std::min(strided_tile_floats(pitch) / pitch, share));
     }
 
