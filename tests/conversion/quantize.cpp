@@ -36,7 +36,8 @@ TEST_CASE("every type, layout and axis of groups") {
     const std::vector<std::array<dims, 3>> shapes{
         {{{64, 200}, {2, 200}, {32, 1}}},  {{{70, 33}, {33}, {}}},
         {{{2101, 5}, {3, 5}, {1025, 1}}},  {{{5, 96}, {5, 3}, {1, 32}}},
-        {{{2, 131, 37}, {2, 131, 1}, {}}}, {{{3, 50, 7}, {3, 4, 7}, {1, 15, 1}}}};
+        {{{2, 131, 37}, {2, 131, 1}, {}}}, {{{3, 50, 7}, {3, 4, 7}, {1, 15, 1}}},
+        {{{1203, 9}, {38, 9}, {32, 1}}}};
     for (const auto& [shape, grid, groups] : shapes)
         for (const data_type codes : {s8, u8, s4, u4})
             for (const layout& dst : every_layout(codes, shape, false)) {

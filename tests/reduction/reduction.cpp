@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include <cstring>
+
 namespace primlet::test {
 namespace {
 
@@ -110,6 +112,28 @@ TEST_CASE("any axes, in every layout") {
                         checked(algorithm, input_for(algorithm, typed).view(), axes, in_turn(varied_streams()),
                                 in_turn(float_types), set);
             }
+}
+
+TEST_CASE("a short middle axis, under any width") {
+    for (const reduce algorithm : algorithms)
+        for (const dims& shape : {dims{700, 4, 3}, dims{130, 32, 17}, dims{2, 2, 70}, dims{19, 7, 384}})
+            if (runs_next_case())
+                checked(algorithm, input_for(algorithm, {in_turn(float_types), shape}).view(), {1},
+                        in_turn(varied_streams()), in_turn(float_types), next_turn(100));
+}
+
+TEST_CASE("columns of a wider matrix give the bits that they have in the whole of it") {
+    for (const reduce algorithm : algorithms)
+        for (const std::int64_t rows : {65, 1027}) {
+            if (!runs_next_case())
+                continue;
+            const host_tensor src = input_for(algorithm, {f32, {rows, 60}});
+            const host_tensor whole = checked(algorithm, src.view(), {0});
+            for (const std::int64_t width : {9, 24, 41}) {
+                const host_tensor part = checked(algorithm, view(floats(src), {rows, width}, {60, 1}), {0});
+                CHECK(std::memcmp(part.begin(), whole.begin(), part.size_bytes()) == 0);
+            }
+        }
 }
 
 TEST_CASE("an f64 dst sums in f64") {

@@ -36,6 +36,8 @@ struct column_args : reduce_args {
     std::int64_t streams = 1;
     std::int64_t stream_stride = 0;
     std::int64_t stream_places = 0; ///< From one stream's first row to the next's.
+    std::int64_t layers = 1;        ///< Their results follow each other.
+    std::int64_t layer_stride = 0;
 };
 
 struct reduce_kernels {

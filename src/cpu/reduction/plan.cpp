@@ -12,6 +12,15 @@ std::int64_t power_of_two_within(std::int64_t value) {
     return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(value, 1))));
 }
 
+bool suits_layers(const core::reduction_problem& problem) {
+    const core::shared_axes<2>& kept = problem.kept;
+    const bool is_widened = problem.dst_type == PRIMLET_F64 && problem.src_type != PRIMLET_F64;
+    if (kept.size() < 2 || problem.reduced.size() != 1 || problem.reduced[0].size > 32 || is_widened)
+        return false;
+    const core::shared_axis<2>& row = kept[kept.size() - 1];
+    return row.strides[0] == 1 && row.size >= 3 && row.size <= 384 && row.size * problem.reduced[0].size >= 12;
+}
+
 } // namespace
 
 reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int64_t longest_row,
@@ -19,13 +28,22 @@ reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int6
     : other_outputs(problem.kept), runs(problem.reduced), run(runs.take_innermost()) {
     const std::int64_t length = problem.reduced.elements();
     const std::int64_t stride = run.strides[0];
-    outputs = other_outputs.take_long_enough(least_leaf / length);
+    const bool has_layers = suits_layers(problem);
+    outputs = other_outputs.take_long_enough(has_layers ? 0 : least_leaf / length);
     work_ns = static_cast<double>(length * problem.kept.elements()) * (0.02 * problem.src_type.bytes() + 0.02) +
               static_cast<double>(problem.kept.elements());
     const int useful = useful_threads(work_ns, threads);
 
     const bool outputs_adjoin = std::abs(outputs.strides[0]) == 1;
-    if (runs.size() > 0 && (run.size * outputs.size < least_leaf || (stride != 1 && !outputs_adjoin))) {
+    if (has_layers) {
+        kind = leaf_kind::layers;
+        leaf_length = length;
+        tile_width = outputs.size;
+        layers = other_outputs.take_long_enough(8);
+        tile_layers =
+            std::min(layers.size, even_piece(problem.kept.elements(), useful, 512, widest_tile / 4) / tile_width);
+        tiles_down = core::ceil_div(layers.size, tile_layers);
+    } else if (runs.size() > 0 && (run.size * outputs.size < least_leaf || (stride != 1 && !outputs_adjoin))) {
         kind = leaf_kind::gathered;
         leaf_length = std::min(longest_row, widest_tile);
         tile_width = staging_elements / std::min(length, leaf_length);
@@ -62,9 +80,9 @@ reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int6
 }
 
 std::string reduction_plan::describe() const {
-    static constexpr std::array names{"rows", "columns", "gathered"};
+    static constexpr std::array names{"rows", "columns", "gathered", "layers"};
     return core::text("leaf=", names[static_cast<int>(kind)], " tiles=", tiles(), " tile_width=", tile_width,
-                      " slots=", slots, " leaves=", leaves, " groups=", groups());
+                      " layers=", tile_layers, " slots=", slots, " leaves=", leaves, " groups=", groups());
 }
 
 } // namespace primlet::cpu

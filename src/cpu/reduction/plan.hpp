@@ -14,6 +14,7 @@ enum class leaf_kind : std::uint8_t {
     rows,     ///< Each output has a dense piece of a run.
     columns,  ///< A piece of a run is a stack of rows, with a column for each output.
     gathered, ///< Pieces of several short runs are first copied to dense rows.
+    layers,   ///< Like columns, for a stack of small matrices that are one leaf each.
 };
 
 struct reduction_plan {
@@ -26,12 +27,13 @@ struct reduction_plan {
         16; ///< Of all tiles together, if there is more than one a tile.
     static constexpr std::int64_t staging_elements = 4 * widest_tile;
 
-    [[nodiscard]] std::int64_t tiles() const { return other_outputs.elements() * tiles_along; }
+    [[nodiscard]] std::int64_t tiles() const { return other_outputs.elements() * tiles_down * tiles_along; }
     [[nodiscard]] std::int64_t groups() const { return core::ceil_div(leaves, leaves_per_group); }
     [[nodiscard]] std::string describe() const;
 
     core::shared_axes<2> other_outputs;
-    core::shared_axis<2> outputs; ///< The kept axis along which tiles lie.
+    core::shared_axis<2> outputs;       ///< The kept axis along which tiles lie.
+    core::shared_axis<2> layers{1, {}}; ///< A second one, for leaves of that kind.
     core::shared_axes<1> runs;
     core::shared_axis<1> run; ///< The innermost reduced axis.
 
@@ -41,6 +43,8 @@ struct reduction_plan {
     std::int64_t slots = 1;
     std::int64_t tile_width;
     std::int64_t tiles_along;
+    std::int64_t tile_layers = 1;
+    std::int64_t tiles_down = 1;
     std::int64_t leaf_length;
     std::int64_t leaves_per_run;
     std::int64_t leaves;

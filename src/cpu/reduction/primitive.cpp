@@ -38,7 +38,7 @@ void reduce(const core::reduction_problem& problem, const machine& host, const c
     const std::int64_t groups = plan.groups();
     const work_split split{plan.work_ns, plan.tiles() * groups, workers.threads()};
 
-    const std::int64_t partial_count = plan.slots * plan.tile_width;
+    const std::int64_t partial_count = plan.slots * plan.tile_layers * plan.tile_width;
     const std::int64_t partial_bytes = partial::bytes(partial_count, problem.finds_index());
     const std::int64_t task_bytes = sizeof(reduction_workspace<Real>) + stack_depth(plan.leaves) * partial_bytes;
     std::byte* const scratch =

@@ -46,12 +46,16 @@ public:
         : problem_(problem), plan_(plan), kernels_(reductions_for(set).by_algorithm), mover_(set),
           workspace_(workspace) {
         const std::int64_t first = index % plan.tiles_along * plan.tile_width;
-        const auto [src_offset, dst_offset] = plan.other_outputs.offsets(index / plan.tiles_along);
+        const std::int64_t layer = index / plan.tiles_along % plan.tiles_down * plan.tile_layers;
+        const auto [src_offset, dst_offset] = plan.other_outputs.offsets(index / plan.tiles_along / plan.tiles_down);
+        layers_ = std::min(plan.tile_layers, plan.layers.size - layer);
         width_ = std::min(plan.tile_width, plan.outputs.size - first);
         src_ = tile{const_cast<std::byte*>(problem.src), problem.src_type, plan.outputs.strides[0], plan.run.strides[0]}
-                   .moved(src_offset)
+                   .moved(src_offset + layer * plan.layers.strides[0])
                    .from(first, 0);
-        dst_ = tile{problem.dst, problem.dst_type, 0, plan.outputs.strides[1]}.moved(dst_offset).from(0, first);
+        dst_ = tile{problem.dst, problem.dst_type, plan.layers.strides[1], plan.outputs.strides[1]}
+                   .moved(dst_offset)
+                   .from(layer, first);
     }
 
     void reduce_leaf(std::int64_t leaf, const partial& to) const {
@@ -63,33 +67,38 @@ public:
         switch (plan_.kind) {
         case leaf_kind::rows: reduce_rows(inputs, length, to); break;
         case leaf_kind::columns: reduce_columns(inputs.transposed(), length, to); break;
+        case leaf_kind::layers: reduce_layers(inputs.transposed(), length, to); break;
         case leaf_kind::gathered: reduce_gathered(first, to); break;
         }
         if (problem_.finds_index())
             for (std::int64_t slot = 0, index = 0; slot < plan_.slots; ++slot)
-                for (std::int64_t output = 0; output < width_; ++output, ++index)
+                for (std::int64_t output = 0; output < outputs(); ++output, ++index)
                     to.indices[index] = run * plan_.run.size + first + slot +
                                         static_cast<std::int64_t>(workspace_.places[index]) * plan_.slots;
     }
 
-    void combine(const partial& to, const partial& later) const { combine(to, later, plan_.slots * width_); }
+    void combine(const partial& to, const partial& later) const { combine(to, later, plan_.slots * outputs()); }
 
     /// Folds the slots, and writes the tile's outputs.
     void finish(const partial& total) const {
         for (std::int64_t count = plan_.slots / 2 * width_; count >= width_; count /= 2)
             combine(total, {total.values + count, total.indices + count}, count);
         if (problem_.finds_index())
-            return mover_.move({reinterpret_cast<std::byte*>(total.indices), dst_.type, 0, 1}, dst_, {1, width_});
+            return mover_.move({reinterpret_cast<std::byte*>(total.indices), dst_.type, width_, 1}, dst_,
+                               {layers_, width_});
 
-        const tile values = tile::of(total.values, 0);
+        const tile values = tile::of(total.values, width_);
         if (auto length = static_cast<Real>(problem_.reduced.elements()); problem_.algorithm == PRIMLET_REDUCE_MEAN)
-            mover_.combine(values, arithmetic::divide, {tile::of(&length, 0).data, values.type, 0, 0}, {1, width_});
+            mover_.combine(values, arithmetic::divide, {tile::of(&length, 0).data, values.type, 0, 0}, {1, outputs()});
         if (problem_.algorithm == PRIMLET_REDUCE_L2)
-            std::transform(total.values, total.values + width_, total.values, [](Real sum) { return std::sqrt(sum); });
-        mover_.move(values, dst_, {1, width_});
+            std::transform(total.values, total.values + outputs(), total.values,
+                           [](Real sum) { return std::sqrt(sum); });
+        mover_.move(values, dst_, {layers_, width_});
     }
 
 private:
+    [[nodiscard]] std::int64_t outputs() const { return layers_ * width_; }
+
     [[nodiscard]] const reduce_kernels& kernels_for(const tile& source) const {
         return kernels_[problem_.algorithm][source.type.id];
     }
@@ -123,8 +132,20 @@ private:
     /// Counts in wide rows, which have a row of `inputs` in each slot. Each quarter of them is a stream.
     void reduce_columns(const tile& inputs, std::int64_t rows, const partial& to) const {
         const std::int64_t slots = plan_.slots;
-        const bool in_place = is_readable(inputs) && (inputs.column_stride == 1 || width_ == 1) &&
-                              (slots == 1 || inputs.row_stride == width_);
+        const bool slots_adjoin = slots == 1 || inputs.row_stride == width_;
+        const bool in_place =
+            is_readable(inputs) && (inputs.column_stride == 1 || width_ == 1) && (slots_adjoin || width_ >= 24);
+        // Slots with gaps between them take a call each.
+        const auto add_rows = [&](const tile& wide, column_args args) {
+            const std::int64_t columns = args.columns;
+            args.columns = in_place && !slots_adjoin ? width_ : columns;
+            for (std::int64_t first = 0; first < columns; first += args.columns) {
+                args.values = to.values + first;
+                args.places = workspace_.places.data() + first;
+                kernels_for(wide).reduce_columns(args);
+                args.src += inputs.row_stride * inputs.type.bytes();
+            }
+        };
         const auto readable = [&](std::int64_t first, std::int64_t count, std::int64_t staging_offset) {
             const tile part = inputs.from(first * slots, 0);
             tile wide = in_place ? part : stage(part, {count, width_}, staging_offset);
@@ -141,8 +162,7 @@ private:
             tile wide{};
             for (int stream = reduction_streams - 1; stream >= 0; --stream)
                 wide = readable(stream * quarter + first, size.rows * slots, stream * apart);
-            kernels_for(wide).reduce_columns(
-                {args_for(wide, size, to), first > 0, first, reduction_streams, apart, quarter});
+            add_rows(wide, {args_for(wide, size, to), first > 0, first, reduction_streams, apart, quarter});
         }
 
         const std::int64_t done = reduction_streams * quarter;
@@ -150,10 +170,15 @@ private:
         if (left == 0)
             return;
         const tile rest = readable(done, left, 0);
-        const auto add_rows = kernels_for(rest).reduce_columns;
-        add_rows({args_for(rest, {1, slots * width_}, to), done > 0, done, left / slots, rest.row_stride, 1});
+        add_rows(rest, {args_for(rest, {1, slots * width_}, to), done > 0, done, left / slots, rest.row_stride, 1});
         if (left % slots != 0) // A last wide row that fills only some slots.
-            add_rows({args_for(rest.from(left / slots, 0), {1, left % slots * width_}, to), true, rows / slots});
+            add_rows(rest, {args_for(rest.from(left / slots, 0), {1, left % slots * width_}, to), true, rows / slots});
+    }
+
+    /// Each row is a stream.
+    void reduce_layers(const tile& inputs, std::int64_t rows, const partial& to) const {
+        kernels_for(inputs).reduce_columns({args_for(inputs, {1, width_}, to), false, 0, rows, inputs.row_stride, 1,
+                                            layers_, plan_.layers.strides[0]});
     }
 
     void reduce_gathered(std::int64_t first, const partial& to) const {
@@ -207,6 +232,7 @@ private:
     tile_mover mover_;
     reduction_workspace<Real>& workspace_;
     std::int64_t width_;
+    std::int64_t layers_;
     tile src_{}; ///< A row for each output, along the first run.
     tile dst_{};
 };

@@ -21,7 +21,9 @@ void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>
     const int useful = useful_threads(work_ns, workers.threads());
     const int lanes = softmaxes_for(host.instructions).vector_bytes / static_cast<int>(sizeof(Real));
     const softmax_plan plan{problem, lanes, host.layout, useful};
-    const bool shares_rows = plan.pieces > 1 && useful > 1 && plan.tiles() < least_tiles_per_task * useful;
+    // Tasks that share a row cannot hold its exponentials, and make them twice.
+    const bool shares_rows =
+        plan.pieces > 1 && useful > 1 && plan.tiles() < (plan.holds_row ? 1 : least_tiles_per_task) * useful;
     const work_split split{work_ns, plan.tiles() * (shares_rows ? plan.pieces : 1), workers.threads()};
 
     const std::int64_t task_elements = worker::buffers * plan.buffer_elements + gap_elements;

@@ -244,8 +244,11 @@ private:
             if (has_dense_columns(which) || !needs_inputs)
                 return places_[which].transposed();
             const tile staged = tile::of(memory_ + which * plan_.buffer_elements, stride);
-            if (plan_.tile_rows < 16) // The idle lanes may hold subnormals, which would be slow.
+            // The idle lanes may hold subnormals, which would be slow.
+            if (plan_.tile_rows < 16 && size_.columns > cleared_columns_[which]) {
+                cleared_columns_[which] = size_.columns;
                 std::memset(staged.data, 0, size_.columns * stride * sizeof(Real));
+            }
             mover_.move(places_[which], staged.transposed(), size_);
             return staged;
         });
@@ -290,6 +293,7 @@ private:
     std::array<tile, 3> places_{}; ///< The present tile, by role.
     tile_size size_{};             ///< The columns of stacked layers follow each other.
     std::int64_t layers_ = 1;
+    std::array<std::int64_t, 2> cleared_columns_{}; ///< Of the buffers for the input and the gradient.
     int turn_ = 0;
     byte_run pending_{};
     line_streamer streamer_;

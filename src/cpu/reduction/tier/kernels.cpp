@@ -138,18 +138,22 @@ private:
     [[gnu::flatten]] static void reduce_medium_rows(const row_args& given) {
         const row_args args = given;
         const std::int64_t in_steps = args.columns / step * step;
+        const bool is_one_group = args.rows <= width; // Folding a group takes as long for one row as for all.
         for_each_group(args.rows, [&](const std::int64_t* firsts, std::int64_t count) {
-            state totals[streams][width];
+            state totals[streams * width];
             for (std::int64_t row = 0; row < count; ++row) {
                 const stored* from[streams];
                 for_each_of<streams>([&](int stream) { from[stream] = row_of(args, firsts[stream] + row); });
                 state sums[streams];
                 reduce_steps(from, in_steps, 0, args.ahead, sums);
                 add_rest<streams>(from, in_steps, args.columns, sums);
-                for_each_of<streams>([&](int stream) { totals[stream][row] = sums[stream]; });
+                for_each_of<streams>(
+                    [&](int stream) { totals[(is_one_group ? firsts[stream] : stream * width) + row] = sums[stream]; });
             }
+            if (is_one_group)
+                return write_group(given, totals, args.rows, 0);
             for (int stream = 0; stream < streams; ++stream)
-                write_group(given, totals[stream], count, firsts[stream]);
+                write_group(given, totals + stream * width, count, firsts[stream]);
         });
     }
 
@@ -251,7 +255,15 @@ private:
     }
 
     [[gnu::flatten]] static void reduce_columns(const column_args& given) {
-        const column_args args = given;
+        for (column_args args = given; args.layers > 0; --args.layers) {
+            reduce_layer(args);
+            args.src += args.layer_stride * std::int64_t{sizeof(stored)};
+            args.values = static_cast<real*>(args.values) + args.columns;
+            args.places = static_cast<real*>(args.places) + (args.places != nullptr ? args.columns : 0);
+        }
+    }
+
+    PRIMLET_INLINE static void reduce_layer(const column_args& args) {
         constexpr int strip = 4 * width;
         const std::int64_t rest = args.columns % width;
         const auto in_row = lane_numbers<real>() < vec<real>(static_cast<real>(rest));
