@@ -133,6 +133,11 @@ TEST_CASE("src and the mask broadcast both ways") {
     const std::vector<std::pair<dims, dims>> shapes{{{900, 200}, {900, 1}},
                                                     {{9000, 7}, {9000, 1}},
                                                     {{900, 200}, {200}},
+                                                    {{9, 8192}, {8192}},
+                                                    {{9, 8193}, {8193}},
+                                                    {{30, 2049}, {2049}},
+                                                    {{20000, 3}, {3}},
+                                                    {{300, 5, 21}, {5, 21}},
                                                     {{900, 1}, {1, 200}},
                                                     {{200}, {900, 1}},
                                                     {{30, 40, 150}, {30, 1, 1}},
@@ -147,6 +152,14 @@ TEST_CASE("src and the mask broadcast both ways") {
             for (const double density : {0.0, 0.5, 1.0})
                 if (runs_next_case())
                     selection{{type, src}, {boolean, mask}, density}.check(in_turn(varied_streams()), 3);
+}
+
+TEST_CASE("a mask of one row fills a dst of any capacity, from any layout") {
+    for (const layout& src : every_layout(f32, {300, 70}, true))
+        for (const int spare : {-10000000, -1001, 0})
+            if (runs_next_case())
+                selection{src, {boolean, {70}, {in_turn(std::array{1, 3})}}, 0.5}.check(in_turn(varied_streams()),
+                                                                                        spare);
 }
 
 TEST_CASE("an input larger than the caches") {

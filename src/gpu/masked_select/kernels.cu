@@ -104,11 +104,20 @@ struct any_copier {
 
     template <int Flags>
     PRIMLET_DEVICE static void copy(const select_args& args, const place_list<Flags>& list, const tile_copy& tile) {
+        copy_runs<int>(args, tile, args.run, [&](int run, std::int64_t in_run) {
+            return (tile.first_flag + list.at(run)) * args.run + in_run;
+        });
+    }
+
+    /// The selected elements are runs of one length. element_of(run, place in it) finds one in src.
+    template <class Index, class Find>
+    PRIMLET_DEVICE static void copy_runs(const select_args& args, const tile_copy& tile, std::int64_t length,
+                                         Find element_of) {
         const std::int64_t each = (divide(tile.elements + args.shares - 1, args.shares).quotient + 31) & -32;
         const std::int64_t first = tile.share * each + thread_index();
-        const division start = divide(first, args.run);
-        const division step = divide(threads, args.run);
-        auto index = static_cast<int>(start.quotient);
+        const division start = divide(first, length);
+        const division step = divide(threads, length);
+        auto index = static_cast<Index>(start.quotient);
         std::int64_t in_run = start.remainder;
         T* to = reinterpret_cast<T*>(args.dst) + (tile.position + first) * args.dst_stride;
         PRIMLET_NO_UNROLL
@@ -119,13 +128,11 @@ struct any_copier {
             const auto load = [&](auto offset_of) {
                 for_each_of<batch>([&](int turn) {
                     values[turn] =
-                        turn < turns ? reinterpret_cast<const T*>(
-                                           args.src)[offset_of((tile.first_flag + list.at(index)) * args.run + in_run)]
-                                     : T{};
+                        turn < turns ? reinterpret_cast<const T*>(args.src)[offset_of(element_of(index, in_run))] : T{};
                     in_run += step.remainder;
-                    const bool carries = in_run >= args.run;
-                    index += static_cast<int>(step.quotient) + (carries ? 1 : 0);
-                    in_run -= carries ? args.run : 0;
+                    const bool carries = in_run >= length;
+                    index += static_cast<Index>(step.quotient) + (carries ? 1 : 0);
+                    in_run -= carries ? length : 0;
                 });
             };
             if (is_dense(args.src_layout))
@@ -180,8 +187,32 @@ struct compress_kernel {
     std::int64_t first_block;
 };
 
+/// A mask of one tile that repeats along the first axis needs no count: each block lists it once, for all its rows.
+template <class Reader, class T>
+struct repeat_kernel {
+    static constexpr int most_threads = threads;
+    static constexpr int least_blocks = any_copier<T>::least_blocks;
+
+    PRIMLET_DEVICE void operator()(std::int64_t block) const {
+        PRIMLET_SHARED place_list<Reader::flags> list;
+        const std::int64_t selected = list.fill(Reader{args.mask, 0, args.flags}.next());
+        if (block == 0 && thread_index() == 0)
+            *args.count = selected * args.repeats;
+        if (selected > 0)
+            any_copier<T>::template copy_runs<std::int64_t>(
+                args, {0, 0, smaller(selected * args.repeats, args.capacity), block}, selected,
+                [&](std::int64_t row, std::int64_t place) {
+                    return row * args.flags + list.at(static_cast<int>(place));
+                });
+    }
+
+    select_args args;
+};
+
 template <class Reader, class T>
 void launch_passes(native_stream queue, const select_args& args) {
+    if (args.repeats > 1)
+        return launch(queue, repeat_kernel<Reader, T>{args}, args.shares);
     if (args.chunk_counts != nullptr)
         launch(queue, count_kernel<Reader>{args}, args.chunks);
     const std::int64_t blocks = args.chunks * args.shares;

@@ -29,8 +29,9 @@ struct select_args {
     axes<1> src_layout;
     select_mask mask;
     std::int64_t flags;
-    std::int64_t run;   ///< Elements that each flag stands for, where the mask is broadcast along the last axis.
-    std::int64_t chunk; ///< Flags: whole tiles.
+    std::int64_t run;     ///< Elements that each flag stands for, where the mask is broadcast along the last axis.
+    std::int64_t repeats; ///< Of all the flags, where it is broadcast along the first.
+    std::int64_t chunk;   ///< Flags: whole tiles.
     std::int64_t chunks;
     std::int64_t shares;        ///< Blocks for each chunk. All list its flags, and each copies a part.
     std::int64_t* chunk_counts; ///< Null if there is one chunk.

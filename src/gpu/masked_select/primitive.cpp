@@ -47,6 +47,19 @@ std::int64_t take_run(core::layout& mask) {
     return run;
 }
 
+/// Removes a first axis along which the mask is broadcast, if the rest is at most one tile, and returns its size.
+std::int64_t take_repeats(core::layout& mask, std::int64_t elements) {
+    const std::int64_t repeats = mask.shape[0];
+    if (mask.strides[0] != 0 || elements == 0 || elements / repeats > many_flags * select_threads)
+        return 1;
+    core::layout rest;
+    for (int axis = 1; axis < mask.shape.size(); ++axis)
+        rest.push_axis(mask.shape[axis], mask.strides[axis]);
+    rest.finish();
+    mask = rest;
+    return repeats;
+}
+
 class masked_select final : public device_primitive<core::masked_select> {
 public:
     using device_primitive::device_primitive;
@@ -62,23 +75,26 @@ private:
     void enqueue(const core::call& current, native_stream queue) const override {
         core::masked_select_problem problem = core::masked_select::problem(current.args);
         const std::int64_t run = take_run(problem.mask_layout);
-        const std::int64_t flags = problem.elements / run;
+        const std::int64_t repeats = run == 1 ? take_repeats(problem.mask_layout, problem.elements) : 1;
+        const std::int64_t flags = problem.elements / run / repeats;
         const std::int64_t wave = device().resident_blocks(select_threads);
-        const int thread_flags = flags <= wave * select_threads * few_flags ? few_flags : many_flags;
+        const int thread_flags =
+            flags <= (repeats > 1 ? 1 : wave) * select_threads * few_flags ? few_flags : many_flags;
         const std::int64_t tile = std::int64_t{thread_flags} * select_threads;
         const std::int64_t tiles = std::max<std::int64_t>(core::ceil_div(flags, tile), 1);
         const std::int64_t tiles_per_chunk = core::ceil_div(tiles, most_chunks());
         const std::int64_t chunks = core::ceil_div(tiles, tiles_per_chunk);
         // Each share lists all the flags of its chunk, so there are only enough to fill the device.
         constexpr std::int64_t least_share = 4096;
-        const std::int64_t shares =
-            std::max<std::int64_t>(std::min({problem.elements / tiles / least_share, run, wave / 2 / chunks}), 1);
+        const std::int64_t shares = std::max<std::int64_t>(
+            std::min({problem.elements / tiles / least_share, run * repeats, wave / 2 / chunks}), 1);
         const select_args args{
             problem.src,
             axes_of(problem.src_layout),
             mask_of(problem.mask, problem.mask_layout),
             flags,
             run,
+            repeats,
             tiles_per_chunk * tile,
             chunks,
             shares,
