@@ -78,10 +78,11 @@ public:
             keys_read += keys / static_cast<double>(std::max<std::int64_t>(scores_[0] * scores_[3], 1));
         }
         const auto terms = static_cast<double>(scores_[1] * (desc_.key.shape()[3] + desc_.value.shape()[3]));
+        const bool is_all_bf16 = std::ranges::all_of(operands_.begin(), operands_.begin() + 4,
+                                                     [](const auto& each) { return each.arrangement.type == bf16; });
         return {.flops = 2 * pairs * terms,
                 .bytes = bytes_of(operands_) - (1 - keys_read) * bytes_of({operands_[1], operands_[2]}),
-                .multiplies =
-                    desc_.query.type() == bf16 && desc_.key.type() == bf16 && desc_.value.type() == bf16 ? bf16 : f32};
+                .multiplies = is_all_bf16 ? bf16 : f32};
     }
 
     void fill(const tensor_set& tensors) const override {

@@ -13,6 +13,36 @@
 namespace {
 
 int one_case_in = 1;
+int cases_left_out = 0;
+
+/// Says so if a test checked nothing because all of its cases were left out.
+struct skip_listener : doctest::IReporter {
+    explicit skip_listener(const doctest::ContextOptions& /*options*/) {}
+
+    void test_case_start(const doctest::TestCaseData& test) override {
+        name = test.m_name;
+        cases_left_out = 0;
+    }
+    void test_case_end(const doctest::CurrentTestCaseStats& done) override {
+        if (done.numAssertsCurrentTest == 0 && cases_left_out > 0)
+            std::cout << "Left out of this quick run, and not passed: " << name << ".\n";
+    }
+
+    void report_query(const doctest::QueryData& /*query*/) override {}
+    void test_run_start() override {}
+    void test_run_end(const doctest::TestRunStats& /*totals*/) override {}
+    void test_case_reenter(const doctest::TestCaseData& /*test*/) override {}
+    void test_case_exception(const doctest::TestCaseException& /*thrown*/) override {}
+    void subcase_start(const doctest::SubcaseSignature& /*subcase*/) override {}
+    void subcase_end() override {}
+    void log_assert(const doctest::AssertData& /*result*/) override {}
+    void log_message(const doctest::MessageData& /*message*/) override {}
+    void test_case_skipped(const doctest::TestCaseData& /*test*/) override {}
+
+    const char* name = "";
+};
+
+REGISTER_LISTENER("skips", 1, skip_listener);
 
 bool opens(const std::string& name) try {
     primlet::test::tested_engine_name = name;
@@ -29,7 +59,9 @@ bool opens(const std::string& name) try {
 
 bool primlet::test::runs_next_case() {
     static oracle::random_bits random{7};
-    return one_case_in == 1 || random.below(one_case_in) == 0;
+    const bool runs = one_case_in == 1 || random.below(one_case_in) == 0;
+    cases_left_out += runs ? 0 : 1;
+    return runs;
 }
 
 int main(int argc, char** argv) try {
