@@ -104,7 +104,11 @@ endif()
 
 foreach(tier IN LISTS tiers)
     foreach(suite IN LISTS kernel_suites)
-        primlet_test(${suite}.${tier} COMMAND ${tests} --isa=${tier} --test-suite=${suite} ${thinning})
+        set(label "")
+        if(tier STREQUAL avx512_core AND NOT suite MATCHES "low_precision|masked_select|conversion")
+            set(label LABEL full) # Their own kernels are those of avx512.
+        endif()
+        primlet_test(${suite}.${tier} ${label} COMMAND ${tests} --isa=${tier} --test-suite=${suite} ${thinning})
     endforeach()
     primlet_test(slow.${tier} LABEL full COMMAND ${tests} --isa=${tier} --test-suite=slow)
 endforeach()
@@ -175,7 +179,8 @@ if(avx2 IN_LIST tiers)
     foreach(processor tier IN ZIP_LISTS old_processors their_tiers)
         foreach(suite IN LISTS kernel_suites ITEMS api)
             primlet_test(qemu.${processor}.${suite} NEEDS "command -v qemu-x86_64" REASON "qemu-x86_64 is not installed"
-                COMMAND qemu-x86_64 -cpu ${processor} ${tests} --emulated=${tier} --test-suite=${suite})
+                COMMAND qemu-x86_64 -cpu ${processor} ${tests} --emulated=${tier} --test-suite=${suite}
+                    --source-file-exclude=*matmul/same_bits.cpp) # It takes minutes, and reaches no other kernel.
         endforeach()
     endforeach()
 endif()

@@ -114,7 +114,7 @@ void tile_mover::transpose_with_prefetch(tile from, tile to, tile_size size) con
         for (std::int64_t line = 0; line < piece.rows; ++line) {
             const auto first = reinterpret_cast<std::uintptr_t>(target.data + line * to.column_stride * bytes);
             for (std::uintptr_t place = first & -std::uintptr_t{64}; place < first + piece.columns * bytes; place += 64)
-                __builtin_prefetch(reinterpret_cast<const void*>(place), 1); // NOLINT(*-int-to-ptr)
+                __builtin_prefetch(reinterpret_cast<const void*>(place), 1);
         }
         move(from.from(row, column), target, piece.transposed());
     });
