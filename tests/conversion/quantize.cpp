@@ -52,6 +52,40 @@ TEST_CASE("every type, layout and axis of groups") {
             }
 }
 
+TEST_CASE("groups that lie along memory, into rows or columns") {
+    for (const std::int64_t group : {16, 19, 32, 130, 300, 4099})
+        for (const std::int64_t columns : {1, 3, 37})
+            for (const bool transposes : {false, true}) {
+                if (!runs_next_case())
+                    continue;
+                const std::int64_t groups = group < 100 ? 35 : 3;
+                const dims shape{group * groups - (next_turn(2) == 0 ? 0 : 9), columns};
+                const dims along_columns{1, shape[0]};
+                const data_type codes = in_turn(std::array{s8, u4, s4});
+                quantization_case problem{{in_turn(std::array{f32, bf16, f16, f32}), shape, along_columns},
+                                          transposes ? layout{codes, shape} : layout{codes, shape, along_columns},
+                                          {f32, {groups, columns}},
+                                          {group, 1}};
+                if (codes != s8)
+                    problem.values.add_zero_points({codes, {groups, columns}});
+                problem.check(in_turn(varied_streams()));
+            }
+}
+
+TEST_CASE("a NaN anywhere in a group reaches its scale, and no other") {
+    constexpr std::int64_t rows = 70;
+    constexpr std::int64_t columns = 3;
+    for (const dims& strides : {dims{columns, 1}, dims{1, rows}})
+        for (std::int64_t row = 0; row < rows; ++row) {
+            const quantization_case problem{{f32, {rows, columns}, strides}, {s8, {rows, columns}}, {f32, {columns}}};
+            floats(problem.src)[row * strides[0] + strides[1]] = nan;
+            problem.check();
+            const oracle::element_reader scales{problem.values.arguments().scales};
+            for (std::int64_t column = 0; column < columns; ++column)
+                CHECK(std::isnan(scales[column]) == (column == 1));
+        }
+}
+
 TEST_CASE("threads do not share a byte of nibbles") {
     for (const layout& dst : every_layout(u4, {1023, 1025}, false))
         if (runs_next_case()) {

@@ -47,7 +47,7 @@ struct byte_run {
 /// For dense rows. It may work in place if it narrows. `type` and `saturate` matter to the FP8 types.
 using convert_kernel = void (*)(const move_args&, primlet_type type, bool saturate);
 
-enum class arithmetic : std::uint8_t { subtract, multiply, divide, add, min, max };
+enum class arithmetic : std::uint8_t { subtract, multiply, divide, add };
 
 constexpr int convertible_types = PRIMLET_S32 + 1;
 

@@ -198,8 +198,6 @@ template <class Real>
     case arithmetic::multiply: return combine_rows<Real>(args, [](auto a, auto b) { return a * b; });
     case arithmetic::divide: return combine_rows<Real>(args, [](auto a, auto b) { return a / b; });
     case arithmetic::add: return combine_rows<Real>(args, [](auto a, auto b) { return a + b; });
-    case arithmetic::min: return combine_rows<Real>(args, [](auto a, auto b) { return min_or_nan(a, b); });
-    case arithmetic::max: return combine_rows<Real>(args, [](auto a, auto b) { return max_or_nan(a, b); });
     }
 }
 
