@@ -38,6 +38,9 @@ private:
     /// Setting out to move a smaller matrix costs more than moving its elements one by one.
     static constexpr std::int64_t least_area = 48;
 
+    /// From here on, following memory gains more than a larger matrix would.
+    static constexpr std::int64_t ample_area = 256;
+
     /// Chooses the matrix, and returns the extents of a box.
     core::per_axis<std::int64_t> plan(const core::shared_axes<3>& axes, int tasks) {
         core::per_axis<std::int64_t> extents = core::box_extents(axes, even_piece(axes.elements(), tasks, 4096, 16384));
@@ -52,7 +55,9 @@ private:
     /// The columns follow the innermost axis, and the rows the axis along which a transposed tensor is dense.
     void choose_matrix(const core::shared_axes<3>& axes, core::per_axis<std::int64_t>& extents) {
         const core::per_axis<int> longest = core::axes_by(axes.size(), [&](int axis) { return -extents[axis]; });
-        rows_ = longest[longest[0] == columns_ ? 1 : 0];
+        const bool goes_in_order =
+            extents[columns_ - 1] >= 16 && extents[columns_ - 1] * extents[columns_] >= ample_area;
+        rows_ = goes_in_order ? columns_ - 1 : longest[longest[0] == columns_ ? 1 : 0];
         for (int axis = 0; axis < columns_; ++axis)
             for (std::size_t which = 0; which < first_.size(); ++which)
                 if (axes[axis].strides[which] == 1 && std::abs(axes[columns_].strides[which]) > 1)

@@ -65,12 +65,12 @@ double gemm_cost::cell_ns(int grid_rows, int grid_columns) const {
     // A prefetcher runs on along each row of dst, and takes lines that the next cell is writing.
     const double border_ns = sizes_.along_rows && grid_columns > 1 ? real(rows) * contested_row_ns : 0;
 
-    // It does so along the rows of plain weights too.
+    // It does so along the rows of plain weights too, which sharing out stretches or matrices avoids.
     const bool cuts_rows =
         !shape_.packed && shape_.weights_column_stride == 1 && grid_columns > 1 && columns * word_bytes < 4096;
-    const double overrun_ns = cuts_rows && plan_.stretches > 1
-                                  ? shape_.weights_bytes(std::min(weights_.n - columns, prefetched_columns)) * memory_ns
-                                  : 0;
+    const double overrun_bytes = matrices * shape_.weights_bytes(std::min(weights_.n - columns, prefetched_columns));
+    const double overrun_byte_ns = plan_.stretches > 1 ? memory_ns : shape_.batch > 1 ? l3_byte_ns : 0;
+    const double overrun_ns = cuts_rows ? overrun_bytes * overrun_byte_ns : 0;
 
     return compute_ns(rows, columns) + border_ns + overrun_ns +
            shape_.src_bytes(rows) * (first_read_ns(grid_columns) + (shape_.method.takes_src() ? 0 : copy_byte_ns)) +

@@ -353,7 +353,9 @@ private:
             // One or two rows run faster over several strips, unless that leaves too few units to even out.
             const bool spans_strips = sizes_.mc <= 2 && !sizes_.on_matrix_unit && slice_strips >= 16;
             const int64_t widest_tile = spans_strips ? 4 / sizes_.mc : 1;
-            const int64_t fewest = round_up(static_cast<int64_t>(least_unit_ns / strip_ns) + 1, widest_tile);
+            const int64_t shortest_run = sizes_.along_rows && !sizes_.on_matrix_unit ? 512 / plan_.strip_width : 1;
+            const int64_t fewest =
+                std::max(round_up(static_cast<int64_t>(least_unit_ns / strip_ns) + 1, widest_tile), shortest_run);
             const int64_t units_per_task = sizes_.on_matrix_unit && !is_one_tile() ? 8 : 32;
             strips = std::min(strips, std::max(fewest, slice_strips * slice_row_blocks / units_per_task));
         }

@@ -58,15 +58,26 @@ PRIMLET_INLINE vdouble mul_add(vdouble a, vdouble b, vdouble c) { return a * b +
 PRIMLET_INLINE vdouble max_or_second(vdouble a, vdouble b) { return xsimd::select(a > b, a, b); }
 PRIMLET_INLINE vdouble min_or_second(vdouble a, vdouble b) { return xsimd::select(a < b, a, b); }
 
+/// `extreme`, or NaN where `x` is. A mask that fills its lanes is a NaN itself, and is cheaper to merge than to select
+/// by.
+template <class Vector>
+PRIMLET_INLINE Vector with_nans_of(Vector x, Vector extreme) {
+    const auto is_nan = xsimd::isnan(x);
+    if constexpr (sizeof is_nan == sizeof x)
+        return extreme | __builtin_bit_cast(Vector, is_nan);
+    else
+        return xsimd::select(is_nan, x, extreme);
+}
+
 /// NaN if either is.
 template <class Vector>
 PRIMLET_INLINE Vector max_or_nan(Vector a, Vector b) {
-    return xsimd::select(xsimd::isnan(a), a, max_or_second(a, b));
+    return with_nans_of(a, max_or_second(a, b));
 }
 
 template <class Vector>
 PRIMLET_INLINE Vector min_or_nan(Vector a, Vector b) {
-    return xsimd::select(xsimd::isnan(a), a, min_or_second(a, b));
+    return with_nans_of(a, min_or_second(a, b));
 }
 
 /// A whole vector if `count` allows, else its first `count` lanes.

@@ -17,7 +17,8 @@ void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>
                  const core::call& current) {
     using worker = softmax_worker<Real>;
     executor& workers = stream::workers_of(current.on);
-    const double work_ns = static_cast<double>(problem.tensors.front()->elements()) * 0.1 * sizeof(Real);
+    const double converting = problem.tensors.front()->type == real_type<Real> || problem.backward ? 1 : 1.5;
+    const double work_ns = static_cast<double>(problem.tensors.front()->elements()) * 0.1 * sizeof(Real) * converting;
     const int useful = useful_threads(work_ns, workers.threads());
     const int lanes = softmaxes_for(host.instructions).vector_bytes / static_cast<int>(sizeof(Real));
     const softmax_plan plan{problem, lanes, host.layout, useful};

@@ -52,12 +52,36 @@ PRIMLET_INLINE bool only_picks(const map_args& args) {
            (!args.has_y && (function == PRIMLET_ABS || (function == PRIMLET_RELU && args.function.alpha == 0)));
 }
 
+/// For rows of under a group, where the loops of map_groups would cost more than the vectors.
+template <class Row, bool YRepeats, class OfTwo>
+PRIMLET_INLINE void map_short_rows(const map_args& args, OfTwo of_two) {
+    const std::int64_t last = args.columns - lanes;
+    for (std::int64_t row = 0; row < args.rows; ++row) {
+        const Row x{args.x, row};
+        const Row y{args.y, row};
+        const Row output{args.output, row};
+        const vfloat repeated = YRepeats ? y.first_in_each_lane() : vfloat(0.0F);
+        const auto map_vector = [&](std::int64_t at) {
+            output.write_vector(at, of_two(x.read_vector(at, lanes), YRepeats ? repeated : y.read_vector(at, lanes)),
+                                lanes);
+        };
+        for_each_of<3>([&](int vector) {
+            if (vector * lanes < last)
+                map_vector(vector * lanes);
+        });
+        map_vector(last);
+    }
+}
+
 /// compute(x, y, at) gives the results for one group of those two rows. If there is a function `of_two` vectors, a row
 /// can end with single ones.
 template <class Row, class Compute, class OfTwo>
 [[gnu::flatten, gnu::noinline]] void map_groups(const map_args& given, Compute compute, OfTwo of_two) {
     const map_args args = given;
     constexpr bool has_singles = !std::is_null_pointer_v<OfTwo>;
+    if constexpr (has_singles && std::is_same_v<Row, float_row<true>>)
+        if (args.columns < group_lanes && !args.x.repeats)
+            return args.y.repeats ? map_short_rows<Row, true>(args, of_two) : map_short_rows<Row, false>(args, of_two);
     const bool are_exact = only_picks(args);
     const std::int64_t rest = args.columns & (group_lanes - 1);
     const std::int64_t grouped =

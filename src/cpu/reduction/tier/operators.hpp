@@ -47,11 +47,7 @@ struct product_rule : sum_rule {
 template <bool Largest>
 struct extreme_rule : sum_rule {
     static constexpr float neutral = Largest ? -__builtin_inff() : __builtin_inff();
-
-    /// The instruction keeps a NaN in `a`, and the select one in `b`.
-    PRIMLET_INLINE static auto combine(auto a, auto b) {
-        return xsimd::select(xsimd::isnan(b), b, Largest ? max_or_second(b, a) : min_or_second(b, a));
-    }
+    PRIMLET_INLINE static auto combine(auto a, auto b) { return Largest ? max_or_nan(b, a) : min_or_nan(b, a); }
 };
 
 template <class Real>

@@ -292,7 +292,9 @@ private:
                                               const background_traffic& traffic) {
         traffic_pacer<Form> pacer{traffic};
         for (tile layer = given; layers > 0; --layers) {
-            layer.columns == 16 ? down_layer<16>(layer, inf_as_zero, pacer) : down_layer<0>(layer, inf_as_zero, pacer);
+            layer.columns == 16      ? down_layer<16>(layer, inf_as_zero, pacer)
+            : layer.columns == width ? down_layer<width>(layer, inf_as_zero, pacer)
+                                     : down_layer<0>(layer, inf_as_zero, pacer);
             const line next = line::of(layer, layers > 1 ? layer.rows : 0);
             layer.input = next.input, layer.gradient = next.gradient, layer.output = next.output;
         }
