@@ -103,6 +103,12 @@ TEST_CASE("every head size, in any mix of types") {
             attention_case{{.group = 70, .queries = 1 + size % 2, .keys = 5, .size = size}, arranged}.check();
 }
 
+TEST_CASE("one query, over values of any number of vectors") {
+    for (int size = 1; size < 180; size += 3)
+        if (runs_next_case())
+            attention_case{{.queries = 1, .keys = 21, .size = 9, .value_size = size}, attention_case::any_type}.check();
+}
+
 TEST_CASE("any layout, with masks that broadcast along any axes") {
     for (int axes = 0; axes < 16; ++axes)
         for (const int queries : {1, 2, 21})

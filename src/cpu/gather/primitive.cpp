@@ -28,7 +28,8 @@ public:
     row_gatherer(const core::gather_problem& problem, const isa& set)
         : problem_(problem), mover_(set), outer_(problem.row), columns_(outer_.take_innermost()),
           rows_(outer_.take_innermost()), picks_outer_(problem.picks), picks_(picks_outer_.take_innermost()),
-          piece_columns_(std::min(columns_.size, std::abs(columns_.strides[0]) > 1 ? strided_columns : piece_elements)),
+          piece_columns_(
+              std::min(columns_.size, most_columns(std::abs(columns_.strides[0]), problem.table.type.bytes()))),
           run_length_(core::ceil_div(piece_elements, rows_.size * piece_columns_ + 16)),
           across_(core::ceil_div(columns_.size, piece_columns_)), row_pieces_(outer_.elements() * across_) {}
 
@@ -84,8 +85,11 @@ public:
 private:
     static constexpr std::int64_t piece_elements = 16384;
 
-    /// The lines that hold so many elements of a strided row stay in L1, and may serve the next rows too.
-    static constexpr std::int64_t strided_columns = 256;
+    /// The lines that hold a piece of a strided row stay in cache, and may serve the next rows too. Fewer of them do if
+    /// they crowd a few sets.
+    static std::int64_t most_columns(std::int64_t stride, std::int64_t element_bytes) {
+        return stride <= 1 ? piece_elements : stride * element_bytes % 2048 == 0 ? 64 : 256;
+    }
 
     template <class Index, class Move>
     void move_rows(const Index* indices, std::int64_t count, const tile from, std::int64_t table_stride, const tile to,

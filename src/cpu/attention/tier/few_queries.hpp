@@ -20,17 +20,22 @@ PRIMLET_INLINE void dot_four(const attend_args& args, const float* query, std::i
         rows[index] = row_of<Format>(args.key, smaller(first + index, args.keys - 1));
         own[index] = vfloat(0.0F);
     });
-    const auto add = [&](std::int64_t at, auto... count) {
-        const vfloat factor = load(query + at);
-        for_each_of<4>([&](int index) {
-            own[index] = mul_add(load_as_real(Format{}, rows[index] + at, count...), factor, own[index]);
-        });
+    const auto add = [&](auto read) {
+        const vfloat factor = read(real_format<float>{}, query);
+        for_each_of<4>([&](int index) { own[index] = mul_add(read(Format{}, rows[index]), factor, own[index]); });
     };
     std::int64_t at = 0;
     for (; at + lanes <= args.size; at += lanes)
-        add(at);
-    if (at < args.size)
-        add(at, args.size - at);
+        add([=](auto format, const auto* row) { return load_as_real(format, row + at); });
+    const std::int64_t rest = args.size - at;
+    if (rest > 0 && at > 0) { // The last vector ends with the row, since a partial load can take ten times as long.
+        const auto is_new = lane_numbers<float>() >= vfloat(static_cast<float>(lanes - rest));
+        add([&](auto format, const auto* row) {
+            return xsimd::select(is_new, load_as_real(format, row + args.size - lanes), vfloat(0.0F));
+        });
+    } else if (rest > 0) {
+        add([=](auto format, const auto* row) { return load_as_real(format, row, rest); });
+    }
     for_each_of<4>([&](int index) { sums[index] = own[index]; });
 }
 
@@ -75,22 +80,26 @@ PRIMLET_INLINE void weigh_row(const attend_args& args, std::int64_t head) {
         store(partial + partial_header + at, vfloat(0.0F));
 }
 
-/// Adds the weighted values of keys [first, end) to some vectors of a head's result, from column `at` on.
+/// Adds the weighted values of keys [first, end) to some vectors of a head's result, from column `at` on. The last of
+/// several may step back to end with the row. Returns how many columns they cover.
 template <class Format, int Vectors, class... Count>
-PRIMLET_INLINE void add_values(const attend_args& args, std::int64_t head, std::int64_t first, std::int64_t end,
-                               std::int64_t at, Count... count) {
+PRIMLET_INLINE std::int64_t add_values(const attend_args& args, std::int64_t head, std::int64_t first, std::int64_t end,
+                                       std::int64_t at, Count... count) {
     float* const result = args.partials + head * args.partial_stride + partial_header + at;
     const float* const weights = args.scores + head * key_block;
+    const std::int64_t last = Vectors > 1 ? smaller(std::int64_t{Vectors} * lanes, args.value_size - at) - lanes : 0;
+    const auto place = [=](std::int64_t vector) { return vector == Vectors - 1 ? last : vector * lanes; };
     vfloat sums[Vectors];
-    for_each_of<Vectors>([&](int vector) { sums[vector] = load(result + vector * lanes); });
+    for_each_of<Vectors>([&](int vector) { sums[vector] = load(result + place(vector)); });
     for (std::int64_t key = first; key < end; ++key) {
         const auto* const row = row_of<Format>(args.value, key) + at;
         const vfloat weight(weights[key]);
         for_each_of<Vectors>([&](int vector) {
-            sums[vector] = mul_add(load_as_real(Format{}, row + vector * lanes, count...), weight, sums[vector]);
+            sums[vector] = mul_add(load_as_real(Format{}, row + place(vector), count...), weight, sums[vector]);
         });
     }
-    for_each_of<Vectors>([&](int vector) { store(result + vector * lanes, sums[vector]); });
+    for_each_of<Vectors>([&](int vector) { store(result + place(vector), sums[vector]); });
+    return last + lanes;
 }
 
 template <class Format>
@@ -100,13 +109,15 @@ template <class Format>
     for (std::int64_t first = 0; first < args.keys; first += slab) {
         const std::int64_t end = smaller(first + slab, args.keys);
         for (std::int64_t head = 0; head < args.heads; ++head) {
-            std::int64_t at = 0;
-            for (; at + 8 * lanes <= args.value_size; at += 8 * lanes)
-                add_values<Format, 8>(args, head, first, end, at);
-            for (; at + 4 * lanes <= args.value_size; at += 4 * lanes)
-                add_values<Format, 4>(args, head, first, end, at);
-            for (; at < args.value_size; at += lanes)
-                add_values<Format, 1>(args, head, first, end, at, args.value_size - at);
+            for (std::int64_t at = 0; at < args.value_size;) {
+                // No vector is left alone at the end, where it could not step back.
+                const std::int64_t left = (args.value_size - at + lanes - 1) / lanes;
+                at += left == 8 || left > 9   ? add_values<Format, 8>(args, head, first, end, at)
+                      : left == 4 || left > 5 ? add_values<Format, 4>(args, head, first, end, at)
+                      : left > 2              ? add_values<Format, 3>(args, head, first, end, at)
+                      : left == 2             ? add_values<Format, 2>(args, head, first, end, at)
+                                              : add_values<Format, 1>(args, head, first, end, at, args.value_size);
+            }
         }
     }
 }

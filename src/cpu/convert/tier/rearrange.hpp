@@ -9,7 +9,12 @@ namespace primlet::cpu::PRIMLET_TIER {
 PRIMLET_INLINE void copy_bytes(std::byte* to, const std::byte* from, std::int64_t bytes) {
     if (bytes < vector_bytes)
         return copy_short<vector_bytes / 2>(to, from, bytes);
-    for (std::int64_t done = 0; done < bytes - vector_bytes; done += vector_bytes)
+    std::int64_t done = 0;
+    if (bytes >= 8 * vector_bytes) { // The other stores then straddle no lines.
+        store_raw(to, load_raw<vbyte>(from));
+        done = vector_bytes - static_cast<std::int64_t>(address_of(to) % vector_bytes);
+    }
+    for (; done < bytes - vector_bytes; done += vector_bytes)
         store_raw(to + done, load_raw<vbyte>(from + done));
     store_raw(to + bytes - vector_bytes, load_raw<vbyte>(from + bytes - vector_bytes));
 }
