@@ -28,8 +28,7 @@ public:
     row_gatherer(const core::gather_problem& problem, const isa& set)
         : problem_(problem), mover_(set), outer_(problem.row), columns_(outer_.take_innermost()),
           rows_(outer_.take_innermost()), picks_outer_(problem.picks), picks_(picks_outer_.take_innermost()),
-          piece_columns_(
-              std::min(columns_.size, most_columns(std::abs(columns_.strides[0]), problem.table.type.bytes()))),
+          piece_columns_(std::min(columns_.size, most_columns())),
           run_length_(core::ceil_div(piece_elements, rows_.size * piece_columns_ + 16)),
           across_(core::ceil_div(columns_.size, piece_columns_)), row_pieces_(outer_.elements() * across_) {}
 
@@ -52,7 +51,7 @@ public:
         std::int64_t table_stride = problem_.table.strides[0];
 
         // Strided rows that are picked again and again are made dense once.
-        alignas(64) std::array<std::byte, 16384> dense;
+        alignas(64) std::array<std::byte, dense_bytes> dense;
         if (const std::int64_t entries = problem_.table.shape[0];
             from.column_stride > 1 && size.rows == 1 && entries <= count && entries * bytes <= std::ssize(dense)) {
             const tile copy{dense.data(), from.type, size.columns, 1};
@@ -84,11 +83,20 @@ public:
 
 private:
     static constexpr std::int64_t piece_elements = 16384;
+    static constexpr std::int64_t dense_bytes = 16384;
 
-    /// The lines that hold a piece of a strided row stay in cache, and may serve the next rows too. Fewer of them do if
-    /// they crowd a few sets.
-    static std::int64_t most_columns(std::int64_t stride, std::int64_t element_bytes) {
-        return stride <= 1 ? piece_elements : stride * element_bytes % 2048 == 0 ? 64 : 256;
+    /// A piece of a strided row is narrow enough for a dense copy, if that is used often. Otherwise its lines stay in
+    /// cache for the next rows, and fewer do if they crowd a few sets.
+    [[nodiscard]] std::int64_t most_columns() const {
+        const std::int64_t stride = std::abs(columns_.strides[0]);
+        const std::int64_t entries = problem_.table.shape[0];
+        const std::int64_t bytes = problem_.table.type.bytes();
+        if (stride <= 1)
+            return piece_elements;
+        const std::int64_t fitting = dense_bytes / (entries * bytes) & -16;
+        if (picks_.size >= 2 * entries && fitting >= 32)
+            return std::min<std::int64_t>(fitting, 256);
+        return stride * bytes % 2048 == 0 ? 64 : 256;
     }
 
     template <class Index, class Move>
