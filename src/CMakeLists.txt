@@ -1,4 +1,4 @@
-#What every backend shares.Each GPU module has a copy.
+# What every backend shares. Each GPU module has a copy.
 add_library(primlet_core OBJECT
     core/arguments.cpp
     core/backend.cpp
@@ -25,7 +25,7 @@ add_library(primlet_core OBJECT
 primlet_compile_options(primlet_core)
 target_include_directories(primlet_core PUBLIC . ../include)
 
-#A module shares these headers' classes with the library, so the loader refuses one that was built from others.
+# A module shares these headers' classes with the library, so the loader refuses one that was built from others.
 file(GLOB_RECURSE shared_headers core/*.hpp)
 set(hashes "")
 foreach(header IN LISTS shared_headers ITEMS ${PROJECT_SOURCE_DIR}/include/primlet/primlet.h)
