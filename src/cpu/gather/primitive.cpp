@@ -84,6 +84,7 @@ public:
 private:
     static constexpr std::int64_t piece_elements = 16384;
     static constexpr std::int64_t dense_bytes = 16384;
+    static constexpr std::int64_t strided_columns = 256; ///< Their lines stay in L1.
 
     /// A piece of a strided row is narrow enough for a dense copy, if that is used often. Otherwise its lines stay in
     /// cache for the next rows, and fewer do if they crowd a few sets.
@@ -95,8 +96,8 @@ private:
             return piece_elements;
         const std::int64_t fitting = dense_bytes / (entries * bytes) & -16;
         if (picks_.size >= 2 * entries && fitting >= 32)
-            return std::min<std::int64_t>(fitting, 256);
-        return stride * bytes % 2048 == 0 ? 64 : 256;
+            return std::min(fitting, strided_columns);
+        return stride * bytes % 2048 == 0 ? strided_columns / 4 : strided_columns;
     }
 
     template <class Index, class Move>

@@ -26,6 +26,9 @@ constexpr int64_t max_runs = 256;
 constexpr int64_t max_strip_width = 64;
 constexpr int64_t max_shallow_weights_words = 32 << 10;
 
+/// Tiles that go along the rows of dst need a run that a prefetcher can follow.
+constexpr int64_t least_shallow_columns = 512;
+
 /// No shorter K has more than one stretch.
 constexpr int64_t least_stretched_depth = 1024;
 
@@ -353,7 +356,8 @@ private:
             // One or two rows run faster over several strips, unless that leaves too few units to even out.
             const bool spans_strips = sizes_.mc <= 2 && !sizes_.on_matrix_unit && slice_strips >= 16;
             const int64_t widest_tile = spans_strips ? 4 / sizes_.mc : 1;
-            const int64_t shortest_run = sizes_.along_rows && !sizes_.on_matrix_unit ? 512 / plan_.strip_width : 1;
+            const int64_t shortest_run =
+                sizes_.along_rows && !sizes_.on_matrix_unit ? least_shallow_columns / plan_.strip_width : 1;
             const int64_t fewest =
                 std::max(round_up(static_cast<int64_t>(least_unit_ns / strip_ns) + 1, widest_tile), shortest_run);
             const int64_t units_per_task = sizes_.on_matrix_unit && !is_one_tile() ? 8 : 32;

@@ -1,5 +1,4 @@
-// Reads and writes float_rows, a group of four vectors at a time. A kernel is built twice: for f32 alone, and
-// for any mix of types, which it tells apart by branches that the processor predicts.
+// Reads and writes float_rows.
 #pragma once
 
 #include "cpu/convert/float_rows.hpp"
@@ -9,6 +8,21 @@ namespace primlet::cpu::PRIMLET_TIER {
 
 constexpr int group_lanes = encode_lanes;
 
+/// For a kernel that is built once for each type.
+template <class Visit>
+PRIMLET_INLINE void with_format(primlet_type type, Visit visit) {
+    type == PRIMLET_F32    ? visit(real_format<float>{})
+    : type == PRIMLET_BF16 ? visit(bf16_format{})
+                           : visit(f16_format{});
+}
+
+template <class Format>
+PRIMLET_INLINE const typename Format::stored* row_of(const float_rows& rows, std::int64_t row) {
+    return reinterpret_cast<const typename Format::stored*>(rows.data + row * rows.stride);
+}
+
+/// Goes a group of four vectors at a time. A kernel is built twice: for f32 alone, and for any mix of types, which it
+/// tells apart by branches that the processor predicts.
 template <bool IsF32>
 class float_row {
 public:

@@ -31,9 +31,8 @@ struct memory_habits {
 };
 
 struct softmax_plan {
-    /// `lanes` is how many elements a vector holds.
-    softmax_plan(const core::softmax_problem& problem, int lanes, const topology& machine, int threads)
-        : habits(problem, machine, threads), other_rows(problem.rows), length(problem.along.size) {
+    softmax_plan(const core::softmax_problem& problem, int vector_lanes, const topology& machine, int threads)
+        : habits(problem, machine, threads), other_rows(problem.rows), length(problem.along.size), lanes(vector_lanes) {
         const std::int64_t stride = std::abs(problem.along.strides[core::softmax_problem::input]);
         const bool strided = problem.along.strides[core::softmax_problem::input] != 1;
         down_columns = length < lanes || (strided && (length <= longest_column || stride >= 16));
@@ -108,6 +107,7 @@ struct softmax_plan {
     core::shared_axis<3> rows;   ///< The axis along which tiles lie.
     core::shared_axis<3> layers; ///< A tile may take several small matrices along this one.
     std::int64_t length;
+    std::int64_t lanes;  ///< How many elements a vector holds.
     std::int64_t pieces; ///< Of each row.
 
     /// Each row takes one lane, through a transposed copy if need be. That suits a strided axis, and rows too narrow

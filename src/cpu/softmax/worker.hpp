@@ -131,7 +131,6 @@ public:
     }
 
 private:
-    [[nodiscard]] std::int64_t lanes() const { return kernels_.vector_bytes / std::int64_t{sizeof(Real)}; }
     [[nodiscard]] bool inf_as_zero() const { return problem_.algorithm == PRIMLET_SOFTMAX_INF_AS_ZERO; }
     [[nodiscard]] bool is_dense(role which) const {
         return places_[which].type == real_type<Real> && places_[which].column_stride == 1;
@@ -146,7 +145,7 @@ private:
     }
 
     [[nodiscard]] bool has_dense_columns(role which) const {
-        return places_[which].type == real_type<Real> && places_[which].row_stride == 1 && size_.rows >= lanes();
+        return places_[which].type == real_type<Real> && places_[which].row_stride == 1 && size_.rows >= plan_.lanes;
     }
 
     [[nodiscard]] bool is_one_run(role which) const {
@@ -246,7 +245,7 @@ private:
                 return places_[which].transposed();
             const tile staged = tile::of(memory_ + which * plan_.buffer_elements, stride);
             // The idle lanes may hold subnormals, which would be slow.
-            if (plan_.tile_rows < lanes() && size_.columns > cleared_columns_[which]) {
+            if (plan_.tile_rows < plan_.lanes && size_.columns > cleared_columns_[which]) {
                 cleared_columns_[which] = size_.columns;
                 std::memset(staged.data, 0, size_.columns * stride * sizeof(Real));
             }
@@ -254,7 +253,7 @@ private:
             return staged;
         });
         args.rows = plan_.pieces > 1 ? size_.columns : plan_.length;
-        args.columns = std::max(size_.rows, lanes()); // Only buffers have fewer, and they are padded.
+        args.columns = std::max(size_.rows, plan_.lanes); // Only buffers have fewer, and they are padded.
         return args;
     }
 

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "cpu/attention/tier/scores.hpp"
-#include "cpu/simd/formats.hpp"
+#include "cpu/simd/rows.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
-
-template <class Format>
-PRIMLET_INLINE const typename Format::stored* row_of(const float_rows& rows, std::int64_t row) {
-    return reinterpret_cast<const typename Format::stored*>(rows.data + row * rows.stride);
-}
 
 /// Leaves the products of a query with four keys, still spread over the lanes. A key past the last repeats that one.
 template <class Format>
@@ -120,13 +115,6 @@ template <class Format>
             }
         }
     }
-}
-
-template <class Visit>
-PRIMLET_INLINE void with_format(primlet_type type, Visit visit) {
-    type == PRIMLET_F32    ? visit(real_format<float>{})
-    : type == PRIMLET_BF16 ? visit(bf16_format{})
-                           : visit(f16_format{});
 }
 
 [[gnu::flatten]] inline void attend(const attend_args& args) {

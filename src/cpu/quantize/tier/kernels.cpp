@@ -1,6 +1,6 @@
 #include "cpu/quantize/kernels.hpp"
 
-#include "cpu/simd/formats.hpp"
+#include "cpu/simd/rows.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
@@ -34,14 +34,9 @@ PRIMLET_INLINE range from_pairs(range a, range b) {
 
 /// Calls visit(format, row_at), where row_at(index) is a typed pointer.
 PRIMLET_INLINE void with_rows(const float_rows src, auto visit) {
-    const auto as = [&]<class Format>(Format format) {
-        visit(format, [=](std::int64_t row) {
-            return reinterpret_cast<const typename Format::stored*>(src.data + row * src.stride);
-        });
-    };
-    src.type == PRIMLET_F32    ? as(real_format<float>{})
-    : src.type == PRIMLET_BF16 ? as(bf16_format{})
-                               : as(f16_format{});
+    with_format(src.type, [&]<class Format>(Format format) {
+        visit(format, [=](std::int64_t row) { return row_of<Format>(src, row); });
+    });
 }
 
 /// Calls visit(at, read) for each vector from `at` to `length`, where read(row) is that vector of a row. The last one
