@@ -59,6 +59,8 @@ struct reduction_launch {
                 return with<Format, Real, sum_operator, true>();
             if (is_usual && (algorithm == PRIMLET_REDUCE_MAX || algorithm == PRIMLET_REDUCE_MIN))
                 return with<Format, Real, extreme_operator, true>();
+            if (is_usual && (algorithm == PRIMLET_REDUCE_ARGMAX || algorithm == PRIMLET_REDUCE_ARGMIN))
+                return with<Format, Real, index_operator, true>();
             if constexpr (std::is_same_v<stored_of<Format>, float>) // As in a second pass.
                 if (is_usual && algorithm <= PRIMLET_REDUCE_MEAN)
                     return with<Format, double, sum_operator, true>();

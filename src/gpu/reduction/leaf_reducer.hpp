@@ -14,6 +14,7 @@ class leaf_reducer {
     using state = typename Op::state;
     static constexpr int batch = reduction_batch;
     static constexpr int width = vector_bytes / sizeof(stored);
+    static constexpr bool finds_index = std::is_same_v<Op, index_operator<Real>>;
     using stored_pack = pack<stored, width>;
     using states = pack<state, width>;
 
@@ -72,17 +73,20 @@ public:
                 return in_order<width>([&](int lane) { return start(own[lane], first + lane); });
             };
             const state total = length > width ? Op::append(pack_total(0), pack_total(width)) : pack_total(0);
-            store_real(args_.dst, (first_row + row) * args_.column_strides[1],
-                       finished(op_.value(Op::append(Op::none(), total))));
+            const std::int64_t offset = (first_row + row) * args_.column_strides[1];
+            if constexpr (finds_index)
+                write(total, {{(first_row + row) * length, offset}}, 0, 0);
+            else
+                store_real(args_.dst, offset, finished(op_.value(Op::append(Op::none(), total))));
         }
     }
 
     PRIMLET_DEVICE void down_columns(std::int64_t index, std::int64_t leaf, bool is_early) const {
         const division place = divide(index + group_.index(), (args_.columns + width - 1) / width);
-        const std::int64_t column = place.remainder * width;
-        const auto offsets = offsets_at(place.quotient, column);
-        const int count =
-            place.quotient < args_.rows ? static_cast<int>(smaller<std::int64_t>(args_.columns - column, width)) : 0;
+        const column_set own = columns_of(place.remainder);
+        const auto offsets = offsets_at(place.quotient, own.first);
+        const int count = place.quotient < args_.rows ? own.count : 0;
+        const std::int64_t src_step = own.spacing * (Usual ? 1 : args_.column_strides[0]);
         const std::int64_t begin = leaf * args_.leaf_length;
         const int length = count > 0 ? leaf_length_from(begin) : 0;
 
@@ -94,7 +98,7 @@ public:
             args_.aligned
                 ? sums_of_columns(top, begin, length, [](const stored* from) { return load_pack<width>(from); })
                 : sums_of_columns(top, begin, length, [&](const stored* from) {
-                      return gather_pack<width>(from, Usual ? 1 : args_.column_strides[0], count, neutral_);
+                      return gather_pack<width>(from, src_step, count, neutral_);
                   });
         const auto combine = [](states a, const states& b) {
             for_each_of<width>([&](int lane) { a[lane] = Op::combine(a[lane], b[lane]); });
@@ -104,21 +108,38 @@ public:
         if (count == 0 || group_.member() != 0)
             return;
 
-        const std::int64_t partial = (leaf * args_.rows + place.quotient) * args_.columns + column;
+        const std::int64_t partial = (leaf * args_.rows + place.quotient) * args_.columns + own.first;
         if constexpr (Usual && std::is_same_v<state, Real>)
             if (args_.writes_packs)
                 return write_pack(totals, offsets[1], partial);
         PRIMLET_NO_UNROLL
         for (int lane = 0; lane < count; ++lane) {
-            write(totals[0],
-                  {{offsets[0] + lane * args_.column_strides[0], offsets[1] + lane * args_.column_strides[1]}},
-                  partial + lane, begin);
+            const int further = lane * own.spacing;
+            write(totals[0], {{offsets[0] + lane * src_step, offsets[1] + further * args_.column_strides[1]}},
+                  partial + further, begin);
             // Indexing them by the lane would move them out of registers.
             for_each_of<width - 1>([&](int each) { totals[each] = totals[each + 1]; });
         }
     }
 
 private:
+    struct column_set {
+        std::int64_t first;
+        int spacing;
+        int count;
+    };
+
+    /// If a pack cannot be loaded whole, neighbouring threads take neighbouring columns, so that a load spans few lines.
+    [[nodiscard]] PRIMLET_DEVICE column_set columns_of(std::int64_t index) const {
+        if (args_.aligned)
+            return {index * width, 1, width};
+        const int own = static_cast<int>(index) & (args_.shape.across - 1);
+        const std::int64_t first = (index - own) * width;
+        const int shared = static_cast<int>(smaller<std::int64_t>(args_.columns - first, args_.shape.across * width));
+        const int spacing = (shared + width - 1) / width;
+        return {first + own, spacing, (shared - own + spacing - 1) / spacing};
+    }
+
     [[nodiscard]] PRIMLET_DEVICE const stored* source() const {
         return reinterpret_cast<const stored*>(args_.src.data);
     }
@@ -233,7 +254,7 @@ private:
         Real value = op_.value(total);
         if (args_.leaves > 1)
             static_cast<Real*>(args_.partial_values)[partial] = value;
-        if constexpr (std::is_same_v<Op, index_operator<Real>>) {
+        if constexpr (finds_index) {
             // The second pass finds the leaf, whose index lies beside its value.
             const std::int64_t index =
                 args_.takes_partials ? args_.partial_indices[offsets[0] + offset_of(total.place)] : begin + total.place;

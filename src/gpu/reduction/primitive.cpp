@@ -49,7 +49,7 @@ reduction_args args_for(problem_type problem, const reduction_plan& plan) {
     const bool dst_has_packs = problem.dst_type != PRIMLET_F64 && columns.strides[1] == 1 &&
                                steps_by(plan.pack, args.kept, 1) &&
                                is_aligned(problem.dst, problem.dst_type.bytes(), plan.pack);
-    args.writes_packs = columns.size % plan.pack == 0 && (plan.leaves > 1 || dst_has_packs);
+    args.writes_packs = args.aligned && (plan.leaves > 1 || dst_has_packs);
     if (args.rows == 1 && columns.strides[0] == args.length &&
         is_aligned(problem.src, problem.src_type.bytes(), plan.pack))
         args.staged_rows = plan.staged_rows;

@@ -20,13 +20,32 @@ inline core::per_axis<int> pitches_for(const core::shared_axes<2>& shared,
     return pitches;
 }
 
+/// Those of equal boxes, with the least overlap.
+inline core::per_axis<std::int64_t> even_extents(const core::shared_axes<2>& shared, int most_volume) {
+    // Offsets within a box have 32 bits, even after it has stretched.
+    core::per_axis<std::int64_t> extents = core::box_extents(shared, most_volume, INT32_MAX / PRIMLET_MAX_RANK / 2);
+    const auto count_along = [&](int axis) { return core::ceil_div(shared[axis].size, extents[axis]); };
+    const auto is_cut = [&](int axis) { return extents[axis] > 1 && extents[axis] < shared[axis].size; };
+    const core::per_axis<int> order =
+        core::axes_by(shared.size(), [&](int axis) { return std::pair{!is_cut(axis), count_along(axis)}; });
+
+    // A little more than one or two boxes along an axis would leave each a quarter empty or more. They stretch along it
+    // instead, and shrink along another.
+    if (const int few = order[0], other = order[1]; shared.size() > 1 && is_cut(few) && is_cut(other))
+        if (4 * shared[few].size < 3 * count_along(few) * extents[few]) {
+            const std::int64_t area = extents[few] * extents[other];
+            extents[few] = core::ceil_div(shared[few].size, count_along(few) - 1);
+            extents[other] = area / extents[few];
+        }
+    for (int axis = 0; axis < shared.size(); ++axis)
+        extents[axis] = core::ceil_div(shared[axis].size, count_along(axis));
+    return extents;
+}
+
 /// For tensors that are not empty.
 inline boxes plan_boxes(const core::shared_axes<2>& shared, int most_volume, const machine& device) {
-    // Offsets within a box have 32 bits.
-    core::per_axis<std::int64_t> extents = core::box_extents(shared, most_volume, INT32_MAX / PRIMLET_MAX_RANK);
+    const core::per_axis<std::int64_t> extents = even_extents(shared, most_volume);
     const auto count_along = [&](int axis) { return core::ceil_div(shared[axis].size, extents[axis]); };
-    for (int axis = 0; axis < shared.size(); ++axis) // As many boxes, with the least overlap.
-        extents[axis] = core::ceil_div(shared[axis].size, count_along(axis));
 
     // Boxes that share cache lines come close together, so that the parts of a line meet in L2.
     const core::per_axis<int> numbering =
