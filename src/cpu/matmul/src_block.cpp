@@ -94,7 +94,8 @@ void src_block::prepare_floats(const tile& from) const {
     const tile_size size{block_.rows.size(), depth_.size()};
     auto* const copy = block_.at<float>(0);
     const std::int64_t stride = stride_ / word_bytes;
-    if (from.type == PRIMLET_F32)
+    // The mover has kernels for a few rows that are interleaved.
+    if (from.type == PRIMLET_F32 && (size.rows > 4 || from.column_stride != size.rows))
         method_.helpers->copy(as_floats(from), size.rows, size.columns, copy, stride);
     else
         setup_.mover.move(from, tile::of(copy, stride), size);

@@ -10,12 +10,19 @@ namespace primlet::cpu::PRIMLET_TIER {
 PRIMLET_INLINE void copy_dense_rows(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns,
                                     float* to, std::int64_t to_stride) {
     const std::int64_t whole = columns & -lanes;
-    for (std::int64_t row = 0; row < rows; ++row, from.data += from.row_stride, to += to_stride) {
-        for (std::int64_t column = 0; column < whole; column += lanes)
-            store(to + column, load(from.data + column));
-        if (whole < columns)
-            store(to + whole, load_first(from.data + whole, static_cast<int>(columns - whole)));
-    }
+    const auto copy_rows = [&](auto whole_columns) {
+        for (std::int64_t row = 0; row < rows; ++row, from.data += from.row_stride, to += to_stride) {
+            for (std::int64_t column = 0; column < whole_columns; column += lanes)
+                store(to + column, load(from.data + column));
+            if (whole < columns)
+                store(to + whole_columns, load_first(from.data + whole_columns, static_cast<int>(columns - whole)));
+        }
+    };
+    // A loop over so few vectors costs more than they do.
+    whole == 0           ? copy_rows(std::integral_constant<int, 0>{})
+    : whole == lanes     ? copy_rows(std::integral_constant<int, lanes>{})
+    : whole == 2 * lanes ? copy_rows(std::integral_constant<int, 2 * lanes>{})
+                         : copy_rows(whole);
 }
 
 /// Reads up to a vector's `bytes` from each of up to `lanes` lines, and writes a line for each of their words.
