@@ -98,6 +98,27 @@ TEST_CASE("threads do not share a byte of nibbles") {
         }
 }
 
+TEST_CASE("threads that share the rows of a long group give the same bits as one") {
+    const std::vector<std::pair<dims, std::int64_t>> shapes{
+        {{9001, 6}, 9001}, {{4100, 30}, 4100}, {{2003, 100}, 2003}, {{3010, 50}, 3000}};
+    for (const auto& [shape, group] : shapes)
+        for (const layout& dst : every_layout(in_turn(std::array{s8, u4}), shape, false)) {
+            if (!runs_next_case())
+                continue;
+            const dims grid{(shape[0] + group - 1) / group, shape[1]};
+            quantization_case problem{{f32, shape}, dst, {f32, grid}, {group, 1}};
+            problem.values.add_zero_points({s32, grid});
+            floats(problem.src)[(group - 1) * shape[1]] = nan;
+            floats(problem.src)[group / 2 * shape[1] + 1] = -70;
+            problem.check(varied_streams().front());
+            const host_tensor expected = problem.dst.clone();
+            for (stream& on : varied_streams()) {
+                problem.check(on);
+                CHECK(problem.dst.same_bytes(expected));
+            }
+        }
+}
+
 TEST_CASE("a group of zeros, or one too small for its scale's type, gets the scale 1, and NaN stays in its group") {
     const quantization_case problem{{f32, {2, 4}}, {s8, {2, 4}}, {f16, {4}}};
     std::ranges::copy(std::array<float, 8>{0, 1e-12F, nan, 255, 0, 0, 1, -51}, floats(problem.src));

@@ -24,18 +24,34 @@ void run_strips(const core::quantize_problem& problem, const isa& set, const cor
     const std::int64_t across = core::ceil_div(problem.columns, most.columns);
     const bool is_serial = shares_bytes(problem.dst, problem.group) || shares_bytes(problem.zero_points, 1);
     executor& workers = stream::workers_of(current.on);
-    const work_split split{static_cast<double>(current.args[PRIMLET_ARG_SRC].elements()) * 0.4,
-                           core::tensor_desc{{}, problem.batch}.elements() * down * across,
-                           is_serial ? 1 : workers.threads()};
+    const double work_ns = static_cast<double>(current.args[PRIMLET_ARG_SRC].elements()) * 0.4;
+    const std::int64_t strips = core::tensor_desc{{}, problem.batch}.elements() * down * across;
+    const int threads = is_serial ? 1 : workers.threads();
+    const work_split split{work_ns, strips, threads};
+    const auto place_of = [&](std::int64_t index) {
+        return strip_place{index / across / down, index / across % down * most.rows, index % across * most.columns};
+    };
+
+    // Tasks that share a strip fork twice for it.
+    constexpr bool is_across = std::is_same_v<Strip, strip_across_groups>;
+    const int sharers = useful_threads(work_ns / static_cast<double>(4 * strips), threads);
+    const bool shares_strips = is_across && most.rows == 1 && sharers >= 2 * strips;
     if (current.plan != nullptr)
-        *current.plan = core::text("tasks=", split.tasks, " group=", problem.group,
-                                   " lanes=", std::is_same_v<Strip, strip_along_groups> ? "along" : "across");
+        *current.plan = core::text("tasks=", shares_strips ? sharers : split.tasks, " group=", problem.group,
+                                   " lanes=", is_across ? "across" : "along", shares_strips ? " shared=true" : "");
+    if constexpr (is_across)
+        if (shares_strips) {
+            Strip strip{problem, set};
+            for (std::int64_t index = 0; index < strips; ++index)
+                strip.run_shared(place_of(index), most, workers, sharers);
+            return;
+        }
     workers.for_each(split.tasks, split.units, [&](const work_item& item) {
         Strip strip{problem, set};
         for (auto [index, end] = split.part(item); index < end; ++index) {
-            const std::int64_t first = index / across % down * most.rows;
-            for (std::int64_t group = first; group < std::min(first + most.rows, groups);)
-                group += strip.run({index / across / down, group, index % across * most.columns}, most);
+            strip_place place = place_of(index);
+            for (const std::int64_t last = std::min(place.group + most.rows, groups); place.group < last;)
+                place.group += strip.run(place, most);
         }
     });
 }

@@ -4,6 +4,9 @@
 #include "core/ops/quantize.hpp"
 #include "cpu/convert/tile_mover.hpp"
 #include "cpu/quantize/kernels.hpp"
+#include "cpu/runtime/executor.hpp"
+
+#include <mutex>
 
 namespace primlet::cpu {
 
@@ -93,7 +96,8 @@ protected:
 /// Each group takes a lane. That suits any layout.
 class strip_across_groups : quantize_strip {
 public:
-    strip_across_groups(const core::quantize_problem& problem, const isa& set) : quantize_strip(problem, set) {}
+    strip_across_groups(const core::quantize_problem& problem, const isa& set)
+        : quantize_strip(problem, set), set_(set) {}
 
     /// Memory is faster in longer runs, so a strip of dense rows is wide. A narrow one lays short groups side by side.
     static tile_size largest(const core::quantize_problem& problem) {
@@ -104,21 +108,41 @@ public:
 
     /// Returns how many groups it went down.
     std::int64_t run(strip_place place, tile_size most) {
-        start(place, most);
-        fold_ = size_.rows == 1 && size_.columns <= widest_folded && length_ >= 4 * folded_rows ? folded_rows : 1;
-        clear_ranges(width());
-        for_each_band(true, [&](const grouped_rows& rows, std::int64_t /*row*/, tile_size /*band*/) {
-            kernels_.down_columns.widen_ranges(rows, least_.data(), most_.data());
-        });
-        if (fold_ > 1)
-            unfold_ranges();
+        begin(place, most);
+        measure({0, length_});
         choose_values(size_.columns, 1, fold_);
-        for_each_band(false, [&](const grouped_rows& rows, std::int64_t row, tile_size band) {
-            kernels_.down_columns.scale(rows, scales_.data(), zero_points_.data(), band_.data(), pitch());
-            for (std::int64_t group = 0; group < size_.rows; ++group)
-                mover_.move(in_band(group), elements_of(problem_.dst, group * length_ + row), band);
-        });
+        encode({0, length_});
         return size_.rows;
+    }
+
+    /// The same for one long group, whose rows these tasks share. Sharing its columns would cut up its cache lines.
+    void run_shared(strip_place place, tile_size most, executor& workers, int tasks) {
+        begin(place, most);
+        const std::int64_t folds = core::ceil_div(length_, folded_rows);
+        if (folds < tasks) {
+            run(place, most);
+            return;
+        }
+        const auto for_each_share = [&](auto action) {
+            workers.for_each(tasks, tasks, [&](const work_item& work) {
+                strip_across_groups own{problem_, set_};
+                own.begin(place, most);
+                const auto [first, end] = core::even_part(folds, tasks, work.unit);
+                action(own, core::range{first * folded_rows, std::min(end * folded_rows, length_)});
+            });
+        };
+        std::mutex merging;
+        for_each_share([&](strip_across_groups& own, core::range part) {
+            own.measure(part);
+            const std::scoped_lock lock{merging};
+            take_in_ranges(own, 1);
+        });
+        choose_values(size_.columns, 1, fold_);
+        for_each_share([&](strip_across_groups& own, core::range part) {
+            own.scales_ = scales_;
+            own.zero_points_ = zero_points_;
+            own.encode(part);
+        });
     }
 
 private:
@@ -132,11 +156,34 @@ private:
         return tile::of(band_.data() + group * size_.columns, pitch() / fold_);
     }
 
-    /// Calls visit(folded rows, their first row, the size of each group's part).
+    void begin(strip_place place, tile_size most) {
+        start(place, most);
+        fold_ = size_.rows == 1 && size_.columns <= widest_folded && length_ >= 4 * folded_rows ? folded_rows : 1;
+        clear_ranges(width());
+    }
+
+    void measure(core::range part) {
+        for_each_band(part, true, [&](const grouped_rows& rows, std::int64_t /*row*/, tile_size /*band*/) {
+            kernels_.down_columns.widen_ranges(rows, least_.data(), most_.data());
+        });
+        if (fold_ > 1)
+            take_in_ranges(*this, fold_);
+    }
+
+    void encode(core::range part) {
+        for_each_band(part, false, [&](const grouped_rows& rows, std::int64_t row, tile_size band) {
+            kernels_.down_columns.scale(rows, scales_.data(), zero_points_.data(), band_.data(), pitch());
+            for (std::int64_t group = 0; group < size_.rows; ++group)
+                mover_.move(in_band(group), elements_of(problem_.dst, group * length_ + row), band);
+        });
+    }
+
+    /// Calls visit(folded rows, their first row, the size of each group's part) for these rows of the groups.
     template <class Visit>
-    void for_each_band(bool is_first_pass, Visit visit) {
+    void for_each_band(core::range part, bool is_first_pass, Visit visit) {
         const tile_size most{strip_band_elements / pitch() * fold_, size_.columns};
-        for_each_piece({length_, size_.columns}, most, [&](std::int64_t row, std::int64_t /*column*/, tile_size band) {
+        for_each_piece({part.size(), size_.columns}, most, [&](std::int64_t down, std::int64_t, tile_size band) {
+            const std::int64_t row = part.begin + down;
             if (problem_.src.column_stride == 1 && width() == size_.columns)
                 return visit({elements_of(problem_.src, row).as_float_rows(), band.rows, width()}, row, band);
             const std::int64_t folded = core::ceil_div(band.rows, fold_);
@@ -150,14 +197,15 @@ private:
         });
     }
 
-    /// Leaves the range of all the folded rows in the first.
-    void unfold_ranges() {
-        for (values ends : {least_, most_})
+    /// Widens the ranges of the first folded row by those of a strip's first `rows`.
+    void take_in_ranges(const strip_across_groups& from, std::int64_t rows) {
+        for (values ends : {from.least_, from.most_})
             kernels_.down_columns.widen_ranges(
-                {tile::of(ends.data(), size_.columns).as_float_rows(), fold_, size_.columns}, least_.data(),
+                {tile::of(ends.data(), size_.columns).as_float_rows(), rows, size_.columns}, least_.data(),
                 most_.data());
     }
 
+    const isa& set_;
     std::int64_t fold_ = 1;
 };
 
