@@ -94,12 +94,11 @@ public:
         if (Usual && is_early)
             prefetch_batch(length, 1, [&](int at) { return top + offset_of(begin + at); });
         await_earlier_kernels();
-        states totals =
-            args_.aligned
-                ? sums_of_columns(top, begin, length, [](const stored* from) { return load_pack<width>(from); })
-                : sums_of_columns(top, begin, length, [&](const stored* from) {
-                      return gather_pack<width>(from, src_step, count, neutral_);
-                  });
+        states totals = args_.aligned ? sums_of_columns(top, begin, length,
+                                                        [](const stored* from) { return load_pack<width>(from); })
+                                      : sums_of_columns(top, begin, length, [&](const stored* from) {
+                                            return gather_pack<width>(from, src_step, count, neutral_);
+                                        });
         const auto combine = [](states a, const states& b) {
             for_each_of<width>([&](int lane) { a[lane] = Op::combine(a[lane], b[lane]); });
             return a;
@@ -129,7 +128,8 @@ private:
         int count;
     };
 
-    /// If a pack cannot be loaded whole, neighbouring threads take neighbouring columns, so that a load spans few lines.
+    /// If a pack cannot be loaded whole, neighbouring threads take neighbouring columns, so that a load spans few
+    /// lines.
     [[nodiscard]] PRIMLET_DEVICE column_set columns_of(std::int64_t index) const {
         if (args_.aligned)
             return {index * width, 1, width};

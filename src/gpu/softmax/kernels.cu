@@ -97,9 +97,9 @@ struct piece_kernel {
             divide(Applies ? row_blocks * args.pieces - 1 - block : block, rows_adjoin ? row_blocks : args.pieces);
         std::int64_t row = (rows_adjoin ? place.remainder : place.quotient) * args.shape.across + all.index();
         if (Applies && args.sector_elements > 1) {
-            // L2 is slow to take parts of sectors, so each member starts its rows where its own stores begin one.
+            // L2 is slow to take parts of sectors, so each member rotates its rows until its own stores begin one.
             row -= (args.first_in_sector + all.member() * args.strides[output]) & (args.sector_elements - 1);
-            row = row < 0 ? args.row_count : row;
+            row += row < 0 ? row_blocks * args.shape.across : 0;
         }
         const std::int64_t piece = rows_adjoin ? place.quotient : place.remainder;
         const Elements own{args, row, piece * args.turns * args.shape.members * Elements::count, all.member()};
@@ -160,9 +160,7 @@ void launch_pieces(native_stream queue, const softmax_args& args) {
         launch(queue, merge_kernel<Real, math>{args, members},
                core::ceil_div(args.row_count, softmax_merge_threads / members));
     }
-    const std::int64_t shifted_blocks = core::ceil_div(args.row_count + args.sector_elements - 1, args.shape.across);
-    launch(queue, piece_kernel<elements, math, true>{args, shifted_blocks}, shifted_blocks * args.pieces,
-           args.shape.threads);
+    launch(queue, piece_kernel<elements, math, true>{args, row_blocks}, row_blocks * args.pieces, args.shape.threads);
 }
 
 template <class Real, int Pack, bool Backward, class Only, int Held = most_held(sizeof(Real), Backward)>
