@@ -222,6 +222,12 @@ private:
         const std::byte* const weights = args.b.data;
         const std::int64_t column = args.ending.column;
         bind_tile(group.strip, row, args);
+        if (const tile_row_kernel whole_row = family_.tile_rows[height];
+            whole_row != nullptr && group.count > 1 && group.strip.width == method_.strip_width &&
+            group.kernels.store && !args.ending.rounds_to_bf16) {
+            args.c = reinterpret_cast<float*>(epilogue_.dst_at(row, column));
+            return whole_row(args, group.count, group.weights_step);
+        }
         for (std::int64_t index = group.count - 1;; --index) {
             run_tile(group.kernels, group.strip.width, height, args);
             if (index == 0)

@@ -38,6 +38,8 @@ constexpr void add_tile(tile_family& family) {
             family.tiles[Vectors][Rows] = multiply_thin_tile<Rows>;
         else
             family.tiles[Vectors][Rows] = multiply_tile<Product, panel_vectors, Rows, Vectors>;
+        if constexpr (Sizes == tile_sizes::all && Vectors == strip_vectors)
+            family.tile_rows[Rows] = multiply_tile_row<Product, Rows>;
         family.tallest[Vectors] = Rows;
         family.widest[Rows] = Vectors;
     }

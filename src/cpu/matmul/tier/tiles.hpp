@@ -231,6 +231,23 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
     store_tile(tile, args);
 }
 
+/// Under a short K, setting out on a tile takes longer than its products. Here that is done once for a row of them.
+template <class Product, int Rows>
+[[gnu::flatten]] void multiply_tile_row(const tile_args& first, std::int64_t count, std::int64_t step) {
+    const sum_terms terms{.bias = first.ending.terms->bias};
+    tile_args args{};
+    args.a = first.a, args.a_stride = first.a_stride;
+    args.b = first.b, args.depth = first.depth;
+    args.c = first.c, args.c_stride = first.c_stride;
+    args.ending = {&terms, 0, first.ending.column, false};
+    for (; count > 0; --count) {
+        multiply_tile<Product, strip_vectors, Rows, strip_vectors>(args);
+        args.b.data += step;
+        args.c += strip_vectors * lanes;
+        args.ending.column += strip_vectors * lanes;
+    }
+}
+
 /// What one run of integer sums adds to a total. See run_terms.
 PRIMLET_INLINE vfloat add_integer_run(vfloat total, vfloat sum, vfloat zero_point, float row_sum, vfloat scale,
                                       float row_scale) {
