@@ -125,6 +125,12 @@ TEST_CASE("every operand in every layout") {
                             product{src, weights, dst}.check(form);
 }
 
+TEST_CASE("a few tiles of rows under plain weights that no cache holds" * doctest::test_suite("slow")) {
+    product{{f32, {13, 2500}}, {f32, {2500, 3001}}, {f32, {13, 3001}}}
+        .with_bias({f32, {3001}})
+        .check(weights_form::plain);
+}
+
 TEST_CASE("a few rows under transposed weights, with post-ops") {
     for (int m = 1; m <= 5; ++m)
         for (const int k : {15, 16, 70, 1100})

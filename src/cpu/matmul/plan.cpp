@@ -62,6 +62,7 @@ public:
         // A few rows mostly wait for the weights, and no prefetcher follows a panel down them.
         sizes_.packs_whole_rows = sizes_.on_matrix_unit && !shape_.packed && shape_.weights_column_stride == 1 &&
                                   method_.run == 0 && shape_.m <= 2 * plan_.tile_rows && weights_.n >= 256;
+        sizes_.follows_weight_rows = should_follow_weight_rows();
         sizes_.prefetches_scales = is_one_tile() && shape_.packed && !sizes_.expand_weights;
         sizes_.stretch = choose_stretch();
         plan_.stretches = weights_.k <= sizes_.stretch ? 1 : ceil_div(weights_.k, sizes_.stretch);
@@ -283,6 +284,13 @@ private:
         return !shape_.packed && (is_one_tile() || shares_rows);
     }
 
+    /// A narrow strip takes a line from each row, and a few tiles do not hide those misses if they go to memory.
+    [[nodiscard]] bool should_follow_weight_rows() const {
+        return sizes_.copy_weights && shape_.weights_column_stride == 1 && method_.lanes <= 8 && method_.run == 0 &&
+               !is_one_tile() && shape_.m <= 16 * plan_.tile_rows && weights_.n >= 256 &&
+               shape_.weights_bytes(weights_.n) > real(machine_.lasting_cache_bytes(machine_.cores));
+    }
+
     [[nodiscard]] bool must_copy_weights() const {
         if (shape_.packed || method_.types.weights != PRIMLET_F32)
             return !shape_.packed;
@@ -311,6 +319,8 @@ private:
             kc = longest = std::min(longest_stretch, max_src_block_words * 4 / 5 / plan_.tile_rows * per_word_);
         } else if (sizes_.packs_whole_rows) {
             kc = 64 * per_word_;
+        } else if (sizes_.follows_weight_rows) {
+            kc = 128;
         } else if (sizes_.copy_weights) {
             // Rows a power of two apart share a few sets of L2, which must hold the next piece.
             kc = std::min(kc, std::max<int64_t>(l2_words * per_word_ / (stride & -stride), 256));
@@ -349,7 +359,8 @@ private:
                 return strips;
         }
         // Narrower blocks let a task that finishes early take over more exactly, but each reads its rows of src anew.
-        const bool rereading_is_dear = weights_.k > sizes_.kc && (sizes_.copy_src || sizes_.on_matrix_unit);
+        const bool rereading_is_dear =
+            weights_.k > sizes_.kc && (sizes_.copy_src || sizes_.on_matrix_unit || sizes_.follows_weight_rows);
         if (plan_.tasks > 1 && !rereading_is_dear && !sizes_.shares_depth &&
             (shape_.packed || sizes_.copy_weights || !is_one_tile())) {
             const double strip_ns = cost_.block_ns(sizes_.mc, plan_.strip_width);

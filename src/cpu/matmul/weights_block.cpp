@@ -166,7 +166,8 @@ prefetch_plan weights_block::plan_prefetch(const weights_strip& strip, std::int6
             return {};
         const std::byte* const next = plain.from(next_k, next_column).data;
         const std::int64_t bits = plain.type.bits();
-        return {{reinterpret_cast<std::uintptr_t>(next), plain.row_stride * bits / 8, k_step},
+        const std::int64_t lead = setup_.sizes.follows_weight_rows ? 2 * line : 0;
+        return {{reinterpret_cast<std::uintptr_t>(next) + lead, plain.row_stride * bits / 8, k_step},
                 line,
                 core::ceil_div(std::min(strip.width, setup_.method.strip_width) * bits / 8, line)};
     }

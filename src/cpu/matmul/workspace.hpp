@@ -24,9 +24,10 @@ struct blocking {
     bool on_matrix_unit;
 
     // For AMX.
-    bool packs_whole_rows; ///< Plain weights are packed for all the columns of a block at once.
-    bool copy_src_tail;    ///< Only the last step of each row is copied, to pad it.
-    bool src_stays;        ///< See matrix_args.
+    bool follows_weight_rows; ///< Plain weights pass a few long rows at a time, and are fetched further ahead.
+    bool packs_whole_rows;    ///< Plain weights are packed for all the columns of a block at once.
+    bool copy_src_tail;       ///< Only the last step of each row is copied, to pad it.
+    bool src_stays;           ///< See matrix_args.
     std::int64_t steps_in_l1;
     bool prefetches_src; ///< In place of the weights.
     bool prefetches_weights;
