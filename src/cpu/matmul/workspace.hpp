@@ -20,14 +20,14 @@ struct blocking {
     bool expand_weights; ///< Such a piece is widened once for all rows.
     bool along_rows;     ///< Tiles go along the rows of dst, and all strips of a block are packed or widened first.
     bool prefetches_scales;
+    bool follows_weight_rows; ///< Plain weights pass a few long rows at a time, and are fetched further ahead.
     weights_fetch fetch;
     bool on_matrix_unit;
 
     // For AMX.
-    bool follows_weight_rows; ///< Plain weights pass a few long rows at a time, and are fetched further ahead.
-    bool packs_whole_rows;    ///< Plain weights are packed for all the columns of a block at once.
-    bool copy_src_tail;       ///< Only the last step of each row is copied, to pad it.
-    bool src_stays;           ///< See matrix_args.
+    bool packs_whole_rows; ///< Plain weights are packed for all the columns of a block at once.
+    bool copy_src_tail;    ///< Only the last step of each row is copied, to pad it.
+    bool src_stays;        ///< See matrix_args.
     std::int64_t steps_in_l1;
     bool prefetches_src; ///< In place of the weights.
     bool prefetches_weights;
