@@ -94,11 +94,15 @@ public:
         if (Usual && is_early)
             prefetch_batch(length, 1, [&](int at) { return top + offset_of(begin + at); });
         await_earlier_kernels();
-        states totals = args_.aligned ? sums_of_columns(top, begin, length,
-                                                        [](const stored* from) { return load_pack<width>(from); })
-                                      : sums_of_columns(top, begin, length, [&](const stored* from) {
-                                            return gather_pack<width>(from, src_step, count, neutral_);
-                                        });
+        const auto whole = [](const stored* from) { return load_pack<width>(from); };
+        const auto gathered = [&](const stored* from) {
+            return gather_pack<width>(settled(from), src_step, count, neutral_);
+        };
+        // Single elements take a register each. Beside the places, a whole batch would spill, and each spill waits for
+        // its load.
+        constexpr int gathered_batch = finds_index && width > 4 ? batch / 2 : batch;
+        states totals = args_.aligned ? sums_of_columns<batch>(top, begin, length, whole)
+                                      : sums_of_columns<gathered_batch>(top, begin, length, gathered);
         const auto combine = [](states a, const states& b) {
             for_each_of<width>([&](int lane) { a[lane] = Op::combine(a[lane], b[lane]); });
             return a;
@@ -208,21 +212,21 @@ private:
         return total;
     }
 
-    template <class Load>
+    template <int Batch, class Load>
     [[nodiscard]] PRIMLET_DEVICE states sums_of_columns(const stored* top, std::int64_t begin, int length,
                                                         Load load) const {
         const int step = args_.shape.members;
         states totals = states::of(Op::none());
         PRIMLET_NO_UNROLL
-        for (int first = group_.member(); first < length; first += batch * step) {
-            stored_pack bits[batch];
-            for_each_of<batch>([&](int turn) {
+        for (int first = group_.member(); first < length; first += Batch * step) {
+            stored_pack bits[Batch];
+            for_each_of<Batch>([&](int turn) {
                 const int at = first + turn * step;
                 bits[turn] = at < length ? load(top + offset_of(begin + at)) : stored_pack::of(neutral_);
             });
             for_each_of<width>([&](int lane) {
                 const auto item = [&](int turn) { return start(bits[turn][lane], first + turn * step); };
-                totals[lane] = Op::append(totals[lane], in_order<batch>(item));
+                totals[lane] = Op::append(totals[lane], in_order<Batch>(item));
             });
         }
         return totals;
