@@ -110,7 +110,7 @@ TEST_CASE("cast_transpose of every small shape") {
 }
 
 TEST_CASE("cast_transpose of narrow and flat matrices") {
-    for (const int narrow : {1, 2, 3, 8, 15, 17, 42, 65})
+    for (const int narrow : {1, 2, 3, 8, 15, 17, 24, 25, 42, 65})
         for (const dims& shape : {dims{narrow, 9001}, dims{9001, narrow}})
             if (runs_next_case())
                 check_cast(random_matrix({in_turn(std::array{f32, f16, bf16}), shape}).view(),

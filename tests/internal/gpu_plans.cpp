@@ -115,21 +115,22 @@ TEST_CASE("any boxes cover their tensors, and fit their threads, shared memory a
 }
 
 TEST_CASE("a narrow cast tile fits its threads, its turns and shared memory") {
-    const auto covers = [](const gpu::cast_patch& patch, int lines, int length) {
+    const auto covers = [](const gpu::cast_patch& patch, int turns, int lines, int length) {
         return patch.width.value * patch.height.value <= gpu::narrow_threads &&
-               patch.width.value * (patch.moves_along ? gpu::narrow_turns : 1) >= length &&
-               patch.height.value * (patch.moves_along ? 1 : gpu::narrow_turns) >= lines;
+               patch.width.value * (patch.moves_along ? turns : 1) >= length &&
+               patch.height.value * (patch.moves_along ? 1 : turns) >= lines;
     };
     for (const int side : {32, 64})
         for (int rows = 1; rows < 20'000; rows += 1 + rows / 80)
             for (int columns = 1; columns < (2 * rows < side ? 20'000 : side / 2); columns += 1 + columns / 80) {
                 const gpu::narrow_tiles tiles = gpu::plan_narrow(rows, columns, side);
-                if (!covers(tiles.straight, tiles.rows, tiles.columns) ||
-                    !covers(tiles.crossed, tiles.columns, tiles.rows) ||
-                    tiles.rows * tiles.pitch > gpu::narrow_shared_bytes)
+                if (!covers(tiles.straight, tiles.turns, tiles.rows, tiles.columns) ||
+                    !covers(tiles.crossed, tiles.turns, tiles.columns, tiles.rows) ||
+                    tiles.rows * tiles.pitch > gpu::narrow_shared_bytes(tiles.turns))
                     FAIL(rows, "x", columns, " has tiles of ", tiles.rows, "x", tiles.columns);
             }
     CHECK(gpu::plan_narrow(1'000'000, 3, 64).rows == 1360);
+    CHECK(gpu::plan_narrow(17, 1'000'000, 64).columns == 256);
 }
 
 TEST_CASE("a small cast_transpose takes smaller tiles until every unit has one") {

@@ -100,8 +100,10 @@ void launch_cast(native_stream queue, const cast_args& args, bool aligned, int s
 }
 
 void launch_cast(native_stream queue, const cast_args& args, const narrow_tiles& tiles) {
-    with_source_format(args,
-                       [&]<class Format>(Format) { launch(queue, narrow_kernel<Format>{args, tiles}, tiles.count); });
+    with_source_format(args, [&]<class Format>(Format) {
+        tiles.turns == narrow_turns ? launch(queue, narrow_kernel<Format, narrow_turns>{args, tiles}, tiles.count)
+                                    : launch(queue, narrow_kernel<Format, most_narrow_turns>{args, tiles}, tiles.count);
+    });
 }
 
 } // namespace primlet::gpu

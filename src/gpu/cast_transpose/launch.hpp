@@ -36,7 +36,11 @@ void launch_cast(native_stream queue, const cast_args& args, bool aligned, int s
 
 constexpr int narrow_threads = 256;
 constexpr int narrow_turns = 16;
-constexpr int narrow_shared_bytes = 6144;
+
+/// A turn costs as much when it is idle, and a side a little over narrow_turns would leave nearly half of them so.
+constexpr int most_narrow_turns = 24;
+
+constexpr int narrow_shared_bytes(int turns) { return turns * narrow_threads * 3 / 2; }
 
 /// Up to narrow_threads, for dividends under narrow_turns times as much. A GPU divides in software.
 struct small_divisor {
@@ -61,6 +65,7 @@ struct narrow_tiles {
     cast_patch straight; ///< Along the rows.
     cast_patch crossed;  ///< Down the columns.
     std::int64_t count;
+    int turns; ///< Of the kernel.
 };
 
 void launch_cast(native_stream queue, const cast_args& args, const narrow_tiles& tiles);

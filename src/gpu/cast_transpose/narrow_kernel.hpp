@@ -11,6 +11,7 @@ PRIMLET_DEVICE int quotient(int value, small_divisor divisor) {
 }
 
 /// A thread's elements of a narrow tile. They are evenly spaced, so each address is one addition from the last.
+template <int Turns>
 class patch_walk {
 public:
     /// The tile has this many lines of this length. `is_down` if they are its columns.
@@ -32,7 +33,7 @@ public:
         T* element = corner + (row_ * matrix.row_stride + column_ * matrix.column_stride);
         const std::int64_t step = row_step_ * matrix.row_stride + column_step_ * matrix.column_stride;
         int place = row_ * pitch + column_;
-        for_each_of<narrow_turns>([&](int turn) {
+        for_each_of<Turns>([&](int turn) {
             if (turn < turns_)
                 visit(turn, element, place);
             element += step;
@@ -48,39 +49,41 @@ private:
     int column_step_;
 };
 
-template <class Format>
+template <class Format, int Turns>
 struct narrow_kernel {
     static constexpr int most_threads = narrow_threads;
     static constexpr int least_blocks = 4;
     static constexpr bool starts_late = true;
+    static constexpr int shared_bytes = narrow_shared_bytes(Turns);
     using stored = stored_of<Format>;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        PRIMLET_SHARED pack<std::uint8_t, narrow_shared_bytes> turned;
+        PRIMLET_SHARED pack<std::uint8_t, shared_bytes> turned;
         const std::int64_t top = tiles.rows < args.rows ? block * tiles.rows : 0;
         const std::int64_t left = tiles.rows < args.rows ? 0 : block * tiles.columns;
         const auto rows = static_cast<int>(smaller<std::int64_t>(args.rows - top, tiles.rows));
         const auto columns = static_cast<int>(smaller<std::int64_t>(args.columns - left, tiles.columns));
-        const auto for_each_in = [&]<class T>(const patch_walk& walk, const cast_matrix& matrix, T /*type*/,
+        const auto for_each_in = [&]<class T>(const patch_walk<Turns>& walk, const cast_matrix& matrix, T /*type*/,
                                               auto visit) {
             walk.for_each(reinterpret_cast<T*>(matrix.data) + (top * matrix.row_stride + left * matrix.column_stride),
                           matrix, tiles.pitch, visit);
         };
 
         caster<Format, most_threads> cast{args};
-        const patch_walk along{tiles.straight, rows, columns, false};
-        auto bits = pack<stored, narrow_turns>::of(0);
+        const patch_walk<Turns> along{tiles.straight, rows, columns, false};
+        auto bits = pack<stored, Turns>::of(0);
         for_each_in(along, args.src, stored{},
                     [&](int turn, const stored* from, int /*place*/) { bits[turn] = *from; });
-        pack<std::uint8_t, narrow_turns> codes;
+        pack<std::uint32_t, Turns / 4> codes; // As bytes, they would not stay in registers.
         fp8_format{args.fp8, args.saturate}.with_encoder(
-            [&](auto encode_four) { codes = bits_as<decltype(codes)>(cast.encode(bits, encode_four)); });
+            [&](auto encode_four) { codes = cast.encode(bits, encode_four); });
+        const auto code_of = [&](int turn) { return static_cast<std::uint8_t>(codes[turn / 4] >> turn % 4 * 8); };
 
         for_each_in(along, args.src, stored{},
-                    [&](int turn, const stored* /*from*/, int place) { turned[place] = codes[turn]; });
+                    [&](int turn, const stored* /*from*/, int place) { turned[place] = code_of(turn); });
         if (args.straight.data != nullptr)
             for_each_in(along, args.straight, std::uint8_t{},
-                        [&](int turn, std::uint8_t* to, int /*place*/) { *to = codes[turn]; });
+                        [&](int turn, std::uint8_t* to, int /*place*/) { *to = code_of(turn); });
         barrier();
         if (args.crossed.data != nullptr)
             for_each_in({tiles.crossed, columns, rows, true}, args.crossed, std::uint8_t{},

@@ -28,10 +28,13 @@ struct cast_plan {
 
 /// For a matrix with a side under half of this one. Its tiles make up the area of a square along the other side.
 inline narrow_tiles plan_narrow(std::int64_t rows, std::int64_t columns, int side) {
-    const int turns = side * side / narrow_threads;
     const auto narrow = static_cast<int>(std::min(rows, columns));
+    const bool takes_more = side == 64 && narrow > narrow_turns && narrow <= most_narrow_turns;
+    const int turns = takes_more ? most_narrow_turns : side * side / narrow_threads;
     const int lines = turns * (narrow_threads / narrow);
-    const int longest = narrow < turns ? lines : std::min<int>(lines, narrow_threads / core::ceil_div(narrow, turns));
+    const int longest = narrow < std::min(turns, narrow_turns)
+                            ? lines
+                            : std::min<int>(lines, narrow_threads / core::ceil_div(narrow, turns));
     const auto other = static_cast<int>(std::min<std::int64_t>(std::max(rows, columns), longest));
     const auto patch_for = [&](int along, int across) {
         const bool moves_along = core::ceil_div(across, turns) * along > narrow_threads;
@@ -44,7 +47,8 @@ inline narrow_tiles plan_narrow(std::int64_t rows, std::int64_t columns, int sid
             width < 8 ? width : static_cast<int>(core::round_up(width, 4)) | 4, // A column spreads over the banks.
             patch_for(width, height),
             patch_for(height, width),
-            core::ceil_div(std::max(rows, columns), other)};
+            core::ceil_div(std::max(rows, columns), other),
+            std::max(turns, narrow_turns)};
 }
 
 } // namespace primlet::gpu
