@@ -100,6 +100,25 @@ TEST_CASE("wide rows, on both sides of each change of kernel") {
         softmax_case{forms[2], 0, {f32, {140'000, 20}}}.check();
 }
 
+TEST_CASE("long ragged rows give the same bits wherever in a cache line they start") {
+    constexpr int width = 40'963;
+    const dims shape{17, width};
+    for (const form kind : forms)
+        for (const data_type type : {f32, in_turn(std::array{bf16, f16})}) {
+            if (!runs_next_case())
+                continue;
+            const softmax_case dense{kind, 1, {type, shape}};
+            const softmax_case drifting{kind, 1, {type, shape}, {type, shape}, {type, shape, {width + 1, 1}}};
+            dense.check();
+            drifting.check();
+            const int bytes = dense.output.arrangement().element_bytes();
+            for (std::ptrdiff_t row = 0; row < shape[0]; ++row)
+                CHECK(std::equal(dense.output.begin() + row * width * bytes,
+                                 dense.output.begin() + (row + 1) * width * bytes,
+                                 drifting.output.begin() + row * (width + 1) * bytes));
+        }
+}
+
 TEST_CASE("every mix of types") {
     for (const form kind : forms)
         for (const data_type from : {f32, bf16, f16})
@@ -196,7 +215,7 @@ TEST_CASE("long 16-bit rows have the same bits whether a task keeps their expone
 TEST_CASE("in place gives the same bits") {
     for (const form kind : forms)
         for (const data_type type : {f32, bf16})
-            for (const dims& shape : {dims{40, 3}, dims{40, 21}, dims{3, 20'001}})
+            for (const dims& shape : {dims{40, 3}, dims{40, 21}, dims{3, 40'001}})
                 for (const int axis : {0, 1})
                     for (const bool over_gradient : {false, kind.backward}) {
                         const softmax_case problem{kind, axis, {type, shape}};

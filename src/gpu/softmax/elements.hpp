@@ -15,19 +15,22 @@ struct any_problem {};
 /// registers, is left out. Most threads of a piece have all of their packs, and that case has code of its own.
 template <class Real, int Pack, int Held, class Only, bool IsPiece = false>
 class row_elements {
-    static constexpr bool is_usual = !std::is_same_v<Only, any_problem>;
     static constexpr int packs = Held / Pack;
 
 public:
+    static constexpr bool is_usual = !std::is_same_v<Only, any_problem>;
+    using only = Only;
     using real = Real;
     using held = pack<Real, Held>;
     static constexpr int count = Held;
 
-    /// The group's elements start at `begin`. A row beyond the last has none.
-    PRIMLET_DEVICE row_elements(const softmax_args& args, std::int64_t row, std::int64_t begin, int member)
+    /// The group's elements start at `begin`, and leave out the row's last `spare`. A row beyond the last has none.
+    PRIMLET_DEVICE row_elements(const softmax_args& args, std::int64_t row, std::int64_t begin, int member,
+                                int spare = 0)
         : args_(args) {
         const std::int64_t first = begin + member * Pack;
-        left_ = row < args.row_count ? static_cast<int>(smaller<std::int64_t>(args.length - first, 1 << 30)) : 0;
+        left_ =
+            row < args.row_count ? static_cast<int>(smaller<std::int64_t>(args.length - spare - first, 1 << 30)) : 0;
         if constexpr (is_usual) {
             for_each_of<3>([&](int which) { offsets_[which] = row * args.rows.strides[0][which] + first; });
         } else {
@@ -130,5 +133,9 @@ private:
     int left_; ///< Elements from the first to the end of the row if it is usual, and otherwise its own packs.
     pack<std::int64_t, 3> offsets_;
 };
+
+/// Of a usual problem, in the widest packs.
+template <class Format, int Held>
+using packed_elements = row_elements<float, vector_bytes / sizeof(stored_of<Format>), Held, Format>;
 
 } // namespace primlet::gpu

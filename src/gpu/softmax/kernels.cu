@@ -9,6 +9,11 @@
 namespace primlet::gpu {
 namespace {
 
+template <class Tally, class Elements>
+PRIMLET_DEVICE void prefetch_inputs(const Elements& own) {
+    for_each_of<Tally::is_backward ? 2 : 1>([&](int which) { own.prefetch_from(static_cast<softmax_role>(which)); });
+}
+
 /// What a thread holds of the input and, going backward, of the gradient.
 template <class Elements, class Tally>
 struct loaded {
@@ -18,8 +23,7 @@ struct loaded {
     /// Waits for earlier kernels. A block that may have started before they end uses the time.
     PRIMLET_DEVICE static void await(const Elements& own, bool is_early) {
         if (is_early)
-            for_each_of<Tally::is_backward ? 2 : 1>(
-                [&](int which) { own.prefetch_from(static_cast<softmax_role>(which)); });
+            prefetch_inputs<Tally>(own);
         await_earlier_kernels();
     }
 
@@ -31,10 +35,15 @@ template <class Elements, class Tally>
 struct whole_row_kernel {
     static constexpr int most_threads = 1024;
     static constexpr bool waits_itself = true;
+    static constexpr bool may_fill_unit = Elements::is_usual && Elements::count == most_held(4, Tally::is_backward);
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const typename Tally::members all{args.shape};
         const Elements own{args, block * groups + all.index(), 0, all.member()};
+        if constexpr (may_fill_unit)
+            if (args.rows_ahead != 0)
+                prefetch_inputs<Tally>(packed_elements<typename Elements::only, Elements::count>{
+                    args, block + args.rows_ahead, 0, all.member()});
         loaded<Elements, Tally>::await(own, block < args.early_blocks);
         loaded<Elements, Tally> held{own};
         Tally row{args.algorithm};
@@ -62,6 +71,13 @@ PRIMLET_DEVICE statistic<Real> merged(const softmax_args& args, const typename T
         whole.start_from(Tally::largest_of(all, max));
     whole.add(pieces, count, members);
     return whole.total(all);
+}
+
+template <class Real, class Tally>
+PRIMLET_DEVICE statistic<Real> statistic_of(const softmax_args& args, const typename Tally::members& all,
+                                            std::int64_t row, int members) {
+    return args.merged != nullptr ? static_cast<const statistic<Real>*>(args.merged)[smaller(row, args.row_count - 1)]
+                                  : merged<Real, Tally>(args, all, row, members);
 }
 
 template <class Real, class Tally>
@@ -128,10 +144,8 @@ struct piece_kernel {
         held_type held{own};
         // A strided row has few pieces, and each thread merges them all rather than wait at barriers.
         const bool alone = args.shape.across > 1;
-        const statistic<real> whole =
-            args.merged != nullptr ? static_cast<const statistic<real>*>(args.merged)[smaller(row, args.row_count - 1)]
-                                   : merged<real, Tally>(args, alone ? typename Tally::members{{1, 1, 1}} : all, row,
-                                                         alone ? 1 : args.shape.members);
+        const statistic<real> whole = statistic_of<real, Tally>(args, alone ? typename Tally::members{{1, 1, 1}} : all,
+                                                                row, alone ? 1 : args.shape.members);
         const Tally math{args.algorithm};
         const real term = math.term_for(whole.sum);
         PRIMLET_NO_UNROLL
@@ -149,17 +163,67 @@ struct piece_kernel {
     std::int64_t row_blocks;
 };
 
-template <class Real, int Pack, bool Backward>
+/// The second pass over dense rows of a ragged length. It has no sum whose order must hold, so its packs start wherever
+/// the row reaches a sector. The elements before and after them go singly.
+template <class Format, class Tally>
+struct ragged_apply_kernel {
+    using body = packed_elements<Format, most_held(4, Tally::is_backward)>;
+    using end = row_elements<float, 1, 1, Format>;
+    static constexpr int most_threads = softmax_piece_threads;
+    static constexpr int least_blocks = 2;
+
+    PRIMLET_DEVICE void operator()(std::int64_t block) const {
+        constexpr int bytes = sizeof(stored_of<Format>);
+        const typename Tally::members all{args.shape};
+        const auto [row, piece] = divide(args.row_count * pieces - 1 - block, pieces);
+        const auto before =
+            static_cast<int>(-(args.first_in_sector + row * args.rows.strides[0][output]) & (sector_bytes / bytes - 1));
+        const auto after = static_cast<int>((args.length - before) & (vector_bytes / bytes - 1));
+        const body own{args, row, before + piece * args.shape.members * body::count, all.member(), after};
+        const loaded<body, Tally> held{own};
+        const statistic<float> whole = statistic_of<float, Tally>(args, all, row, args.shape.members);
+        const Tally math{args.algorithm};
+        const float term = math.term_for(whole.sum);
+        const auto apply = [&](const auto& elements, auto values) {
+            math.shift(values.x, whole.max);
+            elements.store(math.results(values.x, values.g, term));
+        };
+        apply(own, held);
+        if (piece == 0 && all.member() < before + after) {
+            const end single{args, row, all.member() < before ? 0 : args.length - after - before, all.member()};
+            apply(single, loaded<end, Tally>{single});
+        }
+    }
+
+    softmax_args args;
+    std::int64_t pieces;
+};
+
+/// Dense, aligned and evenly spaced rows, all of one type.
+bool is_usual(const softmax_args& args) {
+    const primlet_type type = args.tensors[input].type;
+    return args.aligned && args.rows.rank == 1 && args.tensors[gradient].type == type &&
+           args.tensors[output].type == type;
+}
+
+template <class Format, int Pack, bool Backward>
 void launch_pieces(native_stream queue, const softmax_args& args) {
-    using elements = row_elements<Real, Pack, held_of_piece(Pack, sizeof(Real), Backward), any_problem, Pack == 1>;
-    using math = tally<Real, Backward>;
+    using real = decltype(Format::decode({}));
+    using elements = row_elements<real, Pack, held_of_piece(Pack, sizeof(real), Backward), any_problem, Pack == 1>;
+    using math = tally<real, Backward>;
     const std::int64_t row_blocks = core::ceil_div(args.row_count, args.shape.across);
     launch(queue, piece_kernel<elements, math, false>{args, row_blocks}, row_blocks * args.pieces, args.shape.threads);
     if (args.merged != nullptr) {
         const int members = args.pieces <= 64 ? 8 : args.pieces <= 256 ? 32 : softmax_merge_threads;
-        launch(queue, merge_kernel<Real, math>{args, members},
+        launch(queue, merge_kernel<real, math>{args, members},
                core::ceil_div(args.row_count, softmax_merge_threads / members));
     }
+    if constexpr (Pack == 1 && sizeof(real) == 4)
+        if (is_usual(args) && args.rows_agree) {
+            using kernel = ragged_apply_kernel<Format, math>;
+            const std::int64_t pieces = core::ceil_div(args.length, args.shape.members * kernel::body::count);
+            return launch(queue, kernel{args, pieces}, args.row_count * pieces, args.shape.threads);
+        }
     launch(queue, piece_kernel<elements, math, true>{args, row_blocks}, row_blocks * args.pieces, args.shape.threads);
 }
 
@@ -173,18 +237,11 @@ void launch_holding(native_stream queue, const softmax_args& args, int held) {
            core::ceil_div(args.row_count, groups), args.shape.threads);
 }
 
-/// Dense, aligned and evenly spaced rows, all of one type.
-bool is_usual(const softmax_args& args) {
-    const primlet_type type = args.tensors[input].type;
-    return args.aligned && args.rows.rank == 1 && args.tensors[gradient].type == type &&
-           args.tensors[output].type == type;
-}
-
 template <class Format, int Pack, bool Backward>
 void launch_packs(native_stream queue, const softmax_args& args, int held) {
     using real = decltype(Format::decode({}));
     if (args.pieces > 1)
-        return launch_pieces<real, Pack, Backward>(queue, args);
+        return launch_pieces<Format, Pack, Backward>(queue, args);
     if constexpr (sizeof(real) == 4)
         if (is_usual(args))
             return launch_holding<real, Pack, Backward, Format>(queue, args, held);

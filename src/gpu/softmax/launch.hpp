@@ -4,6 +4,7 @@
 
 namespace primlet::gpu {
 
+constexpr int sector_bytes = 32;
 constexpr int softmax_piece_threads = 512;
 constexpr int softmax_merge_threads = 256;
 
@@ -27,12 +28,15 @@ struct softmax_args {
     int turns;
     grouping shape;
     std::int64_t early_blocks; ///< See machine::early_blocks.
+    int rows_ahead;            ///< See softmax_plan.
     bool aligned;              ///< Packs can be moved whole.
     primlet_softmax algorithm;
 
     /// How many of the output's elements a sector holds, and which is its first. 1 unless pieces of rows adjoin there.
     int sector_elements;
     int first_in_sector;
+
+    bool rows_agree; ///< Each row starts equally far into a vector in all the tensors.
 
     /// A max and a sum for each piece of each row, and where merged ones go if that takes a launch of its own.
     void* statistics;

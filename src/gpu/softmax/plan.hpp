@@ -41,6 +41,7 @@ struct softmax_plan {
             shape = {threads / across, across, threads * std::max(least_threads / threads, 1)};
             // The members were rounded up, so each may need to hold less.
             held = std::min(held, static_cast<int>(core::round_up(core::ceil_div(length, shape.members), 8)));
+            rows_ahead = threads > most_threads / 2 && element_bytes == 2 ? device.units : 0;
         }
         pieces = core::ceil_div(length, std::int64_t{shape.members} * held * turns);
         early_blocks = device.early_blocks(shape.threads) / (pack == 1 ? 2 : 1); // Single elements prefetch dearly.
@@ -58,6 +59,10 @@ struct softmax_plan {
     grouping shape;
     std::int64_t pieces; ///< Of each row, each for a group of its own.
     std::int64_t early_blocks;
+
+    /// A block that has a unit to itself would leave memory idle while it computes, so it prefetches this later row.
+    /// That gains up to a fifth in 16 bits, and costs up to a third in f32.
+    int rows_ahead = 0;
 };
 
 } // namespace primlet::gpu

@@ -21,19 +21,25 @@ softmax_args args_for(const core::softmax_problem& problem, const softmax_plan& 
     args.pieces = plan.pieces;
     args.turns = plan.turns;
     args.early_blocks = plan.early_blocks;
+    args.rows_ahead = plan.rows_ahead;
     args.shape = plan.shape;
     args.algorithm = problem.algorithm;
-    args.aligned = true;
+    args.aligned = args.rows_agree = true;
     for (int role = 0; role < 3; ++role) {
         const core::tensor& tensor = *problem.tensors[role];
         args.tensors[role] = {tensor.data, tensor.type.id};
         args.strides[role] = problem.along.strides[role];
         args.aligned &= args.strides[role] == 1 && is_aligned(tensor.data, tensor.type.bytes(), plan.pack) &&
                         steps_by(plan.pack, args.rows, role);
+        const std::uintptr_t apart =
+            reinterpret_cast<std::uintptr_t>(tensor.data) - reinterpret_cast<std::uintptr_t>(problem.tensors[0]->data);
+        const std::int64_t drift = (args.rows.strides[0][role] - args.rows.strides[0][0]) * tensor.type.bytes();
+        args.rows_agree &= apart % vector_bytes == 0 && drift % vector_bytes == 0;
     }
     const core::tensor& output = *problem.tensors[core::softmax_problem::output];
-    const int per_sector = 32 / output.type.bytes();
-    const auto first = static_cast<int>(reinterpret_cast<std::uintptr_t>(output.data) % 32 / output.type.bytes());
+    const int per_sector = sector_bytes / output.type.bytes();
+    const auto first =
+        static_cast<int>(reinterpret_cast<std::uintptr_t>(output.data) % sector_bytes / output.type.bytes());
     const bool straddles = plan.shape.across == 32 && args.rows.rank == 1 && args.rows.strides[0][2] == 1 &&
                            (first | args.strides[2] % per_sector) != 0;
     args.sector_elements = straddles ? per_sector : 1;
