@@ -21,8 +21,9 @@ struct memory_habits {
         streams = problem.along.size <= longest_softmax_row && !in_place &&
                   bytes > third_of_cache * (problem.backward && !prefetches_in_order ? 3 : 4);
         // A prefetcher that crosses pages needs no help with what is in L3. Going backward, help costs a fifth there.
-        prefetches =
-            bytes > (prefetches_in_order ? third_of_cache * (problem.backward ? 4 : 1) : threads * machine.l2_bytes);
+        // Elsewhere it costs up to 40% while much of the data is still in L2.
+        prefetches = bytes > (prefetches_in_order ? third_of_cache * (problem.backward ? 4 : 1)
+                                                  : threads * machine.l2_bytes * (problem.backward ? 2 : 1));
     }
 
     bool streams;
