@@ -94,8 +94,10 @@ void src_block::prepare_floats(const tile& from) const {
     const tile_size size{block_.rows.size(), depth_.size()};
     auto* const copy = block_.at<float>(0);
     const std::int64_t stride = stride_ / word_bytes;
-    // The mover has kernels for a few rows that are interleaved.
-    if (from.type == PRIMLET_F32 && (size.rows > 4 || from.column_stride != size.rows))
+    // A few transposed rows would mostly be the ragged edge of the helper's squares, and the mover's are smaller.
+    const bool is_mostly_edge = from.row_stride == 1 && size.rows < 32 && size.rows % 8 != 0 &&
+                                (size.rows >= 4 || from.column_stride == size.rows);
+    if (from.type == PRIMLET_F32 && !is_mostly_edge)
         method_.helpers->copy(as_floats(from), size.rows, size.columns, copy, stride);
     else
         setup_.mover.move(from, tile::of(copy, stride), size);
