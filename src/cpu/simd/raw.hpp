@@ -52,6 +52,28 @@ PRIMLET_INLINE auto join(Raw low, Raw high) {
     return shuffle<2 * sizeof(Raw) / sizeof(low[0]), [](int lane) { return lane; }>(low, high);
 }
 
+/// Transposes each of the squares, 16 bytes a side, that lie side by side in these lines. Fewer `Lines` than a
+/// square has are interleaved.
+template <class T, int Blocks, int Lines = 16 / sizeof(T)>
+PRIMLET_INLINE void transpose_lines(raw<T, 16 / sizeof(T) * Blocks>* lines) {
+    constexpr int side = 16 / sizeof(T);
+    constexpr int count = side * Blocks;
+    constexpr auto zip_low = [](int lane) { return lane % 2 * count + lane / side * side + lane % side / 2; };
+    constexpr auto zip_high = [](int lane) { return lane % 2 * count + lane / side * side + (lane % side + side) / 2; };
+    PRIMLET_UNROLL
+    for (int round = 0; round < __builtin_ctz(Lines); ++round) {
+        raw<T, count> zipped[Lines];
+        PRIMLET_UNROLL
+        for (int line = 0; line < Lines / 2; ++line) {
+            zipped[2 * line] = shuffle<count, zip_low>(lines[line], lines[line + Lines / 2]);
+            zipped[2 * line + 1] = shuffle<count, zip_high>(lines[line], lines[line + Lines / 2]);
+        }
+        PRIMLET_UNROLL
+        for (int line = 0; line < Lines; ++line)
+            lines[line] = zipped[line];
+    }
+}
+
 /// 0, 1, 2, ...
 template <class Real>
 PRIMLET_INLINE vec<Real> lane_numbers() {

@@ -16,27 +16,6 @@ PRIMLET_INLINE auto load_blocks(Place place_of) {
                     load_blocks<T, Blocks / 2, First + Blocks / 2>(place_of));
 }
 
-/// Transposes each of the squares, 16 bytes a side, that lie side by side in these lines.
-template <class T, int Blocks>
-PRIMLET_INLINE void transpose_lines(raw<T, 16 / sizeof(T) * Blocks>* lines) {
-    constexpr int side = 16 / sizeof(T);
-    constexpr int count = side * Blocks;
-    constexpr auto zip_low = [](int lane) { return lane % 2 * count + lane / side * side + lane % side / 2; };
-    constexpr auto zip_high = [](int lane) { return lane % 2 * count + lane / side * side + (lane % side + side) / 2; };
-    PRIMLET_UNROLL
-    for (int round = 0; round < __builtin_ctz(side); ++round) {
-        raw<T, count> zipped[side];
-        PRIMLET_UNROLL
-        for (int line = 0; line < side / 2; ++line) {
-            zipped[2 * line] = shuffle<count, zip_low>(lines[line], lines[line + side / 2]);
-            zipped[2 * line + 1] = shuffle<count, zip_high>(lines[line], lines[line + side / 2]);
-        }
-        PRIMLET_UNROLL
-        for (int line = 0; line < side; ++line)
-            lines[line] = zipped[line];
-    }
-}
-
 /// Transposes `Blocks` squares that lie one below another, and writes their first `columns`. Strides count bytes.
 template <class T, int Blocks>
 PRIMLET_INLINE void transpose_squares(const std::byte* from, std::int64_t from_stride, std::byte* to,

@@ -93,6 +93,16 @@ PRIMLET_INLINE raw<std::uint32_t> interleaved(const Stored* from, std::int64_t s
     return words;
 }
 
+/// The same for 16 bytes of each of `PerWord` rows, in a third of the instructions that AVX2 would take to widen them.
+template <class Stored, int PerWord>
+PRIMLET_INLINE void zip_rows(const Stored* from, std::int64_t stride, Stored flip, std::uint32_t* to) {
+    using line = raw<Stored, 16 / sizeof(Stored)>;
+    line lines[PerWord];
+    for_each_of<PerWord>([&](int part) { lines[part] = load_raw<line>(from + part * stride) ^ flip; });
+    transpose_lines<Stored, 1, PerWord>(lines);
+    for_each_of<PerWord>([&](int part) { store_raw(to + 4 * part, lines[part]); });
+}
+
 template <class Stored, int PerWord>
 PRIMLET_INLINE void interleave_row(const interleave_args& args, std::int64_t first, std::int64_t count) {
     const Stored* const from = reinterpret_cast<const Stored*>(args.from.data) + first * args.from.stride;
@@ -103,6 +113,10 @@ PRIMLET_INLINE void interleave_row(const interleave_args& args, std::int64_t fir
     };
     constexpr int panel_width = narrow_panel_vectors * lanes;
     std::int64_t column = 0;
+    if constexpr (panel_width == 16 && PerWord <= 4)
+        for (; count == PerWord && column + panel_width <= args.columns; column += panel_width, to += args.panel_stride)
+            for (int at = 0; at < panel_width; at += 4 * PerWord)
+                zip_rows<Stored, PerWord>(from + column + at, args.from.stride, args.flip, to + at);
     for (; column + panel_width <= args.columns; column += panel_width, to += args.panel_stride)
         for_each_of<narrow_panel_vectors>([&](int vector) { put(column, vector, lanes); });
     for (int vector = 0; column + vector * lanes < args.columns; ++vector)
