@@ -166,6 +166,9 @@ private:
         const bool stores_lines = host.instructions.level == tier::avx512;
         if (stores_lines && stores_whole_lines() && !host.layout.prefetcher_crosses_pages)
             return streaming_;
+        if (!stores_lines && !changes_values() && dst_bytes >= 4 &&
+            std::abs(stack_.rows.strides[src]) * src_bytes <= longest_revisited_row)
+            return streaming_;
         return streaming_ || (src_crowds && !changes_values()) || dst_stride % 2048 == 0 ||
                (stores_lines && dst_stride % 64 != 0 && bytes() > threads * host.layout.l2_bytes);
     }

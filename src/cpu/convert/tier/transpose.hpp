@@ -115,7 +115,10 @@ PRIMLET_INLINE void transpose_matrix(const move_args args) {
             return transpose_matrix<T, 1>(args);
     // A whole line of each row at once, since rows that crowd a cache set do not stay for a second visit. Narrower
     // elements would then have too many lines of the output open.
-    constexpr std::int64_t band = bytes >= 4 ? cache_line / bytes : side;
+    const bool revisits_rows = vector_bytes < cache_line &&
+                               __builtin_llabs(args.from_row_stride) * bytes <= longest_revisited_row &&
+                               args.to_column_stride * bytes % 2048 == 0;
+    const std::int64_t band = bytes >= 4 && !revisits_rows ? cache_line / bytes : side;
     for (std::int64_t first = 0; first < args.columns; first += band)
         for (std::int64_t next_row = 0; next_row < args.rows; next_row += side * Blocks)
             for (std::int64_t next_column = first; next_column < smaller(first + band, args.columns);
