@@ -215,7 +215,7 @@ TEST_CASE("long 16-bit rows have the same bits whether a task keeps their expone
 TEST_CASE("in place gives the same bits") {
     for (const form kind : forms)
         for (const data_type type : {f32, bf16})
-            for (const dims& shape : {dims{40, 3}, dims{40, 21}, dims{3, 40'001}})
+            for (const dims& shape : {dims{40, 3}, dims{40, 21}, dims{3, 20'001}, dims{3, 40'001}})
                 for (const int axis : {0, 1})
                     for (const bool over_gradient : {false, kind.backward}) {
                         const softmax_case problem{kind, axis, {type, shape}};
