@@ -12,6 +12,9 @@ namespace primlet::gpu {
 /// The widest access, in bytes.
 constexpr int vector_bytes = 16;
 
+/// What L2 reads and writes as one.
+constexpr int sector_bytes = 32;
+
 /// Axes that several tensors share, outermost first. There is at least one.
 template <int Tensors>
 struct axes {

@@ -81,6 +81,19 @@ TEST_CASE("reorder of every small matrix, straight and transposed") {
             }
 }
 
+TEST_CASE("large transposes of bytes, into columns that start anywhere in a cache line") {
+    for (const dims& shape : {dims{1, 1536, 1500}, dims{3, 897, 831}, dims{150, 191, 63}, dims{40, 193, 250}})
+        for (const std::int64_t gap : {0, 1, 32, 35})
+            for (const std::int64_t direction : {1, -1}) {
+                if (!runs_next_case())
+                    continue;
+                const std::int64_t column = shape[1] + gap;
+                const host_tensor src = guarded({u8, shape, {shape[1] * shape[2], direction * shape[2], 1}});
+                src.fill_random_bits(1);
+                check_reorder({src.view()}, {u8, shape, {column * shape[2], 1, direction * column}});
+            }
+}
+
 TEST_CASE("reorder splits and joins any number of channels") {
     for (const data_type type : {u8, f16, f32, s64})
         for (int channels = 2; channels <= 17; ++channels)

@@ -120,6 +120,15 @@ TEST_CASE("too small a capacity truncates, and the count shows it") {
                 }
 }
 
+TEST_CASE("whole rows are selected, whatever divides their length and the capacity") {
+    for (const data_type type : {u8, bf16, f32})
+        for (const std::int64_t rows : {40, 3000})
+            for (const std::int64_t columns : {2, 4, 8, 12, 22, 40})
+                for (const std::int64_t spare : {0, 1, 2, -3, -4, -8})
+                    if (runs_next_case())
+                        selection{{type, {rows, columns}}, {u8, {rows, 1}}, 0.6}.check(default_stream(), spare);
+}
+
 TEST_CASE("src and the mask in every layout") {
     for (const dims& shape : {dims{2, 3, 6}, dims{70, 90, 21}, dims{150, 777}})
         for (const data_type type : {u8, f32})

@@ -119,6 +119,28 @@ TEST_CASE("long ragged rows give the same bits wherever in a cache line they sta
         }
 }
 
+TEST_CASE("long columns give the same bits with and without gaps in the output") {
+    for (const form kind : forms)
+        for (const dims& shape : {dims{1, 17'001, 2}, dims{3, 4099, 7}, dims{2, 1027, 48}, dims{1, 1025, 259}})
+            for (const data_type type : {f32, in_turn(std::array{bf16, f16})}) {
+                if (!runs_next_case())
+                    continue;
+                const std::int64_t width = shape[2];
+                const layout gapped{type, shape, {shape[1] * (width + 1), width + 1, 1}};
+                const softmax_case dense{kind, 1, {type, shape}};
+                const softmax_case padded{kind, 1, {type, shape}, {type, shape}, gapped};
+                dense.check();
+                padded.check();
+                const int bytes = gapped.element_bytes();
+                std::int64_t differing = 0;
+                for (std::int64_t line = 0; line < shape[0] * shape[1]; ++line)
+                    differing += !std::equal(dense.output.begin() + line * width * bytes,
+                                             dense.output.begin() + (line + 1) * width * bytes,
+                                             padded.output.begin() + line * (width + 1) * bytes);
+                CHECK(differing == 0);
+            }
+}
+
 TEST_CASE("every mix of types") {
     for (const form kind : forms)
         for (const data_type from : {f32, bf16, f16})

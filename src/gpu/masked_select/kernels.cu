@@ -168,7 +168,7 @@ struct compress_kernel {
                 position += args.chunk_counts[earlier];
             position = sum_of_block(position) * args.run;
             if (writes_count)
-                *args.count = position + own * args.run;
+                *args.count = (position + own * args.run) * args.fused;
             end = smaller(position + own * args.run, args.capacity);
             if (position >= end)
                 return;
@@ -176,7 +176,7 @@ struct compress_kernel {
         do {
             const std::int64_t selected = list.fill(mask.next()) * args.run;
             if (args.chunk_counts == nullptr && writes_count)
-                *args.count = selected;
+                *args.count = selected * args.fused;
             Copier::copy(args, list, {first, position, smaller(selected, args.capacity - position), share});
             position += selected;
             first += Reader::flags * threads;

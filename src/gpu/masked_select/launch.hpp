@@ -39,6 +39,7 @@ struct select_args {
     std::int64_t dst_stride;
     std::int64_t capacity;
     std::int64_t* count;
+    int fused; ///< The caller's elements in each of these.
 };
 
 void launch_select(native_stream queue, const select_args& args, int element_bytes, int thread_flags);

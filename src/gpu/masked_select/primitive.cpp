@@ -47,6 +47,21 @@ std::int64_t take_run(core::layout& mask) {
     return run;
 }
 
+/// Takes several elements of each run as one wider one, since the cost is by the element. Returns how many.
+int fuse_elements(core::masked_select_problem& problem, std::int64_t run) {
+    if (problem.src_layout.shape.size() != 1 || problem.src_layout.strides[0] != 1 || problem.dst_stride != 1)
+        return 1;
+    int fused = sizeof(std::uint64_t) / problem.element_bytes;
+    while (fused > 1 &&
+           ((run | problem.capacity) % fused != 0 || !is_aligned(problem.src, problem.element_bytes, fused) ||
+            !is_aligned(problem.dst, problem.element_bytes, fused)))
+        fused /= 2;
+    problem.element_bytes *= fused;
+    problem.elements /= fused;
+    problem.capacity /= fused;
+    return fused;
+}
+
 /// Removes a first axis along which the mask is broadcast, if the rest is at most one tile, and returns its size.
 std::int64_t take_repeats(core::layout& mask, std::int64_t elements) {
     const std::int64_t repeats = mask.shape[0];
@@ -74,8 +89,10 @@ private:
 
     void enqueue(const core::call& current, native_stream queue) const override {
         core::masked_select_problem problem = core::masked_select::problem(current.args);
-        const std::int64_t run = take_run(problem.mask_layout);
-        const std::int64_t repeats = run == 1 ? take_repeats(problem.mask_layout, problem.elements) : 1;
+        const std::int64_t given_run = take_run(problem.mask_layout);
+        const std::int64_t repeats = given_run == 1 ? take_repeats(problem.mask_layout, problem.elements) : 1;
+        const int fused = fuse_elements(problem, given_run);
+        const std::int64_t run = given_run / fused;
         const std::int64_t flags = problem.elements / run / repeats;
         const std::int64_t wave = device().resident_blocks(select_threads);
         const int thread_flags =
@@ -102,9 +119,11 @@ private:
             problem.dst,
             problem.dst_stride,
             problem.capacity,
-            problem.count};
+            problem.count,
+            fused};
         if (current.plan != nullptr)
-            *current.plan = core::text("passes=", chunks > 1 ? 2 : 1, " chunks=", chunks, " shares=", shares);
+            *current.plan =
+                core::text("passes=", chunks > 1 ? 2 : 1, " chunks=", chunks, " shares=", shares, " fused=", fused);
         launch_select(queue, args, problem.element_bytes, thread_flags);
     }
 };

@@ -3,6 +3,7 @@
 
 #include "gpu/device/formats.hpp"
 #include "gpu/reorder/box_mover.hpp"
+#include "gpu/reorder/byte_transpose.hpp"
 
 namespace primlet::gpu {
 namespace {
@@ -269,6 +270,10 @@ void launch_reorder(native_stream queue, const reorder_box_args& args, bool wide
 
 void launch_reorder(native_stream queue, const reorder_args& args, bool wide, std::int64_t blocks) {
     wide ? launch(queue, reorder_kernel<double>{args}, blocks) : launch(queue, reorder_kernel<float>{args}, blocks);
+}
+
+void launch_reorder(native_stream queue, const byte_transpose_args& args, std::int64_t blocks) {
+    launch(queue, byte_transpose_kernel{args}, blocks);
 }
 
 } // namespace primlet::gpu

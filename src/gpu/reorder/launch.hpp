@@ -44,8 +44,26 @@ struct reorder_box_args {
     boxes all;
 };
 
+constexpr int byte_tile_rows = 256;
+constexpr int byte_tile_columns = 64;
+
+/// Rows are dense in src, and columns in dst.
+struct byte_transpose_args {
+    const std::uint8_t* src;
+    std::uint8_t* dst;
+    axes<2> matrices;
+    std::int64_t rows;
+    std::int64_t columns;
+    std::int64_t src_stride; ///< Between rows.
+    std::int64_t dst_stride; ///< Between columns.
+    int overlap;             ///< Rows that a tile shares with the one above: 0 if dst's columns begin sectors.
+    std::int64_t tiles_down;
+    std::int64_t tiles_across;
+};
+
 /// `wide` is for elements of 8 bytes, and for arithmetic in f64.
 void launch_reorder(native_stream queue, const reorder_args& args, bool wide, std::int64_t blocks);
 void launch_reorder(native_stream queue, const reorder_box_args& args, bool wide);
+void launch_reorder(native_stream queue, const byte_transpose_args& args, std::int64_t blocks);
 
 } // namespace primlet::gpu

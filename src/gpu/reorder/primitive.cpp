@@ -34,8 +34,7 @@ reorder_elements elements_of(const problem_type& problem, int role) {
 }
 
 struct tiling {
-    explicit tiling(const problem_type& problem) {
-        const core::reorder_matrices matrices{problem, reorder_tile_elements};
+    tiling(const problem_type& problem, const core::reorder_matrices& matrices) {
         const auto& [outer, columns, rows, transposes] = matrices;
         args.transposes = transposes;
         for (int axis = 0; axis < outer.size(); ++axis)
@@ -74,10 +73,50 @@ struct tiling {
     std::int64_t blocks;
 };
 
-bool is_plain_copy(const problem_type& problem) {
-    return !problem.quantizes && problem.tensors[src]->type == problem.tensors[dst]->type && problem.axes.size() == 1 &&
-           problem.axes[0].strides[src] == 1 && problem.axes[0].strides[dst] == 1;
+bool keeps_bits(const problem_type& problem) {
+    return !problem.quantizes && problem.tensors[src]->type == problem.tensors[dst]->type;
 }
+
+bool is_plain_copy(const problem_type& problem) {
+    return keeps_bits(problem) && problem.axes.size() == 1 && problem.axes[0].strides[src] == 1 &&
+           problem.axes[0].strides[dst] == 1;
+}
+
+bool transposes_bytes(const problem_type& problem, const core::reorder_matrices& matrices) {
+    return keeps_bits(problem) && problem.tensors[src]->type.bytes() == 1 && matrices.columns.strides[src] == 1 &&
+           matrices.rows.strides[dst] == 1;
+}
+
+struct byte_tiling {
+    byte_tiling(const problem_type& problem, const core::reorder_matrices& matrices) {
+        const auto& [outer, columns, rows, transposes] = matrices;
+        core::shared_axes<2> both;
+        for (int axis = 0; axis < outer.size(); ++axis)
+            both.push_back({outer[axis].size, {outer[axis].strides[src], outer[axis].strides[dst]}});
+        args.src = reinterpret_cast<const std::uint8_t*>(problem.tensors[src]->data);
+        args.dst = reinterpret_cast<std::uint8_t*>(problem.tensors[dst]->data);
+        args.matrices = for_device(both);
+        args.rows = rows.size;
+        args.columns = columns.size;
+        args.src_stride = rows.strides[src];
+        args.dst_stride = columns.strides[dst];
+        const bool begins_sectors =
+            (reinterpret_cast<std::uintptr_t>(args.dst) | args.dst_stride) % sector_bytes == 0 &&
+            steps_by(sector_bytes, args.matrices, 1);
+        args.overlap = begins_sectors ? 0 : sector_bytes;
+        args.tiles_down = core::ceil_div(rows.size + args.overlap, byte_tile_rows - args.overlap);
+        args.tiles_across = core::ceil_div(columns.size, byte_tile_columns);
+        blocks = outer.elements() * args.tiles_down * args.tiles_across;
+    }
+
+    /// Not if the tiles are half empty, or too few for the units.
+    [[nodiscard]] bool beats_boxes(std::int64_t elements, const machine& device) const {
+        return 2 * elements > blocks * byte_tile_rows * byte_tile_columns && blocks >= device.units;
+    }
+
+    byte_transpose_args args{};
+    std::int64_t blocks;
+};
 
 class reorder final : public device_primitive<core::reorder> {
 public:
@@ -105,7 +144,15 @@ void enqueue_reorder(const problem_type& problem, native_stream queue, const mac
         return runtime::copy(queue, problem.tensors[dst]->data, from.data, from.elements() * from.type.bytes());
     }
 
-    const tiling tiles{problem};
+    const core::reorder_matrices matrices{problem, reorder_tile_elements};
+    if (transposes_bytes(problem, matrices))
+        if (const byte_tiling tiles{problem, matrices}; tiles.beats_boxes(from.elements(), device)) {
+            if (plan != nullptr)
+                *plan = core::text("blocks=", tiles.blocks, " overlap=", tiles.args.overlap);
+            return launch_reorder(queue, tiles.args, tiles.blocks);
+        }
+
+    const tiling tiles{problem, matrices};
     const auto is_wide = [&](int role) {
         return problem.tensors[role]->type.bytes() == 8 ||
                (tiles.args.converts && problem.tensors[role]->type == PRIMLET_S32);

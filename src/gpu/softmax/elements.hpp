@@ -19,6 +19,7 @@ class row_elements {
 
 public:
     static constexpr bool is_usual = !std::is_same_v<Only, any_problem>;
+    static constexpr bool is_16_bit = std::is_same_v<Only, f16_format> || std::is_same_v<Only, bf16_format>;
     using only = Only;
     using real = Real;
     using held = pack<Real, Held>;
@@ -137,5 +138,27 @@ private:
 /// Of a usual problem, in the widest packs.
 template <class Format, int Held>
 using packed_elements = row_elements<float, vector_bytes / sizeof(stored_of<Format>), Held, Format>;
+
+template <class Tally, class Elements>
+PRIMLET_DEVICE void prefetch_inputs(const Elements& own) {
+    for_each_of<Tally::is_backward ? 2 : 1>([&](int which) { own.prefetch_from(static_cast<softmax_role>(which)); });
+}
+
+/// What a thread holds of the input and, going backward, of the gradient.
+template <class Elements, class Tally>
+struct loaded {
+    PRIMLET_DEVICE explicit loaded(const Elements& own)
+        : x(own.load(input, Tally::filler())), g(Tally::is_backward ? own.load(gradient, 0) : x) {}
+
+    /// Waits for earlier kernels. A block that may have started before they end uses the time.
+    PRIMLET_DEVICE static void await(const Elements& own, bool is_early) {
+        if (is_early)
+            prefetch_inputs<Tally>(own);
+        await_earlier_kernels();
+    }
+
+    typename Elements::held x;
+    typename Elements::held g;
+};
 
 } // namespace primlet::gpu

@@ -3,44 +3,21 @@
 #include "gpu/softmax/launch.hpp"
 
 #include "core/arithmetic.hpp"
-#include "gpu/softmax/elements.hpp"
-#include "gpu/softmax/math.hpp"
+#include "gpu/softmax/apply_kernels.hpp"
 
 namespace primlet::gpu {
 namespace {
-
-template <class Tally, class Elements>
-PRIMLET_DEVICE void prefetch_inputs(const Elements& own) {
-    for_each_of<Tally::is_backward ? 2 : 1>([&](int which) { own.prefetch_from(static_cast<softmax_role>(which)); });
-}
-
-/// What a thread holds of the input and, going backward, of the gradient.
-template <class Elements, class Tally>
-struct loaded {
-    PRIMLET_DEVICE explicit loaded(const Elements& own)
-        : x(own.load(input, Tally::filler())), g(Tally::is_backward ? own.load(gradient, 0) : x) {}
-
-    /// Waits for earlier kernels. A block that may have started before they end uses the time.
-    PRIMLET_DEVICE static void await(const Elements& own, bool is_early) {
-        if (is_early)
-            prefetch_inputs<Tally>(own);
-        await_earlier_kernels();
-    }
-
-    typename Elements::held x;
-    typename Elements::held g;
-};
 
 template <class Elements, class Tally>
 struct whole_row_kernel {
     static constexpr int most_threads = 1024;
     static constexpr bool waits_itself = true;
-    static constexpr bool may_fill_unit = Elements::is_usual && Elements::count == most_held(4, Tally::is_backward);
+    static constexpr bool may_look_ahead = Elements::is_16_bit && Elements::count == most_held(2, Tally::is_backward);
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const typename Tally::members all{args.shape};
         const Elements own{args, block * groups + all.index(), 0, all.member()};
-        if constexpr (may_fill_unit)
+        if constexpr (may_look_ahead)
             if (args.rows_ahead != 0)
                 prefetch_inputs<Tally>(packed_elements<typename Elements::only, Elements::count>{
                     args, block + args.rows_ahead, 0, all.member()});
@@ -56,29 +33,6 @@ struct whole_row_kernel {
     softmax_args args;
     int groups;
 };
-
-/// The members of a group share the pieces of a row.
-template <class Real, class Tally>
-PRIMLET_DEVICE statistic<Real> merged(const softmax_args& args, const typename Tally::members& all, std::int64_t row,
-                                      int members) {
-    const auto* const pieces = static_cast<const statistic<Real>*>(args.statistics) + row * args.pieces + all.member();
-    const std::int64_t count = row < args.row_count ? args.pieces - all.member() : 0;
-    Tally whole{args.algorithm};
-    Real max = whole.max();
-    for (std::int64_t index = 0; index < count && !Tally::is_backward; index += members)
-        max = std::fmax(max, pieces[index].max);
-    if constexpr (!Tally::is_backward)
-        whole.start_from(Tally::largest_of(all, max));
-    whole.add(pieces, count, members);
-    return whole.total(all);
-}
-
-template <class Real, class Tally>
-PRIMLET_DEVICE statistic<Real> statistic_of(const softmax_args& args, const typename Tally::members& all,
-                                            std::int64_t row, int members) {
-    return args.merged != nullptr ? static_cast<const statistic<Real>*>(args.merged)[smaller(row, args.row_count - 1)]
-                                  : merged<Real, Tally>(args, all, row, members);
-}
 
 template <class Real, class Tally>
 struct merge_kernel {
@@ -163,47 +117,21 @@ struct piece_kernel {
     std::int64_t row_blocks;
 };
 
-/// The second pass over dense rows of a ragged length. It has no sum whose order must hold, so its packs start wherever
-/// the row reaches a sector. The elements before and after them go singly.
-template <class Format, class Tally>
-struct ragged_apply_kernel {
-    using body = packed_elements<Format, most_held(4, Tally::is_backward)>;
-    using end = row_elements<float, 1, 1, Format>;
-    static constexpr int most_threads = softmax_piece_threads;
-    static constexpr int least_blocks = 2;
-
-    PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        constexpr int bytes = sizeof(stored_of<Format>);
-        const typename Tally::members all{args.shape};
-        const auto [row, piece] = divide(args.row_count * pieces - 1 - block, pieces);
-        const auto before =
-            static_cast<int>(-(args.first_in_sector + row * args.rows.strides[0][output]) & (sector_bytes / bytes - 1));
-        const auto after = static_cast<int>((args.length - before) & (vector_bytes / bytes - 1));
-        const body own{args, row, before + piece * args.shape.members * body::count, all.member(), after};
-        const loaded<body, Tally> held{own};
-        const statistic<float> whole = statistic_of<float, Tally>(args, all, row, args.shape.members);
-        const Tally math{args.algorithm};
-        const float term = math.term_for(whole.sum);
-        const auto apply = [&](const auto& elements, auto values) {
-            math.shift(values.x, whole.max);
-            elements.store(math.results(values.x, values.g, term));
-        };
-        apply(own, held);
-        if (piece == 0 && all.member() < before + after) {
-            const end single{args, row, all.member() < before ? 0 : args.length - after - before, all.member()};
-            apply(single, loaded<end, Tally>{single});
-        }
-    }
-
-    softmax_args args;
-    std::int64_t pieces;
-};
+bool has_one_type(const softmax_args& args) {
+    const primlet_type type = args.tensors[input].type;
+    return args.tensors[gradient].type == type && args.tensors[output].type == type;
+}
 
 /// Dense, aligned and evenly spaced rows, all of one type.
-bool is_usual(const softmax_args& args) {
-    const primlet_type type = args.tensors[input].type;
-    return args.aligned && args.rows.rank == 1 && args.tensors[gradient].type == type &&
-           args.tensors[output].type == type;
+bool is_usual(const softmax_args& args) { return args.aligned && args.rows.rank == 1 && has_one_type(args); }
+
+/// Whether the rows are the columns of dense and evenly spaced matrices, all of one type.
+bool fills_matrices(const softmax_args& args) {
+    const int inner = args.rows.rank - 1;
+    for (int which = input; which <= output; ++which)
+        if (args.rows.strides[inner][which] != 1 || args.strides[which] != args.rows.sizes[inner])
+            return false;
+    return inner <= 1 && has_one_type(args);
 }
 
 template <class Format, int Pack, bool Backward>
@@ -218,12 +146,17 @@ void launch_pieces(native_stream queue, const softmax_args& args) {
         launch(queue, merge_kernel<real, math>{args, members},
                core::ceil_div(args.row_count, softmax_merge_threads / members));
     }
-    if constexpr (Pack == 1 && sizeof(real) == 4)
+    if constexpr (Pack == 1 && sizeof(real) == 4) {
+        if (fills_matrices(args) && args.rows_agree) {
+            const column_apply_kernel<Format, math> kernel{args};
+            return launch(queue, kernel, kernel.blocks);
+        }
         if (is_usual(args) && args.rows_agree) {
             using kernel = ragged_apply_kernel<Format, math>;
             const std::int64_t pieces = core::ceil_div(args.length, args.shape.members * kernel::body::count);
             return launch(queue, kernel{args, pieces}, args.row_count * pieces, args.shape.threads);
         }
+    }
     launch(queue, piece_kernel<elements, math, true>{args, row_blocks}, row_blocks * args.pieces, args.shape.threads);
 }
 

@@ -4,7 +4,6 @@
 
 namespace primlet::gpu {
 
-constexpr int sector_bytes = 32;
 constexpr int softmax_piece_threads = 512;
 constexpr int softmax_merge_threads = 256;
 

@@ -133,4 +133,27 @@ private:
     int maxima_ = 0; ///< In the log form, terms of 1 that the sum leaves out.
 };
 
+/// The members of a group share the pieces of a row.
+template <class Real, class Tally>
+PRIMLET_DEVICE statistic<Real> merged(const softmax_args& args, const typename Tally::members& all, std::int64_t row,
+                                      int members) {
+    const auto* const pieces = static_cast<const statistic<Real>*>(args.statistics) + row * args.pieces + all.member();
+    const std::int64_t count = row < args.row_count ? args.pieces - all.member() : 0;
+    Tally whole{args.algorithm};
+    Real max = whole.max();
+    for (std::int64_t index = 0; index < count && !Tally::is_backward; index += members)
+        max = std::fmax(max, pieces[index].max);
+    if constexpr (!Tally::is_backward)
+        whole.start_from(Tally::largest_of(all, max));
+    whole.add(pieces, count, members);
+    return whole.total(all);
+}
+
+template <class Real, class Tally>
+PRIMLET_DEVICE statistic<Real> statistic_of(const softmax_args& args, const typename Tally::members& all,
+                                            std::int64_t row, int members) {
+    return args.merged != nullptr ? static_cast<const statistic<Real>*>(args.merged)[smaller(row, args.row_count - 1)]
+                                  : merged<Real, Tally>(args, all, row, members);
+}
+
 } // namespace primlet::gpu
