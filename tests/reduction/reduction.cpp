@@ -116,7 +116,8 @@ TEST_CASE("any axes, in every layout") {
 
 TEST_CASE("a short middle axis, under any width") {
     for (const reduce algorithm : algorithms)
-        for (const dims& shape : {dims{700, 4, 3}, dims{130, 32, 17}, dims{2, 2, 70}, dims{19, 7, 384}})
+        for (const dims& shape : {dims{700, 4, 3}, dims{130, 32, 17}, dims{2, 2, 70}, dims{19, 7, 384}, dims{90, 33, 5},
+                                  dims{9, 64, 3}, dims{21, 96, 41}})
             if (runs_next_case())
                 checked(algorithm, input_for(algorithm, {in_turn(float_types), shape}).view(), {1},
                         in_turn(varied_streams()), in_turn(float_types), next_turn(100));

@@ -38,6 +38,7 @@ struct column_args : reduce_args {
     std::int64_t stream_places = 0; ///< From one stream's first row to the next's.
     std::int64_t layers = 1;        ///< Their results follow each other.
     std::int64_t layer_stride = 0;
+    bool layers_adjoin = false; ///< So that a load may run on from any but the last, by up to a vector.
 };
 
 struct reduce_kernels {

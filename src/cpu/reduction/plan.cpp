@@ -6,7 +6,7 @@ namespace primlet::cpu {
 namespace {
 
 constexpr std::int64_t least_leaf = 256; ///< Elements that make a kernel call worth its cost.
-constexpr std::int64_t rows_per_leaf = std::int64_t{32} * reduction_streams;
+constexpr std::int64_t rows_per_leaf = longest_chain * reduction_streams;
 
 std::int64_t power_of_two_within(std::int64_t value) {
     return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(value, 1))));
@@ -15,10 +15,13 @@ std::int64_t power_of_two_within(std::int64_t value) {
 bool suits_layers(const core::reduction_problem& problem) {
     const core::shared_axes<2>& kept = problem.kept;
     const bool is_widened = problem.dst_type == PRIMLET_F64 && problem.src_type != PRIMLET_F64;
-    if (kept.size() < 2 || problem.reduced.size() != 1 || problem.reduced[0].size > 32 || is_widened)
+    if (kept.size() < 2 || problem.reduced.size() != 1 || is_widened)
         return false;
     const core::shared_axis<2>& row = kept[kept.size() - 1];
-    return row.strides[0] == 1 && row.size >= 3 && row.size <= 384 && row.size * problem.reduced[0].size >= 12;
+    const std::int64_t rows = problem.reduced[0].size;
+    const bool is_small =
+        rows <= longest_chain ? row.size <= 384 : rows <= 3 * longest_chain && rows * row.size <= 4096;
+    return row.strides[0] == 1 && row.size >= 3 && rows * row.size >= 12 && is_small;
 }
 
 } // namespace

@@ -10,6 +10,9 @@
 
 namespace primlet::cpu {
 
+/// The most terms that are added one after another, which keeps a sum within its error bound.
+constexpr std::int64_t longest_chain = 32;
+
 enum class leaf_kind : std::uint8_t {
     rows,     ///< Each output has a dense piece of a run.
     columns,  ///< A piece of a run is a stack of rows, with a column for each output.

@@ -177,8 +177,12 @@ private:
 
     /// Each row is a stream.
     void reduce_layers(const tile& inputs, std::int64_t rows, const partial& to) const {
-        kernels_for(inputs).reduce_columns({args_for(inputs, {1, width_}, to), false, 0, rows, inputs.row_stride, 1,
-                                            layers_, plan_.layers.strides[0]});
+        const std::int64_t apart = plan_.layers.strides[0];
+        const bool adjoin = inputs.row_stride == width_ && apart == rows * width_;
+        for (std::int64_t first = 0; first < rows; first += longest_chain)
+            kernels_for(inputs).reduce_columns({args_for(inputs.from(first, 0), {1, width_}, to), first > 0, first,
+                                                std::min(longest_chain, rows - first), inputs.row_stride, 1, layers_,
+                                                apart, adjoin});
     }
 
     void reduce_gathered(std::int64_t first, const partial& to) const {

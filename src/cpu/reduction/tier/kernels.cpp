@@ -277,7 +277,10 @@ private:
                 add_strip<4>(args, row, column, whole);
             for (; column + width <= args.columns; column += width)
                 add_strip<1>(args, row, column, whole);
-            if (rest > 0)
+            if (rest > 0 && width < 16 && args.layers_adjoin && args.layers > 1) // Only AVX-512 loads a part cheaply.
+                add_strip<1>(args, row, column,
+                             [&](const stored* from) { return xsimd::select(in_row, whole(from), neutral()); });
+            else if (rest > 0)
                 add_strip<1>(args, row, column, [&](const stored* from) {
                     return xsimd::select(in_row, load_as_real(Format{}, from, rest), neutral());
                 });
