@@ -82,7 +82,8 @@ TEST_CASE("reorder of every small matrix, straight and transposed") {
 }
 
 TEST_CASE("large transposes of bytes, into columns that start anywhere in a cache line") {
-    for (const dims& shape : {dims{1, 1536, 1500}, dims{3, 897, 831}, dims{150, 191, 63}, dims{40, 193, 250}})
+    for (const dims& shape :
+         {dims{1, 1536, 1500}, dims{3, 897, 831}, dims{140, 224, 63}, dims{17, 447, 250}, dims{70, 201, 125}})
         for (const std::int64_t gap : {0, 1, 32, 35})
             for (const std::int64_t direction : {1, -1}) {
                 if (!runs_next_case())

@@ -100,7 +100,7 @@ struct dense_copier {
 template <class T>
 struct any_copier {
     static constexpr int least_blocks = 4;
-    static constexpr int batch = sizeof(T) == 8 ? 4 : 8;
+    static constexpr int batch = sizeof(T) == 1 ? 16 : 32 / sizeof(T);
 
     template <int Flags>
     PRIMLET_DEVICE static void copy(const select_args& args, const place_list<Flags>& list, const tile_copy& tile) {

@@ -104,7 +104,7 @@ struct byte_tiling {
             (reinterpret_cast<std::uintptr_t>(args.dst) | args.dst_stride) % sector_bytes == 0 &&
             steps_by(sector_bytes, args.matrices, 1);
         args.overlap = begins_sectors ? 0 : sector_bytes;
-        args.tiles_down = core::ceil_div(rows.size + args.overlap, byte_tile_rows - args.overlap);
+        args.tiles_down = core::ceil_div(rows.size, byte_tile_rows - args.overlap);
         args.tiles_across = core::ceil_div(columns.size, byte_tile_columns);
         blocks = outer.elements() * args.tiles_down * args.tiles_across;
     }

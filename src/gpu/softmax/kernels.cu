@@ -50,10 +50,13 @@ struct merge_kernel {
     int members;
 };
 
-template <class Elements, class Tally, bool Applies>
+template <class Real, int Pack, class Tally, bool Applies>
 struct piece_kernel {
-    using real = typename Elements::real;
-    using held_type = loaded<Elements, Tally>;
+    /// Where a whole turn of single elements would spill registers, it is taken in halves.
+    static constexpr int parts = Pack == 1 && (Applies || sizeof(Real) == 8) ? 2 : 1;
+    static constexpr int count = most_held(sizeof(Real), Tally::is_backward);
+    using elements = row_elements<Real, Pack, count / parts, any_problem, Pack == 1>;
+    using held_type = loaded<elements, Tally>;
     static constexpr int most_threads = softmax_piece_threads;
     static constexpr int least_blocks = 2;
     static constexpr bool waits_itself = true;
@@ -72,18 +75,18 @@ struct piece_kernel {
             row += row < 0 ? row_blocks * args.shape.across : 0;
         }
         const std::int64_t piece = rows_adjoin ? place.quotient : place.remainder;
-        const Elements own{args, row, piece * args.turns * args.shape.members * Elements::count, all.member()};
+        const elements own{args, row, piece * args.turns * args.shape.members * count, all.member()};
         held_type::await(own, !Applies && block < args.early_blocks);
         if constexpr (Applies)
             apply(own, all, row);
-        else if (const statistic<real> found = measure(own, all); row < args.row_count && all.member() == 0)
-            static_cast<statistic<real>*>(args.statistics)[row * args.pieces + piece] = found;
+        else if (const statistic<Real> found = measure(own, all); row < args.row_count && all.member() == 0)
+            static_cast<statistic<Real>*>(args.statistics)[row * args.pieces + piece] = found;
     }
 
-    [[nodiscard]] PRIMLET_DEVICE statistic<real> measure(Elements own, const typename Tally::members& all) const {
+    [[nodiscard]] PRIMLET_DEVICE statistic<Real> measure(elements own, const typename Tally::members& all) const {
         Tally piece{args.algorithm};
         PRIMLET_NO_UNROLL
-        for (int turn = 0; turn < args.turns && !own.is_empty(); ++turn, own.advance()) {
+        for (int turn = 0; turn < args.turns * parts && !own.is_empty(); ++turn, own.advance()) {
             held_type held{own};
             if constexpr (!Tally::is_backward)
                 piece.raise_max(piece.max_with(held.x));
@@ -94,20 +97,20 @@ struct piece_kernel {
         return piece.total(all);
     }
 
-    PRIMLET_DEVICE void apply(Elements own, const typename Tally::members& all, std::int64_t row) const {
+    PRIMLET_DEVICE void apply(elements own, const typename Tally::members& all, std::int64_t row) const {
         held_type held{own};
         // A strided row has few pieces, and each thread merges them all rather than wait at barriers.
         const bool alone = args.shape.across > 1;
-        const statistic<real> whole = statistic_of<real, Tally>(args, alone ? typename Tally::members{{1, 1, 1}} : all,
+        const statistic<Real> whole = statistic_of<Real, Tally>(args, alone ? typename Tally::members{{1, 1, 1}} : all,
                                                                 row, alone ? 1 : args.shape.members);
         const Tally math{args.algorithm};
-        const real term = math.term_for(whole.sum);
+        const Real term = math.term_for(whole.sum);
         PRIMLET_NO_UNROLL
         for (int turn = 1;; ++turn) {
             math.shift(held.x, whole.max);
             own.store(math.results(held.x, held.g, term));
             own.advance();
-            if (turn == args.turns || own.is_empty())
+            if (turn == args.turns * parts || own.is_empty())
                 return;
             held = held_type{own};
         }
@@ -137,10 +140,10 @@ bool fills_matrices(const softmax_args& args) {
 template <class Format, int Pack, bool Backward>
 void launch_pieces(native_stream queue, const softmax_args& args) {
     using real = decltype(Format::decode({}));
-    using elements = row_elements<real, Pack, held_of_piece(Pack, sizeof(real), Backward), any_problem, Pack == 1>;
     using math = tally<real, Backward>;
     const std::int64_t row_blocks = core::ceil_div(args.row_count, args.shape.across);
-    launch(queue, piece_kernel<elements, math, false>{args, row_blocks}, row_blocks * args.pieces, args.shape.threads);
+    launch(queue, piece_kernel<real, Pack, math, false>{args, row_blocks}, row_blocks * args.pieces,
+           args.shape.threads);
     if (args.merged != nullptr) {
         const int members = args.pieces <= 64 ? 8 : args.pieces <= 256 ? 32 : softmax_merge_threads;
         launch(queue, merge_kernel<real, math>{args, members},
@@ -157,7 +160,7 @@ void launch_pieces(native_stream queue, const softmax_args& args) {
             return launch(queue, kernel{args, pieces}, args.row_count * pieces, args.shape.threads);
         }
     }
-    launch(queue, piece_kernel<elements, math, true>{args, row_blocks}, row_blocks * args.pieces, args.shape.threads);
+    launch(queue, piece_kernel<real, Pack, math, true>{args, row_blocks}, row_blocks * args.pieces, args.shape.threads);
 }
 
 template <class Real, int Pack, bool Backward, class Only, int Held = most_held(sizeof(Real), Backward)>

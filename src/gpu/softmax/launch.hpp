@@ -12,11 +12,6 @@ constexpr int most_held(int element_bytes, bool backward) {
     return 32 / (element_bytes == 8 ? 2 : 1) / (backward ? 2 : 1);
 }
 
-/// Single elements need a register each for their bits too.
-constexpr int held_of_piece(int pack, int element_bytes, bool backward) {
-    return most_held(element_bytes, backward) / (pack == 1 ? 2 : 1);
-}
-
 struct softmax_args {
     typed_pointer tensors[3]; ///< The input, the gradient and the output.
     std::int64_t strides[3];  ///< Along the axis.

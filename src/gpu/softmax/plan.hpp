@@ -23,17 +23,12 @@ struct softmax_plan {
                                                                                               : 32);
         const std::int64_t members = core::ceil_div(length, held);
         if (members * across > most_threads) {
-            // Pieces of a dense row are small, so that even one row fills the device. Those of strided rows are as
-            // small as the scratch for their statistics allows.
+            // Pieces of a dense row are small, so that even one row fills the device. Those of strided rows have two
+            // turns, which halves the scratch for their statistics.
             const int threads = across == 1 ? 256 : softmax_piece_threads;
             // In 16 bits, what a block does besides its elements counts for more.
-            const int repeats = across > 1           ? (backward || members * across <= 4 * most_threads ? 2 : 1)
-                                : element_bytes == 2 ? (backward ? 2 : 1) * (length >= 1 << 18 ? 2 : 1)
-                                                     : 1;
-            const int each = held * repeats;
+            turns = across > 1 ? 2 : element_bytes == 2 ? (backward ? 2 : 1) * (length >= 1 << 18 ? 2 : 1) : 1;
             shape = {threads / across, across, threads};
-            held = held_of_piece(pack, element_bytes, backward);
-            turns = each / held;
         } else {
             const int threads = members * across <= device.lanes
                                     ? power_of_two_for(members, device.lanes) * across
