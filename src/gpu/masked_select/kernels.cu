@@ -72,6 +72,14 @@ struct tile_copy {
     std::int64_t share;
 };
 
+/// This thread's place in each turn of stores from `to` on. L2 is slow to take parts of sectors, so the threads are
+/// rotated until sets of lanes begin one.
+template <class T>
+PRIMLET_DEVICE int place_in_turn(const T* to) {
+    const auto lead = static_cast<int>(reinterpret_cast<std::uintptr_t>(to) % sector_bytes / sizeof(T));
+    return (thread_index() - lead) & (threads - 1);
+}
+
 /// For a dense src and dst, and a flag for each element.
 template <class T>
 struct dense_copier {
@@ -84,7 +92,7 @@ struct dense_copier {
         T* const to = settled(reinterpret_cast<T*>(args.dst) + tile.position);
         const auto end = static_cast<int>(tile.elements);
         PRIMLET_NO_UNROLL
-        for (int first = thread_index(); first < end; first += batch * threads) {
+        for (int first = place_in_turn(to); first < end; first += batch * threads) {
             pack<T, batch> values;
             for_each_of<batch>([&](int turn) {
                 values[turn] = turn * threads < end - first ? from[list.at(first, turn * threads)] : T{};
@@ -100,7 +108,7 @@ struct dense_copier {
 template <class T>
 struct any_copier {
     static constexpr int least_blocks = 4;
-    static constexpr int batch = sizeof(T) == 1 ? 16 : 32 / sizeof(T);
+    static constexpr int batch = sizeof(T) == 8 ? 4 : 8;
 
     template <int Flags>
     PRIMLET_DEVICE static void copy(const select_args& args, const place_list<Flags>& list, const tile_copy& tile) {
@@ -114,7 +122,7 @@ struct any_copier {
     PRIMLET_DEVICE static void copy_runs(const select_args& args, const tile_copy& tile, std::int64_t length,
                                          Find element_of) {
         const std::int64_t each = (divide(tile.elements + args.shares - 1, args.shares).quotient + 31) & -32;
-        const std::int64_t first = tile.share * each + thread_index();
+        const std::int64_t first = tile.share * each + place_in_turn(reinterpret_cast<T*>(args.dst) + tile.position);
         const division start = divide(first, length);
         const division step = divide(threads, length);
         auto index = static_cast<Index>(start.quotient);

@@ -109,9 +109,10 @@ struct byte_tiling {
         blocks = outer.elements() * args.tiles_down * args.tiles_across;
     }
 
-    /// Not if the tiles are half empty, or too few for the units.
+    /// Not if the tiles are half empty, or too few for the units, or if the ends of short columns go byte by byte.
     [[nodiscard]] bool beats_boxes(std::int64_t elements, const machine& device) const {
-        return 2 * elements > blocks * byte_tile_rows * byte_tile_columns && blocks >= device.units;
+        return 2 * elements > blocks * byte_tile_rows * byte_tile_columns && blocks >= device.units &&
+               (args.overlap == 0 || 4 * args.rows >= 3 * byte_tile_rows);
     }
 
     byte_transpose_args args{};
