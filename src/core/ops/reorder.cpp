@@ -4,10 +4,10 @@
 
 namespace primlet::core {
 
-shared_axes<2> reorder_problem::axes_of_src_and_dst() const {
+shared_axes<2> reorder_problem::of_src_and_dst(const shared_axes<roles>& some) {
     shared_axes<2> both;
-    for (int axis = 0; axis < axes.size(); ++axis)
-        both.push_back({axes[axis].size, {axes[axis].strides[src], axes[axis].strides[dst]}});
+    for (int axis = 0; axis < some.size(); ++axis)
+        both.push_back({some[axis].size, {some[axis].strides[src], some[axis].strides[dst]}});
     return both;
 }
 

@@ -14,7 +14,8 @@ struct reorder_problem {
     bool quantizes;
     bool saturate;
 
-    [[nodiscard]] shared_axes<2> axes_of_src_and_dst() const;
+    [[nodiscard]] shared_axes<2> axes_of_src_and_dst() const { return of_src_and_dst(axes); }
+    [[nodiscard]] static shared_axes<2> of_src_and_dst(const shared_axes<roles>& some);
 };
 
 /// A problem as a stack of matrices. Their columns run along src, and their rows along dst if it is ordered

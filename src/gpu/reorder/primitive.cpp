@@ -90,12 +90,9 @@ bool transposes_bytes(const problem_type& problem, const core::reorder_matrices&
 struct byte_tiling {
     byte_tiling(const problem_type& problem, const core::reorder_matrices& matrices) {
         const auto& [outer, columns, rows, transposes] = matrices;
-        core::shared_axes<2> both;
-        for (int axis = 0; axis < outer.size(); ++axis)
-            both.push_back({outer[axis].size, {outer[axis].strides[src], outer[axis].strides[dst]}});
         args.src = reinterpret_cast<const std::uint8_t*>(problem.tensors[src]->data);
         args.dst = reinterpret_cast<std::uint8_t*>(problem.tensors[dst]->data);
-        args.matrices = for_device(both);
+        args.matrices = for_device(problem_type::of_src_and_dst(outer));
         args.rows = rows.size;
         args.columns = columns.size;
         args.src_stride = rows.strides[src];
