@@ -19,8 +19,9 @@ bool suits_layers(const core::reduction_problem& problem) {
         return false;
     const core::shared_axis<2>& row = kept[kept.size() - 1];
     const std::int64_t rows = problem.reduced[0].size;
-    const bool is_small =
-        rows <= longest_chain ? row.size <= 384 : rows <= 3 * longest_chain && rows * row.size <= 4096;
+    // Narrow rows with gaps take partial loads, so beyond one chain they do better in slots.
+    const std::int64_t most_rows = longest_chain * (problem.reduced[0].strides[0] == row.size || row.size >= 8 ? 3 : 1);
+    const bool is_small = rows <= most_rows && row.size <= 384 && (rows <= longest_chain || rows * row.size <= 4096);
     return row.strides[0] == 1 && row.size >= 3 && rows * row.size >= 12 && is_small;
 }
 
