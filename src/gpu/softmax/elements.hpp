@@ -21,7 +21,6 @@ public:
     static constexpr bool is_usual = !std::is_same_v<Only, any_problem>;
     static constexpr bool is_16_bit = std::is_same_v<Only, f16_format> || std::is_same_v<Only, bf16_format>;
     using only = Only;
-    using real = Real;
     using held = pack<Real, Held>;
     static constexpr int count = Held;
 
