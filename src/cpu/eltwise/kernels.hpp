@@ -19,6 +19,11 @@ struct map_args {
     /// streaming.
     std::int64_t columns;
     bool streams; ///< Each row of the output starts a cache line, and goes past the cache.
+
+    // Whether to prefetch along each.
+    bool fetches_x;
+    bool fetches_y;
+    bool fetches_output;
 };
 
 struct eltwise_kernels {

@@ -24,10 +24,10 @@ void tile_mapper::map(const tiles& all, tile_size size) {
                             all[output].row_stride == size.columns && all[output].type != PRIMLET_F32;
     const int least_columns = kernels_.group / (core::takes_operand(function_.function) && !joins_rows ? 4 : 1);
     const bool is_direct = size.columns >= least_columns && std::ranges::all_of(all, is_dense);
-    if (is_direct && !is_in_place(all) && !(streams_ && suits_kernel))
+    if (is_direct && !is_in_place(all) && !(habits_.streams && suits_kernel))
         run_kernel(all, size, false);
     else if (is_direct && suits_kernel)
-        map_dense(all, size, streams_);
+        map_dense(all, size, habits_.streams);
     else
         map_staged(all, size);
 }
@@ -81,15 +81,22 @@ void tile_mapper::map_piece(const tiles& all, tile_size size) {
     }
     const bool is_direct = joined[output].data == all[output].data;
     run_kernel(joined, {1, padded},
-               streams_ && is_direct && count % kernels_.group == 0 &&
+               habits_.streams && is_direct && count % kernels_.group == 0 &&
                    reinterpret_cast<std::uintptr_t>(all[output].data) % 64 == 0);
     if (!is_direct)
         mover_.move(joined[output], all[output], size);
 }
 
 void tile_mapper::run_kernel(const tiles& all, tile_size size, bool streams) const {
+    // A prefetch runs on past the tile, so it suits one long stretch of a tensor, and no buffer.
+    const auto is_one_run = [&](const tile& each) {
+        return each.column_stride == 1 && (size.rows == 1 || each.row_stride == size.columns) &&
+               size.rows * size.columns > buffer_floats;
+    };
     kernels_.map({function_, has_y_, all[0].as_float_rows(), all[has_y_ ? 1 : 0].as_float_rows(),
-                  all[output].as_float_rows(), size.rows, size.columns, streams});
+                  all[output].as_float_rows(), size.rows, size.columns, streams,
+                  habits_.fetches_inputs && is_one_run(all[0]), habits_.fetches_inputs && has_y_ && is_one_run(all[1]),
+                  habits_.fetches_output && is_one_run(all[output])});
 }
 
 } // namespace primlet::cpu

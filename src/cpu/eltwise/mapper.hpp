@@ -8,13 +8,19 @@
 
 namespace primlet::cpu {
 
+/// How a mapper treats memory, which changes no result.
+struct map_habits {
+    bool streams = false; ///< Outputs go past the cache where they can, and tile_mover::finish_streaming must follow.
+    bool fetches_inputs = false;
+    bool fetches_output = false;
+};
+
 class tile_mapper {
 public:
     using tiles = std::array<tile, 3>; ///< By core::eltwise_problem's roles.
 
-    /// If it `streams`, outputs go past the cache where they can, and tile_mover::finish_streaming must follow.
-    tile_mapper(const isa& set, const primlet_post_op& function, bool has_y, bool streams)
-        : kernels_(eltwises_for(set)), mover_(set), function_(function), has_y_(has_y), streams_(streams) {}
+    tile_mapper(const isa& set, const primlet_post_op& function, bool has_y, map_habits habits = {})
+        : kernels_(eltwises_for(set)), mover_(set), function_(function), has_y_(has_y), habits_(habits) {}
 
     /// The inputs must not change between calls, except where the output is exactly one of them.
     void map(const tiles& all, tile_size size);
@@ -45,7 +51,7 @@ private:
     tile_mover mover_;
     primlet_post_op function_;
     bool has_y_;
-    bool streams_;
+    map_habits habits_;
 };
 
 } // namespace primlet::cpu

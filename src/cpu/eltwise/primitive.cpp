@@ -22,6 +22,18 @@ double element_ns(primlet_function function) {
     }
 }
 
+map_habits habits_for(const core::eltwise_problem& problem, const topology& machine, int threads) {
+    const auto& [x, y, dst] = problem.tensors;
+    const std::int64_t bytes = x->bytes() + (problem.has_y ? y->bytes() : 0) + dst->bytes();
+    const bool in_place = dst->data == x->data || dst->data == y->data;
+    const bool from_memory = bytes > machine.lasting_cache_bytes(threads);
+    // Where the hardware starts anew on each page, a long function's arithmetic and its reads would take turns.
+    const bool prefetches = !machine.prefetcher_crosses_pages && bytes > threads * machine.l2_bytes;
+    return {.streams = from_memory && !in_place,
+            .fetches_inputs = prefetches && from_memory,
+            .fetches_output = prefetches && !from_memory && !in_place};
+}
+
 class eltwise final : public core::primitive_for<core::eltwise> {
 public:
     eltwise(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
@@ -36,23 +48,21 @@ public:
 
     void execute(const core::call& current) const override {
         const core::eltwise_problem problem = op().problem(current.args);
-        const auto& [x, y, dst] = problem.tensors;
+        const core::tensor* const dst = problem.tensors.back();
         if (dst->empty())
             return;
         executor& workers = stream::workers_of(current.on);
         const double work_ns = static_cast<double>(dst->elements()) * element_ns(problem.function.function);
         const box_walk walk{problem, useful_threads(work_ns, workers.threads())};
         const work_split split{work_ns, walk.boxes(), workers.threads()};
-        const std::int64_t bytes = x->bytes() + (problem.has_y ? y->bytes() : 0) + dst->bytes();
-        const bool streams =
-            bytes > host_.layout.lasting_cache_bytes(workers.threads()) && dst->data != x->data && dst->data != y->data;
+        const map_habits habits = habits_for(problem, host_.layout, workers.threads());
         if (current.plan != nullptr)
-            *current.plan =
-                core::text("tasks=", split.tasks, ' ', walk.describe(), " streaming=", streams ? "true" : "false");
+            *current.plan = core::text("tasks=", split.tasks, ' ', walk.describe(),
+                                       " streaming=", habits.streams ? "true" : "false");
         workers.for_each(split.tasks, split.units, [&](const work_item& item) {
-            tile_mapper mapper{host_.instructions, problem.function, problem.has_y, streams};
+            tile_mapper mapper{host_.instructions, problem.function, problem.has_y, habits};
             walk.map(split.part(item), mapper);
-            if (streams)
+            if (habits.streams)
                 tile_mover{host_.instructions}.finish_streaming();
         });
     }

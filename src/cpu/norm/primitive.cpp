@@ -84,7 +84,7 @@ public:
         const float* const scale = as_floats(problem_.scale, workspace);
         const float* const shift = problem_.shift != nullptr ? as_floats(problem_.shift, workspace + pitch) : nullptr;
         const tile buffer = tile::of(workspace + 2 * pitch, is_strided_ ? pitch : columns_);
-        tile_mapper adder{set_, {PRIMLET_ADD, 0, 0}, true, false};
+        tile_mapper adder{set_, {PRIMLET_ADD, 0, 0}, true};
         for (std::int64_t index = own_tiles.begin; index < own_tiles.end; ++index) {
             const auto offsets = outer_.offsets(index / down_);
             const std::int64_t row = index % down_ * tile_rows_;

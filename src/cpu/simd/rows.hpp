@@ -40,6 +40,12 @@ public:
                  : prefetch_lines<2 * group_lanes>(address_of(data_) + 2 * at + bytes);
     }
 
+    /// For a loop that goes through memory from end to end, and is at this group.
+    PRIMLET_INLINE void prefetch_as_streams(std::int64_t at) const {
+        is_f32() ? prefetch_four_streams<4 * group_lanes>(address_of(data_) + 4 * at)
+                 : prefetch_four_streams<2 * group_lanes>(address_of(data_) + 2 * at);
+    }
+
     [[nodiscard]] PRIMLET_INLINE four_vectors read(std::int64_t at) const {
         return with_format([=](auto format, const auto* from) {
             return four_vectors::of([=](int part) { return load_as_real(format, from + at + part * lanes); });

@@ -34,6 +34,8 @@ public:
         return repeats_ ? four_vectors{{value_, value_, value_, value_}} : row_.read(at);
     }
 
+    PRIMLET_INLINE void prefetch_as_streams(std::int64_t at) const { row_.prefetch_as_streams(at); }
+
     /// The vector that ends at `end`.
     [[nodiscard]] PRIMLET_INLINE vfloat read_before(std::int64_t end) const {
         return repeats_ ? value_ : row_.read_vector(end - lanes, lanes);
@@ -92,6 +94,12 @@ template <class Row, class Compute, class OfTwo>
         const Row output{args.output, row};
         for (std::int64_t next = 0; next < grouped; next += group_lanes) {
             const std::int64_t at = smaller(next, grouped - group_lanes);
+            if (args.fetches_x)
+                x.prefetch_as_streams(at);
+            if (args.fetches_y)
+                y.prefetch_as_streams(at);
+            if (args.fetches_output)
+                output.prefetch(at, 1024);
             if constexpr (std::is_same_v<Row, bf16_row>)
                 output.write(at, compute(x, y, at), args.streams, are_exact);
             else
