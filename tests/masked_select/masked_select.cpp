@@ -104,6 +104,9 @@ TEST_CASE("more flags than a GPU takes in its small tiles, and flags that stand 
             if (runs_next_case())
                 selection{{u8, shape}, {u8, shape, {stride, 1}}, 0.3}.check();
         }
+    for (const std::int64_t columns : {3, 7, 9})
+        if (runs_next_case())
+            selection{{u8, {2'200'001, columns}}, {u8, {2'200'001, 1}}, 0.99}.check();
     for (const std::int64_t missing : {0, 50'000})
         if (runs_next_case())
             selection{{bf16, {7, 90'001}, {90'002, 1}}, {u8, {7, 1}}, 0.6}.check(default_stream(), -missing);
@@ -123,7 +126,7 @@ TEST_CASE("too small a capacity truncates, and the count shows it") {
 TEST_CASE("whole rows are selected, whatever divides their length and the capacity") {
     for (const data_type type : {u8, bf16, f32})
         for (const std::int64_t rows : {40, 3000})
-            for (const std::int64_t columns : {2, 4, 8, 12, 22, 40})
+            for (const std::int64_t columns : {2, 3, 4, 5, 6, 7, 8, 9, 12, 22, 40, 203})
                 for (const std::int64_t spare : {0, 1, 2, -3, -4, -8})
                     if (runs_next_case())
                         selection{{type, {rows, columns}}, {u8, {rows, 1}}, 0.6}.check(default_stream(), spare);

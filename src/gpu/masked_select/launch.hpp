@@ -27,6 +27,8 @@ struct select_mask {
 struct select_args {
     const std::byte* src;
     axes<1> src_layout;
+    bool src_is_dense;
+    int element_bytes;
     select_mask mask;
     std::int64_t flags;
     std::int64_t run;     ///< Elements that each flag stands for, where the mask is broadcast along the last axis.
@@ -42,6 +44,6 @@ struct select_args {
     int fused; ///< The caller's elements in each of these.
 };
 
-void launch_select(native_stream queue, const select_args& args, int element_bytes, int thread_flags);
+void launch_select(native_stream queue, const select_args& args, int thread_flags);
 
 } // namespace primlet::gpu
