@@ -6,6 +6,10 @@
 
 namespace primlet::cpu {
 
+/// Rows of up to this length are measured a batch ahead, between the rows that are written. Reads and writes then
+/// overlap, and the square roots too.
+constexpr std::int64_t longest_overlapped_row = 512;
+
 /// dst may be exactly src.
 struct norm_args {
     float_rows src;
@@ -17,8 +21,9 @@ struct norm_args {
     const float* shift; ///< Null for none.
     bool centres;
     float epsilon;
-    bool streams;    ///< dst goes past the cache.
-    bool prefetches; ///< Each pass fetches what the other needs next.
+    bool streams;           ///< dst goes past the cache.
+    bool prefetches;        ///< Each pass fetches what the other needs next.
+    bool src_is_one_stream; ///< If it streams: whether to fetch src as prefetch_four_streams does.
 };
 
 struct norm_kernels {

@@ -59,8 +59,13 @@ public:
         // Measuring only reads and applying only writes, so each fetches for the other, in short turns. A prefetcher
         // that crosses pages does better alone.
         prefetches_ = !host.layout.prefetcher_crosses_pages && !streams_ && !is_strided_ && !adds &&
-                      bytes > threads * host.layout.l2_bytes;
-        batch_rows_ = std::clamp<std::int64_t>(l1_tile_floats / (prefetches_ ? 4 : 1) / columns_, 1, kernels_.lanes);
+                      bytes > threads * host.layout.l2_bytes && columns_ <= l1_tile_floats / 2;
+        src_is_one_stream_ =
+            !host.layout.prefetcher_crosses_pages && !is_strided_ && !adds && rows_.strides[role::src] == columns_;
+        const std::int64_t batch_floats = l1_tile_floats / (columns_ <= longest_overlapped_row ? 2
+                                                            : prefetches_                      ? 4
+                                                                                               : 1);
+        batch_rows_ = std::clamp<std::int64_t>(batch_floats / columns_, 1, kernels_.lanes);
     }
 
     [[nodiscard]] double work_ns() const {
@@ -114,7 +119,8 @@ public:
                                  problem_.centres,
                                  static_cast<float>(problem_.epsilon),
                                  streams_,
-                                 prefetches_};
+                                 prefetches_,
+                                 src_is_one_stream_};
             if (is_narrow_)
                 normalise_narrow(args, input, at(role::dst), workspace + 2 * pitch + l1_tile_floats);
             else
@@ -181,6 +187,7 @@ private:
     bool is_strided_;
     bool streams_;
     bool prefetches_;
+    bool src_is_one_stream_;
 };
 
 class norm final : public core::primitive_for<core::norm> {

@@ -114,26 +114,44 @@ struct batch_terms {
     float offsets[lanes];
 };
 
-/// The rows share one vector of divisions and square roots.
-template <bool InF32, bool Centres>
-[[gnu::noinline, gnu::flatten]] void measure(const norm_args& args, std::int64_t first, std::int64_t count,
-                                             batch_terms& terms) {
-    const std::int64_t columns = args.columns;
-    vfloat values[lanes];
-    vfloat squares[lanes];
-    for_each_of<lanes>([&](int row) { values[row] = squares[row] = vfloat(0.0F); });
-    if (columns < long_row)
-        with_vectors_in(columns, [&](auto vectors) {
-            sum_short_rows<InF32, Centres, vectors>(args, first, count, values, squares);
-        });
-    for (std::int64_t row = 0; row < count && columns >= long_row; ++row) {
+/// A batch that is being measured. Sums beyond its count are left from the batch before, and change no result.
+struct batch_sums {
+    PRIMLET_INLINE batch_sums() {
+        for_each_of<lanes>([&](int row) { values[row] = squares[row] = vfloat(0.0F); });
+    }
+
+    template <bool InF32, bool Centres>
+    PRIMLET_INLINE void add_row(const norm_args& args, std::int64_t row) {
         const std::int64_t to_dst =
             address_of(args.dst.data) - address_of(args.src.data) + (first + row) * (args.dst.stride - args.src.stride);
-        const row_sums own =
-            sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, columns, 0, args.prefetches ? to_dst : 0);
-        values[row] = own.values;
+        const row_sums own = sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, args.columns, 0,
+                                                     args.prefetches ? to_dst : 0);
+        if constexpr (Centres)
+            values[row] = own.values;
         squares[row] = own.squares;
     }
+
+    vfloat values[lanes];
+    vfloat squares[lanes];
+    std::int64_t first = 0;
+    std::int64_t count = 0;
+};
+
+template <bool InF32, bool Centres>
+[[gnu::noinline, gnu::flatten]] void sum_batch(const norm_args& args, batch_sums& sums) {
+    if (args.columns < long_row)
+        return with_vectors_in(args.columns, [&](auto vectors) {
+            sum_short_rows<InF32, Centres, vectors>(args, sums.first, sums.count, sums.values, sums.squares);
+        });
+    for (std::int64_t row = 0; row < sums.count; ++row)
+        sums.add_row<InF32, Centres>(args, row);
+}
+
+/// The rows share one vector of divisions and square roots.
+template <bool Centres>
+[[gnu::noinline, gnu::flatten]] void conclude(const norm_args& args, batch_sums& batch, batch_terms& terms) {
+    auto& [values, squares, first, count] = batch;
+    const std::int64_t columns = args.columns;
     const auto mean_of = [share = 1 / static_cast<float>(columns)](vfloat* sums) {
         return fold_rows<lanes>(sums, [](vfloat a, vfloat b) { return a + b; }) * share;
     };
@@ -166,9 +184,11 @@ template <bool InF32, bool Centres>
 
 template <bool InF32, bool Centres, bool Shifts, bool Streams>
 [[gnu::noinline, gnu::flatten]] void apply(const norm_args& given, std::int64_t first, std::int64_t count,
-                                           const batch_terms& terms) {
+                                           const batch_terms& terms, batch_sums* next) {
     const norm_args args = given;
     for (std::int64_t row = 0; row < count; ++row) {
+        if (next != nullptr && row < next->count)
+            next->add_row<InF32, Centres>(args, row);
         const float_row<InF32> src{args.src, first + row};
         const float_row<InF32> dst{args.dst, first + row};
         const vfloat pivot(terms.pivots[row]);
@@ -184,8 +204,10 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
         };
         const auto write = [&](std::int64_t at, std::int64_t end, bool streams) {
             for (; at + group_lanes <= end; at += group_lanes) {
-                if (Streams || args.prefetches)
-                    src.prefetch(at, args.batch_rows * args.src.stride);
+                if (Streams && args.src_is_one_stream)
+                    src.prefetch_as_streams(at + args.batch_rows * args.columns);
+                else if (Streams || args.prefetches)
+                    src.prefetch(at, (next != nullptr ? 2 : 1) * args.batch_rows * args.src.stride);
                 const four_vectors x = src.read(at);
                 dst.write(at,
                           four_vectors::of([&](int part) { return result(x.part[part], at + part * lanes, lanes); }),
@@ -218,7 +240,7 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
 
 template <bool InF32, bool Centres, bool Shifts>
 [[gnu::noinline, gnu::flatten]] void apply_to_short_rows(const norm_args& given, std::int64_t first, std::int64_t count,
-                                                         const batch_terms& terms) {
+                                                         const batch_terms& terms, batch_sums* /*next*/) {
     const norm_args args = given;
     with_vectors_in(args.columns, [&](auto vectors) {
         for (std::int64_t row = 0; row < count; ++row) {
@@ -249,15 +271,25 @@ template <bool InF32, bool Centres>
 void normalise_batches(const norm_args& args) {
     const auto write =
         args.shift != nullptr ? choose_apply<InF32, Centres, true>(args) : choose_apply<InF32, Centres, false>(args);
-    // Short rows are measured a batch ahead, so that its square roots overlap the writing of the one before.
-    const std::int64_t ahead = args.columns <= 256 ? args.batch_rows : 0;
+    const std::int64_t ahead = args.columns <= longest_overlapped_row ? args.batch_rows : 0;
+    // In the shortest rows, it matters more that a whole batch is written while the next one's roots are taken.
+    const bool interleaves = ahead > 0 && args.columns >= 2 * group_lanes;
     const auto rows_from = [&](std::int64_t first) { return smaller(args.batch_rows, args.rows - first); };
+    batch_sums sums;
     batch_terms terms[2];
     for (std::int64_t first = -ahead, turn = 0; first < args.rows; first += args.batch_rows, turn = 1 - turn) {
-        if (first + ahead < args.rows)
-            measure<InF32, Centres>(args, first + ahead, rows_from(first + ahead), terms[turn]);
+        sums.first = first + ahead;
+        sums.count = rows_from(sums.first);
+        const bool sums_while_writing = interleaves && first >= 0;
+        if (sums.count > 0 && !sums_while_writing) {
+            sum_batch<InF32, Centres>(args, sums);
+            conclude<Centres>(args, sums, terms[turn]);
+        }
         if (first >= 0)
-            write(args, first, rows_from(first), terms[ahead > 0 ? 1 - turn : turn]);
+            write(args, first, rows_from(first), terms[ahead > 0 ? 1 - turn : turn],
+                  sums_while_writing ? &sums : nullptr);
+        if (sums.count > 0 && sums_while_writing)
+            conclude<Centres>(args, sums, terms[turn]);
     }
 }
 
