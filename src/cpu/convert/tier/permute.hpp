@@ -185,8 +185,11 @@ template <class Copy>
         for (std::int64_t column = 0; !along_rows && column < args.columns; ++column) {
             std::byte* const target = to + args.column_starts[column];
 #pragma GCC unroll 2
-            for (std::int64_t row = 0; row < args.rows; ++row)
-                copy(target + row * args.to_step, from + column * args.from_step + args.row_starts[row]);
+            for (std::int64_t row = 0; row < args.rows; ++row) {
+                const std::byte* const source = from + column * args.from_step + args.row_starts[row];
+                prefetch_to_l1(address_of(source) + 2 * cache_line); // The rows are too many streams for the hardware.
+                copy(target + row * args.to_step, source);
+            }
         }
     }
 }
