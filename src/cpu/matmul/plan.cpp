@@ -29,6 +29,9 @@ constexpr int64_t max_shallow_weights_words = 32 << 10;
 /// Tiles that go along the rows of dst need a run that a prefetcher can follow.
 constexpr int64_t least_shallow_columns = 512;
 
+/// Where src stays in L1 under AMX, each block loads it anew. Blocks of 128 columns lose an eighth to that.
+constexpr int64_t least_columns_past_src = 1024;
+
 /// No shorter K has more than one stretch.
 constexpr int64_t least_stretched_depth = 1024;
 
@@ -197,12 +200,23 @@ private:
                                                                                            : weights_fetch::ahead;
     }
 
+    [[nodiscard]] bool fits_l2(int64_t slice_columns) const {
+        const double sums_bytes = real(slice_rows()) * real(slice_columns * word_bytes);
+        return shape_.src_bytes(slice_rows()) + shape_.weights_bytes(slice_columns) + sums_bytes <=
+               real(l2_words_for(plan_.tasks) * word_bytes);
+    }
+
+    [[nodiscard]] int64_t least_block_columns(int64_t slice_columns) const {
+        if (src_may_stay() && !is_one_tile() && fits_l2(slice_columns))
+            return least_columns_past_src;
+        return sizes_.along_rows && !sizes_.on_matrix_unit ? least_shallow_columns : 0;
+    }
+
     /// Chooses which operand stays in L1, whether src is copied, and what is prefetched.
     void feed_matrix_unit(int64_t slice_columns) {
         const double outputs = real(slice_rows()) * real(slice_columns);
         const double l2_bytes = real(l2_words_for(plan_.tasks) * word_bytes);
-        const bool leaves_l2 =
-            shape_.src_bytes(slice_rows()) + shape_.weights_bytes(slice_columns) + outputs * word_bytes > l2_bytes;
+        const bool leaves_l2 = !fits_l2(slice_columns);
         sizes_.src_stays =
             src_may_stay() && (is_one_tile() || (!leaves_l2 && sizes_.nc >= std::min<int64_t>(sizes_.mc, 128)));
 
@@ -367,8 +381,7 @@ private:
             // One or two rows run faster over several strips, unless that leaves too few units to even out.
             const bool spans_strips = sizes_.mc <= 2 && !sizes_.on_matrix_unit && slice_strips >= 16;
             const int64_t widest_tile = spans_strips ? 4 / sizes_.mc : 1;
-            const int64_t shortest_run =
-                sizes_.along_rows && !sizes_.on_matrix_unit ? least_shallow_columns / plan_.strip_width : 1;
+            const int64_t shortest_run = least_block_columns(slice_strips * plan_.strip_width) / plan_.strip_width;
             const int64_t fewest =
                 std::max(round_up(static_cast<int64_t>(least_unit_ns / strip_ns) + 1, widest_tile), shortest_run);
             const int64_t units_per_task = sizes_.on_matrix_unit && !is_one_tile() ? 8 : 32;
