@@ -6,8 +6,8 @@
 
 namespace primlet::cpu {
 
-/// Rows of up to this length are measured a batch ahead, between the rows that are written. Reads and writes then
-/// overlap, and the square roots too.
+/// Rows of up to this length are measured a batch ahead, so that its square roots overlap the writing of the one
+/// before. All but the shortest are summed between the rows that are written, so that reads and writes overlap too.
 constexpr std::int64_t longest_overlapped_row = 512;
 
 /// dst may be exactly src.

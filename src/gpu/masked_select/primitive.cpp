@@ -17,8 +17,6 @@ axes<1> axes_of(const core::layout& layout) {
     return result;
 }
 
-bool is_dense(const core::layout& layout) { return layout.shape.size() == 1 && layout.strides[0] == 1; }
-
 select_mask mask_of(const std::uint8_t* data, const core::layout& layout) {
     const int rank = layout.shape.size();
     const std::int64_t columns = std::max<std::int64_t>(layout.shape.back(), 1);
@@ -51,7 +49,7 @@ std::int64_t take_run(core::layout& mask) {
 
 /// Takes several elements of each run as one wider one, since the cost is by the element. Returns how many.
 int fuse_elements(core::masked_select_problem& problem, std::int64_t run) {
-    if (!is_dense(problem.src_layout) || problem.dst_stride != 1)
+    if (!problem.src_layout.is_dense() || problem.dst_stride != 1)
         return 1;
     int fused = sizeof(std::uint64_t) / problem.element_bytes;
     while (fused > 1 &&
@@ -110,7 +108,7 @@ private:
         const select_args args{
             problem.src,
             axes_of(problem.src_layout),
-            is_dense(problem.src_layout),
+            problem.src_layout.is_dense(),
             problem.element_bytes,
             mask_of(problem.mask, problem.mask_layout),
             flags,
