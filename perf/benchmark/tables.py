@@ -10,6 +10,7 @@ from results import Line, Results, copies, labels, megabytes, short_name, speedu
 
 Column = dict[str, str]
 MARKED_TABLE = re.compile(r"(<!-- table: (\S+) -->\n)((?:\|.*\n)*)")
+SUMMARIES = ("suites", "random", "gpu-suites", "gpu-random")  # A row for each section. Any other table is one section.
 
 
 def figure(value: float) -> str:
@@ -43,12 +44,10 @@ def copies_cell(lines: list[Line]) -> str:
 
 
 def column(results: Results, table: str) -> Column:
-    """A table is a section, or sums several up: suites, random, gpu-suites or gpu-random."""
-    on_gpu, kind = table.startswith("gpu-"), table.removeprefix("gpu-")
-    if kind not in ("suites", "random"):
+    if table not in SUMMARIES:
         lines = results.lines(table)
         return dict(zip(labels(lines), map(problem_cell, lines), strict=True))
-    random, cells = kind == "random", {}
+    on_gpu, random, cells = table.startswith("gpu-"), table.endswith("random"), {}
     for section in results.sections(on_gpu, random):
         lines = results.timed(section)
         if cell := copies_cell(lines) if on_gpu and random else summary_cell(lines, random):
@@ -79,7 +78,8 @@ def with_columns_replaced(page: str, results: Results, machine: str) -> str:
     def replace(found: re.Match[str]) -> str:
         table = Table.parse(found[3])
         if cells := column(results, found[2]):
-            table.columns[machine] = cells
+            sections_not_run = table.columns.get(machine, {}) if found[2] in SUMMARIES else {}
+            table.columns[machine] = sections_not_run | cells
         return found[1] + (table.markdown() if table.columns else "")
 
     return MARKED_TABLE.sub(replace, page)

@@ -75,6 +75,15 @@ class Benchmark(unittest.TestCase):
             "|  | B |\n|---|--:|\n| softmax | 2.00×, 0.50× |\n",
         )
 
+    def test_publishing_one_section_keeps_the_summaries_of_the_others(self):
+        line = {"problem": "--softmax 4x8", "time_us": 1, "speedup": 2, "limit_fraction": 0.5}
+        (self.folder / "softmax.jsonl").write_text(json.dumps(line))
+        head = "<!-- table: suites -->\n|  | B |\n|---|--:|\n| norm | kept |\n"
+        self.assertEqual(
+            tables.with_columns_replaced(f"{head}| softmax | old |\n", Results(self.folder), "B"),
+            f"{head}| softmax | 2.00×, 2.00× |\n",
+        )
+
 
 if __name__ == "__main__":
     unittest.main()
