@@ -91,8 +91,8 @@ work_split::work_split(double work_ns, std::int64_t piece_count, int available)
     : pieces(piece_count), tasks(static_cast<int>(std::min<std::int64_t>(useful_threads(work_ns, available), pieces))) {
     constexpr double least_unit_ns = 8000;
     // So short a share stays in L2 from one call to the next. Helpers would miss all that they took, and so would the
-    // owner in the next call, who would then need help again. On 16 cores that costs up to 40%.
-    const bool stays_in_cache = tasks > 2 && work_ns / tasks < 70'000;
+    // owner in the next call, who would then need help again. That costs up to 40%.
+    const bool stays_in_cache = work_ns / tasks < 70'000;
     const auto per_task =
         stays_in_cache ? 1 : static_cast<std::int64_t>(std::clamp(work_ns / tasks / least_unit_ns, 1.0, 32.0));
     units = tasks == 1 ? 1 : std::min(pieces, tasks * per_task);
