@@ -28,8 +28,7 @@ public:
     row_gatherer(const core::gather_problem& problem, const isa& set)
         : problem_(problem), mover_(set), outer_(problem.row), columns_(outer_.take_innermost()),
           rows_(outer_.take_innermost()), picks_outer_(problem.picks), picks_(picks_outer_.take_innermost()),
-          piece_columns_(std::min(columns_.size, most_columns())),
-          run_length_(core::ceil_div(piece_elements, rows_.size * piece_columns_ + 16)),
+          piece_columns_(even_columns()), run_length_(core::ceil_div(piece_elements, rows_.size * piece_columns_ + 16)),
           across_(core::ceil_div(columns_.size, piece_columns_)), row_pieces_(outer_.elements() * across_) {}
 
     /// A piece is a part of one row, for a run of indices.
@@ -98,6 +97,12 @@ private:
         if (picks_.size >= 2 * entries && fitting >= 32)
             return std::min(fitting, strided_columns);
         return stride * bytes % 2048 == 0 ? strided_columns / 4 : strided_columns;
+    }
+
+    /// Tasks get equal numbers of pieces, so a short last one would leave a task idle.
+    [[nodiscard]] std::int64_t even_columns() const {
+        const std::int64_t across = core::ceil_div(columns_.size, most_columns());
+        return std::min(columns_.size, core::round_up(core::ceil_div(columns_.size, across), 16));
     }
 
     template <class Index, class Move>
