@@ -55,6 +55,15 @@ TEST_CASE("every width, in any mix of types") {
                 check_with_any_options({type, {3, width}}, {in_turn(f32_types), {3, width}});
 }
 
+TEST_CASE("many rows of each kind of kernel") {
+    for (const int width : {11, 12, 15, 16, 17, 23, 64, 128, 192, 200, 512, 576})
+        for (const data_type type : f32_types)
+            if (runs_next_case()) {
+                const int rows = in_turn(std::array{45, 203, 700'000 / width});
+                check_with_any_options({type, {rows, width}}, {in_turn(f32_types), {rows, width}});
+            }
+}
+
 TEST_CASE("every layout") {
     for (const dims& shape :
          {dims{2, 37, 67}, dims{300, 1}, dims{2, 301, 7}, dims{70, 131}, dims{35, 4200}, dims{0, 8}})
@@ -121,11 +130,12 @@ TEST_CASE("NaN and infinity spoil only their own row, from every lane") {
 }
 
 TEST_CASE("threads, other rows and working in place change no bit") {
-    for (const data_type type : f32_types) {
-        const layout all{type, {203, 390}};
+    for (const auto& [type, width] :
+         {std::pair{f32, 390}, {bf16, 390}, {f16, 390}, {f32, 128}, {f32, 14}, {bf16, 13}}) {
+        const layout all{type, {203, width}};
         const std::array inputs{uniform(all, 1), uniform(all, 2)};
         const std::array expected{poisoned(all), poisoned(all)};
-        const host_tensor scale = uniform({type, {390}}, 3);
+        const host_tensor scale = uniform({type, {width}}, 3);
         const bool centres = type != bf16;
         check_norm(centres,
                    {inputs[0].view(), inputs[1].view(), scale.view(), {}, expected[0].view(), expected[1].view()});

@@ -28,9 +28,10 @@ struct norm_args {
 
 struct norm_kernels {
     std::int64_t lanes; ///< Also the most rows in a batch.
+    std::int64_t least_columns;
     void (*normalise)(const norm_args&);
 
-    /// For rows under one and a half vectors long, which take a lane each. src and dst are transposed f32, padded to
+    /// For rows under least_columns, which take a lane each. src and dst are transposed f32, padded to
     /// whole vectors.
     void (*normalise_narrow)(const norm_args&);
 };

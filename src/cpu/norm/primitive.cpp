@@ -36,7 +36,7 @@ public:
         const core::tensor& src = *problem.tensors[role::src];
         const core::tensor& dst = *problem.tensors[role::dst];
         const bool adds = problem.tensors[role::residual] != nullptr;
-        is_narrow_ = columns_ < kernels_.lanes * 3 / 2;
+        is_narrow_ = columns_ < kernels_.least_columns;
         is_strided_ = !is_narrow_ && !(is_dense(role::src) && is_dense(role::dst));
         const std::int64_t bytes = src.bytes() + dst.bytes();
         if (is_narrow_)
@@ -49,13 +49,14 @@ public:
                          columns_;
         tile_rows_ = std::clamp<std::int64_t>(tile_rows_, 1, rows_.size);
         down_ = core::ceil_div(rows_.size, tile_rows_);
-        // A line that two rows share cannot go past the cache, so short rows must be whole lines.
+        // A line that two rows share cannot go past the cache, so short rows must be whole lines. Kernels stream
+        // four vectors at a time.
         const bool in_whole_lines =
             (reinterpret_cast<std::uintptr_t>(dst.data) | (columns_ | rows_.strides[role::dst]) * dst.type.bytes()) %
                 64 ==
             0;
         streams_ = bytes > host.layout.lasting_cache_bytes(threads) && dst.data != src.data && is_dense(role::dst) &&
-                   !is_narrow_ && (in_whole_lines || columns_ >= 512);
+                   columns_ >= 4 * kernels_.lanes && (in_whole_lines || columns_ >= 512);
         // Measuring only reads and applying only writes, so each fetches for the other, in short turns. A prefetcher
         // that crosses pages does better alone.
         prefetches_ = !host.layout.prefetcher_crosses_pages && !streams_ && !is_strided_ && !adds &&

@@ -70,17 +70,23 @@ PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot, std::i
 /// Shorter rows have kernels without a loop along them, which would take longer than the elements.
 constexpr int long_row = group_lanes + 1;
 
+/// Yet shorter ones are faster transposed. Only AVX-512 masks a part of a vector at no cost.
+constexpr int least_columns = lanes == 16 ? 12 : lanes * 3 / 2;
+
 template <class Visit>
 PRIMLET_INLINE void with_vectors_in(std::int64_t columns, Visit visit) {
+    if constexpr (least_columns <= lanes)
+        if (columns <= lanes)
+            return visit(std::integral_constant<int, 1>{});
     columns <= 2 * lanes   ? visit(std::integral_constant<int, 2>{})
     : columns <= 3 * lanes ? visit(std::integral_constant<int, 3>{})
                            : visit(std::integral_constant<int, 4>{});
 }
 
-/// The last vector steps back, to end with the row.
+/// The last of several vectors steps back, to end with the row.
 template <int Vectors>
 PRIMLET_INLINE std::int64_t start_of(int vector, std::int64_t columns) {
-    return vector < Vectors - 1 ? vector * lanes : columns - lanes;
+    return vector < Vectors - 1 || Vectors == 1 ? vector * lanes : columns - lanes;
 }
 
 template <bool InF32, bool Centres, int Vectors>
@@ -89,7 +95,8 @@ PRIMLET_INLINE void sum_short_rows(const norm_args args, std::int64_t first, std
     const auto is_new = lane_numbers<float>() >= vfloat(static_cast<float>(Vectors * lanes - args.columns));
     for (std::int64_t row = 0; row < count; ++row) {
         const float_row<InF32> src{args.src, first + row};
-        vfloat sum = xsimd::select(is_new, src.read_vector(args.columns - lanes, lanes), vfloat(0.0F));
+        vfloat sum = Vectors == 1 ? src.read_vector(0, args.columns)
+                                  : xsimd::select(is_new, src.read_vector(args.columns - lanes, lanes), vfloat(0.0F));
         vfloat square = sum * sum;
         for_each_of<Vectors - 1>([&](int vector) {
             const vfloat x = src.read_vector(vector * lanes, lanes);
@@ -104,15 +111,29 @@ PRIMLET_INLINE void sum_short_rows(const norm_args args, std::int64_t first, std
 
 /// For a batch of up to `lanes` rows: normalised = (x - pivot) * factor + offset.
 struct batch_terms {
-    template <bool Centres>
-    [[nodiscard]] PRIMLET_INLINE vfloat normalised(vfloat x, std::int64_t row) const {
-        return Centres ? mul_add(x - pivots[row], vfloat(factors[row]), vfloat(offsets[row])) : x * factors[row];
-    }
-
     float pivots[lanes];
     float factors[lanes];
     float offsets[lanes];
 };
+
+/// Returns result(x, at, left), for the vector of one row that starts at `at` and has `left` elements.
+template <bool Centres, bool Shifts>
+PRIMLET_INLINE auto results_of(const norm_args& args, const batch_terms& terms, std::int64_t row) {
+    return [scales = args.scale, shifts = args.shift, pivot = vfloat(terms.pivots[row]),
+            factor = vfloat(terms.factors[row]),
+            offset = vfloat(terms.offsets[row])](vfloat x, std::int64_t at, std::int64_t left) {
+        const vfloat y = Centres ? mul_add(x - pivot, factor, offset) : x * factor;
+        const vfloat scale = load_up_to(scales + at, left);
+        return Shifts ? mul_add(y, scale, load_up_to(shifts + at, left)) : y * scale;
+    };
+}
+
+/// How far beyond a row of src to fetch while it is measured.
+PRIMLET_INLINE std::int64_t fetch_distance(const norm_args& args, std::int64_t row) {
+    return !args.prefetches
+               ? 0
+               : address_of(args.dst.data) - address_of(args.src.data) + row * (args.dst.stride - args.src.stride);
+}
 
 /// A batch that is being measured. Sums beyond its count are left from the batch before, and change no result.
 struct batch_sums {
@@ -122,10 +143,12 @@ struct batch_sums {
 
     template <bool InF32, bool Centres>
     PRIMLET_INLINE void add_row(const norm_args& args, std::int64_t row) {
-        const std::int64_t to_dst =
-            address_of(args.dst.data) - address_of(args.src.data) + (first + row) * (args.dst.stride - args.src.stride);
-        const row_sums own = sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, args.columns, 0,
-                                                     args.prefetches ? to_dst : 0);
+        keep<Centres>(row, sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, args.columns, 0,
+                                                   fetch_distance(args, first + row)));
+    }
+
+    template <bool Centres>
+    PRIMLET_INLINE void keep(std::int64_t row, const row_sums& own) {
         if constexpr (Centres)
             values[row] = own.values;
         squares[row] = own.squares;
@@ -191,14 +214,7 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
             next->add_row<InF32, Centres>(args, row);
         const float_row<InF32> src{args.src, first + row};
         const float_row<InF32> dst{args.dst, first + row};
-        const vfloat pivot(terms.pivots[row]);
-        const vfloat factor(terms.factors[row]);
-        const vfloat offset(terms.offsets[row]);
-        const auto result = [&](vfloat x, std::int64_t at, std::int64_t left) {
-            const vfloat y = Centres ? mul_add(x - pivot, factor, offset) : x * factor;
-            const vfloat scale = load_up_to(args.scale + at, left);
-            return Shifts ? mul_add(y, scale, load_up_to(args.shift + at, left)) : y * scale;
-        };
+        const auto result = results_of<Centres, Shifts>(args, terms, row);
         const auto write_vector = [&](std::int64_t at, std::int64_t left) {
             dst.write_vector(at, result(src.read_vector(at, left), at, left), left);
         };
@@ -238,23 +254,49 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
     }
 }
 
+/// Rows of a few whole groups, whose stores are in step with the lines. Looking for edges would take longer than they
+/// do.
+template <bool InF32, bool Centres, bool Shifts>
+[[gnu::noinline, gnu::flatten]] void apply_to_whole_groups(const norm_args& given, std::int64_t first,
+                                                           std::int64_t count, const batch_terms& terms,
+                                                           batch_sums* next) {
+    const norm_args args = given;
+    const std::int64_t columns = args.columns & -group_lanes;
+    const std::int64_t to_measure = next != nullptr ? next->count : 0;
+    const std::int64_t ahead = args.prefetches ? 2 * args.batch_rows * args.src.stride : 0;
+    for (std::int64_t row = 0; row < count; ++row) {
+        const float_row<InF32> src{args.src, first + row};
+        const float_row<InF32> dst{args.dst, first + row};
+        if (const std::int64_t later = first + count + row; row < to_measure)
+            next->keep<Centres>(row, sums_of_block<Centres, false>(float_row<InF32>{args.src, later}, 0, columns, 0,
+                                                                   fetch_distance(args, later)));
+        const auto result = results_of<Centres, Shifts>(args, terms, row);
+        for (std::int64_t at = 0; at < columns; at += group_lanes) {
+            if (ahead != 0)
+                src.prefetch(at, ahead);
+            const four_vectors x = src.read(at);
+            dst.write(at, four_vectors::of([&](int part) { return result(x.part[part], at + part * lanes, lanes); }),
+                      false);
+        }
+    }
+}
+
 template <bool InF32, bool Centres, bool Shifts>
 [[gnu::noinline, gnu::flatten]] void apply_to_short_rows(const norm_args& given, std::int64_t first, std::int64_t count,
                                                          const batch_terms& terms, batch_sums* /*next*/) {
     const norm_args args = given;
     with_vectors_in(args.columns, [&](auto vectors) {
+        const std::int64_t width = vectors == 1 ? args.columns : lanes;
         for (std::int64_t row = 0; row < count; ++row) {
+            const auto result = results_of<Centres, Shifts>(args, terms, row);
             vfloat results[vectors];
             for_each_of<vectors>([&](int vector) {
                 const std::int64_t at = start_of<vectors>(vector, args.columns);
-                const vfloat y =
-                    terms.normalised<Centres>(float_row<InF32>{args.src, first + row}.read_vector(at, lanes), row);
-                results[vector] =
-                    Shifts ? mul_add(y, load(args.scale + at), load(args.shift + at)) : y * load(args.scale + at);
+                results[vector] = result(float_row<InF32>{args.src, first + row}.read_vector(at, width), at, width);
             });
             for_each_of<vectors>([&](int vector) {
                 float_row<InF32>{args.dst, first + row}.write_vector(start_of<vectors>(vector, args.columns),
-                                                                     results[vector], lanes);
+                                                                     results[vector], width);
             });
         }
     });
@@ -262,8 +304,11 @@ template <bool InF32, bool Centres, bool Shifts>
 
 template <bool InF32, bool Centres, bool Shifts>
 auto choose_apply(const norm_args& args) {
+    const bool has_no_edges = args.columns % group_lanes == 0 && args.columns <= longest_overlapped_row &&
+                              (address_of(args.dst.data) | args.dst.stride) % vector_bytes == 0;
     return args.streams              ? apply<InF32, Centres, Shifts, true>
            : args.columns < long_row ? apply_to_short_rows<InF32, Centres, Shifts>
+           : has_no_edges            ? apply_to_whole_groups<InF32, Centres, Shifts>
                                      : apply<InF32, Centres, Shifts, false>;
 }
 
@@ -335,6 +380,6 @@ void normalise_rows(const norm_args& args) {
 
 } // namespace
 
-constinit const norm_kernels norms{lanes, normalise_rows, normalise_narrow};
+constinit const norm_kernels norms{lanes, least_columns, normalise_rows, normalise_narrow};
 
 } // namespace primlet::cpu::PRIMLET_TIER
