@@ -64,6 +64,7 @@ add_library(primlet_common OBJECT
     cpu/matmul/operands.cpp
     cpu/matmul/packing.cpp
     cpu/matmul/plan.cpp
+    cpu/matmul/planner.cpp
     cpu/matmul/primitive.cpp
     cpu/matmul/src_block.cpp
     cpu/matmul/types.cpp

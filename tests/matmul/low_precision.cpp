@@ -59,7 +59,8 @@ TEST_CASE("a short K under many columns") {
 
 TEST_CASE("a few rows under wide weights that are not packed") {
     for_each_recipe([](const recipe& each) {
-        for (const auto& [m, k, n] : {std::array{1, 701, 256}, {5, 1030, 2100}, {33, 385, 303}, {64, 600, 530}})
+        for (const auto& [m, k, n] :
+             {std::array{1, 701, 256}, {5, 1030, 2100}, {12, 70, 1111}, {2, 3, 4500}, {33, 385, 303}, {64, 600, 530}})
             if (runs_next_case())
                 each.make(m, k, n).with_bias({f32, {n}}).check(weights_form::plain, in_turn(varied_streams()));
     });
@@ -67,7 +68,13 @@ TEST_CASE("a few rows under wide weights that are not packed") {
 
 TEST_CASE("many rows under few columns") {
     for_each_recipe([](const recipe& each) {
-        for (const auto& [m, k, n] : {std::array{700, 333, 50}, {130, 1021, 33}, {2100, 1088, 17}, {75, 63, 64}})
+        for (const auto& [m, k, n] : {std::array{700, 333, 50},
+                                      {130, 1021, 33},
+                                      {2100, 1088, 17},
+                                      {75, 63, 64},
+                                      {13, 1, 8},
+                                      {400, 1, 5},
+                                      {301, 6, 16}})
             if (runs_next_case())
                 each.make(m, k, n).with_bias({f32, {n}}).check(in_turn(both_forms), in_turn(varied_streams()));
     });

@@ -99,13 +99,13 @@ private:
         if (layout_.as_dots)
             return layout_.lanes;
         const bool in_place = setup_.sizes.reads_weights_in_place();
+        const bool has_all_panels = in_place || setup_.sizes.packs_whole_rows;
         if (setup_.sizes.on_matrix_unit) {
             const std::int64_t whole_panels = (layout_.padded(block_.columns.end) - column) & -layout_.panel_width;
-            return (in_place || setup_.sizes.packs_whole_rows) && whole_panels > 0 ? whole_panels
-                                                                                   : layout_.width_at(column);
+            return has_all_panels && whole_panels > 0 ? whole_panels : layout_.width_at(column);
         }
         const std::int64_t rows = block_.rows.size();
-        const std::int64_t widest = in_place && rows <= max_tile_rows ? family_.widest[rows] * layout_.lanes : 0;
+        const std::int64_t widest = has_all_panels && rows <= max_tile_rows ? family_.widest[rows] * layout_.lanes : 0;
         const std::int64_t end =
             in_place && operands_.packed == nullptr ? block_.columns.end : layout_.padded(block_.columns.end);
         for (std::int64_t width = std::max(widest, method_.strip_width); width > layout_.panel_width; width /= 2)

@@ -1,4 +1,4 @@
-// Chooses the thread grid and the block sizes: a pure function of the problem and the machine.
+// The thread grid and the block sizes of a call: a pure function of the problem and the machine.
 #pragma once
 
 #include "core/ops/matmul.hpp"

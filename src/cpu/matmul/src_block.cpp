@@ -26,6 +26,8 @@ src_block::src_block(const block_setup& setup, const gemm_operands& operands, co
     const bool has_scales = operands.src_scales || method_.types.quantize_src != 0;
     if (has_scales && (method_.is_integer() ? method_.is_exact() : method_.types.src_group == 0))
         terms_.scales = block.at<float>(row_array(1));
+    if (setup.sizes.overruns_src_rows) // A tile that starts above it ends at least a word before the block does.
+        first_copied_row_ = std::max<std::int64_t>(block.rows.size() - max_tile_rows - word_bytes, 0);
     if (method_.needs_column_sums())
         terms_.zero_points = block.at<std::int32_t>(row_array(2));
     if (method_.is_exact() && method_.needs_row_sums())
@@ -38,6 +40,7 @@ void src_block::prepare(core::range depth) {
     const tile from = operands_.src.from(block_.rows.begin, depth.begin);
     data_ = setup_.sizes.copy_src ? block_.workspace : from.data;
     stride_ = setup_.sizes.copy_src ? setup_.places.src_stride : from.row_stride * from.type.bytes();
+    original_ = from.data;
     if (operands_.same_rows_as_before && setup_.layout.k <= setup_.sizes.kc)
         return;
     if (depth.begin == 0 && !method_.types.is_plain_f32)
@@ -140,12 +143,15 @@ void src_block::prepare_bytes(const tile& from) const {
     const bool widens = method_.kernels.src == src_form::s16;
     const bool is_staged = quantizes || (from.column_stride != 1 && setup_.layout.k > 1);
     const std::int64_t half = widens ? core::round_up(depth_.size(), 64) : 0;
-    // A transpose comes back to each cache line several times, and L2 holds few that lie a power of two apart.
     const tile staged{block_.workspace + half, from.type, stride_ / from.type.bytes(), 1};
+    // A transpose comes back to each cache line several times, and L2 holds few that lie a power of two apart. Columns
+    // that share lines are faster all at once.
+    const std::int64_t at_once = std::abs(from.column_stride) * from.type.bytes() < 64 ? depth_.size() : 64;
     if (const std::int64_t rows = block_.rows.size(); is_staged && !quantizes)
-        for_each_piece({rows, depth_.size()}, {rows, 64}, [&](std::int64_t /*row*/, std::int64_t k, tile_size piece) {
-            setup_.mover.move(from.from(0, k), staged.from(0, k), piece);
-        });
+        for_each_piece({rows, depth_.size()}, {rows, at_once},
+                       [&](std::int64_t /*row*/, std::int64_t k, tile_size piece) {
+                           setup_.mover.move(from.from(0, k), staged.from(0, k), piece);
+                       });
 
     const recoding how = widens                      ? recoding::widen
                          : method_.src_offset() != 0 ? recoding::make_unsigned
@@ -160,8 +166,9 @@ void src_block::prepare_bytes(const tile& from) const {
             add_row_sums(codes.data + row * codes.stride, row);
     }
     if (setup_.sizes.copy_src && !(quantizes && how == recoding::copy))
-        method_.helpers->recode({codes.data, codes.stride}, block_.rows.size(), bytes, how, from.type != PRIMLET_U8,
-                                {block_.workspace, stride_});
+        method_.helpers->recode({codes.data + first_copied_row_ * codes.stride, codes.stride},
+                                block_.rows.size() - first_copied_row_, bytes, how, from.type != PRIMLET_U8,
+                                {block_.workspace + first_copied_row_ * stride_, stride_});
 }
 
 void src_block::add_row_sums(const std::byte* codes, std::int64_t row) const {

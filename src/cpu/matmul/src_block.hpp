@@ -22,8 +22,9 @@ public:
 
     /// Sets what a kernel needs of src, for a tile that starts at this row of the block.
     void bind(std::int64_t row, tile_args& args) const {
-        args.a = data_ + row * stride_;
-        args.a_stride = stride_;
+        const bool in_place = row < first_copied_row_;
+        args.a_stride = in_place ? setup_.layout.k : stride_;
+        args.a = (in_place ? original_ : data_) + row * args.a_stride;
         args.runs.row_scales = run_scales_ + row * runs_;
         args.runs.row_sums = run_sums_ + row * runs_;
         args.runs.row_stride = runs_;
@@ -74,6 +75,8 @@ private:
     std::int64_t runs_ = 0;
     const std::byte* data_ = nullptr;
     std::int64_t stride_ = 0;
+    const std::byte* original_ = nullptr;
+    std::int64_t first_copied_row_ = 0; ///< Tiles that start above it read the original.
 };
 
 } // namespace primlet::cpu

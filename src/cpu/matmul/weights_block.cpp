@@ -72,14 +72,19 @@ weights_piece weights_block::plain_floats(const weights_strip& strip) const {
 }
 
 weights_piece weights_block::packed_on_the_way(const weights_strip& strip) const {
+    const core::range columns = setup_.sizes.packs_whole_rows
+                                    ? block_.columns
+                                    : core::range{strip.column, std::min(strip.column + strip.width, layout_.n)};
     weights_layout part = layout_;
     part.k = strip.depth.size();
-    part.n = std::min(strip.width, layout_.n - strip.column);
+    part.n = columns.size();
     std::byte* const copy = room_in(setup_.places.plain_weights, strip, layout_.column_bytes());
-    const tile from = operands_.weights.from(strip.depth.begin, strip.column);
-    std::int32_t* const sums = own_sums_ != nullptr ? own_sums_ + (strip.column - block_.columns.begin) : nullptr;
-    pack_panels(setup_.method, setup_.mover, part, from, {0, part.panels()}, copy, sums);
-    return part.piece(copy, 0, 0);
+    if (strip.column == columns.begin) {
+        const tile from = operands_.weights.from(strip.depth.begin, strip.column);
+        std::int32_t* const sums = own_sums_ != nullptr ? own_sums_ + (strip.column - block_.columns.begin) : nullptr;
+        pack_panels(setup_.method, setup_.mover, part, from, {0, part.panels()}, copy, sums);
+    }
+    return part.piece(copy, 0, strip.column - columns.begin);
 }
 
 std::int64_t weights_block::gather_runs(const value_grid& values, const weights_strip& strip, float absent,
@@ -162,7 +167,7 @@ prefetch_plan weights_block::plan_prefetch(const weights_strip& strip, std::int6
         return {};
     if (operands_.packed == nullptr) {
         const tile& plain = operands_.weights;
-        if (plain.column_stride != 1)
+        if (plain.column_stride != 1 || setup_.sizes.packs_whole_rows)
             return {};
         const std::byte* const next = plain.from(next_k, next_column).data;
         const std::int64_t bits = plain.type.bits();

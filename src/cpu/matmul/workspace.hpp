@@ -9,6 +9,8 @@ namespace primlet::cpu {
 /// not stall.
 constexpr std::int64_t longest_stretch = 16384;
 
+constexpr std::int64_t page_bytes = 4096;
+
 struct blocking {
     std::int64_t mc; ///< No block has more rows,
     std::int64_t nc; ///< or more columns.
@@ -16,18 +18,20 @@ struct blocking {
     std::int64_t stretch;
     bool shares_depth; ///< Each stretch is a unit of work, and a second pass adds up their sums.
     bool copy_src;
-    bool copy_weights;   ///< Plain weights are packed on the way, a piece of one strip at a time.
-    bool expand_weights; ///< Such a piece is widened once for all rows.
-    bool along_rows;     ///< Tiles go along the rows of dst, and all strips of a block are packed or widened first.
+    /// Only the last rows are copied. The others are read a few bytes into the next, where the weights are zero.
+    bool overruns_src_rows;
+    bool copy_weights;     ///< Plain weights are packed on the way, a piece of one strip at a time.
+    bool packs_whole_rows; ///< That piece spans all the columns of a block.
+    bool expand_weights;   ///< Such a piece is widened once for all rows.
+    bool along_rows;       ///< Tiles go along the rows of dst, and all strips of a block are packed or widened first.
     bool prefetches_scales;
     bool follows_weight_rows; ///< Plain weights pass a few long rows at a time, and are fetched further ahead.
     weights_fetch fetch;
     bool on_matrix_unit;
 
     // For AMX.
-    bool packs_whole_rows; ///< Plain weights are packed for all the columns of a block at once.
-    bool copy_src_tail;    ///< Only the last step of each row is copied, to pad it.
-    bool src_stays;        ///< See matrix_args.
+    bool copy_src_tail; ///< Only the last step of each row is copied, to pad it.
+    bool src_stays;     ///< See matrix_args.
     std::int64_t steps_in_l1;
     bool prefetches_src; ///< In place of the weights.
     bool prefetches_weights;
