@@ -164,8 +164,8 @@ TEST_CASE("long rows and many rows give the same bits on every executor") {
 
 TEST_CASE("long strided axes, in scratch of exactly the bound") {
     for (const form kind : forms)
-        for (const dims& shape :
-             {dims{1, 1025, 15}, dims{1, 1025, 16}, dims{1, 4500, 71}, dims{1, 1300, 601}, dims{9, 1100, 35}})
+        for (const dims& shape : {dims{1, 1025, 15}, dims{1, 1025, 16}, dims{1, 4500, 71}, dims{1, 1300, 601},
+                                  dims{9, 1100, 35}, dims{70, 32, 3}, dims{5, 1000, 7}})
             for (const data_type type : {f32, in_turn(std::array{bf16, f16, f64})})
                 if (runs_next_case())
                     check_on_every_executor({kind, 1, {type, shape}});

@@ -36,7 +36,10 @@ struct softmax_plan {
         : habits(problem, machine, threads), other_rows(problem.rows), length(problem.along.size), lanes(vector_lanes) {
         const std::int64_t stride = std::abs(problem.along.strides[core::softmax_problem::input]);
         const bool strided = problem.along.strides[core::softmax_problem::input] != 1;
-        down_columns = length < lanes || (strided && (length <= longest_column || stride >= 16));
+        // No more rows than the stride lie side by side, and a few of them would leave most lanes idle.
+        const bool is_better_transposed =
+            length > longest_column ? stride < 16 : 2 * stride < lanes && length >= 2 * lanes;
+        down_columns = length < lanes || (strided && !is_better_transposed);
         const std::int64_t longest_piece =
             !down_columns ? longest_softmax_row
             : length <= longest_column
@@ -58,10 +61,11 @@ struct softmax_plan {
         interleaves = layers.size == 1 && other_rows.size() > 0 && rows.size > 1 &&
                       std::abs(other_rows[other_rows.size() - 1].strides[0]) < std::abs(rows.strides[0]);
         if (strided && down_columns && (pieces > 1 || rows.strides[core::softmax_problem::input] == 1)) {
-            // Memory is read along the rows, so there are as many as L2 holds, in even shares.
+            // Memory is read along the rows, so there are as many as L2 holds, in even shares. Tasks that
+            // shared only a few would take each other's lines.
             const std::int64_t most = std::min(largest_tile(length) / piece / 16 * 16, most_rows);
             std::int64_t shares = core::ceil_div(rows.size, most);
-            if (pieces == 1 && layers.size == 1 && shares * other_rows.elements() < 4 * threads)
+            if (pieces == 1 && layers.size == 1 && shares * other_rows.elements() < 4 * threads && rows.size >= 128)
                 shares = core::round_up(shares, core::ceil_div(threads, other_rows.elements()));
             tile_rows = core::round_up(core::ceil_div(rows.size, shares), 16);
         } else if (strided || down_columns) {
