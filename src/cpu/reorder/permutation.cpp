@@ -88,6 +88,9 @@ void permutation::choose_sides(const core::shared_axes<2>& axes, per_axis<int64_
             if (extents[joined.back()] < inner.size || axes[next].strides[own] != inner.strides[own] * inner.size)
                 return false;
         }
+        // A side that is long already is not worth a smaller box.
+        if (lengths[own] >= longest_side / 4 && extents[next] * lengths[own] > longest_side)
+            return false;
         extents[next] = std::min(extents[next], longest_side / lengths[own]);
         lengths[own] *= extents[next];
         joined.push_back(next);
