@@ -31,8 +31,8 @@ struct norm_kernels {
     std::int64_t least_columns;
     void (*normalise)(const norm_args&);
 
-    /// For rows under least_columns, which take a lane each. src and dst are transposed f32, padded to
-    /// whole vectors.
+    /// For rows under least_columns, or strided ones under one and a half vectors, which take a lane each. src and dst
+    /// are transposed f32, padded to whole vectors.
     void (*normalise_narrow)(const norm_args&);
 };
 

@@ -36,8 +36,9 @@ public:
         const core::tensor& src = *problem.tensors[role::src];
         const core::tensor& dst = *problem.tensors[role::dst];
         const bool adds = problem.tensors[role::residual] != nullptr;
-        is_narrow_ = columns_ < kernels_.least_columns;
-        is_strided_ = !is_narrow_ && !(is_dense(role::src) && is_dense(role::dst));
+        const bool has_dense_rows = is_dense(role::src) && is_dense(role::dst);
+        is_narrow_ = columns_ < (has_dense_rows ? kernels_.least_columns : kernels_.lanes * 3 / 2);
+        is_strided_ = !is_narrow_ && !has_dense_rows;
         const std::int64_t bytes = src.bytes() + dst.bytes();
         if (is_narrow_)
             tile_rows_ = std::min<std::int64_t>(l1_tile_floats / columns_ / 2 & -16, 256);
