@@ -261,7 +261,7 @@ template <bool InF32, bool Centres, bool Shifts>
                                                            std::int64_t count, const batch_terms& terms,
                                                            batch_sums* next) {
     const norm_args args = given;
-    const std::int64_t columns = args.columns & -group_lanes;
+    const std::int64_t columns = args.columns & -group_lanes; // The same, but the compiler then drops the tails.
     const std::int64_t to_measure = next != nullptr ? next->count : 0;
     const std::int64_t ahead = args.prefetches ? 2 * args.batch_rows * args.src.stride : 0;
     for (std::int64_t row = 0; row < count; ++row) {
