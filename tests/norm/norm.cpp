@@ -74,9 +74,61 @@ TEST_CASE("every layout") {
 }
 
 TEST_CASE("long rows that run across memory") {
-    for (const auto& [rows, width] : {std::pair{37, 9001}, {19, 70'001}})
-        if (runs_next_case())
-            check_with_any_options({f32, {rows, width}, {1, rows}}, {in_turn(f32_types), {rows, width}, {1, rows}});
+    for (const auto& [rows, width] : {std::pair{37, 9001}, {19, 70'001}, {131, 16'385}, {3, 40'960}})
+        for (const data_type type : f32_types)
+            if (runs_next_case())
+                check_with_any_options({type, {rows, width}, {1, rows}},
+                                       {in_turn(f32_types), {rows, width}, {1, rows}});
+}
+
+TEST_CASE("a few very long rows, in any layout") {
+    for (const dims& shape : {dims{1, 200'003}, dims{2, 3, 65'539}})
+        for (const layout& input : every_layout(in_turn(f32_types), shape, true))
+            if (runs_next_case())
+                check_with_any_options(input, in_turn(every_layout(in_turn(f32_types), shape, false)));
+}
+
+TEST_CASE("a long row has the same bits alone, among many, and across memory") {
+    for (const int width : {16'384, 32'769, 70'001})
+        for (const data_type type : f32_types) {
+            if (!runs_next_case())
+                continue;
+            const bool centres = next_turn(4) != 0;
+            const double mean = in_turn(std::array{0.0, 50.0});
+            const std::int64_t rows = width < 70'000 ? 70 : 19;
+            const host_tensor row = uniform({type, {width}}, 1, mean - 1, mean + 1);
+            const host_tensor scale = uniform({type, {width}}, 2);
+            const host_tensor expected = poisoned(row.arrangement());
+            check_norm(centres, {.src = row.view(), .scale = scale.view(), .dst = expected.view()});
+            const const_view repeated{row.begin(), {type, {rows, width}}, {0, 1}};
+            for (const dims& strides : {dims{width, 1}, dims{1, rows}}) {
+                const host_tensor both = poisoned({type, {rows, width}, strides});
+                const host_tensor last = poisoned({type, {1, width}});
+                run<reorder>(default_stream(), {.src = repeated.desc(), .dst = both.desc()}, {repeated, both.view()});
+                run_norm(centres, {.src = both.view(), .scale = scale.view(), .dst = both.view()},
+                         in_turn(varied_streams()));
+                run<reorder>(default_stream(), {.src = last.desc(), .dst = last.desc()},
+                             {slice(both.view(), 0, rows - 1, 1), last.view()});
+                CHECK(last.same_bytes(expected));
+            }
+        }
+}
+
+TEST_CASE("long rows fit scratch of exactly the bound") {
+    for (const layout& all : {layout{f32, {64, 16'384}, {1, 64}}, layout{bf16, {9, 65'536}}})
+        for (stream& on : varied_streams()) {
+            if (!runs_next_case())
+                continue;
+            const host_tensor src = uniform(all, 1);
+            const host_tensor dst = poisoned(all);
+            const layer_norm norm{tested_engine(), {.src = src.desc(), .residual = src.desc()}};
+            const host_tensor scratch = guarded({u8, {norm.descriptor().scratch_size(on.threads())}});
+            scratch.poison();
+            const layer_norm::args args{
+                .src = src.view(), .residual = src.view(), .dst = dst.view(), .scratch = scratch.view()};
+            norm.execute(on, args);
+            check_matches(oracle::check_norm(true, 1e-5, args, 5e4));
+        }
 }
 
 TEST_CASE("variance does not cancel, and long sums do not stall") {

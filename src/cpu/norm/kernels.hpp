@@ -26,6 +26,16 @@ struct norm_args {
     bool src_is_one_stream; ///< If it streams: whether to fetch src as prefetch_four_streams does.
 };
 
+/// normalised = (x - pivot) * factor + offset.
+struct row_terms {
+    float pivot;
+    float factor;
+    float offset;
+};
+
+/// A row is measured at most so often, each time from the mean that was last found.
+constexpr int most_measurements = 3;
+
 struct norm_kernels {
     std::int64_t lanes; ///< Also the most rows in a batch.
     std::int64_t least_columns;
@@ -34,6 +44,20 @@ struct norm_kernels {
     /// For rows under least_columns, or strided ones under one and a half vectors, which take a lane each. src and dst
     /// are transposed f32, padded to whole vectors.
     void (*normalise_narrow)(const norm_args&);
+
+    // The steps of normalise, with the same bits, for rows that come in pieces.
+
+    /// The sums of so many elements are two vectors.
+    std::int64_t block_columns;
+
+    /// Sums each block of src around its row's pivot. The sums of two rows are `sums_stride` apart.
+    void (*measure_piece)(const norm_args&, const row_terms*, float* sums, std::int64_t sums_stride);
+
+    /// From the sums of a whole row. If it `may_move` the pivot and does, it returns false, and needs new sums.
+    bool (*conclude_row)(const norm_args&, const float* sums, bool may_move, row_terms&);
+
+    /// A piece has at least four vectors.
+    void (*apply_to_piece)(const norm_args&, const row_terms*);
 };
 
 PRIMLET_DECLARE_PER_TIER(norm_kernels, norms)

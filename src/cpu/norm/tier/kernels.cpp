@@ -1,120 +1,11 @@
 #include "cpu/norm/kernels.hpp"
 
-#include "cpu/simd/rows.hpp"
+#include "cpu/norm/tier/measure.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
-/// Of x - pivot, still spread over the lanes.
-struct row_sums {
-    vfloat values;
-    vfloat squares;
-};
-
-/// Kahan's summation, which does not stall at any length. An infinite total stays so.
-PRIMLET_INLINE void add_compensated(vfloat& total, vfloat& excess, vfloat term) {
-    const vfloat corrected = term - excess;
-    const vfloat sum = total + corrected;
-    excess = (sum - total) - corrected;
-    excess = xsimd::select(xsimd::abs(excess) < vfloat(__builtin_inff()), excess, vfloat(0.0F));
-    total = sum;
-}
-
-/// Unless `ahead` is 0, it fetches what lies so many bytes beyond the row.
-template <bool Centres, bool HasPivot, class Row>
-PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end, float pivot, std::int64_t ahead) {
-    const vfloat zero(0.0F);
-    four_vectors values{{zero, zero, zero, zero}};
-    four_vectors squares = values;
-    const auto add = [&](int part, vfloat x) {
-        if constexpr (Centres)
-            values.part[part] += x;
-        squares.part[part] = mul_add(x, x, squares.part[part]);
-    };
-    for (; at + group_lanes <= end; at += group_lanes) {
-        const four_vectors x = row.read(at);
-        if (ahead != 0)
-            row.prefetch(at, ahead);
-        for_each_of<4>([&](int part) { add(part, HasPivot ? x.part[part] - pivot : x.part[part]); });
-    }
-    for (; at + lanes <= end; at += lanes)
-        add(0, HasPivot ? row.read_vector(at, lanes) - pivot : row.read_vector(at, lanes));
-    if (at < end) {
-        const vfloat x = row.read_vector(at, end - at);
-        const auto is_inside = lane_numbers<float>() < vfloat(static_cast<float>(end - at));
-        add(1, HasPivot ? xsimd::select(is_inside, x - pivot, zero) : x);
-    }
-    const auto folded = [](const four_vectors& x) { return (x.part[0] + x.part[1]) + (x.part[2] + x.part[3]); };
-    return {folded(values), folded(squares)};
-}
-
-template <bool Centres, bool HasPivot, class Row>
-PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot, std::int64_t ahead = 0) {
-    constexpr std::int64_t block = 32 * group_lanes;
-    if (count <= block)
-        return sums_of_block<Centres, HasPivot>(row, 0, count, pivot, ahead);
-    row_sums total{vfloat(0.0F), vfloat(0.0F)};
-    row_sums excess = total;
-    for (std::int64_t at = 0; at < count; at += block) {
-        const row_sums own = sums_of_block<Centres, HasPivot>(row, at, smaller(at + block, count), pivot, ahead);
-        add_compensated(total.values, excess.values, own.values);
-        add_compensated(total.squares, excess.squares, own.squares);
-    }
-    return total;
-}
-
-[[gnu::noinline, gnu::flatten]] row_sums sums_around(const norm_args& args, std::int64_t row, float pivot) {
-    return sums_of<true, true>(float_row<false>{args.src, row}, args.columns, pivot);
-}
-
-/// Shorter rows have kernels without a loop along them, which would take longer than the elements.
-constexpr int long_row = group_lanes + 1;
-
-/// Yet shorter ones are faster transposed. Only AVX-512 masks a part of a vector at no cost.
-constexpr int least_columns = lanes == 16 ? 12 : lanes * 3 / 2;
-
-template <class Visit>
-PRIMLET_INLINE void with_vectors_in(std::int64_t columns, Visit visit) {
-    if constexpr (least_columns <= lanes)
-        if (columns <= lanes)
-            return visit(std::integral_constant<int, 1>{});
-    columns <= 2 * lanes   ? visit(std::integral_constant<int, 2>{})
-    : columns <= 3 * lanes ? visit(std::integral_constant<int, 3>{})
-                           : visit(std::integral_constant<int, 4>{});
-}
-
-/// The last of several vectors steps back, to end with the row.
-template <int Vectors>
-PRIMLET_INLINE std::int64_t start_of(int vector, std::int64_t columns) {
-    return vector < Vectors - 1 || Vectors == 1 ? vector * lanes : columns - lanes;
-}
-
-template <bool InF32, bool Centres, int Vectors>
-PRIMLET_INLINE void sum_short_rows(const norm_args args, std::int64_t first, std::int64_t count, vfloat* values,
-                                   vfloat* squares) {
-    const auto is_new = lane_numbers<float>() >= vfloat(static_cast<float>(Vectors * lanes - args.columns));
-    for (std::int64_t row = 0; row < count; ++row) {
-        const float_row<InF32> src{args.src, first + row};
-        vfloat sum = Vectors == 1 ? src.read_vector(0, args.columns)
-                                  : xsimd::select(is_new, src.read_vector(args.columns - lanes, lanes), vfloat(0.0F));
-        vfloat square = sum * sum;
-        for_each_of<Vectors - 1>([&](int vector) {
-            const vfloat x = src.read_vector(vector * lanes, lanes);
-            sum += x;
-            square = mul_add(x, x, square);
-        });
-        if constexpr (Centres)
-            values[row] = sum;
-        squares[row] = square;
-    }
-}
-
-/// For a batch of up to `lanes` rows: normalised = (x - pivot) * factor + offset.
-struct batch_terms {
-    float pivots[lanes];
-    float factors[lanes];
-    float offsets[lanes];
-};
+using namespace norm;
 
 /// Returns result(x, at, left), for the vector of one row that starts at `at` and has `left` elements.
 template <bool Centres, bool Shifts>
@@ -126,83 +17,6 @@ PRIMLET_INLINE auto results_of(const norm_args& args, const batch_terms& terms, 
         const vfloat scale = load_up_to(scales + at, left);
         return Shifts ? mul_add(y, scale, load_up_to(shifts + at, left)) : y * scale;
     };
-}
-
-/// How far beyond a row of src to fetch while it is measured.
-PRIMLET_INLINE std::int64_t fetch_distance(const norm_args& args, std::int64_t row) {
-    return !args.prefetches
-               ? 0
-               : address_of(args.dst.data) - address_of(args.src.data) + row * (args.dst.stride - args.src.stride);
-}
-
-/// A batch that is being measured. Sums beyond its count are left from the batch before, and change no result.
-struct batch_sums {
-    PRIMLET_INLINE batch_sums() {
-        for_each_of<lanes>([&](int row) { values[row] = squares[row] = vfloat(0.0F); });
-    }
-
-    template <bool InF32, bool Centres>
-    PRIMLET_INLINE void add_row(const norm_args& args, std::int64_t row) {
-        keep<Centres>(row, sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, args.columns, 0,
-                                                   fetch_distance(args, first + row)));
-    }
-
-    template <bool Centres>
-    PRIMLET_INLINE void keep(std::int64_t row, const row_sums& own) {
-        if constexpr (Centres)
-            values[row] = own.values;
-        squares[row] = own.squares;
-    }
-
-    vfloat values[lanes];
-    vfloat squares[lanes];
-    std::int64_t first = 0;
-    std::int64_t count = 0;
-};
-
-template <bool InF32, bool Centres>
-[[gnu::noinline, gnu::flatten]] void sum_batch(const norm_args& args, batch_sums& sums) {
-    if (args.columns < long_row)
-        return with_vectors_in(args.columns, [&](auto vectors) {
-            sum_short_rows<InF32, Centres, vectors>(args, sums.first, sums.count, sums.values, sums.squares);
-        });
-    for (std::int64_t row = 0; row < sums.count; ++row)
-        sums.add_row<InF32, Centres>(args, row);
-}
-
-/// The rows share one vector of divisions and square roots.
-template <bool Centres>
-[[gnu::noinline, gnu::flatten]] void conclude(const norm_args& args, batch_sums& batch, batch_terms& terms) {
-    auto& [values, squares, first, count] = batch;
-    const std::int64_t columns = args.columns;
-    const auto mean_of = [share = 1 / static_cast<float>(columns)](vfloat* sums) {
-        return fold_rows<lanes>(sums, [](vfloat a, vfloat b) { return a + b; }) * share;
-    };
-    vfloat mean = Centres ? mean_of(values) : vfloat(0.0F);
-    vfloat square = mean_of(squares);
-
-    // Where the variance would lose over two bits, or the squares overflow, another pass measures from the mean. A row
-    // that is constant to its last few bits takes a third.
-    store(terms.pivots, vfloat(0.0F));
-    for (int pass = 1; Centres && pass < 3; ++pass) {
-        const auto is_sound = (mean * mean <= square * 0.7F) & (square < vfloat(__builtin_inff()));
-        if (xsimd::all(is_sound))
-            break;
-        float moves[lanes];
-        store(moves, xsimd::select(is_sound, vfloat(0.0F), mean));
-        for (std::int64_t row = 0; row < count; ++row)
-            if (moves[row] != 0) {
-                const row_sums own = sums_around(args, first + row, terms.pivots[row] += moves[row]);
-                values[row] = own.values;
-                squares[row] = own.squares;
-            }
-        mean = mean_of(values);
-        square = mean_of(squares);
-    }
-    const vfloat variance = max_or_second(vfloat(0.0F), mul_add(-mean, mean, square));
-    const vfloat factor = vfloat(1.0F) / xsimd::sqrt(variance + args.epsilon);
-    store(terms.factors, factor);
-    store(terms.offsets, -mean * factor);
 }
 
 template <bool InF32, bool Centres, bool Shifts, bool Streams>
@@ -313,9 +127,23 @@ auto choose_apply(const norm_args& args) {
 }
 
 template <bool InF32, bool Centres>
+auto choose_apply(const norm_args& args) {
+    return args.shift != nullptr ? choose_apply<InF32, Centres, true>(args) : choose_apply<InF32, Centres, false>(args);
+}
+
+/// Calls visit(in_f32, centres), with both as constants.
+template <class Visit>
+void with_kind(const norm_args& args, Visit visit) {
+    const auto with_type = [&](auto in_f32) {
+        args.centres ? visit(in_f32, std::true_type{}) : visit(in_f32, std::false_type{});
+    };
+    args.src.type == PRIMLET_F32&& args.dst.type == PRIMLET_F32 ? with_type(std::true_type{})
+                                                                : with_type(std::false_type{});
+}
+
+template <bool InF32, bool Centres>
 void normalise_batches(const norm_args& args) {
-    const auto write =
-        args.shift != nullptr ? choose_apply<InF32, Centres, true>(args) : choose_apply<InF32, Centres, false>(args);
+    const auto write = choose_apply<InF32, Centres>(args);
     const std::int64_t ahead = args.columns <= longest_overlapped_row ? args.batch_rows : 0;
     // In the shortest rows, it matters more that a whole batch is written while the next one's roots are taken.
     const bool interleaves = ahead > 0 && args.columns >= 2 * group_lanes;
@@ -339,10 +167,45 @@ void normalise_batches(const norm_args& args) {
 }
 
 void normalise_rows(const norm_args& args) {
-    if (args.src.type == PRIMLET_F32 && args.dst.type == PRIMLET_F32)
-        (args.centres ? normalise_batches<true, true> : normalise_batches<true, false>)(args);
-    else
-        (args.centres ? normalise_batches<false, true> : normalise_batches<false, false>)(args);
+    with_kind(args, [&](auto in_f32, auto centres) { normalise_batches<in_f32, centres>(args); });
+}
+
+[[gnu::flatten]] void measure_piece(const norm_args& args, const row_terms* terms, float* sums,
+                                    std::int64_t sums_stride) {
+    for (std::int64_t row = 0; row < args.rows; ++row) {
+        float* to = sums + row * sums_stride;
+        for (std::int64_t at = 0; at < args.columns; at += block_columns, to += 2 * lanes) {
+            const row_sums own = sums_of_block<true, true>(
+                float_row<false>{args.src, row}, at, smaller(at + block_columns, args.columns), terms[row].pivot, 0);
+            store(to, own.values);
+            store(to + lanes, own.squares);
+        }
+    }
+}
+
+[[gnu::flatten]] bool conclude_row(const norm_args& args, const float* sums, bool may_move, row_terms& terms) {
+    sum_of_blocks all;
+    for (std::int64_t at = 0; at < args.columns; at += block_columns, sums += 2 * lanes)
+        all.add({load(sums), load(sums + lanes)});
+    batch_sums alone;
+    alone.keep<true>(0, all.total);
+    const moments found{alone, args.columns, args.centres};
+    const float move = xsimd::select(found.is_sound(), vfloat(0.0F), found.mean).get(0);
+    if (may_move && move != 0) {
+        terms.pivot += move;
+        return false;
+    }
+    terms.factor = found.factor(args.epsilon).get(0);
+    terms.offset = -found.mean.get(0) * terms.factor;
+    return true;
+}
+
+void apply_to_piece(const norm_args& args, const row_terms* terms) {
+    with_kind(args, [&](auto in_f32, auto centres) {
+        const auto write = choose_apply<in_f32, centres>(args);
+        for (std::int64_t row = 0; row < args.rows; ++row)
+            write(args, row, 1, {{terms[row].pivot}, {terms[row].factor}, {terms[row].offset}}, nullptr);
+    });
 }
 
 [[gnu::flatten]] void normalise_narrow(const norm_args& given) {
@@ -380,6 +243,7 @@ void normalise_rows(const norm_args& args) {
 
 } // namespace
 
-constinit const norm_kernels norms{lanes, least_columns, normalise_rows, normalise_narrow};
+constinit const norm_kernels norms{lanes,         least_columns, normalise_rows, normalise_narrow,
+                                   block_columns, measure_piece, conclude_row,   apply_to_piece};
 
 } // namespace primlet::cpu::PRIMLET_TIER
