@@ -57,9 +57,12 @@ public:
             const int64_t count = std::min(key_block, keys_seen_by(heads_.queries - 1) - first);
             const float_rows key = dense(heads_.key().from(first, 0), {count, problem_.size}, places_.keys);
             const float_rows value = dense(heads_.value().from(first, 0), {count, problem_.value_size}, places_.values);
-            for (int64_t query = 0; query < heads_.queries; ++query)
+            // Queries that see the whole block go together, and share their loads.
+            int64_t query = 0;
+            for (; keys_seen_by(query) < first + count; ++query)
                 if (keys_seen_by(query) > first)
-                    attend_block(query, block, key, value);
+                    attend_block({query, query + 1}, block, key, value);
+            attend_block({query, heads_.queries}, block, key, value);
         }
     }
 
@@ -87,15 +90,16 @@ private:
         return partials_ + (query * problem_.group + head) * (partial_header + places_.result_pitch);
     }
 
-    void attend_block(int64_t query, int64_t block, const float_rows& key, const float_rows& value) const {
-        const int64_t count = std::min(key_block, keys_seen_by(query) - block * key_block);
+    void attend_block(core::range queries, int64_t block, const float_rows& key, const float_rows& value) const {
+        const int64_t count = std::min(key_block, keys_seen_by(queries.begin) - block * key_block);
         float* const mask = problem_.mask != nullptr ? workspace_ + places_.mask : nullptr;
-        if (mask != nullptr)
+        for (int64_t query = queries.begin; mask != nullptr && query < queries.end; ++query)
             tools_.mover.move(heads_.of_query(*problem_.mask, query).from(0, block * key_block),
-                              tile::of(mask, key_block), {problem_.group, count});
-        tools_.kernels.attend({.queries = scaled(query),
+                              tile::of(mask, key_block).from((query - queries.begin) * problem_.group, 0),
+                              {problem_.group, count});
+        tools_.kernels.attend({.queries = scaled(queries.begin),
                                .query_stride = places_.query_pitch,
-                               .heads = problem_.group,
+                               .heads = queries.size() * problem_.group,
                                .key = key,
                                .size = problem_.size,
                                .value = value,
@@ -103,7 +107,7 @@ private:
                                .keys = count,
                                .mask = {mask, 1, key_block, mask != nullptr && !problem_.mask->type.is_float()},
                                .scores = workspace_ + places_.scores,
-                               .partials = partial_of(query, 0) + block * places_.block_floats,
+                               .partials = partial_of(queries.begin, 0) + block * places_.block_floats,
                                .partial_stride = partial_header + places_.result_pitch});
     }
 

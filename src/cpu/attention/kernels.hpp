@@ -31,7 +31,7 @@ struct weigh_args {
     float* factors; ///< Receives what makes the earlier blocks' results fit the new maxes.
 };
 
-/// One block of keys under one query of each of a group of heads.
+/// One block of keys under a few rows of queries. Each row counts as a head.
 struct attend_args {
     const float* queries; ///< Scaled, and padded with zeros to whole vectors.
     std::int64_t query_stride;

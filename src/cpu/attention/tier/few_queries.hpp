@@ -6,18 +6,33 @@
 
 namespace primlet::cpu::PRIMLET_TIER {
 
-/// Leaves the products of a query with four keys, still spread over the lanes. A key past the last repeats that one.
-template <class Format>
-PRIMLET_INLINE void dot_four(const attend_args& args, const float* query, std::int64_t first, vfloat* sums) {
+/// Calls visit(head, count) for the heads in pairs, which share their loads, and for one that is left.
+template <class Visit>
+PRIMLET_INLINE void for_each_pair(std::int64_t heads, Visit visit) {
+    std::int64_t head = 0;
+    for (; head + 2 <= heads; head += 2)
+        visit(head, std::integral_constant<int, 2>{});
+    if (head < heads)
+        visit(head, std::integral_constant<int, 1>{});
+}
+
+/// Leaves the products of some queries with four keys, still spread over the lanes. A key past the last repeats that
+/// one.
+template <class Format, int Heads>
+PRIMLET_INLINE void dot_four(const attend_args& args, const float* queries, std::int64_t first, vfloat* sums) {
     const typename Format::stored* rows[4];
-    vfloat own[4];
-    for_each_of<4>([&](int index) {
-        rows[index] = row_of<Format>(args.key, smaller(first + index, args.keys - 1));
-        own[index] = vfloat(0.0F);
-    });
+    vfloat own[Heads * 4];
+    for_each_of<4>([&](int index) { rows[index] = row_of<Format>(args.key, smaller(first + index, args.keys - 1)); });
+    for_each_of<Heads * 4>([&](int index) { own[index] = vfloat(0.0F); });
     const auto add = [&](auto read) {
-        const vfloat factor = read(real_format<float>{}, query);
-        for_each_of<4>([&](int index) { own[index] = mul_add(read(Format{}, rows[index]), factor, own[index]); });
+        vfloat factors[Heads];
+        for_each_of<Heads>(
+            [&](int head) { factors[head] = read(real_format<float>{}, queries + head * args.query_stride); });
+        for_each_of<4>([&](int index) {
+            const vfloat key = read(Format{}, rows[index]);
+            for_each_of<Heads>(
+                [&](int head) { own[4 * head + index] = mul_add(key, factors[head], own[4 * head + index]); });
+        });
     };
     std::int64_t at = 0;
     for (; at + lanes <= args.size; at += lanes)
@@ -31,21 +46,23 @@ PRIMLET_INLINE void dot_four(const attend_args& args, const float* query, std::i
     } else if (rest > 0) {
         add([=](auto format, const auto* row) { return load_as_real(format, row, rest); });
     }
-    for_each_of<4>([&](int index) { sums[index] = own[index]; });
+    for_each_of<Heads * 4>([&](int index) { sums[index / 4 * lanes + index % 4] = own[index]; });
 }
 
 template <class Format>
 [[gnu::flatten, gnu::noinline]] void find_scores(const attend_args& given) {
     const attend_args args = given;
     for (std::int64_t first = 0; first < args.keys; first += lanes)
-        for (std::int64_t head = 0; head < args.heads; ++head) {
-            vfloat sums[lanes];
+        for_each_pair(args.heads, [&](std::int64_t head, auto heads) {
+            vfloat sums[heads * lanes];
 #pragma GCC unroll 1
             for (int key = 0; key < lanes; key += 4)
-                dot_four<Format>(args, args.queries + head * args.query_stride, first + key, sums + key);
-            store(args.scores + head * key_block + first,
-                  fold_rows<lanes>(sums, [](vfloat a, vfloat b) { return a + b; }));
-        }
+                dot_four<Format, heads>(args, args.queries + head * args.query_stride, first + key, sums + key);
+            for_each_of<heads>([&](int own) {
+                store(args.scores + (head + own) * key_block + first,
+                      fold_rows<lanes>(sums + own * lanes, [](vfloat a, vfloat b) { return a + b; }));
+            });
+        });
 }
 
 /// Turns a head's scores into weights, and starts its partial result.
@@ -75,25 +92,33 @@ PRIMLET_INLINE void weigh_row(const attend_args& args, std::int64_t head) {
         store(partial + partial_header + at, vfloat(0.0F));
 }
 
-/// Adds the weighted values of keys [first, end) to some vectors of a head's result, from column `at` on. The last of
-/// several may step back to end with the row. Returns how many columns they cover.
-template <class Format, int Vectors, class... Count>
-PRIMLET_INLINE std::int64_t add_values(const attend_args& args, std::int64_t head, std::int64_t first, std::int64_t end,
-                                       std::int64_t at, Count... count) {
-    float* const result = args.partials + head * args.partial_stride + partial_header + at;
-    const float* const weights = args.scores + head * key_block;
+/// Adds the weighted values of keys [first, end) to some vectors of the heads' results, from column `at` on. The last
+/// of several may step back to end with the row. Returns how many columns they cover.
+template <class Format, int Heads, int Vectors, class... Count>
+PRIMLET_INLINE std::int64_t add_values(const attend_args& args, std::int64_t first_head, std::int64_t first,
+                                       std::int64_t end, std::int64_t at, Count... count) {
+    float* const results = args.partials + first_head * args.partial_stride + partial_header + at;
+    const float* const weights = args.scores + first_head * key_block;
     const std::int64_t last = Vectors > 1 ? smaller(std::int64_t{Vectors} * lanes, args.value_size - at) - lanes : 0;
     const auto place = [=](std::int64_t vector) { return vector == Vectors - 1 ? last : vector * lanes; };
-    vfloat sums[Vectors];
-    for_each_of<Vectors>([&](int vector) { sums[vector] = load(result + place(vector)); });
+    const auto result_at = [=, stride = args.partial_stride](int index) {
+        return results + index / Vectors * stride + place(index % Vectors);
+    };
+    vfloat sums[Heads * Vectors];
+    for_each_of<Heads * Vectors>([&](int index) { sums[index] = load(result_at(index)); });
     for (std::int64_t key = first; key < end; ++key) {
         const auto* const row = row_of<Format>(args.value, key) + at;
-        const vfloat weight(weights[key]);
+        if (first_head == 0) // The hardware does not follow a few columns down the rows.
+            prefetch_lines<Vectors * lanes * sizeof(*row)>(address_of(row) + 8 * args.value.stride);
         for_each_of<Vectors>([&](int vector) {
-            sums[vector] = mul_add(load_as_real(Format{}, row + place(vector), count...), weight, sums[vector]);
+            const vfloat value = load_as_real(Format{}, row + place(vector), count...);
+            for_each_of<Heads>([&](int head) {
+                sums[head * Vectors + vector] =
+                    mul_add(value, vfloat(weights[head * key_block + key]), sums[head * Vectors + vector]);
+            });
         });
     }
-    for_each_of<Vectors>([&](int vector) { store(result + place(vector), sums[vector]); });
+    for_each_of<Heads * Vectors>([&](int index) { store(result_at(index), sums[index]); });
     return last + lanes;
 }
 
@@ -103,17 +128,18 @@ template <class Format>
     const attend_args args = given;
     for (std::int64_t first = 0; first < args.keys; first += slab) {
         const std::int64_t end = smaller(first + slab, args.keys);
-        for (std::int64_t head = 0; head < args.heads; ++head) {
+        for_each_pair(args.heads, [&](std::int64_t head, auto heads) {
+            constexpr int most = heads == 1 || lanes == 16 ? 8 : 4; // Vectors, for the registers that there are.
             for (std::int64_t at = 0; at < args.value_size;) {
                 // No vector is left alone at the end, where it could not step back.
                 const std::int64_t left = (args.value_size - at + lanes - 1) / lanes;
-                at += left == 8 || left > 9   ? add_values<Format, 8>(args, head, first, end, at)
-                      : left == 4 || left > 5 ? add_values<Format, 4>(args, head, first, end, at)
-                      : left > 2              ? add_values<Format, 3>(args, head, first, end, at)
-                      : left == 2             ? add_values<Format, 2>(args, head, first, end, at)
-                                              : add_values<Format, 1>(args, head, first, end, at, args.value_size);
+                at += most == 8 && (left == 8 || left > 9) ? add_values<Format, heads, most>(args, head, first, end, at)
+                      : left == 4 || left > 5              ? add_values<Format, heads, 4>(args, head, first, end, at)
+                      : left > 2                           ? add_values<Format, heads, 3>(args, head, first, end, at)
+                      : left == 2                          ? add_values<Format, heads, 2>(args, head, first, end, at)
+                                  : add_values<Format, heads, 1>(args, head, first, end, at, args.value_size);
             }
-        }
+        });
     }
 }
 
