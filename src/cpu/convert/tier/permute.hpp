@@ -63,6 +63,37 @@ struct small_square {
     }
 };
 
+/// Three cells of 4 bytes by four, or four by three.
+template <int Rows, int Columns>
+struct clipped_square {
+    static constexpr int cell_bytes = 4;
+    static constexpr int columns = Columns;
+    static constexpr int rows = Rows;
+
+    PRIMLET_INLINE static void move(auto row_at, auto column_at) {
+        using cells = raw<std::uint32_t, 4>;
+        using words = raw<std::uint64_t, 2>;
+        cells lines[4]{};
+        for_each_of<Rows>([&](int line) {
+            if constexpr (Columns == 4) {
+                lines[line] = load_raw<cells>(row_at(line));
+            } else {
+                lines[line] = bits_as<cells>(words{load_raw<std::uint64_t>(row_at(line)), 0});
+                lines[line][2] = load_raw<std::uint32_t>(row_at(line) + 8);
+            }
+        });
+        transpose_lines<std::uint32_t, 1>(lines);
+        for_each_of<Columns>([&](int line) {
+            if constexpr (Rows == 4) {
+                store_raw(column_at(line), lines[line]);
+            } else {
+                store_raw(column_at(line), std::uint64_t{bits_as<words>(lines[line])[0]});
+                store_raw(column_at(line) + 8, std::uint32_t{lines[line][2]});
+            }
+        });
+    }
+};
+
 /// Calls visit(first) for each piece of a length. The last one steps back, and overlaps the one before.
 template <int Piece, class Visit>
 PRIMLET_INLINE void for_each_start(std::int64_t length, Visit visit) {
@@ -235,7 +266,10 @@ PRIMLET_INLINE void permute_squares(const permute_args& args) {
 inline void permute(const permute_args& args) {
     const std::int64_t bytes = args.cell_bytes;
     const std::int64_t shorter = smaller(args.rows, args.columns);
-    if (args.from_step == bytes && args.to_step == bytes && (shorter == 2 || shorter >= 4)) {
+    const bool transposes = args.from_step == bytes && args.to_step == bytes;
+    if (transposes && shorter == 3 && bytes == 4 && args.rows != args.columns)
+        return args.rows == 3 ? permute_with<clipped_square<3, 4>>(args) : permute_with<clipped_square<4, 3>>(args);
+    if (transposes && (shorter == 2 || shorter >= 4)) {
         switch (bytes) {
         case 1: return permute_squares<std::uint8_t>(args);
         case 2: return permute_squares<std::uint16_t>(args);
