@@ -68,8 +68,10 @@ public:
         barrier();
         for (int row = thread_index(); row < rows; row += reduction_threads) {
             const auto pack_total = [&](int first) {
+                // Single elements of rows that are whole packs would crowd a few banks.
+                const stored* const at = elements + row * length + first;
                 const stored_pack own =
-                    gather_pack<width>(elements + row * length + first, 1, length - first, neutral_);
+                    length % width == 0 ? load_pack<width>(at) : gather_pack<width>(at, 1, length - first, neutral_);
                 return in_order<width>([&](int lane) { return start(own[lane], first + lane); });
             };
             const state total = length > width ? Op::append(pack_total(0), pack_total(width)) : pack_total(0);
