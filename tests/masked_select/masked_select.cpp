@@ -174,6 +174,30 @@ TEST_CASE("a mask of one row fills a dst of any capacity, from any layout") {
                                                                                         spare);
 }
 
+TEST_CASE("a long mask of one row fills a dst of any capacity and stride") {
+    for (const dims& shape : {dims{5, 8192}, dims{13, 30'001}, dims{2, 1'100'003}})
+        for (const double density : {0.0002, 0.02, 0.7})
+            for (const double missing : {0.0, 0.07, 0.45, 0.97})
+                for (const int gap : {0, 1}) {
+                    if (!runs_next_case())
+                        continue;
+                    const selection problem{
+                        {in_turn(one_type_of_each_size), shape, {shape[1] + gap, 1}}, {u8, {shape[1]}}, density};
+                    const double spare = -missing * static_cast<double>(problem.count(default_stream()));
+                    problem.check(default_stream(), static_cast<std::int64_t>(spare), in_turn(std::array{1, 1, -2}));
+                }
+}
+
+TEST_CASE("a short mask repeats over more bytes than a GPU takes at once") {
+    const std::int64_t bytes = 33 * tested_engine().query(property::cores) * tested_engine().query(property::smt);
+    for (const std::int64_t columns : {3, 13, 300, 4001})
+        for (const double density : {0.05, 0.6})
+            for (const std::int64_t spare : {5, -1001})
+                if (runs_next_case())
+                    selection{{u8, {bytes / columns + 2, columns}}, {u8, {columns}}, density}.check(default_stream(),
+                                                                                                    spare);
+}
+
 TEST_CASE("an input larger than the caches") {
     const engine cpu;
     const std::int64_t size = cpu.query(property::l3_bytes) * cpu.query(property::l3_groups) / 7 + 1;

@@ -40,6 +40,34 @@ PRIMLET_DEVICE division divide(std::int64_t value, std::int64_t divisor) {
     return {quotient, value - quotient * divisor};
 }
 
+/// A thread's way through runs of one length, as the block takes so many `units` in each turn.
+template <class Index, class Offset>
+class run_cursor {
+public:
+    PRIMLET_DEVICE run_cursor(std::int64_t first, std::int64_t length, int units)
+        : run_cursor(divide(first, length), divide(units, length), length) {}
+
+    PRIMLET_DEVICE void advance() {
+        in_run += step_in_run_;
+        const bool carries = in_run >= length_;
+        run += step_runs_ + (carries ? 1 : 0);
+        in_run -= carries ? length_ : 0;
+    }
+
+    Index run;
+    Offset in_run;
+
+private:
+    PRIMLET_DEVICE run_cursor(division start, division step, std::int64_t length)
+        : run(static_cast<Index>(start.quotient)), in_run(static_cast<Offset>(start.remainder)),
+          step_runs_(static_cast<int>(step.quotient)), step_in_run_(static_cast<int>(step.remainder)),
+          length_(static_cast<Offset>(length)) {}
+
+    int step_runs_;
+    int step_in_run_;
+    Offset length_;
+};
+
 template <class T, int Count>
 struct pack {
     T item[Count];

@@ -86,34 +86,6 @@ struct dense_copier {
     }
 };
 
-/// A thread's way through runs of one length, as the block takes so many `units` in each turn.
-template <class Index, class Offset>
-class run_cursor {
-public:
-    PRIMLET_DEVICE run_cursor(std::int64_t first, std::int64_t length, int units)
-        : run_cursor(divide(first, length), divide(units, length), length) {}
-
-    PRIMLET_DEVICE void advance() {
-        in_run += step_in_run_;
-        const bool carries = in_run >= length_;
-        run += step_runs_ + (carries ? 1 : 0);
-        in_run -= carries ? length_ : 0;
-    }
-
-    Index run;
-    Offset in_run;
-
-private:
-    PRIMLET_DEVICE run_cursor(division start, division step, std::int64_t length)
-        : run(static_cast<Index>(start.quotient)), in_run(static_cast<Offset>(start.remainder)),
-          step_runs_(static_cast<int>(step.quotient)), step_in_run_(static_cast<int>(step.remainder)),
-          length_(static_cast<Offset>(length)) {}
-
-    int step_runs_;
-    int step_in_run_;
-    Offset length_;
-};
-
 /// This thread's part of the `count` values that go to `to`: one in each turn from `first`, up to `end`.
 struct thread_share {
     template <class T>
@@ -142,15 +114,16 @@ struct any_copier {
 
     template <int Flags>
     PRIMLET_DEVICE static void copy(const select_args& args, const place_list<Flags>& list, const tile_copy& tile) {
-        copy_runs<int>(args, tile, args.run, [&](int run, std::int64_t in_run) {
+        copy_runs<int>(args, tile, args.run, 0, [&](int run, std::int64_t in_run) {
             return (tile.first_flag + list.at(run)) * args.run + in_run;
         });
     }
 
-    /// The selected elements are runs of one length. element_of(run, place in it) finds one in src.
+    /// The selected elements are runs of one length, and dst has a gap after each. element_of(run, place in it) finds
+    /// one in src.
     template <class Index, class Find>
     PRIMLET_DEVICE static void copy_runs(const select_args& args, const tile_copy& tile, std::int64_t length,
-                                         Find element_of) {
+                                         std::int64_t gap, Find element_of) {
         const auto* const src = reinterpret_cast<const T*>(args.src);
         auto* const dst = reinterpret_cast<T*>(args.dst);
         const thread_share share{args, tile, dst + tile.position, tile.elements};
@@ -158,6 +131,7 @@ struct any_copier {
         T* to = dst + (tile.position + share.first) * args.dst_stride;
         share.for_each_batch<batch>([&](int turns) {
             pack<T, batch> values;
+            auto stored = place;
             const auto load = [&](auto offset_of) {
                 for_each_of<batch>([&](int turn) {
                     values[turn] = turn < turns ? src[offset_of(element_of(place.run, place.in_run))] : T{};
@@ -168,7 +142,14 @@ struct any_copier {
                 load([](std::int64_t element) { return element; });
             else
                 load([&](std::int64_t element) { return offsets_of(args.src_layout, element)[0]; });
-            scatter_pack(to, select_threads * args.dst_stride, turns, values);
+            if (gap == 0)
+                scatter_pack(to, select_threads * args.dst_stride, turns, values);
+            else
+                for_each_of<batch>([&](int turn) {
+                    if (turn < turns)
+                        to[(turn * select_threads + stored.run * gap) * args.dst_stride] = values[turn];
+                    stored.advance();
+                });
             to += batch * select_threads * args.dst_stride;
         });
     }

@@ -37,6 +37,14 @@ struct count_kernel {
     select_args args;
 };
 
+/// The flags that are set in the chunks before this one.
+PRIMLET_DEVICE std::int64_t count_before(const select_args& args, std::int64_t chunk) {
+    std::int64_t own = 0;
+    for (int earlier = thread_index(); earlier < chunk; earlier += threads)
+        own += args.chunk_counts[earlier];
+    return sum_of_block(own);
+}
+
 template <class Reader, class Copier>
 struct compress_kernel {
     static constexpr int most_threads = threads;
@@ -54,9 +62,7 @@ struct compress_kernel {
         std::int64_t end = 0;
         if (args.chunk_counts != nullptr) {
             const std::int64_t own = args.chunk_counts[chunk];
-            for (int earlier = thread_index(); earlier < chunk; earlier += threads)
-                position += args.chunk_counts[earlier];
-            position = sum_of_block(position) * args.run;
+            position = count_before(args, chunk) * args.run;
             if (writes_count)
                 *args.count = (position + own * args.run) * args.fused;
             end = smaller(position + own * args.run, args.capacity);
@@ -77,7 +83,8 @@ struct compress_kernel {
     std::int64_t first_block;
 };
 
-/// A mask of one tile that repeats along the first axis needs no count: each block lists it once, for all its rows.
+/// For a mask that repeats along the first axis. One period is counted, and a block lists a tile once for all its
+/// periods.
 template <class Reader, class T>
 struct repeat_kernel {
     static constexpr int most_threads = threads;
@@ -85,15 +92,43 @@ struct repeat_kernel {
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         PRIMLET_SHARED place_list<Reader::flags> list;
-        const std::int64_t selected = list.fill(Reader{args.mask, 0, args.flags}.next());
-        if (block == 0 && thread_index() == 0)
-            *args.count = selected * args.repeats;
-        if (selected > 0)
-            any_copier<T>::template copy_runs<std::int64_t>(
-                args, {0, 0, smaller(selected * args.repeats, args.capacity), block}, selected,
-                [&](std::int64_t row, std::int64_t place) {
-                    return row * args.flags + list.at(static_cast<int>(place));
-                });
+        const auto [chunk, share] = divide(block, args.shares);
+        const std::int64_t end = smaller(args.flags, (chunk + 1) * args.chunk);
+        Reader mask{args.mask, chunk * args.chunk, end};
+        const bool is_counted = args.chunk_counts != nullptr;
+        std::int64_t position = is_counted ? count_before(args, chunk) : 0;
+        std::int64_t in_period = is_counted ? count_before(args, args.chunks) : 0;
+        for (std::int64_t first = chunk * args.chunk; first < end; first += Reader::flags * threads) {
+            const std::int64_t selected = list.fill(mask.next());
+            in_period = is_counted ? in_period : selected;
+            const std::int64_t count = divide(in_period, args.joined_repeats).quotient * args.repeats;
+            if (first == 0 && share == 0 && thread_index() == 0)
+                *args.count = count;
+            if (const std::int64_t room = smaller(count, args.capacity) - position; selected > 0 && room > 0)
+                copy(list, {first, position, selected, share}, in_period, room);
+            position += selected;
+        }
+    }
+
+    /// `tile` is that of the first period. dst has so much `room` from its position on.
+    PRIMLET_DEVICE void copy(const place_list<Reader::flags>& list, tile_copy tile, std::int64_t in_period,
+                             std::int64_t room) const {
+        const std::int64_t selected = tile.elements;
+        // Period by period takes fewer instructions, but needs enough elements to keep several loads in flight.
+        if (selected >= 4 * threads && args.src_is_dense && args.dst_stride == 1) {
+            PRIMLET_NO_UNROLL
+            for (std::int64_t period = tile.share; period * in_period < room; period += args.shares)
+                dense_copier<T, false>::copy(args, list,
+                                             {tile.first_flag + period * args.flags, tile.position + period * in_period,
+                                              smaller(selected, room - period * in_period), 0});
+            return;
+        }
+        const division periods = divide(room, in_period);
+        tile.elements = selected * periods.quotient + smaller(selected, periods.remainder);
+        any_copier<T>::template copy_runs<std::int64_t>(
+            args, tile, selected, in_period - selected, [&](std::int64_t period, std::int64_t place) {
+                return period * args.flags + tile.first_flag + list.at(static_cast<int>(place));
+            });
     }
 
     select_args args;
@@ -101,11 +136,11 @@ struct repeat_kernel {
 
 template <class Reader, class T>
 void launch_passes(native_stream queue, const select_args& args) {
-    if (args.repeats > 1)
-        return launch(queue, repeat_kernel<Reader, T>{args}, args.shares);
     if (args.chunk_counts != nullptr)
         launch(queue, count_kernel<Reader>{args}, args.chunks);
     const std::int64_t blocks = args.chunks * args.shares;
+    if (args.repeats > 1)
+        return launch(queue, repeat_kernel<Reader, T>{args}, args.capacity == 0 ? 1 : blocks);
     const std::int64_t first = args.capacity == 0 ? blocks - 1 : 0; // The last block writes the count.
     const auto compress = [&]<class Copier>(Copier /*type*/) {
         launch(queue, compress_kernel<Reader, Copier>{args, first}, blocks - first);

@@ -32,8 +32,9 @@ struct select_args {
     select_mask mask;
     std::int64_t flags;
     std::int64_t run;     ///< Elements that each flag stands for, where the mask is broadcast along the last axis.
-    std::int64_t repeats; ///< Of all the flags, where it is broadcast along the first.
-    std::int64_t chunk;   ///< Flags: whole tiles.
+    std::int64_t repeats; ///< Of the mask, where it is broadcast along the first.
+    std::int64_t joined_repeats; ///< So many make up the flags, which are then a period. The last may be cut short.
+    std::int64_t chunk;          ///< Flags: whole tiles.
     std::int64_t chunks;
     std::int64_t shares;        ///< Blocks for each chunk. All list its flags, and each copies a part.
     std::int64_t* chunk_counts; ///< Null if there is one chunk.

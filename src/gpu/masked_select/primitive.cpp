@@ -62,17 +62,23 @@ int fuse_elements(core::masked_select_problem& problem, std::int64_t run) {
     return fused;
 }
 
-/// Removes a first axis along which the mask is broadcast, if the rest is at most one tile, and returns its size.
-std::int64_t take_repeats(core::layout& mask, std::int64_t elements) {
+struct repetition {
+    std::int64_t repeats = 1;
+    std::int64_t joined = 1;
+};
+
+/// Cuts a first axis along which the mask is broadcast, down to the repeats that fit so many flags, or to one.
+repetition take_repeats(core::layout& mask, std::int64_t elements, std::int64_t most_flags) {
     const std::int64_t repeats = mask.shape[0];
-    if (mask.strides[0] != 0 || elements == 0 || elements / repeats > many_flags * select_threads)
-        return 1;
-    core::layout rest;
-    for (int axis = 1; axis < mask.shape.size(); ++axis)
-        rest.push_axis(mask.shape[axis], mask.strides[axis]);
-    rest.finish();
-    mask = rest;
-    return repeats;
+    if (mask.strides[0] != 0 || elements == 0)
+        return {};
+    const std::int64_t joined = std::clamp<std::int64_t>(most_flags / (elements / repeats), 1, repeats);
+    core::layout period;
+    for (int axis = 0; axis < mask.shape.size(); ++axis)
+        period.push_axis(axis == 0 ? joined : mask.shape[axis], mask.strides[axis]);
+    period.finish();
+    mask = period;
+    return {repeats, joined};
 }
 
 class masked_select final : public device_primitive<core::masked_select> {
@@ -90,11 +96,16 @@ private:
     void enqueue(const core::call& current, native_stream queue) const override {
         core::masked_select_problem problem = core::masked_select::problem(current.args);
         const std::int64_t given_run = take_run(problem.mask_layout);
-        const std::int64_t repeats = given_run == 1 ? take_repeats(problem.mask_layout, problem.elements) : 1;
+        const std::int64_t wave = device().resident_blocks(select_threads);
+        // Listing a whole tile takes a microsecond more than a short mask, which only a wave of bytes repays.
+        constexpr std::int64_t full_tile = many_flags * select_threads;
+        const bool fills_tile = problem.element_bytes == 1 && problem.elements >= wave * full_tile;
+        const auto [repeats, joined] =
+            given_run == 1 ? take_repeats(problem.mask_layout, problem.elements, fills_tile ? full_tile : 0)
+                           : repetition{};
         const int fused = fuse_elements(problem, given_run);
         const std::int64_t run = given_run / fused;
-        const std::int64_t flags = problem.elements / run / repeats;
-        const std::int64_t wave = device().resident_blocks(select_threads);
+        const std::int64_t flags = problem.elements / run / repeats * joined;
         const int thread_flags =
             flags <= (repeats > 1 ? 1 : wave) * select_threads * few_flags ? few_flags : many_flags;
         const std::int64_t tile = std::int64_t{thread_flags} * select_threads;
@@ -114,6 +125,7 @@ private:
             flags,
             run,
             repeats,
+            joined,
             tiles_per_chunk * tile,
             chunks,
             shares,
