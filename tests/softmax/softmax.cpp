@@ -67,6 +67,10 @@ std::vector<T> forward(softmax_algorithm algorithm, std::vector<T> row) {
     return row;
 }
 
+std::int64_t rows_beyond_threads() {
+    return tested_engine().query(property::cores) * tested_engine().query(property::smt) + 1077;
+}
+
 void check_on_every_executor(const softmax_case& problem) {
     problem.check();
     const host_tensor again{problem.output.arrangement()};
@@ -226,6 +230,19 @@ TEST_CASE("many small matrices, down their columns") {
             }
 }
 
+TEST_CASE("more rows of a few elements than a GPU has threads") {
+    for (int width = 1; width <= 17; width += width < 9 ? 1 : 2)
+        for (const int inner : {1, in_turn(std::array{2, 17, 32}), 719}) {
+            const data_type type = in_turn(f32_types);
+            const dims shape{rows_beyond_threads() / inner + 1, width, inner};
+            const auto any = [&](bool is_input) { return in_turn(every_layout(type, shape, is_input)); };
+            if (runs_next_case())
+                softmax_case{in_turn(forms), 1, {type, shape}}.check();
+            if (runs_next_case())
+                softmax_case{in_turn(forms), 1, any(true), any(true), any(false)}.check();
+        }
+}
+
 TEST_CASE("long 16-bit rows have the same bits whether a task keeps their exponentials or makes them again") {
     for (const int width : {4097, 50'257, 131'072, 131'073}) {
         if (!runs_next_case())
@@ -249,12 +266,12 @@ TEST_CASE("in place gives the same bits") {
 }
 
 TEST_CASE("a row does not depend on how many others there are, even when they outgrow the caches") {
-    for (const int width : {3, 20, 197, 5000})
+    for (const int width : {2, 3, 7, 15, 20, 197, 5000})
         for (const form kind : forms) {
             if (!runs_next_case())
                 continue;
             const data_type type = in_turn(std::array{f32, f16, f32});
-            const std::int64_t rows = width == 197 ? 40'000 : 50;
+            const std::int64_t rows = width == 197 ? 40'000 : width < 8 ? rows_beyond_threads() : 50;
             const softmax_case one{kind, 1, {type, {1, width}}};
             const softmax_case repeated{
                 kind, 1, {type, {rows, width}, {0, 1}}, {type, {rows, width}, {0, 1}}, {type, {rows, width}}};

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.hpp"
 #include "gpu/softmax/apply_kernels.hpp"
+#include "gpu/softmax/short_kernel.hpp"
 
 namespace primlet::gpu {
 namespace {
@@ -178,6 +179,9 @@ void launch_packs(native_stream queue, const softmax_args& args, int held) {
     using real = decltype(Format::decode({}));
     if (args.pieces > 1)
         return launch_pieces<Format, Pack, Backward>(queue, args);
+    if constexpr (sizeof(real) == 4 && Pack == 1)
+        if (has_one_type(args) && try_short_rows<Format, tally<float, Backward>>(queue, args))
+            return;
     if constexpr (sizeof(real) == 4)
         if (is_usual(args))
             return launch_holding<real, Pack, Backward, Format>(queue, args, held);

@@ -30,7 +30,8 @@ struct softmax_args {
     int sector_elements;
     int first_in_sector;
 
-    bool rows_agree; ///< Each row starts equally far into a vector in all the tensors.
+    bool has_more_rows_than_threads; ///< Than the device has.
+    bool rows_agree;                 ///< Each row starts equally far into a vector in all the tensors.
 
     /// A max and a sum for each piece of each row, and where merged ones go if that takes a launch of its own.
     void* statistics;

@@ -93,6 +93,11 @@ public:
         return {max_, omits_max() ? sum + (all.reduce(static_cast<Real>(maxima_), add) - 1) : sum};
     }
 
+    /// The sum of total(), if this thread has added the elements of every member.
+    [[nodiscard]] PRIMLET_DEVICE Real own_total() const {
+        return omits_max() ? sum_ + static_cast<Real>(maxima_ - 1) : sum_;
+    }
+
     /// What add() leaves of x, with the row's max.
     template <int Held>
     PRIMLET_DEVICE void shift(pack<Real, Held>& x, Real max) const {

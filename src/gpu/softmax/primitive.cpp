@@ -70,6 +70,7 @@ private:
         const softmax_plan plan{problem.along.size, problem.along.strides.front(), input.type.bytes(), problem.backward,
                                 device()};
         softmax_args args = args_for(problem, plan);
+        args.has_more_rows_than_threads = args.row_count > device().resident_blocks(1);
         std::byte* const scratch = current.scratch(args.row_count * scratch_per_row(plan, input.type));
         if (current.plan != nullptr)
             *current.plan =
