@@ -54,8 +54,9 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
             write(head, args.columns, true);
         } else {
             // A store across two lines is slow, so only the first and the last vector are out of step. They overlap
-            // the others, and in place must be read before those are written.
-            const std::int64_t head = dst.before_line() & (lanes - 1);
+            // the others, and in place must be read before those are written. Under two groups, that costs more than it
+            // saves.
+            const std::int64_t head = args.columns < 2 * group_lanes ? 0 : dst.before_line() & (lanes - 1);
             const std::int64_t last = args.columns - lanes;
             const vfloat opening = result(src.read_vector(0, lanes), 0, lanes);
             const vfloat ending = result(src.read_vector(last, lanes), last, lanes);
@@ -146,7 +147,7 @@ void normalise_batches(const norm_args& args) {
     const auto write = choose_apply<InF32, Centres>(args);
     const std::int64_t ahead = args.columns <= longest_overlapped_row ? args.batch_rows : 0;
     // In the shortest rows, it matters more that a whole batch is written while the next one's roots are taken.
-    const bool interleaves = ahead > 0 && args.columns >= 2 * group_lanes;
+    const bool interleaves = ahead > 0 && args.columns >= long_row;
     const auto rows_from = [&](std::int64_t first) { return smaller(args.batch_rows, args.rows - first); };
     batch_sums sums;
     batch_terms terms[2];
