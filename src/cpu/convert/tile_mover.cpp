@@ -108,6 +108,8 @@ void tile_mover::move_through(core::data_type middle, tile from, tile to, tile_s
 
 void tile_mover::transpose_with_prefetch(tile from, tile to, tile_size size) const {
     const std::int64_t bytes = to.type.bytes();
+    if (std::abs(to.column_stride) * bytes < 128) // One stream, which the hardware follows.
+        return move(from, to, size);
     const tile_size most{32, bytes < 4 ? 128 : 64};
     for_each_piece(size.transposed(), most, [&](std::int64_t column, std::int64_t row, tile_size piece) {
         const tile target = to.from(row, column);
