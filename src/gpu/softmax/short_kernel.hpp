@@ -130,6 +130,9 @@ bool try_short_rows(native_stream queue, const softmax_args& args) {
     };
     if (args.length > 16 || args.rows.rank > 2 || !args.has_more_rows_than_threads)
         return false;
+    // Dense rows cost little to find, and these would leave over a third of what a thread holds idle.
+    if (args.aligned && args.rows.rank == 1 && (args.length == 5 || args.length == 9 || args.length == 10))
+        return false;
     if (writes_narrow_matrices(args, sizeof(stored_of<Format>)))
         return args.length <= 8          ? start(short_rows_kernel<Format, Tally, 8, true>{args})
                : args.shape.members == 1 ? start(short_rows_kernel<Format, Tally, 16, true>{args})
