@@ -138,8 +138,8 @@ void with_kind(const norm_args& args, Visit visit) {
     const auto with_type = [&](auto in_f32) {
         args.centres ? visit(in_f32, std::true_type{}) : visit(in_f32, std::false_type{});
     };
-    args.src.type == PRIMLET_F32&& args.dst.type == PRIMLET_F32 ? with_type(std::true_type{})
-                                                                : with_type(std::false_type{});
+    const bool is_f32 = args.src.type == PRIMLET_F32 && args.dst.type == PRIMLET_F32;
+    is_f32 ? with_type(std::true_type{}) : with_type(std::false_type{});
 }
 
 template <bool InF32, bool Centres>
