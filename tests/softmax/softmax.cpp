@@ -271,7 +271,7 @@ TEST_CASE("a row does not depend on how many others there are, even when they ou
             if (!runs_next_case())
                 continue;
             const data_type type = in_turn(std::array{f32, f16, f32});
-            const std::int64_t rows = width == 197 ? 40'000 : width < 8 ? rows_beyond_threads() : 50;
+            const std::int64_t rows = width == 197 ? 40'000 : width <= 16 ? rows_beyond_threads() : 50;
             const softmax_case one{kind, 1, {type, {1, width}}};
             const softmax_case repeated{
                 kind, 1, {type, {rows, width}, {0, 1}}, {type, {rows, width}, {0, 1}}, {type, {rows, width}}};
