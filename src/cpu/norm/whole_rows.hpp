@@ -106,8 +106,8 @@ private:
     void normalise_narrow(norm_args args, const norm_operands::window& part, const tile& input, float* buffer) const {
         args.rows = part.size.rows;
         const tile staged = tile::of(buffer, odd_line_pitch(args.rows));
-        for (std::int64_t column = 0; column < args.columns && args.rows % 16 != 0;
-             ++column) // Subnormals would be slow.
+        // Subnormals in the padding would be slow.
+        for (std::int64_t column = 0; column < args.columns && args.rows % 16 != 0; ++column)
             std::fill_n(buffer + column * staged.row_stride + (args.rows & -16), 16, 0.0F);
         all_.mover.move(input, staged.transposed(), part.size);
         args.src = args.dst = staged.as_float_rows();
