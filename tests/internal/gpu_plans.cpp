@@ -73,6 +73,36 @@ TEST_CASE("any GPU plan covers its axis, with whole sets of lanes and within its
     }
 }
 
+TEST_CASE("a thread takes several softmax rows when they are short and outnumber the threads") {
+    // Along the middle axis of f32 matrices. With one column, the rows are dense.
+    const auto chosen = [](std::int64_t matrices, std::int64_t length, std::int64_t columns) {
+        gpu::softmax_args args{};
+        args.rows.rank = columns == 1 ? 1 : 2;
+        args.rows.sizes[0] = matrices;
+        args.rows.sizes[1] = columns;
+        args.rows.strides[0][2] = length * columns;
+        args.rows.strides[1][2] = 1;
+        args.strides[2] = columns;
+        args.row_count = matrices * columns;
+        args.length = length;
+        args.aligned = columns == 1;
+        args.has_one_type = true;
+        const gpu::short_row_shape shape = gpu::softmax_plan{length, columns, 4, false, h100}.short_rows(args, 4, h100);
+        return std::pair{shape.held, shape.stages};
+    };
+    constexpr std::int64_t many = 1 << 20;
+    CHECK(chosen(many, 1, 1) == std::pair{2, false});
+    CHECK(chosen(many, 3, 1) == std::pair{4, false});
+    CHECK(chosen(many, 7, 1) == std::pair{8, true});
+    CHECK(chosen(many, 11, 1) == std::pair{16, true});
+    CHECK(chosen(many, 5, 3) == std::pair{8, true});
+    CHECK(chosen(many, 5, 33) == std::pair{8, false});
+    for (const std::int64_t length : {4, 5, 9, 10, 17})
+        CHECK(chosen(many, length, 1).first == 0);
+    CHECK(chosen(many, 9, 33).first == 0);
+    CHECK(chosen(1000, 3, 1).first == 0);
+}
+
 TEST_CASE("any boxes cover their tensors, and fit their threads, shared memory and 32-bit offsets") {
     oracle::random_bits random{2};
     for (int trial = 0; trial < 20'000; ++trial) {

@@ -121,13 +121,8 @@ struct piece_kernel {
     std::int64_t row_blocks;
 };
 
-bool has_one_type(const softmax_args& args) {
-    const primlet_type type = args.tensors[input].type;
-    return args.tensors[gradient].type == type && args.tensors[output].type == type;
-}
-
 /// Dense, aligned and evenly spaced rows, all of one type.
-bool is_usual(const softmax_args& args) { return args.aligned && args.rows.rank == 1 && has_one_type(args); }
+bool is_usual(const softmax_args& args) { return args.aligned && args.rows.rank == 1 && args.has_one_type; }
 
 /// Whether the rows are the columns of dense and evenly spaced matrices, all of one type.
 bool fills_matrices(const softmax_args& args) {
@@ -135,7 +130,7 @@ bool fills_matrices(const softmax_args& args) {
     for (int which = input; which <= output; ++which)
         if (args.rows.strides[inner][which] != 1 || args.strides[which] != args.rows.sizes[inner])
             return false;
-    return inner <= 1 && has_one_type(args);
+    return inner <= 1 && args.has_one_type;
 }
 
 template <class Format, int Pack, bool Backward>
@@ -180,8 +175,8 @@ void launch_packs(native_stream queue, const softmax_args& args, int held) {
     if (args.pieces > 1)
         return launch_pieces<Format, Pack, Backward>(queue, args);
     if constexpr (sizeof(real) == 4 && Pack == 1)
-        if (has_one_type(args) && try_short_rows<Format, tally<float, Backward>>(queue, args))
-            return;
+        if (args.short_rows.held != 0)
+            return launch_short_rows<Format, tally<float, Backward>>(queue, args);
     if constexpr (sizeof(real) == 4)
         if (is_usual(args))
             return launch_holding<real, Pack, Backward, Format>(queue, args, held);

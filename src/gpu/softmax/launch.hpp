@@ -12,6 +12,12 @@ constexpr int most_held(int element_bytes, bool backward) {
     return 32 / (element_bytes == 8 ? 2 : 1) / (backward ? 2 : 1);
 }
 
+/// How short_rows_kernel takes the rows.
+struct short_row_shape {
+    int held;    ///< Room for each row, in elements: 2, 4, 8, or 16 if it stages. 0 if another kernel takes them.
+    bool stages; ///< The output goes through shared memory. Only with room for 8 or more.
+};
+
 struct softmax_args {
     typed_pointer tensors[3]; ///< The input, the gradient and the output.
     std::int64_t strides[3];  ///< Along the axis.
@@ -21,6 +27,7 @@ struct softmax_args {
     std::int64_t pieces;
     int turns;
     grouping shape;
+    short_row_shape short_rows;
     std::int64_t early_blocks; ///< See machine::early_blocks.
     int rows_ahead;            ///< See softmax_plan.
     bool aligned;              ///< Packs can be moved whole.
@@ -30,8 +37,8 @@ struct softmax_args {
     int sector_elements;
     int first_in_sector;
 
-    bool has_more_rows_than_threads; ///< Than the device has.
-    bool rows_agree;                 ///< Each row starts equally far into a vector in all the tensors.
+    bool has_one_type;
+    bool rows_agree; ///< Each row starts equally far into a vector in all the tensors.
 
     /// A max and a sum for each piece of each row, and where merged ones go if that takes a launch of its own.
     void* statistics;

@@ -2,10 +2,21 @@
 #pragma once
 
 #include "core/arithmetic.hpp"
+#include "core/ops/softmax.hpp"
 #include "gpu/addressing.hpp"
 #include "gpu/softmax/launch.hpp"
 
 namespace primlet::gpu {
+
+/// Whether the output is dense matrices, with the rows as their columns, and such that each store of neighbouring
+/// threads would cover small parts of many sectors.
+inline bool writes_narrow_matrices(const softmax_args& args, int element_bytes) {
+    constexpr int output = core::softmax_problem::output;
+    const std::int64_t columns = args.rows.rank == 1 ? 1 : args.rows.sizes[1];
+    return columns <= 32 && args.length > 4 && args.length * element_bytes > 10 && args.strides[output] == columns &&
+           args.rows.strides[0][output] == args.length * columns &&
+           (args.rows.rank == 1 || args.rows.strides[1][output] == 1);
+}
 
 struct softmax_plan {
     /// `element_bytes` and `stride` are the input's.
@@ -47,6 +58,19 @@ struct softmax_plan {
 
     /// Whether a launch of its own merges the pieces' statistics. Those of strided rows lie far apart.
     [[nodiscard]] bool merges_apart() const { return pieces > (shape.across == 1 ? 256 : 8); }
+
+    /// The one choice that depends on the other axes too. It leaves the order of the sums as it is.
+    [[nodiscard]] short_row_shape short_rows(const softmax_args& args, int element_bytes, const machine& device) const {
+        if (args.length > 16 || args.rows.rank > 2 || args.row_count <= device.resident_blocks(1) || pack > 1 ||
+            !args.has_one_type || element_bytes > 4)
+            return {};
+        const int room = std::max(2, power_of_two_for(args.length, 16));
+        // Dense rows cost little to find, which does not pay for leaving over a third of a large room idle.
+        if (args.aligned && args.rows.rank == 1 && room >= 8 && 3 * args.length < 2 * room)
+            return {};
+        const bool stages = writes_narrow_matrices(args, element_bytes);
+        return {stages || room <= 8 ? room : 0, stages};
+    }
 
     int pack;      ///< Neighbouring elements that a thread holds.
     int held;      ///< Elements that a thread holds at once.

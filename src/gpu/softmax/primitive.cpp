@@ -24,11 +24,12 @@ softmax_args args_for(const core::softmax_problem& problem, const softmax_plan& 
     args.rows_ahead = plan.rows_ahead;
     args.shape = plan.shape;
     args.algorithm = problem.algorithm;
-    args.aligned = args.rows_agree = true;
+    args.aligned = args.rows_agree = args.has_one_type = true;
     for (int role = 0; role < 3; ++role) {
         const core::tensor& tensor = *problem.tensors[role];
         args.tensors[role] = {tensor.data, tensor.type.id};
         args.strides[role] = problem.along.strides[role];
+        args.has_one_type &= tensor.type == problem.tensors[0]->type;
         args.aligned &= args.strides[role] == 1 && is_aligned(tensor.data, tensor.type.bytes(), plan.pack) &&
                         steps_by(plan.pack, args.rows, role);
         const std::uintptr_t apart =
@@ -45,6 +46,14 @@ softmax_args args_for(const core::softmax_problem& problem, const softmax_plan& 
     args.sector_elements = straddles ? per_sector : 1;
     args.first_in_sector = first;
     return args;
+}
+
+std::string describe(const softmax_plan& plan, const softmax_args& args) {
+    if (args.short_rows.held != 0)
+        return core::text("short_rows held=", args.short_rows.held, " staged=", args.short_rows.stages ? 1 : 0);
+    return core::text("threads=", plan.shape.threads, " members=", plan.shape.members, " across=", plan.shape.across,
+                      " held=", plan.held, " pack=", args.aligned ? plan.pack : 1, " turns=", plan.turns,
+                      " pieces=", plan.pieces);
 }
 
 class softmax final : public device_primitive<core::softmax> {
@@ -70,13 +79,10 @@ private:
         const softmax_plan plan{problem.along.size, problem.along.strides.front(), input.type.bytes(), problem.backward,
                                 device()};
         softmax_args args = args_for(problem, plan);
-        args.has_more_rows_than_threads = args.row_count > device().resident_blocks(1);
+        args.short_rows = plan.short_rows(args, input.type.bytes(), device());
         std::byte* const scratch = current.scratch(args.row_count * scratch_per_row(plan, input.type));
         if (current.plan != nullptr)
-            *current.plan =
-                core::text("threads=", plan.shape.threads, " members=", plan.shape.members,
-                           " across=", plan.shape.across, " held=", plan.held, " pack=", args.aligned ? plan.pack : 1,
-                           " turns=", plan.turns, " pieces=", plan.pieces);
+            *current.plan = describe(plan, args);
         args.statistics = scratch;
         if (plan.merges_apart())
             args.merged = scratch + args.row_count * plan.pieces * statistic_bytes(input.type);

@@ -112,34 +112,24 @@ struct short_rows_kernel {
     int block_rows; ///< Whole matrices, if it stages them.
 };
 
-/// Whether the output is dense matrices, with the rows as their columns, and such that each store of neighbouring
-/// threads would cover small parts of many sectors.
-inline bool writes_narrow_matrices(const softmax_args& args, std::int64_t element_bytes) {
-    const std::int64_t columns = args.rows.rank == 1 ? 1 : args.rows.sizes[1];
-    return columns <= 32 && args.length > 4 && args.length * element_bytes > 10 && args.strides[output] == columns &&
-           args.rows.strides[0][output] == args.length * columns &&
-           (args.rows.rank == 1 || args.rows.strides[1][output] == 1);
-}
-
-/// For a problem of one type. Returns false if whole_row_kernel does better.
 template <class Format, class Tally>
-bool try_short_rows(native_stream queue, const softmax_args& args) {
+void launch_short_rows(native_stream queue, const softmax_args& args) {
     const auto start = [&](const auto& kernel) {
         launch(queue, kernel, core::ceil_div(args.row_count, kernel.block_rows));
-        return true;
     };
-    if (args.length > 16 || args.rows.rank > 2 || !args.has_more_rows_than_threads)
-        return false;
-    // Dense rows cost little to find, and these would leave over a third of what a thread holds idle.
-    if (args.aligned && args.rows.rank == 1 && (args.length == 5 || args.length == 9 || args.length == 10))
-        return false;
-    if (writes_narrow_matrices(args, sizeof(stored_of<Format>)))
-        return args.length <= 8          ? start(short_rows_kernel<Format, Tally, 8, true>{args})
-               : args.shape.members == 1 ? start(short_rows_kernel<Format, Tally, 16, true>{args})
-                                         : start(short_rows_kernel<Format, Tally, 16, true, 2>{args});
-    return args.length <= 2   ? start(short_rows_kernel<Format, Tally, 2, false>{args})
-           : args.length <= 4 ? start(short_rows_kernel<Format, Tally, 4, false>{args})
-                              : args.length <= 8 && start(short_rows_kernel<Format, Tally, 8, false>{args});
+    const auto [held, stages] = args.short_rows;
+    if (held == 2)
+        start(short_rows_kernel<Format, Tally, 2, false>{args});
+    else if (held == 4)
+        start(short_rows_kernel<Format, Tally, 4, false>{args});
+    else if (!stages)
+        start(short_rows_kernel<Format, Tally, 8, false>{args});
+    else if (held == 8)
+        start(short_rows_kernel<Format, Tally, 8, true>{args});
+    else if (args.shape.members == 1)
+        start(short_rows_kernel<Format, Tally, 16, true>{args});
+    else
+        start(short_rows_kernel<Format, Tally, 16, true, 2>{args});
 }
 
 } // namespace primlet::gpu
