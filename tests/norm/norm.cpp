@@ -204,6 +204,30 @@ TEST_CASE("threads, other rows and working in place change no bit") {
     }
 }
 
+TEST_CASE("an f32 RMS row has the same bits alone, in place, and in an output beyond the caches") {
+    for (const int width : {17, 64, 97, 771, 1024}) {
+        if (!runs_next_case())
+            continue;
+        const std::int64_t rows = beyond_cache_bytes() / 8 / width;
+        const host_tensor row = uniform({f32, {1, width}}, 1);
+        const host_tensor scale = uniform({f32, {width}}, 2);
+        const host_tensor alone = poisoned(row.arrangement());
+        check_norm(false, {.src = row.view(), .scale = scale.view(), .dst = alone.view()});
+
+        const host_tensor all = poisoned({f32, {rows, width}});
+        for (std::int64_t index = 0; index < rows; ++index)
+            std::copy_n(floats(row), width, floats(all) + index * width);
+        const host_tensor apart = poisoned(all.arrangement());
+        run_norm(false, {.src = all.view(), .scale = scale.view(), .dst = apart.view()});
+        run_norm(false, {.src = all.view(), .scale = scale.view(), .dst = all.view()});
+        CHECK(all.same_bytes(apart));
+        std::int64_t differing = 0;
+        for (std::int64_t index = 0; index < rows; ++index)
+            differing += std::equal(floats(alone), floats(alone) + width, floats(apart) + index * width) ? 0 : 1;
+        CHECK(differing == 0);
+    }
+}
+
 TEST_CASE("outputs beyond the caches, at any alignment") {
     for (const auto& [width, type] : {std::pair{4099, f32}, {128, bf16}, {771, f16}})
         if (runs_next_case()) {

@@ -1,6 +1,7 @@
 #include "cpu/norm/kernels.hpp"
 
 #include "cpu/norm/tier/measure.hpp"
+#include "cpu/norm/tier/rms_rows.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 namespace {
@@ -167,8 +168,37 @@ void normalise_batches(const norm_args& args) {
     }
 }
 
+template <bool Fetches>
+[[gnu::noinline, gnu::flatten]] void normalise_row_by_row(const norm_args& args) {
+    const rms_rows rows{args};
+    for (std::int64_t row = 0, count = args.rows; row < count; ++row)
+        rows.write<Fetches>(row, rows.factor_of(row));
+}
+
+/// A few rows at a time, so that reads and writes still overlap.
+[[gnu::flatten]] void stream_rms_rows(const norm_args& args) {
+    const rms_rows rows{args};
+    batch_terms terms{};
+    const std::int64_t batch = smaller(256 / args.columns + 1, lanes);
+    for (std::int64_t first = 0; first < args.rows; first += batch) {
+        const std::int64_t count = smaller(batch, args.rows - first);
+        for (std::int64_t row = 0; row < count; ++row)
+            terms.factors[row] = rows.factor_of(first + row);
+        apply<true, false, false, true>(args, first, count, terms, nullptr);
+    }
+}
+
 void normalise_rows(const norm_args& args) {
-    with_kind(args, [&](auto in_f32, auto centres) { normalise_batches<in_f32, centres>(args); });
+    with_kind(args, [&](auto in_f32, auto centres) {
+        if (!in_f32 || centres || !rms_rows::suits(args))
+            normalise_batches<in_f32, centres>(args);
+        else if (args.streams)
+            stream_rms_rows(args);
+        else if (args.prefetches)
+            normalise_row_by_row<true>(args);
+        else
+            normalise_row_by_row<false>(args);
+    });
 }
 
 [[gnu::flatten]] void measure_piece(const norm_args& args, const row_terms* terms, float* sums,
