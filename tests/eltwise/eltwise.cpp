@@ -195,6 +195,26 @@ TEST_CASE("in place, layouts and threads change no bit") {
     }
 }
 
+TEST_CASE("f32 rows may start anywhere in a cache line, in place or not") {
+    for (const int width : {64, 65, 97, 127, 512, 600, 4200})
+        for (const post_op& function : {exp(), as_post_op(binary_function::sub)}) {
+            if (!runs_next_case())
+                continue;
+            const layout rows{f32, {16, width}, {width + 17 - width % 16, 1}};
+            const host_tensor x = uniform(rows, 1);
+            const host_tensor y = uniform({f32, {width}}, 2);
+            const const_view second = function.raw.function == PRIMLET_SUB ? y.view() : const_view{};
+            check_function(function, x.view(), second, rows);
+
+            const host_tensor expected = x.clone();
+            run_function(default_stream(), function, x.view(), second, expected.view());
+            for (int row = 0; row < 16; ++row)
+                run_function(default_stream(), function, slice(x.view(), 0, row, 1), second,
+                             slice(x.view(), 0, row, 1));
+            CHECK(x.same_bytes(expected));
+        }
+}
+
 TEST_CASE("outputs beyond the caches, at any alignment") {
     for (const auto& [width, type] : {std::pair{4099, f32}, {1024, bf16}, {197, f32}})
         if (runs_next_case()) {

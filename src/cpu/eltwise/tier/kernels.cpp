@@ -81,19 +81,34 @@ template <class Row, class Compute, class OfTwo>
 [[gnu::flatten, gnu::noinline]] void map_groups(const map_args& given, Compute compute, OfTwo of_two) {
     const map_args args = given;
     constexpr bool has_singles = !std::is_null_pointer_v<OfTwo>;
-    if constexpr (has_singles && std::is_same_v<Row, float_row<true>>)
+    constexpr bool is_f32 = std::is_same_v<Row, float_row<true>>;
+    if constexpr (has_singles && is_f32)
         if (args.columns < group_lanes && !args.x.repeats)
             return args.y.repeats ? map_short_rows<Row, true>(args, of_two) : map_short_rows<Row, false>(args, of_two);
     const bool are_exact = only_picks(args);
-    const std::int64_t rest = args.columns & (group_lanes - 1);
-    const std::int64_t grouped =
-        has_singles && (rest <= 2 * lanes || rest == args.columns) ? args.columns - rest : args.columns;
+    // Where a vector is a whole line, each store that is out of step crosses two, and takes a third longer. So the
+    // first vector or group overlaps the next, which starts a line.
+    constexpr bool may_align = is_f32 && vector_bytes == cache_line;
+    constexpr bool may_open_with_group = may_align && !has_singles;
+    const bool aligns = may_align && args.columns >= (has_singles ? 1 : 8) * group_lanes &&
+                        args.output.data != args.x.data && args.output.data != args.y.data;
     for (std::int64_t row = 0; row < args.rows; ++row) {
         const input_row<Row> x{args.x, row};
         const input_row<Row> y{args.y, row};
         const Row output{args.output, row};
-        for (std::int64_t next = 0; next < grouped; next += group_lanes) {
-            const std::int64_t at = smaller(next, grouped - group_lanes);
+        const auto map_vector_before = [&](std::int64_t end) {
+            if constexpr (has_singles)
+                output.write_vector(end - lanes, of_two(x.read_before(end), y.read_before(end)), lanes);
+        };
+        const std::int64_t head = aligns ? output.before_line() : 0;
+        const std::int64_t rest = (args.columns - head) & (group_lanes - 1);
+        const bool ends_with_singles = has_singles && (may_align || rest <= 2 * lanes || rest == args.columns);
+        const std::int64_t grouped = args.columns - (ends_with_singles ? rest : 0);
+        if (head > 0)
+            map_vector_before(lanes);
+        for (std::int64_t next = may_open_with_group && head > 0 ? head - group_lanes : head; next < grouped;
+             next += group_lanes) {
+            const std::int64_t at = may_open_with_group && next < 0 ? 0 : smaller(next, grouped - group_lanes);
             if (args.fetches_x)
                 x.prefetch_as_streams(at);
             if (args.fetches_y)
@@ -105,11 +120,8 @@ template <class Row, class Compute, class OfTwo>
             else
                 output.write(at, compute(x, y, at), args.streams);
         }
-        if constexpr (has_singles)
-            for (std::int64_t next = grouped; next < args.columns; next += lanes) {
-                const std::int64_t end = smaller(next + lanes, args.columns);
-                output.write_vector(end - lanes, of_two(x.read_before(end), y.read_before(end)), lanes);
-            }
+        for (std::int64_t next = grouped; next < args.columns; next += lanes)
+            map_vector_before(smaller(next + lanes, args.columns));
     }
 }
 
