@@ -109,8 +109,9 @@ void src_block::prepare_floats(const tile& from) const {
     if (operands_.src_scales && terms_.scales == nullptr)
         dequantize(operands_.src_scales, arithmetic::multiply);
     const std::int64_t padding = -size.columns & (setup_.layout.interleave - 1);
-    for (std::int64_t row = 0; row < size.rows && padding > 0; ++row)
-        std::fill_n(copy + row * stride + size.columns, padding, 0.0F);
+    for (std::int64_t column = size.columns; column < size.columns + padding; ++column)
+        for (std::int64_t row = 0; row < size.rows; ++row)
+            copy[row * stride + column] = 0;
 }
 
 void src_block::dequantize(const value_grid& values, arithmetic operation) const {
@@ -165,7 +166,10 @@ void src_block::prepare_bytes(const tile& from) const {
         if (method_.needs_row_sums())
             add_row_sums(codes.data + row * codes.stride, row);
     }
-    if (setup_.sizes.copy_src && !(quantizes && how == recoding::copy))
+    // Staged bytes lack only their padding, and in exact sums that meets weights of zero.
+    const bool is_ready =
+        how == recoding::copy && (quantizes || (is_staged && method_.is_exact() && !setup_.sizes.on_matrix_unit));
+    if (setup_.sizes.copy_src && !is_ready)
         method_.helpers->recode({codes.data + first_copied_row_ * codes.stride, codes.stride},
                                 block_.rows.size() - first_copied_row_, bytes, how, from.type != PRIMLET_U8,
                                 {block_.workspace + first_copied_row_ * stride_, stride_});

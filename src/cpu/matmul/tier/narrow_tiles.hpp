@@ -49,8 +49,15 @@ template <int Rows>
         asm("" : "+r"(a));
         walk.rows[row] = reinterpret_cast<const float*>(a);
     }
-    for (std::int64_t turns = args.depth >> 2; turns > 0; --turns)
+    // The hardware does not follow several short rows of one page, so this tile fetches the next one's.
+    const bool fetches = args.a_stride == args.depth * word_bytes;
+    constexpr int turn_bytes = 4 * word_bytes * Rows;
+    std::uintptr_t below = address_of(a);
+    for (std::int64_t turns = args.depth >> 2; turns > 0; --turns, below += turn_bytes) {
+        if (fetches)
+            prefetch_lines<turn_bytes>(below);
         walk.template add_products<4>(tile);
+    }
     for (std::int64_t rest = args.depth & 3; rest > 0; --rest)
         walk.template add_products<1>(tile);
     store_tile(tile, args);

@@ -123,9 +123,29 @@ PRIMLET_INLINE void interleave_row(const interleave_args& args, std::int64_t fir
         put(column, vector, args.columns - column - vector * lanes);
 }
 
+/// The whole words of less than a panel, down one vector at a time: a row this short takes longer to set out on than to
+/// move. Returns how many rows that was.
+template <class Stored, int PerWord>
+PRIMLET_INLINE std::int64_t interleave_down(const interleave_args& args) {
+    const std::int64_t rows = args.rows & -PerWord;
+    for (std::int64_t column = 0; column < args.columns; column += lanes) {
+        const Stored* const from = reinterpret_cast<const Stored*>(args.from.data) + column;
+        const auto go_down = [&](std::int64_t left) {
+            std::uint32_t* to = args.to.data + column;
+            for (std::int64_t row = 0; row < rows; row += PerWord, to += args.to.stride)
+                store_raw(to, interleaved<Stored, PerWord>(from + row * args.from.stride, args.from.stride, PerWord,
+                                                           left, args.flip));
+        };
+        const std::int64_t left = args.columns - column;
+        left >= lanes ? go_down(lanes) : go_down(left);
+    }
+    return rows;
+}
+
 template <class Stored, int PerWord>
 PRIMLET_INLINE void interleave_rows(const interleave_args args) {
-    std::int64_t row = 0;
+    const bool is_narrow = PerWord <= 4 && args.columns < narrow_panel_vectors * lanes;
+    std::int64_t row = is_narrow ? interleave_down<Stored, PerWord>(args) : 0;
     for (; row + PerWord <= args.rows; row += PerWord)
         interleave_row<Stored, PerWord>(args, row, PerWord);
     if (row < args.rows)

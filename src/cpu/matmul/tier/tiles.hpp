@@ -55,10 +55,10 @@ class tile_walk {
     using sum = typename Product::sum;
 
 public:
-    PRIMLET_INLINE explicit tile_walk(const tile_args& args)
+    PRIMLET_INLINE explicit tile_walk(const tile_args& args, std::int64_t lead = 3072)
         : a_(args.a), b_(args.b.data), a_stride_(args.a_stride), b_stride_(args.b.stride),
           panel_stride_(args.b.panel_stride), ahead_(args.prefetch.first), prefetch_(args.prefetch),
-          lead_(Rows <= 4 && args.fetch == weights_fetch::by_hardware ? 0 : 3072),
+          lead_(Rows <= 4 && args.fetch == weights_fetch::by_hardware ? 0 : lead),
           four_streams_(Rows <= 4 && args.fetch == weights_fetch::four_streams) {}
 
     PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth,
@@ -241,7 +241,12 @@ template <class Product, int Rows>
     args.c = first.c, args.c_stride = first.c_stride;
     args.ending = {&terms, 0, first.ending.column, false};
     for (; count > 0; --count) {
-        multiply_tile<Product, strip_vectors, Rows, strip_vectors>(args);
+        register_tile<vfloat, Rows, strip_vectors> tile;
+        tile.clear();
+        // One strip ahead. In plain weights the usual lead is a dozen strips, which L1 cannot keep.
+        tile_walk<Product, strip_vectors, Rows, strip_vectors>{args, strip_vectors * vector_bytes}.add_products(
+            tile, args.depth, args.c);
+        store_tile(tile, args);
         args.b.data += step;
         args.c += strip_vectors * lanes;
         args.ending.column += strip_vectors * lanes;
