@@ -111,6 +111,17 @@ TEST_CASE("reorder splits and joins any number of channels") {
             }
 }
 
+TEST_CASE("reorder of cells and padded rows of every length") {
+    for (int bytes = 1; bytes <= 130; ++bytes) {
+        if (!runs_next_case())
+            continue;
+        const host_tensor src = guarded({u8, {9, 5, bytes}});
+        src.fill_random_bits(1);
+        check_reorder({src.view()}, {u8, {9, 5, bytes}, {bytes, 9 * bytes, 1}});
+        check_reorder({src.view()}, {u8, {9, 5, bytes}, {5 * (bytes + 1), bytes + 1, 1}});
+    }
+}
+
 TEST_CASE("reorder between every pair of layouts") {
     for (const dims& shape : {dims{2, 3, 5}, dims{3, 70, 33}, dims{300, 1100}, dims{40'000, 3}})
         for (const layout& src : every_layout(f32, shape, true))

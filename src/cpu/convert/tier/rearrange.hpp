@@ -19,6 +19,23 @@ PRIMLET_INLINE void copy_bytes(std::byte* to, const std::byte* from, std::int64_
     store_raw(to + bytes - vector_bytes, load_raw<vbyte>(from + bytes - vector_bytes));
 }
 
+template <int Bytes>
+PRIMLET_INLINE void copy_piece(std::byte* to, const std::byte* from) {
+    store_raw(to, load_raw<raw<std::uint8_t, Bytes>>(from));
+}
+
+/// A wide second piece is halved while it still reaches, since it then crosses fewer cache lines.
+template <int First, int Second = First, class Visit>
+PRIMLET_INLINE void with_two_pieces(std::int64_t bytes, Visit visit) {
+    if constexpr (Second > 16)
+        if (bytes <= First + Second / 2)
+            return with_two_pieces<First, Second / 2>(bytes, visit);
+    visit([last = bytes - Second](std::byte* to, const std::byte* from) {
+        copy_piece<First>(to, from);
+        copy_piece<Second>(to + last, from + last);
+    });
+}
+
 /// Calls visit(copy), where copy(to, from) moves that many bytes. Under 2 * Piece of them are one piece, or two that
 /// overlap, and choosing that once is far faster than for each run.
 template <int Piece, class Visit>
@@ -26,15 +43,9 @@ PRIMLET_INLINE void with_short_copy(std::int64_t bytes, Visit visit) {
     if constexpr (Piece > 1)
         if (bytes < Piece)
             return with_short_copy<Piece / 2>(bytes, visit);
-    const auto copy_piece = [](std::byte* to, const std::byte* from) {
-        store_raw(to, load_raw<raw<std::uint8_t, Piece>>(from));
-    };
     if (Piece == 1 || bytes == Piece)
-        return visit(copy_piece);
-    visit([copy_piece, last = bytes - Piece](std::byte* to, const std::byte* from) {
-        copy_piece(to, from);
-        copy_piece(to + last, from + last);
-    });
+        return visit([](std::byte* to, const std::byte* from) { copy_piece<Piece>(to, from); });
+    with_two_pieces<Piece>(bytes, visit);
 }
 
 /// Dense rows, with everything in bytes.
