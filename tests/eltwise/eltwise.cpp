@@ -65,6 +65,19 @@ TEST_SUITE_BEGIN("eltwise");
 
 TEST_CASE("every function stays within its bound") { check_on_all_floats(functions_of_one(), 200'003); }
 
+TEST_CASE("tanh keeps its relative precision near 0, and reaches 1 without passing it") {
+    std::vector<float> x{0.0F, 1e-42F, infinity};
+    for (float next = 1e-37F; next < 100; next *= 1.002F)
+        x.push_back(next);
+    std::vector<float> y(x.size());
+    run_function(default_stream(), tanh(), view(x, {x.size()}), {}, view(y, {y.size()}));
+    for (std::size_t index = 0; index < x.size(); ++index)
+        if (const double exact = std::tanh(double{x[index]}); !(std::abs(y[index] - exact) <= 0x1p-22 * exact))
+            FAIL("tanh ", x[index], " is ", y[index]);
+    CHECK(std::ranges::max(y) == 1);
+    CHECK(y[2] == 1);
+}
+
 TEST_CASE("every width, in any mix of types") {
     for (int width = 1; width < 700; width += width < 140 ? 1 : 31)
         for (const int rows : {1, 3})

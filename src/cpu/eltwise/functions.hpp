@@ -14,27 +14,28 @@ PRIMLET_INLINE vfloat logistic(vfloat x) {
     return xsimd::select(x < vfloat(0.0F), decay, vfloat(1.0F)) / (decay + 1.0F);
 }
 
-/// x * logistic(z), where a closed gate gives 0 even for an infinite x.
+/// x * logistic(-z), where a closed gate gives 0 even for an infinite x.
 PRIMLET_INLINE vfloat gated(vfloat x, vfloat z) {
-    const vfloat gate = logistic(z);
-    return xsimd::select(gate == vfloat(0.0F), vfloat(0.0F), x * gate);
+    const vfloat closed(87.0F); // Beyond it, the gate is about to be subnormal, which is slow.
+    return xsimd::select(z > closed, vfloat(0.0F), x / (quick_exp(min_or_second(closed, z)) + 1.0F));
 }
 
+/// tanh |x| = h / (1 - h), for h = (1 - e^-2|x|) / 2. The polynomial is of h itself, which so does not cancel near 0.
 PRIMLET_INLINE vfloat tanh(vfloat x) {
-    const vfloat size = xsimd::abs(x);
-    const vfloat square = x * x;
-    // 1 - e^-2x cancels near 0, so a polynomial takes over there.
-    const vfloat near_zero =
-        mul_add(size * square,
-                polynomial(square, -0.00570493378F, 0.0206390414F, -0.0537397005F, 0.133314416F, -0.333332807F), size);
-    const vfloat decay = quick_exp(size * -2.0F);
-    const vfloat elsewhere = (vfloat(1.0F) - decay) / (decay + 1.0F);
-    return xsimd::select(size < vfloat(0.625F), near_zero, elsewhere) | (x & vfloat(-0.0F));
+    const vfloat size = min_or_second(vfloat(10.0F), xsimd::abs(x));
+    // e^-2|x| = power * e^(-2 rest).
+    const vfloat shifted = mul_add(size, vfloat(-2.88539008F), vfloat(exponent_shift));
+    const vfloat power = power_of_two(shifted);
+    const vfloat rest = mul_add(shifted - exponent_shift, vfloat(0.346573590F), size);
+    const vfloat h_of_rest = mul_add(
+        polynomial(rest, -0.0444240309F, 0.133865282F, -0.333337605F, 0.666661739F, -0.99999994F), rest * rest, rest);
+    const vfloat h = mul_add(power, h_of_rest, mul_add(power, vfloat(-0.5F), vfloat(0.5F)));
+    return h / (vfloat(1.0F) - h) | (x & vfloat(-0.0F));
 }
 
 PRIMLET_INLINE vfloat gelu_tanh(vfloat x) {
     // 0.5 (1 + tanh u) = logistic(2u), and 2u = sqrt(8 / pi) (x + 0.044715 x^3).
-    return gated(x, x * polynomial(x * x, 0.0713548163F, 1.59576912F));
+    return gated(x, x * polynomial(x * x, -0.0713548163F, -1.59576912F));
 }
 
 PRIMLET_INLINE vfloat gelu_erf(vfloat x) {
@@ -59,7 +60,7 @@ PRIMLET_INLINE void with_function(const primlet_post_op& op, Visit visit, VisitP
     case PRIMLET_SWISH:
         if (op.alpha == 0)
             return visit([](vfloat x) { return x * 0.5F; });
-        return visit([=](vfloat x) { return gated(x, x * alpha); });
+        return visit([slope = -alpha](vfloat x) { return gated(x, x * slope); });
     case PRIMLET_GELU_ERF: return visit([](vfloat x) { return gelu_erf(x); });
     case PRIMLET_GELU_TANH: return visit([](vfloat x) { return gelu_tanh(x); });
     case PRIMLET_TANH: return visit([](vfloat x) { return tanh(x); });

@@ -44,7 +44,7 @@ PRIMLET_INLINE vfloat exp(vfloat x) {
     return times_power_of_two(power, whole);
 }
 
-/// e^x for x <= 0, or NaN, in fewer steps. It is 0 below the least normal number, and its relative error is under
+/// e^x for x <= 88, or NaN, in fewer steps. It is 0 below the least normal number, and its relative error is under
 /// 4 + |x| / 4 where multiply-add is fused. That is what softmax and the activations need.
 PRIMLET_INLINE vfloat quick_exp(vfloat x) {
     const vfloat log2_e(1.44269504F);
