@@ -12,7 +12,6 @@ constexpr double matrix_byte_ns = 0.0125; ///< For each byte of a row of src, ag
 constexpr double l3_byte_ns = 0.02;
 constexpr double copy_byte_ns = 0.05;
 constexpr double memory_byte_ns = 0.08;
-constexpr double copied_row_ns = 3; ///< Of src, however short.
 constexpr double contested_row_ns = 60;
 constexpr int64_t prefetched_columns = 256;
 
@@ -38,8 +37,7 @@ double gemm_cost::block_ns(int64_t rows, int64_t columns) const {
 double gemm_cost::single_thread_ns() const {
     const double bytes =
         shape_.src_bytes(shape_.m) + shape_.weights_bytes(weights_.n) + real(shape_.m) * real(weights_.n) * word_bytes;
-    const double copy_ns = sizes_.copy_src && !sizes_.overruns_src_rows ? real(shape_.m) * copied_row_ns : 0;
-    return real(shape_.batch) * (std::max(compute_ns(shape_.m, weights_.n), bytes * l3_byte_ns) + copy_ns);
+    return real(shape_.batch) * std::max(compute_ns(shape_.m, weights_.n), bytes * l3_byte_ns);
 }
 
 double gemm_cost::cell_ns(int grid_rows, int grid_columns) const {
