@@ -76,7 +76,12 @@ public:
         const bool has_channels = std::min(stack_.rows.size, stack_.columns.size) <= (changes_values() ? 3 : 4);
         const std::int64_t tiny = !stack_.transposes ? 1024 : has_channels ? 256 : changes_values() ? 4096 : 1024;
         bool is_short = stack_.outer.size() > 0 && stack_.rows.size * stack_.columns.size < tiny;
-        for (int axis = 0; axis < stack_.outer.size(); ++axis)
+        // A box is converted in a second pass, which costs more than rows of this length lose to their gaps. Beyond the
+        // caches, rows of about a line lose more.
+        const bool converts_long_rows =
+            changes_values() && !stack_.transposes && stack_.columns.size >= 48 &&
+            (stack_.columns.size * problem_.tensors[dst]->type.bytes() >= 96 || bytes() < 4 << 20);
+        for (int axis = 0; axis < stack_.outer.size() && !converts_long_rows; ++axis)
             for (const int role : {src, dst}) {
                 const std::int64_t gap = std::abs(stack_.outer[axis].strides[role]);
                 is_short |= gap != 0 && gap * problem_.tensors[role]->type.bytes() < 256;
