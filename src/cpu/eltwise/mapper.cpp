@@ -38,9 +38,7 @@ void tile_mapper::map_dense(const tiles& all, tile_size size, bool streams) {
     const std::int64_t before_line = -reinterpret_cast<std::uintptr_t>(all[output].data) % line / bytes;
     streams = streams && (size.rows == 1 || all[output].row_stride * bytes % line == 0) &&
               (before_line == 0 || size.columns >= long_row);
-    // In place, the kernel cannot bring its stores in step with the lines, and a very long row repays staging its ends.
-    const bool aligns = size.rows == 1 && size.columns >= 8 * long_row && all[output].type == PRIMLET_F32;
-    const std::int64_t head = streams || aligns ? before_line : 0;
+    const std::int64_t head = streams ? before_line : 0;
     const std::int64_t body = (size.columns - head) & -kernels_.group;
     if (head > 0)
         map_staged(all, {size.rows, head});
