@@ -49,13 +49,16 @@ PRIMLET_INLINE Vector broadcast_word(const std::byte* from) {
 template <class Product>
 constexpr int rows_per_turn = Product::parts >= 4 ? 1 : 4 / Product::parts;
 
+/// How many bytes ahead the weights are fetched.
+constexpr int usual_lead = 3072;
+
 /// Where a kernel is along K.
 template <class Product, int PanelVectors, int Rows, int Vectors>
 class tile_walk {
     using sum = typename Product::sum;
 
 public:
-    PRIMLET_INLINE explicit tile_walk(const tile_args& args, std::int64_t lead = 3072)
+    PRIMLET_INLINE explicit tile_walk(const tile_args& args, std::int64_t lead = usual_lead)
         : a_(args.a), b_(args.b.data), a_stride_(args.a_stride), b_stride_(args.b.stride),
           panel_stride_(args.b.panel_stride), ahead_(args.prefetch.first), prefetch_(args.prefetch),
           lead_(Rows <= 4 && args.fetch == weights_fetch::by_hardware ? 0 : lead),
@@ -145,7 +148,7 @@ private:
     std::int64_t panel_stride_;
     std::uintptr_t ahead_;
     const prefetch_walk& prefetch_;
-    std::int64_t lead_; ///< How far ahead the weights are fetched. A constant for tall tiles, which lack registers.
+    std::int64_t lead_; ///< A constant for tall tiles, which lack registers.
     bool four_streams_;
 };
 
@@ -232,8 +235,13 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
 }
 
 /// Under a short K, setting out on a tile takes longer than its products. Here that is done once for a row of them.
-template <class Product, int Rows>
-[[gnu::flatten]] void multiply_tile_row(const tile_args& first, std::int64_t count, std::int64_t step) {
+template <class Product, int Rows, int Lead = usual_lead>
+[[gnu::flatten, gnu::noinline]] void multiply_tile_row(const tile_args& first, std::int64_t count, std::int64_t step) {
+    // In plain weights the strips lie side by side, and the usual lead is a dozen of them, which L1 cannot keep.
+    constexpr int strip_bytes = strip_vectors * vector_bytes;
+    if constexpr (vector_bytes == cache_line && Lead != strip_bytes)
+        if (step == strip_bytes)
+            return multiply_tile_row<Product, Rows, strip_bytes>(first, count, step);
     const sum_terms terms{.bias = first.ending.terms->bias};
     tile_args args{};
     args.a = first.a, args.a_stride = first.a_stride;
@@ -243,9 +251,7 @@ template <class Product, int Rows>
     for (; count > 0; --count) {
         register_tile<vfloat, Rows, strip_vectors> tile;
         tile.clear();
-        // One strip ahead. In plain weights the usual lead is a dozen strips, which L1 cannot keep.
-        tile_walk<Product, strip_vectors, Rows, strip_vectors>{args, strip_vectors * vector_bytes}.add_products(
-            tile, args.depth, args.c);
+        tile_walk<Product, strip_vectors, Rows, strip_vectors>{args, Lead}.add_products(tile, args.depth, args.c);
         store_tile(tile, args);
         args.b.data += step;
         args.c += strip_vectors * lanes;
