@@ -171,10 +171,12 @@ prefetch_plan weights_block::plan_prefetch(const weights_strip& strip, std::int6
             return {};
         const std::byte* const next = plain.from(next_k, next_column).data;
         const std::int64_t bits = plain.type.bits();
-        const std::int64_t lead = setup_.sizes.follows_weight_rows ? 2 * line : 0;
+        const std::int64_t bytes = std::min(strip.width, setup_.method.strip_width) * bits / 8;
+        // A row may start anywhere in a line. Then this strip has read the next one's first line, but not its last.
+        const std::int64_t lead = setup_.sizes.follows_weight_rows ? 2 * line : (bytes - 1) & (line - 1);
         return {{reinterpret_cast<std::uintptr_t>(next) + lead, plain.row_stride * bits / 8, k_step},
                 line,
-                core::ceil_div(std::min(strip.width, setup_.method.strip_width) * bits / 8, line)};
+                core::ceil_div(bytes, line)};
     }
     const std::int64_t turns = strip.depth.size() / k_step;
     if (tiles == 1 || turns == 0) // A single tile streams.
