@@ -9,12 +9,13 @@
 
 namespace primlet::core {
 
-inline void append(std::string& out, std::string_view part) { out += part; }
-inline void append(std::string& out, char part) { out += part; }
+// Inlined into every message, these would take a thirtieth of the library.
+[[gnu::noinline]] inline void append(std::string& out, std::string_view part) { out += part; }
+[[gnu::noinline]] inline void append(std::string& out, char part) { out += part; }
 
 template <class Number>
     requires std::is_arithmetic_v<Number>
-void append(std::string& out, Number value) {
+[[gnu::noinline]] void append(std::string& out, Number value) {
     std::array<char, 32> digits{};
     out.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);
 }
