@@ -47,32 +47,32 @@ PRIMLET_INLINE vfloat gelu_erf(vfloat x) {
     return mul_add(xsimd::select(size < cutoff, -size, vfloat(0.0F)), tail, relu(x));
 }
 
-/// Calls visit(f) if `op` names a function f(x), and visit_pair(f) if it names a function f(x, y). For a sum, y is dst.
+/// Calls visit(f) if `op` names a function f(x), and visit_pair(f) if it names a function f(x, y) other than sum.
 template <class Visit, class VisitPair>
 PRIMLET_INLINE void with_function(const primlet_post_op& op, Visit visit, VisitPair visit_pair) {
     const vfloat alpha(op.alpha);
     const vfloat beta(op.beta);
+    const auto linear = [](vfloat slope, vfloat offset) { return [=](vfloat x) { return mul_add(x, slope, offset); }; };
     switch (op.function) {
     case PRIMLET_RELU:
         if (op.alpha == 0) // Apart, because 0 * -inf is NaN.
             return visit([](vfloat x) { return relu(x); });
         return visit([=](vfloat x) { return xsimd::select(x > vfloat(0.0F), x, x * alpha); });
     case PRIMLET_SWISH:
-        if (op.alpha == 0)
-            return visit([](vfloat x) { return x * 0.5F; });
+        if (op.alpha == 0) // Adding -0 changes nothing, not even the sign of a zero.
+            return visit(linear(0.5F, -0.0F));
         return visit([slope = -alpha](vfloat x) { return gated(x, x * slope); });
     case PRIMLET_GELU_ERF: return visit([](vfloat x) { return gelu_erf(x); });
     case PRIMLET_GELU_TANH: return visit([](vfloat x) { return gelu_tanh(x); });
     case PRIMLET_TANH: return visit([](vfloat x) { return tanh(x); });
     case PRIMLET_LOGISTIC: return visit([](vfloat x) { return logistic(x); });
     case PRIMLET_CLIP: return visit([=](vfloat x) { return min_or_second(beta, max_or_second(alpha, x)); });
-    case PRIMLET_LINEAR: return visit([=](vfloat x) { return mul_add(x, alpha, beta); });
+    case PRIMLET_LINEAR: return visit(linear(alpha, beta));
     case PRIMLET_EXP: return visit([](vfloat x) { return exp(x); });
     case PRIMLET_LOG: return visit([](vfloat x) { return log(x); });
     case PRIMLET_SQRT: return visit([](vfloat x) { return square_root(x); });
     case PRIMLET_ABS: return visit([](vfloat x) { return xsimd::abs(x); });
     case PRIMLET_SQUARE: return visit([](vfloat x) { return x * x; });
-    case PRIMLET_SUM: return visit_pair([=](vfloat x, vfloat y) { return mul_add(y, alpha, x); });
     case PRIMLET_ADD: return visit_pair([](vfloat x, vfloat y) { return x + y; });
     case PRIMLET_SUB: return visit_pair([](vfloat x, vfloat y) { return x - y; });
     case PRIMLET_MUL: return visit_pair([](vfloat x, vfloat y) { return x * y; });

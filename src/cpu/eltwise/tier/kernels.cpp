@@ -75,14 +75,29 @@ PRIMLET_INLINE void map_short_rows(const map_args& args, OfTwo of_two) {
     }
 }
 
+struct any_case {
+    PRIMLET_INLINE static map_args known(const map_args& given) { return given; }
+};
+
+/// Tensors of one type that are in cache. Its build of map_groups has none of the branches for other cases.
+template <primlet_type Type, bool YRepeats>
+struct usual_case {
+    PRIMLET_INLINE static map_args known(map_args args) {
+        args.x.type = args.y.type = args.output.type = Type;
+        args.x.repeats = args.streams = args.fetches_x = args.fetches_y = args.fetches_output = false;
+        args.y.repeats = YRepeats;
+        return args;
+    }
+};
+
 /// compute(x, y, at) gives the results for one group of those two rows. If there is a function `of_two` vectors, a row
 /// can end with single ones.
-template <class Row, class Compute, class OfTwo>
+template <class Row, class Case = any_case, class Compute, class OfTwo>
 [[gnu::flatten, gnu::noinline]] void map_groups(const map_args& given, Compute compute, OfTwo of_two) {
-    const map_args args = given;
+    const map_args args = Case::known(given);
     constexpr bool has_singles = !std::is_null_pointer_v<OfTwo>;
     constexpr bool is_f32 = std::is_same_v<Row, float_row<true>>;
-    if constexpr (has_singles && is_f32)
+    if constexpr (has_singles && is_f32 && std::is_same_v<Case, any_case>)
         if (args.columns < group_lanes && !args.x.repeats)
             return args.y.repeats ? map_short_rows<Row, true>(args, of_two) : map_short_rows<Row, false>(args, of_two);
     const bool are_exact = only_picks(args);
@@ -125,6 +140,22 @@ template <class Row, class Compute, class OfTwo>
     }
 }
 
+/// The types aside. Short rows of f32 have a loop of their own.
+PRIMLET_INLINE bool is_usual(const map_args& args) {
+    return !(args.x.repeats || args.streams || args.fetches_x || args.fetches_y || args.fetches_output) &&
+           (args.columns >= group_lanes || args.x.type != PRIMLET_F32);
+}
+
+template <bool YRepeats>
+PRIMLET_INLINE void map_usual(const map_args& args, auto compute, auto of_two) {
+    if (args.x.type == PRIMLET_F32)
+        map_groups<float_row<true>, usual_case<PRIMLET_F32, YRepeats>>(args, compute, of_two);
+    else if (args.x.type == PRIMLET_BF16)
+        map_groups<bf16_row, usual_case<PRIMLET_BF16, YRepeats>>(args, compute, of_two);
+    else
+        map_groups<float_row<false>, usual_case<PRIMLET_F16, YRepeats>>(args, compute, of_two);
+}
+
 template <class Function>
 PRIMLET_INLINE four_vectors combined(const four_vectors& x, const four_vectors& y, Function function) {
     return four_vectors::of([&](int part) { return function(x.part[part], y.part[part]); });
@@ -135,6 +166,11 @@ PRIMLET_INLINE four_vectors combined(const four_vectors& x, const four_vectors& 
         return args.x.type == type && args.output.type == type && (!args.has_y || args.y.type == type);
     };
     const auto run = [&](auto compute, auto of_two) {
+        // With AVX2, the branches of a group take longer than a function of two does.
+        if constexpr (vector_bytes == 32 && !std::is_null_pointer_v<decltype(of_two)>)
+            if (is_usual(args) && all_are(args.x.type))
+                return args.y.repeats ? map_usual<true>(args, compute, of_two)
+                                      : map_usual<false>(args, compute, of_two);
         all_are(PRIMLET_F32)    ? map_groups<float_row<true>>(args, compute, of_two)
         : all_are(PRIMLET_BF16) ? map_groups<bf16_row>(args, compute, of_two)
                                 : map_groups<float_row<false>>(args, compute, of_two);

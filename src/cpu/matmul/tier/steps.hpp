@@ -31,6 +31,9 @@ PRIMLET_INLINE void combine_tile(const step_args& args, dense_rows<const float> 
 }
 
 [[gnu::flatten]] inline void apply_step(const step_args& args) {
+    if (args.op.function == PRIMLET_SUM) // Its operand is dst.
+        return combine_tile(args, args.operand,
+                            [alpha = vfloat(args.op.alpha)](vfloat x, vfloat y) { return mul_add(y, alpha, x); });
     with_function(
         args.op,
         [&](auto of_one) {
