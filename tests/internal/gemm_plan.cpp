@@ -57,8 +57,9 @@ gemm_plan xcit_on(const cpu::topology& machine, int threads, const core::matmul_
 bool visits_each_block_once(const gemm_plan& plan) {
     std::vector<std::array<std::int64_t, 5>> blocks;
     for (std::int64_t unit = 0; unit < plan.blocks(); ++unit)
-        if (const auto [matrix, rows, columns] = plan.block(unit); rows.size() > 0 && columns.size() > 0)
-            blocks.push_back({matrix, rows.begin, rows.end, columns.begin, columns.end});
+        if (const auto [first, rows, columns, matrices] = plan.block(unit); rows.size() > 0 && columns.size() > 0)
+            for (std::int64_t matrix = first; matrix < first + matrices; ++matrix)
+                blocks.push_back({matrix, rows.begin, rows.end, columns.begin, columns.end});
     std::ranges::sort(blocks);
     std::array<std::int64_t, 3> next{};
     for (const auto& [matrix, top, bottom, left, right] : blocks) {
@@ -88,6 +89,7 @@ TEST_CASE("any plan visits each block once, within the scratch bound") {
         cpu::gemm_shape shape = shape_of(size(5000), k, size(20000), method);
         shape.src_in_whole_lines = random.below(2) == 0;
         shape.batch = random.below(2) == 0 ? 1 : size(20);
+        shape.has_series = shape.batch > 1 && round % 3 != 0;
         shape.src_dense_along_k = random.below(2) == 0;
         shape.packed = random.below(2) == 0;
         const bool transposed = random.below(2) == 0;
@@ -137,6 +139,19 @@ TEST_CASE("a small product stays on one thread, and a single row is split along 
     CHECK(cpu::plan_gemm(shape_of(8, 32, 32), {}, xeon, 40).tasks == 1);
     const gemm_plan decode = cpu::plan_gemm(shape_of(1, 4096, 4096), {}, xeon, 16);
     CHECK(std::pair{decode.grid_rows, decode.grid_columns} == std::pair{1, 16});
+}
+
+TEST_CASE("tiny matrices go in series, and many of them are worth a second thread") {
+    const cpu::topology xeon = cpu::synthetic_topology(two_socket_xeon);
+    cpu::gemm_shape shape = shape_of(3, 3, 3);
+    shape.batch = 512;
+    for (const bool has_series : {false, true}) {
+        shape.has_series = has_series;
+        const gemm_plan plan = cpu::plan_gemm(shape, {}, xeon, 2);
+        CHECK(plan.tasks == 2);
+        CHECK((plan.series > 1) == has_series);
+        CHECK(visits_each_block_once(plan));
+    }
 }
 
 TEST_CASE("threads share K if it is long and dst is small") {

@@ -21,7 +21,9 @@ std::vector<product> varied_products() {
 TEST_SUITE_BEGIN("matmul");
 
 TEST_CASE("the bits depend on neither the executor, the thread count nor the form of the weights") {
-    for (const product& problem : varied_products()) {
+    std::vector<product> all = varied_products();
+    all.push_back({{f32, {400, 3, 9}}, {f32, {400, 9, 5}}, {f32, {400, 3, 5}}}); // They go in series.
+    for (const product& problem : all) {
         problem.check(weights_form::packed);
         const host_tensor expected = problem.dst.clone();
         for (stream& on : varied_streams())

@@ -161,6 +161,20 @@ TEST_CASE("batches broadcast both ways, in every layout") {
                             both_forms[(src.strides[0] + dst.strides[0]) % 2 != 0 ? 0 : 1]);
 }
 
+TEST_CASE("many tiny matrices, with steps that are the same for all or differ") {
+    for (const auto& [m, k, n] : {std::array{1, 26, 5}, {3, 3, 3}, {13, 7, 27}, {5, 40, 2}, {2, 4, 70}, {2, 33, 9}})
+        for (const layout& weights : every_layout(f32, {3, 41, k, n}, true))
+            for (const dims& operand : {dims{n}, {3, 1, m, n}, {41, 1, n}})
+                if (runs_next_case()) {
+                    const std::vector<layout> dsts = every_layout(f32, {3, 41, m, n}, false);
+                    product problem{{f32, {3, 41, m, k}}, weights, in_turn(dsts)};
+                    problem.check(in_turn(both_forms));
+                    problem.with_bias({f32, {n}}).check(in_turn(both_forms));
+                    problem.then(relu()).then(mul, {f32, operand}).check(in_turn(both_forms));
+                    problem.then(sum()).check(in_turn(both_forms));
+                }
+}
+
 TEST_CASE("more than 65536 matrices") {
     product{{f32, {70000, 1, 2}}, {f32, {70000, 2, 3}}, {f32, {70000, 1, 3}}}.check(weights_form::plain);
 }

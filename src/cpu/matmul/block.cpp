@@ -63,6 +63,32 @@ public:
         } while (k < stretch_.end);
     }
 
+    /// Setting out on a strip takes far longer than a tiny tile, so it is done once for all the matrices.
+    void run_series(const matrix_series& series) {
+        stretch_ = {0, layout_.k};
+        starts_stretch_ = ends_stretch_ = true;
+        src_.prepare(stretch_);
+        for (std::int64_t column = block_.columns.begin; column < block_.columns.end;) {
+            weights_strip strip{stretch_, column, strip_width(column)};
+            tile_args args{};
+            bind_columns(strip, args);
+            const strip_kernels kernels = choose_kernels(strip, args);
+            const std::int64_t tiles = core::ceil_div(block_.rows.size(), kernels.tallest);
+            for (std::int64_t matrix = 0; matrix < series.count; ++matrix) {
+                strip.matrix_offset = matrix * series.weights_step;
+                weights_.bind(strip, args);
+                epilogue_.move_dst(matrix > 0 ? series.dst_step : 0);
+                for_each_tile(block_.rows.size(), tiles, [&](std::int64_t, std::int64_t row, std::int64_t height) {
+                    bind_tile(strip, row, args);
+                    args.a += matrix * series.src_step;
+                    run_tile(kernels, strip.width, height, args);
+                });
+            }
+            epilogue_.move_dst((1 - series.count) * series.dst_step);
+            column += strip.width;
+        }
+    }
+
     void join(const float* sums, std::int64_t step) {
         src_.prepare({0, 0});
         const std::int64_t width = layout_.padded(block_.columns.size());
@@ -327,6 +353,11 @@ private:
 
 void multiply_block(const block_setup& setup, const gemm_operands& operands, const block_place& block) {
     block_multiply{setup, operands, block}.run_all();
+}
+
+void multiply_series(const block_setup& setup, const gemm_operands& operands, const block_place& block,
+                     const matrix_series& series) {
+    block_multiply{setup, operands, block}.run_series(series);
 }
 
 void multiply_stretch(const block_setup& setup, const gemm_operands& operands, const block_place& block,

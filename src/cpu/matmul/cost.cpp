@@ -13,6 +13,8 @@ constexpr double l3_byte_ns = 0.02;
 constexpr double copy_byte_ns = 0.05;
 constexpr double memory_byte_ns = 0.08;
 constexpr double contested_row_ns = 60;
+constexpr double next_matrix_ns = 150; ///< To set out on it.
+constexpr double next_in_series_ns = 25;
 constexpr int64_t prefetched_columns = 256;
 
 double real(int64_t count) { return static_cast<double>(count); }
@@ -35,9 +37,8 @@ double gemm_cost::block_ns(int64_t rows, int64_t columns) const {
 }
 
 double gemm_cost::single_thread_ns() const {
-    const double bytes =
-        shape_.src_bytes(shape_.m) + shape_.weights_bytes(weights_.n) + real(shape_.m) * real(weights_.n) * word_bytes;
-    return real(shape_.batch) * std::max(compute_ns(shape_.m, weights_.n), bytes * l3_byte_ns);
+    return real(shape_.batch) * std::max(compute_ns(shape_.m, weights_.n), shape_.matrix_bytes() * l3_byte_ns) +
+           real(shape_.batch - 1) * (plan_.series > 1 ? next_in_series_ns : next_matrix_ns);
 }
 
 double gemm_cost::cell_ns(int grid_rows, int grid_columns) const {

@@ -1,7 +1,5 @@
 #include "cpu/matmul/epilogue.hpp"
 
-#include "core/ops/matmul.hpp"
-
 namespace primlet::cpu {
 namespace {
 
@@ -85,7 +83,7 @@ void epilogue::finish_in_steps(const finished_tile& done) const {
 void epilogue::apply(const epilogue_step& step, const finished_tile& done, tile_size size, const tile& out) const {
     alignas(64) std::array<float, max_tile_floats> gathered;
     tile operand = step.operand;
-    if (core::takes_operand(step.op.function) || step.op.function == PRIMLET_SUM) {
+    if (reads_operand(step.op)) {
         operand = operand.from(block_.rows.begin + done.row, block_.columns.begin + done.column);
         if (operand.type != f32 || (operand.column_stride != 1 && size.columns > 1)) {
             const bool is_one_row = operand.row_stride == 0;

@@ -29,6 +29,9 @@ public:
         return dst_.data + (row * dst_.row_stride + column) * dst_bytes_;
     }
 
+    /// To another matrix, for which all else is the same.
+    void move_dst(std::int64_t bytes) { dst_.data += bytes; }
+
     void finish(const finished_tile& done) const {
         if (rescales_into_dst_)
             rescale_into_dst(done, !done.is_real);

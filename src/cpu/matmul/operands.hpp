@@ -1,6 +1,7 @@
 // The tensors of one product.
 #pragma once
 
+#include "core/ops/post_ops.hpp"
 #include "cpu/convert/tile_mover.hpp"
 
 #include <span>
@@ -30,6 +31,11 @@ struct epilogue_step {
     primlet_post_op op;
     tile operand;
 };
+
+/// That of a sum is dst.
+inline bool reads_operand(const primlet_post_op& op) {
+    return core::takes_operand(op.function) || op.function == PRIMLET_SUM;
+}
 
 /// dst = steps(src * weights).
 struct gemm_operands {

@@ -15,8 +15,10 @@ gemm_block gemm_plan::block(int64_t unit) const {
     if (row_blocks == 1 && column_blocks == 1 &&
         grid_columns == 1) { // The divisions below would outlast a small matrix.
         const core::range matrices = core::even_part(shape.batch, grid_rows, cell);
-        return step < matrices.size() ? gemm_block{matrices.begin + step, {0, shape.m}, {0, shape.weights.n}}
-                                      : gemm_block{};
+        const int64_t first = matrices.begin + step * series;
+        return first < matrices.end
+                   ? gemm_block{first, {0, shape.m}, {0, shape.weights.n}, std::min(series, matrices.end - first)}
+                   : gemm_block{};
     }
     const int64_t column_slice = cell % grid_columns;
     const core::range own_row_blocks = core::even_part(shape.batch * row_blocks, grid_rows, cell / grid_columns);
@@ -54,7 +56,8 @@ std::string gemm_plan::describe() const {
         " tile=", shape.weights.as_dots ? "dots" : core::text(tile_rows, 'x', strip_width),
         " copy=", sizes.copy_src ? (sizes.copy_weights ? "both" : "src") : (sizes.copy_weights ? "weights" : "none"),
         sizes.expand_weights ? " expand=true" : "", sizes.src_stays ? " stays=src" : "",
-        sizes.along_rows ? " order=rows" : "", " scratch=", scratch_per_task() * tasks + shared_scratch());
+        sizes.along_rows ? " order=rows" : "", series > 1 ? core::text(" series=", series) : "",
+        " scratch=", scratch_per_task() * tasks + shared_scratch());
 }
 
 } // namespace primlet::cpu

@@ -20,6 +20,7 @@ struct gemm_shape {
     std::int64_t weights_row_stride = 0; ///< Of plain weights.
     std::int64_t weights_column_stride = 0;
     std::int64_t dst_bytes = word_bytes; ///< Of an element.
+    bool has_series = false;             ///< Only src, the weights and dst change along the last batch axis.
 
     [[nodiscard]] double src_bytes(std::int64_t rows) const {
         return static_cast<double>(rows) * static_cast<double>(weights.k) * method.types.src.bytes();
@@ -27,12 +28,17 @@ struct gemm_shape {
     [[nodiscard]] double weights_bytes(std::int64_t columns) const {
         return static_cast<double>(columns) * static_cast<double>(weights.column_bytes());
     }
+    [[nodiscard]] double matrix_bytes() const {
+        return src_bytes(m) + weights_bytes(weights.n) +
+               static_cast<double>(m) * static_cast<double>(weights.n) * word_bytes;
+    }
 };
 
 struct gemm_block {
     std::int64_t matrix;
     core::range rows;
     core::range columns;
+    std::int64_t matrices = 1; ///< From that one on.
 
     [[nodiscard]] bool empty() const { return rows.size() == 0 || columns.size() == 0; }
 };
@@ -54,6 +60,7 @@ struct gemm_plan {
     std::int64_t column_blocks = 1; ///< In each slice of N.
     std::int64_t steps = 1;
     std::int64_t stretches = 1;
+    std::int64_t series = 1; ///< A block spans up to this many whole matrices, if they are tiny.
 
     /// Blocks start at multiples of this, since AMX takes as long for one row as for a whole register of them.
     [[nodiscard]] std::int64_t row_step() const { return sizes.on_matrix_unit ? register_rows : 1; }

@@ -69,6 +69,7 @@ public:
         sizes_.prefetches_scales = is_one_tile() && shape_.packed && !sizes_.expand_weights;
         sizes_.stretch = choose_stretch();
         plan_.stretches = weights_.k <= sizes_.stretch ? 1 : ceil_div(weights_.k, sizes_.stretch);
+        plan_.series = longest_series();
     }
 
     /// The largest blocks that the caches hold.
@@ -145,7 +146,11 @@ public:
             sizes_.copy_src = true;
         plan_.column_blocks = ceil_div(slice_strips, strips_in_block(slice_strips, slice_row_blocks));
         sizes_.nc = std::min(ceil_div(slice_strips, plan_.column_blocks) * plan_.strip_width, weights_.n);
-        plan_.steps = slice_row_blocks * plan_.column_blocks;
+        if (plan_.row_blocks * plan_.column_blocks * plan_.grid_columns > 1 || weights_.k > sizes_.kc ||
+            sizes_.copy_src)
+            plan_.series = 1;
+        plan_.steps =
+            plan_.series > 1 ? ceil_div(slice_row_blocks, plan_.series) : slice_row_blocks * plan_.column_blocks;
         if (sizes_.on_matrix_unit)
             feed_matrix_unit(slice_strips * plan_.strip_width);
         sizes_.fetch = choose_fetch(slice_strips * plan_.strip_width);
@@ -185,6 +190,15 @@ private:
                        : longest_stretch;
         const int64_t most = method_.matrix != nullptr ? 4096 : 1024;
         return weights_.k > 2 * most ? even(most) : longest_stretch;
+    }
+
+    /// As many matrices as stay in L1 while one strip after another passes through them all. Under many strips, that
+    /// order would defeat the prefetcher.
+    [[nodiscard]] int64_t longest_series() const {
+        if (!shape_.has_series || !method_.types.is_plain_f32 || sizes_.copy_src || weights_.k == 0 ||
+            plan_.strips() > 2)
+            return 1;
+        return std::max<int64_t>(static_cast<int64_t>(real(machine_.l1_bytes / 4) / shape_.matrix_bytes()), 1);
     }
 
     [[nodiscard]] weights_fetch choose_fetch(int64_t slice_columns) const {

@@ -15,6 +15,10 @@ void fetch_at_once(const T& object) {
         __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
 }
 
+bool changes_along_batch(const core::matmul_step& step) {
+    return reads_operand(step.op) && step.operand.batch_strides.back() != 0;
+}
+
 class matmul final : public core::primitive_for<core::matmul> {
 public:
     matmul(operation_ptr described, const machine& host)
@@ -106,7 +110,8 @@ private:
                 .packed = problem.packed != nullptr,
                 .weights_row_stride = problem.weights.row_stride,
                 .weights_column_stride = problem.weights.column_stride,
-                .dst_bytes = problem.dst.type.bytes()};
+                .dst_bytes = problem.dst.type.bytes(),
+                .has_series = !problem.batch.empty() && std::ranges::none_of(problem.steps, changes_along_batch)};
     }
 
     using step_array = std::array<epilogue_step, core::matmul_problem::most_steps>;
@@ -157,9 +162,11 @@ private:
         const gemm_block block = plan.block(work.unit);
         if (block.empty())
             return;
+        const block_place place{block.rows, block.columns, scratch + work.task * plan.scratch_per_task()};
+        if (block.matrices > 1)
+            return multiply_several(problem, plan, {block.matrix, block.matrix + block.matrices}, place);
         step_array steps;
         gemm_operands operands = operands_of(problem, plan, block.matrix, steps);
-        const block_place place{block.rows, block.columns, scratch + work.task * plan.scratch_per_task()};
         if (plan.sizes.shares_depth) {
             const std::int64_t stretch = work.unit / plan.blocks();
             return multiply_stretch(setup_of(plan), operands, place, stretch,
@@ -171,6 +178,20 @@ private:
                 !before.empty() && before.matrix == block.matrix && before.rows.begin == block.rows.begin;
         }
         multiply_block(setup_of(plan), operands, place);
+    }
+
+    /// A series ends where the last batch axis does.
+    void multiply_several(const core::matmul_problem& problem, const gemm_plan& plan, core::range matrices,
+                          const block_place& place) const {
+        const std::int64_t weights_unit = problem.packed != nullptr ? plan.shape.weights.bytes() : word_bytes;
+        matrix_series series{0, problem.src.batch_strides.back() * word_bytes,
+                             problem.weights.batch_strides.back() * weights_unit,
+                             problem.dst.batch_strides.back() * problem.dst.type.bytes()};
+        for (std::int64_t first = matrices.begin; first < matrices.end; first += series.count) {
+            series.count = std::min(matrices.end - first, problem.batch.back() - first % problem.batch.back());
+            step_array steps;
+            multiply_series(setup_of(plan), operands_of(problem, plan, first, steps), place, series);
+        }
     }
 
     /// Makes dst from the sums of the stretches, a tile at a time.

@@ -20,7 +20,7 @@ void weights_block::bind(const weights_strip& strip, tile_args& args) const {
     const gemm_method& method = setup_.method;
     args.depth = layout_.rows_for(strip.depth.size()) * layout_.interleave;
     if (operands_.packed != nullptr)
-        args.b = layout_.piece(operands_.packed, strip.depth.begin, strip.column);
+        args.b = layout_.piece(operands_.packed + strip.matrix_offset, strip.depth.begin, strip.column);
     else
         args.b = method.types.weights == PRIMLET_F32 ? plain_floats(strip) : packed_on_the_way(strip);
     if (args.depth == 0) {
@@ -53,7 +53,8 @@ std::int64_t weights_block::bind_several(weights_strip strip, std::int64_t count
 }
 
 weights_piece weights_block::plain_floats(const weights_strip& strip) const {
-    const tile from = operands_.weights.from(strip.depth.begin, strip.column);
+    tile from = operands_.weights.from(strip.depth.begin, strip.column);
+    from.data += strip.matrix_offset;
     const bool in_place = !setup_.sizes.copy_weights;
     auto* const copy = reinterpret_cast<float*>(room_in(setup_.places.plain_weights, strip, layout_.column_bytes()));
     if (layout_.as_dots && in_place)

@@ -10,7 +10,8 @@ namespace primlet::cpu {
 struct weights_strip {
     core::range depth;
     std::int64_t column;
-    std::int64_t width; ///< Whole vectors.
+    std::int64_t width;             ///< Whole vectors.
+    std::int64_t matrix_offset = 0; ///< The bytes to a later matrix of a series.
 };
 
 /// Shares the fetch of the next strip's weights between the tiles of this one.
