@@ -166,8 +166,8 @@ PRIMLET_INLINE four_vectors combined(const four_vectors& x, const four_vectors& 
         return args.x.type == type && args.output.type == type && (!args.has_y || args.y.type == type);
     };
     const auto run = [&](auto compute, auto of_two) {
-        // With AVX2, the branches of a group take longer than a function of two does.
-        if constexpr (vector_bytes == 32 && !std::is_null_pointer_v<decltype(of_two)>)
+        // From AVX2 on, the branches of a group take longer than a function of two does.
+        if constexpr (vector_bytes >= 32 && !std::is_null_pointer_v<decltype(of_two)>)
             if (is_usual(args) && all_are(args.x.type))
                 return args.y.repeats ? map_usual<true>(args, compute, of_two)
                                       : map_usual<false>(args, compute, of_two);
