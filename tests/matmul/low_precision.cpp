@@ -89,6 +89,19 @@ TEST_CASE("depths on both sides of each cut of K") {
     });
 }
 
+TEST_CASE("rows of src that end within a word, with gaps or transposed, and a last piece of under one word") {
+    for_each_recipe([](const recipe& each) {
+        for (const int wanted : {1, 2, 3, 5, 6, 7, 67, 16385, 16387}) {
+            const std::int64_t k = each.depth_near(wanted);
+            for (const dims& strides : {dims{k + 6, 1}, dims{1, 15}})
+                if (runs_next_case())
+                    each.make({each.src.type, {15, k}, strides}, {each.weights.type, {k, 139}},
+                              {each.dst.type, {15, 139}})
+                        .check(in_turn(both_forms));
+        }
+    });
+}
+
 TEST_CASE("a long K under a small dst, which tasks share, in a batch and with post-ops") {
     for_each_recipe([](const recipe& each) {
         for (const auto& [m, n] : {std::pair{1, 2}, {5, 100}, {37, 20}}) {

@@ -160,7 +160,7 @@ private:
     /// It also tells them how to finish a tile.
     strip_kernels choose_kernels(const weights_strip& strip, tile_args& args) const {
         const std::int64_t idle_lanes = strip.width - args.columns;
-        const bool may_store = epilogue_.kernel_may_store(args.columns);
+        const bool may_store = epilogue_.kernel_may_store();
         if (strip.depth.end == layout_.k && one_stretch_ && !layout_.as_dots && (may_store || idle_lanes == 0))
             args.ending.terms = epilogue_.terms_for_kernel();
         const bool store = args.ending.terms != nullptr && may_store;

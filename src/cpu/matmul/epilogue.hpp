@@ -13,10 +13,9 @@ public:
     /// The terms, if a vector kernel can apply all of them. Otherwise null.
     [[nodiscard]] const sum_terms* terms_for_kernel() const { return kernel_rescales_ ? &terms_ : nullptr; }
 
-    /// Whether a kernel that has applied them can then write a tile this wide to dst.
-    [[nodiscard]] bool kernel_may_store(std::int64_t width) const {
-        return rescales_into_dst_ &&
-               (dst_.type == PRIMLET_F32 || (setup_.method.rounds_to_bf16 && width % (2 * setup_.layout.lanes) == 0));
+    /// Whether a kernel that has applied them can then write to dst.
+    [[nodiscard]] bool kernel_may_store() const {
+        return rescales_into_dst_ && (dst_.type == PRIMLET_F32 || setup_.method.rounds_to_bf16);
     }
 
     /// The terms, if they are all that dst needs and it is f32 or bf16. Otherwise null.

@@ -72,7 +72,7 @@ struct tile_ending {
     const sum_terms* terms;
     std::int64_t row; ///< Of the tile, in the block.
     std::int64_t column;
-    bool rounds_to_bf16; ///< Only with AVX-512 BF16, for an even number of whole vectors.
+    bool rounds_to_bf16; ///< Only with AVX-512 BF16.
     int idle_lanes = 0;  ///< Of the last vector, beyond the end of the terms and of c.
 };
 
@@ -84,6 +84,7 @@ struct tile_args {
     weights_piece b;
     std::int64_t depth; ///< Whole words of b.
     int columns;        ///< Of b that may be read. See tile_family::masks_one_vector.
+    int missing_bytes;  ///< From the last word of each row of a. See tile_family::takes_ragged_src.
     const float* start; ///< The sums so far, with rows as wide as the tile. Null for zeros.
     float* c;
     std::int64_t c_stride; ///< In elements. Kernels with runs, and those for AMX, take the tile's width.
@@ -114,6 +115,7 @@ struct tile_family {
     std::uint8_t widest[max_tile_rows + 1];       ///< By rows, in vectors.
     int k_step;                                   ///< How much of K a turn of the loop covers.
     bool masks_one_vector; ///< Tiles that narrow read no column beyond the last, so b need not be padded.
+    bool takes_ragged_src; ///< Rows of a may end within a word, other than their first, so they need not be padded.
 };
 
 /// Widens a strip of packed weights into dense rows of `width` words.

@@ -88,6 +88,10 @@ void gemm_method::choose_integers(const isa& set) {
 #endif
 }
 
+bool gemm_method::takes_unpadded(std::int64_t depth) const {
+    return kernels.direct != nullptr && kernels.direct->takes_ragged_src && depth * src_bytes() >= word_bytes;
+}
+
 bool gemm_method::takes_src() const {
     switch (kernels.src) {
     case src_form::f32: return types.src == PRIMLET_F32 && types.src_group == 0;

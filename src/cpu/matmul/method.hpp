@@ -34,6 +34,9 @@ struct gemm_method {
     /// Whether the kernels could read src's own elements.
     [[nodiscard]] bool takes_src() const;
 
+    /// Whether the vector kernels read rows of src that are this long without padding.
+    [[nodiscard]] bool takes_unpadded(std::int64_t depth) const;
+
     /// Unsigned weights are stored less this, as signed ones.
     [[nodiscard]] int weights_shift() const {
         return types.weights.is_unsigned_code() ? 1 << (types.weights.bits() - 1) : 0;

@@ -60,9 +60,6 @@ public:
         plan_.tile_rows =
             sizes_.on_matrix_unit ? 2 * register_rows : family.tallest[method_.strip_width / method_.lanes];
         sizes_.copy_src = must_copy_src();
-        sizes_.overruns_src_rows = sizes_.copy_src && !sizes_.on_matrix_unit && method_.is_exact() &&
-                                   method_.takes_src() && shape_.src_dense_along_k &&
-                                   shape_.src_row_stride == weights_.k;
         sizes_.copy_weights = must_copy_weights();
         sizes_.packs_whole_rows = should_pack_whole_rows();
         sizes_.follows_weight_rows = should_follow_weight_rows();
@@ -302,7 +299,7 @@ private:
     }
 
     [[nodiscard]] bool must_copy_src() const {
-        const int64_t whole = !sizes_.on_matrix_unit ? weights_.interleave
+        const int64_t whole = !sizes_.on_matrix_unit ? (method_.takes_unpadded(weights_.k) ? 1 : weights_.interleave)
                               : method_.run != 0     ? method_.matrix_step_bytes()
                                                      : 1;
         return !shape_.src_dense_along_k || !method_.takes_src() || weights_.k % whole != 0;

@@ -26,8 +26,6 @@ src_block::src_block(const block_setup& setup, const gemm_operands& operands, co
     const bool has_scales = operands.src_scales || method_.types.quantize_src != 0;
     if (has_scales && (method_.is_integer() ? method_.is_exact() : method_.types.src_group == 0))
         terms_.scales = block.at<float>(row_array(1));
-    if (setup.sizes.overruns_src_rows) // A tile that starts above it ends at least a word before the block does.
-        first_copied_row_ = std::max<std::int64_t>(block.rows.size() - max_tile_rows - word_bytes, 0);
     if (method_.needs_column_sums())
         terms_.zero_points = block.at<std::int32_t>(row_array(2));
     if (method_.is_exact() && method_.needs_row_sums())
@@ -40,13 +38,19 @@ void src_block::prepare(core::range depth) {
     const tile from = operands_.src.from(block_.rows.begin, depth.begin);
     data_ = setup_.sizes.copy_src ? block_.workspace : from.data;
     stride_ = setup_.sizes.copy_src ? setup_.places.src_stride : from.row_stride * from.type.bytes();
-    original_ = from.data;
+    const auto missing = static_cast<int>(-depth.size() * method_.src_bytes() & (word_bytes - 1));
+    missing_bytes_ = missing != 0 && leaves_rows_unpadded() ? missing : 0;
     if (operands_.same_rows_as_before && setup_.layout.k <= setup_.sizes.kc)
         return;
     if (depth.begin == 0 && !method_.types.is_plain_f32)
         start_rows();
     if (depth.size() > 0)
         method_.kernels.src == src_form::f32 ? prepare_floats(from) : prepare_bytes(from);
+}
+
+bool src_block::leaves_rows_unpadded() const {
+    return !setup_.sizes.on_matrix_unit &&
+           (!setup_.sizes.copy_src || (stages_bytes() && method_.takes_src() && method_.takes_unpadded(depth_.size())));
 }
 
 template <class Visit>
@@ -142,7 +146,7 @@ void src_block::prepare_bytes(const tile& from) const {
     // Bytes that are to be widened wait in the second half of their row.
     const bool quantizes = method_.types.quantize_src != 0;
     const bool widens = method_.kernels.src == src_form::s16;
-    const bool is_staged = quantizes || (from.column_stride != 1 && setup_.layout.k > 1);
+    const bool is_staged = stages_bytes();
     const std::int64_t half = widens ? core::round_up(depth_.size(), 64) : 0;
     const tile staged{block_.workspace + half, from.type, stride_ / from.type.bytes(), 1};
     // A transpose comes back to each cache line several times, and L2 holds few that lie a power of two apart. Columns
@@ -166,13 +170,10 @@ void src_block::prepare_bytes(const tile& from) const {
         if (method_.needs_row_sums())
             add_row_sums(codes.data + row * codes.stride, row);
     }
-    // Staged bytes lack only their padding, and in exact sums that meets weights of zero.
-    const bool is_ready =
-        how == recoding::copy && (quantizes || (is_staged && method_.is_exact() && !setup_.sizes.on_matrix_unit));
+    const bool is_ready = (quantizes && how == recoding::copy) || leaves_rows_unpadded();
     if (setup_.sizes.copy_src && !is_ready)
-        method_.helpers->recode({codes.data + first_copied_row_ * codes.stride, codes.stride},
-                                block_.rows.size() - first_copied_row_, bytes, how, from.type != PRIMLET_U8,
-                                {block_.workspace + first_copied_row_ * stride_, stride_});
+        method_.helpers->recode({codes.data, codes.stride}, block_.rows.size(), bytes, how, from.type != PRIMLET_U8,
+                                {block_.workspace, stride_});
 }
 
 void src_block::add_row_sums(const std::byte* codes, std::int64_t row) const {

@@ -22,9 +22,9 @@ public:
 
     /// Sets what a kernel needs of src, for a tile that starts at this row of the block.
     void bind(std::int64_t row, tile_args& args) const {
-        const bool in_place = row < first_copied_row_;
-        args.a_stride = in_place ? setup_.layout.k : stride_;
-        args.a = (in_place ? original_ : data_) + row * args.a_stride;
+        args.a = data_ + row * stride_;
+        args.a_stride = stride_;
+        args.missing_bytes = missing_bytes_;
         args.runs.row_scales = run_scales_ + row * runs_;
         args.runs.row_sums = run_sums_ + row * runs_;
         args.runs.row_stride = runs_;
@@ -60,6 +60,12 @@ private:
     template <class Visit>
     void for_each_chunk(const tile& row, std::int64_t length, Visit visit) const;
 
+    /// Whether rows of bytes or bf16 are first made in the workspace, by a transpose or by quantising.
+    [[nodiscard]] bool stages_bytes() const {
+        return method_.types.quantize_src != 0 || (operands_.src.column_stride != 1 && setup_.layout.k > 1);
+    }
+    [[nodiscard]] bool leaves_rows_unpadded() const;
+
     [[nodiscard]] stepped_range own_rows() const { return {block_.rows.begin, block_.rows.size()}; }
 
     const block_setup& setup_;
@@ -75,8 +81,7 @@ private:
     std::int64_t runs_ = 0;
     const std::byte* data_ = nullptr;
     std::int64_t stride_ = 0;
-    const std::byte* original_ = nullptr;
-    std::int64_t first_copied_row_ = 0; ///< Tiles that start above it read the original.
+    int missing_bytes_ = 0;
 };
 
 } // namespace primlet::cpu

@@ -18,8 +18,6 @@ struct blocking {
     std::int64_t stretch;
     bool shares_depth; ///< Each stretch is a unit of work, and a second pass adds up their sums.
     bool copy_src;
-    /// Only the last rows are copied. The others are read a few bytes into the next, where the weights are zero.
-    bool overruns_src_rows;
     bool copy_weights;     ///< Plain weights are packed on the way, a piece of one strip at a time.
     bool packs_whole_rows; ///< That piece spans all the columns of a block.
     bool expand_weights;   ///< Such a piece is widened once for all rows.

@@ -6,6 +6,8 @@ namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
 struct pair_product : whole_words<vfloat, 2> {
+    static constexpr bool takes_ragged_src = true;
+
     PRIMLET_INLINE static void add(vfloat& sum, vfloat src, vfloat weights) {
         asm("vdpbf16ps %2, %1, %0" : "+v"(sum.data) : "v"(src.data), "v"(weights.data));
     }

@@ -17,10 +17,12 @@ constexpr bool has_tile(tile_sizes sizes, int rows, int vectors) {
     const bool is_wide = (vectors == 2 * strip_vectors && rows <= 2) ||
                          (vectors == 4 * strip_vectors && rows == 1 && (vectors <= 8 || sizes == tile_sizes::all));
     const bool is_whole = vectors == strip_vectors || vectors == 1;
+    const bool has_few_sums = sizes == tile_sizes::usual && vectors <= strip_vectors / 2; // Too few to hide latency.
     switch (sizes) {
     case tile_sizes::all: return is_wide || (vectors <= strip_vectors && rows * vectors <= 6 * strip_vectors);
     case tile_sizes::few_rows: return is_wide || (is_whole && rows <= 4);
-    default: return (is_wide && sizes == tile_sizes::usual) || ((is_whole || vectors == 2) && rows <= 6);
+    default:
+        return (is_wide && sizes == tile_sizes::usual) || ((is_whole || vectors == 2) && (rows <= 6 || has_few_sums));
     }
 }
 
@@ -51,13 +53,14 @@ constexpr tile_family make_family(std::integer_sequence<int, Index...> /*all*/) 
     tile_family family{};
     family.k_step = rows_per_turn<Product> * Product::k_per_row;
     family.masks_one_vector = has_thin_tiles && Sizes == tile_sizes::all;
+    family.takes_ragged_src = takes_ragged_src<Product>;
     (add_tile<Product, Sizes, How, Index / max_tile_vectors + 1, Index % max_tile_vectors + 1>(family), ...);
     return family;
 }
 
 template <class Product, tile_sizes Sizes, summed How = summed::at_once>
-constexpr tile_family family_of =
-    make_family<Product, Sizes, How>(std::make_integer_sequence<int, max_tile_rows * max_tile_vectors>{});
+constexpr tile_family
+    family_of = make_family<Product, Sizes, How>(std::make_integer_sequence<int, max_tile_rows * max_tile_vectors>{});
 
 /// For weights that `Narrow` turns into those of `Wide`.
 template <class Narrow, class Wide, summed How = summed::at_once>

@@ -6,6 +6,7 @@
 //   vector_stride                     the bytes of one vector's lanes in that row
 //   weights(from, part, zero_points)  one of those vectors
 //   add(sum, src, weights)            where `src` is a word in every lane
+//   takes_ragged_src                  optional: see tile_family
 //   total(sum)                        for runs: the sum as floats
 #pragma once
 
@@ -49,6 +50,11 @@ PRIMLET_INLINE Vector broadcast_word(const std::byte* from) {
 template <class Product>
 constexpr int rows_per_turn = Product::parts >= 4 ? 1 : 4 / Product::parts;
 
+template <class Product>
+constexpr bool takes_ragged_src = requires {
+    requires Product::takes_ragged_src;
+};
+
 /// How many bytes ahead the weights are fetched.
 constexpr int usual_lead = 3072;
 
@@ -82,6 +88,13 @@ public:
             add_row(tile, zero_points);
     }
 
+    /// It reads the word that ends with each row of src, and shifts out the bytes that were already added.
+    PRIMLET_INLINE void add_ragged_row(register_tile<sum, Rows, Vectors>& tile, int missing_bytes,
+                                       const float* zero_points) {
+        a_ -= missing_bytes;
+        add_row(tile, zero_points, 8 * missing_bytes);
+    }
+
 private:
     PRIMLET_INLINE const std::byte* place_of(int vector) const {
         return b_ + vector / PanelVectors * panel_stride_ + vector % PanelVectors * Product::vector_stride;
@@ -102,8 +115,9 @@ private:
         return Product::weights(from, part, zero_points + vector * lanes);
     }
 
-    PRIMLET_INLINE sum src_at(int row, int part) const {
-        return broadcast_word<sum>(a_ + row * a_stride_ + part * word_bytes);
+    PRIMLET_INLINE sum src_at(int row, int part, int shift) const {
+        const sum word = broadcast_word<sum>(a_ + row * a_stride_ + part * word_bytes);
+        return takes_ragged_src<Product> ? bits_as<sum>(bits_as<raw<std::uint32_t>>(word) >> shift) : word;
     }
 
     template <int Count>
@@ -114,7 +128,7 @@ private:
     }
 
     /// Plain loops, since GCC keeps the tile in memory if nested lambdas capture it.
-    PRIMLET_INLINE void add_row(register_tile<sum, Rows, Vectors>& tile, const float* zero_points) {
+    PRIMLET_INLINE void add_row(register_tile<sum, Rows, Vectors>& tile, const float* zero_points, int shift = 0) {
         constexpr bool holds_src = Rows < Vectors; // Whichever side is shorter waits in registers.
         constexpr int held_count = holds_src ? Rows : Vectors;
         PRIMLET_UNROLL
@@ -124,10 +138,10 @@ private:
             sum held[held_count];
             PRIMLET_UNROLL
             for (int index = 0; index < held_count; ++index)
-                held[index] = holds_src ? src_at(index, part) : weights_at(index, part, zero_points);
+                held[index] = holds_src ? src_at(index, part, shift) : weights_at(index, part, zero_points);
             PRIMLET_UNROLL
             for (int outer = 0; outer < Rows + Vectors - held_count; ++outer) {
-                const sum passing = holds_src ? weights_at(outer, part, zero_points) : src_at(outer, part);
+                const sum passing = holds_src ? weights_at(outer, part, zero_points) : src_at(outer, part, shift);
                 PRIMLET_UNROLL
                 for (int index = 0; index < held_count; ++index)
                     if constexpr (holds_src)
@@ -172,6 +186,28 @@ PRIMLET_INLINE void with_column_terms(register_tile<Sum, Rows, Vectors>& tile, c
     });
 }
 
+#ifdef __AVX512BF16__
+template <int Rows, int Vectors>
+PRIMLET_INLINE void store_as_bf16(register_tile<vfloat, Rows, Vectors>& tile, std::uint16_t* c, std::int64_t stride,
+                                  int idle_lanes) {
+    static_assert(Vectors == 1 || Vectors % 2 == 0);
+    const std::uint32_t last_lanes = ~std::uint32_t{0} >> (idle_lanes + Vectors % 2 * lanes);
+    PRIMLET_UNROLL
+    for (int row = 0; row < Rows; ++row, c += stride) {
+        if constexpr (Vectors == 1)
+            _mm256_mask_storeu_epi16(c, last_lanes, bits_as<__m256i>(_mm512_cvtneps_pbh(tile.sums[row][0])));
+        PRIMLET_UNROLL
+        for (int vector = 0; vector + 1 < Vectors; vector += 2) {
+            const auto pair = bits_as<__m512i>(_mm512_cvtne2ps_pbh(tile.sums[row][vector + 1], tile.sums[row][vector]));
+            if (vector + 2 < Vectors || idle_lanes == 0)
+                store_raw(c + vector * lanes, pair);
+            else
+                _mm512_mask_storeu_epi16(c + vector * lanes, last_lanes, pair);
+        }
+    }
+}
+#endif
+
 template <int Rows, int Vectors>
 PRIMLET_INLINE void store_tile(register_tile<vfloat, Rows, Vectors>& tile, const tile_args& args) {
     if (const sum_terms* const terms = args.ending.terms; terms != nullptr && terms->bias != nullptr)
@@ -179,16 +215,8 @@ PRIMLET_INLINE void store_tile(register_tile<vfloat, Rows, Vectors>& tile, const
     float* const c = args.c;
     const std::int64_t c_stride = args.c_stride;
 #ifdef __AVX512BF16__
-    if (Vectors % 2 == 0 && args.ending.rounds_to_bf16) {
-        PRIMLET_UNROLL
-        for (int pair = 0; pair < Rows * Vectors / 2; ++pair) {
-            const int row = 2 * pair / Vectors;
-            const int vector = 2 * pair % Vectors;
-            store_raw(reinterpret_cast<std::uint16_t*>(c) + row * c_stride + vector * lanes,
-                      _mm512_cvtne2ps_pbh(tile.sums[row][vector | 1 % Vectors], tile.sums[row][vector]));
-        }
-        return;
-    }
+    if (args.ending.rounds_to_bf16)
+        return store_as_bf16(tile, reinterpret_cast<std::uint16_t*>(c), c_stride, args.ending.idle_lanes);
 #endif
     const int last_lanes = lanes - args.ending.idle_lanes;
     tile.for_each([=](vfloat& own, int row, int vector) {
@@ -230,7 +258,11 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
 [[gnu::flatten]] void multiply_tile(const tile_args& args) {
     register_tile<typename Product::sum, Rows, Vectors> tile;
     start_tile(tile, args.start);
-    tile_walk<Product, PanelVectors, Rows, Vectors>{args}.add_products(tile, args.depth, args.c);
+    tile_walk<Product, PanelVectors, Rows, Vectors> walk{args};
+    const bool is_ragged = takes_ragged_src<Product> && args.missing_bytes != 0;
+    walk.add_products(tile, args.depth - (is_ragged ? Product::k_per_row : 0), args.c);
+    if (is_ragged)
+        walk.add_ragged_row(tile, args.missing_bytes, args.c);
     store_tile(tile, args);
 }
 

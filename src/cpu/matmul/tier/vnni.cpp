@@ -9,6 +9,8 @@ namespace primlet::cpu::PRIMLET_TIER {
 namespace {
 
 struct unsigned_src : whole_words<vint, 4> {
+    static constexpr bool takes_ragged_src = true;
+
     PRIMLET_INLINE static void add(vint& sum, vint src, vint weights) { add_byte_quads(sum, src, weights); }
 };
 
