@@ -168,8 +168,9 @@ TEST_CASE("long rows and many rows give the same bits on every executor") {
 
 TEST_CASE("long strided axes, in scratch of exactly the bound") {
     for (const form kind : forms)
-        for (const dims& shape : {dims{1, 1025, 15}, dims{1, 1025, 16}, dims{1, 4500, 71}, dims{1, 1300, 601},
-                                  dims{9, 1100, 35}, dims{70, 32, 3}, dims{5, 1000, 7}})
+        for (const dims& shape :
+             {dims{1, 1025, 15}, dims{1, 1025, 16}, dims{1, 4500, 71}, dims{1, 1300, 601}, dims{9, 1100, 35},
+              dims{1, 4100, 31}, dims{2, 1025, 63}, dims{1, 1025, 64}, dims{70, 32, 3}, dims{5, 1000, 7}})
             for (const data_type type : {f32, in_turn(std::array{bf16, f16, f64})})
                 if (runs_next_case())
                     check_on_every_executor({kind, 1, {type, shape}});
@@ -378,7 +379,9 @@ TEST_CASE("softmax refuses bad input, and writes nothing") {
     check_refused(create({.src = {f32, {2, 3}}, .dst = {f32, {3, 2}}}), {"dst has shape [3, 2]", "expected [2, 3]"});
     check_refused(create({.src = {f64, {2}}, .dst = f32}), {"dst is f32", "all tensors in f64"}, status::unsupported);
     check_refused(
-        [] { const softmax_backward refused{tested_engine(), {.dst = {f32, {2, 3}}, .diff_dst = {f32, {2, 4}}}}; },
+        [] {
+            const softmax_backward refused{tested_engine(), {.dst = {f32, {2, 3}}, .diff_dst = {f32, {2, 4}}}};
+        },
         {"diff_dst has shape [2, 4]"});
 
     std::vector<float> a{0, 1, 2, 3, 4};

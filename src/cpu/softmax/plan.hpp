@@ -1,4 +1,4 @@
-// How a softmax is cut into tiles. What decides the order of a sum follows from the axis alone.
+// How a softmax is cut into tiles. What decides the order of a sum follows from the axis and the types alone.
 #pragma once
 
 #include "core/ops/softmax.hpp"
@@ -38,7 +38,7 @@ struct softmax_plan {
         const bool strided = problem.along.strides[core::softmax_problem::input] != 1;
         // No more rows than the stride lie side by side, and a few of them would leave most lanes idle.
         const bool is_better_transposed =
-            length > longest_column ? stride < 16 : 2 * stride < lanes && length >= 2 * lanes;
+            length > longest_column ? stride < fewest_long_columns(problem) : 2 * stride < lanes && length >= 2 * lanes;
         down_columns = length < lanes || (strided && !is_better_transposed);
         const std::int64_t longest_piece =
             !down_columns ? longest_softmax_row
@@ -82,6 +82,14 @@ struct softmax_plan {
                     output.type.bytes() == 2 && !problem.backward && problem.algorithm != PRIMLET_SOFTMAX_LOG;
         buffer_elements =
             core::round_up(holds_row ? core::ceil_div(length, 2) : buffer_rows * piece, 16) + buffer_margin;
+    }
+
+    /// For going down them to beat a transpose. In 16 bits it converts each short line by itself, and may make the
+    /// exponentials twice.
+    static std::int64_t fewest_long_columns(const core::softmax_problem& problem) {
+        if (problem.tensors[core::softmax_problem::output]->type.bytes() > 2 || problem.backward)
+            return 16;
+        return problem.algorithm == PRIMLET_SOFTMAX_LOG ? 32 : 64;
     }
 
     /// Whether the input is small dense matrices, one below another, in which the axis runs down the columns.
