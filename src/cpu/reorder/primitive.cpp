@@ -174,8 +174,11 @@ private:
         if (!stores_lines && !changes_values() && dst_bytes >= 4 &&
             std::abs(stack_.rows.strides[src]) * src_bytes <= longest_revisited_row)
             return streaming_;
+        const auto nearly_crowds = [](std::int64_t stride) { return (std::abs(stride) + 8) % 2048 <= 16; };
+        const bool minds_straddling = !host.layout.overlaps_straddling_stores || nearly_crowds(dst_stride) ||
+                                      nearly_crowds(stack_.rows.strides[src] * src_bytes);
         return streaming_ || (src_crowds && !changes_values()) || dst_stride % 2048 == 0 ||
-               (stores_lines && dst_stride % 64 != 0 && bytes() > threads * host.layout.l2_bytes);
+               (stores_lines && minds_straddling && dst_stride % 64 != 0 && bytes() > threads * host.layout.l2_bytes);
     }
 
     [[nodiscard]] tile tile_at(int role, const place& corner) const {

@@ -90,6 +90,7 @@ topology detect_topology() {
     topology result = describe(machine, allowed.get());
     result.prefetcher_crosses_pages = is_amd();
     result.prefetching_slows_streams = is_zen_3_or_4();
+    result.overlaps_straddling_stores = is_amd() && !is_zen_3_or_4();
     result.shared_lines_are_slow = !is_amd();
     return result;
 }

@@ -20,6 +20,9 @@ struct topology {
     /// On a Zen 4, software prefetch ahead of several streams from memory costs them a quarter of their speed.
     bool prefetching_slows_streams = false;
 
+    /// Whether many AVX-512 stores that each straddle two lines can wait for L3 at once, as a Zen 5's can.
+    bool overlaps_straddling_stores = false;
+
     /// Two Intel cores that keep reading the same lines lose a tenth of their speed.
     bool shared_lines_are_slow = true;
 
