@@ -379,9 +379,7 @@ TEST_CASE("softmax refuses bad input, and writes nothing") {
     check_refused(create({.src = {f32, {2, 3}}, .dst = {f32, {3, 2}}}), {"dst has shape [3, 2]", "expected [2, 3]"});
     check_refused(create({.src = {f64, {2}}, .dst = f32}), {"dst is f32", "all tensors in f64"}, status::unsupported);
     check_refused(
-        [] {
-            const softmax_backward refused{tested_engine(), {.dst = {f32, {2, 3}}, .diff_dst = {f32, {2, 4}}}};
-        },
+        [] { const softmax_backward refused{tested_engine(), {.dst = {f32, {2, 3}}, .diff_dst = {f32, {2, 4}}}}; },
         {"diff_dst has shape [2, 4]"});
 
     std::vector<float> a{0, 1, 2, 3, 4};

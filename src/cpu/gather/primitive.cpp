@@ -25,10 +25,11 @@ void with_copy_of(std::int64_t bytes, Visit visit) {
 /// A row of the table as a stack of matrices, each cut across so that a few long rows still fill the threads.
 class row_gatherer {
 public:
-    row_gatherer(const core::gather_problem& problem, const isa& set)
-        : problem_(problem), mover_(set), outer_(problem.row), columns_(outer_.take_innermost()),
-          rows_(outer_.take_innermost()), picks_outer_(problem.picks), picks_(picks_outer_.take_innermost()),
-          piece_columns_(even_columns()), run_length_(core::ceil_div(piece_elements, rows_.size * piece_columns_ + 16)),
+    row_gatherer(const core::gather_problem& problem, const machine& host)
+        : problem_(problem), mover_(host.instructions), memcpy_minds_alignment_(host.layout.memcpy_minds_alignment),
+          outer_(problem.row), columns_(outer_.take_innermost()), rows_(outer_.take_innermost()),
+          picks_outer_(problem.picks), picks_(picks_outer_.take_innermost()), piece_columns_(even_columns()),
+          run_length_(core::ceil_div(piece_elements, rows_.size * piece_columns_ + 16)),
           across_(core::ceil_div(columns_.size, piece_columns_)), row_pieces_(outer_.elements() * across_) {}
 
     /// A piece is a part of one row, for a run of indices.
@@ -68,9 +69,8 @@ public:
                 move_rows(reinterpret_cast<const std::int64_t*>(problem_.indices.data) + offset, count, from,
                           table_stride, start, move);
         };
-        // For long rows memcpy uses `rep movsb`, which takes a Zen 3 three times as long if they are aligned
-        // differently.
-        const bool suits_memcpy = bytes < 4096 || (table_stride | picks_.strides[1]) * from.type.bytes() % 32 == 0;
+        const bool suits_memcpy = bytes < 4096 || !memcpy_minds_alignment_ ||
+                                  (table_stride | picks_.strides[1]) * from.type.bytes() % 32 == 0;
         if (from.type == to.type && size.rows == 1 && suits_memcpy &&
             (size.columns == 1 || (from.column_stride == 1 && to.column_stride == 1)))
             return with_copy_of(bytes, for_each_row);
@@ -126,6 +126,7 @@ private:
 
     const core::gather_problem& problem_;
     tile_mover mover_;
+    bool memcpy_minds_alignment_;
     core::shared_axes<2> outer_;
     core::shared_axis<2> columns_;
     core::shared_axis<2> rows_;
@@ -155,7 +156,7 @@ public:
         if (problem.dst.empty())
             return;
         executor& workers = stream::workers_of(current.on);
-        const row_gatherer work{problem, host_.instructions};
+        const row_gatherer work{problem, host_};
         const double work_ns =
             static_cast<double>(problem.dst.bytes()) * 0.05 + static_cast<double>(problem.indices.elements()) * 4;
         const work_split split{work_ns, work.pieces(), workers.threads()};

@@ -199,6 +199,9 @@ private:
     }
 
     [[nodiscard]] weights_fetch choose_fetch(int64_t slice_columns) const {
+        if (is_one_tile() && !shape_.packed && !sizes_.copy_weights && hardware_follows_rows() &&
+            shape_.weights_bytes(shape_.batch * weights_.n) <= real(machine_.lasting_cache_bytes(plan_.tasks)))
+            return weights_fetch::by_hardware; // Fetching far ahead in each row would overflow L1.
         if (!is_one_tile() || !shape_.packed || sizes_.expand_weights)
             return weights_fetch::ahead;
         if (machine_.prefetcher_crosses_pages)
@@ -318,6 +321,8 @@ private:
         return !shape_.packed && (is_one_tile() || shares_rows);
     }
 
+    [[nodiscard]] bool hardware_follows_rows() const { return machine_.prefetcher_follows_many && method_.lanes == 16; }
+
     /// A few rows mostly wait for the weights, and no prefetcher follows a panel down them.
     [[nodiscard]] bool should_pack_whole_rows() const {
         return !shape_.packed && shape_.weights_column_stride == 1 && weights_.interleave > 1 && method_.run == 0 &&
@@ -368,7 +373,7 @@ private:
             kc = std::min(kc, std::max<int64_t>(l2_words * per_word_ / (stride & -stride), 256));
         } else if (streams_plain_weights()) {
             // A few rows at a time, along their length, as the prefetcher expects.
-            kc = std::clamp<int64_t>((is_one_tile() ? 32768 : 16384) / stride, 16, kc);
+            kc = std::clamp<int64_t>((is_one_tile() ? 32768 : 16384) / stride, hardware_follows_rows() ? 64 : 16, kc);
         }
         // Each block of rows packs or widens the weights anew, so a small L2 must have room for a tall one.
         if (!sizes_.reads_weights_in_place() && !sizes_.on_matrix_unit)

@@ -111,6 +111,9 @@ std::string processor_model() {
 
 bool is_amd() { return static_cast<bool>(__builtin_cpu_is("amd")); }
 bool is_zen_3_or_4() { return static_cast<bool>(__builtin_cpu_is("amdfam19h")); }
+bool is_zen_5_or_later() {
+    return is_amd() && !is_zen_3_or_4() && static_cast<bool>(__builtin_cpu_supports("avx512f"));
+}
 
 #else
 
@@ -119,6 +122,7 @@ bool request_amx() { return false; }
 std::string processor_model() { return "unknown"; }
 bool is_amd() { return false; }
 bool is_zen_3_or_4() { return false; }
+bool is_zen_5_or_later() { return false; }
 
 #endif
 

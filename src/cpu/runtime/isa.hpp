@@ -36,5 +36,6 @@ bool request_amx();
 std::string processor_model();
 bool is_amd();
 bool is_zen_3_or_4();
+bool is_zen_5_or_later();
 
 } // namespace primlet::cpu

@@ -90,7 +90,8 @@ topology detect_topology() {
     topology result = describe(machine, allowed.get());
     result.prefetcher_crosses_pages = is_amd();
     result.prefetching_slows_streams = is_zen_3_or_4();
-    result.overlaps_straddling_stores = is_amd() && !is_zen_3_or_4();
+    result.prefetcher_follows_many = result.overlaps_straddling_stores = is_zen_5_or_later();
+    result.memcpy_minds_alignment = !is_zen_5_or_later();
     result.shared_lines_are_slow = !is_amd();
     return result;
 }

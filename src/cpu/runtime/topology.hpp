@@ -17,11 +17,17 @@ struct topology {
     /// Whether the hardware prefetcher follows a stream from one page into the next, as AMD's does.
     bool prefetcher_crosses_pages = false;
 
+    /// Whether it keeps up with dozens of strided rows at once, as a Zen 5's does.
+    bool prefetcher_follows_many = false;
+
     /// On a Zen 4, software prefetch ahead of several streams from memory costs them a quarter of their speed.
     bool prefetching_slows_streams = false;
 
     /// Whether many AVX-512 stores that each straddle two lines can wait for L3 at once, as a Zen 5's can.
     bool overlaps_straddling_stores = false;
+
+    /// For long rows memcpy uses `rep movsb`, which takes a Zen 3 three times as long if they are aligned differently.
+    bool memcpy_minds_alignment = true;
 
     /// Two Intel cores that keep reading the same lines lose a tenth of their speed.
     bool shared_lines_are_slow = true;

@@ -59,8 +59,8 @@ constexpr tile_family make_family(std::integer_sequence<int, Index...> /*all*/) 
 }
 
 template <class Product, tile_sizes Sizes, summed How = summed::at_once>
-constexpr tile_family
-    family_of = make_family<Product, Sizes, How>(std::make_integer_sequence<int, max_tile_rows * max_tile_vectors>{});
+constexpr tile_family family_of =
+    make_family<Product, Sizes, How>(std::make_integer_sequence<int, max_tile_rows * max_tile_vectors>{});
 
 /// For weights that `Narrow` turns into those of `Wide`.
 template <class Narrow, class Wide, summed How = summed::at_once>

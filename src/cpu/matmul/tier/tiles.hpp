@@ -51,9 +51,7 @@ template <class Product>
 constexpr int rows_per_turn = Product::parts >= 4 ? 1 : 4 / Product::parts;
 
 template <class Product>
-constexpr bool takes_ragged_src = requires {
-    requires Product::takes_ragged_src;
-};
+constexpr bool takes_ragged_src = requires { requires Product::takes_ragged_src; };
 
 /// How many bytes ahead the weights are fetched.
 constexpr int usual_lead = 3072;
