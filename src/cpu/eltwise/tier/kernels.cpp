@@ -141,7 +141,7 @@ template <class Row, class Case = any_case, class Compute, class OfTwo>
 }
 
 /// The types aside. Short rows of f32 have a loop of their own.
-PRIMLET_INLINE bool is_usual(const map_args& args) {
+[[maybe_unused]] PRIMLET_INLINE bool is_usual(const map_args& args) {
     return !(args.x.repeats || args.streams || args.fetches_x || args.fetches_y || args.fetches_output) &&
            (args.columns >= group_lanes || args.x.type != PRIMLET_F32);
 }
