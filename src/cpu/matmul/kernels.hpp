@@ -100,6 +100,7 @@ using tile_kernel = void (*)(const tile_args&);
 using tile_row_kernel = void (*)(const tile_args& first, std::int64_t count, std::int64_t step);
 
 constexpr int max_tile_rows = 8;
+constexpr int max_thin_rows = 12; ///< Of a tile that is one vector wide, for a product of long latency.
 constexpr int max_tile_vectors = 16;
 constexpr int max_tile_floats = 1024;
 
@@ -109,10 +110,10 @@ constexpr int narrow_panel_vectors = 2;
 /// The micro-kernels for one pair of types.
 struct tile_family {
     /// By [vectors][rows], and null where there is no such tile. Tiles wider than a panel span whole panels.
-    tile_kernel tiles[max_tile_vectors + 1][max_tile_rows + 1];
+    tile_kernel tiles[max_tile_vectors + 1][max_thin_rows + 1];
     tile_row_kernel tile_rows[max_tile_rows + 1]; ///< By rows, for whole strips. Only f32 has them.
     std::uint8_t tallest[max_tile_vectors + 1];   ///< By vectors.
-    std::uint8_t widest[max_tile_rows + 1];       ///< By rows, in vectors.
+    std::uint8_t widest[max_thin_rows + 1];       ///< By rows, in vectors.
     int k_step;                                   ///< How much of K a turn of the loop covers.
     bool masks_one_vector; ///< Tiles that narrow read no column beyond the last, so b need not be padded.
     bool takes_ragged_src; ///< Rows of a may end within a word, other than their first, so they need not be padded.

@@ -7,6 +7,7 @@ namespace {
 
 struct pair_product : whole_words<vfloat, 2> {
     static constexpr bool takes_ragged_src = true;
+    static constexpr bool has_long_latency = true; // A Zen 5 starts two a cycle, and each takes six.
 
     PRIMLET_INLINE static void add(vfloat& sum, vfloat src, vfloat weights) {
         asm("vdpbf16ps %2, %1, %0" : "+v"(sum.data) : "v"(src.data), "v"(weights.data));

@@ -26,11 +26,14 @@ constexpr bool has_tile(tile_sizes sizes, int rows, int vectors) {
     }
 }
 
+template <class Product>
+constexpr bool has_long_latency = requires { requires Product::has_long_latency; };
+
 enum class summed : std::uint8_t { at_once, in_runs };
 
 template <class Product, tile_sizes Sizes, summed How, int Rows, int Vectors>
 constexpr void add_tile(tile_family& family) {
-    if constexpr (has_tile(Sizes, Rows, Vectors)) {
+    if constexpr (Rows <= max_tile_rows ? has_tile(Sizes, Rows, Vectors) : Vectors == 1 && has_long_latency<Product>) {
         constexpr int panel_vectors =
             Sizes == tile_sizes::all || Sizes == tile_sizes::expanded ? strip_vectors : narrow_panel_vectors;
         static_assert(Rows * Vectors * lanes <= max_tile_floats);
@@ -60,7 +63,7 @@ constexpr tile_family make_family(std::integer_sequence<int, Index...> /*all*/) 
 
 template <class Product, tile_sizes Sizes, summed How = summed::at_once>
 constexpr tile_family family_of =
-    make_family<Product, Sizes, How>(std::make_integer_sequence<int, max_tile_rows * max_tile_vectors>{});
+    make_family<Product, Sizes, How>(std::make_integer_sequence<int, max_thin_rows * max_tile_vectors>{});
 
 /// For weights that `Narrow` turns into those of `Wide`.
 template <class Narrow, class Wide, summed How = summed::at_once>

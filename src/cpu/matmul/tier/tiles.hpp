@@ -7,11 +7,12 @@
 //   weights(from, part, zero_points)  one of those vectors
 //   add(sum, src, weights)            where `src` is a word in every lane
 //   takes_ragged_src                  optional: see tile_family
+//   has_long_latency                  optional: see max_thin_rows
 //   total(sum)                        for runs: the sum as floats
 #pragma once
 
 #include "cpu/matmul/kernels.hpp"
-#include "cpu/simd/raw.hpp"
+#include "cpu/simd/partial.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 
@@ -189,19 +190,16 @@ template <int Rows, int Vectors>
 PRIMLET_INLINE void store_as_bf16(register_tile<vfloat, Rows, Vectors>& tile, std::uint16_t* c, std::int64_t stride,
                                   int idle_lanes) {
     static_assert(Vectors == 1 || Vectors % 2 == 0);
-    const std::uint32_t last_lanes = ~std::uint32_t{0} >> (idle_lanes + Vectors % 2 * lanes);
+    const int bytes = 2 * (Vectors * lanes - idle_lanes);
     PRIMLET_UNROLL
     for (int row = 0; row < Rows; ++row, c += stride) {
         if constexpr (Vectors == 1)
-            _mm256_mask_storeu_epi16(c, last_lanes, bits_as<__m256i>(_mm512_cvtneps_pbh(tile.sums[row][0])));
+            store_bytes_up_to(c, _mm512_cvtneps_pbh(tile.sums[row][0]), bytes);
         PRIMLET_UNROLL
-        for (int vector = 0; vector + 1 < Vectors; vector += 2) {
-            const auto pair = bits_as<__m512i>(_mm512_cvtne2ps_pbh(tile.sums[row][vector + 1], tile.sums[row][vector]));
-            if (vector + 2 < Vectors || idle_lanes == 0)
-                store_raw(c + vector * lanes, pair);
-            else
-                _mm512_mask_storeu_epi16(c + vector * lanes, last_lanes, pair);
-        }
+        for (int vector = 0; vector + 1 < Vectors; vector += 2)
+            store_bytes_up_to(c + vector * lanes,
+                              _mm512_cvtne2ps_pbh(tile.sums[row][vector + 1], tile.sums[row][vector]),
+                              vector + 2 < Vectors ? vector_bytes : bytes - 2 * vector * lanes);
     }
 }
 #endif
