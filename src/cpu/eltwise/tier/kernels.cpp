@@ -175,17 +175,19 @@ PRIMLET_INLINE four_vectors combined(const four_vectors& x, const four_vectors& 
         : all_are(PRIMLET_BF16) ? map_groups<bf16_row>(args, compute, of_two)
                                 : map_groups<float_row<false>>(args, compute, of_two);
     };
+    const auto for_groups = [is_gated = args.has_y](auto of_one) {
+        return [=](auto x, auto y, std::int64_t at) {
+            const four_vectors given = x.read(at);
+            const auto results = four_vectors::of([&](int part) { return of_one(given.part[part]); });
+            return is_gated ? combined(results, y.read(at), [](vfloat a, vfloat b) { return a * b; }) : results;
+        };
+    };
+#if PRIMLET_TIER_WIDTH == 512
+    if (args.function.function == PRIMLET_SQRT && !args.has_y && all_are(PRIMLET_BF16))
+        return map_groups<bf16_row>(args, for_groups([](vfloat x) { return square_root_of_bf16(x); }), nullptr);
+#endif
     with_function(
-        args.function,
-        [&](auto of_one) {
-            run(
-                [of_one, is_gated = args.has_y](auto x, auto y, std::int64_t at) {
-                    const four_vectors given = x.read(at);
-                    const auto results = four_vectors::of([&](int part) { return of_one(given.part[part]); });
-                    return is_gated ? combined(results, y.read(at), [](vfloat a, vfloat b) { return a * b; }) : results;
-                },
-                nullptr);
-        },
+        args.function, [&](auto of_one) { run(for_groups(of_one), nullptr); },
         [&](auto of_two) {
             run([of_two](auto x, auto y, std::int64_t at) { return combined(x.read(at), y.read(at), of_two); }, of_two);
         });
