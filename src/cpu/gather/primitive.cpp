@@ -96,7 +96,7 @@ private:
         const std::int64_t fitting = dense_bytes / (entries * bytes) & -16;
         if (picks_.size >= 2 * entries && fitting >= 32)
             return std::min(fitting, strided_columns);
-        return stride * bytes % 2048 == 0 ? strided_columns / 4 : strided_columns;
+        return std::clamp(dense_bytes / (stride * bytes & -stride * bytes), strided_columns / 4, strided_columns);
     }
 
     /// Tasks get equal numbers of pieces, so a short last one would leave a task idle.
