@@ -62,7 +62,7 @@ public:
             measure_narrow();
         else
             steps_.measure(inputs(results_of(piece)), own_statistics(),
-                           traffic((is_dense(role::output) || holds_row_) && keeps_exponentials_));
+                           traffic((is_dense(role::output) || holds_row_) && !problem_.backward));
         std::copy_n(maxes_.begin(), size_.rows, statistics_of(statistics, piece).maxes);
         std::copy_n(sums_.begin(), size_.rows, statistics_of(statistics, piece).sums);
     }
