@@ -103,24 +103,34 @@ PRIMLET_INLINE void zip_rows(const Stored* from, std::int64_t stride, Stored fli
     for_each_of<PerWord>([&](int part) { store_raw(to + 4 * part, lines[part]); });
 }
 
-template <class Stored, int PerWord>
-PRIMLET_INLINE void interleave_row(const interleave_args& args, std::int64_t first, std::int64_t count) {
-    const Stored* const from = reinterpret_cast<const Stored*>(args.from.data) + first * args.from.stride;
-    std::uint32_t* to = args.to.data + static_cast<std::uint64_t>(first) / PerWord * args.to.stride;
-    const auto put = [&](std::int64_t column, int vector, std::int64_t left) {
-        store_raw(to + vector * lanes, interleaved<Stored, PerWord>(from + column + vector * lanes, args.from.stride,
-                                                                    count, left, args.flip));
+/// Makes `Words` rows of words, each from `count` rows, a panel at a time.
+template <class Stored, int PerWord, int Words>
+PRIMLET_INLINE void interleave_band(const interleave_args& args, std::int64_t first, std::int64_t count) {
+    const std::int64_t stride = args.from.stride;
+    std::uint32_t* panel = args.to.data + static_cast<std::uint64_t>(first) / PerWord * args.to.stride;
+    std::int64_t column = 0;
+    const auto for_each_word = [&](auto visit) {
+        const Stored* from = reinterpret_cast<const Stored*>(args.from.data) + first * stride + column;
+#pragma GCC unroll 1
+        for (int word = 0; word < Words; ++word)
+            visit(from + word * PerWord * stride, panel + word * args.to.stride);
+    };
+    const auto put = [&](const Stored* from, std::uint32_t* to, std::int64_t at, std::int64_t left) {
+        store_raw(to + at, interleaved<Stored, PerWord>(from + at, stride, count, left, args.flip));
     };
     constexpr int panel_width = narrow_panel_vectors * lanes;
-    std::int64_t column = 0;
-    if constexpr (panel_width == 16 && PerWord <= 4)
-        for (; count == PerWord && column + panel_width <= args.columns; column += panel_width, to += args.panel_stride)
-            for (int at = 0; at < panel_width; at += 4 * PerWord)
-                zip_rows<Stored, PerWord>(from + column + at, args.from.stride, args.flip, to + at);
-    for (; column + panel_width <= args.columns; column += panel_width, to += args.panel_stride)
-        for_each_of<narrow_panel_vectors>([&](int vector) { put(column, vector, lanes); });
-    for (int vector = 0; column + vector * lanes < args.columns; ++vector)
-        put(column, vector, args.columns - column - vector * lanes);
+    for (; column + panel_width <= args.columns; column += panel_width, panel += args.panel_stride)
+        for_each_word([&](const Stored* from, std::uint32_t* to) {
+            if constexpr (panel_width == 16 && PerWord <= 4)
+                if (count == PerWord)
+                    return for_each_of<4 / PerWord>([&](int part) {
+                        zip_rows<Stored, PerWord>(from + part * 4 * PerWord, stride, args.flip,
+                                                  to + part * 4 * PerWord);
+                    });
+            for_each_of<narrow_panel_vectors>([&](int vector) { put(from, to, vector * lanes, lanes); });
+        });
+    for (std::int64_t at = 0; column + at < args.columns; at += lanes)
+        for_each_word([&](const Stored* from, std::uint32_t* to) { put(from, to, at, args.columns - column - at); });
 }
 
 /// The whole words of less than a panel, down one vector at a time: a row this short takes longer to set out on than to
@@ -146,10 +156,12 @@ template <class Stored, int PerWord>
 PRIMLET_INLINE void interleave_rows(const interleave_args args) {
     const bool is_narrow = PerWord <= 4 && args.columns < narrow_panel_vectors * lanes;
     std::int64_t row = is_narrow ? interleave_down<Stored, PerWord>(args) : 0;
-    for (; row + PerWord <= args.rows; row += PerWord)
-        interleave_row<Stored, PerWord>(args, row, PerWord);
-    if (row < args.rows)
-        interleave_row<Stored, PerWord>(args, row, args.rows - row);
+    // Panels often lie a power of two apart, so a single row of words in each would crowd a cache set.
+    constexpr int band = 4;
+    for (; row + band * PerWord <= args.rows; row += band * PerWord)
+        interleave_band<Stored, PerWord, band>(args, row, PerWord);
+    for (; row < args.rows; row += PerWord)
+        interleave_band<Stored, PerWord, 1>(args, row, smaller(PerWord, args.rows - row));
 }
 
 [[gnu::flatten]] inline void interleave(const interleave_args& args) {
