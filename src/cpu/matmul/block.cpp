@@ -172,7 +172,8 @@ private:
         args.fetch = setup_.sizes.fetch;
         if (layout_.as_dots)
             return {method_.dots->tiles[layout_.n], method_.dots->tallest[layout_.n], store};
-        return {family_.tiles[vectors_in(strip.width)], family_.tallest[vectors_in(strip.width)], store};
+        const std::int64_t vectors = vectors_in(strip.width);
+        return {family_.tiles[vectors], std::min<int>(family_.tallest[vectors], src_.most_tile_rows()), store};
     }
 
     /// For a tile whose other arguments are bound.

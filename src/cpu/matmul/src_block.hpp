@@ -30,6 +30,9 @@ public:
         args.runs.row_stride = runs_;
     }
 
+    /// Rows that share a set of L1 must not fill it.
+    [[nodiscard]] int most_tile_rows() const { return stride_ % 4096 == 0 ? max_tile_rows : max_thin_rows; }
+
     /// See matrix_args.
     [[nodiscard]] std::int64_t whole_steps() const { return depth_.size() * method_.src_bytes() / register_row_bytes; }
     [[nodiscard]] dense_rows<const std::byte> tail() const {
