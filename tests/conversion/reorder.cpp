@@ -95,6 +95,18 @@ TEST_CASE("large transposes of bytes, into columns that start anywhere in a cach
             }
 }
 
+TEST_CASE("transposes of whole cache lines, where either side crowds a cache set") {
+    for (const data_type type : {u8, f16, f32, s64})
+        for (const dims& shape : {dims{64, 64}, dims{65, 79}, dims{127, 129}, dims{200, 191}})
+            for (const auto& [row, column] : {std::pair{192, 201}, {1024, 201}, {2049, 200}, {192, 1024}, {1024, 2049}})
+                if (runs_next_case()) {
+                    const std::int64_t direction = in_turn(std::array{1, -1});
+                    const host_tensor src = guarded({type, shape, {direction * row, 1}});
+                    src.fill_random_bits(1);
+                    check_reorder({src.view()}, {type, shape, {1, column}});
+                }
+}
+
 TEST_CASE("reorder splits and joins any number of channels") {
     for (const data_type type : {u8, f16, f32, s64})
         for (int channels = 2; channels <= 17; ++channels)

@@ -13,6 +13,9 @@ namespace primlet::cpu {
 /// time and visits such rows again. That is 1.4 to 2 times as fast as a buffer.
 constexpr std::int64_t longest_revisited_row = 128;
 
+/// A stride that is within this many bytes of a large power of two crowds the cache as if it were one.
+constexpr std::int64_t crowding_margin = 8;
+
 /// Two matrices of one shape.
 struct move_args {
     const std::byte* from;

@@ -174,7 +174,12 @@ private:
         if (!stores_lines && !changes_values() && dst_bytes >= 4 &&
             std::abs(stack_.rows.strides[src]) * src_bytes <= longest_revisited_row)
             return streaming_;
-        const auto nearly_crowds = [](std::int64_t stride) { return (std::abs(stride) + 8) % 2048 <= 16; };
+        const auto nearly_crowds = [](std::int64_t stride, std::int64_t period = 2048) {
+            return (std::abs(stride) + crowding_margin) % period <= 2 * crowding_margin;
+        };
+        if (stores_lines && host.layout.overlaps_straddling_stores && !changes_values() &&
+            !nearly_crowds(dst_stride, 1024))
+            return streaming_; // The kernel reads each line of a crowded src once.
         const bool minds_straddling = !host.layout.overlaps_straddling_stores || nearly_crowds(dst_stride) ||
                                       nearly_crowds(stack_.rows.strides[src] * src_bytes);
         return streaming_ || (src_crowds && !changes_values()) || dst_stride % 2048 == 0 ||

@@ -33,6 +33,44 @@ PRIMLET_INLINE void transpose_squares(const std::byte* from, std::int64_t from_s
     });
 }
 
+/// Every other 16 bytes of a, and then of b.
+template <int First, class Raw>
+PRIMLET_INLINE Raw alternate_blocks(Raw a, Raw b) {
+    using words = raw<std::uint64_t, 8>;
+    constexpr auto pick = [](int lane) { return lane / 2 * 4 + 2 * First + lane % 2; };
+    return bits_as<Raw>(shuffle<8, pick>(bits_as<words>(a), bits_as<words>(b)));
+}
+
+/// Transposes a square that is a cache line a side. It takes more shuffles than transpose_squares, and a quarter of
+/// the loads, so a row need not stay in L1. Strides count bytes.
+template <class T>
+[[gnu::flatten, gnu::noinline]] void transpose_whole_lines(const std::byte* from, std::int64_t from_stride,
+                                                           std::byte* to, std::int64_t to_stride) {
+    constexpr int side = 16 / sizeof(T);
+    raw<T, 4 * side> bands[4][side];
+    PRIMLET_UNROLL
+    for (auto& band : bands) {
+        PRIMLET_UNROLL
+        for (auto& line : band) {
+            line = load_raw<raw<T, 4 * side>>(from);
+            from += from_stride;
+            asm("" : "+r"(from)); // Or GCC works out every address first, and spills them.
+        }
+        transpose_lines<T, 4>(band);
+    }
+    PRIMLET_UNROLL
+    for (int line = 0; line < side; ++line, to += to_stride) {
+        const auto even_upper = alternate_blocks<0>(bands[0][line], bands[1][line]);
+        const auto odd_upper = alternate_blocks<1>(bands[0][line], bands[1][line]);
+        const auto even_lower = alternate_blocks<0>(bands[2][line], bands[3][line]);
+        const auto odd_lower = alternate_blocks<1>(bands[2][line], bands[3][line]);
+        store_raw(to, alternate_blocks<0>(even_upper, even_lower));
+        store_raw(to + side * to_stride, alternate_blocks<0>(odd_upper, odd_lower));
+        store_raw(to + 2 * side * to_stride, alternate_blocks<1>(even_upper, even_lower));
+        store_raw(to + 3 * side * to_stride, alternate_blocks<1>(odd_upper, odd_lower));
+    }
+}
+
 /// Line `Target` of 16 bytes, when as many pixels as a line has elements are split into channels or joined from them.
 template <class T, int Channels, bool Split, int Target, int Source = Channels - 1>
 PRIMLET_INLINE auto regrouped(const raw<T, 16 / sizeof(T)>* lines) {
@@ -105,6 +143,31 @@ PRIMLET_INLINE std::int64_t join_channels(const move_args args) {
     return column;
 }
 
+/// If the rows crowd a few cache sets, transposes the columns that fill whole lines. Returns how many it did.
+template <class T>
+PRIMLET_INLINE std::int64_t transpose_crowded_rows(const move_args& args) {
+    constexpr std::int64_t bytes = sizeof(T);
+    constexpr std::int64_t side = cache_line / bytes;
+    const std::int64_t from_stride = args.from_row_stride * bytes;
+    const std::int64_t to_stride = args.to_column_stride * bytes;
+    const auto crowds = [](std::int64_t stride, std::int64_t period) {
+        return static_cast<std::uint64_t>(stride + crowding_margin) % period <= 2 * crowding_margin;
+    };
+    if (!crowds(from_stride, bytes < 4 ? 256 : 1024))
+        return 0;
+    // The walk follows the lines of whichever side crowds more.
+    const std::int64_t columns = args.columns & -side;
+    const std::int64_t band = crowds(from_stride, 1024) && !crowds(to_stride, 512) ? columns : side;
+    for (std::int64_t first = 0; first < columns; first += band)
+        for (std::int64_t next_row = 0; next_row < args.rows; next_row += side)
+            for (std::int64_t column = first; column < first + band; column += side) {
+                const std::int64_t row = smaller(next_row, args.rows - side);
+                transpose_whole_lines<T>(args.from + row * from_stride + column * bytes, from_stride,
+                                         args.to + column * to_stride + row * bytes, to_stride);
+            }
+    return columns;
+}
+
 /// From dense rows to dense columns. At an edge the squares step back, and overlap the ones before.
 template <class T, int Blocks = vector_bytes / 16>
 PRIMLET_INLINE void transpose_matrix(const move_args args) {
@@ -119,7 +182,10 @@ PRIMLET_INLINE void transpose_matrix(const move_args args) {
                                __builtin_llabs(args.from_row_stride) * bytes <= longest_revisited_row &&
                                args.to_column_stride * bytes % 2048 == 0;
     const std::int64_t band = bytes >= 4 && !revisits_rows ? cache_line / bytes : side;
-    for (std::int64_t first = 0; first < args.columns; first += band)
+    std::int64_t first = 0;
+    if constexpr (Blocks == 4)
+        first = transpose_crowded_rows<T>(args);
+    for (; first < args.columns; first += band)
         for (std::int64_t next_row = 0; next_row < args.rows; next_row += side * Blocks)
             for (std::int64_t next_column = first; next_column < smaller(first + band, args.columns);
                  next_column += side) {
