@@ -31,7 +31,7 @@ TEST_SUITE_BEGIN("low_precision");
 
 TEST_CASE("every tile height and width") {
     for_each_recipe([](const recipe& each) {
-        for (const int m : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 31, 32, 33, 47, 48, 70})
+        for (const int m : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 16, 17, 31, 32, 33, 47, 48, 70})
             for (int n = 1 + static_cast<int>(next_turn(16)); n < 300; n += n < 70 ? 16 : 67)
                 if (runs_next_case())
                     each.make(m, 9, n).with_bias({f32, {n}}).check(in_turn(both_forms));
