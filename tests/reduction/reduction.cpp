@@ -172,6 +172,21 @@ TEST_CASE("many short rows give the same bits whether or not they adjoin") {
         }
 }
 
+TEST_CASE("short rows beyond the caches give the bits that they have in a small tensor") {
+    for (const int width : {7, 24, 100}) {
+        if (!runs_next_case())
+            continue;
+        const std::int64_t rows = beyond_cache_bytes() / 4 / width + 77;
+        const host_tensor src = input_for(reduce::sum, {f32, {rows, width}});
+        const std::vector<float> whole = reduced<float>(reduce::sum, src.view(), {1});
+        for (std::int64_t first = 0; first < rows; first += 5000) {
+            const std::vector<float> part = reduced<float>(
+                reduce::sum, slice(src.view(), 0, first, std::min<std::int64_t>(5000, rows - first)), {1});
+            CHECK(std::equal(part.begin(), part.end(), whole.begin() + first));
+        }
+    }
+}
+
 TEST_CASE("a sum of negative zeros has one sign, wherever its row lies") {
     for (const int width : {2, 4, 8, 16, 64}) {
         const std::vector<float> zeros(std::size_t{100} * width, -0.0F);

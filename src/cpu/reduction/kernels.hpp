@@ -27,6 +27,7 @@ struct reduce_args {
 
 struct row_args : reduce_args {
     std::uintptr_t destination; ///< Where the values will be copied, which is prefetched meanwhile.
+    bool in_order; ///< The rows adjoin. The streams take neighbouring groups of them, which are fetched as one.
 };
 
 /// Each of the streams is such a matrix. They are read together, a row at a time.

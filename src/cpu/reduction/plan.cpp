@@ -79,8 +79,14 @@ reduction_plan::reduction_plan(const core::reduction_problem& problem, std::int6
     leaves_per_group = most_groups < 2 ? leaves : power_of_two_within(2 * core::ceil_div(leaves, most_groups) - 1);
 
     // Prefetching slows what is already in L2, and by up to a third what the hardware follows by itself.
-    const bool from_afar = length * problem.kept.elements() * problem.src_type.bytes() > useful * machine.l2_bytes;
-    prefetch_bytes = from_afar && !machine.prefetcher_crosses_pages ? 1536 : 0;
+    const std::int64_t bytes = length * problem.kept.elements() * problem.src_type.bytes();
+    prefetch_bytes = bytes > useful * machine.l2_bytes && !machine.prefetcher_crosses_pages ? 1536 : 0;
+
+    const std::int64_t row_bytes = run.size * problem.src_type.bytes();
+    reads_in_order = machine.short_rows_need_one_stream && bytes > machine.lasting_cache_bytes(threads) &&
+                     kind == leaf_kind::rows && outputs.strides[0] == run.size && row_bytes <= 512;
+    if (reads_in_order) // Past the rows that the streams are reading.
+        prefetch_bytes = std::max<std::int64_t>(4096, row_bytes * 16 * reduction_streams);
 }
 
 std::string reduction_plan::describe() const {

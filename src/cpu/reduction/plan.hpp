@@ -55,6 +55,7 @@ struct reduction_plan {
     /// With too few tiles for the threads, each takes a group of leaves. That is a power of two, and so a whole branch.
     std::int64_t leaves_per_group;
     double work_ns;
+    bool reads_in_order;         ///< See row_args.
     std::int64_t prefetch_bytes; ///< How far ahead in each stream, or 0.
 };
 

@@ -126,7 +126,8 @@ private:
         const bool is_copied = dst_.type == real_type<Real> && dst_.column_stride == 1;
         kernels_for(inputs).reduce_rows(
             {args_for(inputs, {width_, length}, to),
-             is_copied ? reinterpret_cast<std::uintptr_t>(dst_.data) : reinterpret_cast<std::uintptr_t>(to.values)});
+             is_copied ? reinterpret_cast<std::uintptr_t>(dst_.data) : reinterpret_cast<std::uintptr_t>(to.values),
+             plan_.reads_in_order});
     }
 
     /// Counts in wide rows, which have a row of `inputs` in each slot. Each quarter of them is a stream.

@@ -91,6 +91,7 @@ topology detect_topology() {
     result.prefetcher_crosses_pages = is_amd();
     result.prefetching_slows_streams = is_zen_3_or_4();
     result.prefetcher_follows_many = result.overlaps_straddling_stores = is_zen_5_or_later();
+    result.short_rows_need_one_stream = is_zen_5_or_later();
     result.memcpy_minds_alignment = !is_zen_5_or_later();
     result.shared_lines_are_slow = !is_amd();
     return result;

@@ -20,6 +20,9 @@ struct topology {
     /// Whether it keeps up with dozens of strided rows at once, as a Zen 5's does.
     bool prefetcher_follows_many = false;
 
+    /// A Zen 5 sums short rows from memory up to twice as fast in one prefetched stream as in four.
+    bool short_rows_need_one_stream = false;
+
     /// On a Zen 4, software prefetch ahead of several streams from memory costs them a quarter of their speed.
     bool prefetching_slows_streams = false;
 

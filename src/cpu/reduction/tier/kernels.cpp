@@ -103,6 +103,12 @@ private:
         return reinterpret_cast<const stored*>(args.src) + row * args.row_stride;
     }
 
+    /// Prefetches what lies ahead of these adjoining rows.
+    PRIMLET_INLINE static void fetch_rows(const row_args& args, std::int64_t first, int count) {
+        for (std::size_t line = 0; line < count * args.columns * sizeof(stored); line += cache_line)
+            prefetch_to_l1(address_of(row_of(args, first)) + line + args.ahead);
+    }
+
     /// Each quarter of a row is a stream.
     [[gnu::flatten]] static void reduce_long_rows(const row_args& args) {
         const std::int64_t quarter = args.columns / streams / step * step;
@@ -123,14 +129,17 @@ private:
         }
     }
 
-    /// Makes each quarter of the rows a stream, and calls visit(firsts, count) for up to a vector of rows from each.
-    /// The last quarters may overlap. A short group comes first, so that the next overwrites its spare lanes.
-    PRIMLET_INLINE static void for_each_group(std::int64_t rows, auto visit) {
+    /// Deals a quarter of the rows to each stream, and calls visit(firsts, count) for up to a vector of rows from each.
+    /// The last groups may overlap. A short group comes first, so that the next overwrites its spare lanes.
+    PRIMLET_INLINE static void for_each_group(const row_args& args, auto visit) {
+        const std::int64_t rows = args.rows;
         const std::int64_t quarter = (rows + streams - 1) / streams;
         for (std::int64_t done = 0, count = (quarter - 1) % width + 1; done < quarter; done += count, count = width) {
             std::int64_t firsts[streams];
-            for_each_of<streams>(
-                [&](int stream) { firsts[stream] = smaller(stream * quarter, rows - quarter) + done; });
+            const std::int64_t apart = args.in_order ? count : quarter;
+            const std::int64_t first = args.in_order ? streams * done : done;
+            const std::int64_t last = args.in_order ? rows - count : rows - quarter + done;
+            for_each_of<streams>([&](int stream) { firsts[stream] = smaller(first + stream * apart, last); });
             visit(firsts, count);
         }
     }
@@ -139,13 +148,15 @@ private:
         const row_args args = given;
         const std::int64_t in_steps = args.columns / step * step;
         const bool is_one_group = args.rows <= width; // Folding a group takes as long for one row as for all.
-        for_each_group(args.rows, [&](const std::int64_t* firsts, std::int64_t count) {
+        for_each_group(args, [&](const std::int64_t* firsts, std::int64_t count) {
             state totals[streams * width];
             for (std::int64_t row = 0; row < count; ++row) {
                 const stored* from[streams];
                 for_each_of<streams>([&](int stream) { from[stream] = row_of(args, firsts[stream] + row); });
+                if (args.in_order)
+                    fetch_rows(args, firsts[0] + streams * row, streams);
                 state sums[streams];
-                reduce_steps(from, in_steps, 0, args.ahead, sums);
+                reduce_steps(from, in_steps, 0, args.in_order ? 0 : args.ahead, sums);
                 add_rest<streams>(from, in_steps, args.columns, sums);
                 for_each_of<streams>(
                     [&](int stream) { totals[(is_one_group ? firsts[stream] : stream * width) + row] = sums[stream]; });
@@ -177,8 +188,8 @@ private:
         const vec<real> place =
             xsimd::select(lane_numbers<real>() < second, lane_numbers<real>(), lane_numbers<real>() - second);
         const auto in_row = place < vec<real>(static_cast<real>(args.columns));
-        for (std::size_t line = 0; args.ahead != 0 && line < width * args.columns * sizeof(stored); line += cache_line)
-            prefetch_to_l1(address_of(row_of(args, first)) + line + args.ahead);
+        if (args.ahead != 0)
+            fetch_rows(args, first, width);
         state totals[count];
         for_each_of<count>([&](int row) {
             const auto bits_of = [&](int index) { return load_raw<raw<stored, count>>(row_of(args, first + index)); };
@@ -196,7 +207,7 @@ private:
     [[gnu::flatten]] static void reduce_short_rows(const row_args& given) {
         const row_args args = given;
         const auto in_row = lane_numbers<real>() < vec<real>(static_cast<real>(args.columns));
-        for_each_group(args.rows, [&](const std::int64_t* firsts, std::int64_t count) {
+        for_each_group(args, [&](const std::int64_t* firsts, std::int64_t count) {
 #pragma GCC unroll 1
             for (int stream = 0; stream < streams; ++stream) {
                 const std::int64_t first = firsts[stream];
