@@ -153,11 +153,12 @@ PRIMLET_INLINE std::int64_t transpose_crowded_rows(const move_args& args) {
     const auto crowds = [](std::int64_t stride, std::int64_t period) {
         return static_cast<std::uint64_t>(stride + crowding_margin) % period <= 2 * crowding_margin;
     };
-    if (!crowds(from_stride, bytes < 4 ? 256 : 1024))
+    // If the columns crowd as well, the walk goes down them. Then only narrow elements gain, whose squares are tall.
+    const bool follows_rows = crowds(from_stride, 1024) && !crowds(to_stride, 512);
+    if (!follows_rows && (bytes >= 4 || !crowds(from_stride, 256)))
         return 0;
-    // The walk follows the lines of whichever side crowds more.
     const std::int64_t columns = args.columns & -side;
-    const std::int64_t band = crowds(from_stride, 1024) && !crowds(to_stride, 512) ? columns : side;
+    const std::int64_t band = follows_rows ? columns : side;
     for (std::int64_t first = 0; first < columns; first += band)
         for (std::int64_t next_row = 0; next_row < args.rows; next_row += side)
             for (std::int64_t column = first; column < first + band; column += side) {
