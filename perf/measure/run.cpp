@@ -17,6 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int least_rounds = 15;
+constexpr int rounds_to_settle = 3;
 constexpr double longest_turn_seconds = 0.03;
 
 /// A pool spins for a while after its work, on the cores that the next contender needs.
@@ -99,6 +100,14 @@ private:
                         entrants_.end() - 1);
     }
 
+    /// A peer's reference kernel can take half a minute a call, and no swing of the machine changes such a ratio.
+    [[nodiscard]] bool is_settled() const {
+        return entrants_.size() > 2 &&
+               std::all_of(entrants_.begin() + 1, entrants_.end() - 1, [&](const entrant& peer) {
+                   return median_ratio(peer.seconds, entrants_.front().seconds) > 1000;
+               });
+    }
+
     /// Everyone takes a short turn in each round, so that a swing in the machine's speed hits both sides of a ratio.
     int run_rounds() {
         const double turns = how_.seconds_per_problem / static_cast<double>(entrants_.size());
@@ -119,6 +128,8 @@ private:
                     {warms_itself ? 0 : turn_seconds / 3, turn_seconds * 2 / 3, how_.fresh_input, on_.threads()}));
             }
             drop_hopeless_peers();
+            if (round + 1 == rounds_to_settle && is_settled())
+                return rounds_to_settle;
         }
         return rounds;
     }

@@ -213,6 +213,16 @@ TEST_CASE("oneDNN runs as a peer" * doctest::test_suite("onednn")) {
                "--lnorm --flags=CH,CM 30x40");
 }
 
+TEST_CASE("only a peer's reference kernel ends the rounds early" * doctest::test_suite("onednn")) {
+    const std::vector<nlohmann::json> lines =
+        json_lines("--max-ms-per-prb=50 --mode=P --peer=onednn --matmul 30x40:40x50 --dt=f32:s4:f32 "
+                   "--attr-scales=wei:per_ocic:f16:32x1 8x512:512x512");
+    REQUIRE(lines.size() == 2);
+    CHECK(lines[0]["rounds"] >= 15);
+    const bool is_early = lines[1]["rounds"] == 3;
+    CHECK((is_early ? lines[1]["speedup"] > 1000 : lines[1]["speedup"] < 2000));
+}
+
 TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
     check_peer("pytorch", "--masked-select --dt=f32,u8 100x100:100x1 --matmul --bia-dt=f32 --attr-post-ops=gelu_erf "
                           "--fresh-input 30x40:40x50");
