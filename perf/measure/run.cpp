@@ -100,11 +100,11 @@ private:
                         entrants_.end() - 1);
     }
 
-    /// A peer's reference kernel can take half a minute a call, and no swing of the machine changes such a ratio.
+    /// A peer's reference kernel can take half a minute a call, and more rounds would add nothing to its ratio.
     [[nodiscard]] bool is_settled() const {
         return entrants_.size() > 2 &&
                std::all_of(entrants_.begin() + 1, entrants_.end() - 1, [&](const entrant& peer) {
-                   return median_ratio(peer.seconds, entrants_.front().seconds) > 1000;
+                   return median(peer.seconds) > 0.1 && median_ratio(peer.seconds, entrants_.front().seconds) > 1000;
                });
     }
 

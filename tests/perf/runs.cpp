@@ -213,14 +213,15 @@ TEST_CASE("oneDNN runs as a peer" * doctest::test_suite("onednn")) {
                "--lnorm --flags=CH,CM 30x40");
 }
 
-TEST_CASE("only a peer's reference kernel ends the rounds early" * doctest::test_suite("onednn")) {
+TEST_CASE("the rounds end early only for a very slow peer" * doctest::test_suite("onednn")) {
     const std::vector<nlohmann::json> lines =
-        json_lines("--max-ms-per-prb=50 --mode=P --peer=onednn --matmul 30x40:40x50 --dt=f32:s4:f32 "
-                   "--attr-scales=wei:per_ocic:f16:32x1 8x512:512x512");
+        json_lines("--max-ms-per-prb=50 --mode=P --threads=1 --peer=onednn --matmul 30x40:40x50 --dt=f32:s4:f32 "
+                   "--attr-scales=wei:per_ocic:f16:32x1 8x1024:1024x1024");
     REQUIRE(lines.size() == 2);
-    CHECK(lines[0]["rounds"] >= 15);
-    const bool is_early = lines[1]["rounds"] == 3;
-    CHECK((is_early ? lines[1]["speedup"] > 1000 : lines[1]["speedup"] < 2000));
+    for (const nlohmann::json& line : lines) {
+        const bool is_very_slow = line.at("speedup") > 1000 && line.at("peer_time_us") > 1e5;
+        CHECK((line["rounds"] >= 15 || (line["rounds"] == 3 && is_very_slow)));
+    }
 }
 
 TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
