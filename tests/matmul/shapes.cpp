@@ -125,6 +125,12 @@ TEST_CASE("every operand in every layout") {
                             product{src, weights, dst}.check(form);
 }
 
+TEST_CASE("two to four tiles of rows under plain weights, whose rows are shorter or longer than a page") {
+    for (const int m : {7, 8, 12, 18, 19})
+        for (const int n : {333, 1100})
+            product{{f32, {m, 201}}, {f32, {201, n}}, {f32, {m, n}}}.with_bias({f32, {n}}).check(weights_form::plain);
+}
+
 TEST_CASE("a few tiles of rows under plain weights that no cache holds" * doctest::test_suite("slow")) {
     product{{f32, {13, 2500}}, {f32, {2500, 3001}}, {f32, {13, 3001}}}
         .with_bias({f32, {3001}})

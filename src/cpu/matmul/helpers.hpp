@@ -19,6 +19,10 @@ struct dense_rows {
     std::int64_t stride;
 };
 
+/// Rows of words that are made together. Panels often lie a power of two apart, so a single row in each would crowd a
+/// cache set.
+constexpr int interleave_band_words = 4;
+
 /// Packs dense rows of 16-bit or 8-bit elements into words, `per_word` rows to each, with zeros after the last row.
 struct interleave_args {
     dense_rows<const std::byte> from;
@@ -28,6 +32,7 @@ struct interleave_args {
     std::uint8_t flip; ///< The bit that makes an unsigned integer signed, or 0.
     dense_rows<std::uint32_t> to;
     std::int64_t panel_stride = 0; ///< If the columns fill several panels.
+    std::int64_t lead = 0;         ///< Unless it is 0, whole panels fetch what lies this many bytes further on.
 };
 
 enum class recoding : std::uint8_t { copy, make_unsigned, widen };

@@ -8,19 +8,24 @@ namespace {
 bool has_dense_rows(const tile& from) { return from.column_stride == 1 && from.type.bits() > 4; }
 
 void interleave_columns(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, tile from,
-                        tile_size size, dense_rows<std::uint32_t> to) {
+                        tile_size size, dense_rows<std::uint32_t> to, bool prefetches) {
     const auto flip = static_cast<std::uint8_t>(method.weights_shift());
     const auto per_word = static_cast<int>(layout.interleave);
     const bool is_nibbles = from.type.bits() == 4;
 
-    if (has_dense_rows(from))
+    if (has_dense_rows(from)) {
+        constexpr std::int64_t lead_words = 1024;
+        const std::int64_t lead_rows =
+            prefetches ? core::round_up(lead_words / size.columns + 1, interleave_band_words) : 0;
         return method.helpers->interleave({{from.data, from.row_stride},
                                            size.rows,
                                            size.columns,
                                            per_word,
                                            flip,
                                            to,
-                                           layout.rows_for(size.rows) * to.stride});
+                                           layout.rows_for(size.rows) * to.stride,
+                                           lead_rows * word_bytes * from.row_stride});
+    }
 
     // Columns that are dense along K already consist of words, which need only be transposed.
     if (const std::int64_t bytes = word_bytes / per_word; from.row_stride == 1 && flip == 0 && !is_nibbles)
@@ -64,7 +69,7 @@ weights_piece weights_layout::piece(const std::byte* packed, std::int64_t first_
 }
 
 void pack_panels(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
-                 core::range panels, std::byte* packed, std::int32_t* sums) {
+                 core::range panels, std::byte* packed, std::int32_t* sums, bool prefetches) {
     if (layout.k == 0)
         return;
     if (layout.as_dots)
@@ -84,7 +89,7 @@ void pack_panels(const gemm_method& method, const tile_mover& mover, const weigh
         if (from.type == PRIMLET_F32) {
             method.helpers->copy(as_floats(source), layout.k, count, reinterpret_cast<float*>(to), width);
         } else if (layout.interleave > 1) {
-            interleave_columns(method, mover, layout, source, {layout.k, count}, {words, width});
+            interleave_columns(method, mover, layout, source, {layout.k, count}, {words, width}, prefetches);
         } else {
             if (count < width)
                 std::memset(to, 0, width * layout.column_bytes());

@@ -48,8 +48,8 @@ inline strided_matrix<const float> as_floats(const tile& matrix) {
 }
 
 /// Packs these panels of `from` into the matrix that starts at `packed`, and adds to their columns' `sums` if those are
-/// given.
+/// given. If it `prefetches`, dense rows are fetched a few KiB ahead.
 void pack_panels(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
-                 core::range panels, std::byte* packed, std::int32_t* sums);
+                 core::range panels, std::byte* packed, std::int32_t* sums, bool prefetches = false);
 
 } // namespace primlet::cpu

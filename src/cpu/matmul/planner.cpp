@@ -62,6 +62,7 @@ public:
         sizes_.copy_src = must_copy_src();
         sizes_.copy_weights = must_copy_weights();
         sizes_.packs_whole_rows = should_pack_whole_rows();
+        sizes_.packing_prefetches = sizes_.packs_whole_rows && plain_weights_come_from_afar();
         sizes_.follows_weight_rows = should_follow_weight_rows();
         sizes_.prefetches_scales = is_one_tile() && shape_.packed && !sizes_.expand_weights;
         sizes_.stretch = choose_stretch();
@@ -199,8 +200,9 @@ private:
     }
 
     [[nodiscard]] weights_fetch choose_fetch(int64_t slice_columns) const {
-        if (is_one_tile() && !shape_.packed && !sizes_.copy_weights && hardware_follows_rows() &&
-            shape_.weights_bytes(shape_.batch * weights_.n) <= real(machine_.lasting_cache_bytes(plan_.tasks)))
+        if (streams_plain_weights() && !sizes_.copy_weights && hardware_follows_rows() &&
+            (is_one_tile() ? all_weights_bytes() <= real(machine_.lasting_cache_bytes(plan_.tasks))
+                           : std::abs(shape_.weights_row_stride) >= page_bytes / word_bytes))
             return weights_fetch::by_hardware; // Fetching far ahead in each row would overflow L1.
         if (!is_one_tile() || !shape_.packed || sizes_.expand_weights)
             return weights_fetch::ahead;
@@ -291,6 +293,7 @@ private:
 
     [[nodiscard]] int64_t row_tiles() const { return shape_.batch * ceil_div(shape_.m, plan_.tile_rows); }
     [[nodiscard]] int64_t slice_rows() const { return ceil_div(shape_.batch * shape_.m, plan_.grid_rows); }
+    [[nodiscard]] double all_weights_bytes() const { return shape_.weights_bytes(shape_.batch * weights_.n); }
     [[nodiscard]] bool is_one_tile() const { return shape_.m <= plan_.tile_rows; }
     [[nodiscard]] int64_t l2_words_for(int threads) const {
         return machine_.l2_bytes / machine_.threads_per_core(threads) / word_bytes;
@@ -318,15 +321,20 @@ private:
     /// Whether plain weights are best read as they lie, a few whole rows at a time. A few tiles can share short rows.
     [[nodiscard]] bool streams_plain_weights() const {
         const bool shares_rows = shape_.m <= 4 * plan_.tile_rows && std::abs(shape_.weights_row_stride) <= 256;
-        return !shape_.packed && (is_one_tile() || shares_rows);
+        return !shape_.packed && (shape_.m <= (hardware_follows_rows() ? 3 : 1) * plan_.tile_rows || shares_rows);
     }
 
     [[nodiscard]] bool hardware_follows_rows() const { return machine_.prefetcher_follows_many && method_.lanes == 16; }
 
+    [[nodiscard]] bool plain_weights_come_from_afar() const {
+        return !sizes_.on_matrix_unit && all_weights_bytes() > real(2 * machine_.l2_bytes);
+    }
+
     /// A few rows mostly wait for the weights, and no prefetcher follows a panel down them.
     [[nodiscard]] bool should_pack_whole_rows() const {
+        const int64_t least_columns = is_one_tile() && plain_weights_come_from_afar() ? plan_.strip_width : 256;
         return !shape_.packed && shape_.weights_column_stride == 1 && weights_.interleave > 1 && method_.run == 0 &&
-               !sizes_.expand_weights && weights_.n >= 256 &&
+               !sizes_.expand_weights && weights_.n >= least_columns &&
                shape_.m <= (sizes_.on_matrix_unit ? 2 * plan_.tile_rows : 12);
     }
 

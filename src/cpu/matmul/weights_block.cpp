@@ -83,7 +83,8 @@ weights_piece weights_block::packed_on_the_way(const weights_strip& strip) const
     if (strip.column == columns.begin) {
         const tile from = operands_.weights.from(strip.depth.begin, strip.column);
         std::int32_t* const sums = own_sums_ != nullptr ? own_sums_ + (strip.column - block_.columns.begin) : nullptr;
-        pack_panels(setup_.method, setup_.mover, part, from, {0, part.panels()}, copy, sums);
+        pack_panels(setup_.method, setup_.mover, part, from, {0, part.panels()}, copy, sums,
+                    setup_.sizes.packing_prefetches);
     }
     return part.piece(copy, 0, strip.column - columns.begin);
 }

@@ -23,6 +23,7 @@ struct blocking {
     bool expand_weights;   ///< Such a piece is widened once for all rows.
     bool along_rows;       ///< Tiles go along the rows of dst, and all strips of a block are packed or widened first.
     bool prefetches_scales;
+    bool packing_prefetches;  ///< Packing whole rows fetches those a little further down.
     bool follows_weight_rows; ///< Plain weights pass a few long rows at a time, and are fetched further ahead.
     weights_fetch fetch;
     bool on_matrix_unit;

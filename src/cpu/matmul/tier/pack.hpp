@@ -121,6 +121,10 @@ PRIMLET_INLINE void interleave_band(const interleave_args& args, std::int64_t fi
     constexpr int panel_width = narrow_panel_vectors * lanes;
     for (; column + panel_width <= args.columns; column += panel_width, panel += args.panel_stride)
         for_each_word([&](const Stored* from, std::uint32_t* to) {
+            PRIMLET_UNROLL // A plain loop, since GCC drops a lambda that only prefetches.
+            for (int part = 0; part < PerWord; ++part)
+                if (args.lead != 0)
+                    prefetch_to_l1(address_of(from + part * stride) + args.lead);
             if constexpr (panel_width == 16 && PerWord <= 4)
                 if (count == PerWord)
                     return for_each_of<4 / PerWord>([&](int part) {
@@ -156,8 +160,7 @@ template <class Stored, int PerWord>
 PRIMLET_INLINE void interleave_rows(const interleave_args args) {
     const bool is_narrow = PerWord <= 4 && args.columns < narrow_panel_vectors * lanes;
     std::int64_t row = is_narrow ? interleave_down<Stored, PerWord>(args) : 0;
-    // Panels often lie a power of two apart, so a single row of words in each would crowd a cache set.
-    constexpr int band = 4;
+    constexpr int band = interleave_band_words;
     for (; row + band * PerWord <= args.rows; row += band * PerWord)
         interleave_band<Stored, PerWord, band>(args, row, PerWord);
     for (; row < args.rows; row += PerWord)
