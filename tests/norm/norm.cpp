@@ -205,7 +205,7 @@ TEST_CASE("threads, other rows and working in place change no bit") {
 }
 
 TEST_CASE("an f32 RMS row has the same bits alone, in place, and in an output beyond the caches") {
-    for (const int width : {17, 64, 97, 771, 1024}) {
+    for (const int width : {17, 64, 97, 176, 771, 1024}) {
         if (!runs_next_case())
             continue;
         const std::int64_t rows = beyond_cache_bytes() / 8 / width;
@@ -229,10 +229,18 @@ TEST_CASE("an f32 RMS row has the same bits alone, in place, and in an output be
 }
 
 TEST_CASE("outputs beyond the caches, at any alignment") {
-    for (const auto& [width, type] : {std::pair{4099, f32}, {128, bf16}, {771, f16}})
+    for (const auto& [width, type] : {std::pair{4099, f32}, {128, bf16}, {771, f16}, {255, f32}})
         if (runs_next_case()) {
             const dims shape{beyond_cache_bytes() / 4 / width, width};
             check_with_any_options({bf16, shape}, {type, shape});
+        }
+}
+
+TEST_CASE("f32 rows beyond the caches that end with a few whole lines") {
+    for (const int width : {80, 176, 1023})
+        if (runs_next_case()) {
+            const dims shape{beyond_cache_bytes() / 8 / width, width};
+            check_with_any_options({f32, shape}, {f32, shape});
         }
 }
 

@@ -33,10 +33,12 @@ public:
         args_.streams = all.outgrows(host.layout, threads) && columns >= 4 * all.kernels.lanes &&
                         (in_whole_lines || columns >= 512);
         // Measuring only reads and applying only writes, so each fetches for the other, in short turns. A prefetcher
-        // that crosses pages does better alone.
-        const bool needs_help = !host.layout.prefetcher_crosses_pages && !is_strided_ && !all.adds();
-        args_.prefetches = needs_help && !args_.streams && all.bytes() > threads * host.layout.l2_bytes &&
-                           columns <= l1_tile_floats / 2;
+        // that crosses pages does better alone, except under a layer norm that goes to memory without streaming.
+        const bool is_direct = !is_strided_ && !all.adds();
+        const bool needs_help = is_direct && !host.layout.prefetcher_crosses_pages;
+        const bool waits_for_memory = is_direct && args_.centres && all.outgrows(host.layout, threads);
+        args_.prefetches = (needs_help || waits_for_memory) && !args_.streams &&
+                           all.bytes() > threads * host.layout.l2_bytes && columns <= l1_tile_floats / 2;
         args_.src_is_one_stream = needs_help && all.rows.strides[role::src] == columns;
         const std::int64_t batch_floats = l1_tile_floats / (columns <= longest_overlapped_row ? 2
                                                             : args_.prefetches                ? 4

@@ -78,6 +78,9 @@ public:
                 f16_format::encode_pair(x.part[2], x.part[3]));
     }
 
+    /// One aligned vector of a row of f32, past the cache.
+    PRIMLET_INLINE void stream_floats(std::int64_t at, vfloat x) const { put(data_ + 4 * at, true, x); }
+
     /// Up to `count` elements.
     PRIMLET_INLINE void write_vector(std::int64_t at, vfloat x, std::int64_t count) const {
         if (is_f32())

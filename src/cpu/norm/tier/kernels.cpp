@@ -44,6 +44,9 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
                           four_vectors::of([&](int part) { return result(x.part[part], at + part * lanes, lanes); }),
                           streams);
             }
+            if (InF32 && streams) // The whole lines after the last group.
+                for (const std::int64_t last = end - (end - at) % (cache_line / 4); at < last; at += lanes)
+                    dst.stream_floats(at, result(src.read_vector(at, lanes), at, lanes));
             for (; at + lanes <= end; at += lanes)
                 write_vector(at, lanes);
             if (Streams && at < end)
