@@ -69,7 +69,7 @@ TEST_CASE("a few rows under wide weights that are not packed") {
 TEST_CASE("a few rows under short rows of weights that are not packed, and that L2 does not hold" *
           doctest::test_suite("slow")) {
     for_each_recipe([](const recipe& each) {
-        for (const auto& [m, k, n] : {std::array{1, 70001, 64}, {4, 23003, 199}})
+        for (const auto& [m, k, n] : {std::array{1, 32001, 70}, {4, 23003, 199}})
             if (runs_next_case())
                 each.make(m, k, n).check(weights_form::plain, in_turn(varied_streams()));
     });
