@@ -121,7 +121,8 @@ PRIMLET_INLINE void interleave_band(const interleave_args& args, std::int64_t fi
     constexpr int panel_width = narrow_panel_vectors * lanes;
     for (; column + panel_width <= args.columns; column += panel_width, panel += args.panel_stride)
         for_each_word([&](const Stored* from, std::uint32_t* to) {
-            PRIMLET_UNROLL // A plain loop, since GCC drops a lambda that only prefetches.
+            // A plain loop, since GCC drops a lambda that only prefetches.
+            PRIMLET_UNROLL
             for (int part = 0; part < PerWord; ++part)
                 if (args.lead != 0)
                     prefetch_to_l1(address_of(from + part * stride) + args.lead);
