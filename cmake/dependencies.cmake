@@ -13,7 +13,7 @@ find_package(TBB 2021 QUIET CONFIG)
 primlet_require(TBB_FOUND "oneTBB 2021 or later" libtbb-dev)
 
 include(${CMAKE_CURRENT_LIST_DIR}/find_hwloc.cmake)
-primlet_require(primlet_hwloc_FOUND "hwloc 2" libhwloc-dev)
+primlet_require(primlet_hwloc_FOUND "hwloc 2.5 or later" libhwloc-dev)
 
 # Header-only. Its own CMake package accepts just one major version, and primlet builds with 8 to 14.
 find_path(PRIMLET_XSIMD_INCLUDE_DIR xsimd/xsimd.hpp)

@@ -27,13 +27,19 @@ primlet_require(nlohmann_json_FOUND "nlohmann/json for primlet-perf (or -DPRIMLE
 
 # All of the tool but its main function, which a fuzzer replaces.
 add_library(primlet_perf STATIC
+    command/batch_file.cpp
     command/command.cpp
     command/help.cpp
     command/options.cpp
     command/pattern.cpp
+    command/requests.cpp
     command/settings.cpp
+    command/tags.cpp
     command/tokens.cpp
+    command/trace.cpp
     command/values.cpp
+    command/words.cpp
+    drivers/absent.cpp
     drivers/attention.cpp
     drivers/attributes.cpp
     drivers/cast_transpose.cpp
@@ -41,8 +47,10 @@ add_library(primlet_perf STATIC
     drivers/eltwise.cpp
     drivers/gather.cpp
     drivers/masked_select.cpp
+    drivers/masks.cpp
     drivers/matmul.cpp
     drivers/norm.cpp
+    drivers/post_ops.cpp
     drivers/quantization.cpp
     drivers/quantize.cpp
     drivers/reduction.cpp
@@ -55,6 +63,7 @@ add_library(primlet_perf STATIC
     measure/limits.cpp
     measure/memory.cpp
     measure/run.cpp
+    measure/shares.cpp
     peers/peers.cpp
     peers/pytorch.cpp
     report.cpp)

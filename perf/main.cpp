@@ -4,44 +4,39 @@
 #include "report.hpp"
 
 #include <iostream>
-#include <set>
 
 namespace primlet::perf {
 namespace {
 
 /// A missing engine or peer stops the run before its first problem.
-void require_engines_and_peers(const std::vector<job>& jobs) {
-    std::set<std::string> opened;
-    for (const job& each : jobs) {
-        if (opened.insert(each.how.engine).second)
-            open_engine(each.how);
-        for (const std::string& name : each.how.peers)
-            if (each.how.times && each.work)
-                start_peer(name, each.how.isa);
-    }
+void require_engines_and_peers(const command& wanted) {
+    for (const auto& [name, how] : wanted.engines)
+        open_engine(how);
+    for (const auto& [name, isa] : wanted.peers)
+        start_peer(name, isa);
 }
 
 int run_command(const command& wanted) {
-    if (wanted.help) {
+    if (wanted.switches.help) {
         print_help(std::cout);
         return 0;
     }
-    if (wanted.version) {
+    if (wanted.switches.version) {
         std::cout << "primlet-perf " << version() << '\n';
         return 0;
     }
-    if (!wanted.names_problems && !wanted.machine)
+    if (!wanted.names_problems && !wanted.switches.machine)
         refuse("there is no problem to run. Try --matmul 64x128:128x32, or see --help");
-    require_engines_and_peers(wanted.jobs);
-    if (wanted.machine || !wanted.json)
-        print_machine(open_engine(wanted.jobs.empty() ? wanted.last_settings.front() : wanted.jobs.front().how),
-                      wanted.json);
+    require_engines_and_peers(wanted);
+    if (wanted.switches.machine || !wanted.switches.json)
+        print_machine(open_engine(wanted.first_settings), wanted.switches.json);
     if (!wanted.names_problems)
         return 0;
 
     report results{wanted};
-    for (const job& next : wanted.jobs)
+    for_each_job(wanted, [&](const job& next) {
         results.add(next, run(next, [&](const std::string& step) { results.progress(next, step); }));
+    });
     return results.finish() ? 0 : 1;
 }
 

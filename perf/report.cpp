@@ -112,9 +112,10 @@ void print_machine(const engine& where, bool json) {
 }
 
 report::report(const command& wanted)
-    : json_(wanted.json), shows_progress_(isatty(STDERR_FILENO) != 0), total_(wanted.jobs.size()) {
-    for (const job& each : wanted.jobs)
-        problem_width_ = std::max(problem_width_, std::min<std::size_t>(each.shapes.size(), 56));
+    : json_(wanted.switches.json), shows_progress_(isatty(STDERR_FILENO) != 0), total_(wanted.job_count),
+      problem_width_(std::clamp<std::size_t>(wanted.longest_shapes, 7, 56)) {
+    for (const auto& source : wanted.tokens.sources)
+        foreign_lines_ += source->foreign_lines;
 }
 
 void report::progress(const job& current, const std::string& step) const {
@@ -130,7 +131,13 @@ void report::add(const job& done, const outcome& result) {
     ++counts_[result.status];
     if (result.measured && result.measured->peer)
         speedups_.push_back(result.measured->peer->speedup);
-    json_ ? print_json(to_json(done, result)) : print_row(done, result);
+    shares_.add(done, result);
+    if (!json_)
+        print_row(done, result);
+    else if (shares_.traces().empty())
+        print_json(to_json(done, result));
+    else
+        held_.emplace_back(done, result).first.work = nullptr;
 }
 
 void report::print_row(const job& done, const outcome& result) {
@@ -162,21 +169,62 @@ void report::print_cells(const std::vector<std::string>& cells) const {
     std::cout << line.str().substr(0, line.str().find_last_not_of(' ') + 1) << '\n';
 }
 
+void report::print_totals() const {
+    std::cout << '\n' << counted(static_cast<std::int64_t>(finished_), "problem");
+    const char* separator = ": ";
+    for (const char* status : {"passed", "timed", "skipped", "failed"})
+        if (counts_.contains(status))
+            std::cout << std::exchange(separator, ", ") << counts_.at(status) << ' ' << status;
+    double log_sum = 0;
+    for (const double speedup : speedups_)
+        log_sum += std::log(speedup);
+    if (speedups_.size() > 1)
+        std::cout << ". Speedup: geometric mean " << figure(std::exp(log_sum / static_cast<double>(speedups_.size())))
+                  << "x, lowest " << figure(std::ranges::min(speedups_)) << 'x';
+    std::cout << ".\n";
+    if (foreign_lines_ > 0)
+        std::cout << "Left out " << counted(foreign_lines_, "line") << " of other output.\n";
+}
+
+void report::print_shares() const {
+    const auto print = [](const std::string& share, const std::string& calls, const std::string& each,
+                          const std::string& total, const std::string& call) {
+        std::cout << std::right << std::setw(8) << share << std::setw(11) << calls << std::setw(10) << each
+                  << std::setw(10) << total << "  " << call << '\n';
+    };
+    for (const trace_total& trace : shares_.traces()) {
+        std::cout << '\n'
+                  << trace.name << ": " << counted(trace.calls, "call") << " in " << duration(trace.seconds)
+                  << (trace.is_replayed ? ", as replayed\n" : ", as traced\n");
+        print("share", "calls", "each", "total", "call");
+        for (const call_total& row : trace.longest_first())
+            if (row.seconds)
+                print(text(std::fixed, std::setprecision(1), trace.share_of(*row.seconds) * 100, '%'), text(row.calls),
+                      duration(*row.seconds / static_cast<double>(row.calls)), duration(*row.seconds), row.problem);
+            else
+                print("-", text(row.calls), "-", "-", row.problem);
+    }
+}
+
+void report::print_held_lines() const {
+    for (const auto& [done, result] : held_) {
+        json line = to_json(done, result);
+        if (done.traced) {
+            line["calls"] = done.traced->tally.calls;
+            if (const std::optional<double> seconds = total_seconds(done, result))
+                line.update(
+                    {{"total_us", *seconds * 1e6}, {"share", shares_.of(done.traced->trace).share_of(*seconds)}});
+        }
+        print_json(line);
+    }
+}
+
 bool report::finish() const {
-    if (!json_) {
-        std::cout << '\n' << counted(static_cast<std::int64_t>(finished_), "problem");
-        const char* separator = ": ";
-        for (const char* status : {"passed", "timed", "skipped", "failed"})
-            if (counts_.contains(status))
-                std::cout << std::exchange(separator, ", ") << counts_.at(status) << ' ' << status;
-        double log_sum = 0;
-        for (const double speedup : speedups_)
-            log_sum += std::log(speedup);
-        if (speedups_.size() > 1)
-            std::cout << ". Speedup: geometric mean "
-                      << figure(std::exp(log_sum / static_cast<double>(speedups_.size()))) << "x, lowest "
-                      << figure(std::ranges::min(speedups_)) << 'x';
-        std::cout << ".\n";
+    if (json_) {
+        print_held_lines();
+    } else {
+        print_totals();
+        print_shares();
     }
     return !counts_.contains("failed");
 }

@@ -47,8 +47,9 @@ add_library(primlet_common OBJECT
     api/primitive.cpp
     api/sgemm.cpp
     api/tensor.cpp
-    cpu/attention/many_queries.cpp
+    cpu/attention/careful.cpp
     cpu/attention/few_queries.cpp
+    cpu/attention/many_queries.cpp
     cpu/attention/primitive.cpp
     cpu/cast_transpose/primitive.cpp
     cpu/convert/tile_mover.cpp
@@ -70,6 +71,7 @@ add_library(primlet_common OBJECT
     cpu/matmul/types.cpp
     cpu/matmul/weights_block.cpp
     cpu/matmul/workspace.cpp
+    cpu/norm/careful.cpp
     cpu/norm/primitive.cpp
     cpu/quantize/primitive.cpp
     cpu/reduction/plan.cpp
@@ -79,6 +81,8 @@ add_library(primlet_common OBJECT
     cpu/rope/primitive.cpp
     cpu/runtime/cpu_quota.cpp
     cpu/runtime/executor.cpp
+    cpu/runtime/fork_lock.cpp
+    cpu/runtime/host_libraries.cpp
     cpu/runtime/host_memory.cpp
     cpu/runtime/isa.cpp
     cpu/runtime/tbb_pool.cpp

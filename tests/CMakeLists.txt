@@ -43,6 +43,7 @@ add_test_program(primlet-tests LIBRARIES primlet_manual_tests primlet_vendor pri
     matmul/same_bits.cpp
     matmul/sgemm.cpp
     matmul/shapes.cpp
+    matmul/unpacking.cpp
     norm/norm.cpp
     reduction/reduction.cpp
     rope/rope.cpp
@@ -58,8 +59,12 @@ add_test_program(primlet-internal-tests LIBRARIES primlet_core primlet_common SO
     ../src/gpu/reduction/plan.cpp
     ${PRIMLET_TIER_OBJECTS})
 add_test_program(primlet-perf-tests LIBRARIES primlet::primlet nlohmann_json::nlohmann_json SOURCES
+    perf/benchdnn_files.cpp
+    perf/benchdnn_options.cpp
+    perf/bounds.cpp
     perf/grammar.cpp
-    perf/runs.cpp)
+    perf/runs.cpp
+    perf/traces.cpp)
 target_compile_definitions(primlet-perf-tests PRIVATE
     PRIMLET_PERF_TOOL="$<TARGET_FILE:primlet-perf>" PRIMLET_BENCHDNN_INPUTS="${PRIMLET_BENCHDNN_INPUTS}")
 add_dependencies(primlet-perf-tests primlet-perf)
@@ -133,7 +138,7 @@ primlet_test(internal COMMAND $<TARGET_FILE:primlet-internal-tests> ${thinning})
 primlet_test(perf COMMAND ${perf_tests} --test-suite=perf)
 add_subdirectory(fuzz)
 function(engine_test program)
-    primlet_test(engine NEEDS [["${PRIMLET_TEST_PYTHON:-python3}" -c 'import jinja2, ml_dtypes, safetensors, tokenizers']]
+    primlet_test(engine NEEDS [["${PRIMLET_TEST_PYTHON:-python3}" -c 'import jinja2, ml_dtypes, safetensors, transformers']]
         REASON "PRIMLET_TEST_PYTHON lacks tests/engine/requirements.txt"
         COMMAND ${CMAKE_COMMAND} -E env PRIMLET_ENGINE=${program} ${ARGN}
             sh -c [["${PRIMLET_TEST_PYTHON:-python3}" "$0"]] ${CMAKE_CURRENT_SOURCE_DIR}/engine/test_engine.py)
@@ -148,6 +153,7 @@ add_test_program(primlet-allocation-tests LIBRARIES primlet::primlet SOURCES
     hardening/allocator.cpp
     hardening/every_primitive.cpp)
 primlet_test(allocations COMMAND $<TARGET_FILE:primlet-allocation-tests>)
+add_subdirectory(hosts)
 primlet_test(soak LABEL full COMMAND ${tests} --test-suite=soak)
 if(PRIMLET_SHARED)
     primlet_test(abi NEEDS "command -v clang-19" REASON "clang-19, which reads the header, is not installed"

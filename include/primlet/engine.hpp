@@ -47,7 +47,7 @@ class engine {
 public:
     engine() : engine("cpu") {}
 
-    explicit engine(const std::string& name, const engine_options& options = {}) {
+    explicit engine(const std::string& name, const engine_options& options = {}) : options_(options) {
         const primlet_engine_desc desc{sizeof desc, name.c_str(),
                                        options.max_isa.empty() ? nullptr : options.max_isa.c_str()};
         handle_ = detail::make_handle(primlet_engine_destroy, primlet_engine_create, &desc);
@@ -56,6 +56,7 @@ public:
     [[nodiscard]] std::string name() const { return primlet_engine_name(raw()); }
     [[nodiscard]] std::string model() const { return primlet_engine_model(raw()); }
     [[nodiscard]] std::string isa() const { return primlet_engine_isa(raw()); }
+    [[nodiscard]] const engine_options& options() const { return options_; }
 
     [[nodiscard]] std::int64_t query(property which) const {
         std::int64_t value = 0;
@@ -66,6 +67,7 @@ public:
     [[nodiscard]] const primlet_engine* raw() const { return handle_.get(); }
 
 private:
+    engine_options options_;
     std::shared_ptr<primlet_engine> handle_;
 };
 

@@ -17,6 +17,15 @@ public:
     explicit packed_weights(std::shared_ptr<primlet_packed_weights> handle) : handle_(std::move(handle)) {}
 
     [[nodiscard]] std::size_t size_bytes() const { return primlet_packed_weights_size(raw()); }
+
+    /// The type and shape of the weights that were packed.
+    [[nodiscard]] tensor_desc desc() const { return handle_ ? *primlet_packed_weights_desc(raw()) : tensor_desc{}; }
+
+    /// Writes those weights, bit for bit, to a view of that type and shape on the same engine.
+    void unpack(stream& on, const mutable_view& weights) const {
+        check(primlet_unpack_weights(raw(), on.raw(), &weights.raw()));
+    }
+
     [[nodiscard]] const primlet_packed_weights* raw() const { return handle_.get(); }
 
 private:

@@ -268,14 +268,14 @@ enum {
     PRIMLET_OPTION_MATH = 8,          /* matmul: a primlet_math. The default is 1. */
     PRIMLET_OPTION_ADAPT_TILES = 9,   /* cast_transpose: 0 or 1 (default). A small matrix takes smaller tiles. */
     PRIMLET_OPTION_QUANTIZE_SRC = 10, /* matmul: 0 (default), PRIMLET_PER_ROW, or how many of K share a scale. */
-    PRIMLET_OPTION_ALPHA = 11,        /* Real. Of a primlet_function, as in primlet_post_op. The default is 0. */
-    PRIMLET_OPTION_BETA = 12,         /* Real. The same. */
-    PRIMLET_OPTION_EPSILON = 13,      /* Real. Norms: added to the variance. The default is 1e-5. */
-    PRIMLET_OPTION_BASE = 14,         /* Real. rope: of the frequencies. The default is 10000. */
-    PRIMLET_OPTION_ROTATED = 15,      /* rope: how much of a row turns. 0 (default) for all. */
-    PRIMLET_OPTION_CAUSAL = 16,       /* attention: a primlet_causal. The default is 0. */
-    PRIMLET_OPTION_SCALE = 17,        /* Real. attention: of the scores. The default is 1 / sqrt(size). */
-    PRIMLET_OPTION_GROUPS = 0x200     /* Plus a slot: a list of how many elements along each axis share a scale. */
+    PRIMLET_OPTION_ALPHA = 11,    /* Real. Of a function. By default 1 for swish and linear, -inf for clip, else 0. */
+    PRIMLET_OPTION_BETA = 12,     /* Real. By default +inf for clip, else 0. */
+    PRIMLET_OPTION_EPSILON = 13,  /* Real. Norms: added to the variance. The default is 1e-5. */
+    PRIMLET_OPTION_BASE = 14,     /* Real. rope: of the frequencies. The default is 10000. */
+    PRIMLET_OPTION_ROTATED = 15,  /* rope: how much of a row turns. 0 (default) for all. */
+    PRIMLET_OPTION_CAUSAL = 16,   /* attention: a primlet_causal. The default is 0. */
+    PRIMLET_OPTION_SCALE = 17,    /* Real. attention: of the scores. The default is 1 / sqrt(size). */
+    PRIMLET_OPTION_GROUPS = 0x200 /* Plus a slot: a list of how many elements along each axis share a scale. */
 };
 
 #define PRIMLET_PER_ROW (-1)
@@ -414,6 +414,14 @@ PRIMLET_API primlet_status primlet_pack_weights(const primlet_primitive* primiti
                                                 primlet_packed_weights** packed);
 PRIMLET_API void primlet_packed_weights_destroy(primlet_packed_weights* packed);
 PRIMLET_API size_t primlet_packed_weights_size(const primlet_packed_weights* packed);
+
+/* The type and shape of the weights that were packed. It lives as long as the handle. */
+PRIMLET_API const primlet_tensor_desc* primlet_packed_weights_desc(const primlet_packed_weights* packed);
+
+/* Writes the weights that were packed, bit for bit, to a view of their type and shape on the same engine. It returns
+ * when they are written. */
+PRIMLET_API primlet_status primlet_unpack_weights(const primlet_packed_weights* packed, primlet_stream* stream,
+                                                  const primlet_view* weights);
 
 /* ---- One-call GEMM ---- */
 

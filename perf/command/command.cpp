@@ -1,143 +1,145 @@
 #include "command/command.hpp"
 
-#include "command/pattern.hpp"
+#include "command/bounds.hpp"
+#include "drivers/absent.hpp"
 #include "measure/memory.hpp"
-
-#include <cctype>
 
 namespace primlet::perf {
 namespace {
 
-/// benchdnn's options that change nothing here.
-constexpr std::string_view ignored_options =
-    "allow-enum-tags-only attr-acc-mode attr-deterministic attr-same-pd-check attr-scratchpad canonical check-ref-impl "
-    "cpu-isa-hints ctx-exe ctx-init execution-mode fast-ref fast-ref-gpu fix-times-per-prb global-impl "
-    "global-skip-impl "
-    "impl mem-check memory-kind mode-modifier num-streams perf-template repeats-per-prb skip-impl stream-kind summary "
-    "verbose";
+/// Counts without making a job, so that too large a command is refused at once.
+void require_bounded(const token_list& tokens) {
+    double jobs = 0;
+    for_each_request(tokens, reading::names, [&](const request& next) {
+        const double combinations = next.general.count() * next.own.count();
+        if (combinations > bounds::combinations)
+            refuse("the comma lists give more than ", bounds::combinations, " combinations");
+        jobs += combinations;
+        if (jobs > bounds::jobs)
+            refuse("the command has more than ", bounds::jobs, " problems");
+    });
+}
 
-class command_reader {
-public:
-    void read(const token& next) {
+/// Each call sets some general options itself, and the others tell one replay from another.
+std::string replay_name(const request& call, option_values general) {
+    for (const option& entry : settings::options())
+        if (is_one_of(entry.name, "engine threads grid rotate"))
+            general.at(entry.name) = entry.fallback;
+    return *call.source.file + call.general.flags_for(general);
+}
+
+/// A request's problem, read once for all its combinations.
+struct given_problem {
+    explicit given_problem(const request& from) : spelling(from.problem) {
+        if (from.owner.make == nullptr) {
+            spelling = read_absent_problem(from.owner, spelling);
+            lack = text("primlet-perf has no driver --", from.owner.name);
+            return;
+        }
         try {
-            if (next.word.starts_with("--"))
-                read_option(next.word.substr(2));
-            else if (next.word == "-h")
-                command_.help = true;
-            else if (!next.word.starts_with("-v")) // benchdnn's verbosity.
-                read_problem(next.word);
-        } catch (const usage_error& error) {
-            next.blame(error.what());
+            spelling = shapes.emplace(spelling).to_text();
+        } catch (const unsupported& reason) {
+            lack = reason.what();
         }
     }
 
-    command finish() {
-        for (const option_values& values : shared_.combinations())
-            command_.last_settings.emplace_back(values);
-        return std::move(command_);
+    std::string spelling;
+    std::optional<problem_shapes> shapes;
+    std::string lack; ///< Why there are no shapes.
+};
+
+/// Too big a problem is a mistake on the command line. A file may be meant for a larger machine, so there it is
+/// skipped.
+void require_room(const request& from, const problem& work, const settings& how) try {
+    require_memory(work, how);
+} catch (const unsupported& reason) {
+    if (from.source.file == nullptr)
+        refuse(reason.what());
+    throw;
+}
+
+class job_maker {
+public:
+    explicit job_maker(const std::function<void(const job&)>& visit) : visit_(visit) {}
+
+    void operator()(const request& next) {
+        const given_problem given{next};
+        // benchdnn matches the whole line. The problem alone is tried too, so that ^ can anchor it.
+        const bool always_matches = !next.matches || next.matches(given.spelling);
+        const std::string driver_flag = "--" + next.owner.name;
+        next.general.for_each_combination([&](const option_values& general) {
+            job blank{driver_flag + next.general.flags_for(general), given.spelling, settings{general}};
+            if (next.source.tally)
+                blank.traced = {replay_name(next, general), *next.source.tally};
+            next.own.for_each_combination([&](const option_values& own) {
+                const std::string own_flags = next.own.flags_for(own);
+                if (!always_matches && !next.matches(text(driver_flag, own_flags, ' ', given.spelling)))
+                    return;
+                if (seen_++ < next.start)
+                    return;
+                job made = blank;
+                made.flags += own_flags;
+                add_work(made, next, given, general, own);
+                visit_(made);
+            });
+        });
     }
 
 private:
-    void read_option(const std::string& word) {
-        const std::size_t equals = word.find('=');
-        const std::string name = word.starts_with("bia_dt=") ? "bia-dt" : word.substr(0, equals);
-        if (equals == std::string::npos && read_switch(name))
+    static void add_work(job& made, const request& from, const given_problem& given, const option_values& general,
+                         const option_values& own) try {
+        if (!given.shapes) {
+            made.skip_reason = given.lack;
             return;
-        const std::string value = equals == std::string::npos ? "" : word.substr(equals + 1);
-        if (is_one_of(name, ignored_options))
-            return;
-        if (name == "match")
-            matches_ = compile_pattern(value);
-        else if (name != "batch" && !shared_.set(name, value) && !(own_ && own_->set(name, value)))
-            refuse(driver_ != nullptr
-                       ? text("--", driver_->name, " has no such option")
-                       : "there is no such option; a driver's options come after the driver, such as --matmul");
-        if (equals == std::string::npos)
-            refuse("the option needs a value, as in --", name, "=VALUE");
-    }
-
-    bool read_switch(const std::string& name) {
-        const std::map<std::string, bool*> switches{{"help", &command_.help},
-                                                    {"version", &command_.version},
-                                                    {"machine", &command_.machine},
-                                                    {"json", &command_.json}};
-        const auto named = std::ranges::find(drivers(), name, &driver::name);
-        if (switches.contains(name))
-            *switches.at(name) = true;
-        else if (name == "fresh-input")
-            shared_.set(name, "true");
-        else if (name == "reset")
-            start(driver_);
-        else if (named == drivers().end())
-            return false;
-        else if (&*named != driver_)
-            start(&*named);
-        return true;
-    }
-
-    void start(const driver* next) {
-        if (driver_ != nullptr)
-            matches_ = nullptr;
-        if (driver_ = next; next != nullptr)
-            own_.emplace(next->options);
-    }
-
-    void read_problem(const std::string& word) {
-        if (word.empty() || std::isdigit(static_cast<unsigned char>(word[0])) == 0)
-            refuse("expected an option such as --mode=P, or a problem such as 64x128:128x32");
-        if (!own_)
-            refuse("a problem needs a driver before it, such as --matmul");
-        if (word.size() > 1000)
-            refuse("a problem is at most 1000 characters long");
-        command_.names_problems = true;
-        for (const option_values& shared : shared_.combinations())
-            for (const option_values& own : own_->combinations())
-                add_job({text("--", driver_->name, shared_.flags_for(shared), own_->flags_for(own)), word,
-                         settings{shared}, nullptr, ""},
-                        own);
-    }
-
-    void add_job(job next, const option_values& own) {
-        try {
-            const problem_shapes shapes{next.shapes};
-            next.shapes = shapes.to_text();
-            if (matches_ && !matches_(next.shapes))
-                return;
-            std::shared_ptr<const problem> work = driver_->make(own, shapes, next.how);
-            work->validate();
-            require_memory(*work, next.how);
-            require_one_peer_isa(next.how);
-            next.work = std::move(work);
-        } catch (const unsupported& reason) {
-            next.skip_reason = reason.what();
         }
-        command_.jobs.push_back(std::move(next));
+        from.own.require_supported(own);
+        std::shared_ptr<const problem> work = from.owner.make(own, *given.shapes, made.how);
+        work->validate();
+        from.general.require_supported(general);
+        require_room(from, *work, made.how);
+        made.work = std::move(work);
+    } catch (const unsupported& reason) {
+        made.skip_reason = reason.what();
     }
 
-    /// A peer's library can be capped only once in a process.
-    void require_one_peer_isa(const settings& how) {
-        if (how.peers.empty())
-            return;
-        if (peer_isa_.value_or(how.isa) != how.isa)
-            refuse("a run with a peer takes one --isa; time each in a run of its own");
-        peer_isa_ = how.isa;
-    }
-
-    command command_;
-    option_state shared_{settings::options()};
-    const driver* driver_ = nullptr;
-    std::optional<option_state> own_;
-    matcher matches_;
-    std::optional<std::string> peer_isa_;
+    const std::function<void(const job&)>& visit_;
+    std::int64_t seen_ = 0;
 };
 
 } // namespace
 
-command read_command(const std::vector<token>& tokens) {
-    command_reader reader;
-    for (const token& next : tokens)
-        reader.read(next);
-    return reader.finish();
+command read_command(token_list tokens) {
+    require_bounded(tokens);
+    command read{std::move(tokens), {}, settings{option_state{settings::options()}.first_combination()}};
+    std::optional<std::string> peer_isa;
+    const std::function<void(const job&)> take_note = [&](const job& next) {
+        if (read.job_count++ == 0)
+            read.first_settings = next.how;
+        read.longest_shapes = std::max(read.longest_shapes, next.shapes.size());
+        read.engines.try_emplace(next.how.engine, next.how);
+        if (!next.work || next.how.peers.empty())
+            return;
+        // A peer's library can be capped only once in a process.
+        if (peer_isa.value_or(next.how.isa) != next.how.isa)
+            refuse("a run with a peer takes one --isa; time each in a run of its own");
+        peer_isa = next.how.isa;
+        for (const std::string& name : next.how.peers)
+            if (next.how.times)
+                read.peers.try_emplace(name, next.how.isa);
+    };
+    job_maker make_jobs{take_note};
+    const final_state last = for_each_request(read.tokens, reading::whole, [&](const request& next) {
+        read.names_problems = true;
+        make_jobs(next);
+    });
+    read.switches = last.switches;
+    if (read.job_count == 0)
+        read.first_settings = settings{last.general.first_combination()};
+    return read;
+}
+
+void for_each_job(const command& wanted, const std::function<void(const job&)>& visit) {
+    for_each_request(wanted.tokens, reading::whole, job_maker{visit});
 }
 
 } // namespace primlet::perf

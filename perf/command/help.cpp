@@ -1,6 +1,6 @@
 #include "command/help.hpp"
 
-#include "drivers/driver.hpp"
+#include "drivers/absent.hpp"
 
 #include <iomanip>
 
@@ -34,7 +34,9 @@ Examples:
 
 General:
   --batch=FILE                  Reads options and problems from a file; suites/NAME finds the installed suites
+                                A trace from PRIMLET_VERBOSE=1 runs each distinct call once, and ends with their shares
   --match=REGEX                 Runs only the problems that match
+  --start=N                     Leaves out the first N problems
   --reset                       Restores the driver's options and --match
   --json                        Prints one JSON object for each problem instead of a table
   --machine                     Prints the processor, caches and threads that primlet found
@@ -45,7 +47,10 @@ General:
         out << "\n--" << each.name << ", with problems " << each.problem_form << ":\n";
         print_options(out, each.options);
     }
-    out << "\nThe exit status is 0 if no problem failed, 1 if one did, and 2 for a bad command line.\n";
+    out << "\nThe problems of benchdnn's other drivers are skipped:\n ";
+    for (const driver& each : absent_drivers())
+        out << ' ' << each.name;
+    out << "\n\nThe exit status is 0 if no problem failed, 1 if one did, and 2 for a bad command line.\n";
 }
 
 } // namespace primlet::perf

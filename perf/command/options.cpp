@@ -2,49 +2,77 @@
 
 #include "command/values.hpp"
 
+#include <algorithm>
+
 namespace primlet::perf {
 
-option_state::option_state(const std::vector<option>& table) : table_(&table) {
-    for (const option& entry : table)
-        alternatives_.push_back({entry.fallback});
-}
-
-bool option_state::set(const std::string& name, const std::string& list) {
-    const auto entry = std::ranges::find(*table_, name, &option::name);
-    if (entry == table_->end())
-        return false;
-    std::vector<std::string>& values = alternatives_[entry - table_->begin()] = split(list, ',');
-    for (std::string& value : values) {
-        if (value.empty())
-            value = entry->fallback;
+void option::check_list(std::string_view list) const {
+    for (const std::string& value : split(list, ',')) {
         try {
-            entry->check(value);
+            require_plain_word(value);
+            if (!value.empty())
+                check(value);
         } catch (const unsupported&) { // NOLINT(bugprone-empty-catch): each problem with this value reports it.
         }
     }
-    return true;
 }
 
-std::vector<option_values> option_state::combinations() const {
-    std::vector<option_values> all(1);
-    for (std::size_t index = 0; index < table_->size(); ++index) {
-        if (all.size() * alternatives_[index].size() > 100'000)
-            refuse("the comma lists give more than 100000 combinations");
-        std::vector<option_values> extended;
-        for (const option_values& earlier : all)
-            for (const std::string& value : alternatives_[index])
-                extended.emplace_back(earlier)[(*table_)[index].name] = value;
-        all = std::move(extended);
+const option* option_state::set(std::string_view name, std::string_view list) {
+    const auto entry = std::ranges::find(*table_, name, &option::name);
+    if (entry == table_->end())
+        return nullptr;
+    lists_[entry - table_->begin()] = {list, static_cast<std::size_t>(std::ranges::count(list, ',')) + 1};
+    return &*entry;
+}
+
+double option_state::count() const {
+    double product = 1;
+    for (const comma_list& list : lists_)
+        product *= static_cast<double>(list.size);
+    return product;
+}
+
+option_values option_state::first_combination() const {
+    option_values values;
+    for (std::size_t index = 0; index < lists_.size(); ++index) {
+        const std::string_view first = lists_[index].values.substr(0, lists_[index].values.find(','));
+        values[(*table_)[index].name] = first.empty() ? (*table_)[index].fallback : first;
     }
-    return all;
+    return values;
+}
+
+void option_state::for_each_combination(const std::function<void(const option_values&)>& visit) const {
+    option_values values = first_combination();
+    const std::function<void(std::size_t)> vary_from = [&](std::size_t index) {
+        while (index < lists_.size() && lists_[index].size == 1)
+            ++index;
+        if (index == lists_.size())
+            return visit(values);
+        const option& entry = (*table_)[index];
+        const bool is_idle = !entry.needs.empty() &&
+                             values.at(entry.needs) == std::ranges::find(*table_, entry.needs, &option::name)->fallback;
+        for (const std::string& value : split(lists_[index].values, ',')) {
+            values.at(entry.name) = value.empty() ? entry.fallback : value;
+            vary_from(index + 1);
+            if (is_idle)
+                break;
+        }
+    };
+    vary_from(0);
 }
 
 std::string option_state::flags_for(const option_values& values) const {
     std::string flags;
     for (const option& entry : *table_)
         if (const std::string& value = values.at(entry.name); value != entry.fallback)
-            flags += text(" --", entry.name, '=', value);
+            flags.append(" --").append(entry.name).append("=").append(value);
     return flags;
+}
+
+void option_state::require_supported(const option_values& values) const {
+    for (const option& entry : *table_)
+        if (const std::string& value = values.at(entry.name); value != entry.fallback)
+            entry.check(value);
 }
 
 } // namespace primlet::perf

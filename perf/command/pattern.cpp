@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <regex>
+#include <tuple>
 #include <utility>
 
 namespace primlet::perf {
@@ -39,8 +40,10 @@ matcher compile_pattern(const std::string& expression) try {
 #else
     constexpr auto without_backtracking = std::regex::ECMAScript;
 #endif
-    return [pattern = std::regex{expression, without_backtracking}](const std::string& problem) {
-        return std::regex_search(problem, pattern);
+    std::ignore = std::regex{expression, without_backtracking}; // The group below could hide a stray parenthesis.
+    // A search starts again at each character, which takes a millisecond for a pattern such as ".*name.*".
+    return [pattern = std::regex{".*(?:" + expression + ").*", without_backtracking}](const std::string& problem) {
+        return std::regex_match(problem, pattern);
     };
 } catch (const std::regex_error& error) {
     refuse("expected a regular expression: ", error.what());

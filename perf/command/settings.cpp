@@ -6,11 +6,20 @@
 namespace primlet::perf {
 namespace {
 
-/// benchdnn's F is a faster P.
+/// benchdnn's F and S are shorter forms of P, and its I and R are parts of C.
 std::string read_mode(const std::string& word) {
-    if (!is_one_of(lower_case(word), "c p cp pc f"))
+    const std::string mode = lower_case(word);
+    if (!is_one_of(mode, "c p cp pc f s i r l b"))
         refuse("got '", word, "', expected C, P or CP");
-    return lower_case(word);
+    return is_one_of(mode, "f s") ? "p" : is_one_of(mode, "i r l b") ? "c" : mode;
+}
+
+void check_mode(const std::string& word) {
+    read_mode(word);
+    if (lower_case(word) == "l")
+        skip("--mode=L only lists the problems");
+    if (lower_case(word) == "b")
+        skip("primlet-perf has no bitwise mode");
 }
 
 std::string read_engine(const std::string& word) {
@@ -51,13 +60,22 @@ double read_seconds(const std::string& milliseconds) {
     return value / 1000;
 }
 
-std::string read_cold_cache(const std::string& word) { return read_choice(word, "none wei all"); }
+std::string read_cold_cache(const std::string& word) { return read_choice(split(word, '+')[0], "none wei all custom"); }
+
+/// MODE[+tlb[:SIZE]]
+void check_cold_cache(const std::string& word) {
+    const std::string mode = read_cold_cache(word);
+    if (mode != word)
+        read_choice(split(word.substr(mode.size() + 1), ':')[0], "tlb");
+    if (mode != word || mode == "custom")
+        skip("primlet-perf's cold caches are wei and all, without a cold TLB");
+}
 
 } // namespace
 
 const std::vector<option>& settings::options() {
     static const std::vector<option> table{
-        {"mode", "C", "C|P|CP\tCheck, time, or both", read_mode},
+        {"mode", "C", "C|P|CP\tCheck, time, or both", check_mode},
         {"engine", "cpu", "NAME[:N]\tcpu, cuda, rocm or gpu", read_engine},
         {"threads", "0", "N\tThreads for primlet and its peers; 0 for all", read_threads},
         {"isa", "", "NAME\tCaps primlet and its peers: baseline, avx2, avx2_vnni, avx512_core, avx512 or avx512_amx",
@@ -65,7 +83,7 @@ const std::vector<option>& settings::options() {
         {"peer", "none", "NAME\tonednn, pytorch or cub, or several joined by + for the fastest", read_peers},
         {"max-ms-per-prb", "1000", "MS\tTime to spend on timing a problem; 15 rounds may take longer", read_seconds},
         {"cold-cache", "none", "none|wei|all\tRotates copies of these tensors, so that no cache serves them",
-         read_cold_cache},
+         check_cold_cache},
         {"fresh-input", "false", "\tAll threads rewrite src before each timed call", read_bool},
         {"grid", "auto", "MxN\tmatmul: forces this many slices of M and of N", read_grid},
         {"rotate", "true", "true|false\tmatmul: tasks that share rows start on different blocks", read_bool},

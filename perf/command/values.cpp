@@ -9,24 +9,18 @@ namespace primlet::perf {
 namespace {
 
 template <class Number>
-std::optional<Number> to_number(const std::string& word) {
+std::optional<Number> to_number(std::string_view word) {
     Number value{};
     const auto [end, problem] = std::from_chars(word.data(), word.data() + word.size(), value);
     return problem == std::errc{} && end == word.data() + word.size() ? std::optional{value} : std::nullopt;
 }
 
-/// The permutations that benchdnn also knows by the names of their axes.
-std::string plain_spelling(const std::string& tag, std::size_t rank) {
-    std::string letters = std::string("abcdefgh").substr(0, rank);
-    if (is_one_of(tag, "any undef abx packed x nc ncw nchw ncdhw oi tnc"))
-        return letters;
-    if (is_one_of(tag, "axb nwc nhwc ndhwc"))
-        return rank < 3 ? letters : text('a', letters.substr(2), 'b');
-    if (is_one_of(tag, "xba cn io"))
-        return rank < 2 ? letters : text(letters.substr(2), "ba");
-    if (tag == "bax")
-        return rank < 2 ? letters : text("ba", letters.substr(2));
-    return tag;
+bool ends_in_digit(std::string_view word) {
+    return word.find_last_of("0123456789.") + 1 == word.size() && !word.empty();
+}
+
+bool ends_in_exponent(std::string_view word) {
+    return (word.ends_with('e') || word.ends_with('E')) && ends_in_digit(word.substr(0, word.size() - 1));
 }
 
 } // namespace
@@ -41,8 +35,29 @@ std::vector<std::string> split(std::string_view list, char separator) {
     return pieces;
 }
 
+std::vector<std::string> split_entries(const std::string& word) {
+    std::vector<std::string> entries;
+    for (const std::string& piece : word.empty() ? std::vector<std::string>{} : split(word, '+'))
+        if (!entries.empty() && ends_in_exponent(entries.back()))
+            entries.back() += '+' + piece;
+        else
+            entries.push_back(piece);
+    return entries;
+}
+
 bool is_one_of(std::string_view word, std::string_view choices) {
-    return std::ranges::count(split(choices, ' '), word) != 0;
+    for (std::size_t start = 0; start <= choices.size();) {
+        const std::size_t end = std::min(choices.find(' ', start), choices.size());
+        if (choices.substr(start, end - start) == word)
+            return true;
+        start = end + 1;
+    }
+    return false;
+}
+
+void require_plain_word(const std::string& word) {
+    if (word.find_first_of(" \t\n\v\f\r\"#\\") != std::string::npos)
+        refuse("got '", word, "', expected no space, quote, # or backslash in it");
 }
 
 std::string read_choice(const std::string& word, std::string_view choices) {
@@ -67,7 +82,11 @@ std::int64_t read_integer(const std::string& word, std::int64_t lowest, std::int
 }
 
 double read_real(const std::string& word) {
-    const std::optional<double> value = to_number<double>(word);
+    // benchdnn also takes +1 and 0.5f.
+    std::string_view number = word;
+    number.remove_prefix(number.starts_with('+') ? 1 : 0);
+    number.remove_suffix(number.ends_with('f') && ends_in_digit(number.substr(0, number.size() - 1)) ? 1 : 0);
+    const std::optional<double> value = to_number<double>(number);
     if (!value)
         refuse("got '", word, "', expected a number");
     return *value;
@@ -76,15 +95,26 @@ double read_real(const std::string& word) {
 bool read_bool(const std::string& word) { return is_one_of(read_choice(lower_case(word), "true false 1 0"), "true 1"); }
 
 data_type read_type(const std::string& word) {
-    std::string known;
-    for (primlet_type type = 1; const char* name = primlet_type_name(type); ++type) {
+    for (primlet_type type = 1; const char* name = primlet_type_name(type); ++type)
         if (word == name)
             return static_cast<data_type>(type);
-        known += text(' ', name);
-    }
-    if (is_one_of(word, "e8m0 f4_e2m1 f4_e3m0"))
+    if (is_one_of(word, "e8m0 f4_e2m1 f4_e3m0 s2 u2"))
         skip("primlet has no type ", word);
+    std::string known;
+    for (primlet_type type = 1; const char* name = primlet_type_name(type); ++type)
+        known += text(' ', name);
     refuse("got '", word, "', expected a type:", known);
+}
+
+data_type read_optional_type(const std::string& word) {
+    return word == "undef" ? data_type::undefined : read_type(word);
+}
+
+bool is_backward(const std::string& word) {
+    const std::string name = lower_case(word);
+    if (!is_one_of(name, "fwd_b fwd_d fwd_i bwd_d bwd_dw bwd_w bwd_wb"))
+        refuse("got '", word, "', expected a direction such as FWD_D, FWD_I or BWD_D");
+    return name.starts_with("bwd");
 }
 
 std::vector<std::string> read_each(const std::string& word, std::size_t tensors) {
@@ -97,8 +127,7 @@ std::vector<std::string> read_each(const std::string& word, std::size_t tensors)
 
 std::vector<data_type> read_types(const std::string& word, std::size_t tensors) {
     std::vector<data_type> types;
-    for (const std::string& each : read_each(word, tensors))
-        types.push_back(read_type(each));
+    read_all(read_each(word, tensors), [&](const std::string& each) { types.push_back(read_type(each)); });
     return types;
 }
 
@@ -122,25 +151,6 @@ std::vector<dims> read_strides(const std::string& word, std::size_t tensors) {
     return lists;
 }
 
-dims read_tag(const std::string& tag, std::size_t rank) {
-    const std::string letters = plain_spelling(tag, rank);
-    const auto has = [&](int (*is_kind)(int)) {
-        return std::ranges::any_of(letters, [&](unsigned char letter) { return is_kind(letter) != 0; });
-    };
-    if (has(std::isupper) && has(std::isdigit))
-        skip("the tag ", tag, " is blocked, and primlet's views are strided");
-    if (!std::ranges::is_permutation(letters, std::string("abcdefghijkl").substr(0, letters.size())))
-        refuse("got '", tag, "', expected a tag: any, abx, axb, or a permutation such as ba or acdb");
-    if (rank == 0)
-        return {};
-    if (letters.size() != rank)
-        skip("the tag ", tag, " is not for ", rank, " dimensions");
-    dims order;
-    for (const char letter : letters)
-        order.push_back(letter - 'a');
-    return order;
-}
-
 problem_shapes::problem_shapes(const std::string& word) {
     const std::size_t end = std::min(word.find_first_of("_n"), word.size());
     if (end < word.size()) {
@@ -150,8 +160,7 @@ problem_shapes::problem_shapes(const std::string& word) {
         name = word.substr(mark + 1);
         std::erase(name, '"');
     }
-    for (const std::string& piece : split(word.substr(0, end), ':'))
-        shapes.push_back(read_dims(piece));
+    read_all(split(word.substr(0, end), ':'), [&](const std::string& piece) { shapes.push_back(read_dims(piece)); });
 }
 
 std::string problem_shapes::to_text() const {

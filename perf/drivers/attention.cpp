@@ -1,6 +1,6 @@
 #include "oracle/attention.hpp"
-#include "drivers/attributes.hpp"
 #include "drivers/driver.hpp"
+#include "drivers/masks.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -22,7 +22,6 @@ std::vector<std::int64_t> read_lengths(const std::string& word) {
 std::optional<double> read_scale(const std::string& word) {
     return word.empty() ? std::nullopt : std::optional{read_real(word)};
 }
-data_type read_mask_type(const std::string& word) { return word == "undef" ? data_type::undefined : read_type(word); }
 std::int64_t read_mask_axes(const std::string& word) { return read_integer(word, 0, 15); }
 
 class attention_problem final : public plain_problem<attention> {
@@ -54,7 +53,7 @@ public:
                  .key_lengths = add_lengths("key_lengths", values.at("key-lengths"), scores_[3]),
                  .causal = read_causal(causal_),
                  .scale = read_scale(values.at("scale"))};
-        if (const data_type type = read_mask_type(values.at("mask-dt")); type != data_type::undefined) {
+        if (const data_type type = read_optional_type(values.at("mask-dt")); type != data_type::undefined) {
             desc_.mask = {type, masked_shape(scores_, read_mask_axes(values.at("mask-axes")))};
             operands_.push_back({"mask", {type, desc_.mask.shape()}});
         }
@@ -138,7 +137,7 @@ driver attention_driver() {
              tags_option("tag", "Q:K:V:D", "the same"),
              strides_option("Q:K:V:D"),
              {"causal", "none", "none|top_left|bottom_right\tThe causal mask", read_causal},
-             {"mask-dt", "undef", "DT\tType of a mask: boolean, or a float to add", read_mask_type},
+             {"mask-dt", "undef", "DT\tType of a mask: boolean, or a float to add", read_optional_type},
              {"mask-axes", "12", "MASK\tThe axes of the scores along which it varies", read_mask_axes},
              {"query-lengths", "", "NxN...\tOne for each sequence", read_lengths},
              {"key-lengths", "", "NxN...\tOne for each sequence", read_lengths},

@@ -60,16 +60,32 @@ option types_option(const std::string& name, const std::string& form, const std:
 option tags_option(const std::string& name, const std::string& form, const std::string& tensors) {
     return {name, "any", text("TAG|", form, "\tLayouts of ", tensors),
             [count = split(form, ':').size()](const std::string& word) {
-                for (const std::string& tag : read_each(word, count))
-                    read_tag(tag, 0);
+                read_all(read_each(word, count), [](const std::string& tag) { read_tag(tag, 0); });
             }};
 }
 
 option direction_option() {
     return {"dir", "FWD_D", "", [](const std::string& word) {
-                if (read_choice(word, "FWD_D FWD_I BWD_D BWD_DW").starts_with("BWD"))
+                if (is_backward(word))
                     skip("primlet has only the forward form");
             }};
+}
+
+option minibatch_option() {
+    return {"mb", "0", "N\tReplaces the first dimension, unless it is 0",
+            [](const std::string& word) { read_integer(word, 0); }};
+}
+
+dims with_minibatch(const option_values& values, dims shape) {
+    if (const std::int64_t size = values.contains("mb") ? read_integer(values.at("mb")) : 0; size != 0)
+        shape[0] = size;
+    return shape;
+}
+
+dims padded(dims shape, std::size_t rank) {
+    while (shape.size() < rank)
+        shape.push_back(1);
+    return shape;
 }
 
 std::array<oracle::layout, 2> src_and_dst(const option_values& values, const dims& src_shape, const dims& dst_shape) {

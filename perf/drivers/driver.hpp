@@ -2,6 +2,7 @@
 #pragma once
 
 #include "command/settings.hpp"
+#include "command/tags.hpp"
 #include "command/values.hpp"
 #include "measure/contender.hpp"
 #include "oracle/estimate.hpp"
@@ -100,6 +101,13 @@ option tags_option(const std::string& name, const std::string& form, const std::
 
 /// For a primitive with no backward form.
 option direction_option();
+
+/// --mb, and a shape whose first size it replaces unless it is 0 or the driver lacks it.
+option minibatch_option();
+dims with_minibatch(const option_values& values, dims shape);
+
+/// benchdnn pads a shorter shape with trailing ones.
+dims padded(dims shape, std::size_t rank);
 
 /// The layouts of src and dst under --sdt, --ddt, --stag, --dtag and --strides. By default dst is ordered as src is.
 std::array<oracle::layout, 2> src_and_dst(const option_values& values, const dims& src_shape, const dims& dst_shape);

@@ -2,6 +2,7 @@
 #include "oracle/eltwise.hpp"
 #include "drivers/attributes.hpp"
 #include "drivers/driver.hpp"
+#include "drivers/post_ops.hpp"
 
 #include <primlet/eltwise.hpp>
 
@@ -19,16 +20,17 @@ public:
     eltwise_problem(const option_values& values, const problem_shapes& given, const settings& /*how*/) {
         if (given.shapes.size() != inputs)
             refuse(inputs == 1 ? "expected one shape, as in 64x128" : "expected two shapes, as in 64x128:1x128");
-        require_no_attributes(values, "");
         const auto parameter = [&](const char* name) { return values.contains(name) ? read_real(values.at(name)) : 0; };
         function_ = read_function(values.at("alg"), parameter("alpha"), parameter("beta"));
+        if (function_.name == "clip" && function_.op.raw.alpha > function_.op.raw.beta)
+            skip("clip needs an alpha that is at most its beta");
 
         std::vector<dims> shapes = given.shapes;
-        while (shapes.back().size() < shapes.front().size()) // As in benchdnn.
-            shapes.back().push_back(1);
+        shapes.front() = with_minibatch(values, shapes.front());
+        shapes.back() = padded(shapes.back(), shapes.front().size());
         shapes.push_back(oracle::broadcast_shape(shapes.front(), shapes.back()));
         std::vector<data_type> types = read_types(values.at(inputs == 1 ? "dt" : "sdt"), 2);
-        std::vector<std::string> tags = read_each(values.at(inputs == 1 ? "tag" : "stag"), 2);
+        std::vector<std::string> tags = read_tags(values.at(inputs == 1 ? "tag" : "stag"), 2);
         if (inputs == 2) {
             types.push_back(read_type(values.at("ddt")));
             tags.push_back(values.at("dtag") == "any" ? tags.front() : values.at("dtag"));
@@ -106,7 +108,8 @@ std::vector<option> with_two_inputs(std::vector<option> options) {
 driver eltwise_driver() {
     std::vector<option> options = function_options("relu", "0");
     options.insert(options.end(), {direction_option(), types_option("dt", "S:D", "src and dst"),
-                                   tags_option("tag", "S:D", "src and dst"), strides_option("S:D"), in_place_option()});
+                                   tags_option("tag", "S:D", "src and dst"), strides_option("S:D"), minibatch_option(),
+                                   in_place_option()});
     return {"eltwise", "DIMS", with_attributes(options, ""), make_problem<eltwise_problem<eltwise>>};
 }
 

@@ -1,5 +1,6 @@
 #include "oracle/matmul.hpp"
 #include "drivers/attributes.hpp"
+#include "drivers/post_ops.hpp"
 #include "drivers/quantization.hpp"
 
 #include <nlohmann/json.hpp>
@@ -9,27 +10,28 @@ namespace {
 
 constexpr const char* supported_attributes = "attr-post-ops attr-scales attr-zero-points";
 
-/// S, or S:W:D.
-data_type read_bias_type(const std::string& word) { return word == "undef" ? data_type::undefined : read_type(word); }
-std::int64_t read_bits(const std::string& word) { return read_integer(word, 0, 4095); }
-
 std::int64_t read_quantize_src(const std::string& word) {
     return word == "none" ? 0 : word == "row" ? per_row : read_integer(word, 1, INT32_MAX);
 }
 
+/// [SRC][:WEIGHTS]
 std::array<std::int64_t, 2> read_runtime_masks(const std::string& word) {
-    const std::vector<std::string> masks = split(word, ':');
+    std::vector<std::string> masks = split(word, ':');
     if (masks.size() > 2)
         refuse("got '", word, "', expected a mask for src and one for the weights, as in 1:0");
-    return {read_bits(masks.front()), read_bits(masks.back())};
+    masks.resize(2);
+    return {masks[0].empty() ? 0 : read_mask(masks[0]), masks[1].empty() ? 0 : read_mask(masks[1])};
 }
 
-tensor_desc with_dynamic(const oracle::layout& tensor, std::int64_t mask) {
-    dims shape = tensor.shape;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
-        if ((mask >> axis & 1) != 0)
-            shape[axis] = dynamic;
-    return {tensor.type, shape};
+/// AXIS:COUNT:SIZE+SIZE...[:LARGEST]
+void check_grouped(const std::string& word) {
+    const std::vector<std::string> fields = split(word, ':');
+    if (fields.size() < 3 || fields.size() > 4)
+        refuse("got '", word, "', expected an axis, a count and the sizes, as in 0:2:8+24");
+    for (const std::string& field : fields)
+        for (const std::string& number : split(field, '+'))
+            read_integer(number, 0);
+    skip("primlet has no grouped matmul");
 }
 
 dims product_shape(const std::vector<dims>& shapes) {
@@ -53,38 +55,38 @@ std::string operand_name(std::size_t post_op_index) { return text("post_op_", po
 class matmul_problem final : public problem {
 public:
     matmul_problem(const option_values& values, const problem_shapes& given, const settings& how)
-        : on_gpu_(how.engine != "cpu") {
+        : quantized_(values, "src wei dst", channel_axis::last), on_gpu_(how.engine != "cpu") {
         const dims dst = product_shape(given.shapes);
         const std::vector<data_type> types = read_types(values.at("dt"), 3);
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
         const std::array<std::int64_t, 2> runtime = read_runtime_masks(values.at("runtime_dims_masks"));
         const std::string& weights_tag = values.at("wtag");
-        require_no_attributes(values, supported_attributes);
 
         operands_ = {{"src", layout_of("src", types[0], given.shapes[0], values.at("stag"), strides[0])},
                      {"weights", layout_of("the weights", types[1], given.shapes[1], weights_tag, strides[1])},
                      {"dst", layout_of("dst", types[2], dst, values.at("dtag"), strides[2]), true}};
         packed_ = weights_tag == "packed" ||
                   (weights_tag == "any" && dst.size() == 2 && strides[1].empty() && runtime[1] == 0);
-        desc_ = {.src = with_dynamic(operands_[0].arrangement, runtime[0]),
-                 .weights = with_dynamic(operands_[1].arrangement, runtime[1]),
+        desc_ = {.src = {types[0], with_dynamic(given.shapes[0], runtime[0])},
+                 .weights = {types[1], with_dynamic(given.shapes[1], runtime[1])},
                  .dst = types[2],
                  .src_quantization = quantized_.read(values, "src", operands_),
                  .weights_quantization = quantized_.read(values, "weights", operands_),
                  .dst_quantization = quantized_.read(values, "dst", operands_),
                  .quantize_src = read_quantize_src(values.at("quantize-src")),
-                 .math = values.at("attr-fpmath").starts_with("strict") ? math_mode::strict : math_mode::tf32,
+                 .math = relaxes_precision(values.at("attr-fpmath")) ? math_mode::tf32 : math_mode::strict,
                  .rotate = how.rotate,
                  .grid = how.grid};
 
-        if (const data_type type = read_bias_type(values.at("bia-dt")); type != data_type::undefined) {
-            desc_.bias = {type, masked_shape(dst, read_bits(values.at("bia_mask")))};
+        if (const data_type type = read_optional_type(values.at("bia-dt")); type != data_type::undefined) {
+            desc_.bias = {type, masked_shape(dst, read_mask(values.at("bia_mask")))};
             operands_.push_back({"bias", {type, desc_.bias.shape()}});
         }
-        post_ops_ = read_post_ops(values.at("attr-post-ops"), dst);
-        for (const auto& [name, op] : post_ops_) {
+        post_ops_ = read_post_ops(values.at("attr-post-ops"), {types[2], dst});
+        for (const auto& [name, op, steps] : post_ops_) {
             if (op.operand)
-                operands_.push_back({operand_name(desc_.post_ops.size()), {op.operand.type(), op.operand.shape()}});
+                operands_.push_back(
+                    {operand_name(desc_.post_ops.size()), {op.operand.type(), op.operand.shape(), steps}});
             desc_.post_ops.push_back(op);
         }
     }
@@ -146,7 +148,7 @@ public:
 
     [[nodiscard]] nlohmann::json describe() const override {
         nlohmann::json chain = nlohmann::json::array();
-        for (const auto& [name, op] : post_ops_)
+        for (const auto& [name, op, steps] : post_ops_)
             chain.push_back({{"name", name},
                              {"alpha", op.raw.alpha},
                              {"beta", op.raw.beta},
@@ -204,11 +206,12 @@ driver matmul_driver() {
         {"wtag", "any", "TAG\tLayout of the weights; any packs 2-D weights, and packed packs all", check_tag},
         tag_option("dtag", "dst"),
         strides_option("S:W:D"),
-        {"bia-dt", "undef", "DT\tType of the bias", read_bias_type},
-        {"bia_mask", "2", "MASK\tBit i is set if the bias spans dimension i", read_bits},
+        {"bia-dt", "undef", "DT\tType of the bias", read_optional_type},
+        {"bia_mask", "2", "MASK\tBit i is set if the bias spans dimension i", read_mask, "bia-dt"},
         {"quantize-src", "none", "none|row|N\tRounds a float src to int8, with a scale for each row or N of K",
          read_quantize_src},
         {"runtime_dims_masks", "0", "S:W\tBit i is set if dimension i is dynamic", read_runtime_masks},
+        {"grouped", "", "", check_grouped},
     };
     return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, supported_attributes), make_problem<matmul_problem>};
 }

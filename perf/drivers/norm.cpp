@@ -8,10 +8,16 @@ namespace primlet::perf {
 namespace {
 
 void check_flags(const std::string& word) {
-    if (word.find_first_not_of("CHMG") != std::string::npos)
+    if (word != "none" && word.find_first_not_of("CHMG") != std::string::npos)
         refuse("got '", word, "', expected any of C (scale), H (shift) and M (RMS)");
     if (word.find('G') != std::string::npos)
         skip("primlet's norms find their own statistics");
+}
+
+/// primlet keeps no statistics, so any valid layout of them will do.
+void check_statistics_tag(const std::string& word) try {
+    read_tag(word, 0);
+} catch (const unsupported&) { // NOLINT(bugprone-empty-catch)
 }
 
 std::string read_residual(const std::string& word) { return read_choice(word, "none add sum"); }
@@ -23,7 +29,7 @@ class norm_problem final : public plain_problem<Primitive> {
 public:
     norm_problem(const option_values& values, const dims& shape) {
         const std::vector<data_type> types = read_types(values.at("dt"), 2);
-        const std::vector<std::string> tags = read_each(values.at("tag"), 2);
+        const std::vector<std::string> tags = read_tags(values.at("tag"), 2);
         const std::vector<dims> strides = read_strides(values.at("strides"), 2);
         const oracle::layout src = layout_of("src", types[0], shape, tags[0], strides[0]);
         const oracle::layout row{read_type(values.at("ss_dt")), {shape[shape.size() - 1]}};
@@ -75,7 +81,6 @@ private:
 std::unique_ptr<problem> make_norm(const option_values& values, const problem_shapes& given, const settings& /*how*/) {
     if (given.shapes.size() != 1)
         refuse("expected one shape, as in 128x768");
-    require_no_attributes(values, "");
     if (values.at("flags").find('M') != std::string::npos)
         return std::make_unique<norm_problem<rms_norm>>(values, given.shapes[0]);
     return std::make_unique<norm_problem<layer_norm>>(values, given.shapes[0]);
@@ -90,7 +95,7 @@ driver norm_driver() {
                          types_option("dt", "S:D", "src and dst"),
                          type_option("ss_dt", "f32", "the scale and the shift"),
                          tags_option("tag", "S:D", "src and dst"),
-                         {"stat_tag", "any", "", [](const std::string& /*word*/) {}},
+                         {"stat_tag", "any", "", check_statistics_tag},
                          strides_option("S:D"),
                          {"flags", "", "LETTERS\tC for a scale, H for a shift, M for rms_norm", check_flags},
                          {"eps", "1e-05", "X\tAdded to the variance", read_real},

@@ -1,8 +1,84 @@
 #include "drivers/quantization.hpp"
 
-#include "drivers/attributes.hpp"
+#include <cctype>
 
 namespace primlet::perf {
+namespace {
+
+struct entry {
+    std::string tensor;
+    std::string policy;
+    std::optional<double> common{};
+    std::optional<data_type> type{};
+    dims last_groups{};
+};
+
+std::string read_tensor(const std::string& word) {
+    if (word.starts_with("msrc"))
+        return text("msrc", read_integer(word.substr(4), 0));
+    read_choice(word, "src src0 src1 wei dst wei_up wei_down attr_post_op_dw_wei attr_post_op_dw_dst");
+    return word == "src0" ? "src" : word;
+}
+
+/// benchdnn wants a value after a mask of 0, as in wei:0:2. A trace has the type there, and leaves the value open.
+entry read_entry(const std::string& word) {
+    const std::vector<std::string> fields = split(word, ':');
+    const bool is_common = fields.size() > 1 && is_one_of(lower_case(fields[1]), "common host_scalar");
+    const bool has_value = fields.size() > 2 && (is_common || fields[1] == "0") &&
+                           std::isalpha(static_cast<unsigned char>(fields[2][0])) == 0;
+    const std::size_t type_field = has_value ? 3 : 2;
+    if (fields.size() < (is_common ? 3U : 2U) || fields.size() > type_field + 2)
+        refuse("got '", word, "', expected ARG:common:VALUE or ARG:MASK[:DT[:GROUPS]] for src, wei or dst");
+    entry result{read_tensor(fields[0]), fields[1]};
+    if (has_value)
+        result.common = read_real(fields[2]);
+    if (fields.size() > type_field + 1)
+        result.last_groups = read_dims(fields[type_field + 1], 1);
+    read_policy(result.policy, 0, channel_axis::second);
+    if (fields.size() > type_field)
+        result.type = read_type(fields[type_field]);
+    return result;
+}
+
+std::vector<entry> read_entries(const std::string& word) {
+    std::vector<entry> entries;
+    read_all(split_entries(word), [&](const std::string& each) { entries.push_back(read_entry(each)); });
+    return entries;
+}
+
+/// The scales or the zero points of one tensor.
+struct quantization_values {
+    tensor_desc desc{}; ///< Absent if the option does not name that tensor.
+    dims groups{};
+    std::optional<double> common{};
+};
+
+quantization_values values_of(const entry& given, const dims& shape, data_type usual_type, channel_axis channels) {
+    const dims& last_groups = given.last_groups;
+    if (last_groups.size() > shape.size())
+        refuse("got the groups ", oracle::to_text(last_groups), ", expected at most ", shape.size(), " of them");
+    dims grid = shape;
+    dims groups = masked_shape(shape, 0);
+    for (std::size_t axis = shape.size() - last_groups.size(); axis < shape.size(); ++axis) {
+        groups[axis] = last_groups[axis + last_groups.size() - shape.size()];
+        grid[axis] = shape[axis] / groups[axis] + (shape[axis] % groups[axis] != 0 ? 1 : 0);
+    }
+    const std::int64_t mask = read_policy(given.policy, shape.size(), channels);
+    return {{given.type.value_or(usual_type), masked_shape(grid, mask)}, groups, given.common};
+}
+
+} // namespace
+
+void check_quantization(const std::string& word) { read_entries(word); }
+
+quantization_operands::quantization_operands(const option_values& values, std::string_view tensors,
+                                             channel_axis channels)
+    : channels_(channels) {
+    for (const char* name : {"attr-scales", "attr-zero-points"})
+        for (const entry& each : read_entries(values.at(name)))
+            if (!is_one_of(each.tensor, tensors))
+                skip("primlet does not support --", name, " for ", each.tensor, " here");
+}
 
 quantization quantization_operands::read(const option_values& values, const std::string& tensor,
                                          std::vector<operand>& operands) {
@@ -10,8 +86,10 @@ quantization quantization_operands::read(const option_values& values, const std:
     dims groups = masked_shape(shape, 0);
     dims varies = groups;
     const auto read_one = [&](const char* option_name, const std::string& name, data_type usual_type) {
-        const quantization_values given =
-            read_quantization(values.at(option_name), tensor == "weights" ? "wei" : tensor, shape, usual_type);
+        quantization_values given;
+        for (const entry& each : read_entries(values.at(option_name)))
+            if (each.tensor == (tensor == "weights" ? "wei" : tensor))
+                given = values_of(each, shape, usual_type, channels_);
         if (!given.desc)
             return given.desc;
         operands.push_back({name, {given.desc.type(), given.desc.shape()}});

@@ -2,13 +2,20 @@
 #pragma once
 
 #include "drivers/driver.hpp"
+#include "drivers/masks.hpp"
 
 #include <primlet/quantization.hpp>
 
 namespace primlet::perf {
 
+/// Checks the spelling of entries ARG:MASK[:VALUE][:DT[:GROUPS]], joined by '+'.
+void check_quantization(const std::string& word);
+
 class quantization_operands {
 public:
+    /// Skips a problem with scales or zero points for any but the space-separated `tensors`.
+    quantization_operands(const option_values& values, std::string_view tensors, channel_axis channels);
+
     /// Reads --attr-scales and --attr-zero-points for one of the operands, and adds to them.
     quantization read(const option_values& values, const std::string& tensor, std::vector<operand>& operands);
 
@@ -20,6 +27,7 @@ public:
     }
 
 private:
+    channel_axis channels_;
     std::map<std::string, double> common_; ///< The operands whose value was given.
 };
 

@@ -16,7 +16,6 @@ public:
     quantize_problem(const option_values& values, const problem_shapes& given, const settings& /*how*/) {
         if (given.shapes.size() != 1)
             refuse("expected one shape, as in 64x128");
-        require_no_attributes(values, supported_attributes);
         const auto [src, dst] = src_and_dst(values, given.shapes[0], given.shapes[0]);
         operands_ = {{"src", src}, {"dst", dst}};
         option_values with_default = values;
@@ -24,7 +23,8 @@ public:
             with_default["attr-scales"] = "dst:per_oc";
         desc_ = {.src = {src.type, src.shape},
                  .dst = dst.type,
-                 .dst_quantization = quantization_operands{}.read(with_default, "dst", operands_)};
+                 .dst_quantization =
+                     quantization_operands{values, "dst", channel_axis::last}.read(with_default, "dst", operands_)};
         for (operand& each : operands_)
             each.is_output = each.name != "src";
     }

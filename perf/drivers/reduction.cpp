@@ -39,10 +39,9 @@ public:
             {"mul", reduce::product},   {"l1", reduce::l1},
             {"l2", reduce::l2},         {"sum_of_squares", reduce::sum_of_squares},
             {"argmax", reduce::argmax}, {"argmin", reduce::argmin}};
-        if (given.shapes.size() != 2 || given.shapes[0].size() != given.shapes[1].size())
+        if (given.shapes.size() != 2 || given.shapes[0].size() < given.shapes[1].size())
             refuse("expected the shapes of src and of dst, with 1 for each reduced dimension, as in 64x128:64x1");
-        require_no_attributes(values, "");
-        auto [src, dst] = src_and_dst(values, given.shapes[0], given.shapes[1]);
+        auto [src, dst] = src_and_dst(values, given.shapes[0], padded(given.shapes[1], given.shapes[0].size()));
         if (name_.starts_with("arg"))
             dst.type = s64;
         desc_ = {.src = {src.type, src.shape},

@@ -11,16 +11,32 @@ namespace {
 
 constexpr std::string_view supported_attributes = "attr-scales attr-zero-points";
 
+/// FLAG:MASK, joined by '+'.
+void check_compensation(const std::string& word) {
+    read_all(split_entries(word), [](const std::string& entry) {
+        const std::size_t colon = entry.find(':');
+        if (colon != std::string::npos)
+            read_mask(entry.substr(colon + 1));
+        if (read_choice(lower_case(entry.substr(0, colon)), "none s8s8_comp zp_comp") != "none")
+            skip("primlet's tensors hold no compensation");
+    });
+}
+
+void check_cross_engine(const std::string& word) {
+    if (read_choice(lower_case(word), "none cpu2gpu gpu2cpu") != "none")
+        skip("primlet's reorder stays on one engine");
+}
+
 class reorder_problem final : public plain_problem<reorder> {
 public:
-    reorder_problem(const option_values& values, const problem_shapes& given, const settings& /*how*/) {
+    reorder_problem(const option_values& values, const problem_shapes& given, const settings& /*how*/)
+        : quantized_(values, "src dst", channel_axis::second) {
         if (given.shapes.size() != 1)
             refuse("expected one shape, as in 64x128");
-        require_no_attributes(values, supported_attributes);
         const dims& shape = given.shapes[0];
         const auto [src, dst] = src_and_dst(values, shape, shape);
         operands_ = {{"src", src}, {"dst", dst, true}};
-        desc_ = {.src = {src.type, shape},
+        desc_ = {.src = {src.type, with_dynamic(shape, read_mask(values.at("runtime-dim-mask")))},
                  .dst = dst.type,
                  .src_quantization = quantized_.read(values, "src", operands_),
                  .dst_quantization = quantized_.read(values, "dst", operands_),
@@ -67,7 +83,10 @@ driver reorder_driver() {
                              tag_option("stag", "src"),
                              tag_option("dtag", "dst"),
                              strides_option("S:D"),
-                             {"saturate", "true", "true|false\tWhether an FP8 dst saturates", read_bool}},
+                             {"saturate", "true", "true|false\tWhether an FP8 dst saturates", read_bool},
+                             {"runtime-dim-mask", "0", "MASK\tBit i is set if dimension i is dynamic", read_mask},
+                             {"oflag", "", "", check_compensation},
+                             {"cross-engine", "none", "", check_cross_engine}},
                             supported_attributes),
             make_problem<reorder_problem>};
 }

@@ -20,7 +20,6 @@ softmax_algorithm read_algorithm(const std::string& word) {
     return softmax_algorithm::inf_as_zero;
 }
 
-bool read_is_backward(const std::string& word) { return read_choice(word, "FWD_D FWD_I BWD_D") == "BWD_D"; }
 int read_axis(const std::string& word) { return static_cast<int>(read_integer(word, -12, 11)); }
 
 /// In both directions "src" names the first input. Going backward, that is the forward pass's output.
@@ -91,17 +90,17 @@ std::unique_ptr<problem> make_softmax(const option_values& values, const problem
                                       const settings& /*how*/) {
     if (given.shapes.size() != 1)
         refuse("expected one shape, as in 64x128");
-    require_no_attributes(values, "");
-    if (read_is_backward(values.at("dir")))
-        return std::make_unique<softmax_problem<softmax_backward>>(values, given.shapes[0]);
-    return std::make_unique<softmax_problem<softmax>>(values, given.shapes[0]);
+    const dims shape = with_minibatch(values, given.shapes[0]);
+    if (is_backward(values.at("dir")))
+        return std::make_unique<softmax_problem<softmax_backward>>(values, shape);
+    return std::make_unique<softmax_problem<softmax>>(values, shape);
 }
 
 } // namespace
 
 driver softmax_driver() {
     return {"softmax", "DIMS",
-            with_attributes({{"dir", "FWD_D", "FWD_D|FWD_I|BWD_D\tForward or backward", read_is_backward},
+            with_attributes({{"dir", "FWD_D", "FWD_D|FWD_I|BWD_D\tForward or backward", is_backward},
                              type_option("sdt", "f32", "src or its gradient"),
                              type_option("ddt", "f32", "dst and its gradient"),
                              tag_option("stag", "src"),
@@ -109,6 +108,7 @@ driver softmax_driver() {
                              strides_option("S:D"),
                              {"alg", "SOFTMAX", "NAME\tSOFTMAX, LOGSOFTMAX or SOFTMAX_INF_AS_ZERO", read_algorithm},
                              {"axis", "1", "N\tThe axis that is normalised", read_axis},
+                             minibatch_option(),
                              in_place_option()},
                             ""),
             make_softmax};

@@ -58,6 +58,12 @@ void select(const engine& gpu) {
     call("cuCtxSetCurrent", "", context);
 }
 
+bool has_context() {
+    void* context = nullptr;
+    call("cuCtxGetCurrent", "hipCtxGetCurrent", &context);
+    return context != nullptr;
+}
+
 bool is_gpu_memory(const void* address) {
     constexpr int device_pointer_attribute = 3;
     void* on_device = nullptr;

@@ -9,6 +9,9 @@ namespace primlet::vendor {
 /// Makes the engine's GPU current for this thread. Everything below acts on it.
 void select(const engine& gpu);
 
+/// Whether CUDA has a context current on this thread.
+bool has_context();
+
 bool is_gpu_memory(const void* address);
 
 /// In stream order, between any two kinds of memory.

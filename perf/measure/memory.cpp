@@ -39,8 +39,8 @@ void require_memory(const problem& work, const settings& how) {
         needed += tensor.arrangement.span_bytes() * static_cast<double>(copies);
     }
     if (needed > available)
-        refuse("the problem is too big: it needs about ", std::setprecision(3), needed / 0x1p30,
-               " GiB of memory, and there are ", available / 0x1p30, " GiB");
+        skip("the problem is too big: it needs about ", std::setprecision(3), needed / 0x1p30,
+             " GiB of memory, and there are ", available / 0x1p30, " GiB");
 }
 
 std::vector<tensor_set> make_tensors(const problem& work, const settings& how, const engine& where) {

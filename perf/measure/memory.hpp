@@ -5,7 +5,7 @@
 
 namespace primlet::perf {
 
-/// Refuses a problem whose run would not fit.
+/// Skips a problem whose run would not fit.
 void require_memory(const problem& work, const settings& how);
 
 /// One filled set, or for a cold cache enough sets that the rotated tensors overflow the caches twice.

@@ -29,7 +29,7 @@ estimate monotonic(Function function, const estimate& x, double ulps) {
     const double y = function(x.value);
     const double spread =
         std::max(std::abs(function(x.value + x.tolerance) - y), std::abs(function(x.value - x.tolerance) - y));
-    return {y, spread + ulps * ulp(f32, y)};
+    return {y, std::isfinite(y) ? spread + ulps * ulp(f32, y) : 0};
 }
 
 /// a + b, where either may have been rounded once, and the sum is.

@@ -50,9 +50,12 @@ double coarseness_of(const matmul_inputs& inputs) {
 bool is_exact(const matmul_inputs& inputs, const quantized_view& dst) {
     const std::size_t bias_rank = inputs.bias ? inputs.bias.shape().size() : 0;
     const bool bias_is_row = bias_rank < 2 || inputs.bias.shape()[bias_rank - 2] == 1;
+    const bool has_groups = !inputs.src.groups.empty() || !inputs.weights.groups.empty();
+    if (dst.values.zero_points && (has_groups || bits_of(inputs.weights.tensor.type()) == 4))
+        return false;
     return dst.tensor.type() == s32 && is_integer(inputs.src.tensor.type()) &&
            is_integer(inputs.weights.tensor.type()) && !inputs.src.values.scales && !inputs.weights.values.scales &&
-           !dst.values.scales && !dst.values.zero_points && inputs.steps.empty() &&
+           !dst.values.scales && inputs.steps.empty() &&
            (!inputs.bias || (inputs.bias.type() == s32 && bias_is_row));
 }
 
@@ -90,7 +93,7 @@ private:
         const std::span<double> row = src_.through(index);
         const std::span<double> column = weights_.through(index);
         for (std::int64_t k = 0; k < depth_ && src_group_ > 0; k += src_group_)
-            round_to_int8(row.subspan(k, src_group_));
+            round_to_int8(row.subspan(k, std::min(src_group_, depth_ - k)));
         double sum = 0;
         double magnitude = 0;
         for (std::int64_t k = 0; k < depth_; ++k) {

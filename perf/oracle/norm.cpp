@@ -18,8 +18,10 @@ mismatch check_norm(bool centres, double variance_epsilon, const layer_norm::arg
         const std::vector<double> residual = row_of(done.residual, first, 0);
         long double mean = 0;
         long double variance = 0;
-        for (std::size_t place = 0; place < length; ++place)
-            mean += x[place] = rounded(f32, x[place] + residual[place]);
+        for (std::size_t place = 0; place < length; ++place) {
+            const double sum = x[place] + residual[place];
+            mean += x[place] = std::isinf(rounded(f32, sum)) ? sum : rounded(f32, sum);
+        }
         mean = centres ? mean / length : 0;
         for (const double each : x)
             variance += (each - mean) * (each - mean) / length;

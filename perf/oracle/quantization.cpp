@@ -61,10 +61,12 @@ mismatch check_quantize(const const_view& src, const quantized_view& dst, double
     const const_view& zero_points = dst.values.zero_points;
     return check_elements(src, samples, [&](const dims& index) -> mismatch {
         const auto [least, most] = range_around(src, dst, index);
-        const double half_range = zero_points ? rounded(f32, most / 2 - least / 2) : std::max(most, -least);
+        const double half_range =
+            zero_points ? rounded(f32, rounded(f32, most / 2) - rounded(f32, least / 2)) : std::max(most, -least);
         const double exact_scale = rounded(f32, half_range / (steps / 2));
         const double nearest = rounded(dst.values.scales.type(), exact_scale);
-        const double scale = nearest == 0 ? 1 : nearest;
+        const bool clips = rounded(f32, nearest * (steps / 2 + (zero_points ? 0.25 : 0.5))) < half_range;
+        const double scale = half_range == 0 ? 1 : nearest + (clips ? ulp(dst.values.scales.type(), nearest) : 0);
         if (mismatch found =
                 estimate{scale}.compare("the scale", index, value_for(dst.values.scales, dst.groups, index)))
             return found;

@@ -41,7 +41,13 @@ estimate expected(reduce algorithm, const inputs& all, double unit) {
     const auto count = static_cast<double>(element_count(all.shape));
     if (algorithm == reduce::product) {
         long double product = 1;
-        all.for_each([&](double x) { product *= x; });
+        long exponent = 0;
+        all.for_each([&](double x) {
+            int own = 0;
+            product = std::frexp(product * x, &own);
+            exponent += own;
+        });
+        product = std::scalbln(product, exponent);
         return {static_cast<double>(product), count * unit * static_cast<double>(std::abs(product))};
     }
     if (algorithm == reduce::max || algorithm == reduce::min || algorithm >= reduce::argmax)
@@ -50,19 +56,19 @@ estimate expected(reduce algorithm, const inputs& all, double unit) {
     const bool squares = algorithm == reduce::l2 || algorithm == reduce::sum_of_squares;
     long double sum = 0;
     long double lost = 0; // Even 64 bits drift over a long enough sum.
-    double magnitude = 0;
+    long double magnitude = 0;
     all.for_each([&](double x) {
         const long double term = squares ? static_cast<long double>(x) * x : algorithm == reduce::l1 ? std::abs(x) : x;
         const long double next = sum + term;
         lost += term - (next - sum);
         sum = next;
-        magnitude += std::abs(static_cast<double>(term));
+        magnitude += std::abs(term);
     });
-    const auto total = static_cast<double>(std::isfinite(magnitude) ? sum + lost : sum);
-    if (algorithm == reduce::l2)
-        return {std::sqrt(total), 33 * unit * std::sqrt(total)};
+    const long double total = std::isfinite(magnitude) ? sum + lost : sum;
+    if (const auto root = static_cast<double>(std::sqrt(total)); algorithm == reduce::l2)
+        return {root, 33 * unit * root};
     const double divisor = algorithm == reduce::mean ? count : 1;
-    return {total / divisor, 64 * unit * magnitude / divisor};
+    return {static_cast<double>(total / divisor), static_cast<double>(64 * unit * magnitude / divisor)};
 }
 
 } // namespace

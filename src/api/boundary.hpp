@@ -1,7 +1,9 @@
-// What every C entry point needs: no exception gets out, and no pointer is trusted.
+// What every C entry point needs: no exception gets out, no pointer is trusted, and the caller's floating-point mode
+// changes nothing.
 #pragma once
 
 #include "core/error.hpp"
+#include "cpu/runtime/float_mode.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -13,6 +15,7 @@ primlet_status record_current_exception(const char* context);
 
 template <class Body>
 primlet_status guarded(const char* context, Body body) {
+    const cpu::default_float_mode mode;
     try {
         body();
         return PRIMLET_SUCCESS;

@@ -102,7 +102,8 @@ primlet_status primlet_pack_weights(const primlet_primitive* primitive, primlet_
         if (sources.empty())
             core::invalid("this primitive has no weights to pack");
         const core::arguments checked{sources, core::checked_span("args", args, arg_count)};
-        result = new primlet_packed_weights{what.impl->pack(*on, checked)};
+        result = new primlet_packed_weights{what.impl->pack(*on, checked), what.engine, what.impl,
+                                            checked[PRIMLET_ARG_WEIGHTS].to_c()};
     });
 }
 
@@ -110,4 +111,20 @@ void primlet_packed_weights_destroy(primlet_packed_weights* packed) { delete pac
 
 size_t primlet_packed_weights_size(const primlet_packed_weights* packed) {
     return packed != nullptr ? packed->bytes : 0;
+}
+
+const primlet_tensor_desc* primlet_packed_weights_desc(const primlet_packed_weights* packed) {
+    return packed != nullptr ? &packed->c_desc : nullptr;
+}
+
+primlet_status primlet_unpack_weights(const primlet_packed_weights* packed, primlet_stream* stream,
+                                      const primlet_view* weights) {
+    return api::guarded("unpack", [&] {
+        const primlet_packed_weights& source = api::required("packed", packed);
+        const api::stream_claim on{stream};
+        on.require_engine(*source.engine);
+        const core::signature targets{{.id = PRIMLET_ARG_WEIGHTS, .desc = source.desc, .mode = core::access::write}};
+        const primlet_arg target{PRIMLET_ARG_WEIGHTS, &api::required("weights", weights), nullptr};
+        source.packer->unpack(*on, source, {targets, {&target, 1}});
+    });
 }

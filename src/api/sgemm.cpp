@@ -4,6 +4,8 @@
 #include "core/overlap.hpp"
 #include "cpu/engine.hpp"
 
+#include <pthread.h>
+
 using namespace primlet;
 
 namespace {
@@ -37,17 +39,45 @@ core::tensor checked(const char* name, const primlet_view& view) {
     return result;
 }
 
+/// It is never destroyed, and takes no lock that a forked child could inherit.
+const core::engine& shared_engine() {
+    using handle = std::shared_ptr<const core::engine>;
+    static constinit std::atomic<handle*> shared{nullptr};
+    if (shared == nullptr) {
+        auto* const made = new handle{cpu::make_engine(nullptr)};
+        if (handle* none = nullptr; !shared.compare_exchange_strong(none, made))
+            delete made;
+    }
+    return **shared;
+}
+
+constinit pthread_key_t stream_key{};
+
+void drop_stream(void* stream) { delete static_cast<core::stream*>(stream); }
+
+/// A thread_local object would be destroyed before the exit handlers run, and they may still call. A key's value is
+/// dropped only when its thread ends before the process, and is made again if a later destructor needs it.
 core::stream& stream_of_this_thread() {
-    static const std::shared_ptr<const core::engine> engine = cpu::make_engine(nullptr);
-    thread_local const std::unique_ptr<core::stream> stream = engine->create_stream({});
-    return *stream;
+    static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+    static constinit int failure = 0;
+    pthread_once(&once, [] { failure = pthread_key_create(&stream_key, drop_stream); });
+    if (failure != 0)
+        core::fail(PRIMLET_RUNTIME_ERROR, "the process has no thread-specific key left");
+    if (void* const known = pthread_getspecific(stream_key))
+        return *static_cast<core::stream*>(known);
+
+    std::unique_ptr<core::stream> stream = shared_engine().create_stream({});
+    if (pthread_setspecific(stream_key, stream.get()) != 0)
+        throw std::bad_alloc();
+    return *stream.release();
 }
 
 void multiply(float alpha, const primlet_view& a, const primlet_view& b, float beta, const primlet_view& c) {
     const core::tensor result = checked("c", c);
     for (const auto& [name, input] : {std::pair{"a", &a}, {"b", &b}})
-        if (core::provably_overlap(result, checked(name, *input)))
-            core::invalid("c overlaps ", name, ", expected separate memory");
+        if (const core::overlap found = core::overlap_between(result, checked(name, *input));
+            found != core::overlap::none)
+            core::invalid("c", found, name, ", expected separate memory");
 
     core::fixed_vector<primlet_post_op, 2> post_ops;
     if (alpha != 1 && a.desc.dims[1] != 0)

@@ -3,14 +3,6 @@
 #include "core/overlap.hpp"
 
 namespace primlet::core {
-namespace {
-
-const parameter& scratch_parameter() {
-    static const parameter scratch{.id = PRIMLET_ARG_SCRATCH, .desc = {{PRIMLET_U8}, {dynamic}}, .mode = access::write};
-    return scratch;
-}
-
-} // namespace
 
 arguments::arguments(const signature& parameters, std::span<const primlet_arg> args) {
     for (const primlet_arg& arg : args) {
@@ -19,7 +11,10 @@ arguments::arguments(const signature& parameters, std::span<const primlet_arg> a
             invalid(slot{arg.slot}, " is passed, but the primitive was created without it");
         if (find(arg.slot) != nullptr)
             invalid(slot{arg.slot}, " is passed twice, expected once");
-        add(known != parameters.end() ? *known : scratch_parameter(), arg);
+        if (known != parameters.end())
+            add(*known, arg);
+        else
+            add({.id = PRIMLET_ARG_SCRATCH, .desc = {{PRIMLET_U8}, {dynamic}}, .mode = access::write}, arg);
     }
     for (const parameter& expected : parameters)
         if (!expected.optional && find(expected.id) == nullptr)
@@ -46,24 +41,24 @@ void arguments::add(const parameter& expected, const primlet_arg& arg) {
             invalid(name, " were packed for ", packed_->desc, ", expected ", expected.desc);
         given = {packed_->desc, nullptr, dims(packed_->desc.rank(), 0), 0, 0};
     }
-    parameters_[ids_.size()] = &expected;
+    roles_[ids_.size()] = {expected.mode == access::write, expected.in_place};
     ids_.push_back(arg.slot);
 }
 
 void arguments::refuse_overlap() const {
     for (int out = 0; out < ids_.size(); ++out) {
-        if (parameters_[out]->mode != access::write)
+        if (!roles_[out].is_output)
             continue;
         const tensor& output = tensors_[out];
-        if (provably_overlaps_itself(output))
-            invalid(slot{ids_[out]}, " overlaps itself with shape ", output.shape, " and strides ", output.strides,
+        if (const overlap found = overlap_within(output); found != overlap::none)
+            invalid(slot{ids_[out]}, found, "itself with shape ", output.shape, " and strides ", output.strides,
                     ", expected a separate place for each element");
         for (int other = 0; other < ids_.size(); ++other) {
-            const bool in_place_allowed = ids_[out] != PRIMLET_ARG_SCRATCH && parameters_[other]->in_place;
+            const bool in_place_allowed = ids_[out] != PRIMLET_ARG_SCRATCH && roles_[other].in_place;
             if (other == out || (in_place_allowed && same_elements(output, tensors_[other])))
                 continue;
-            if (provably_overlap(output, tensors_[other]))
-                invalid(slot{ids_[out]}, " overlaps ", slot{ids_[other]}, ", expected separate memory",
+            if (const overlap found = overlap_between(output, tensors_[other]); found != overlap::none)
+                invalid(slot{ids_[out]}, found, slot{ids_[other]}, ", expected separate memory",
                         in_place_allowed ? " or exactly the same view" : "");
         }
     }

@@ -4,6 +4,8 @@
 
 namespace primlet::core {
 
+__extension__ using int128 = __int128;
+
 constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) { return ceil_div(value, step) * step; }
 

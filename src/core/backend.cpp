@@ -30,4 +30,8 @@ packed_weights primitive::pack(stream& /*on*/, const arguments& /*args*/) const 
     unsupported("this engine does not pack weights");
 }
 
+void primitive::unpack(stream& /*on*/, const packed_weights& /*packed*/, const arguments& /*args*/) const {
+    unsupported("this engine does not pack weights");
+}
+
 } // namespace primlet::core

@@ -10,20 +10,22 @@ namespace primlet::core {
 
 class engine;
 
-/// Memory on an engine.
-using buffer = std::unique_ptr<std::byte[], void (*)(std::byte*)>;
+struct buffer_release {
+    void operator()(std::byte* memory) const { release(memory, device); }
 
-} // namespace primlet::core
-
-/// The C handle itself, since every layer needs all of it.
-struct primlet_packed_weights {
-    primlet::core::tensor_desc desc;
-    std::string layout; ///< Names the engine and the kernels that can read it.
-    std::size_t bytes;
-    primlet::core::buffer data;
+    void (*release)(std::byte* memory, int device);
+    int device;
 };
 
-namespace primlet::core {
+/// Memory on an engine.
+using buffer = std::unique_ptr<std::byte[], buffer_release>;
+
+struct packed_weights {
+    tensor_desc desc;
+    std::string layout; ///< Names the engine and the kernels that can read it.
+    std::size_t bytes;
+    buffer data;
+};
 
 class stream {
 public:
@@ -49,7 +51,7 @@ private:
     virtual void grow_scratch(buffer& scratch, std::size_t& bytes, std::size_t needed);
 
     std::shared_ptr<const engine> owner_;
-    buffer scratch_{nullptr, nullptr};
+    buffer scratch_{};
     std::size_t scratch_bytes_ = 0;
 };
 
@@ -81,6 +83,9 @@ public:
 
     /// Only for operations with a packable parameter.
     [[nodiscard]] virtual packed_weights pack(stream& on, const arguments& args) const;
+
+    /// Writes what this primitive has packed to the weights in `args`.
+    virtual void unpack(stream& on, const packed_weights& packed, const arguments& args) const;
 };
 
 class engine : public std::enable_shared_from_this<engine> {
@@ -112,3 +117,10 @@ private:
 };
 
 } // namespace primlet::core
+
+/// The C handle is defined here, since the checks of a call look inside it.
+struct primlet_packed_weights : primlet::core::packed_weights {
+    std::shared_ptr<const primlet::core::engine> engine;
+    std::shared_ptr<const primlet::core::primitive> packer;
+    primlet_tensor_desc c_desc;
+};

@@ -8,8 +8,7 @@
 namespace primlet::core {
 
 class stream;
-
-using packed_weights = primlet_packed_weights;
+struct packed_weights;
 
 enum class access : std::uint8_t { read, write };
 
@@ -48,11 +47,16 @@ public:
     [[nodiscard]] const packed_weights* packed() const { return packed_; }
 
 private:
+    struct role {
+        bool is_output;
+        bool in_place;
+    };
+
     void add(const parameter& expected, const primlet_arg& arg);
     void refuse_overlap() const;
 
     fixed_vector<primlet_slot, max_parameters + 1> ids_; // One more, for scratch.
-    std::array<const parameter*, max_parameters + 1> parameters_;
+    std::array<role, max_parameters + 1> roles_;
     std::array<tensor, max_parameters + 1> tensors_;
     const packed_weights* packed_ = nullptr;
 };

@@ -1,68 +1,128 @@
 #include "core/overlap.hpp"
 
+#include "core/arithmetic.hpp"
+
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 namespace primlet::core {
 namespace {
 
+/// The x in [0, modulus) with value * x = 1 (mod modulus), by Euclid's algorithm. The two have no common factor.
+std::int64_t inverse_of(std::int64_t value, std::int64_t modulus) {
+    std::int64_t inverse = 0;
+    std::int64_t next_inverse = 1;
+    for (std::int64_t rest = modulus, next_rest = value % modulus; next_rest != 0;) {
+        const std::int64_t quotient = rest / next_rest;
+        inverse = std::exchange(next_inverse, inverse - quotient * next_inverse);
+        rest = std::exchange(next_rest, rest - quotient * next_rest);
+    }
+    return (inverse + modulus) % modulus;
+}
+
 /// Decides whether sum(step[i] * x[i]) = target has a solution with 0 <= x[i] <= limit[i].
+///
+/// It cuts the terms into the larger and the smaller ones, and tries each way to share the target between the two.
+/// Where axes nest, some cut leaves only one or two ways, because the smaller terms reach less than one larger step.
 class bounded_sum {
 public:
     void add(std::int64_t step, std::int64_t limit) {
         if (step == 0 || limit == 0)
             return;
-        for (term& known : terms_)
-            if (known.step == step) {
-                known.limit += limit;
-                return;
-            }
-        terms_.push_back({step, limit, 0, 0});
-        for (int index = terms_.size() - 1; index > 0 && terms_[index - 1].step < step; --index)
+        terms_.push_back({step, limit});
+        for (int index = terms_.size() - 1; index > 0 && terms_[index - 1].step > step; --index)
             std::swap(terms_[index - 1], terms_[index]);
     }
 
-    bool reaches(std::int64_t target) {
-        std::int64_t reach = 0;
-        std::int64_t divisor = 0;
-        for (int index = terms_.size() - 1; index >= 0; --index) {
-            term& current = terms_[index];
-            current.reach = reach += current.step * current.limit;
-            current.divisor = divisor = std::gcd(divisor, current.step);
-        }
-        return search(0, target);
+    overlap reaches(std::int64_t target) {
+        merge_terms();
+        const bool is_reached = search(0, terms_.size(), target);
+        return is_reached ? overlap::certain : budget_ < 0 ? overlap::undecided : overlap::none;
     }
 
 private:
     struct term {
         std::int64_t step;
         std::int64_t limit;
-        std::int64_t reach;   ///< The largest sum of this term and the smaller ones.
-        std::int64_t divisor; ///< What all such sums are multiples of.
     };
 
-    // Largest step first: in the nested layouts that real programs use, that leaves one or two choices a level.
-    bool search(int index, std::int64_t target) {
-        if (target == 0)
-            return true;
-        if (index == terms_.size() || target < 0)
-            return false;
-        const term& current = terms_[index];
-        if (target > current.reach || target % current.divisor != 0)
-            return false;
-        const std::int64_t smaller_reach = current.reach - current.step * current.limit;
-        for (std::int64_t x = std::min(current.limit, target / current.step); x >= 0; --x) {
-            const std::int64_t rest = target - x * current.step;
-            if (rest > smaller_reach || --budget_ < 0)
-                return false;
-            if (search(index + 1, rest))
-                return true;
+    /// The sums of some terms are multiples of `divisor`, up to `reach`.
+    struct sums {
+        std::int64_t reach = 0;
+        std::int64_t divisor = 0;
+
+        [[nodiscard]] sums with(term other) const {
+            return {reach + other.step * other.limit, std::gcd(divisor, other.step)};
         }
+    };
+
+    /// What the smaller terms may contribute to a target: `count` values from `first` on.
+    struct shares {
+        std::int64_t first = 0;
+        std::int64_t spacing = 0;
+        std::int64_t count = 0;
+    };
+
+    /// A term that fills the gaps of a multiple of itself makes one term with it.
+    void merge_terms() {
+        int kept = 0;
+        for (const term next : terms_) {
+            term* const filler = std::find_if(terms_.begin(), terms_.begin() + kept, [&](term known) {
+                return next.step <= known.step * (known.limit + 1) && next.step % known.step == 0;
+            });
+            if (filler != terms_.begin() + kept)
+                filler->limit += next.step / filler->step * next.limit;
+            else
+                terms_[kept++] = next;
+        }
+        while (terms_.size() > kept)
+            terms_.pop_back();
+    }
+
+    /// A share is a multiple of small.divisor, and leaves a multiple of large.divisor.
+    static shares shares_of(std::int64_t target, sums small, sums large) {
+        const std::int64_t common = std::gcd(small.divisor, large.divisor);
+        const std::int64_t period = large.divisor / common;
+        const auto phase = static_cast<std::int64_t>(int128{target / common % period} *
+                                                     inverse_of(small.divisor / common, period) % period);
+        const std::int64_t least = ceil_div(std::max<std::int64_t>(target - large.reach, 0), small.divisor);
+        const std::int64_t most = std::min(small.reach, target) / small.divisor;
+        const std::int64_t first = least + ((phase - least) % period + period) % period;
+        if (first > most)
+            return {};
+        const std::int64_t count = (most - first) / period + 1;
+        return {first * small.divisor, count > 1 ? period * small.divisor : 0, count};
+    }
+
+    /// Over the terms in [begin, end).
+    bool search(int begin, int end, std::int64_t target) {
+        if (target <= 0 || begin == end)
+            return target == 0;
+        std::array<sums, 2 * PRIMLET_MAX_RANK + 2> from{};
+        for (int index = end - 1; index >= begin; --index)
+            from[index] = from[index + 1].with(terms_[index]);
+        if (target > from[begin].reach || target % from[begin].divisor != 0)
+            return false;
+        if (end - begin == 1)
+            return true;
+
+        int best_cut = 0;
+        shares best{.count = INT64_MAX};
+        sums before;
+        for (int cut = begin + 1; cut < end && best.count > 1; ++cut) {
+            before = before.with(terms_[cut - 1]);
+            if (const shares own = shares_of(target, before, from[cut]); own.count < best.count)
+                best = own, best_cut = cut;
+        }
+        for (std::int64_t share = best.first; best.count > 0 && --budget_ >= 0; --best.count, share += best.spacing)
+            if (search(begin, best_cut, share) && search(best_cut, end, target - share))
+                return true;
         return false;
     }
 
     fixed_vector<term, 2 * PRIMLET_MAX_RANK + 1> terms_;
-    int budget_ = 1 << 16;
+    int budget_ = 1 << 14;
 };
 
 /// Whether the strides nest: each is larger than all that the smaller ones reach.
@@ -85,9 +145,9 @@ std::uintptr_t address(const tensor& view, std::int64_t offset) {
 
 } // namespace
 
-bool provably_overlaps_itself(const tensor& view) {
+overlap overlap_within(const tensor& view) {
     if (view.empty() || strides_nest(view))
-        return false;
+        return overlap::none;
     // Two indices collide if their difference d has sum(stride[i] * d[i]) = 0. Each axis takes a turn as the first
     // with a difference, which can be taken as positive; the later ones lie in [-(n - 1), n - 1].
     for (int first = 0; first < view.rank(); ++first) {
@@ -100,18 +160,18 @@ bool provably_overlaps_itself(const tensor& view) {
             sum.add(std::abs(view.strides[axis]), 2 * (view.shape[axis] - 1));
             target += std::abs(view.strides[axis]) * (view.shape[axis] - 1);
         }
-        if (sum.reaches(target))
-            return true;
+        if (const overlap found = sum.reaches(target); found != overlap::none)
+            return found;
     }
-    return false;
+    return overlap::none;
 }
 
-bool provably_overlap(const tensor& a, const tensor& b) {
+overlap overlap_between(const tensor& a, const tensor& b) {
     if (a.empty() || b.empty() || address(a, a.end_byte) <= address(b, b.first_byte) ||
         address(b, b.end_byte) <= address(a, a.first_byte))
-        return false;
+        return overlap::none;
     if (a.type.bits() == 4 || b.type.bits() == 4)
-        return true; // Nibbles cannot be written apart, so such a tensor claims its whole span.
+        return overlap::certain; // Nibbles cannot be written apart, so such a tensor claims its whole span.
 
     // Count up from a's first byte and down from b's last: they meet if the steps add up to the distance.
     bounded_sum sum;

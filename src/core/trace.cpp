@@ -1,5 +1,6 @@
 #include "core/trace.hpp"
 
+#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
@@ -18,11 +19,13 @@ dims padded(const dims& values, int rank, std::int64_t filler) {
 } // namespace
 
 bool tracing() {
-    static const bool enabled = [] {
+    // An initialised static would take a lock, which a forked child might inherit.
+    static constinit std::atomic<int> enabled{-1};
+    if (enabled < 0) {
         const char* value = std::getenv("PRIMLET_VERBOSE");
-        return value != nullptr && *value != '\0' && std::string_view(value) != "0";
-    }();
-    return enabled;
+        enabled = value != nullptr && *value != '\0' && std::string_view(value) != "0" ? 1 : 0;
+    }
+    return enabled != 0;
 }
 
 void execute_traced(const primitive& what, stream& on, const arguments& args) {

@@ -2,6 +2,7 @@
 
 #include "cpu/primitive.hpp"
 #include "cpu/runtime/cpu_quota.hpp"
+#include "cpu/runtime/fork_lock.hpp"
 #include "cpu/runtime/host_memory.hpp"
 
 #include <cstdlib>
@@ -40,7 +41,9 @@ int usable_threads(const topology& layout) {
 class engine final : public core::engine {
 public:
     explicit engine(const char* max_isa)
-        : host_{usable_isa(max_isa), detect_topology()}, threads_(usable_threads(host_.layout)) {}
+        : budget_{0, usable_cpus()}, host_{usable_isa(max_isa), detect_topology(budget_.cpus)} {
+        budget_.threads = usable_threads(host_.layout);
+    }
 
     [[nodiscard]] const std::string& name() const override { return name_; }
     [[nodiscard]] const std::string& model() const override { return model_; }
@@ -49,7 +52,7 @@ public:
     [[nodiscard]] std::int64_t query(primlet_property property) const override {
         const topology& layout = host_.layout;
         switch (property) {
-        case PRIMLET_PROPERTY_THREADS: return threads_;
+        case PRIMLET_PROPERTY_THREADS: return budget_.threads;
         case PRIMLET_PROPERTY_CORES: return layout.cores;
         case PRIMLET_PROPERTY_SMT: return layout.threads_per_core(layout.hardware_threads);
         case PRIMLET_PROPERTY_L1_BYTES: return layout.l1_bytes;
@@ -64,7 +67,7 @@ public:
     [[nodiscard]] core::buffer allocate(std::size_t bytes) const override { return allocate_host_memory(bytes); }
 
     [[nodiscard]] std::unique_ptr<core::stream> create_stream(const primlet_stream_desc& desc) const override {
-        return std::make_unique<stream>(shared_from_this(), desc, threads_);
+        return std::make_unique<stream>(shared_from_this(), desc, budget_);
     }
 
     [[nodiscard]] std::unique_ptr<core::primitive> create_primitive(operation_ptr op) const override {
@@ -90,14 +93,17 @@ public:
     }
 
 private:
+    thread_budget budget_;
     machine host_;
-    int threads_;
     std::string name_ = "cpu";
     std::string model_ = processor_model();
 };
 
 } // namespace
 
-std::shared_ptr<const core::engine> make_engine(const char* max_isa) { return std::make_shared<engine>(max_isa); }
+std::shared_ptr<const core::engine> make_engine(const char* max_isa) {
+    const std::scoped_lock held{fork_lock()};
+    return std::make_shared<engine>(max_isa);
+}
 
 } // namespace primlet::cpu

@@ -17,8 +17,8 @@ struct machine {
 
 class stream final : public core::stream {
 public:
-    stream(std::shared_ptr<const core::engine> owner, const primlet_stream_desc& desc, int default_threads)
-        : core::stream(std::move(owner)), workers_(desc, default_threads) {}
+    stream(std::shared_ptr<const core::engine> owner, const primlet_stream_desc& desc, const thread_budget& budget)
+        : core::stream(std::move(owner)), workers_(desc, budget) {}
 
     [[nodiscard]] int threads() const override { return workers_.threads(); }
     void wait() override {}

@@ -31,8 +31,8 @@ public:
     }
 
     [[nodiscard]] core::buffer allocate(std::size_t bytes) const override {
-        const device_scope scope{device_};
-        return {runtime::allocate(std::max<std::size_t>(bytes, 1)), runtime::release};
+        const runtime::device_scope scope{device_};
+        return {runtime::allocate(std::max<std::size_t>(bytes, 1)), {runtime::release, device_}};
     }
 
     [[nodiscard]] std::unique_ptr<core::stream> create_stream(const primlet_stream_desc& desc) const override {
@@ -40,7 +40,7 @@ public:
     }
 
     [[nodiscard]] std::unique_ptr<core::primitive> create_primitive(operation_ptr op) const override {
-        const device_scope scope{device_};
+        const runtime::device_scope scope{device_};
         switch (op->id()) {
         case PRIMLET_OP_MATMUL: return make_matmul(std::move(op), facts_.layout);
         case PRIMLET_OP_MASKED_SELECT: return make_masked_select(std::move(op), facts_.layout);

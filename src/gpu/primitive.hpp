@@ -20,7 +20,7 @@ public:
 
     void execute(const core::call& current) const final {
         auto& on = static_cast<stream&>(current.on); // The API layer has checked its engine.
-        const device_scope scope{on.device()};
+        const runtime::device_scope scope{on.device()};
         on.check_reachable(current.args);
         enqueue(current, on.native());
     }

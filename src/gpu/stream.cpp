@@ -1,22 +1,8 @@
 #include "gpu/stream.hpp"
 
 #include "core/error.hpp"
-#include "gpu/platform/runtime.hpp"
 
 namespace primlet::gpu {
-
-device_scope::device_scope(int device) : device_(device), previous_(runtime::current_device()) {
-    if (previous_ != device_)
-        runtime::set_device(device_);
-}
-
-device_scope::~device_scope() {
-    try {
-        if (previous_ != device_)
-            runtime::set_device(previous_);
-    } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): the caller's next use of that device fails too
-    }
-}
 
 std::string qualified_name(const char* kernels) { return core::text(kernels, ':', runtime::backend_name()); }
 
@@ -31,17 +17,17 @@ stream::stream(std::shared_ptr<const core::engine> owner, int device, const prim
         core::invalid("threads is ", desc.threads, ", expected 0 (the default) to ", PRIMLET_MAX_THREADS);
     if (!adopted_ && native_ != nullptr)
         core::invalid("native is set, expected it only with the native executor");
-    if (const device_scope scope{device_}; !adopted_)
+    if (const runtime::device_scope scope{device_}; !adopted_)
         native_ = runtime::create_stream();
 }
 
 stream::~stream() {
     if (!adopted_)
-        runtime::destroy_stream(native_);
+        runtime::destroy_stream(native_, device_);
 }
 
 bool stream::is_capturing() const {
-    const device_scope scope{device_};
+    const runtime::device_scope scope{device_};
     return runtime::is_capturing(native_);
 }
 
@@ -52,13 +38,13 @@ void stream::refuse_capture(const char* action, const char* advice) const {
 
 void stream::wait() {
     refuse_capture("be waited for", "the capture to end first");
-    const device_scope scope{device_};
+    const runtime::device_scope scope{device_};
     runtime::synchronize(native_);
 }
 
 void stream::copy(void* to, const void* from, std::size_t bytes) {
     refuse_capture("wait for a copy", "the capture to end first");
-    const device_scope scope{device_};
+    const runtime::device_scope scope{device_};
     runtime::copy(native_, to, from, bytes);
     runtime::synchronize(native_);
 }
@@ -76,7 +62,7 @@ void stream::check_reachable(const core::arguments& args) const {
     for (const primlet_slot id : args.slots()) {
         if (args[id].empty())
             continue;
-        const int holder = runtime::owner_of(args[id].data);
+        const int holder = runtime::owner_of(args[id].data, native_);
         if (holder == runtime::no_device)
             core::invalid(core::slot{id}, " points to host memory, expected memory on ", owner().name());
         if (holder != runtime::every_device && holder != device_)

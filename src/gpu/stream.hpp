@@ -1,24 +1,11 @@
 #pragma once
 
 #include "core/backend.hpp"
-#include "gpu/machine.hpp"
+#include "gpu/platform/runtime.hpp"
 
 #include <vector>
 
 namespace primlet::gpu {
-
-/// Makes a device current, and then puts the caller's back.
-class device_scope {
-public:
-    explicit device_scope(int device);
-    device_scope(const device_scope&) = delete;
-    device_scope& operator=(const device_scope&) = delete;
-    ~device_scope();
-
-private:
-    int device_;
-    int previous_;
-};
 
 /// Such as "persistent:cuda".
 std::string qualified_name(const char* kernels);

@@ -25,6 +25,59 @@ std::function<void()> describing(const std::function<void(primlet_op_desc&)>& ch
 
 TEST_SUITE_BEGIN("api");
 
+TEST_CASE("functions have the defaults that they have in C++ and Python") {
+    const auto applied = [](primlet_op op, const std::vector<primlet_option>& options) {
+        const primlet_tensor_desc one{PRIMLET_F32, 0, {}};
+        std::vector<primlet_operand> inputs{{PRIMLET_ARG_SRC, one}};
+        if (op != PRIMLET_OP_ELTWISE)
+            inputs.push_back({op == PRIMLET_OP_BINARY ? PRIMLET_ARG_OPERAND : PRIMLET_ARG_GATE, one});
+        const primlet_op_desc wanted{sizeof wanted,  op,      inputs.data(), inputs.size(), options.data(),
+                                     options.size(), nullptr, 0};
+        const auto desc = detail::make_handle(primlet_primitive_desc_destroy, primlet_primitive_desc_create,
+                                              tested_engine().raw(), &wanted);
+        const auto primitive = detail::make_handle(primlet_primitive_destroy, primlet_primitive_create, desc.get());
+        float x = 2;
+        const primlet_view in_place{&x, one, {}};
+        std::vector<primlet_arg> args{{PRIMLET_ARG_DST, &in_place, nullptr}};
+        for (const primlet_operand& input : inputs)
+            args.push_back({input.slot, &in_place, nullptr});
+        check(primlet_execute(primitive.get(), default_stream().raw(), args.data(), args.size()));
+        return x;
+    };
+    const auto function = [](primlet_function id) { return primlet_option{PRIMLET_OPTION_ALGORITHM, {id}}; };
+    const doctest::Approx silu{1.761594};
+    CHECK(applied(PRIMLET_OP_ELTWISE, {function(PRIMLET_SWISH)}) == silu);
+    CHECK(applied(PRIMLET_OP_GATED_ACTIVATION, {function(PRIMLET_SWISH)}) / 2 == silu);
+    CHECK(applied(PRIMLET_OP_GATED_ACTIVATION, {}) / 2 == silu);
+    CHECK(applied(PRIMLET_OP_ELTWISE, {function(PRIMLET_SWISH), {PRIMLET_OPTION_ALPHA, {.real = 0}}}) == 1);
+    CHECK(applied(PRIMLET_OP_ELTWISE, {function(PRIMLET_LINEAR), {PRIMLET_OPTION_BETA, {.real = 5}}}) == 7);
+    CHECK(applied(PRIMLET_OP_ELTWISE, {function(PRIMLET_CLIP), {PRIMLET_OPTION_ALPHA, {.real = 0}}}) == 2);
+    CHECK(applied(PRIMLET_OP_ELTWISE, {function(PRIMLET_CLIP), {PRIMLET_OPTION_BETA, {.real = -1}}}) == -1);
+    CHECK(applied(PRIMLET_OP_BINARY, {}) == 4);
+}
+
+TEST_CASE("an output is refused unless it is proved apart from the inputs") {
+    const auto copying = [](const const_view& from, const mutable_view& to) {
+        return [=] { run<reorder>(default_stream(), {.src = from.desc()}, {.src = from, .dst = to}); };
+    };
+    constexpr std::int64_t n = 100'000;
+    std::vector<float> buffer(24 * n + 4);
+    check_refused(copying(view(buffer.data(), {4, n}, {3 * n, 3}), view(buffer.data(), {4, n}, {6 * n + 1, 6})),
+                  {"dst overlaps src"});
+
+    // These strides make a knapsack problem. Only the addresses are looked at.
+    dims shape;
+    std::array<dims, 2> strides;
+    oracle::random_bits random{5};
+    for (int axis = 0; axis < PRIMLET_MAX_RANK; ++axis) {
+        shape.push_back(6);
+        for (dims& own : strides)
+            own.push_back(random.below(std::int64_t{1} << 46));
+    }
+    check_refused(copying(view(buffer.data() + 1, shape, strides[0]), view(buffer.data(), shape, strides[1])),
+                  {"may overlap"});
+}
+
 TEST_CASE("handles may be destroyed in any order") {
     primlet_engine* cpu = nullptr;
     primlet_stream* on = nullptr;

@@ -103,6 +103,14 @@ TEST_CASE("the caller's floating-point mode changes no bit, and is left as found
     };
     const host_tensor attended = normalise_and_attend();
 
+    // Options are narrowed to f32 at creation or at execute, outside any task.
+    const auto with_options = [&] {
+        const host_tensor x = heads.clone();
+        run<layer_norm>(default_stream(), {.src = x.desc(), .epsilon = 1e-5}, {.src = x.view(), .dst = x.view()});
+        return x;
+    };
+    const host_tensor normalised = with_options();
+
     std::fenv_t original;
     std::fegetenv(&original);
     std::fesetround(FE_UPWARD);
@@ -120,7 +128,19 @@ TEST_CASE("the caller's floating-point mode changes no bit, and is left as found
 #endif
     }
     CHECK(normalise_and_attend().same_bytes(attended));
+    CHECK(with_options().same_bytes(normalised));
     std::fesetenv(&original);
+}
+
+TEST_CASE("the caller's overflow flag is neither cleared nor obeyed") {
+    const std::array<float, 3> x{2, 3, 4};
+    float result = 0;
+    volatile float huge = 1e38F;
+    huge = huge * huge;
+    run<reduction>(default_stream(), {.src = {f32, {3}}, .algorithm = reduce::product},
+                   {.src = view(x, {3}), .dst = view(&result, {})});
+    CHECK(result == 24);
+    CHECK(std::fetestexcept(FE_OVERFLOW) != 0);
 }
 
 TEST_SUITE_END();

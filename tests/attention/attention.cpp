@@ -185,6 +185,95 @@ TEST_CASE("an infinite value gives an infinite result, and NaN in a key gives Na
         }
 }
 
+TEST_CASE("NaN and infinity in hidden keys and values give the bits of zeros there") {
+    constexpr double lowest_bf16 = -0x1.FEp127;
+    for (const int queries : {1, 3, 40, 300})
+        for (const auto arranged : {attention_case::dense, attention_case::dense_bf16, attention_case::any_type})
+            for (const double hiding : {0.0, -double{infinity}, lowest_bf16, -10'000.0}) {
+                if (!runs_next_case())
+                    continue;
+                // The mask hides every third key from all queries, and the whole first block.
+                constexpr int keys = 300;
+                attention_case problem{{.group = in_turn(std::array{1, 2}), .queries = queries, .keys = keys, .size = 20}, arranged};
+                const host_tensor mask = guarded({hiding == 0 ? u8 : f32, {next_turn(2) == 0 ? queries : 1, keys}});
+                const auto is_hidden = [](std::int64_t key) { return key < 128 || key % 3 == 0; };
+                for (std::int64_t index = 0; index < oracle::element_count(mask.desc().shape()); ++index)
+                    set_element(mask, index, is_hidden(index % keys) ? hiding : 1);
+                problem.args.mask = mask.view();
+                const auto fill_hidden = [&](const std::array<float, 3>& values) {
+                    for (std::int64_t key = 0; key < keys; ++key)
+                        for (const host_tensor& each : {problem.key, problem.value})
+                            if (is_hidden(key))
+                                set_element(each, key * 20 + key % 20, values[key / 3 % 3]);
+                };
+                const attention::desc how{.causal = queries < 100 ? in_turn(std::array{causal_mask::none, causal_mask::bottom_right})
+                                                                  : causal_mask::none};
+                fill_hidden({0, 0, 0});
+                problem.check(how);
+                const host_tensor expected = problem.dst.clone();
+                fill_hidden({nan, infinity, -infinity});
+                run_attention(how, problem.args, in_turn(varied_streams()));
+                CHECK(problem.dst.same_bytes(expected));
+            }
+}
+
+TEST_CASE("NaN in a value reaches only the queries that see it, and only its own column") {
+    for (const int length : {4, 40, 200})
+        for (const auto arranged : dense_layouts)
+            for (const bool is_causal : {false, true}) {
+                attention_case problem{{.queries = length, .keys = length}, arranged};
+                const host_tensor mask = guarded({u8, {length, length}});
+                for (int index = 0; index < length * length; ++index)
+                    set_element(mask, index, index % length <= index / length ? 1 : 0);
+                problem.args.mask = is_causal ? const_view{} : mask.view();
+                const attention::desc how{.causal = is_causal ? causal_mask::top_left : causal_mask::none};
+                problem.check(how);
+                const host_tensor clean = problem.dst.clone();
+                set_element(problem.value, (length - 2) * 16 + 5, nan);
+                problem.check(how);
+                CHECK(std::isnan(oracle::element_reader{problem.dst.view()}[(length - 1) * 16 + 5]));
+                CHECK(same_values(slice(problem.dst.view(), 2, 0, length - 2), slice(clean.view(), 2, 0, length - 2)));
+            }
+}
+
+TEST_CASE("scores and sums beyond the range of f32") {
+    struct extreme {
+        std::array<double, 2> query;
+        std::array<double, 2> first_key; ///< The other keys are all `other_keys`.
+        std::array<double, 2> other_keys;
+        double scale;
+        double first_share; ///< Of the weight, or -1 for the same as any other key's.
+    };
+    constexpr double huge = 0x1p100;
+    for (const extreme& each : {extreme{{huge, 0}, {huge, 0}, {1, 0}, 1, 1},
+                                {{huge, 0}, {-huge, 0}, {-2 * huge, 0}, 1, 1},
+                                {{huge, huge}, {-huge, huge}, {0, 0}, 1, -1},
+                                {{huge, 0}, {huge, 0}, {2 * huge, 0}, 1, 0},
+                                {{huge, 0}, {0, 1}, {0, 0}, huge, -1},
+                                {{huge, 0}, {huge, 0}, {0, 0}, 0x1p-180, 1},
+                                {{0, 0}, {0, 0}, {0, 0}, 1, -1}})
+        for (const int queries : {1, 20})
+            for (const int keys : {2, 200})
+                for (const auto arranged : dense_layouts) {
+                    // The values are so large that their sum overflows too.
+                    attention_case problem{{.queries = queries, .keys = keys, .size = 2, .value_size = 1}, arranged};
+                    for (int index = 0; index < 2 * queries; ++index)
+                        set_element(problem.query, index, each.query[index % 2]);
+                    for (int index = 0; index < 2 * keys; ++index)
+                        set_element(problem.key, index, (index < 2 ? each.first_key : each.other_keys)[index % 2]);
+                    const double top = each.query[0] == 0 ? 0x1p127 : 1;
+                    for (int key = 0; key < keys; ++key)
+                        set_element(problem.value, key, key == 0 ? top : top * 1.5);
+                    const host_tensor shown = uniform({in_turn(std::array{u8, f32}), {keys}}, 0, 1, 1);
+                    problem.args.mask = next_turn(2) == 0 ? shown.view() : const_view{};
+                    run_attention({.scale = each.scale}, problem.args);
+                    const double share = each.first_share < 0 ? 1.0 / keys : each.first_share;
+                    for (int query = 0; query < queries; ++query)
+                        CHECK(oracle::element_reader{problem.dst.view()}[query] / top ==
+                              doctest::Approx(1.5 - share / 2).epsilon(problem.dst.desc().type() == f32 ? 1e-6 : 2e-3));
+                }
+}
+
 TEST_CASE("weights keep more bits than bf16 has") {
     // The values nearly cancel, so an error in a weight is far more than a unit of the result.
     const attention_case problem{{.queries = 64, .keys = 2, .size = 1}, attention_case::dense_bf16};

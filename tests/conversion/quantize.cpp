@@ -119,16 +119,53 @@ TEST_CASE("threads that share the rows of a long group give the same bits as one
         }
 }
 
-TEST_CASE("a group of zeros, or one too small for its scale's type, gets the scale 1, and NaN stays in its group") {
+TEST_CASE("a group of zeros gets the scale 1, a tiny one the least scale, and NaN stays in its group") {
     const quantization_case problem{{f32, {2, 4}}, {s8, {2, 4}}, {f16, {4}}};
     std::ranges::copy(std::array<float, 8>{0, 1e-12F, nan, 255, 0, 0, 1, -51}, floats(problem.src));
     problem.check();
     const oracle::element_reader scales{problem.values.arguments().scales};
     CHECK(scales[0] == 1);
-    CHECK(scales[1] == 1);
+    CHECK(scales[1] == 0x1p-24);
     CHECK(std::isnan(scales[2]));
     CHECK(scales[3] == 2);
     CHECK(oracle::element_reader{problem.dst.view()}[7] == -26);
+}
+
+TEST_CASE("a scale that its type rounds down clips no element by more than one step") {
+    for (const data_type scale_type : f32_types)
+        for (const data_type codes : {s8, u8, s4, u4})
+            for (const double top : {1e-42, 1e-39, 3e-8, 1.1e-5, 1e-3, 1.0}) {
+                constexpr std::int64_t columns = 64;
+                quantization_case problem{{f32, {32, columns}}, {codes, {32, columns}}, {scale_type, {columns}}};
+                for (std::int64_t row = 0; row < 32; ++row)
+                    for (std::int64_t column = 0; column < columns; ++column)
+                        set_element(problem.src, row * columns + column,
+                                    top * (1 + static_cast<double>(column) / 61) * (static_cast<double>(row) / 15.5 - 1));
+                if (codes == u8 || codes == u4)
+                    problem.values.add_zero_points({codes, {columns}});
+                problem.check();
+                const quantization_args found = problem.values.arguments();
+                check_matches(oracle::check_elements(problem.src.view(), 1e9, [&](const dims& index) {
+                    const auto at = [&](const const_view& tensor) { return tensor ? oracle::value_for(tensor, {}, index) : 0; };
+                    return oracle::estimate{at(problem.src.view()), at(found.scales)}.compare(
+                        "the weight", index, (at(problem.dst.view()) - at(found.zero_points)) * at(found.scales));
+                }));
+            }
+}
+
+TEST_CASE("a matmul takes groups of any size, also where the last one is short") {
+    constexpr std::int64_t k = 4304;
+    for (const std::int64_t group : {32, 128, 24, 1000, 8192})
+        for (const data_type codes : {s8, s4}) {
+            const quantization_case weights{{f32, {k, 20}}, {codes, {k, 20}}, {f16, {(k + group - 1) / group, 20}}, {group, 1}};
+            weights.check();
+            product layer{{f32, {3, k}}, {codes, {k, 20}}, {f32, {3, 20}}};
+            layer.weights = weights.dst;
+            layer.weights_values = weights.values;
+            layer.check(weights_form::packed);
+            layer.quantize_src = group % 16 == 0 ? 32 : 0;
+            layer.check(weights_form::plain);
+        }
 }
 
 TEST_CASE("what it writes, a matmul takes, and each weight is within half a step") {

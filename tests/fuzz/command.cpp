@@ -10,24 +10,26 @@ namespace {
 
 using namespace primlet::perf;
 
-command parse(std::string_view batch) {
+/// The flags and the problem of each job.
+std::vector<std::string> parse(std::string_view batch) {
     static const int file = memfd_create("batch", 0);
     if (ftruncate(file, 0) != 0 || pwrite(file, batch.data(), batch.size(), 0) != std::ssize(batch))
         std::abort();
     const std::string argument = "--batch=/proc/self/fd/" + std::to_string(file);
-    return read_command(read_tokens(std::array{argument.c_str()}));
+    std::vector<std::string> lines;
+    for_each_job(read_command(read_tokens(std::array{argument.c_str()})),
+                 [&](const job& next) { lines.push_back(next.flags + ' ' + next.shapes); });
+    return lines;
 }
 
-/// Such a batch could open any file. A backslash may join the word from pieces, with comments between them.
+/// Such a batch could open any file. Backslashes, comments and quotes may come between the word's letters.
 bool may_name_a_file(const std::string& batch) {
-    std::string joined;
-    bool in_comment = false;
-    for (const unsigned char letter : batch) {
-        in_comment = letter == '#' || (in_comment && letter != '\n' && letter != '\r');
-        if (!in_comment && letter != '\\' && std::isspace(letter) == 0)
-            joined += static_cast<char>(letter);
-    }
-    return joined.find("--batch=") != std::string::npos;
+    std::string_view missing = "--batch=";
+    for (const char letter : batch)
+        if (missing.starts_with(letter))
+            missing.remove_prefix(1);
+    return batch.find("--batch=") != std::string::npos ||
+           (missing.empty() && batch.find_first_of("\\\"") != std::string::npos);
 }
 
 } // namespace
@@ -36,20 +38,16 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const std::string batch{data, data + size};
     if (may_name_a_file(batch) || std::ranges::count(batch, ',') > 10) // Each list multiplies the problems.
         return -1;
-    command read;
+    std::vector<std::string> lines;
     try {
-        read = parse(batch);
+        lines = parse(batch);
     } catch (const usage_error&) {
         return 0;
     }
     // A result names its problem by a command line that repeats it.
-    if (!read.jobs.empty()) {
-        const job& last = read.jobs.back();
-        const command again = parse(last.flags + ' ' + last.shapes);
-        if (again.jobs.size() != 1 || again.jobs[0].flags != last.flags || again.jobs[0].shapes != last.shapes) {
-            std::cerr << "This does not repeat itself: " << last.flags << ' ' << last.shapes << '\n';
-            std::abort();
-        }
+    if (!lines.empty() && parse(lines.back()) != std::vector{lines.back()}) {
+        std::cerr << "This does not repeat itself: " << lines.back() << '\n';
+        std::abort();
     }
     return 0;
 }

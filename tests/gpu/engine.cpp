@@ -199,6 +199,9 @@ TEST_CASE("a host pointer is refused, and the engine still works") {
                   {"src points to host memory", tested_engine().name()});
     check_refused([&] { any.execute(default_stream(), {.src = device.view(), .dst = view(host, {4})}); },
                   {"dst points to host memory"});
+    vendor::select(tested_engine());
+    const auto on_host = [&] { any.execute(default_stream(), {.src = view(host, {4}), .dst = device.view()}); };
+    check_refused([&] { vendor::graph{default_stream().native(), on_host}; }, {"src points to host memory"});
     any.execute(default_stream(), {.src = device.view(), .dst = device.view()});
     CHECK(device.to_vector<float>(default_stream()) == std::vector(4, 0.25F));
 }
@@ -223,6 +226,24 @@ TEST_CASE("each primitive can be captured on the caller's stream, and replayed")
         recorded.launch();
         CHECK((every_primitive::results(adopted, outputs) == expected));
     }
+}
+
+// Selecting the first GPU is how such a thread would get a context there, whichever GPU it had asked for.
+TEST_CASE("a thread that had no CUDA context has none after any call" * doctest::test_suite("cuda_matmul")) {
+    const without_staging direct;
+    const every_primitive work;
+    vendor::select(tested_engine());
+    std::jthread{[&] {
+        {
+            stream own{engine{tested_engine().name()}};
+            const auto outputs = work.outputs();
+            work.enqueue(own, outputs);
+            own.wait();
+            CHECK_FALSE(vendor::has_context());
+        }
+        CHECK_FALSE(vendor::has_context());
+    }}.join();
+    CHECK(vendor::has_context());
 }
 
 TEST_CASE("the device's default stream can be adopted") {

@@ -46,6 +46,21 @@ TEST_CASE("post-ops see the product before it is rounded, in any number of block
     product{{f32, {9, 8}}, {f32, {8, 7}}, {f32, {9, 7}, {-14, 2}}}.check(weights_form::plain);
 }
 
+TEST_CASE("packed weights unpack to their own bits") {
+    for (const data_type type : {f32, bf16, f8_e4m3}) {
+        const host_tensor weights{{type, {3, 37, 20}}};
+        weights.fill_random_bits(1);
+        const packed_weights packed =
+            matmul{tested_engine(), {.src = {type, {1, 37}}, .weights = weights.desc()}}.pack_weights(default_stream(),
+                                                                                                      weights.view());
+        const memory unpacked{tested_engine(), packed.desc()};
+        packed.unpack(default_stream(), unpacked.view());
+        const host_tensor restored = poisoned(weights.arrangement());
+        unpacked.read(default_stream(), restored.begin(), restored.size_bytes());
+        CHECK(restored.same_bytes(weights));
+    }
+}
+
 TEST_CASE("f32 is rounded to TF32 only on request") {
     product problem{256, 256, 256};
     problem.check(weights_form::packed);
@@ -83,6 +98,17 @@ TEST_CASE("the outputs of cast_transpose multiply with their scales") {
             problem.with_bias({bf16, {n}}).check(form);
             problem.then(swish()).check(form);
         }
+
+    // The worst case: each small product is just under the last bit that the tensor cores keep of a large one.
+    const product spiked{{f8_e4m3, {m, k}}, {f8_e4m3, {k, n}, {1, k}}, {f32, {m, n}}};
+    spiked.src.fill_uniform(0, 1.875, 1.875);
+    spiked.weights.fill_uniform(0, 1, 1);
+    set_element(spiked.src, 0, 256);
+    set_element(spiked.weights, 0, 64);
+    spiked.run(weights_form::plain);
+    const double exact = 256 * 64 + (k - 1) * 1.875;
+    CHECK(std::abs(*floats(spiked.dst) - exact) <= 0x1p-6 * exact);
+
     check_refused([] { product{{f8_e4m3, {m, 30}}, {f8_e4m3, {30, n}}, {f32, {m, n}}}.run(weights_form::plain); },
                   {"FP8 needs", "dense along K", "multiples of 16"}, status::unsupported);
 }

@@ -6,6 +6,8 @@
 namespace primlet::test {
 namespace {
 
+using core::overlap;
+
 core::tensor checked(const const_view& tensor) {
     core::tensor result;
     core::check_view({}, tensor.raw(), result);
@@ -42,9 +44,46 @@ TEST_CASE("overlap agrees with listing every byte") {
         if (!runs_next_case())
             continue;
         const std::multiset<const std::byte*> own = bytes_of(a);
-        REQUIRE(core::provably_overlaps_itself(checked(a)) == (std::ranges::adjacent_find(own) != own.end()));
-        REQUIRE(core::provably_overlap(checked(a), checked(b)) ==
-                std::ranges::any_of(bytes_of(b), [&](const std::byte* each) { return own.contains(each); }));
+        const auto verdict = [](bool shares) { return shares ? overlap::certain : overlap::none; };
+        REQUIRE(core::overlap_within(checked(a)) == verdict(std::ranges::adjacent_find(own) != own.end()));
+        REQUIRE(core::overlap_between(checked(a), checked(b)) ==
+                verdict(std::ranges::any_of(bytes_of(b), [&](const std::byte* each) { return own.contains(each); })));
+    }
+}
+
+TEST_CASE("any two slices of one large array are decided") {
+    oracle::random_bits random{2};
+    for (int round = 0; round < 5000; ++round) {
+        // Two slices share an element if they share an index along each axis.
+        const dims shape{1 + random.below(100'000), 1 + random.below(40), 1 + random.below(200'000)};
+        const dims strides = oracle::dense_strides(shape);
+        std::array<std::int64_t, 2> origins{};
+        std::array<dims, 2> sizes;
+        std::array<dims, 2> steps;
+        bool shares = true;
+        for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+            std::array<std::int64_t, 2> first{};
+            for (const int side : {0, 1}) {
+                first[side] = random.below(shape[axis]);
+                steps[side].push_back(1 + random.below(6));
+                sizes[side].push_back(1 + random.below((shape[axis] - 1 - first[side]) / steps[side][axis] + 1));
+                origins[side] += first[side] * strides[axis];
+            }
+            const auto has = [&](int side, std::int64_t index) {
+                const std::int64_t on = index - first[side];
+                return on % steps[side][axis] == 0 && on / steps[side][axis] < sizes[side][axis];
+            };
+            bool meets = false;
+            for (std::int64_t index = std::max(first[0], first[1]), end = index + 36; index < end; ++index)
+                meets |= has(0, index) && has(1, index);
+            shares &= meets;
+            steps[0][axis] *= strides[axis];
+            steps[1][axis] *= strides[axis];
+        }
+        const auto slice_of = [&](int side) {
+            return checked(view(reinterpret_cast<float*>(4096 + 4 * origins[side]), sizes[side], steps[side]));
+        };
+        REQUIRE(core::overlap_between(slice_of(0), slice_of(1)) == (shares ? overlap::certain : overlap::none));
     }
 }
 

@@ -1,7 +1,12 @@
-# Each block of C or C++ in the manual becomes <page>_<n>.inc, which examples.cpp must include and check.
+# Each block of C or C++ in the manual becomes <page>_<n>.inc, which one of the checkers must include and check.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages} examples.cpp)
-file(READ examples.cpp checks)
+set(checkers examples.cpp ../hosts/openmp.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages} ${checkers})
+set(checks "")
+foreach(checker IN LISTS checkers)
+    file(READ ${checker} code)
+    string(APPEND checks "${code}")
+endforeach()
 foreach(page IN LISTS pages)
     get_filename_component(name ${page} NAME_WE)
     file(READ ${page} rest)

@@ -60,7 +60,7 @@ TEST_CASE_FIXTURE(setting, "README.md and matmul.md") {
     SUBCASE("matmul.md, and api.md on scratch") {
 #include "matmul_1.inc"
 
-#include "api_2.inc"
+#include "api_3.inc"
     }
     CHECK(y[m * 768 - 1] == 1537);
 }

@@ -62,6 +62,63 @@ TEST_CASE("an integer bias is added exactly, and saturates") {
     CHECK(dst == std::array{100'000'003, INT32_MAX, INT32_MIN});
 }
 
+TEST_CASE("a zero point may take a sum beyond s32") {
+    for (const int m : {1, 40}) {
+        product problem{{u8, {m, 4096}}, {s8, {4096, 35}}, {f32, {m, 35}}};
+        problem.src.fill_uniform(0, 200, 200);
+        problem.weights.fill_uniform(0, 100, 100);
+        problem.src_values.zero_points.emplace(guarded({s32, {}})).fill_uniform(0, -6000, -6000);
+        problem.run(in_turn(both_forms));
+        CHECK(std::count(floats(problem.dst), floats(problem.dst) + m * 35, 6200.0F * 100 * 4096) == m * 35);
+    }
+}
+
+TEST_CASE("zero points of any size give the exact sum, or saturate") {
+    constexpr std::array<double, 4> limits{100, 7000, 3e6, 2147483647};
+    for (const data_type dst : {f32, bf16, s32})
+        for (const double src_limit : limits)
+            for (const double weights_limit : limits) {
+                if (!runs_next_case())
+                    continue;
+                const std::int64_t m = in_turn(std::array{1, 5, 70});
+                const std::int64_t k = in_turn(std::array{1, 30, 700});
+                product problem{{in_turn(std::array{s8, u8}), {m, k}}, {in_turn(std::array{s8, u8}), {k, 300}},
+                                {dst, {m, 300}}};
+                problem.src_values.zero_points.emplace(guarded({s32, {m, 1}})).fill_uniform(1, -src_limit, src_limit);
+                problem.weights_values.zero_points.emplace(guarded({s32, {300}}))
+                    .fill_uniform(2, -weights_limit, weights_limit);
+                if (src_limit > 1e9)
+                    set_element(*problem.src_values.zero_points, 0, in_turn(std::array{INT32_MIN, INT32_MAX}));
+                if (next_turn(2) == 0)
+                    problem.with_bias({dst, {300}});
+                if (dst != s32 && next_turn(2) == 0)
+                    problem.then(relu()).weights_values.add_scales({f32, {300}});
+                problem.check(in_turn(both_forms), in_turn(varied_streams()));
+            }
+}
+
+TEST_CASE("a small zero point of the other sign takes the longest sum beyond s32") {
+    product problem{{u8, {1, 65793}}, {s8, {65793, 1}}, {f32, {1, 1}}};
+    problem.src.fill_uniform(0, 255, 255);
+    problem.weights.fill_uniform(0, -128, -128);
+    problem.src_values.zero_points.emplace(guarded({s8, {}})).fill_uniform(0, -128, -128);
+    problem.run(weights_form::packed);
+    CHECK(*floats(problem.dst) == static_cast<float>(-383.0 * 128 * 65793));
+}
+
+TEST_CASE("an s32 dst stays exact under its own zero point, and under a bias for each matrix") {
+    for (const dims& shape : {dims{}, dims{40}, dims{3, 1, 1}})
+        for (const bool has_bias : {false, true}) {
+            product problem{{s8, {3, 1, 50}}, {s8, {50, 40}}, {s32, {3, 1, 40}}};
+            problem.dst_values.zero_points.emplace(guarded({s32, shape})).fill_uniform(1, -2e9, 2e9);
+            if (has_bias)
+                problem.with_bias({s32, {3, 1, 40}}).bias.value().fill_uniform(2, -2e9, 2e9);
+            problem.check(weights_form::packed);
+            problem.dst_values = {};
+            problem.check(weights_form::packed);
+        }
+}
+
 TEST_CASE("one row of int8 with a row stride of 0") {
     for (const weights_form form : both_forms)
         product{{s8, {1, 512}, {0, 1}}, {s8, {512, 40}}, {s32, {1, 40}}}.check(form);
@@ -97,14 +154,16 @@ TEST_CASE("bad quantisation is refused with the sizes involved") {
     const auto with = [&](const quantization& values) {
         return creating({.src = src, .weights = weights, .weights_quantization = values});
     };
-    check_refused(with({.scales = {f32, {2, 10}}, .groups = {64, 1}}), {"groups of 64", "K = 96"});
+    check_refused(with({.scales = {f32, {3, 10}}, .groups = {64, 1}}), {"scales", "[3, 10]", "[2, 10]"});
     check_refused(with({.scales = {f32, {2, 10}}, .groups = {32, 1}}), {"scales", "[2, 10]", "[3, 10]", "[96, 10]"});
     check_refused(with({.scales = {f32, {9}}}), {"scales", "[9]", "[96, 10]"});
     check_refused(with({.zero_points = {s8, {3, 9}}, .groups = {32, 1}}), {"zero points", "[3, 9]", "[3, 10]"});
-    check_refused(with({.scales = {f32, {12, 10}}, .groups = {8, 1}}), {"every 8", "multiple of 16"},
-                  status::unsupported);
+    check_refused(creating({.src = src,
+                            .weights = weights,
+                            .weights_quantization = {.scales = {f32, {12, 10}}, .groups = {8, 1}},
+                            .quantize_src = 32}),
+                  {"every 8", "multiple of 16"}, status::unsupported);
     check_refused(with({.zero_points = {f32, {}}}), {"zero points are f32"}, status::unsupported);
-    check_refused(creating({.src = src, .weights = weights, .quantize_src = 64}), {"quantize_src", "64", "K = 96"});
     check_refused(creating({.src = src, .weights = weights, .quantize_src = 48}), {"48", "power of two"},
                   status::unsupported);
     check_refused(creating({.src = src, .weights = {bf16, {96, 10}}, .quantize_src = per_row}),
@@ -122,13 +181,6 @@ TEST_CASE("a K that could overflow s32 is refused, at creation or at execute") {
     const product problem{{u8, {1, 70000}}, {s8, {70000, 1}}, {f32, {1, 1}}};
     check_refused([&] { any_depth.execute(default_stream(), problem.arguments()); }, {"K is 70000"},
                   status::unsupported);
-}
-
-TEST_CASE("a dynamic K that its groups do not divide is refused at execute") {
-    product problem{{f32, {1, 48}}, {s8, {48, 1}}, {f32, {1, 1}}};
-    const matmul any_depth{tested_engine(),
-                           {.src = {f32, {1, dynamic}}, .weights = {s8, {dynamic, 1}}, .quantize_src = 32}};
-    check_refused([&] { any_depth.execute(default_stream(), problem.arguments()); }, {"groups of 32", "K = 48"});
 }
 
 TEST_SUITE_END();

@@ -40,7 +40,7 @@ TEST_CASE("every tile height and width") {
 
 TEST_CASE("every depth") {
     for_each_recipe([](const recipe& each) {
-        for (std::int64_t k = 0; k <= 200; k = each.depth_near(k + 1))
+        for (std::int64_t k = 0; k <= 200; k += k < 70 || each.weights.group == 1 ? 1 : 13)
             if (runs_next_case())
                 each.make(in_turn(std::array{1, 3, 10, 18}), k, in_turn(std::array{1, 16, 35}))
                     .check(in_turn(both_forms));
@@ -101,7 +101,7 @@ TEST_CASE("depths on both sides of each cut of K") {
 TEST_CASE("rows of src that end within a word, with gaps or transposed, and a last piece of under one word") {
     for_each_recipe([](const recipe& each) {
         for (const int wanted : {1, 2, 3, 5, 6, 7, 67, 16385, 16387}) {
-            const std::int64_t k = each.depth_near(wanted);
+            const std::int64_t k = wanted;
             for (const dims& strides : {dims{k + 6, 1}, dims{1, 15}})
                 if (runs_next_case())
                     each.make({each.src.type, {15, k}, strides}, {each.weights.type, {k, 139}},
@@ -116,7 +116,7 @@ TEST_CASE("a long K under a small dst, which tasks share, in a batch and with po
         for (const auto& [m, n] : {std::pair{1, 2}, {5, 100}, {37, 20}}) {
             if (!runs_next_case())
                 continue;
-            const std::int64_t k = each.depth_near(9001);
+            const std::int64_t k = 9001;
             product problem =
                 each.make({each.src.type, {2, m, k}}, {each.weights.type, {2, k, n}}, {each.dst.type, {2, m, n}});
             problem.with_bias({f32, {n}}).then(sum(0.5F)).then(mul, {f32, {m, n}});
@@ -136,7 +136,7 @@ TEST_CASE("random problems in any layout, with batches and post-ops, in scratch 
         for (int round = 0; round < 40; ++round) {
             const std::int64_t batch = random.below(2) == 0 ? 1 : 3;
             const std::int64_t m = size(900);
-            const std::int64_t k = each.depth_near(size(3000));
+            const std::int64_t k = size(3000);
             const std::int64_t n = size(round == 0 ? 9000 : 900);
             if (batch * (m + 30) * k * n > 60'000'000 || !runs_next_case())
                 continue;
@@ -217,7 +217,7 @@ TEST_CASE("NaN and infinity in src reach their own row, and no other") {
         for (const float special : {nan, infinity})
             for (const int m : {3, 35}) {
                 const product problem = each.make(m, 35, 40);
-                const std::int64_t k = each.depth_near(35);
+                const std::int64_t k = 35;
                 set_element(problem.src, in_turn(std::array{k - 1, k, k + 17}), special);
                 problem.check(in_turn(both_forms));
             }
@@ -232,7 +232,7 @@ TEST_CASE("packed weights stay compressed, and scratch is at most 4 MiB a thread
         CHECK(static_cast<double>(bytes) <= 1.05 * static_cast<double>(problem.weights.size_bytes()));
 
         matmul::desc huge = problem.describe();
-        const std::int64_t k = each.depth_near(30'000);
+        const std::int64_t k = 30'000;
         huge.src = {each.src.type, {1'000'000, k}};
         huge.weights = {each.weights.type, {k, 100'000}};
         for (quantization* side : {&huge.src_quantization, &huge.weights_quantization, &huge.dst_quantization})

@@ -1,7 +1,5 @@
 #include "matmul/recipes.hpp"
 
-#include <numeric>
-
 namespace primlet::test {
 namespace {
 
@@ -10,7 +8,7 @@ quantized_values values_for(const quantized_type& how, const dims& shape, std::s
     k_axis = shape.size() - k_axis;
     const auto arrangement = [&](data_type type, spread kind) {
         dims grid = shape;
-        grid[k_axis] = kind == spread::per_group ? shape[k_axis] / how.group : 1;
+        grid[k_axis] = kind == spread::per_group ? (shape[k_axis] + how.group - 1) / how.group : 1;
         return kind == spread::one ? layout{type, {}}
                : next_turn(2) == 0 ? layout{type, grid}
                                    : in_turn(every_layout(type, grid, true));
@@ -29,13 +27,7 @@ quantized_values values_for(const quantized_type& how, const dims& shape, std::s
 
 } // namespace
 
-std::int64_t recipe::depth_near(std::int64_t k) const {
-    const std::int64_t step = std::lcm(std::lcm(src.group, weights.group), std::max<std::int64_t>(quantize_src, 1));
-    return (k + step - 1) / step * step;
-}
-
 product recipe::make(std::int64_t m, std::int64_t k, std::int64_t n) const {
-    k = depth_near(k);
     return make({src.type, {m, k}}, {weights.type, {k, n}}, {dst.type, {m, n}});
 }
 
@@ -88,7 +80,11 @@ const std::vector<recipe>& all_recipes() {
         {{f32}, {s8, per_line}, {f32}, 512},
         {{f32}, {s4, per_group, none, 32}, {f32}, 32},
         {{f16}, {u4, per_group, per_group, 128}, {f16}, 64},
-        {{f32}, {s4, per_group, per_group, 16}, {f32}, per_row}};
+        {{f32}, {s4, per_group, per_group, 16}, {f32}, per_row},
+
+        {{f32}, {u4, per_group, per_group, 24}, {f32}},
+        {{s8, per_group, none, 10}, {s8, per_group, none, 1}, {f32}},
+        {{bf16}, {f8_e4m3, per_group, none, 7}, {bf16}}};
     return recipes;
 }
 

@@ -16,10 +16,7 @@ struct quantized_type {
 };
 
 struct recipe {
-    /// The least K from this one up that its groups divide.
-    [[nodiscard]] std::int64_t depth_near(std::int64_t k) const;
-
-    /// Dense, with K as depth_near gives it.
+    /// Dense.
     [[nodiscard]] product make(std::int64_t m, std::int64_t k, std::int64_t n) const;
 
     /// The types and layouts of the scales and zero points vary from call to call.

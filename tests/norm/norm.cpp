@@ -1,4 +1,5 @@
 #include "oracle/norm.hpp"
+#include "oracle/sampling.hpp"
 #include "support/support.hpp"
 
 #include <cmath>
@@ -169,6 +170,57 @@ TEST_CASE("a scale one element past a 16-byte boundary") {
     check_norm(true, {.src = src.view(), .scale = slice(longer.view(), 0, 1, 1024), .dst = results[0].view()});
     check_norm(true, {.src = src.view(), .scale = aligned.view(), .dst = results[1].view()});
     CHECK(results[0].same_bytes(results[1]));
+}
+
+TEST_CASE("squares beyond the range of f32") {
+    for (const bool centres : {false, true})
+        for (const auto& [size, epsilon] : {std::pair{2e19F, 1e-5}, {3e38F, 1e-5}, {1e-30F, 0.0}, {1e-44F, 1e-100}}) {
+            std::array x{size, -size};
+            run_norm(centres, {.src = view(x, {2}), .dst = view(x, {2})}, default_stream(), epsilon);
+            CHECK(x == std::array<float, 2>{1, -1});
+        }
+}
+
+TEST_CASE("huge and tiny rows are right in every kernel, and change no other row's bits") {
+    for (const dims& shape : {dims{37, 5}, dims{37, 20}, dims{37, 128}, dims{37, 333}, dims{37, 1500}, dims{5, 70'001},
+                              dims{beyond_cache_bytes() / 8 / 128, 128}})
+        for (const bool centres : {false, true})
+            for (int turn = 0; turn < (shape[0] > 100 ? 1 : 12); ++turn) {
+                if (!runs_next_case())
+                    continue;
+                const layout arrangement = turn % 2 == 0 ? layout{f32, shape}
+                                                         : in_turn(every_layout(in_turn(std::array{f32, bf16}), shape, false));
+                const host_tensor src = uniform(arrangement, 1, 0.5, 1);
+                const host_tensor residual = uniform(arrangement, 2, 0.5, 1);
+                const host_tensor scale = uniform({f32, {shape[1]}}, 3);
+                const host_tensor dst = poisoned(arrangement);
+                layer_norm::args args{src.view(), turn % 3 == 2 ? residual.view() : const_view{}, scale.view(),
+                                      turn % 4 == 3 ? scale.view() : const_view{}, dst.view()};
+                run_norm(centres, args, default_stream(), 0);
+                const host_tensor plain = dst.clone();
+
+                // With the residual, the largest of these overflows in the sum.
+                const std::array<double, 3> factors{1e20, 3.3e38, 1e-30};
+                const auto is_extreme = [&](std::int64_t row) { return row % 17 == 1 || row == 3 || row == 4; };
+                for (std::int64_t row = 0; row < shape[0]; ++row)
+                    for (std::int64_t column = 0; is_extreme(row) && column < shape[1]; ++column)
+                        for (const host_tensor& each : {src, residual}) {
+                            const std::int64_t at = row * arrangement.strides[0] + column * arrangement.strides[1];
+                            set_element(each, at, oracle::element_reader{each.view()}[at] * factors[(row + row / 4) % 3]);
+                        }
+                check_norm(centres, args, 0);
+                for (std::int64_t row = 0; row < std::min<std::int64_t>(shape[0], 100); ++row)
+                    if (!is_extreme(row))
+                        REQUIRE(oracle::strided_values{dst.view(), shape}.row({row, 0}, 1) ==
+                                oracle::strided_values{plain.view(), shape}.row({row, 0}, 1));
+
+                const host_tensor expected = dst.clone();
+                args.dst = src.view();
+                run_norm(centres, args, in_turn(varied_streams()), 0);
+                for (const std::int64_t row : {1, 3, 4})
+                    REQUIRE(oracle::strided_values{src.view(), shape}.row({row, 0}, 1) ==
+                            oracle::strided_values{expected.view(), shape}.row({row, 0}, 1));
+            }
 }
 
 TEST_CASE("NaN and infinity spoil only their own row, from every lane") {

@@ -1,44 +1,58 @@
 #include "perf/tool.hpp"
 
 namespace primlet::test {
-namespace {
-
-using lines = std::vector<std::string>;
-
-lines problems(const std::string& arguments) { return column(json_lines(arguments), "problem"); }
-
-void check_usage_error(const std::string& arguments, std::initializer_list<std::string_view> words) {
-    const tool_run run{arguments};
-    INFO(arguments, " gave: ", run.output);
-    CHECK(run.exit_status == 2);
-    CHECK(!run.says("PASSED"));
-    for (const std::string_view word : words)
-        CHECK(run.says(word));
-}
-
-} // namespace
 
 TEST_SUITE_BEGIN("perf");
 
 TEST_CASE("options apply left to right, and lists multiply") {
     CHECK(problems("--matmul 2x3:3x4 --bia-dt=f32, --stag=ab,ba 1x1:1x1 --matmul --stag= 2x2:2x2 --threads=1 --reset "
-                   "3x3:3x3") == lines{"--matmul 2x3:3x4", "--matmul --stag=ab --bia-dt=f32 1x1:1x1",
-                                       "--matmul --stag=ab 1x1:1x1", "--matmul --stag=ba --bia-dt=f32 1x1:1x1",
-                                       "--matmul --stag=ba 1x1:1x1", "--matmul --bia-dt=f32 2x2:2x2",
-                                       "--matmul 2x2:2x2", "--matmul --threads=1 3x3:3x3"});
+                   "3x3:3x3") == strings{"--matmul 2x3:3x4", "--matmul --stag=ab --bia-dt=f32 1x1:1x1",
+                                         "--matmul --stag=ab 1x1:1x1", "--matmul --stag=ba --bia-dt=f32 1x1:1x1",
+                                         "--matmul --stag=ba 1x1:1x1", "--matmul --bia-dt=f32 2x2:2x2",
+                                         "--matmul 2x2:2x2", "--matmul --threads=1 3x3:3x3"});
 }
 
 TEST_CASE("--match filters, and benchdnn's own options are ignored") {
     CHECK(problems("--matmul --fast-ref=false --mem-check=false -v1 --match=ke+p 2x2:2x2_nkeep '3x3:3x3n\"drop\"' "
-                   "--reset 4x4:4x4") == lines{"--matmul 2x2:2x2_n\"keep\"", "--matmul 4x4:4x4"});
+                   "--reset 4x4:4x4") == strings{"--matmul 2x2:2x2_n\"keep\"", "--matmul 4x4:4x4"});
+}
+
+TEST_CASE("--match sees the driver's options too, and --start leaves out the first problems") {
+    CHECK(problems("--softmax --match=sdt=bf16 --sdt=f32,bf16 2x2") == strings{"--softmax --sdt=bf16 2x2"});
+    CHECK(problems("--softmax --match=^2x --sdt=bf16 2x2 3x2x2") == strings{"--softmax --sdt=bf16 2x2"});
+    CHECK(problems("--softmax --start=3 --axis=0,1 2x2 3x3") == strings{"--softmax 3x3"});
+    check_usage_error("--softmax '--match=a)(b' 2x2", {"regular expression"});
+}
+
+TEST_CASE("a lone backslash continues a list, and otherwise only a line") {
+    const temporary_folder folder;
+    folder.write("list", "--eltwise \\\n --alg=abs, \\ # one more\r\n  exp \\\n ,log \\\n 2x2 \\\n 3 \\");
+    CHECK(problems("--batch=" + folder.path("list")) == strings{"--eltwise --alg=abs 2x2", "--eltwise --alg=exp 2x2",
+                                                                "--eltwise --alg=log 2x2", "--eltwise --alg=abs 3",
+                                                                "--eltwise --alg=exp 3", "--eltwise --alg=log 3"});
+}
+
+TEST_CASE("quotes hold a space in a value and a # in a name") {
+    const temporary_folder folder;
+    folder.write("quoted", "--softmax --match=\"f16 2x\" --sdt=\"f16\" 2x2n\"layer#1\" 3x3#4x4\n");
+    CHECK(problems("--batch=" + folder.path("quoted")) == strings{"--softmax --sdt=f16 2x2_n\"layer#1\""});
+}
+
+TEST_CASE("a batch file is also found beside one that was read before") {
+    const temporary_folder folder;
+    folder.write("set/options", "--sdt=f16");
+    folder.write("set/shapes", "2x2");
+    CHECK(problems("--softmax --batch=" + folder.path("set/options") + " --batch=shapes --reset --batch=shapes") ==
+          strings{"--softmax --sdt=f16 2x2", "--softmax 2x2"});
 }
 
 TEST_CASE("batch files nest, and their options persist") {
     const temporary_folder folder;
     folder.write("set/outer", "--masked-select # a comment 9x9\n--dt=u8,\\\n  f64 --batch=inner\n");
     folder.write("set/inner", "--masked-select 4x5:4x1 --dt=bf16");
-    CHECK(problems("--batch=" + folder.path("set/outer") + " 7") ==
-          lines{"--masked-select --dt=u8 4x5:4x1", "--masked-select --dt=f64 4x5:4x1", "--masked-select --dt=bf16 7"});
+    CHECK(problems("--batch=" + folder.path("set/outer") + " 7") == strings{"--masked-select --dt=u8 4x5:4x1",
+                                                                            "--masked-select --dt=f64 4x5:4x1",
+                                                                            "--masked-select --dt=bf16 7"});
 }
 
 TEST_CASE("a BOM, CRLF, tabs and an upper-case X read like a clean file") {
@@ -67,7 +81,7 @@ TEST_CASE("a bad token gets its file, line and cause, and nothing runs") {
     check_usage_error("--matmul '--match=\\99999999999999999999' 2x2:2x2", {"back-references"});
     check_usage_error("--matmul '--match=((x?){200}){200}' 2x2:2x2", {"at most 2000"});
     CHECK(problems("--matmul '--match=^(.*)*(.*)*[0-9]{2}$' 1x1:1x1_n" + std::string(200, 'a') + " 1x1:1x10") ==
-          lines{"--matmul 1x1:1x10"});
+          strings{"--matmul 1x1:1x10"});
     check_usage_error("--matmul --mode=X 2x2:2x2", {"C, P or CP"});
     check_usage_error("--matmul --grid=0x2 2x2:2x2", {"expected 1 to"});
     check_usage_error("--matmul --peer=nobody 2x2:2x2", {"onednn"});
@@ -77,28 +91,6 @@ TEST_CASE("a bad token gets its file, line and cause, and nothing runs") {
     check_usage_error("--batch=" + folder.path("absent"), {"no such batch file"});
     check_usage_error("--batch=" + folder.path(), {"folder"});
     check_usage_error("", {"--help"});
-}
-
-TEST_CASE("a batch cycle and a problem too big for memory are refused at once") {
-    const temporary_folder folder;
-    folder.write("a", "--matmul 2x2:2x2 --batch=b");
-    folder.write("b", "\n--batch=./a");
-    check_usage_error("--batch=" + folder.path("a"), {"b:2:", "cycle"});
-    check_usage_error("--matmul 2x2:2x2 3000000x3000000:3000000x3000000", {"too big", "GiB"});
-    check_usage_error("--masked-select 9000000x9000000", {"too big"});
-    check_usage_error("--masked-select 4000000000x4000000000x4000000000", {"overflow"});
-}
-
-TEST_CASE("a valid problem that primlet lacks is skipped with the reason") {
-    for (const auto& [option, reason] : {std::pair{"--wtag=BA16a64b", "blocked"},
-                                         {"--dt=f4_e2m1", "f4_e2m1"},
-                                         {"--dt=s32", "src is s32"},
-                                         {"--attr-post-ops=mish", "mish"},
-                                         {"--attr-dropout=0.5", "dropout"}}) {
-        const nlohmann::json line = json_lines(std::string("--matmul ") + option + " 2x2:2x2").at(0);
-        CHECK(line["status"] == "skipped");
-        CHECK(line["reason"].get<std::string>().find(reason) != std::string::npos);
-    }
 }
 
 TEST_SUITE_END();

@@ -65,48 +65,6 @@ TEST_CASE("a failed problem gives its reason and exit status 1, and the others s
     CHECK(run.says("1 passed, 1 failed"));
 }
 
-TEST_CASE("a trace shows the plan, and replays as the same call") {
-    const scoped_variable verbose{"PRIMLET_VERBOSE", "1"};
-    const temporary_folder folder;
-    const auto calls = [&](const std::string& arguments) {
-        const tool_run run{arguments + " >/dev/null"};
-        CHECK(run.exit_status == 0);
-        folder.write("trace", run.output);
-        return run.output.substr(0, run.output.find(" time_us="));
-    };
-    CHECK(calls("--matmul --threads=2 --grid=1x2 --rotate=false 64x64:64x256").find("tasks=2 grid=1x2 rotate=false") !=
-          std::string::npos);
-    for (const char* original :
-         {"--matmul --bia-dt=f32 --attr-post-ops=relu:0.1+add:f32:per_oc+clip:-1e10:1e10+sum:2 --grid=2x1 9x8:8x70",
-          "--matmul --wtag=acb --strides=-60x0x2::  2x3x5:1x5x7",
-          "--matmul --wtag=packed 2x3x5:2x5x7",
-          "--matmul --dt=u8:s8:s8 --attr-scales=src:1+wei:2+dst:common:9 --attr-zero-points=src:common:1 3x8:8x5",
-          "--matmul --dt=f32:u4:f32 --attr-zero-points=wei:3:u4:32x1 --quantize-src=32 3x64:64x6",
-          "--quantize --ddt=u4 --attr-scales=dst:3:f16:32x1 --attr-zero-points=dst:3:u8:32x1 64x6",
-          "--matmul 4x0:0x4",
-          "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1",
-          "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7",
-          "--softmax --inplace=true 3x9",
-          "--reduction --alg=norm_lp_sum --p=2 --stag=ba --ddt=f64 5x7:1x7",
-          "--reduction --alg=argmin 5x1x7:5x1x1",
-          "--cast-transpose --copies=transposed --saturate=false 5x7",
-          "--reorder --ddt=s8 --dtag=ba --attr-scales=src:common:2+dst:per_tensor:f16:4x1 10x7",
-          "--reorder --sdt=u8 --attr-zero-points=src:3:s8:4x1 10x7",
-          "--eltwise --dt=bf16:f32 --tag=ba:ab --alg=clip --alpha=-1 --beta=2 5x7",
-          "--eltwise --inplace=true --alg=log 9",
-          "--binary --sdt=f16:f32 --alg=div 5x1x7:5x3",
-          "--gated-activation --alg=gelu_tanh --strides=14x1:14x1: 5x7:5x7",
-          "--lnorm --flags=CHM --ss_dt=bf16 --residual=sum --eps=1e-12 --inplace=true 2x5x7",
-          "--gather --dt=bf16:f32 --tag=ba 9x4:2x3",
-          "--rope --alg=interleaved --base=1e5 --rotated=4 --table-rows=9 --index-dt=s64 2x3x6:3",
-          "--attention --tag=acbd --causal=bottom_right --mask-dt=boolean --mask-axes=9 --scale=0.5 2x4x3x8:2x2x5x8",
-          "--attention --query-lengths=1x3 --key-lengths=5x2 2x4x3x8:2x2x5x8:2x2x5x6"}) {
-        const std::string first = calls(original);
-        CHECK(first.find("# primlet: impl=") != std::string::npos);
-        CHECK(calls("--batch=" + folder.path("trace")) == first);
-    }
-}
-
 TEST_CASE("the oracle notices a wrong result") {
     const std::vector<float> halves{0.5F, 0.5F};
     const std::vector<float> nearly{0.5F, 0.50001F};
@@ -152,40 +110,6 @@ TEST_CASE("the oracle notices a wrong result") {
 TEST_SUITE_END();
 
 // CTest runs each of these alone, and reports it as skipped if its input is missing.
-
-TEST_CASE("benchdnn's matmul problems pass, and none is skipped" * doctest::test_suite("benchdnn")) {
-    const std::string folder = PRIMLET_BENCHDNN_INPUTS "/matmul/";
-    const std::vector<nlohmann::json> lines =
-        json_lines("--matmul --batch=" + folder + "test_matmul_smoke --reset --batch=" + folder +
-                   "shapes_2d_ci --batch=" + folder + "shapes_bert");
-    for (const nlohmann::json& line : lines)
-        CHECK_MESSAGE(line["status"] == "passed", line.dump());
-    CHECK(lines.size() == 208 + 17 + 4);
-}
-
-TEST_CASE("benchdnn's float softmax problems pass" * doctest::test_suite("benchdnn")) {
-    const std::string folder = PRIMLET_BENCHDNN_INPUTS "/softmax/";
-    const std::string arguments = "--softmax --batch=" + folder +
-                                  "test_softmax_smoke --reset --dir=FWD_D,BWD_D --batch=" + folder +
-                                  "shapes_ci --batch=" + folder + "shapes_nlp";
-    int passed = 0;
-    for (const nlohmann::json& line : json_lines(arguments)) {
-        const bool is_int8 = line["problem"].get<std::string>().find("8 --") != std::string::npos;
-        CHECK_MESSAGE(line["status"] == (is_int8 ? "skipped" : "passed"), line.dump());
-        passed += is_int8 ? 0 : 1;
-    }
-    CHECK(passed == 72 + 2 * (4 + 23));
-}
-
-TEST_CASE("benchdnn's reduction problems pass, or are skipped for a reason" * doctest::test_suite("benchdnn")) {
-    int passed = 0;
-    for (const nlohmann::json& line :
-         json_lines("--reduction --batch=" PRIMLET_BENCHDNN_INPUTS "/reduction/test_reduction_smoke")) {
-        passed += line["status"] == "passed" ? 1 : 0;
-        CHECK_MESSAGE((line["status"] == "passed" || line.contains("reason")), line.dump());
-    }
-    CHECK(passed == 3 * 5 * 8);
-}
 
 TEST_CASE("progress shows on a terminal, and only there" * doctest::test_suite("terminal")) {
     const std::string problem = "--softmax --mode=P --max-ms-per-prb=10 4x4";

@@ -44,4 +44,32 @@ inline std::vector<std::string> column(const std::vector<nlohmann::json>& lines,
     return values;
 }
 
+using strings = std::vector<std::string>;
+
+inline strings problems(const std::string& arguments) { return column(json_lines(arguments), "problem"); }
+
+inline void check_usage_error(const std::string& arguments, std::initializer_list<std::string_view> words) {
+    const tool_run run{arguments};
+    INFO(arguments.substr(0, 300), " gave: ", run.output);
+    CHECK(run.exit_status == 2);
+    CHECK(!run.says("PASSED"));
+    for (const std::string_view word : words)
+        CHECK(run.says(word));
+}
+
+/// The trace of a run that must succeed.
+inline std::string trace_of(const std::string& arguments) {
+    const scoped_variable verbose{"PRIMLET_VERBOSE", "1"};
+    const tool_run run{arguments + " >/dev/null"};
+    REQUIRE_MESSAGE(run.exit_status == 0, run.output);
+    return run.output;
+}
+
+inline std::string repeated(const std::string& piece, int times) {
+    std::string whole;
+    for (int count = 0; count < times; ++count)
+        whole += piece;
+    return whole;
+}
+
 } // namespace primlet::test

@@ -3,8 +3,8 @@
 #include "reduction/reduced.hpp"
 
 #include <cmath>
-
 #include <cstring>
+#include <numeric>
 
 namespace primlet::test {
 namespace {
@@ -220,6 +220,81 @@ TEST_CASE("NaN and infinity in every lane") {
     CHECK(std::isnan(reduced<float>(reduce::max, view(mostly_nan, {4})).front()));
     CHECK(reduced<float>(reduce::max, view(lowest, {2})) == std::vector{-infinity});
     CHECK(reduced<std::int64_t>(reduce::argmax, view(lowest, {2})) == std::vector<std::int64_t>{0});
+}
+
+TEST_CASE("a result in range is found, whatever happens on the way") {
+    const auto of = []<class Real>(reduce algorithm, const std::vector<Real>& x) {
+        const host_tensor src = guarded({type_of<Real>, {std::ssize(x)}});
+        std::memcpy(src.begin(), x.data(), src.size_bytes());
+        return reduced<Real>(algorithm, src.view()).front();
+    };
+    using doctest::Approx;
+    using floats = std::vector<float>;
+    using doubles = std::vector<double>;
+    CHECK(of(reduce::mean, floats{3e38F, 3e38F}) == 3e38F);
+    CHECK(of(reduce::mean, doubles{1.5e308, 1.5e308}) == 1.5e308);
+    CHECK(of(reduce::sum, floats{3e38F, 3e38F, 3e38F, 3e38F, -3e38F, -3e38F, -3e38F}) / 3e38F == Approx(1));
+    CHECK(of(reduce::l2, floats{3e19F, 4e19F}) / 5e19F == Approx(1));
+    CHECK(of(reduce::l2, floats{3e-30F, 4e-30F}) / 5e-30F == Approx(1));
+    CHECK(of(reduce::l2, doubles{3e200, 4e200}) / 5e200 == Approx(1));
+    CHECK(of(reduce::l2, doubles{3e-320, 4e-320}) == 5e-320);
+    CHECK(of(reduce::l2, floats{0, 0}) == 0);
+    CHECK(of(reduce::sum_of_squares, floats(1 << 20, 0x1p-80F)) == 0x1p-140F);
+    CHECK(of(reduce::sum, floats{3e38F, 3e38F}) == infinity);
+
+    floats counting(57);
+    std::iota(counting.begin(), counting.end(), 0.0F);
+    CHECK(of(reduce::product, counting) == 0);
+    floats alternating(100, 10);
+    for (std::size_t index = 1; index < alternating.size(); index += 2)
+        alternating[index] = 0.1F;
+    CHECK(of(reduce::product, alternating) == Approx(1));
+    CHECK(of(reduce::product, floats{0x1p-140F, -0x1p-20F, 0x1p100F, 0x1p63F}) == -8);
+    CHECK(of(reduce::product, floats{1e30F, -1e30F}) == -infinity);
+    CHECK(std::isnan(of(reduce::product, floats{1e-30F, 1e-30F, 0, infinity})));
+}
+
+TEST_CASE("huge and tiny outputs are right in every plan, and change no other output's bits") {
+    const std::vector<std::pair<dims, std::size_t>> shapes{
+        {{37, 6}, 1},   {{37, 100}, 1},  {{5, 70'000}, 1}, {{100, 37}, 0},     {{9000, 7}, 0},
+        {{3000, 70}, 0}, {{40, 6, 10}, 1}, {{3, 20, 6}, 2},  {{2, 300'000}, 1}};
+    for (const reduce algorithm : {reduce::sum, reduce::mean, reduce::l2, reduce::sum_of_squares, reduce::product})
+        for (const data_type type : {f32, bf16, f64})
+            for (const auto& [shape, axis] : shapes) {
+                if (!runs_next_case())
+                    continue;
+                const layout arrangement = next_turn(3) > 0 ? layout{type, shape} : in_turn(every_layout(type, shape, false));
+                const host_tensor src = input_for(algorithm, arrangement);
+                const dims axes{static_cast<std::int64_t>(axis)};
+                const data_type result = type == f64 ? f64 : f32;
+                const host_tensor plain = checked(algorithm, src.view(), axes, default_stream(), result);
+
+                // Every third output grows or shrinks. Its second half undoes the first, or a sum would be infinite.
+                const int range = type == f64 ? 1022 : 126;
+                const auto output_of = [&](dims index) {
+                    index[axis] = 0;
+                    return oracle::offset_of(index, plain.arrangement().strides);
+                };
+                std::ignore = oracle::check_elements(src.view(), 1e9, [&](const dims& index) {
+                    const std::int64_t at = oracle::offset_of(index, arrangement.strides);
+                    const double x = oracle::element_reader{src.view()}[at];
+                    const int half = 2 * index[axis] < shape[axis] ? 1 : -1;
+                    const int way = output_of(index) % 2 == 0 ? -1 : 1;
+                    if (output_of(index) % 3 != 1 && output_of(index) != 0)
+                        return oracle::mismatch{};
+                    set_element(src, at,
+                                algorithm == reduce::product ? std::ldexp(x, way * half * range * 2 / 3)
+                                : algorithm == reduce::sum   ? std::ldexp(half * 1.5, range + 1)
+                                : algorithm == reduce::mean  ? std::ldexp(std::abs(x) + 0.9, range + 1)
+                                                             : std::ldexp(x, way * (range / 2 + 8)));
+                    return oracle::mismatch{};
+                });
+                const host_tensor extreme = checked(algorithm, src.view(), axes, default_stream(), result);
+                CHECK(checked(algorithm, src.view(), axes, in_turn(varied_streams()), result).same_bytes(extreme));
+                for (std::int64_t output = 1; output < oracle::element_count(plain.desc().shape()); ++output)
+                    if (output % 3 != 1)
+                        REQUIRE(oracle::element_reader{extreme.view()}[output] == oracle::element_reader{plain.view()}[output]);
+            }
 }
 
 TEST_CASE("the first index wins a tie") {

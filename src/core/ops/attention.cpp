@@ -5,6 +5,7 @@
 #include "core/trace.hpp"
 
 #include <cfloat>
+#include <cmath>
 
 namespace primlet::core {
 namespace {
@@ -68,7 +69,7 @@ attention_problem attention::problem(const arguments& args) const {
             .size = query.shape[3],
             .value_size = value.shape[3],
             .causal = causal_,
-            .scale = scale_,
+            .scale = scale_.value_or(1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(query.shape[3], 1)))),
             .query = query,
             .key = args[PRIMLET_ARG_KEY],
             .value = value,

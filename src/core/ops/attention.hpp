@@ -13,7 +13,7 @@ struct attention_problem {
     std::int64_t size;
     std::int64_t value_size;
     primlet_causal causal;
-    std::optional<double> scale;
+    double scale;
     const tensor& query;
     const tensor& key;
     const tensor& value;

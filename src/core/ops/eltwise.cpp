@@ -10,13 +10,19 @@
 namespace primlet::core {
 namespace {
 
-primlet_post_op take_function(request& wanted, bool of_two_values) {
-    const auto parameter = [&](primlet_option_key key) {
-        return static_cast<float>(wanted.take_real(key, -INFINITY, INFINITY).value_or(0));
+/// The defaults are those of the C++ and Python interfaces.
+primlet_post_op take_function(request& wanted, primlet_op op) {
+    const bool of_two_values = op == PRIMLET_OP_BINARY;
+    const primlet_function usual = of_two_values ? PRIMLET_ADD : op == PRIMLET_OP_GATED_ACTIVATION ? PRIMLET_SWISH : 0;
+    const auto function =
+        static_cast<primlet_function>(wanted.take_integer(PRIMLET_OPTION_ALGORITHM, usual, INT32_MIN, INT32_MAX));
+    const auto parameter = [&](primlet_option_key key, double fallback) {
+        return static_cast<float>(wanted.take_real(key, -INFINITY, INFINITY).value_or(fallback));
     };
-    const primlet_post_op taken{
-        static_cast<primlet_function>(wanted.take_integer(PRIMLET_OPTION_ALGORITHM, 0, INT32_MIN, INT32_MAX)),
-        parameter(PRIMLET_OPTION_ALPHA), parameter(PRIMLET_OPTION_BETA)};
+    const bool multiplies = function == PRIMLET_SWISH || function == PRIMLET_LINEAR;
+    const double limit = function == PRIMLET_CLIP ? INFINITY : 0;
+    const primlet_post_op taken{function, parameter(PRIMLET_OPTION_ALPHA, multiplies ? 1 : 0 - limit),
+                                parameter(PRIMLET_OPTION_BETA, limit)};
     if (taken.function == 0)
         invalid("the function is missing, expected a primlet_function");
     check_function(taken, -1);
@@ -30,8 +36,7 @@ primlet_post_op take_function(request& wanted, bool of_two_values) {
 
 eltwise::eltwise(request& wanted, primlet_op op)
     : operation(op), x_(op == PRIMLET_OP_GATED_ACTIVATION ? PRIMLET_ARG_GATE : PRIMLET_ARG_SRC),
-      y_(op == PRIMLET_OP_BINARY ? PRIMLET_ARG_OPERAND : PRIMLET_ARG_SRC),
-      function_(take_function(wanted, op == PRIMLET_OP_BINARY)) {
+      y_(op == PRIMLET_OP_BINARY ? PRIMLET_ARG_OPERAND : PRIMLET_ARG_SRC), function_(take_function(wanted, op)) {
     add_parameter({.id = x_, .desc = wanted.take_input(x_), .in_place = true});
     if (y_ != x_)
         add_parameter({.id = y_, .desc = wanted.take_input(y_), .in_place = true});

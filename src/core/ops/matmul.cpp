@@ -68,11 +68,6 @@ void describe_values(const arguments& args, primlet_slot owner, const quantizati
               how.group(rank - 1)};
 }
 
-void check_group_divides(const char* what, std::int64_t group, std::int64_t k) {
-    if (group > 0 && k != dynamic && k % group != 0)
-        invalid(what, " has groups of ", group, " along K = ", k, ", expected a size that divides K");
-}
-
 } // namespace
 
 void matmul_problem::transpose() {
@@ -163,10 +158,6 @@ dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
     result->push_back(src[src.size() - 2]);
     result->push_back(weights.back());
 
-    const std::int64_t k = src.back() != dynamic ? src.back() : weights[weights.size() - 2];
-    check_group_divides("quantize_src", quantize_src_, k);
-    check_group_divides("src's quantisation", src_.group(src.size() - 1), k);
-    check_group_divides("the weights' quantisation", weights_.group(weights.size() - 2), k);
     src_.check(inputs, src);
     weights_.check(inputs, weights);
     dst_.check(inputs, *result);

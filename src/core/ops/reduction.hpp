@@ -22,6 +22,8 @@ class reduction final : public operation {
 public:
     explicit reduction(request& wanted);
 
+    [[nodiscard]] primlet_reduction algorithm() const { return algorithm_; }
+
     /// Refuses a dst of the wrong shape.
     [[nodiscard]] reduction_problem problem(const arguments& args) const;
 

@@ -1,5 +1,6 @@
 // Each block of keys gives a partial result for every query and head of its group. Those are merged in order, whichever
 // tasks made them.
+#include "cpu/attention/careful.hpp"
 #include "cpu/attention/drivers.hpp"
 
 namespace primlet::cpu {
@@ -18,8 +19,8 @@ struct places : float_arena {
           block_floats(sizes.group * (partial_header + result_pitch)),
           group_floats(block_floats * ceil_div(sizes.keys, key_block)), queries(take(sizes.group * query_pitch)),
           scores(take(sizes.group * key_block)), mask(take(sizes.group * key_block)),
-          keys(take(key_block * sizes.size)), values(take(key_block * sizes.value_size)),
-          results(take(sizes.group * result_pitch)) {}
+          keys(take(screened_block::floats(sizes.size, sizes.value_size))), values(keys + key_block * sizes.size),
+          results(take(sizes.group * result_pitch)), careful(take(careful_floats(sizes.size, sizes.value_size))) {}
 
     int64_t query_pitch;
     int64_t result_pitch;
@@ -28,9 +29,10 @@ struct places : float_arena {
     int64_t queries;
     int64_t scores;
     int64_t mask;
-    int64_t keys;
+    int64_t keys; ///< A copy of a block, if it is strided or screened.
     int64_t values;
     int64_t results;
+    int64_t careful;
 };
 
 class group_worker {
@@ -55,14 +57,14 @@ public:
         for (int64_t block = own_blocks.begin; block < std::min(own_blocks.end, blocks()); ++block) {
             const int64_t first = block * key_block;
             const int64_t count = std::min(key_block, keys_seen_by(heads_.queries - 1) - first);
-            const float_rows key = dense(heads_.key().from(first, 0), {count, problem_.size}, places_.keys);
-            const float_rows value = dense(heads_.value().from(first, 0), {count, problem_.value_size}, places_.values);
-            // Queries that see the whole block go together, and share their loads.
-            int64_t query = 0;
-            for (; keys_seen_by(query) < first + count; ++query)
-                if (keys_seen_by(query) > first)
-                    attend_block({query, query + 1}, block, key, value);
-            attend_block({query, heads_.queries}, block, key, value);
+            const tile key = heads_.key().from(first, 0);
+            const tile value = heads_.value().from(first, 0);
+            // Looking at the keys first would take half as long as attending to them, so only a spoilt block is
+            // screened.
+            if (!attend_block({first, first + count}, key, value, nullptr)) {
+                const screened_block screened{problem_, tools_.mover, key, value, count, workspace_ + places_.keys};
+                std::ignore = attend_block({first, first + count}, screened.keys, screened.values, &screened);
+            }
         }
     }
 
@@ -70,12 +72,16 @@ public:
     void finish(int64_t queries) const {
         float* const results = workspace_ + places_.results;
         for (int64_t query = 0; query < queries; ++query) {
+            bool is_sound = true;
             for (int64_t head = 0; head < problem_.group; ++head)
-                tools_.kernels.merge(partial_of(query, head), places_.block_floats,
-                                     ceil_div(keys_seen_by(query), key_block), problem_.value_size,
-                                     results + head * places_.result_pitch);
+                is_sound &= tools_.kernels.merge(partial_of(query, head), places_.block_floats,
+                                                 ceil_div(keys_seen_by(query), key_block), problem_.value_size,
+                                                 results + head * places_.result_pitch);
             tools_.mover.move(tile::of(results, places_.result_pitch), heads_.of_query(problem_.dst, query),
                               {problem_.group, problem_.value_size});
+            for (int64_t head = 0; !is_sound && head < problem_.group; ++head)
+                if (!is_finite(results + head * places_.result_pitch, problem_.value_size))
+                    attend_carefully(problem_, tools_.mover, heads_, head, query, workspace_ + places_.careful);
         }
     }
 
@@ -90,14 +96,33 @@ private:
         return partials_ + (query * problem_.group + head) * (partial_header + places_.result_pitch);
     }
 
-    void attend_block(core::range queries, int64_t block, const float_rows& key, const float_rows& value) const {
+    [[nodiscard]] bool is_finite(float* values, int64_t count) const {
+        return tools_.kernels.is_finite(tile::of(values, 0).as_float_rows(), 1, count);
+    }
+
+    /// Returns false if what the mask hides may have spoilt a result. Causality alone keeps keys from being read.
+    [[nodiscard]] bool attend_block(core::range keys, const tile& key_rows, const tile& value_rows,
+                                    const screened_block* screened) const {
+        const float_rows key = dense(key_rows, {keys.size(), problem_.size}, places_.keys);
+        const float_rows value = dense(value_rows, {keys.size(), problem_.value_size}, places_.values);
+        // Queries that see the whole block go together, and share their loads.
+        bool is_sound = true;
+        int64_t query = 0;
+        for (; keys_seen_by(query) < keys.end; ++query)
+            if (keys_seen_by(query) > keys.begin)
+                is_sound &= attend_queries({query, query + 1}, keys.begin / key_block, key, value, screened);
+        return attend_queries({query, heads_.queries}, keys.begin / key_block, key, value, screened) && is_sound;
+    }
+
+    [[nodiscard]] bool attend_queries(core::range queries, int64_t block, const float_rows& key,
+                                      const float_rows& value, const screened_block* screened) const {
         const int64_t count = std::min(key_block, keys_seen_by(queries.begin) - block * key_block);
         float* const mask = problem_.mask != nullptr ? workspace_ + places_.mask : nullptr;
         for (int64_t query = queries.begin; mask != nullptr && query < queries.end; ++query)
             tools_.mover.move(heads_.of_query(*problem_.mask, query).from(0, block * key_block),
                               tile::of(mask, key_block).from((query - queries.begin) * problem_.group, 0),
                               {problem_.group, count});
-        tools_.kernels.attend({.queries = scaled(queries.begin),
+        const attend_args args{.queries = scaled(queries.begin),
                                .query_stride = places_.query_pitch,
                                .heads = queries.size() * problem_.group,
                                .key = key,
@@ -108,7 +133,18 @@ private:
                                .mask = {mask, 1, key_block, mask != nullptr && !problem_.mask->type.is_float()},
                                .scores = workspace_ + places_.scores,
                                .partials = partial_of(queries.begin, 0) + block * places_.block_floats,
-                               .partial_stride = partial_header + places_.result_pitch});
+                               .partial_stride = partial_header + places_.result_pitch};
+        tools_.kernels.attend(args);
+
+        // A sum of NaN spoils all the weighted values too, and gets its row redone.
+        bool is_sound = true;
+        for (int64_t row = 0; mask != nullptr && row < args.heads; ++row) {
+            float* const partial = args.partials + row * args.partial_stride;
+            if (screened != nullptr && screened->taints(args.mask, row, count))
+                partial[1] = NAN;
+            is_sound &= is_finite(partial + partial_header, problem_.value_size);
+        }
+        return is_sound;
     }
 
     [[nodiscard]] float_rows dense(const tile& rows, tile_size size, int64_t place) const {

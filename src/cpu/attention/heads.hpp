@@ -6,6 +6,7 @@
 #include "cpu/indices.hpp"
 #include "cpu/matmul/panel.hpp"
 
+#include <cfloat>
 #include <cmath>
 #include <utility>
 
@@ -77,9 +78,9 @@ struct attention_tools {
 #endif
     }
 
-    /// Call these within a task, where the caller's rounding mode cannot change the factor.
+    /// A scale too small for f32 makes every row suspect.
     static float scale_of(const core::attention_problem& problem) {
-        return static_cast<float>(problem.scale.value_or(1 / std::sqrt(static_cast<double>(problem.size))));
+        return problem.scale != 0 && std::abs(problem.scale) < FLT_MIN ? NAN : static_cast<float>(problem.scale);
     }
     void scale(float* values, std::int64_t count, const core::attention_problem& problem) const {
         const float factor = scale_of(problem);

@@ -27,7 +27,7 @@ struct weigh_args {
     const float* limits; ///< How many of these keys a query sees.
     std::int64_t least_limit;
     float* maxes;   ///< Over the blocks so far, as are the sums. Never -inf.
-    float* sums;    ///< Of the weights.
+    float* sums;    ///< Of the weights. NaN once a score that counts has not been finite.
     float* factors; ///< Receives what makes the earlier blocks' results fit the new maxes.
 };
 
@@ -55,13 +55,16 @@ struct attention_kernels {
     /// total = total * factor + part, on rows of `width` with a factor for each column.
     void (*add_part)(float* total, const float* part, std::int64_t rows, std::int64_t width, const float* factors);
 
-    /// Divides each column by its sum. A sum of 0 gives zeros.
-    void (*divide)(float* total, std::int64_t rows, std::int64_t width, const float* sums);
+    /// Divides each column by its sum. A sum of 0 gives zeros. The sum becomes NaN if any quotient is not finite.
+    void (*divide)(float* total, std::int64_t rows, std::int64_t width, float* sums);
+
+    bool (*is_finite)(float_rows, std::int64_t rows, std::int64_t columns);
 
     void (*attend)(const attend_args&);
 
-    /// Joins one head's partial results, which follow each other at this stride, into whole vectors of `to`.
-    void (*merge)(float* partials, std::int64_t stride, std::int64_t count, std::int64_t value_size, float* to);
+    /// Joins one head's partial results, which follow each other at this stride, into whole vectors of `to`. Returns
+    /// whether the result is finite.
+    bool (*merge)(float* partials, std::int64_t stride, std::int64_t count, std::int64_t value_size, float* to);
 };
 
 /// sums = left * panel, where each word holds two bf16. AMX rounds the rows and the words up to multiples of 16.

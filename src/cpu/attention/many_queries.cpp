@@ -1,3 +1,4 @@
+#include "cpu/attention/careful.hpp"
 #include "cpu/attention/drivers.hpp"
 #include "cpu/attention/products.hpp"
 
@@ -22,7 +23,8 @@ struct places : float_arena {
           maxes(take(rows)), sums(take(rows)), keys(take(key_block * odd_line_pitch(size))),
           values(take(in_whole_steps(value_size) * odd_line_pitch(key_block))), scores(take(key_block * widest_strip)),
           mask(take(key_block * widest_strip)),
-          staged(take(widest_strip * round_up(std::max({size, value_size, key_block}), 16))) {}
+          staged(take(widest_strip * round_up(std::max({size, value_size, key_block}), 16))),
+          screened(take(screened_block::floats(size, value_size))), careful(take(careful_floats(size, value_size))) {}
 
     int64_t queries; ///< A panel for each strip, as are the totals.
     int64_t totals;
@@ -33,6 +35,8 @@ struct places : float_arena {
     int64_t scores;
     int64_t mask;
     int64_t staged;
+    int64_t screened;
+    int64_t careful;
 };
 
 /// Row r of a group of heads is query r / group of head r % group. A block of rows takes each block of keys in turn,
@@ -49,8 +53,7 @@ public:
         for_each_strip([&](const strip& own) { start(own); });
         const int64_t end = keys_seen_by_row(rows_.end - 1);
         for (int64_t first = 0; first < end; first += key_block) {
-            products_.take_block(heads_.key().from(first, 0), heads_.value().from(first, 0),
-                                 std::min(key_block, end - first));
+            take_block({first, std::min(first + key_block, end)});
             for_each_strip([&](const strip& own) { add_block(own, first); });
         }
         for_each_strip([&](const strip& own) { finish(own); });
@@ -112,6 +115,21 @@ private:
         std::fill_n(own.sums, own.width, 0.0F);
     }
 
+    void take_block(core::range keys) {
+        const tile key = heads_.key().from(keys.begin, 0);
+        const tile value = heads_.value().from(keys.begin, 0);
+        products_.take_block(key, value, keys.size());
+        screened_.reset();
+        // A hidden key's score is replaced, unless a mask is added to it.
+        const bool hides = problem_.mask != nullptr || keys_seen_by_row(rows_.begin) < keys.end;
+        const bool adds_mask = problem_.mask != nullptr && problem_.mask->type.is_float();
+        if ((hides && !tools_.kernels.is_finite(products_.transposed_values(), problem_.value_size, keys.size())) ||
+            (adds_mask && !tools_.kernels.is_finite(products_.keys(), keys.size(), problem_.size))) {
+            screened_.emplace(problem_, tools_.mover, key, value, keys.size(), at(places_.screened));
+            products_.take_block(screened_->keys, screened_->values, keys.size());
+        }
+    }
+
     [[nodiscard]] mask_block mask_for(const strip& own, core::range keys) const {
         const core::tensor* const mask = problem_.mask;
         if (mask == nullptr)
@@ -134,10 +152,15 @@ private:
         for (int64_t row = 0; least_limit < count && row < own.rows.size(); ++row)
             limits[row] = static_cast<float>(keys_seen_by_row(own.rows.begin + row) - first);
 
+        const mask_block mask = mask_for(own, {first, first + count});
+        for (int64_t row = 0; screened_ && row < own.rows.size(); ++row)
+            if (screened_->taints(mask, row, std::min(count, keys_seen_by_row(own.rows.begin + row) - first)))
+                own.sums[row] = NAN;
+
         std::array<float, widest_strip> factors;
         products_.add_block(own.queries,
-                            {at(places_.scores), count, own.width, mask_for(own, {first, first + count}), limits.data(),
-                             least_limit, own.maxes, own.sums, factors.data()},
+                            {at(places_.scores), count, own.width, mask, limits.data(), least_limit, own.maxes,
+                             own.sums, factors.data()},
                             first == 0, own.totals, at(places_.staged));
     }
 
@@ -149,6 +172,10 @@ private:
                       [&](const tile& part, const tile& staged, int64_t rows) {
                           tools_.mover.move(staged, part, {rows, columns});
                       });
+        for (int64_t row = own.rows.begin; row < own.rows.end; ++row)
+            if (std::isnan(own.sums[row - own.rows.begin])) [[unlikely]]
+                attend_carefully(problem_, tools_.mover, heads_, row % problem_.group, row / problem_.group,
+                                 at(places_.careful));
     }
 
     const core::attention_problem& problem_;
@@ -159,6 +186,7 @@ private:
     const places& places_;
     float* workspace_;
     Products products_;
+    std::optional<screened_block> screened_; ///< Set if the present block may hide NaN or infinity.
 };
 
 } // namespace

@@ -16,7 +16,7 @@ struct block_copy {
 class float_products {
 public:
     float_products(const core::attention_problem& problem, const attention_tools& tools, block_copy block)
-        : problem_(problem), tools_(tools), keys_(tile::of(block.keys, odd_line_pitch(problem.size))),
+        : problem_(problem), tools_(tools), keys_copy_(tile::of(block.keys, odd_line_pitch(problem.size))),
           values_(tile::of(block.values, odd_line_pitch(key_block))) {}
 
     static constexpr primlet_type query_type = PRIMLET_F32;
@@ -27,12 +27,16 @@ public:
     }
 
     void take_block(const tile& keys, const tile& values, std::int64_t count) {
-        if (problem_.group * problem_.queries <= tools_.panels.widest() && keys.is_dense_f32())
-            keys_ = keys; // One strip would not repay a copy.
-        else if (problem_.size > 0)
+        // One strip would not repay a copy.
+        const bool in_place = problem_.group * problem_.queries <= tools_.panels.widest() && keys.is_dense_f32();
+        keys_ = in_place ? keys : keys_copy_;
+        if (!in_place && problem_.size > 0)
             tools_.mover.move(keys, keys_, {count, problem_.size});
         tools_.mover.move(values.transposed(), values_, {problem_.value_size, count});
     }
+
+    [[nodiscard]] float_rows keys() const { return keys_.as_float_rows(); }
+    [[nodiscard]] float_rows transposed_values() const { return values_.as_float_rows(); }
 
     /// Turns the scores into weights, and adds the weighted values to the totals. `spare` has room for those.
     void add_block(const float* queries, const weigh_args& block, bool is_first, float* totals, float* spare) const {
@@ -47,7 +51,8 @@ public:
 private:
     const core::attention_problem& problem_;
     const attention_tools& tools_;
-    tile keys_;
+    tile keys_copy_;
+    tile keys_{};
     tile values_;
 };
 
@@ -69,9 +74,11 @@ public:
     static constexpr primlet_type query_type = PRIMLET_BF16;
     static constexpr std::int64_t widest = 32;
 
+    /// AMX flushes tiny products before they are scaled, which a huge scale would show.
     static bool serve(const core::attention_problem& problem, const attention_tools& tools) {
-        return tools.matrix != nullptr && problem.query.type == PRIMLET_BF16 && problem.key.type == PRIMLET_BF16 &&
-               problem.value.type == PRIMLET_BF16 && problem.dst.type == PRIMLET_BF16 && problem.size > 0;
+        return tools.matrix != nullptr && std::abs(problem.scale) < 0x1p60 && problem.query.type == PRIMLET_BF16 &&
+               problem.key.type == PRIMLET_BF16 && problem.value.type == PRIMLET_BF16 &&
+               problem.dst.type == PRIMLET_BF16 && problem.size > 0;
     }
 
     void make_panel(const tile& queries, std::int64_t count, float* panel) const {
@@ -81,10 +88,14 @@ public:
     }
 
     void take_block(const tile& keys, const tile& values, std::int64_t count) const {
-        tools_.mover.move(keys, {reinterpret_cast<std::byte*>(keys_.data), {PRIMLET_BF16}, 2 * keys_.stride, 1},
-                          {count, problem_.size});
+        tools_.mover.move(keys, keys_copy(), {count, problem_.size});
         tools_.mover.move(values.transposed(), tile::of(values_.data, values_.stride), {problem_.value_size, count});
         kernels_.double_values(values_, problem_.value_size, count);
+    }
+
+    [[nodiscard]] float_rows keys() const { return keys_copy().as_float_rows(); }
+    [[nodiscard]] float_rows transposed_values() const {
+        return tile::of(values_.data, values_.stride).as_float_rows();
     }
 
     void add_block(const float* queries, const weigh_args& block, bool is_first, float* totals,
@@ -96,6 +107,10 @@ public:
     }
 
 private:
+    [[nodiscard]] tile keys_copy() const {
+        return {reinterpret_cast<std::byte*>(keys_.data), {PRIMLET_BF16}, 2 * keys_.stride, 1};
+    }
+
     const core::attention_problem& problem_;
     const attention_tools& tools_;
     const matrix_attention_kernels& kernels_;

@@ -20,7 +20,7 @@ public:
 
     /// The terms, if they are all that dst needs and it is f32 or bf16. Otherwise null.
     [[nodiscard]] const sum_terms* terms_for_matrix_kernel() const {
-        return rescales_into_dst_ && !operands_.keeps_integers ? &terms_ : nullptr;
+        return rescales_into_dst_ && !operands_.keeps_integers && !is_wide_ ? &terms_ : nullptr;
     }
 
     /// From a row and column of the block on.
@@ -31,7 +31,9 @@ public:
     /// To another matrix, for which all else is the same.
     void move_dst(std::int64_t bytes) { dst_.data += bytes; }
 
-    void finish(const finished_tile& done) const {
+    void finish(finished_tile done) const {
+        if (is_wide_) [[unlikely]]
+            apply_wide_terms(done);
         if (rescales_into_dst_)
             rescale_into_dst(done, !done.is_real);
         else
@@ -60,16 +62,20 @@ private:
                                dst_.type.id});
     }
 
+    /// Does in 128 bits what the rescale kernel does in 32, to the same bits wherever that is enough.
+    void apply_wide_terms(finished_tile& done) const;
     void finish_in_steps(const finished_tile& done) const;
     void apply(const epilogue_step& step, const finished_tile& done, tile_size size, const tile& out) const;
 
     const block_setup& setup_;
     const gemm_operands& operands_;
     const block_place& block_;
-    std::span<const epilogue_step> steps_; ///< After the bias.
-    tile dst_;                             ///< From the block's corner on.
+    std::span<const epilogue_step> steps_;         ///< After the bias.
+    std::span<const epilogue_step> integer_steps_; ///< In their place, if dst keeps integers.
+    tile dst_;                                     ///< From the block's corner on.
     std::int64_t dst_bytes_;
     sum_terms terms_;
+    bool is_wide_ = false; ///< Zero points or integer steps may take a result beyond s32 on its way.
     bool kernel_rescales_;
     bool takes_rescaled_;    ///< dst is of a type and layout that the rescale kernel writes.
     bool rescales_into_dst_; ///< And there is no step.

@@ -17,7 +17,7 @@ bool has_runs(const gemm_types& types) {
 
 /// In runs, the weights' sums are not at hand, so src can have no zero point.
 bool multiplies_integers(const gemm_types& types) {
-    if (!types.weights.is_code())
+    if (!types.weights.is_code() || types.has_odd_weights_groups() || types.src_group % 16 != 0)
         return false;
     return types.quantize_src != 0 ||
            (has_runs(types) ? types.src == PRIMLET_S8 && !types.src_zero_points : types.src.is_code());
@@ -52,8 +52,12 @@ void gemm_method::choose_floats(const isa& set) {
             kernels.expanded = floats.f32_in_runs;
         }
     }
-    if (weights.is_code() || types.weights_group != 0)
+    if (types.has_odd_weights_groups()) {
+        kernels.direct = nullptr;
+        run = kernels.longest_run;
+    } else if (weights.is_code() || types.weights_group != 0) {
         run = run_within(types.weights_group, 0, kernels.longest_run);
+    }
 
 #ifdef __x86_64__
     if (set.bf16 && types.src == PRIMLET_BF16 && weights == PRIMLET_BF16 && !has_runs(types)) {

@@ -16,6 +16,9 @@ struct gemm_types {
     bool src_zero_points = false;
     bool weights_zero_points = false;
     bool is_plain_f32 = true; ///< So is every other tensor, and none is quantised.
+
+    /// No kernel's run fits such a group, so the weights are dequantised before they are multiplied.
+    [[nodiscard]] bool has_odd_weights_groups() const { return weights_group % 16 != 0; }
 };
 
 struct gemm_method {

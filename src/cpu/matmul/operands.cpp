@@ -41,4 +41,19 @@ void value_grid::gather(const tile_mover& mover, stepped_range rows, stepped_ran
     }
 }
 
+void value_grid::apply(const tile_mover& mover, arithmetic operation, core::range rows, core::range columns,
+                       const tile& to) const {
+    if (!*this)
+        return;
+    constexpr std::int64_t capacity = 1024;
+    alignas(64) std::array<float, capacity> floats{};
+    const std::int64_t width = std::min(core::round_up(columns.size(), 16), capacity);
+    const tile gathered = tile::of(floats.data(), width);
+    for_each_piece({rows.size(), columns.size()}, {capacity / width, width},
+                   [&](std::int64_t row, std::int64_t column, tile_size piece) {
+                       gather(mover, {rows.begin + row, piece.rows}, {columns.begin + column, piece.columns}, gathered);
+                       mover.combine(to.from(row, column), operation, gathered, piece);
+                   });
+}
+
 } // namespace primlet::cpu

@@ -22,6 +22,11 @@ struct value_grid {
     /// Writes the value for each of these elements to `to`. A step divides its axis's group.
     void gather(const tile_mover& mover, stepped_range rows, stepped_range columns, const tile& to) const;
 
+    /// to = to (operation) its values, if there are any, for groups of any size. `to` holds floats from this row and
+    /// column on, in rows that are padded to whole vectors.
+    void apply(const tile_mover& mover, arithmetic operation, core::range rows, core::range columns,
+               const tile& to) const;
+
     tile values;
     std::int64_t group_rows;
     std::int64_t group_columns;
@@ -49,7 +54,7 @@ struct gemm_operands {
     value_grid weights_scales;
     value_grid weights_zero_points;
     bool starts_with_bias;    ///< The first step adds one row to every row.
-    bool keeps_integers;      ///< dst is s32, and takes exact sums and at most an integer bias.
+    bool keeps_integers;      ///< dst is s32, and takes exact sums. Any step adds integers.
     bool same_rows_as_before; ///< The workspace was last used for these rows of src, so it may still hold their copy.
 };
 

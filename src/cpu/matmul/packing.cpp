@@ -46,6 +46,22 @@ void interleave_columns(const gemm_method& method, const tile_mover& mover, cons
     });
 }
 
+/// Gives each element of some rows of words a row of its own. Nibbles become bytes.
+template <class Element>
+void separate_rows(const gemm_method& method, const weights_layout& layout, const std::uint32_t* words, tile_size size,
+                   Element* to) {
+    const auto bits = static_cast<int>(32 / layout.interleave);
+    const auto shift = static_cast<Element>(method.weights_shift());
+    for (std::int64_t row = 0; row < size.rows; ++row) {
+        const auto part = static_cast<int>(row % layout.interleave);
+        const int above = 32 - bits - (bits == 4 ? part % 4 * 8 + part / 4 * 4 : part * bits);
+        const std::uint32_t* const own = words + row / layout.interleave * size.columns;
+        std::transform(own, own + size.columns, to + row * size.columns, [=](std::uint32_t word) {
+            return static_cast<Element>((static_cast<std::int32_t>(word << above) >> (32 - bits)) + shift);
+        });
+    }
+}
+
 } // namespace
 
 weights_layout::weights_layout(const gemm_method& method, std::int64_t depth, std::int64_t columns)
@@ -99,6 +115,32 @@ void pack_panels(const gemm_method& method, const tile_mover& mover, const weigh
         for (std::int64_t first = 0; sums != nullptr && first < count; first += width)
             method.helpers->sum_columns(words + first * rows, rows, width, sums + column + first);
     }
+}
+
+void unpack_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout,
+                  const std::byte* packed, std::int64_t panel, const tile& to) {
+    if (layout.as_dots)
+        return mover.move({const_cast<std::byte*>(packed), to.type, 1, layout.padded(layout.k)}, to,
+                          {layout.k, layout.n});
+    const std::int64_t column = panel * layout.panel_width;
+    const std::int64_t width = layout.width_at(column);
+    const tile_size size{layout.k, std::min(layout.panel_width, layout.n - column)};
+    if (layout.interleave == 1)
+        return mover.move({const_cast<std::byte*>(layout.piece(packed, 0, column).data), to.type, width, 1},
+                          to.from(0, column), size);
+
+    constexpr std::int64_t band_rows = 64;
+    alignas(64) std::array<std::uint16_t, band_rows * 32> band;
+    const core::data_type bytes{method.weights_shift() != 0 ? PRIMLET_U8 : PRIMLET_S8};
+    for_each_piece(size, {band_rows, size.columns}, [&](std::int64_t row, std::int64_t /*column*/, tile_size piece) {
+        const auto* const words = reinterpret_cast<const std::uint32_t*>(layout.piece(packed, row, column).data);
+        if (to.type.is_code())
+            separate_rows(method, layout, words, {piece.rows, width}, reinterpret_cast<std::uint8_t*>(band.data()));
+        else
+            separate_rows(method, layout, words, {piece.rows, width}, band.data());
+        mover.move({reinterpret_cast<std::byte*>(band.data()), to.type.is_code() ? bytes : to.type, width, 1},
+                   to.from(row, column), piece);
+    });
 }
 
 } // namespace primlet::cpu

@@ -52,4 +52,8 @@ inline strided_matrix<const float> as_floats(const tile& matrix) {
 void pack_panels(const gemm_method& method, const tile_mover& mover, const weights_layout& layout, const tile& from,
                  core::range panels, std::byte* packed, std::int32_t* sums, bool prefetches = false);
 
+/// The reverse, for one panel.
+void unpack_panel(const gemm_method& method, const tile_mover& mover, const weights_layout& layout,
+                  const std::byte* packed, std::int64_t panel, const tile& to);
+
 } // namespace primlet::cpu

@@ -96,6 +96,24 @@ public:
         return packed;
     }
 
+    void unpack(core::stream& on, const core::packed_weights& packed, const core::arguments& args) const override {
+        const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
+        if (weights.empty())
+            return;
+        const weights_layout layout{method_, weights.shape[weights.rank() - 2], weights.shape.back()};
+        const core::dims batch = core::batch_of(weights.shape);
+        const core::matrix_stack stack = core::stack_of(weights, weights.shape);
+        executor& workers = stream::workers_of(on);
+        // Two panels of nibbles may share a byte, so one task writes them all.
+        const int tasks =
+            weights.type.bits() == 4 ? 1 : useful_threads(static_cast<double>(packed.bytes) * 0.2, workers.threads());
+        workers.for_each(tasks, core::tensor_desc{{}, batch}.elements() * layout.panels(), [&](const work_item& work) {
+            const std::int64_t matrix = work.unit / layout.panels();
+            unpack_panel(method_, mover_, layout, packed.data.get() + matrix * layout.bytes(),
+                         work.unit % layout.panels(), tile::of(stack, batch, matrix));
+        });
+    }
+
 private:
     [[nodiscard]] gemm_shape shape_of(const core::matmul_problem& problem) const {
         const core::matrix_stack& src = problem.src;

@@ -18,6 +18,15 @@ float multiplier_for(float magnitude) { return 127 / floored(magnitude); }
 
 } // namespace
 
+std::int64_t largest_factor(core::data_type codes, std::span<const std::int32_t> zero_points) {
+    const std::int64_t least_code = codes == PRIMLET_U8 ? 0 : -128;
+    std::int32_t least = zero_points.empty() ? 0 : zero_points.front();
+    std::int32_t most = least;
+    for (const std::int32_t point : zero_points)
+        least = std::min(least, point), most = std::max(most, point);
+    return std::max(most - least_code, least_code + 255 - least);
+}
+
 src_block::src_block(const block_setup& setup, const gemm_operands& operands, const block_place& block)
     : setup_(setup), method_(setup.method), operands_(operands), block_(block),
       row_values_(block.at<float>(setup.places.row_terms)), run_scales_(block.at<float>(setup.places.row_run_terms)),
@@ -30,6 +39,13 @@ src_block::src_block(const block_setup& setup, const gemm_operands& operands, co
         terms_.zero_points = block.at<std::int32_t>(row_array(2));
     if (method_.is_exact() && method_.needs_row_sums())
         terms_.sums = block.at<std::int32_t>(row_array(3));
+    if (method_.is_exact()) {
+        const std::span points{block.at<std::int32_t>(row_array(0)),
+                               static_cast<std::size_t>(operands.src_zero_points ? block.rows.size() : 0)};
+        if (!points.empty())
+            operands.src_zero_points.gather(setup.mover, own_rows(), {0, 1}, integer_row(points.data()));
+        terms_.largest_factor = largest_factor(method_.types.src, points);
+    }
 }
 
 void src_block::prepare(core::range depth) {
@@ -119,6 +135,9 @@ void src_block::prepare_floats(const tile& from) const {
 }
 
 void src_block::dequantize(const value_grid& values, arithmetic operation) const {
+    if (method_.types.src_group % shortest_group != 0) // Such a group ends within a vector.
+        return values.apply(setup_.mover, operation, block_.rows, depth_,
+                            tile::of(block_.at<float>(0), stride_ / word_bytes));
     const std::int64_t group = method_.types.src_group != 0 ? method_.types.src_group : setup_.layout.k;
     for (std::int64_t k = depth_.begin, count = 0; k < depth_.end; k += count) {
         count = std::min(group - k % group, depth_.end - k);

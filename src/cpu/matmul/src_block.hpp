@@ -11,7 +11,11 @@ struct row_terms {
     float* scales = nullptr;
     std::int32_t* zero_points = nullptr; ///< Of what the kernels read.
     std::int32_t* sums = nullptr;        ///< Less the zero points. They are whole after the last piece.
+    std::int64_t largest_factor = 0;     ///< If the sums are exact: no code less its zero point has a larger magnitude.
 };
+
+/// The largest magnitude that a code of this 8-bit type can have, less any of these zero points.
+std::int64_t largest_factor(core::data_type codes, std::span<const std::int32_t> zero_points);
 
 class src_block {
 public:

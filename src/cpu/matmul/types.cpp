@@ -45,10 +45,9 @@ gemm_types checked_types(const core::matmul& op) {
     if (const std::int64_t group = types.quantize_src;
         group > 0 && (group < 16 || group > 1024 || !std::has_single_bit(static_cast<std::uint64_t>(group))))
         core::unsupported("quantize_src is ", group, ", expected per_row or a power of two from 16 to 1024");
-    for (const auto& [name, group] : {std::pair{"src's", types.src_group}, {"the weights'", types.weights_group}})
-        if (group % 16 != 0)
-            core::unsupported(name, " scales or zero points change every ", group,
-                              " along K, expected groups of a multiple of 16");
+    if (types.quantize_src != 0 && types.has_odd_weights_groups())
+        core::unsupported("the weights' scales or zero points change every ", types.weights_group,
+                          " along K, expected groups of a multiple of 16 with quantize_src");
     if (types.weights_group != 0 && types.weights == PRIMLET_F32)
         core::unsupported("the weights are f32, expected a narrower type with groups along K");
     return types;
@@ -63,14 +62,14 @@ bool keeps_integers(const core::matmul& op, const gemm_method& method) {
         const core::dims& shape = each.desc.shape;
         const bool is_integer_row = each.desc.type == PRIMLET_S32 && (shape.size() < 2 || shape[shape.size() - 2] == 1);
         if ((each.id == PRIMLET_ARG_BIAS && !is_integer_row) ||
-            (each.id >= PRIMLET_ARG_SCALES && each.id < PRIMLET_ARG_ZERO_POINTS) ||
-            each.id == PRIMLET_ARG_ZERO_POINTS + primlet_slot{PRIMLET_ARG_DST})
+            (each.id >= PRIMLET_ARG_SCALES && each.id < PRIMLET_ARG_ZERO_POINTS))
             return false;
     }
-    if (!method.is_exact())
+    const bool is_quantized = core::find(tensors, PRIMLET_ARG_ZERO_POINTS + primlet_slot{PRIMLET_ARG_DST}) != nullptr;
+    if (!method.is_exact() && !is_quantized)
         core::unsupported("dst is s32 and the weights are ", method.types.weights,
                           ", expected weights of 8 bits and no groups along K for an exact sum");
-    return true;
+    return method.is_exact();
 }
 
 void check_depth(const gemm_method& method, std::int64_t k) {

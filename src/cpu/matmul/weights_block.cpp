@@ -34,7 +34,15 @@ void weights_block::bind(const weights_strip& strip, tile_args& args) const {
         method.kernels.expand(
             {args.b, method.types.weights.id, args.depth, strip.width, method.run != 0 ? &args.runs : nullptr, copy});
         args.b = {copy, strip.width * word_bytes, 0};
+        if (method.types.has_odd_weights_groups())
+            dequantize(strip, tile::of(reinterpret_cast<float*>(copy), strip.width));
     }
+}
+
+void weights_block::dequantize(const weights_strip& strip, const tile& expanded) const {
+    const core::range columns{strip.column, std::min(strip.column + strip.width, layout_.n)};
+    operands_.weights_zero_points.apply(setup_.mover, arithmetic::subtract, strip.depth, columns, expanded);
+    operands_.weights_scales.apply(setup_.mover, arithmetic::multiply, strip.depth, columns, expanded);
 }
 
 std::int64_t weights_block::bind_several(weights_strip strip, std::int64_t count, tile_args& args) const {
@@ -92,12 +100,13 @@ weights_piece weights_block::packed_on_the_way(const weights_strip& strip) const
 std::int64_t weights_block::gather_runs(const value_grid& values, const weights_strip& strip, float absent,
                                         float* to) const {
     const std::int64_t run = setup_.method.run;
-    const bool varies = values && values.values.row_stride != 0;
+    const bool is_given = values && !setup_.method.types.has_odd_weights_groups();
+    const bool varies = is_given && values.values.row_stride != 0;
     const std::int64_t runs = varies ? core::ceil_div(strip.depth.size(), run) : 1;
     const std::int64_t columns = std::min(strip.width, layout_.n - strip.column);
-    if (!values || columns < strip.width)
+    if (!is_given || columns < strip.width)
         std::fill_n(to, runs * strip.width, absent);
-    if (values)
+    if (is_given)
         values.gather(setup_.mover, {strip.depth.begin, runs, run}, {strip.column, columns}, tile::of(to, strip.width));
     return varies ? strip.width : 0;
 }

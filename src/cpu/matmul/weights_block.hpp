@@ -62,6 +62,7 @@ private:
 
     [[nodiscard]] weights_piece plain_floats(const weights_strip& strip) const;
     [[nodiscard]] weights_piece packed_on_the_way(const weights_strip& strip) const;
+    void dequantize(const weights_strip& strip, const tile& expanded) const;
 
     /// Returns the step from one run's row to the next.
     std::int64_t gather_runs(const value_grid& values, const weights_strip& strip, float absent, float* to) const;

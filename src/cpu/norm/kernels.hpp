@@ -10,6 +10,18 @@ namespace primlet::cpu {
 /// before. All but the shortest are summed between the rows that are written, so that reads and writes overlap too.
 constexpr std::int64_t longest_overlapped_row = 512;
 
+/// Sums of squares in f32 can be trusted if they give a factor above 0 and up to this. Otherwise they have overflowed,
+/// or have lost bits to underflow that epsilon does not cover, or the row is not finite. Such a row is suspect.
+constexpr float largest_trusted_factor = 0x1p60F;
+
+[[gnu::always_inline]] inline bool is_trusted(float factor) { return factor > 0 && factor <= largest_trusted_factor; }
+
+/// A kernel leaves a suspect row of dst unwritten, and calls this with its number instead.
+struct suspect_handler {
+    void (*redo)(const void* context, std::int64_t row);
+    const void* context;
+};
+
 /// dst may be exactly src.
 struct norm_args {
     float_rows src;
@@ -24,6 +36,7 @@ struct norm_args {
     bool streams;           ///< dst goes past the cache.
     bool prefetches;        ///< Each pass fetches what the other needs next.
     bool src_is_one_stream; ///< If it streams: whether to fetch src as prefetch_four_streams does.
+    suspect_handler suspects;
 };
 
 /// normalised = (x - pivot) * factor + offset.

@@ -60,16 +60,16 @@ public:
             const core::range rows = core::even_part(all_.rows.size, bands_, index % bands_);
             band own{{all_.outer.offsets(index / bands_), rows.begin, 0, {rows.size(), all_.columns}},
                      workspaces + split.tasks * task_floats,
+                     {},
                      {}};
             bool is_settled = false;
             for (int pass = 1; !is_settled; ++pass) {
                 for_each_share([&](core::range pieces, const tile& /*weights*/, const tile& buffer) {
                     measure(own, pieces, buffer);
                 });
-                // Even one task runs in the default floating-point mode.
-                workers.for_each(
-                    1, 1, [&](const work_item& /*item*/) { is_settled = conclude(own, pass < most_measurements); });
+                is_settled = conclude(own, pass < most_measurements);
             }
+            measure_suspects(own, workers, split.tasks);
             for_each_share([&](core::range pieces, const tile& weights, const tile& buffer) {
                 write(own, pieces, weights, buffer);
             });
@@ -83,6 +83,7 @@ private:
         window whole;
         float* sums;
         std::array<row_terms, most_band_rows> terms;
+        std::array<careful_norm, most_band_rows> suspects; ///< Set only for those rows.
 
         [[nodiscard]] window part(core::range columns) const {
             return {whole.offsets, whole.row, columns.begin, {whole.size.rows, columns.size()}};
@@ -117,6 +118,17 @@ private:
         return is_settled;
     }
 
+    void measure_suspects(band& own, executor& workers, int tasks) const {
+        core::fixed_vector<std::int64_t, most_band_rows> rows;
+        for (std::int64_t row = 0; row < own.whole.size.rows; ++row)
+            if (!is_trusted(own.terms[row].factor))
+                rows.push_back(row);
+        workers.for_each(tasks, rows.size(), [&](const work_item& item) {
+            const std::int64_t row = rows[static_cast<int>(item.unit)];
+            own.suspects[row] = all_.measure_carefully(all_.row_of(own.whole, row));
+        });
+    }
+
     void write(const band& own, core::range pieces, const tile& weights, const tile& buffer) const {
         norm_args args = all_.common_args();
         args.batch_rows = 1;
@@ -130,8 +142,12 @@ private:
         for (std::int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
             const core::range columns{start_of(piece), start_of(piece + 1)};
             all_.find_weights(args, columns, weights);
-            all_.transform(args, own.part(columns), buffer,
-                           [&](const norm_args& staged) { all_.kernels.apply_to_piece(staged, own.terms.data()); });
+            all_.transform(
+                args, own.part(columns), buffer,
+                [&](const norm_args& staged) { all_.kernels.apply_to_piece(staged, own.terms.data()); },
+                [&](std::int64_t row, const careful_row& x, const tile& dst) {
+                    own.suspects[row].write(all_.mover, x, args.scale, args.shift, dst);
+                });
         }
         if (streams_)
             all_.mover.finish_streaming();

@@ -2,11 +2,19 @@
 #pragma once
 
 #include "core/ops/norm.hpp"
+#include "core/overlap.hpp"
 #include "cpu/eltwise/mapper.hpp"
+#include "cpu/norm/careful.hpp"
 #include "cpu/norm/kernels.hpp"
 #include "cpu/primitive.hpp"
 
 namespace primlet::cpu {
+
+/// For a function that outlives the handler.
+template <class Redo>
+suspect_handler handler_for(const Redo& redo) {
+    return {[](const void* erased, std::int64_t row) { (*static_cast<const Redo*>(erased))(row); }, &redo};
+}
 
 class norm_operands {
 public:
@@ -77,17 +85,40 @@ public:
         return (input.column_stride == 1 ? input : buffer).as_float_rows();
     }
 
-    /// Calls kernel(args), with the rows staged in the buffer unless they are dense.
-    template <class Kernel>
-    void transform(norm_args args, const window& part, const tile& buffer, Kernel kernel) const {
+    /// Calls kernel(args), with the rows staged in the buffer unless they are dense. For each suspect row, it calls
+    /// redo(its number, its inputs, its place in the output).
+    template <class Kernel, class Redo>
+    void transform(norm_args args, const window& part, const tile& buffer, Kernel kernel, Redo redo) const {
         const tile output = at(role::dst, part);
+        const tile given = input(part, buffer, true);
+        const tile x = given.column_stride == 1 ? given : buffer;
+        const tile written = output.column_stride == 1 ? output : buffer;
+        const auto redo_row = [&](std::int64_t row) { redo(row, row_after_sum(part, row, x), written.from(row, 0)); };
         args.rows = part.size.rows;
         args.columns = part.size.columns;
-        args.src = densely(input(part, buffer, true), part.size, buffer);
-        args.dst = (output.column_stride == 1 ? output : buffer).as_float_rows();
+        args.src = densely(given, part.size, buffer);
+        args.dst = written.as_float_rows();
+        args.suspects = handler_for(redo_row);
         kernel(args);
         if (output.column_stride != 1)
             mover.move(buffer, output, part.size);
+    }
+
+    [[nodiscard]] careful_row row_of(const window& part, std::int64_t row) const {
+        return {at(role::src, part).from(row, 0),
+                adds() ? std::optional{at(role::residual, part).from(row, 0)} : std::nullopt, part.size.columns};
+    }
+
+    /// `x` holds src + residual, which may have overflowed. So the two are read again, unless `sum` has replaced one.
+    [[nodiscard]] careful_row row_after_sum(const window& part, std::int64_t row, const tile& x) const {
+        const core::tensor* const sum = problem.tensors[role::sum];
+        const bool is_replaced = sum != nullptr && (core::same_elements(*sum, tensor(role::src)) ||
+                                                    core::same_elements(*sum, tensor(role::residual)));
+        return adds() && !is_replaced ? row_of(part, row) : careful_row{x.from(row, 0), {}, part.size.columns};
+    }
+
+    [[nodiscard]] careful_norm measure_carefully(const careful_row& row) const {
+        return {mover, row, problem.centres, problem.epsilon};
     }
 
     /// What does not depend on the plan or the tile.

@@ -78,7 +78,9 @@ public:
             if (is_narrow_)
                 normalise_narrow(args, part, all_.input(part, buffer, true), workspace + 2 * pitch + l1_tile_floats);
             else
-                all_.transform(args, part, buffer, all_.kernels.normalise);
+                all_.transform(
+                    args, part, buffer, all_.kernels.normalise,
+                    [&](std::int64_t /*row*/, const careful_row& x, const tile& dst) { redo(args, x, dst); });
         }
         if (args.streams)
             all_.mover.finish_streaming();
@@ -105,6 +107,10 @@ private:
         return std::max(l1_tile_floats / all_.columns, std::min(strided_tile_floats(pitch) / pitch, share));
     }
 
+    void redo(const norm_args& args, const careful_row& x, const tile& dst) const {
+        all_.measure_carefully(x).write(all_.mover, x, args.scale, args.shift, dst);
+    }
+
     void normalise_narrow(norm_args args, const norm_operands::window& part, const tile& input, float* buffer) const {
         args.rows = part.size.rows;
         const tile staged = tile::of(buffer, odd_line_pitch(args.rows));
@@ -113,6 +119,10 @@ private:
             std::fill_n(buffer + column * staged.row_stride + (args.rows & -16), 16, 0.0F);
         all_.mover.move(input, staged.transposed(), part.size);
         args.src = args.dst = staged.as_float_rows();
+        const auto redo_row = [&](std::int64_t row) {
+            redo(args, all_.row_after_sum(part, row, staged.transposed()), staged.transposed().from(row, 0));
+        };
+        args.suspects = handler_for(redo_row);
         all_.kernels.normalise_narrow(args);
         all_.mover.move(staged.transposed(), all_.at(role::dst, part), part.size);
     }

@@ -6,12 +6,20 @@
 #include "cpu/quantize/kernels.hpp"
 #include "cpu/runtime/executor.hpp"
 
+#include <cmath>
 #include <mutex>
 
 namespace primlet::cpu {
 
 constexpr std::int64_t most_strip_values = 512;
 constexpr std::int64_t strip_band_elements = 4096;
+
+/// The least value of this float type that is larger than one that it holds, which is not negative.
+inline float next_above(float value, core::data_type type) {
+    const int fraction_bits = type == PRIMLET_F16 ? 10 : type == PRIMLET_BF16 ? 7 : 23;
+    const int least_exponent = type == PRIMLET_F16 ? -14 : -126;
+    return value + std::ldexp(1.0F, std::max(std::ilogb(value), least_exponent) - fraction_bits);
+}
 
 /// A strip's first group. Its sizes count groups down and columns across.
 struct strip_place {
@@ -59,16 +67,24 @@ protected:
         const bool has_zero_points = problem_.zero_points.data != nullptr;
         const std::int64_t count = size_.rows * size_.columns;
         const auto steps = static_cast<float>((1 << problem_.dst.type.bits()) - 1);
+        values half_ranges; // NOLINT(*-member-init): the loop sets all that are read
         for (std::int64_t index = 0; index < count; ++index) {
-            const float half_range =
+            half_ranges[index] =
                 has_zero_points ? most_[index] / 2 - least_[index] / 2 : std::max(most_[index], -least_[index]);
-            scales_[index] = half_range / (steps / 2);
+            scales_[index] = half_ranges[index] / (steps / 2);
         }
         keep(scales_, problem_.scales);
-        if (const auto end = scales_.begin() + count; std::find(scales_.begin(), end, 0.0F) != end) {
-            std::replace(scales_.begin(), end, 0.0F, 1.0F);
+
+        // A scale that was rounded down clips the largest elements. With this reach, they are off by one step.
+        const float reach = steps / 2 + (has_zero_points ? 0.25F : 0.5F);
+        bool has_changed = false;
+        for (std::int64_t index = 0; index < count; ++index)
+            if (float& scale = scales_[index]; scale * reach < half_ranges[index] || scale == 0) [[unlikely]] {
+                scale = half_ranges[index] == 0 ? 1 : next_above(scale, problem_.scales.type);
+                has_changed = true;
+            }
+        if (has_changed)
             keep(scales_, problem_.scales);
-        }
         std::fill_n(scales_.begin() + count * copies, 16, 1.0F); // For the idle lanes.
         if (!has_zero_points)
             return;

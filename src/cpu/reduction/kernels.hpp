@@ -22,7 +22,7 @@ struct reduce_args {
     std::int64_t columns;
     std::int64_t ahead; ///< Bytes from what is being read to what is worth prefetching, or 0 for nothing.
     void* values;
-    void* places; ///< The arg forms: the row or column of each value, in the same type.
+    void* places; ///< The arg forms: the row or column of each value, in the same type. Or else its exponent.
 };
 
 struct row_args : reduce_args {
@@ -53,6 +53,9 @@ struct reduce_kernels {
 
 struct reduction_kernels {
     reduce_kernels by_algorithm[PRIMLET_REDUCE_ARGMIN + 1][PRIMLET_BF16 + 1]; ///< Then by the source's type.
+
+    /// They multiply in the same order as the plain ones, but keep each exponent apart, in the places.
+    reduce_kernels products_with_exponents[PRIMLET_BF16 + 1];
 };
 
 PRIMLET_DECLARE_PER_TIER(reduction_kernels, reductions)

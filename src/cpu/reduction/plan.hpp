@@ -32,6 +32,7 @@ struct reduction_plan {
 
     [[nodiscard]] std::int64_t tiles() const { return other_outputs.elements() * tiles_down * tiles_along; }
     [[nodiscard]] std::int64_t groups() const { return core::ceil_div(leaves, leaves_per_group); }
+    [[nodiscard]] std::int64_t partial_count() const { return slots * tile_layers * tile_width; }
     [[nodiscard]] std::string describe() const;
 
     core::shared_axes<2> other_outputs;

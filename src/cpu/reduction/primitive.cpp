@@ -1,36 +1,16 @@
-// The reduction driver: combines leaves in pairs, and shares the tiles, or the branches of a few tiles, between
-// threads.
+// The reduction driver: shares the tiles, or the branches of a few tiles, between threads.
 #include "cpu/primitive.hpp"
 
-#include "cpu/reduction/tile_reducer.hpp"
+#include "cpu/reduction/tile_task.hpp"
 
-#include <bit>
 #include <limits>
 
 namespace primlet::cpu {
 namespace {
 
-/// Combines `count` leaves into at(0). leaf(i, depth) leaves the i-th in at(depth). Like a binary counter, it joins
-/// two branches as soon as they are the same size, so an aligned group of leaves gives the same bits when done apart.
-template <class Real, class At, class Leaf>
-void combine_in_pairs(const tile_reducer<Real>& reducer, std::int64_t count, At at, Leaf leaf) {
-    int depth = 0;
-    for (std::int64_t index = 0; index < count; ++index) {
-        leaf(index, depth++);
-        for (int joins = index + 1 < count ? std::countr_one(static_cast<std::uint64_t>(index)) : depth - 1; joins > 0;
-             --joins, --depth)
-            reducer.combine(at(depth - 2), at(depth - 1));
-    }
-}
-
-int stack_depth(std::int64_t leaves) {
-    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(leaves))) + 1;
-}
-
 template <class Real>
 void reduce(const core::reduction_problem& problem, const machine& host, const core::call& current) {
     const isa& set = host.instructions;
-    using partial = partial_results<Real>;
     executor& workers = stream::workers_of(current.on);
     const primlet_type read_as = std::is_same_v<Real, double> ? PRIMLET_F64 : problem.src_type.id;
     const reduction_plan plan{problem, reductions_for(set).by_algorithm[problem.algorithm][read_as].longest_row,
@@ -38,8 +18,7 @@ void reduce(const core::reduction_problem& problem, const machine& host, const c
     const std::int64_t groups = plan.groups();
     const work_split split{plan.work_ns, plan.tiles() * groups, workers.threads()};
 
-    const std::int64_t partial_count = plan.slots * plan.tile_layers * plan.tile_width;
-    const std::int64_t partial_bytes = partial::bytes(partial_count, problem.finds_index());
+    const std::int64_t partial_bytes = tile_task<Real>::partial_bytes(problem, plan);
     const std::int64_t task_bytes = sizeof(reduction_workspace<Real>) + stack_depth(plan.leaves) * partial_bytes;
     std::byte* const scratch =
         current.scratch(split.tasks * task_bytes + (groups > 1 ? split.pieces * partial_bytes : 0));
@@ -47,35 +26,23 @@ void reduce(const core::reduction_problem& problem, const machine& host, const c
         *current.plan = core::text("tasks=", split.tasks, ' ', plan.describe());
 
     const auto branch = [&](std::int64_t piece) { return scratch + split.tasks * task_bytes + piece * partial_bytes; };
-    const auto for_tile = [&](int task, std::int64_t index, auto action) {
-        auto* const workspace = reinterpret_cast<reduction_workspace<Real>*>(scratch + task * task_bytes);
-        action(tile_reducer<Real>{problem, plan, set, index, *workspace}, [&](int depth) {
-            return partial::at(reinterpret_cast<std::byte*>(workspace + 1) + depth * partial_bytes, partial_count);
-        });
+    const auto task_for = [&](int task, std::int64_t index) {
+        return tile_task<Real>{problem, plan, set, index, scratch + task * task_bytes};
     };
+    std::atomic<bool> left_range{false};
     workers.for_each(split.tasks, split.units, [&](const work_item& item) {
         const core::range own = split.part(item);
         for (std::int64_t piece = own.begin; piece < own.end; ++piece)
-            for_tile(item.task, piece / groups, [&](const tile_reducer<Real>& reducer, auto at) {
-                const std::int64_t first = piece % groups * plan.leaves_per_group;
-                combine_in_pairs(reducer, std::min(plan.leaves_per_group, plan.leaves - first), at,
-                                 [&](std::int64_t leaf, int depth) { reducer.reduce_leaf(first + leaf, at(depth)); });
-                if (groups == 1)
-                    reducer.finish(at(0));
-                else
-                    std::memcpy(branch(piece), at(0).values, partial_bytes);
-            });
+            if (groups == 1)
+                task_for(item.task, piece).reduce_whole();
+            else if (task_for(item.task, piece / groups).reduce_group(piece % groups, branch(piece)))
+                left_range = true;
     });
     if (groups == 1)
         return;
     const int finishers = useful_threads(static_cast<double>(split.pieces * partial_bytes) * 0.05, split.tasks);
     workers.for_each(finishers, plan.tiles(), [&](const work_item& item) {
-        for_tile(item.task, item.unit, [&](const tile_reducer<Real>& reducer, auto at) {
-            combine_in_pairs(reducer, groups, at, [&](std::int64_t group, int depth) {
-                std::memcpy(at(depth).values, branch(item.unit * groups + group), partial_bytes);
-            });
-            reducer.finish(at(0));
-        });
+        task_for(item.task, item.unit).join_groups(branch(item.unit * groups), left_range);
     });
 }
 
@@ -107,7 +74,7 @@ public:
         const std::int64_t real_bytes = src.type == PRIMLET_F64 || dst == PRIMLET_F64 ? 8 : 4;
         const std::int64_t partial_bytes =
             partial_results<float>::padded(std::min(src.elements(), reduction_plan::widest_tile)) *
-            (real_bytes + (dst == PRIMLET_S64 ? 8 : 0));
+            (real_bytes + (has_indices(op().algorithm()) ? 8 : 0));
         // A narrower tile may have more leaves, but its stack deepens more slowly than it narrows.
         const std::int64_t partials = stack_depth(4 * core::ceil_div(src.elements(), reduction_plan::widest_tile)) +
                                       (threads > 1 ? reduction_plan::most_groups_per_thread : 0);

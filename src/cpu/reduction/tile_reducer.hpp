@@ -1,6 +1,7 @@
 // Reduces one tile of outputs, as its plan says. `Real` is the type of the sums.
 #pragma once
 
+#include "core/rescaling.hpp"
 #include "cpu/convert/tile_mover.hpp"
 #include "cpu/reduction/kernels.hpp"
 #include "cpu/reduction/plan.hpp"
@@ -10,11 +11,18 @@
 
 namespace primlet::cpu {
 
+/// After the plain attempt, sums are repeated with rescaled inputs, and products with their exponents kept apart.
+enum class attempt : std::uint8_t { plain, shrunk, stretched, with_exponents };
+
+inline bool has_indices(primlet_reduction algorithm) {
+    return algorithm == PRIMLET_REDUCE_PRODUCT || algorithm >= PRIMLET_REDUCE_ARGMAX;
+}
+
 /// The results so far for each slot and output of a tile.
 template <class Real>
 struct partial_results {
     Real* values;
-    std::int64_t* indices; ///< For the arg forms.
+    std::int64_t* indices; ///< For the arg forms. A product keeps its exponents here.
 
     static std::int64_t bytes(std::int64_t count, bool with_indices) {
         return padded(count) * (sizeof(Real) + (with_indices ? 8 : 0));
@@ -43,8 +51,7 @@ public:
 
     tile_reducer(const core::reduction_problem& problem, const reduction_plan& plan, const isa& set, std::int64_t index,
                  reduction_workspace<Real>& workspace)
-        : problem_(problem), plan_(plan), kernels_(reductions_for(set).by_algorithm), mover_(set),
-          workspace_(workspace) {
+        : problem_(problem), plan_(plan), kernels_(reductions_for(set)), mover_(set), workspace_(workspace) {
         const std::int64_t first = index % plan.tiles_along * plan.tile_width;
         const std::int64_t layer = index / plan.tiles_along % plan.tiles_down * plan.tile_layers;
         const auto [src_offset, dst_offset] = plan.other_outputs.offsets(index / plan.tiles_along / plan.tiles_down);
@@ -58,6 +65,11 @@ public:
                    .from(layer, first);
     }
 
+    [[nodiscard]] std::int64_t outputs() const { return layers_ * width_; }
+
+    /// The calls that follow belong to this attempt.
+    void begin(attempt how) { attempt_ = how; }
+
     void reduce_leaf(std::int64_t leaf, const partial& to) const {
         const std::int64_t run = leaf / plan_.leaves_per_run;
         const std::int64_t first = leaf % plan_.leaves_per_run * plan_.leaf_length;
@@ -70,6 +82,8 @@ public:
         case leaf_kind::layers: reduce_layers(inputs.transposed(), length, to); break;
         case leaf_kind::gathered: reduce_gathered(first, to); break;
         }
+        if (attempt_ == attempt::with_exponents)
+            std::copy_n(workspace_.places.begin(), plan_.slots * outputs(), to.indices);
         if (problem_.finds_index())
             for (std::int64_t slot = 0, index = 0; slot < plan_.slots; ++slot)
                 for (std::int64_t output = 0; output < outputs(); ++output, ++index)
@@ -79,38 +93,60 @@ public:
 
     void combine(const partial& to, const partial& later) const { combine(to, later, plan_.slots * outputs()); }
 
-    /// Folds the slots, and writes the tile's outputs.
-    void finish(const partial& total) const {
+    /// Turns plain products into significands and exponents.
+    void split_exponents(const partial& products) const {
+        for (std::int64_t index = 0; index < plan_.slots * outputs(); ++index)
+            keep_product(products, index, products.values[index], 0);
+    }
+
+    void fold_slots(const partial& total) const {
         for (std::int64_t count = plan_.slots / 2 * width_; count >= width_; count /= 2)
             combine(total, {total.values + count, total.indices + count}, count);
-        if (problem_.finds_index())
-            return mover_.move({reinterpret_cast<std::byte*>(total.indices), dst_.type, width_, 1}, dst_,
-                               {layers_, width_});
+    }
 
+    /// Turns folded totals into results.
+    void conclude(const partial& total) const {
+        Real* const end = total.values + outputs();
         const tile values = tile::of(total.values, width_);
         if (auto length = static_cast<Real>(problem_.reduced.elements()); problem_.algorithm == PRIMLET_REDUCE_MEAN)
             mover_.combine(values, arithmetic::divide, {tile::of(&length, 0).data, values.type, 0, 0}, {1, outputs()});
         if (problem_.algorithm == PRIMLET_REDUCE_L2)
-            std::transform(total.values, total.values + outputs(), total.values,
-                           [](Real sum) { return std::sqrt(sum); });
-        mover_.move(values, dst_, {layers_, width_});
+            std::transform(total.values, end, total.values, [](Real sum) { return std::sqrt(sum); });
+        if (attempt_ == attempt::with_exponents)
+            std::transform(total.values, end, total.indices, total.values,
+                           [](Real significand, long exponent) { return std::scalbln(significand, exponent); });
+    }
+
+    void write(const partial& results) const {
+        mover_.move(problem_.finds_index() ? tile{reinterpret_cast<std::byte*>(results.indices), dst_.type, width_, 1}
+                                           : tile::of(results.values, width_),
+                    dst_, {layers_, width_});
     }
 
 private:
-    [[nodiscard]] std::int64_t outputs() const { return layers_ * width_; }
-
     [[nodiscard]] const reduce_kernels& kernels_for(const tile& source) const {
-        return kernels_[problem_.algorithm][source.type.id];
+        return attempt_ == attempt::with_exponents ? kernels_.products_with_exponents[source.type.id]
+                                                   : kernels_.by_algorithm[problem_.algorithm][source.type.id];
     }
+
+    [[nodiscard]] bool rescales() const { return attempt_ == attempt::shrunk || attempt_ == attempt::stretched; }
 
     /// The kernels sum an f64 source in f64, and any other in f32.
-    [[nodiscard]] static bool is_readable(const tile& source) {
-        return (source.type == PRIMLET_F64) == std::is_same_v<Real, double>;
+    [[nodiscard]] bool is_readable(const tile& source) const {
+        return (source.type == PRIMLET_F64) == std::is_same_v<Real, double> && !rescales();
     }
 
+    /// The source may be staged already, and need only be rescaled.
     [[nodiscard]] tile stage(const tile& source, tile_size size, std::int64_t offset = 0) const {
-        const tile staged = tile::of(workspace_.staged.data() + offset, size.columns);
-        mover_.move(source, staged, size);
+        Real* const first = workspace_.staged.data() + offset;
+        const tile staged = tile::of(first, size.columns);
+        if (source.data != staged.data)
+            mover_.move(source, staged, size);
+        if (rescales()) {
+            const Real factor =
+                std::ldexp(Real{1}, (attempt_ == attempt::shrunk ? -1 : 1) * core::rescaling<Real>::exponent);
+            std::transform(first, first + size.rows * size.columns, first, [=](Real x) { return x * factor; });
+        }
         return staged;
     }
 
@@ -179,11 +215,17 @@ private:
     /// Each row is a stream.
     void reduce_layers(const tile& inputs, std::int64_t rows, const partial& to) const {
         const std::int64_t apart = plan_.layers.strides[0];
-        const bool adjoin = inputs.row_stride == width_ && apart == rows * width_;
-        for (std::int64_t first = 0; first < rows; first += longest_chain)
-            kernels_for(inputs).reduce_columns({args_for(inputs.from(first, 0), {1, width_}, to), first > 0, first,
-                                                std::min(longest_chain, rows - first), inputs.row_stride, 1, layers_,
-                                                apart, adjoin});
+        const auto add_layers = [&](const tile& top, std::int64_t layers, const partial& own) {
+            const bool adjoin = top.row_stride == width_ && apart == rows * width_;
+            for (std::int64_t first = 0; first < rows; first += longest_chain)
+                kernels_for(top).reduce_columns({args_for(top.from(first, 0), {1, width_}, own), first > 0, first,
+                                                 std::min(longest_chain, rows - first), top.row_stride, 1, layers,
+                                                 apart, adjoin});
+        };
+        if (!rescales())
+            return add_layers(inputs, layers_, to);
+        for (std::int64_t layer = 0; layer < layers_; ++layer)
+            add_layers(stage(inputs.moved(layer * apart), {rows, width_}), 1, {to.values + layer * width_, nullptr});
     }
 
     void reduce_gathered(std::int64_t first, const partial& to) const {
@@ -211,11 +253,23 @@ private:
         reduce_rows(staged, length, to);
     }
 
+    static void keep_product(const partial& to, std::int64_t index, Real product, std::int64_t exponent) {
+        int own_exponent = 0;
+        to.values[index] = std::frexp(product, &own_exponent);
+        to.indices[index] = exponent + own_exponent;
+    }
+
     void combine(const partial& to, const partial& other, std::int64_t count) const {
         const primlet_reduction algorithm = problem_.algorithm;
+        if (attempt_ == attempt::with_exponents) {
+            for (std::int64_t index = 0; index < count; ++index)
+                keep_product(to, index, to.values[index] * other.values[index],
+                             to.indices[index] + other.indices[index]);
+            return;
+        }
         if (!problem_.finds_index()) {
             const bool is_sum = algorithm < PRIMLET_REDUCE_MAX || algorithm > PRIMLET_REDUCE_PRODUCT;
-            return kernels_[is_sum ? PRIMLET_REDUCE_SUM : algorithm][real_type<Real>.id].reduce_columns(
+            return kernels_.by_algorithm[is_sum ? PRIMLET_REDUCE_SUM : algorithm][real_type<Real>.id].reduce_columns(
                 {{reinterpret_cast<const std::byte*>(other.values), 0, 1, count, 0, to.values, nullptr}, true});
         }
         const Real sign = algorithm == PRIMLET_REDUCE_ARGMAX ? 1 : -1;
@@ -233,13 +287,14 @@ private:
 
     const core::reduction_problem& problem_;
     const reduction_plan& plan_;
-    const decltype(reduction_kernels::by_algorithm)& kernels_;
+    const reduction_kernels& kernels_;
     tile_mover mover_;
     reduction_workspace<Real>& workspace_;
     std::int64_t width_;
     std::int64_t layers_;
     tile src_{}; ///< A row for each output, along the first run.
     tile dst_{};
+    attempt attempt_ = attempt::plain;
 };
 
 } // namespace primlet::cpu

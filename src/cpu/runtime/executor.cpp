@@ -50,17 +50,16 @@ struct executor::job {
     }
 };
 
-executor::executor(const primlet_stream_desc& desc, int default_threads)
-    : threads_(checked_threads(desc, default_threads)), callback_(desc.parallel_for), callback_context_(desc.context),
+executor::executor(const primlet_stream_desc& desc, const thread_budget& budget)
+    : threads_(checked_threads(desc, budget.threads)), callback_(desc.parallel_for), callback_context_(desc.context),
       shares_(threads_) {
     if (desc.executor == PRIMLET_EXECUTOR_TBB && threads_ > 1)
-        tbb_.emplace(threads_);
+        tbb_.emplace(desc.threads, budget);
 }
 
 void executor::run(int tasks, std::int64_t units, const void* body, unit_function call) {
     tasks = static_cast<int>(std::min<std::int64_t>(tasks, units));
     if (tasks <= 1) {
-        const default_float_mode mode;
         for (std::int64_t unit = 0; unit < units; ++unit)
             call(body, {0, unit, unit - 1});
         return;

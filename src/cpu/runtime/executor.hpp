@@ -20,9 +20,9 @@ struct work_item {
 /// Runs units of work on oneTBB, on the caller's pool, or serially.
 class executor {
 public:
-    executor(const primlet_stream_desc& desc, int default_threads);
+    executor(const primlet_stream_desc& desc, const thread_budget& budget);
 
-    [[nodiscard]] int threads() const { return threads_; }
+    [[nodiscard]] int threads() const { return tbb_ ? tbb_->threads() : threads_; }
 
     /// Calls body(work) once for each unit in [0, units), from `tasks` tasks (at most threads()), in the default
     /// floating-point mode. Task t starts on the t-th even share of the units, in order, and then helps the others,

@@ -44,4 +44,41 @@ private:
 #endif
 };
 
+/// Tells whether any of this thread's arithmetic in a scope has overflowed, or lost bits to underflow. The processor
+/// records both at no cost. The caller's own flags are put back.
+class range_watch {
+public:
+    range_watch() : saved_(flags()) {
+        if (saved_ != 0)
+            set_flags(0);
+    }
+    range_watch(const range_watch&) = delete;
+    range_watch& operator=(const range_watch&) = delete;
+    ~range_watch() {
+        if (flags() != saved_)
+            set_flags(saved_);
+    }
+
+    // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the flags mean nothing without a watch
+    [[nodiscard]] bool has_left_range() const { return flags() != 0; }
+
+private:
+#ifdef __x86_64__
+    static constexpr unsigned watched = _MM_EXCEPT_OVERFLOW | _MM_EXCEPT_UNDERFLOW;
+
+    static unsigned flags() { return _mm_getcsr() & watched; }
+    static void set_flags(unsigned raised) { _mm_setcsr((_mm_getcsr() & ~watched) | raised); }
+#else
+    static constexpr int watched = FE_OVERFLOW | FE_UNDERFLOW;
+
+    static unsigned flags() { return std::fetestexcept(watched); }
+    static void set_flags(unsigned raised) {
+        std::feclearexcept(watched);
+        std::feraiseexcept(static_cast<int>(raised));
+    }
+#endif
+
+    unsigned saved_;
+};
+
 } // namespace primlet::cpu

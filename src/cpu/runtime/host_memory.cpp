@@ -16,7 +16,7 @@ core::buffer allocate_host_memory(std::size_t bytes) {
     if (bytes >= huge_page) // Whole huge pages only, so that resident memory does not grow. A refusal is harmless.
         madvise(block, bytes / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
-    return {static_cast<std::byte*>(block), [](std::byte* freed) { std::free(freed); }};
+    return {static_cast<std::byte*>(block), {[](std::byte* freed, int /*device*/) { std::free(freed); }, 0}};
 }
 
 } // namespace primlet::cpu

@@ -3,6 +3,7 @@
 #include "core/error.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -86,8 +87,10 @@ isa query_isa() {
 } // namespace
 
 isa detect_isa() {
-    static const isa found = query_isa(); // In a virtual machine, each cpuid takes microseconds.
-    return found;
+    static constinit std::optional<isa> found; // In a virtual machine, each cpuid takes microseconds.
+    if (!found)
+        found = query_isa();
+    return *found;
 }
 
 bool request_amx() {

@@ -1,25 +1,81 @@
 #include "cpu/runtime/tbb_pool.hpp"
 
+#include "cpu/runtime/fork_lock.hpp"
+#include "cpu/runtime/host_libraries.hpp"
+
 #include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_scheduler_observer.h>
 #include <oneapi/tbb/version.h>
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <pthread.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <utility>
 #include <vector>
 
 namespace primlet::cpu {
 namespace {
 
-// A forked child has oneTBB's state but not its threads, one of which may have held a lock. If the parent had used
-// oneTBB through us, the child leaves it alone.
+std::atomic<bool> has_run{false};
+std::atomic<bool> host_may_be_running{false};
 std::atomic<bool> workers_lost{false};
+std::atomic<bool> is_exiting{false};
 
-void watch_for_fork() {
-    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { workers_lost = true; });
+bool is_only_thread() {
+    struct stat threads{};
+    return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3; // Two links, and one for each thread.
 }
+
+/// Notices when oneTBB can no longer be called. A forked child has its state but not its threads, one of which may
+/// have held a lock. At exit, this object is destroyed before oneTBB's own statics.
+const struct process_watch {
+    process_watch() noexcept {
+        pthread_atfork([] { host_may_be_running = !has_run && !is_only_thread() && host_links_tbb(); }, nullptr,
+                       [] { workers_lost = workers_lost || has_run || host_may_be_running; });
+    }
+    process_watch(const process_watch&) = delete;
+    process_watch& operator=(const process_watch&) = delete;
+    ~process_watch() { is_exiting = true; }
+} watch;
+
+bool may_call_tbb() { return !workers_lost && !is_exiting; }
+
+int allowed_threads() {
+    return static_cast<int>(tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism));
+}
+
+/// oneTBB takes the main thread's mask for that of the process. So if the host has bound that thread, oneTBB allows too
+/// few workers. This raises its limit, unless the host has set a lower one. The caller holds the fork lock.
+void allow_at_least(int threads) {
+    static tbb::global_control* limit = nullptr;
+    static int raised_to = 0;
+    if (threads <= std::max(allowed_threads(), raised_to))
+        return;
+    delete std::exchange(limit, new tbb::global_control{tbb::global_control::max_allowed_parallelism,
+                                                        static_cast<std::size_t>(threads)});
+    raised_to = threads;
+}
+
+/// Those workers also start with the bound thread's mask. This gives them the whole process's.
+class worker_release final : public tbb::task_scheduler_observer {
+public:
+    worker_release(tbb::task_arena& arena, const cpu_mask& cpus) : task_scheduler_observer(arena), cpus_(cpus) {}
+
+    void on_scheduler_entry(bool is_worker) override {
+        thread_local bool is_released = false;
+        if (is_worker && !std::exchange(is_released, true))
+            sched_setaffinity(0, sizeof cpus_, reinterpret_cast<const cpu_set_t*>(cpus_.data()));
+    }
+
+private:
+    cpu_mask cpus_;
+};
 
 #if TBB_INTERFACE_VERSION / 1000 == 12
 
@@ -115,38 +171,72 @@ void fork_and_join(int count, primlet_task task, void* context, forked_task* /*t
 
 } // namespace
 
+/// oneTBB frees an arena only when a worker next leaves it, which in a busy process may be never. So none is destroyed:
+/// a pool hands its arena on to the next pool of the same size.
 struct tbb_pool::arena : tbb::task_arena {
-    explicit arena(int threads) : tasks(threads) {}
+    arena(int threads, int usable_threads) : tasks(threads), width(usable_threads) {}
 
     std::vector<forked_task> tasks;
+    int width;
+    std::optional<worker_release> release;
+    arena* next_idle = nullptr;
 };
 
-tbb_pool::tbb_pool(int threads) : threads_(threads), arena_(std::make_unique<arena>(threads)) {}
+tbb_pool::arena* tbb_pool::idle_arenas = nullptr;
 
-tbb_pool::~tbb_pool() {
-    if (workers_lost) [[maybe_unused]]
-        const arena* abandoned = arena_.release();
+tbb_pool::tbb_pool(int threads, const thread_budget& budget) {
+    if (!may_call_tbb())
+        return;
+    const std::scoped_lock held{fork_lock()};
+    const bool sees_too_few = tbb::info::default_concurrency() < budget.threads;
+    if (sees_too_few)
+        allow_at_least(budget.threads);
+    // oneTBB prints a warning when an arena asks for more threads than the host allows.
+    const int width = std::min(threads > 0 ? threads : budget.threads, allowed_threads());
+    threads_ = threads > 0 ? threads : width;
+
+    arena** idle = &idle_arenas;
+    while (*idle != nullptr && (std::ssize((*idle)->tasks) != threads_ || (*idle)->width != width ||
+                                (*idle)->release.has_value() != sees_too_few))
+        idle = &(*idle)->next_idle;
+    if (*idle != nullptr) {
+        arena_ = std::exchange(*idle, (*idle)->next_idle);
+        return;
+    }
+    arena_ = new arena{threads_, width};
+    if (sees_too_few)
+        arena_->release.emplace(*arena_, budget.cpus);
 }
 
+tbb_pool::~tbb_pool() {
+    if (arena_ == nullptr)
+        return;
+    const std::scoped_lock held{fork_lock()};
+    arena_->next_idle = std::exchange(idle_arenas, arena_);
+}
+
+int tbb_pool::threads() const { return workers_lost.load(std::memory_order_relaxed) ? 1 : threads_; }
+
 void tbb_pool::run(int count, primlet_task task, void* context) {
-    if (workers_lost.load(std::memory_order_relaxed)) {
+    if (!may_call_tbb()) {
         for (int index = 0; index < count; ++index)
             task(context, index);
         return;
     }
-    watch_for_fork();
+    if (!has_run)
+        has_run = true;
 
     // The caller's arena is the cheapest to enter, and shares workers with the caller's own tasks. Isolation keeps
     // this thread from starting one of those, which might use the same stream, while it waits.
-    if (tbb::this_task_arena::max_concurrency() <= threads_) {
+    if (!arena_->release && tbb::this_task_arena::max_concurrency() <= threads_) {
         tbb::this_task_arena::isolate([&] { fork_and_join(count, task, context, arena_->tasks.data()); });
         return;
     }
     // A wider arena would wake all its workers, and their spinning would use up a CPU quota.
     if (!arena_->is_active()) {
-        // oneTBB prints a warning when asked for more threads than the host allows.
-        const std::size_t allowed = tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
-        arena_->initialize(static_cast<int>(std::min<std::size_t>(threads_, allowed)));
+        arena_->initialize(arena_->width);
+        if (arena_->release)
+            arena_->release->observe();
     }
     arena_->execute([&] { fork_and_join(count, task, context, arena_->tasks.data()); });
 }

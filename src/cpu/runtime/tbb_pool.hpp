@@ -1,26 +1,38 @@
 #pragma once
 
-#include <primlet/primlet.h>
+#include "cpu/runtime/topology.hpp"
 
-#include <memory>
+#include <primlet/primlet.h>
 
 namespace primlet::cpu {
 
-/// Runs tasks on oneTBB's workers, with at most `threads` threads at work. It starts none until it is first used.
+/// What an engine found that the process may use.
+struct thread_budget {
+    int threads; ///< A stream's default.
+    cpu_mask cpus;
+};
+
+/// Runs tasks on oneTBB's workers. It starts none until it is first used.
 class tbb_pool {
 public:
-    explicit tbb_pool(int threads);
+    /// A count of 0 takes the whole budget, or as much of it as the host allows oneTBB.
+    tbb_pool(int threads, const thread_budget& budget);
     tbb_pool(const tbb_pool&) = delete;
     tbb_pool& operator=(const tbb_pool&) = delete;
     ~tbb_pool();
+
+    /// It is 1 in a forked child that cannot use oneTBB.
+    [[nodiscard]] int threads() const;
 
     void run(int count, primlet_task task, void* context);
 
 private:
     struct arena;
 
-    int threads_;
-    std::unique_ptr<arena> arena_;
+    static arena* idle_arenas;
+
+    int threads_ = 1;
+    arena* arena_ = nullptr;
 };
 
 } // namespace primlet::cpu

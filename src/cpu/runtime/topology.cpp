@@ -1,6 +1,7 @@
 #include "cpu/runtime/topology.hpp"
 
 #include "core/error.hpp"
+#include "cpu/runtime/host_libraries.hpp"
 #include "cpu/runtime/isa.hpp"
 
 #include <hwloc.h>
@@ -75,18 +76,45 @@ topology describe(hwloc_topology_t machine, hwloc_const_cpuset_t allowed) {
     return result;
 }
 
+/// Discovery takes milliseconds, so it is done once.
+hwloc_topology_t this_machine() {
+    static hwloc_topology_t machine = nullptr;
+    if (machine == nullptr)
+        machine = load(nullptr).release();
+    return machine;
+}
+
 } // namespace
 
-topology detect_topology() {
-    // Discovery takes milliseconds, so it is done once. The affinity mask may change, so it is read each time.
-    static hwloc_topology* const machine = load(nullptr).release();
+cpu_mask usable_cpus() {
+    cpu_mask usable;
+    usable.fill(~0UL);
+    hwloc_topology* const machine = this_machine();
+    if (machine == nullptr)
+        return usable;
+    cpu_set allowed = all_cpus(machine);
+    if (hwloc_get_cpubind(machine, allowed.get(), HWLOC_CPUBIND_PROCESS) != 0)
+        allowed = all_cpus(machine);
+    if (hwloc_bitmap_isincluded(hwloc_topology_get_topology_cpuset(machine), allowed.get()) == 0) {
+        // OpenMP binds the main thread to its first place. A mask without that place is the host's own choice.
+        const std::vector<int> places = openmp_places();
+        if (!places.empty() && hwloc_bitmap_isset(allowed.get(), places.front()) != 0)
+            for (const int cpu : places)
+                hwloc_bitmap_set(allowed.get(), cpu);
+    }
+    hwloc_bitmap_to_ulongs(allowed.get(), usable.size(), usable.data());
+    return usable;
+}
+
+topology detect_topology(const cpu_mask& usable) {
+    hwloc_topology* const machine = this_machine();
     if (machine == nullptr) {
         const int threads = static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
         return {.cores = threads, .hardware_threads = threads};
     }
-    cpu_set allowed = all_cpus(machine);
-    if (hwloc_get_cpubind(machine, allowed.get(), HWLOC_CPUBIND_PROCESS) != 0)
-        allowed = all_cpus(machine);
+    const cpu_set allowed = all_cpus(machine);
+    if (hwloc_bitmap_from_ulongs(allowed.get(), usable.size(), usable.data()) != 0)
+        throw std::bad_alloc();
     topology result = describe(machine, allowed.get());
     result.prefetcher_crosses_pages = is_amd();
     result.prefetching_slows_streams = is_zen_3_or_4();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace primlet::cpu {
@@ -49,8 +50,15 @@ struct topology {
     }
 };
 
-/// This machine, within the process's present affinity mask.
-topology detect_topology();
+/// A bit for each CPU, as Linux takes an affinity mask.
+using cpu_mask = std::array<unsigned long, 128>;
+
+/// The CPUs that any thread of the process may now use, or among which its OpenMP binds threads. For this and the next,
+/// the caller holds the fork lock.
+cpu_mask usable_cpus();
+
+/// This machine, within those CPUs.
+topology detect_topology(const cpu_mask& usable);
 
 /// A machine in hwloc's synthetic syntax, such as "pack:2 l3:1 l2:20 core:1 pu:2", within a list of CPUs such as
 /// "0-15" (null for all).

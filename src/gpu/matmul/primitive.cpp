@@ -41,33 +41,52 @@ public:
         return scratch_bytes(true);
     }
 
-    [[nodiscard]] core::packed_weights pack(core::stream& any, const core::arguments& args) const override {
-        auto& on = static_cast<stream&>(any);
-        const device_scope scope{on.device()};
-        on.check_reachable(args);
+    [[nodiscard]] core::packed_weights pack(core::stream& on, const core::arguments& args) const override {
+        const runtime::device_scope scope{static_cast<stream&>(on).device()};
+        static_cast<stream&>(on).check_reachable(args);
         on.wait(); // Refuses a capture, before an allocation can spoil it.
-
         const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
-        const int k_axis = weights.rank() - 2;
-        core::tensor target = weights;
-        target.shape[k_axis] = weights.shape.back();
-        target.shape.back() = packed_pitch(weights.shape[k_axis]);
+        core::tensor target = packed_view(weights);
         const std::size_t bytes = target.bytes();
         core::packed_weights packed{weights, on.owner().name(), bytes, on.owner().allocate(bytes)};
         target.data = packed.data.get();
-        target.strides = core::dense_strides(target.shape);
-        std::swap(target.strides[k_axis], target.strides.back());
-
-        core::reorder_problem copy{{&weights, &target}, {}, false, true};
-        for (int axis = 0; axis < weights.rank(); ++axis)
-            copy.axes.push_back({weights.shape[axis], {weights.strides[axis], target.strides[axis]}});
-        copy.axes.sort_by(core::reorder_problem::src);
-        enqueue_reorder(copy, on.native(), device(), nullptr);
-        on.wait(); // Any stream may use them next, and their source may go.
+        copy_weights(on, weights.shape, weights, target);
         return packed;
     }
 
+    void unpack(core::stream& on, const core::packed_weights& packed, const core::arguments& args) const override {
+        const runtime::device_scope scope{static_cast<stream&>(on).device()};
+        static_cast<stream&>(on).check_reachable(args);
+        on.wait(); // Refuses a capture.
+        const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
+        core::tensor source = packed_view(weights);
+        source.data = packed.data.get();
+        copy_weights(on, weights.shape, source, weights);
+    }
+
 private:
+    /// It has the strides of the packed weights, and the shape of the memory that holds them.
+    static core::tensor packed_view(const core::tensor& weights) {
+        const int k_axis = weights.rank() - 2;
+        core::tensor packed = weights;
+        packed.shape[k_axis] = weights.shape.back();
+        packed.shape.back() = packed_pitch(weights.shape[k_axis]);
+        packed.strides = core::dense_strides(packed.shape);
+        std::swap(packed.strides[k_axis], packed.strides.back());
+        return packed;
+    }
+
+    /// It waits, so that any stream may use the copy next, and the source may go.
+    void copy_weights(core::stream& on, const core::dims& shape, const core::tensor& from,
+                      const core::tensor& to) const {
+        core::reorder_problem copy{{&from, &to}, {}, false, true};
+        for (int axis = 0; axis < shape.size(); ++axis)
+            copy.axes.push_back({shape[axis], {from.strides[axis], to.strides[axis]}});
+        copy.axes.sort_by(core::reorder_problem::src);
+        enqueue_reorder(copy, on.native(), device(), nullptr);
+        on.wait();
+    }
+
     static std::size_t scratch_bytes(bool staged) {
         return gemm_library::workspace_alignment + product::workspace_bytes + (staged ? product::staging_bytes : 0);
     }

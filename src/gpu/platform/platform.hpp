@@ -1,10 +1,13 @@
 // How device code is spelled. Each platform's header supplies:
 //   PRIMLET_DEVICE, PRIMLET_SHARED, PRIMLET_UNROLL, PRIMLET_NO_UNROLL
+//   PRIMLET_COLD                     a device function that is seldom called, and kept out of its callers
 //   thread_index(), block_threads(), lane_count(), barrier()
+//   any_in_block(flag)               a barrier that also tells whether any thread's flag is set
 //   exchange_word(word, distance)    with the lane whose number differs by xor; every lane must take part
 //   atomic_max(address, value), count_ones(word)
 //   await_earlier_kernels()          a block may start before those end, and may touch no memory until it has waited
 //   prefetch(address)                into the cache that all units share, which is safe before that wait
+//   spill_to_shared_memory()         asks that of the compiler, for a kernel that calls no PRIMLET_COLD function
 //   settled(address)                 the same, which the compiler must add offsets to rather than work out anew
 //   quick_exp2(x)                    within 2 ULP, and 0 below the least normal number
 //   half_to_float(bits), float_to_half(x)

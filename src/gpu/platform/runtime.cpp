@@ -3,13 +3,17 @@
 
 #include "core/error.hpp"
 
+#include <algorithm>
+#include <fcntl.h>
 #include <tuple>
+#include <unistd.h>
 
 #ifdef PRIMLET_GPU_ROCM
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_version.h>
 #define VENDOR(name) hip##name
 #else
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #define VENDOR(name) cuda##name
 #endif
@@ -63,6 +67,48 @@ void check(status result, const char* action) {
 
 VENDOR(Stream_t) typed(native_stream stream) { return static_cast<VENDOR(Stream_t)>(stream); }
 
+#ifndef PRIMLET_GPU_ROCM
+/// The driver is reached through the runtime, so that the module loads on a machine without one.
+template <class Function>
+Function* driver_function(const char* symbol) {
+    void* address = nullptr;
+#if CUDART_VERSION >= 12050
+    check(cudaGetDriverEntryPointByVersion(symbol, &address, 12000, cudaEnableDefault, nullptr), "reach the driver");
+#else
+    check(cudaGetDriverEntryPoint(symbol, &address, cudaEnableDefault, nullptr), "reach the driver");
+#endif
+    return reinterpret_cast<Function*>(address);
+}
+
+struct context_functions {
+    decltype(cuCtxGetCurrent)* get = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+    decltype(cuCtxSetCurrent)* set = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+};
+
+const context_functions& contexts() {
+    static const context_functions found;
+    return found;
+}
+#endif
+
+/// The system refuses to copy from an address that is not readable, where a load would raise a signal.
+bool host_can_read(const void* address) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0)
+        core::fail(PRIMLET_RUNTIME_ERROR, "could not open a pipe to check a pointer");
+    const bool is_readable = write(ends[1], address, 1) == 1;
+    std::ranges::for_each(ends, close);
+    return is_readable;
+}
+
+/// A destructor has nobody to tell. This fails only after the device has, or once the runtime is shutting down.
+template <class Action>
+void clean_up_on(int device, Action action) noexcept try {
+    const device_scope scope{device};
+    check(action(), "clean up");
+} catch (const std::exception&) { // NOLINT(bugprone-empty-catch): see above
+}
+
 } // namespace
 
 const char* backend_name() { return name; }
@@ -95,7 +141,35 @@ int current_device() {
     return device;
 }
 
-void set_device(int device) { check(VENDOR(SetDevice)(device), "select the GPU"); }
+#ifdef PRIMLET_GPU_ROCM
+device_scope::device_scope(int device) {
+    if (const int current = current_device(); current != device) {
+        check(hipSetDevice(device), "select the GPU");
+        previous_ = current;
+    }
+}
+
+device_scope::~device_scope() {
+    if (previous_ && hipSetDevice(static_cast<int>(*previous_)) != hipSuccess)
+        forget_error();
+}
+#else
+// A thread that has used no GPU counts as being on the first, and selecting that one again would create its context.
+// So it is the context that is put back, even if there was none.
+device_scope::device_scope(int device) {
+    CUcontext current = nullptr;
+    contexts().get(&current);
+    if (current == nullptr || current_device() != device) {
+        check(cudaSetDevice(device), "select the GPU");
+        previous_ = reinterpret_cast<std::uintptr_t>(current);
+    }
+}
+
+device_scope::~device_scope() {
+    if (previous_)
+        contexts().set(reinterpret_cast<CUcontext>(*previous_));
+}
+#endif
 
 std::byte* allocate(std::size_t bytes) {
     void* memory = nullptr;
@@ -103,26 +177,27 @@ std::byte* allocate(std::size_t bytes) {
     return static_cast<std::byte*>(memory);
 }
 
-// A destructor has nobody to tell. These fail only after the device has, or once the runtime is shutting down.
-void release(std::byte* memory) noexcept {
-    if (VENDOR(Free)(memory) != VENDOR(Success))
-        forget_error();
+void release(std::byte* memory, int device) noexcept {
+    clean_up_on(device, [=] { return VENDOR(Free)(memory); });
 }
 
-void destroy_stream(native_stream stream) noexcept {
-    if (VENDOR(StreamDestroy)(typed(stream)) != VENDOR(Success))
-        forget_error();
+void destroy_stream(native_stream stream, int device) noexcept {
+    clean_up_on(device, [=] { return VENDOR(StreamDestroy)(typed(stream)); });
 }
 
-int owner_of(const void* address) {
+int owner_of(const void* address, native_stream stream) {
     pointer_attributes memory{};
     const status result = VENDOR(PointerGetAttributes)(&memory, address);
-    if (result == VENDOR(ErrorInvalidValue)) { // Older runtimes say this of plain host memory.
+    if (result == VENDOR(ErrorInvalidValue)) // Older runtimes say this of plain host memory.
         forget_error();
-        return no_device;
-    }
-    check(result, "query a pointer");
-    return is_on_one_device(memory) ? memory.device : memory.devicePointer == address ? every_device : no_device;
+    else
+        check(result, "query a pointer");
+    if (result == VENDOR(Success) && is_on_one_device(memory))
+        return memory.device;
+    // A stream-ordered allocation within a capture is only an address until its graph runs, so the runtime does not
+    // know it. Unlike the host's memory, the host cannot read it.
+    return memory.devicePointer == address || (is_capturing(stream) && !host_can_read(address)) ? every_device
+                                                                                                : no_device;
 }
 
 native_stream create_stream() {

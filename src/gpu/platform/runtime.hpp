@@ -4,6 +4,8 @@
 #include "gpu/machine.hpp"
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 
 namespace primlet::gpu::runtime {
@@ -27,16 +29,27 @@ const char* backend_name();
 int device_count();
 device_description describe(int device);
 int current_device();
-void set_device(int device);
+
+/// Makes a device current, and then puts back what the thread had. It creates no context on any other device.
+class device_scope {
+public:
+    explicit device_scope(int device);
+    device_scope(const device_scope&) = delete;
+    device_scope& operator=(const device_scope&) = delete;
+    ~device_scope();
+
+private:
+    std::optional<std::uintptr_t> previous_; ///< A CUDA context or a HIP device. It is empty if nothing was changed.
+};
 
 std::byte* allocate(std::size_t bytes);
-void release(std::byte* memory) noexcept;
+void release(std::byte* memory, int device) noexcept;
 
-/// The device on which kernels may use this address.
-int owner_of(const void* address);
+/// The device on which kernels that are queued on this stream may use an address.
+int owner_of(const void* address, native_stream stream);
 
 native_stream create_stream();
-void destroy_stream(native_stream stream) noexcept;
+void destroy_stream(native_stream stream, int device) noexcept;
 void synchronize(native_stream stream);
 bool is_capturing(native_stream stream);
 

@@ -4,9 +4,11 @@
 #ifdef __HIPCC__
 #include <hip/hip_runtime.h>
 #define PRIMLET_KERNEL_ARGUMENT
+#define PRIMLET_COLD PRIMLET_DEVICE // A real call would copy the kernel's arguments for each thread.
 #define PRIMLET_BOUNDS(threads, blocks) __launch_bounds__(threads)
 #else
 #define PRIMLET_KERNEL_ARGUMENT __grid_constant__ // Or indexing it would make a copy for each thread.
+#define PRIMLET_COLD __device__ __noinline__
 #define PRIMLET_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #endif
 
@@ -20,6 +22,7 @@ namespace primlet::gpu {
 PRIMLET_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 PRIMLET_DEVICE int block_threads() { return static_cast<int>(blockDim.x); }
 PRIMLET_DEVICE void barrier() { __syncthreads(); }
+PRIMLET_DEVICE bool any_in_block(bool flag) { return __syncthreads_or(flag ? 1 : 0) != 0; }
 PRIMLET_DEVICE int count_ones(std::uint32_t word) { return static_cast<int>(__popc(word)); }
 PRIMLET_DEVICE void atomic_max(std::int32_t* address, std::int32_t value) { atomicMax(address, value); }
 
@@ -90,6 +93,12 @@ PRIMLET_DEVICE std::uint16_t saturated_fp8_pair(float low, float high, bool is_e
 PRIMLET_DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+PRIMLET_DEVICE void spill_to_shared_memory() {
+#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13
+    asm volatile(".pragma \"enable_smem_spilling\";");
 #endif
 }
 

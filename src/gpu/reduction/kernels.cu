@@ -16,13 +16,21 @@ struct reduction_kernel {
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const bool is_early = block < args.early_blocks;
         if constexpr (Kind == leaf_kind::columns) {
+            spill_to_shared_memory();
             const division place = divide(block, blocks_per_leaf);
-            Reducer{args}.down_columns(place.remainder * args.groups, place.quotient, is_early);
+            const suspects found = Reducer{args}.down_columns(place.remainder * args.groups, place.quotient, is_early);
+            if (is_repair_due(found))
+                Reducer::repair::columns(args, block, blocks_per_leaf, found);
         } else if constexpr (Kind == leaf_kind::short_rows) {
             Reducer{args}.along_short_rows(block, is_early);
-        } else {
-            Reducer{args}.along_row(block * args.groups, is_early);
+        } else if (const suspects found = Reducer{args}.along_row(block * args.groups, is_early);
+                   is_repair_due(found)) {
+            Reducer::repair::row(args, block, found);
         }
+    }
+
+    [[nodiscard]] PRIMLET_DEVICE bool is_repair_due(suspects found) const {
+        return Reducer::may_repair && args.repairs && any_in_block(found.lanes != 0);
     }
 
     reduction_args args;

@@ -34,7 +34,9 @@ struct reduction_args {
     /// Written if there is one leaf. Otherwise the partials are, along leaves for rows and along outputs for columns.
     typed_pointer dst;
     void* partial_values;
-    std::int64_t* partial_indices;
+    std::int64_t* partial_indices; ///< A product keeps its exponents here.
+    void* rescaled_values;         ///< See leaf_repair.
+    bool repairs;                  ///< These are sums that may leave the range of their type.
 };
 
 void launch_reduction(native_stream queue, const reduction_args& args, bool down_columns, bool sums_in_f64,

@@ -1,8 +1,7 @@
 // A group of threads reduces one leaf: of one output along a row, or of a pack of outputs down columns.
 #pragma once
 
-#include "gpu/device/group.hpp"
-#include "gpu/reduction/operators.hpp"
+#include "gpu/reduction/leaf_repair.hpp"
 
 namespace primlet::gpu {
 
@@ -15,32 +14,37 @@ class leaf_reducer {
     static constexpr int batch = reduction_batch;
     static constexpr int width = vector_bytes / sizeof(stored);
     static constexpr bool finds_index = std::is_same_v<Op, index_operator<Real>>;
+    static constexpr bool multiplies = std::is_same_v<Op, product_operator<Real>>;
+
     using stored_pack = pack<stored, width>;
     using states = pack<state, width>;
 
 public:
+    using repair = leaf_repair<Format>;
+
+    /// No sum of f16 leaves the range of f32.
+    static constexpr bool may_repair = std::is_base_of_v<sum_operator<Real>, Op> && !std::is_same_v<Format, f16_format>;
+
     PRIMLET_DEVICE explicit leaf_reducer(const reduction_args& args)
         : args_(args), op_(args), group_(args.shape), neutral_(Format::encode(op_.neutral())) {}
 
-    PRIMLET_DEVICE void along_row(std::int64_t index, bool is_early) const {
-        const division unit = divide(index + group_.index(), args_.leaves);
-        const std::int64_t output = unit.quotient;
-        const bool is_real = output < args_.rows * args_.columns;
-        const division place = args_.rows == 1 ? division{0, output} : divide(output, args_.columns);
-        const auto offsets = offsets_at(place.quotient, place.remainder);
-        const std::int64_t begin = unit.remainder * args_.leaf_length;
-        const int length = is_real ? leaf_length_from(begin) : 0;
-
-        const stored* const row = source() + offsets[0];
+    PRIMLET_DEVICE suspects along_row(std::int64_t index, bool is_early) const {
+        const leaf own = leaf_of_row(args_, index + group_.index());
+        const stored* const row = source() + own.offsets[0];
         if (Usual && is_early)
-            prefetch_batch(length, width, [&](int at) { return row + begin + at; });
+            prefetch_batch(own.length, width, [&](int at) { return row + own.begin + at; });
         await_earlier_kernels();
         const bool has_packs = Usual || args_.aligned || args_.reduced.rank == 1;
-        const state own = has_packs ? sum_of_packs(row, begin, length) : sum_of_elements(row, begin, length);
+        const state part =
+            has_packs ? sum_of_packs(row, own.begin, own.length) : sum_of_elements(row, own.begin, own.length);
         const state total =
-            group_.reduce(own, [](state a, state b) { return Op::combine(a, b); }, shared_with::first_member);
-        if (is_real && group_.member() == 0)
-            write(total, offsets, output * args_.leaves + unit.remainder, begin);
+            group_.reduce(part, [](state a, state b) { return Op::combine(a, b); }, shared_with::first_member);
+        suspects found;
+        if (own.partial >= 0 && group_.member() == 0) {
+            write(total, own.offsets, own.partial, own.begin);
+            inspect(total, 0, found);
+        }
+        return found;
     }
 
     /// Adjoining rows of one or two packs come through shared memory, so that the loads are wide and many. The order of
@@ -79,22 +83,21 @@ public:
             if constexpr (finds_index)
                 write(total, {{(first_row + row) * length, offset}}, 0, 0);
             else
-                store_real(args_.dst, offset, finished(op_.value(Op::append(Op::none(), total))));
+                store_real(args_.dst, offset, finished(args_, op_.value(Op::append(Op::none(), total))));
+            if constexpr (may_repair)
+                if (args_.repairs && overflows(total))
+                    repair::short_row(args_, first_row + row);
         }
     }
 
-    PRIMLET_DEVICE void down_columns(std::int64_t index, std::int64_t leaf, bool is_early) const {
-        const division place = divide(index + group_.index(), (args_.columns + width - 1) / width);
-        const column_set own = columns_of(place.remainder);
-        const auto offsets = offsets_at(place.quotient, own.first);
-        const int count = place.quotient < args_.rows ? own.count : 0;
-        const std::int64_t src_step = own.spacing * (Usual ? 1 : args_.column_strides[0]);
-        const std::int64_t begin = leaf * args_.leaf_length;
-        const int length = count > 0 ? leaf_length_from(begin) : 0;
-
-        const stored* const top = source() + offsets[0];
+    PRIMLET_DEVICE suspects down_columns(std::int64_t index, std::int64_t number, bool is_early) const {
+        const column_set<width> columns{args_, index + group_.index()};
+        leaf own = columns.first_leaf(args_, number);
+        const int count = columns.count;
+        const std::int64_t src_step = columns.spacing * (Usual ? 1 : args_.column_strides[0]);
+        const stored* const top = source() + own.offsets[0];
         if (Usual && is_early)
-            prefetch_batch(length, 1, [&](int at) { return top + offset_of(begin + at); });
+            prefetch_batch(own.length, 1, [&](int at) { return top + offset_of(own.begin + at); });
         await_earlier_kernels();
         const auto whole = [](const stored* from) { return load_pack<width>(from); };
         const auto gathered = [&](const stored* from) {
@@ -103,47 +106,40 @@ public:
         // Single elements take a register each. Beside the places, a whole batch would spill, and each spill waits for
         // its load.
         constexpr int gathered_batch = finds_index && width > 4 ? batch / 2 : batch;
-        states totals = args_.aligned ? sums_of_columns<batch>(top, begin, length, whole)
-                                      : sums_of_columns<gathered_batch>(top, begin, length, gathered);
+        states totals = args_.aligned ? sums_of_columns<batch>(top, own.begin, own.length, whole)
+                                      : sums_of_columns<gathered_batch>(top, own.begin, own.length, gathered);
         const auto combine = [](states a, const states& b) {
             for_each_of<width>([&](int lane) { a[lane] = Op::combine(a[lane], b[lane]); });
             return a;
         };
         totals = group_.reduce(totals, combine, shared_with::first_member);
+        suspects found;
         if (count == 0 || group_.member() != 0)
-            return;
+            return found;
 
-        const std::int64_t partial = (leaf * args_.rows + place.quotient) * args_.columns + own.first;
+        for_each_of<width>([&](int lane) { inspect(totals[lane], lane, found); });
+        found.lanes &= (1U << count) - 1;
         if constexpr (Usual && std::is_same_v<state, Real>)
-            if (args_.writes_packs)
-                return write_pack(totals, offsets[1], partial);
+            if (args_.writes_packs) {
+                write_pack(totals, own.offsets[1], own.partial);
+                return found;
+            }
         PRIMLET_NO_UNROLL
-        for (int lane = 0; lane < count; ++lane) {
-            const int further = lane * own.spacing;
-            write(totals[0], {{offsets[0] + lane * src_step, offsets[1] + further * args_.column_strides[1]}},
-                  partial + further, begin);
+        for (int lane = 0; lane < count; ++lane, columns.advance(args_, own)) {
+            write(totals[0], own.offsets, own.partial, own.begin);
             // Indexing them by the lane would move them out of registers.
             for_each_of<width - 1>([&](int each) { totals[each] = totals[each + 1]; });
         }
+        return found;
     }
 
 private:
-    struct column_set {
-        std::int64_t first;
-        int spacing;
-        int count;
-    };
-
-    /// If a pack cannot be loaded whole, neighbouring threads take neighbouring columns, so that a load spans few
-    /// lines.
-    [[nodiscard]] PRIMLET_DEVICE column_set columns_of(std::int64_t index) const {
-        if (args_.aligned)
-            return {index * width, 1, width};
-        const int own = static_cast<int>(index) & (args_.shape.across - 1);
-        const std::int64_t first = (index - own) * width;
-        const int shared = static_cast<int>(smaller<std::int64_t>(args_.columns - first, args_.shape.across * width));
-        const int spacing = (shared + width - 1) / width;
-        return {first + own, spacing, (shared - own + spacing - 1) / spacing};
+    PRIMLET_DEVICE void inspect(state total, int lane, suspects& found) const {
+        if constexpr (may_repair) {
+            const bool squares = !Usual && args_.algorithm >= PRIMLET_REDUCE_L2; // The usual kernels only add.
+            found.lanes |= overflows(total) || (squares && repair::is_tiny(total)) ? 1U << lane : 0;
+            found.overflowed |= overflows(total) ? 1U << lane : 0;
+        }
     }
 
     [[nodiscard]] PRIMLET_DEVICE const stored* source() const {
@@ -155,15 +151,6 @@ private:
 
     [[nodiscard]] PRIMLET_DEVICE std::int64_t offset_of(std::int64_t input) const {
         return Usual ? input * args_.reduced.strides[0][0] : offsets_of(args_.reduced, input)[0];
-    }
-
-    [[nodiscard]] PRIMLET_DEVICE pack<std::int64_t, 2> offsets_at(std::int64_t row, std::int64_t column) const {
-        const auto offsets = offsets_of(args_.kept, row);
-        return {{offsets[0] + column * args_.column_strides[0], offsets[1] + column * args_.column_strides[1]}};
-    }
-
-    [[nodiscard]] PRIMLET_DEVICE int leaf_length_from(std::int64_t begin) const {
-        return static_cast<int>(smaller(args_.leaf_length, args_.length - begin));
     }
 
     /// This thread's first loads, each of `inputs` inputs.
@@ -266,8 +253,19 @@ private:
                 args_.takes_partials ? args_.partial_indices[offsets[0] + offset_of(total.place)] : begin + total.place;
             (args_.leaves > 1 ? args_.partial_indices[partial]
                               : reinterpret_cast<std::int64_t*>(args_.dst.data)[offsets[1]]) = index;
+        } else if constexpr (multiplies) {
+            std::int64_t exponent = total.exponent;
+            for (std::int64_t each = 0; args_.takes_partials && each < args_.length; ++each)
+                exponent += args_.partial_indices[offsets[0] + offset_of(each)];
+            constexpr std::int64_t beyond_range = 4096;
+            const auto limited =
+                static_cast<int>(exponent < -beyond_range ? -beyond_range : smaller(exponent, beyond_range));
+            if (args_.leaves > 1)
+                args_.partial_indices[partial] = exponent;
+            else
+                store_real(args_.dst, offsets[1], std::ldexp(double{value}, limited));
         } else if (args_.leaves == 1) {
-            store_real(args_.dst, offsets[1], finished(value));
+            store_real(args_.dst, offsets[1], finished(args_, value));
         }
     }
 
@@ -275,18 +273,12 @@ private:
         for_each_of<width>([&](int lane) { totals[lane] = op_.value(totals[lane]); });
         if (args_.leaves > 1)
             return store_pack(static_cast<Real*>(args_.partial_values) + partial, totals);
-        for_each_of<width>([&](int lane) { totals[lane] = finished(totals[lane]); });
+        for_each_of<width>([&](int lane) { totals[lane] = finished(args_, totals[lane]); });
         with_narrow_format(args_.dst.type, [&](auto format) {
             pack<stored_of<decltype(format)>, width> bits;
             for_each_of<width>([&](int lane) { bits[lane] = format.encode(totals[lane]); });
             store_pack(reinterpret_cast<stored_of<decltype(format)>*>(args_.dst.data) + offset, bits);
         });
-    }
-
-    [[nodiscard]] PRIMLET_DEVICE Real finished(Real total) const {
-        if (args_.algorithm == PRIMLET_REDUCE_MEAN)
-            return total / static_cast<Real>(args_.mean_count);
-        return args_.algorithm == PRIMLET_REDUCE_L2 ? std::sqrt(total) : total;
     }
 
     const reduction_args& args_;

@@ -7,6 +7,14 @@
 
 namespace primlet::gpu {
 
+/// The result for a total of all the inputs.
+template <class Real>
+PRIMLET_DEVICE Real finished(const reduction_args& args, Real total) {
+    if (args.algorithm == PRIMLET_REDUCE_MEAN)
+        return total / static_cast<Real>(args.mean_count);
+    return args.algorithm == PRIMLET_REDUCE_L2 ? std::sqrt(total) : total;
+}
+
 /// Clears or flips the sign bit, in one instruction whichever it is.
 template <class Real>
 class sign_change {
@@ -50,18 +58,30 @@ struct norm_operator : sum_operator<Real> {
     bool squares;
 };
 
+/// It keeps the exponent apart, so that no partial product overflows or underflows.
 template <class Real>
 struct product_operator {
-    using state = Real;
+    struct state {
+        Real significand;
+        std::make_signed_t<word_of<sizeof(Real)>> exponent;
+    };
 
     PRIMLET_DEVICE explicit product_operator(const reduction_args& /*args*/) {}
 
     PRIMLET_DEVICE static Real neutral() { return 1; }
-    PRIMLET_DEVICE static state none() { return 1; }
-    PRIMLET_DEVICE static state start(Real x, int /*place*/) { return x; }
-    PRIMLET_DEVICE static state append(state a, state b) { return a * b; }
-    PRIMLET_DEVICE static state combine(state a, state b) { return a * b; }
-    PRIMLET_DEVICE static Real value(state total) { return total; }
+    PRIMLET_DEVICE static state none() { return {1, 0}; }
+    PRIMLET_DEVICE static state start(Real x, int /*place*/) {
+        int exponent = 0;
+        const Real significand = std::frexp(x, &exponent);
+        return {significand, exponent};
+    }
+    PRIMLET_DEVICE static state append(state a, state b) {
+        const Real product = a.significand * b.significand;
+        const bool borrows = std::fabs(product) < Real{0.5};
+        return {borrows ? 2 * product : product, a.exponent + b.exponent - (borrows ? 1 : 0)};
+    }
+    PRIMLET_DEVICE static state combine(state a, state b) { return append(a, b); }
+    PRIMLET_DEVICE static Real value(state total) { return total.significand; }
 };
 
 /// Finds the largest, of the negated elements for a minimum. NaN beats every number.

@@ -17,11 +17,27 @@ core::data_type partial_type(const problem_type& problem) {
     return {problem.src_type == PRIMLET_F64 || (problem.dst_type == PRIMLET_F64 && !picks) ? PRIMLET_F64 : PRIMLET_F32};
 }
 
+/// Whether its sums may leave the range of their type. Those of magnitudes then do so for good.
+bool repairs(const problem_type& problem) {
+    const primlet_reduction algorithm = problem.algorithm;
+    const bool sums = algorithm <= PRIMLET_REDUCE_MEAN || algorithm == PRIMLET_REDUCE_L2 ||
+                      algorithm == PRIMLET_REDUCE_SUM_OF_SQUARES;
+    return sums && problem.src_type != PRIMLET_F16 &&
+           (problem.src_type == PRIMLET_F64 || partial_type(problem) != PRIMLET_F64);
+}
+
+/// What a leaf leaves beside its value: an index, an exponent or a rescaled sum.
+int extra_bytes(const problem_type& problem) {
+    return problem.finds_index() || problem.algorithm == PRIMLET_REDUCE_PRODUCT ? 8
+           : repairs(problem)                                                   ? partial_type(problem).bytes()
+                                                                                : 0;
+}
+
 reduction_shape shape_of(const problem_type& problem) {
     const int inner = problem.reduced.size() - 1;
     const std::int64_t stride = inner < 0 ? 0 : std::abs(problem.reduced[inner].strides[0]);
     return {problem.reduced.elements(), problem.src_type.bytes(), stride == 1 ? 0 : std::max<std::int64_t>(stride, 1),
-            partial_type(problem).bytes() + (problem.finds_index() ? 8 : 0),
+            partial_type(problem).bytes() + extra_bytes(problem),
             problem.finds_index() && stride > 1 ? std::max<std::int64_t>(problem.kept.elements() / stride, 1) : 1};
 }
 
@@ -87,9 +103,11 @@ private:
         reduction_args args = args_for(problem, plan);
         const std::int64_t partials = plan.leaves > 1 ? outputs * plan.leaves : 0;
         const std::int64_t value_bytes = core::round_up(partials * partial_type(problem).bytes(), vector_bytes);
-        std::byte* const scratch = current.scratch(value_bytes + (problem.finds_index() ? partials * 8 : 0));
+        std::byte* const scratch = current.scratch(value_bytes + partials * extra_bytes(problem));
         args.partial_values = scratch;
         args.partial_indices = reinterpret_cast<std::int64_t*>(scratch + value_bytes);
+        args.rescaled_values = scratch + value_bytes;
+        args.repairs = repairs(problem);
 
         args.early_blocks = device().early_blocks(reduction_threads);
         const std::int64_t blocks = plan.blocks(args.rows, args.columns);
@@ -108,6 +126,8 @@ private:
         rest_args.takes_partials = true;
         rest_args.mean_count = args.mean_count;
         rest_args.partial_indices = args.partial_indices;
+        rest_args.rescaled_values = args.rescaled_values;
+        rest_args.repairs = args.repairs;
         launch_reduction(queue, rest_args, rest_plan.down_columns, true,
                          rest_plan.blocks(rest_args.rows, rest_args.columns));
     }

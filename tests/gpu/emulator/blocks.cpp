@@ -6,6 +6,7 @@
 #include <boost/context/fiber.hpp>
 
 #include <mutex>
+#include <span>
 #include <vector>
 
 namespace primlet::gpu {
@@ -23,6 +24,7 @@ struct emulated_thread {
     /// Two in turn, since a lane may start its next exchange before another has read this one.
     std::array<std::uint32_t, 2> offered{};
     int turn = 0;
+    int votes = 0; ///< In this block.
 };
 
 struct block_state {
@@ -31,6 +33,7 @@ struct block_state {
     int threads = 0;
     int lanes = 0;
     int current = 0;
+    std::array<bool, 3> any_votes{};
     std::vector<emulated_thread> all;
 };
 
@@ -72,6 +75,9 @@ pause run_lanes(int first) {
 }
 
 void run_block(bool backwards) {
+    state.any_votes = {};
+    for (emulated_thread& each : std::span{state.all}.first(state.threads))
+        each.votes = 0;
     const int sets = state.threads / state.lanes;
     for (pause reached = pause::barrier; reached != pause::end;)
         for (int set = 0; set < sets; ++set) {
@@ -88,6 +94,15 @@ int thread_index() { return state.current; }
 int block_threads() { return state.threads; }
 int lane_count() { return state.lanes; }
 void barrier() { wait_for(pause::barrier); }
+
+bool any_in_block(bool flag) {
+    // Three in turn, so that the next one is cleared while no thread still reads it.
+    const int turn = state.all[state.current].votes++ % 3;
+    state.any_votes[turn] |= flag;
+    state.any_votes[(turn + 1) % 3] = false;
+    barrier();
+    return state.any_votes[turn];
+}
 
 std::uint32_t exchange_word(std::uint32_t word, int distance) {
     emulated_thread& self = state.all[state.current];

@@ -5,6 +5,7 @@
 #include <functional>
 
 #define PRIMLET_DEVICE inline
+#define PRIMLET_COLD [[gnu::cold]]
 #define PRIMLET_SHARED static
 #define PRIMLET_UNROLL
 #define PRIMLET_NO_UNROLL
@@ -15,6 +16,7 @@ int thread_index();
 int block_threads();
 int lane_count();
 void barrier();
+bool any_in_block(bool flag);
 std::uint32_t exchange_word(std::uint32_t word, int distance);
 
 /// Throws if the threads of a block disagree about a barrier, or the lanes of a set about an exchange.
@@ -23,6 +25,7 @@ void emulate_blocks(const std::function<void(std::int64_t)>& kernel, std::int64_
 
 inline void await_earlier_kernels() {}
 inline void prefetch(const void* address) { std::ignore = *static_cast<const volatile char*>(address); }
+inline void spill_to_shared_memory() {}
 inline int count_ones(std::uint32_t word) { return std::popcount(word); }
 inline void atomic_max(std::int32_t* address, std::int32_t value) { *address = std::max(*address, value); }
 inline float quick_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }

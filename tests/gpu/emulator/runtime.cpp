@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 namespace primlet::gpu::runtime {
 namespace {
@@ -22,7 +23,8 @@ device_description describe(int device) {
 }
 
 int current_device() { return current; }
-void set_device(int device) { current = device; }
+device_scope::device_scope(int device) : previous_(std::exchange(current, device)) {}
+device_scope::~device_scope() { current = static_cast<int>(previous_.value_or(0)); }
 
 std::byte* allocate(std::size_t bytes) {
     void* memory = nullptr;
@@ -31,10 +33,10 @@ std::byte* allocate(std::size_t bytes) {
     return static_cast<std::byte*>(memory);
 }
 
-void release(std::byte* memory) noexcept { std::free(memory); }
-int owner_of(const void* /*address*/) { return every_device; }
+void release(std::byte* memory, int /*device*/) noexcept { std::free(memory); }
+int owner_of(const void* /*address*/, native_stream /*stream*/) { return every_device; }
 native_stream create_stream() { return &current; }
-void destroy_stream(native_stream /*stream*/) noexcept {}
+void destroy_stream(native_stream /*stream*/, int /*device*/) noexcept {}
 void synchronize(native_stream /*stream*/) {}
 bool is_capturing(native_stream /*stream*/) { return false; }
 void copy(native_stream /*stream*/, void* to, const void* from, std::size_t bytes) { std::memmove(to, from, bytes); }

@@ -71,8 +71,9 @@ PRIMLET_INLINE void weigh_row(const attend_args& args, std::int64_t head) {
     vfloat maxes(least_max);
     for (std::int64_t at = 0; at < args.keys; at += lanes) {
         vfloat x = load(scores + at);
-        if (args.mask.values != nullptr)
-            x = masked(x, load(args.mask.values + head * args.mask.row_stride + at), args.mask.is_boolean);
+        x = args.mask.values != nullptr
+                ? masked(x, load(args.mask.values + head * args.mask.row_stride + at), args.mask.is_boolean)
+                : checked(x);
         x = xsimd::select(lane_numbers<float>() < vfloat(static_cast<float>(args.keys - at)), x,
                           vfloat(minus_infinity));
         store(scores + at, x);
@@ -150,7 +151,7 @@ template <class Format>
     with_format(args.value.type, [&]<class Format>(Format /*format*/) { sum_values<Format>(args); });
 }
 
-[[gnu::flatten]] inline void merge(float* partials, std::int64_t stride, std::int64_t count, std::int64_t value_size,
+[[gnu::flatten]] inline bool merge(float* partials, std::int64_t stride, std::int64_t count, std::int64_t value_size,
                                    float* to) {
     float* const end = partials + count * stride;
     float max = least_max;
@@ -162,12 +163,16 @@ template <class Format>
         sum = mul_add(vfloat(partial[1]), factor, sum);
         store(partial, factor);
     }
+    vfloat check(0.0F);
     for (std::int64_t at = 0; at < value_size; at += lanes) {
         vfloat total(0.0F);
         for (const float* partial = partials; partial != end; partial += stride)
             total = mul_add(load(partial + partial_header + at), load(partial), total);
-        store(to + at, divided(total, sum));
+        const vfloat quotient = divided(total, sum);
+        store(to + at, quotient);
+        check = spoilt_by(quotient, check);
     }
+    return !has_nan(check, check);
 }
 
 } // namespace primlet::cpu::PRIMLET_TIER

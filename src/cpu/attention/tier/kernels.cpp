@@ -18,16 +18,40 @@ namespace {
     }
 }
 
-[[gnu::flatten]] void divide(float* total, std::int64_t rows, std::int64_t width, const float* sums) {
+[[gnu::flatten]] void divide(float* total, std::int64_t rows, std::int64_t width, float* sums) {
     for (std::int64_t column = 0; column < width; column += lanes) {
         const vfloat sum = load(sums + column);
-        for (std::int64_t at = column; at < rows * width; at += width)
-            store(total + at, divided(load(total + at), sum));
+        auto is_sound = !xsimd::isnan(sum);
+        for (std::int64_t at = column; at < rows * width; at += width) {
+            const vfloat quotient = divided(load(total + at), sum);
+            store(total + at, quotient);
+            is_sound = is_sound & (xsimd::abs(quotient) <= vfloat(__FLT_MAX__));
+        }
+        store(sums + column, xsimd::select(is_sound, sum, vfloat(__builtin_nanf(""))));
     }
+}
+
+[[gnu::flatten]] bool is_finite(float_rows matrix, std::int64_t rows, std::int64_t columns) {
+    // As integers, the magnitudes of infinity and NaN are the largest.
+    vint largest{};
+    with_format(matrix.type, [&]<class Format>(Format format) {
+        const auto take = [&](vfloat x) {
+            const vint magnitude = bits_as<vint>(x) & INT32_MAX;
+            largest = magnitude > largest ? magnitude : largest;
+        };
+        for (std::int64_t row = 0; row < rows; ++row) {
+            std::int64_t at = 0;
+            for (; at + lanes <= columns; at += lanes)
+                take(load_as_real(format, row_of<Format>(matrix, row) + at));
+            if (at < columns)
+                take(load_as_real(format, row_of<Format>(matrix, row) + at, columns - at));
+        }
+    });
+    return xsimd::all(bits_as<vfloat>(largest) <= vfloat(__FLT_MAX__));
 }
 
 } // namespace
 
-constinit const attention_kernels attentions{weigh, add_part, divide, attend, merge};
+constinit const attention_kernels attentions{weigh, add_part, divide, is_finite, attend, merge};
 
 } // namespace primlet::cpu::PRIMLET_TIER

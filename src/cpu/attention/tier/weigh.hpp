@@ -15,20 +15,33 @@ PRIMLET_INLINE void hide_keys(const weigh_args& args, std::int64_t column) {
                      mask.is_boolean));
     }
     const vfloat limits = load(args.limits + column);
-    for (std::int64_t key = args.least_limit; key < args.keys; ++key)
-        store(scores + key * args.width, xsimd::select(vfloat(static_cast<float>(key)) < limits,
-                                                       load(scores + key * args.width), vfloat(minus_infinity)));
+    for (std::int64_t key = args.least_limit; key < args.keys; ++key) {
+        const vfloat own = load(scores + key * args.width);
+        store(scores + key * args.width,
+              xsimd::select(vfloat(static_cast<float>(key)) < limits, mask.values != nullptr ? own : checked(own),
+                            vfloat(minus_infinity)));
+    }
 }
 
+/// If it `Checks`, the result is NaN where a score is not finite.
+template <bool Checks>
 PRIMLET_INLINE vfloat max_of_column(const float* scores, std::int64_t keys, std::int64_t width, vfloat start) {
+    const vfloat zero(0.0F);
     vfloat maxes[4]{start, start, start, start};
+    vfloat checks[4]{zero, zero, zero, zero};
+    const auto take = [&](std::int64_t key, int index) {
+        const vfloat own = load(scores + key * width);
+        maxes[index] = max_or_second(own, maxes[index]);
+        if constexpr (Checks)
+            checks[index] = spoilt_by(own, checks[index]);
+    };
     std::int64_t key = 0;
     for (; key + 4 <= keys; key += 4)
-        for_each_of<4>(
-            [&](int index) { maxes[index] = max_or_second(load(scores + (key + index) * width), maxes[index]); });
+        for_each_of<4>([&](int index) { take(key + index, index); });
     for (; key < keys; ++key)
-        maxes[0] = max_or_second(load(scores + key * width), maxes[0]);
-    return max_or_second(max_or_second(maxes[0], maxes[1]), max_or_second(maxes[2], maxes[3]));
+        take(key, 0);
+    const vfloat max = max_or_second(max_or_second(maxes[0], maxes[1]), max_or_second(maxes[2], maxes[3]));
+    return Checks ? max + ((checks[0] + checks[1]) + (checks[2] + checks[3])) : max;
 }
 
 /// Returns the sum. It is taken in order, so that hidden keys at the end change no bit.
@@ -59,7 +72,10 @@ PRIMLET_INLINE void weigh_strip(const weigh_args args, Encode encode) {
         hide_keys(args, column);
         float* const scores = args.scores + column;
         const vfloat earlier_max = load(args.maxes + column);
-        const vfloat max = max_of_column(scores, args.keys, args.width, earlier_max);
+        // The scores that hide_keys has left alone have not been checked yet.
+        const std::int64_t plain = args.mask.values != nullptr ? 0 : smaller(args.least_limit, args.keys);
+        const vfloat max = max_of_column<false>(scores + plain * args.width, args.keys - plain, args.width,
+                                                max_of_column<true>(scores, plain, args.width, earlier_max));
         const vfloat sum = exponentiate_column(scores, args.keys, args.width, max, encode);
         const vfloat factor = quick_exp(earlier_max - max);
         store(args.maxes + column, max);

@@ -8,6 +8,15 @@ namespace {
 
 using namespace norm;
 
+PRIMLET_INLINE auto are_trusted(vfloat factor) {
+    return (factor > vfloat(0.0F)) & (factor <= vfloat(largest_trusted_factor));
+}
+
+/// Whether the first `count` lanes all are.
+PRIMLET_INLINE bool all_trusted(vfloat factors, std::int64_t count) {
+    return xsimd::all(are_trusted(factors) | (lane_numbers<float>() >= vfloat(static_cast<float>(count))));
+}
+
 /// Returns result(x, at, left), for the vector of one row that starts at `at` and has `left` elements.
 template <bool Centres, bool Shifts>
 PRIMLET_INLINE auto results_of(const norm_args& args, const batch_terms& terms, std::int64_t row) {
@@ -146,6 +155,17 @@ void with_kind(const norm_args& args, Visit visit) {
     is_f32 ? with_type(std::true_type{}) : with_type(std::false_type{});
 }
 
+/// Writes a batch that has suspect rows, one row at a time.
+template <class Write>
+[[gnu::cold]] void write_apart(const norm_args& args, Write write, std::int64_t first, std::int64_t count,
+                               const batch_terms& terms) {
+    for (std::int64_t row = 0; row < count; ++row)
+        if (is_trusted(terms.factors[row]))
+            write(args, first + row, 1, {{terms.pivots[row]}, {terms.factors[row]}, {terms.offsets[row]}}, nullptr);
+        else
+            args.suspects.redo(args.suspects.context, first + row);
+}
+
 template <bool InF32, bool Centres>
 void normalise_batches(const norm_args& args) {
     const auto write = choose_apply<InF32, Centres>(args);
@@ -158,24 +178,39 @@ void normalise_batches(const norm_args& args) {
     for (std::int64_t first = -ahead, turn = 0; first < args.rows; first += args.batch_rows, turn = 1 - turn) {
         sums.first = first + ahead;
         sums.count = rows_from(sums.first);
-        const bool sums_while_writing = interleaves && first >= 0;
+        const batch_terms& written = terms[ahead > 0 ? 1 - turn : turn];
+        const auto has_suspects = [&] { return !all_trusted(load(written.factors), rows_from(first)); };
+        const bool sums_while_writing = interleaves && first >= 0 && !has_suspects();
         if (sums.count > 0 && !sums_while_writing) {
             sum_batch<InF32, Centres>(args, sums);
             conclude<Centres>(args, sums, terms[turn]);
         }
-        if (first >= 0)
-            write(args, first, rows_from(first), terms[ahead > 0 ? 1 - turn : turn],
-                  sums_while_writing ? &sums : nullptr);
+        if (sums_while_writing || (first >= 0 && !has_suspects()))
+            write(args, first, rows_from(first), written, sums_while_writing ? &sums : nullptr);
+        else if (first >= 0)
+            write_apart(args, write, first, rows_from(first), written);
         if (sums.count > 0 && sums_while_writing)
             conclude<Centres>(args, sums, terms[turn]);
     }
 }
 
+/// It stops at a suspect row and returns its number, since a call within the loop would cost it registers.
 template <bool Fetches>
-[[gnu::noinline, gnu::flatten]] void normalise_row_by_row(const norm_args& args) {
+[[gnu::noinline, gnu::flatten]] std::int64_t write_trusted_rows(const norm_args& args, std::int64_t row) {
     const rms_rows rows{args};
-    for (std::int64_t row = 0, count = args.rows; row < count; ++row)
-        rows.write<Fetches>(row, rows.factor_of(row));
+    for (const std::int64_t count = args.rows; row < count; ++row) {
+        const float factor = rows.factor_of(row);
+        if (!is_trusted(factor)) [[unlikely]]
+            break;
+        rows.write<Fetches>(row, factor);
+    }
+    return row;
+}
+
+void normalise_row_by_row(const norm_args& args) {
+    const auto write = args.prefetches ? write_trusted_rows<true> : write_trusted_rows<false>;
+    for (std::int64_t row = write(args, 0); row < args.rows; row = write(args, row + 1))
+        args.suspects.redo(args.suspects.context, row);
 }
 
 /// A few rows at a time, so that reads and writes still overlap.
@@ -185,9 +220,13 @@ template <bool Fetches>
     const std::int64_t batch = smaller(256 / args.columns + 1, lanes);
     for (std::int64_t first = 0; first < args.rows; first += batch) {
         const std::int64_t count = smaller(batch, args.rows - first);
+        bool has_suspects = false;
         for (std::int64_t row = 0; row < count; ++row)
-            terms.factors[row] = rows.factor_of(first + row);
-        apply<true, false, false, true>(args, first, count, terms, nullptr);
+            has_suspects |= !is_trusted(terms.factors[row] = rows.factor_of(first + row));
+        if (has_suspects)
+            write_apart(args, apply<true, false, false, true>, first, count, terms);
+        else
+            apply<true, false, false, true>(args, first, count, terms, nullptr);
     }
 }
 
@@ -197,10 +236,8 @@ void normalise_rows(const norm_args& args) {
             normalise_batches<in_f32, centres>(args);
         else if (args.streams)
             stream_rms_rows(args);
-        else if (args.prefetches)
-            normalise_row_by_row<true>(args);
         else
-            normalise_row_by_row<false>(args);
+            normalise_row_by_row(args);
     });
 }
 
@@ -238,7 +275,10 @@ void apply_to_piece(const norm_args& args, const row_terms* terms) {
     with_kind(args, [&](auto in_f32, auto centres) {
         const auto write = choose_apply<in_f32, centres>(args);
         for (std::int64_t row = 0; row < args.rows; ++row)
-            write(args, row, 1, {{terms[row].pivot}, {terms[row].factor}, {terms[row].offset}}, nullptr);
+            if (is_trusted(terms[row].factor))
+                write(args, row, 1, {{terms[row].pivot}, {terms[row].factor}, {terms[row].offset}}, nullptr);
+            else
+                args.suspects.redo(args.suspects.context, row);
     });
 }
 
@@ -266,12 +306,26 @@ void apply_to_piece(const norm_args& args, const row_terms* terms) {
         const auto centred = [&](vfloat x) { return (x - pivot) - rest; };
         const vfloat variance = mean_of([&](vfloat x) { return centred(x) * centred(x); });
         const vfloat factor = vfloat(1.0F) / square_root(variance + args.epsilon);
-        for (std::int64_t column = 0; column < args.columns; ++column) {
-            const vfloat y = centred(load(at(args.src, column))) * factor;
-            const vfloat scale(args.scale[column]);
-            store(at(args.dst, column),
-                  args.shift != nullptr ? mul_add(y, scale, vfloat(args.shift[column])) : y * scale);
+        const auto write = [&](auto choose) {
+            for (std::int64_t column = 0; column < args.columns; ++column) {
+                const vfloat x = load(at(args.src, column));
+                const vfloat y = centred(x) * factor;
+                const vfloat scale(args.scale[column]);
+                store(at(args.dst, column),
+                      choose(args.shift != nullptr ? mul_add(y, scale, vfloat(args.shift[column])) : y * scale, x));
+            }
+        };
+        const std::int64_t count = smaller(lanes, args.rows - first);
+        if (all_trusted(factor, count)) [[likely]] {
+            write([](vfloat result, vfloat /*x*/) { return result; });
+            continue;
         }
+        write([&](vfloat result, vfloat x) { return xsimd::select(are_trusted(factor), result, x); });
+        float factors[lanes];
+        store(factors, factor);
+        for (std::int64_t row = 0; row < count; ++row)
+            if (!is_trusted(factors[row]))
+                args.suspects.redo(args.suspects.context, first + row);
     }
 }
 

@@ -314,6 +314,7 @@ constexpr void add_type(reduction_kernels& table, primlet_type type) {
     set(PRIMLET_REDUCE_SUM_OF_SQUARES, value_operator<Real, square_rule>{});
     set(PRIMLET_REDUCE_ARGMAX, index_operator<Real, true>{});
     set(PRIMLET_REDUCE_ARGMIN, index_operator<Real, false>{});
+    table.products_with_exponents[type] = reducer<exponent_operator<Real>, Format>::kernels();
 }
 
 constexpr reduction_kernels make_kernels() {

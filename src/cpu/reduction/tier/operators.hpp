@@ -50,6 +50,7 @@ struct extreme_rule : sum_rule {
     PRIMLET_INLINE static auto combine(auto a, auto b) { return Largest ? max_or_nan(b, a) : min_or_nan(b, a); }
 };
 
+/// A value and its place, or a significand and its exponent.
 template <class Real>
 struct located {
     vec<Real> value;
@@ -61,9 +62,62 @@ PRIMLET_INLINE located<Real> from_pairs(located<Real> a, located<Real> b) {
     return {from_pairs<Distance, Second>(a.value, b.value), from_pairs<Distance, Second>(a.place, b.place)};
 }
 
+template <class Real>
+struct located_operator {
+    using state = located<Real>;
+
+    PRIMLET_INLINE static state read(const Real* values, const Real* places, std::int64_t index) {
+        return {load(values + index), load(places + index)};
+    }
+
+    PRIMLET_INLINE static void write(state total, Real* values, Real* places, std::int64_t index) {
+        store(values + index, total.value);
+        store(places + index, total.place);
+    }
+};
+
+/// A product whose significand stays in [1, 2), unless it is 0, infinite or NaN.
+template <class Real>
+struct exponent_operator : located_operator<Real> {
+    using state = located<Real>;
+    static constexpr float neutral = 1;
+
+    PRIMLET_INLINE static state none() { return {vec<Real>(Real{1}), vec<Real>(Real{0})}; }
+
+    PRIMLET_INLINE static state start(vec<Real> x, vec<Real> /*place*/) {
+        constexpr bool is_f32 = sizeof(Real) == 4;
+        constexpr int fraction_bits = is_f32 ? 23 : 52;
+        constexpr Real bias = is_f32 ? 127 : 1023;
+        using word = std::conditional_t<is_f32, std::uint32_t, std::uint64_t>;
+        const vec<Real> zero(Real{0});
+        const vec<Real> infinity(Real{__builtin_inff()});
+        const vec<Real> whole(static_cast<Real>(word{1} << fraction_bits)); // Its last bit is worth 1.
+
+        const auto is_subnormal = (x & infinity) == zero;
+        const vec<Real> normal = xsimd::select(is_subnormal, x * whole, x);
+        const vec<Real> power = normal & infinity;
+        const vec<Real> field = (bits_as<vec<Real>>(bits_as<raw<word>>(power) >> fraction_bits) | whole) - whole;
+        return {xsimd::select((power == zero) | (power == infinity), x, (normal ^ power) | vec<Real>(Real{1})),
+                field - xsimd::select(is_subnormal, vec<Real>(bias + fraction_bits), vec<Real>(bias))};
+    }
+
+    PRIMLET_INLINE static state add(state total, vec<Real> x, vec<Real> place) {
+        return combine(total, start(x, place));
+    }
+    PRIMLET_INLINE static state append(state total, state later) { return combine(total, later); }
+
+    PRIMLET_INLINE static state combine(state a, state b) {
+        const vec<Real> product = a.value * b.value;
+        const vec<Real> exponent = a.place + b.place;
+        const auto carries = xsimd::abs(product) >= vec<Real>(Real{2});
+        return {xsimd::select(carries, product * Real{0.5}, product),
+                xsimd::select(carries, exponent + Real{1}, exponent)};
+    }
+};
+
 /// NaN beats every number, and the first place wins a tie.
 template <class Real, bool Largest>
-struct index_operator {
+struct index_operator : located_operator<Real> {
     using state = located<Real>;
     static constexpr float neutral = extreme_rule<Largest>::neutral;
 
@@ -82,15 +136,6 @@ struct index_operator {
         const state first = choose(a_is_first, a, b);
         const state second = choose(a_is_first, b, a);
         return append(first, second);
-    }
-
-    PRIMLET_INLINE static state read(const Real* values, const Real* places, std::int64_t index) {
-        return {load(values + index), load(places + index)};
-    }
-
-    PRIMLET_INLINE static void write(state best, Real* values, Real* places, std::int64_t index) {
-        store(values + index, best.value);
-        store(places + index, best.place);
     }
 
 private:

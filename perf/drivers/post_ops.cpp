@@ -1,0 +1,130 @@
+#include "drivers/post_ops.hpp"
+
+#include "command/tags.hpp"
+#include "command/values.hpp"
+#include "drivers/masks.hpp"
+#include "oracle/tensor.hpp"
+
+#include <map>
+
+namespace primlet::perf {
+namespace {
+
+using fields = std::vector<std::string>;
+
+struct function_facts {
+    primlet_function function;
+    int parameters;
+};
+
+const std::map<std::string, function_facts>& functions() {
+    static const std::map<std::string, function_facts> table{
+        {"relu", {PRIMLET_RELU, 1}},   {"gelu_erf", {PRIMLET_GELU_ERF, 0}}, {"gelu_tanh", {PRIMLET_GELU_TANH, 0}},
+        {"swish", {PRIMLET_SWISH, 1}}, {"tanh", {PRIMLET_TANH, 0}},         {"logistic", {PRIMLET_LOGISTIC, 0}},
+        {"clip", {PRIMLET_CLIP, 2}},   {"linear", {PRIMLET_LINEAR, 2}},     {"sum", {PRIMLET_SUM, 1}},
+        {"add", {PRIMLET_ADD, 0}},     {"mul", {PRIMLET_MUL, 0}},           {"sub", {PRIMLET_SUB, 0}},
+        {"div", {PRIMLET_DIV, 0}},     {"min", {PRIMLET_MIN, 0}},           {"max", {PRIMLET_MAX, 0}},
+        {"exp", {PRIMLET_EXP, 0}},     {"log", {PRIMLET_LOG, 0}},           {"sqrt", {PRIMLET_SQRT, 0}},
+        {"abs", {PRIMLET_ABS, 0}},     {"square", {PRIMLET_SQUARE, 0}},
+    };
+    return table;
+}
+
+constexpr std::string_view absent_functions = "elu hardsigmoid hardswish mish pow round soft_relu srelu "
+                                              "eq ne ge gt le lt mul_inplace select prelu dw";
+
+/// The forms with _dst or _v2 differ from the plain ones only in their gradients.
+std::string read_name(const std::string& word) {
+    std::string name = lower_case(word);
+    if (name.starts_with("eltwise_") || name.starts_with("binary_"))
+        name.erase(0, name.find('_') + 1);
+    for (const std::string_view ending : {"_use_dst_for_bwd", "_dst"})
+        if (const std::string stem = name.substr(0, name.size() - ending.size());
+            name.ends_with(ending) && is_one_of(stem, "clip_v2 elu exp logistic relu sqrt tanh"))
+            name = stem;
+    if (name == "clip_v2")
+        return "clip";
+    if (name.starts_with("dw_k"))
+        return "dw";
+    if (!functions().contains(name) && !is_one_of(name, absent_functions))
+        refuse("got '", word, "', expected a function:", names_of(functions()));
+    return name;
+}
+
+/// ELTWISE[:ALPHA[:BETA[:SCALE]]]
+named_post_op read_eltwise(const fields& given) {
+    if (given.size() > 4)
+        refuse("the post-op ", given[0], " has too many parameters");
+    const auto parameter = [&](std::size_t place) { return given.size() > place ? read_real(given[place]) : 0; };
+    const double scale = given.size() > 3 ? parameter(3) : 1;
+    named_post_op step = read_function(given[0], parameter(1), parameter(2));
+    if (scale != 1)
+        skip("primlet's post-ops have no scale of their own; add a linear one");
+    return step;
+}
+
+/// sum[:SCALE[:ZERO_POINT[:DT]]]
+named_post_op read_sum(const fields& given, data_type dst) {
+    if (given.size() > 4)
+        refuse("the post-op sum has too many parameters");
+    const double scale = given.size() > 1 ? read_real(given[1]) : 1;
+    const bool has_zero_point = given.size() > 2 && read_real(given[2]) != 0;
+    const data_type type = given.size() > 3 && given[3] != "undef" ? read_type(given[3]) : dst;
+    if (has_zero_point || (type != dst && dst != data_type::undefined))
+        skip("primlet's sum has no zero point or type of its own");
+    return read_function("sum", scale, 0);
+}
+
+/// BINARY:DT[:MASK[:TAG[:STRIDES]]]
+named_post_op read_binary(const fields& given, const dims& dst) {
+    if (given.size() < 2 || given.size() > 5)
+        refuse("the post-op ", given[0], " takes a type and perhaps a mask, as in ", given[0], ":f32:per_oc");
+    const data_type type = read_type(given[1]);
+    const dims shape =
+        masked_shape(dst, given.size() > 2 ? read_policy(given[2], dst.size(), channel_axis::second) : 0);
+    if (given.size() > 3 && given[3] == "grouped")
+        skip("primlet has no grouped tensors");
+    const dims order = read_tag(given.size() > 3 ? given[3] : "any", dst.size());
+    const dims strides = given.size() > 4 ? read_dims(given[4]) : oracle::dense_strides(shape, order);
+    if (!dst.empty() && strides.size() != dst.size())
+        refuse("got the strides ", given[4], " for the post-op ", given[0], ", expected ", dst.size(), " of them");
+    named_post_op step = read_function(given[0], 0, 0);
+    step.op.operand = {type, shape};
+    step.operand_strides = strides;
+    return step;
+}
+
+named_post_op read_post_op(const std::string& entry, const tensor_desc& dst) {
+    const fields given = split(entry, ':');
+    const std::string name = read_name(given[0]);
+    if (is_one_of(name, "select prelu dw"))
+        skip("primlet has no function ", name);
+    if (is_one_of(name, "add sub mul div min max eq ne ge gt le lt mul_inplace"))
+        return read_binary(given, dst.shape());
+    return name == "sum" ? read_sum(given, dst.type()) : read_eltwise(given);
+}
+
+} // namespace
+
+named_post_op read_function(const std::string& word, double alpha, double beta) {
+    const std::string name = read_name(word);
+    if (!functions().contains(name))
+        skip("primlet has no function ", name);
+    const auto [function, parameters] = functions().at(name);
+    return {
+        name,
+        {{function, static_cast<float>(parameters > 0 ? alpha : 0), static_cast<float>(parameters > 1 ? beta : 0)}}};
+}
+
+std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_desc& dst) {
+    std::vector<named_post_op> chain;
+    read_all(split_entries(word), [&](const std::string& entry) {
+        named_post_op step = read_post_op(entry, dst);
+        if (chain.size() == PRIMLET_MAX_POST_OPS)
+            skip("primlet takes at most ", PRIMLET_MAX_POST_OPS, " post-ops");
+        chain.push_back(std::move(step));
+    });
+    return chain;
+}
+
+} // namespace primlet::perf

@@ -1,0 +1,23 @@
+// benchdnn's functions, and the chains of them in --attr-post-ops.
+#pragma once
+
+#include <primlet/post_ops.hpp>
+
+#include <string>
+#include <vector>
+
+namespace primlet::perf {
+
+struct named_post_op {
+    std::string name;
+    post_op op;
+    dims operand_strides{};
+};
+
+/// By benchdnn's name. It drops the parameters that the function does not read.
+named_post_op read_function(const std::string& word, double alpha, double beta);
+
+/// An absent `dst` only checks the spelling.
+std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_desc& dst);
+
+} // namespace primlet::perf

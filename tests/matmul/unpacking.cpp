@@ -1,0 +1,46 @@
+#include "matmul/product.hpp"
+
+namespace primlet::test {
+
+TEST_CASE("packed weights of every type unpack to their own bits, in any layout" *
+          doctest::test_suite("low_precision")) {
+    for (const data_type type : {f32, bf16, f16, f8_e4m3, f8_e5m2_fnuz, s8, u8, s4, u4})
+        for (const dims& shape : {dims{1, 1}, dims{67, 3}, dims{3, 131, 77}, dims{600, 520}, dims{0, 5}})
+            for (const layout& arrangement : every_layout(type, shape, false)) {
+                if (!runs_next_case())
+                    continue;
+                // The gaps of both hold the same bytes, so that whole spans can be compared.
+                const host_tensor weights = guarded(arrangement);
+                weights.fill_random_bits(1);
+                const host_tensor restored = weights.clone();
+                const host_tensor others = guarded(arrangement);
+                others.fill_random_bits(2);
+                INFO(summary(weights.view()));
+                stream& on = in_turn(varied_streams());
+                const auto pack = [&](const host_tensor& plain) {
+                    return matmul{tested_engine(), {.src = {f32, {1, dynamic}}, .weights = plain.desc()}}.pack_weights(
+                        on, plain.view());
+                };
+                pack(others).unpack(on, restored.view());
+                CHECK((oracle::element_count(shape) < 4 || !restored.same_bytes(weights)));
+                const packed_weights packed = pack(weights);
+                CHECK(packed.desc() == weights.desc());
+                packed.unpack(on, restored.view());
+                CHECK(restored.same_bytes(weights));
+            }
+}
+
+TEST_CASE("unpacking refuses another type or shape, and a view that overlaps itself" * doctest::test_suite("api")) {
+    const product problem{1, 8, 4};
+    const packed_weights packed =
+        matmul{tested_engine(), problem.describe()}.pack_weights(default_stream(), problem.weights.view());
+    const auto into = [&](const layout& arrangement) {
+        return [&, arrangement] { packed.unpack(default_stream(), guarded(arrangement).view()); };
+    };
+    check_refused(into({f32, {4, 8}}), {"weights is f32[4, 8]", "f32[8, 4]"});
+    check_refused(into({f16, {8, 4}}), {"weights is f16[8, 4]"});
+    check_refused(into({f32, {8, 4}, {0, 1}}), {"overlaps itself"});
+    check_refused([&] { packed_weights{}.unpack(default_stream(), problem.weights.view()); }, {"packed is null"});
+}
+
+} // namespace primlet::test
