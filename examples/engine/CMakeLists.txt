@@ -2,10 +2,14 @@
 cmake_minimum_required(VERSION 3.22)
 project(primlet-engine LANGUAGES CXX)
 
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE) # Unoptimised, it parses JSON many times as slowly.
+    set(CMAKE_BUILD_TYPE Release)
+endif()
 if(NOT TARGET primlet::primlet)
     find_package(primlet REQUIRED)
 endif()
 find_package(nlohmann_json 3.9 REQUIRED)
 
-add_executable(primlet-engine bert.cpp checkpoint.cpp decoding.cpp layers.cpp llama.cpp main.cpp)
+add_executable(primlet-engine bert.cpp checkpoint.cpp decoding.cpp embedding.cpp fields.cpp layers.cpp llama.cpp
+    main.cpp modules.cpp parsing.cpp rules.cpp support.cpp)
 target_link_libraries(primlet-engine PRIVATE primlet::primlet nlohmann_json::nlohmann_json)

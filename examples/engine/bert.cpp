@@ -11,33 +11,29 @@ attention::desc padded_attention() {
 
 } // namespace
 
+// An absent setting has the default that transformers gives it.
 bert::bert(stream& on, const checkpoint& model, weights_store& store)
-    : on_(on), hidden_(model.size("hidden_size")), heads_(model.size("num_attention_heads")),
-      intermediate_(model.size("intermediate_size")),
+    : on_(on), hidden_(model.config().size("hidden_size", 768)), heads_(model.config().size("num_attention_heads", 12)),
+      intermediate_(model.config().size("intermediate_size", 3072)),
       prefix_(model.has("bert.embeddings.word_embeddings.weight") ? "bert." : ""),
-      words_(model.tensor(prefix_ + "embeddings.word_embeddings.weight", {model.size("vocab_size"), hidden_})),
+      depth_(model.depth(12, prefix_ + "encoder.layer.", ".output.dense.weight")),
+      words_(model.tensor(prefix_ + "embeddings.word_embeddings.weight",
+                          {model.config().size("vocab_size", 30522), hidden_})),
       positions_(store.keep(prefix_ + "embeddings.position_embeddings.weight",
-                            {model.size("max_position_embeddings"), hidden_})),
+                            {model.config().size("max_position_embeddings", 512), hidden_})),
       look_up_(on.engine(), {.table = words_.desc(), .indices = {s32, {dynamic, dynamic}}, .dst = f32}),
       add_and_normalise_(on.engine(), {.src = {f32, {dynamic, dynamic, hidden_}},
                                        .residual = {f32, {dynamic, dynamic, hidden_}},
                                        .scale = {f32, {hidden_}},
                                        .shift = {f32, {hidden_}},
-                                       .epsilon = model.setting<double>("layer_norm_eps", 1e-12)}),
-      attend_(on.engine(), padded_attention()),
-      mean_(on.engine(), {.src = {f32, {dynamic, hidden_}}, .algorithm = reduce::mean, .axes = {0}}),
-      measure_(on.engine(),
-               {.src = {f32, {dynamic, hidden_}}, .algorithm = reduce::l2, .axes = {1}, .keep_dims = true}),
-      divide_(on.engine(),
-              {.src = {f32, {dynamic, hidden_}}, .operand = {f32, {dynamic, 1}}, .function = binary_function::div}) {
-    model.require("hidden_act", "gelu");
-    model.require("position_embedding_type", "absolute");
+                                       .epsilon = model.config().number("layer_norm_eps", 1e-12)}),
+      attend_(on.engine(), padded_attention()) {
     if (hidden_ % heads_ != 0)
         throw std::runtime_error("config.json: num_attention_heads does not divide hidden_size");
 
-    const const_view first_type = pick(
-        model.tensor(prefix_ + "embeddings.token_type_embeddings.weight", {model.size("type_vocab_size", 2), hidden_}),
-        0, 0);
+    const const_view first_type = pick(model.tensor(prefix_ + "embeddings.token_type_embeddings.weight",
+                                                    {model.config().size("type_vocab_size", 2), hidden_}),
+                                       0, 0);
     binary{on.engine(), {.src = positions_.desc(), .operand = first_type.desc()}}.execute(
         on, {positions_, first_type, positions_});
 
@@ -45,12 +41,9 @@ bert::bert(stream& on, const checkpoint& model, weights_store& store)
         return norm_weights{store.keep(name + ".LayerNorm.weight", {hidden_}),
                             store.keep(name + ".LayerNorm.bias", {hidden_})};
     };
-    const auto name_of_layer = [&](std::int64_t index) { return prefix_ + "encoder.layer." + std::to_string(index); };
     embedding_norm_ = norm_of(prefix_ + "embeddings");
-    const std::int64_t depth = model.size("num_hidden_layers");
-    model.require_none(name_of_layer(depth) + ".output.dense.weight");
-    for (std::int64_t index = 0; index < depth; ++index) {
-        const std::string name = name_of_layer(index);
+    for (std::int64_t index = 0; index < depth_; ++index) {
+        const std::string name = prefix_ + "encoder.layer." + std::to_string(index);
         const std::string self = name + ".attention.self.";
         layers_.push_back({store.dense({{self + "query", hidden_}, {self + "key", hidden_}, {self + "value", hidden_}},
                                        hidden_, true),
@@ -62,7 +55,22 @@ bert::bert(stream& on, const checkpoint& model, weights_store& store)
     }
 }
 
-mutable_view bert::encode(std::int64_t batch, std::int64_t length) {
+void bert::check(const token_list& sentence) const {
+    if (sentence.empty() || std::ssize(sentence) > positions_.shape()[0])
+        throw std::runtime_error("a sentence has " + std::to_string(sentence.size()) + " tokens, expected 1 to " +
+                                 std::to_string(positions_.shape()[0]));
+}
+
+const_view bert::encode(std::span<const token_list> sentences) {
+    const std::int64_t batch = std::ssize(sentences);
+    lengths_.clear();
+    for (const token_list& sentence : sentences)
+        lengths_.push_back(static_cast<std::int32_t>(sentence.size()));
+    const std::int64_t length = std::ranges::max(lengths_);
+    tokens_.assign(batch * length, 0);
+    for (std::int64_t index = 0; index < batch; ++index)
+        std::ranges::copy(sentences[index], tokens_.begin() + index * length);
+
     const auto rows = [&](buffer& room, std::int64_t columns) {
         return room.shaped(on_.engine(), {f32, {batch * length, columns}});
     };
@@ -96,33 +104,6 @@ mutable_view bert::encode(std::int64_t batch, std::int64_t length) {
         add_and_normalise(split_axis(update, 0, batch), each.output_norm);
     }
     return by_sentence;
-}
-
-const_view bert::embed(const std::vector<token_list>& sentences) {
-    const std::int64_t batch = std::ssize(sentences);
-    const mutable_view pooled = pooled_.shaped(on_.engine(), {f32, {batch, hidden_}});
-    if (batch == 0)
-        return pooled;
-    lengths_.clear();
-    for (const token_list& sentence : sentences) {
-        if (sentence.empty() || std::ssize(sentence) > positions_.shape()[0])
-            throw std::runtime_error("a sentence has " + std::to_string(sentence.size()) + " tokens, expected 1 to " +
-                                     std::to_string(positions_.shape()[0]));
-        lengths_.push_back(static_cast<std::int32_t>(sentence.size()));
-    }
-    const std::int64_t length = std::ranges::max(lengths_);
-    tokens_.assign(batch * length, 0);
-    for (std::int64_t index = 0; index < batch; ++index)
-        std::ranges::copy(sentences[index], tokens_.begin() + index * length);
-
-    const mutable_view states = encode(batch, length);
-    for (std::int64_t index = 0; index < batch; ++index)
-        mean_.execute(on_,
-                      {.src = slice(pick(states, 0, index), 0, 0, lengths_[index]), .dst = pick(pooled, 0, index)});
-    const mutable_view sizes = sizes_.shaped(on_.engine(), {f32, {batch, 1}});
-    measure_.execute(on_, {.src = pooled, .dst = sizes});
-    divide_.execute(on_, {.src = pooled, .operand = sizes, .dst = pooled});
-    return pooled;
 }
 
 } // namespace example

@@ -1,4 +1,4 @@
-// A BERT encoder that embeds sentences: the mean of its last states, scaled to length 1.
+// A BERT encoder that gives the last state of each token.
 #pragma once
 
 #include "layers.hpp"
@@ -9,8 +9,13 @@ class bert {
 public:
     bert(stream& on, const checkpoint& model, weights_store& store);
 
-    /// Returns [sentences, hidden] in f32, which holds until the next call.
-    const_view embed(const std::vector<token_list>& sentences);
+    [[nodiscard]] std::int64_t hidden() const { return hidden_; }
+
+    /// Refuses a sentence that is empty or too long.
+    void check(const token_list& sentence) const;
+
+    /// For one checked sentence or more. Returns [sentences, longest, hidden] in f32, which holds until the next call.
+    const_view encode(std::span<const token_list> sentences);
 
 private:
     struct norm_weights {
@@ -27,14 +32,12 @@ private:
         norm_weights output_norm;
     };
 
-    /// For a padded batch in tokens_ and lengths_. Returns [batch, length, hidden].
-    mutable_view encode(std::int64_t batch, std::int64_t length);
-
     stream& on_;
     std::int64_t hidden_;
     std::int64_t heads_;
     std::int64_t intermediate_;
     std::string prefix_;
+    std::int64_t depth_;
     const_view words_;
     mutable_view positions_; ///< With the embedding of token type 0 added.
     norm_weights embedding_norm_;
@@ -43,9 +46,6 @@ private:
     gather look_up_;
     layer_norm add_and_normalise_;
     attention attend_;
-    reduction mean_;
-    reduction measure_;
-    binary divide_;
 
     token_list tokens_;
     token_list lengths_;
@@ -53,8 +53,6 @@ private:
     buffer update_;
     buffer wide_;
     buffer context_;
-    buffer pooled_;
-    buffer sizes_;
 };
 
 } // namespace example

@@ -1,8 +1,9 @@
 #include "checkpoint.hpp"
+#include "support.hpp"
 
 #include <cstring>
 #include <fcntl.h>
-#include <fstream>
+#include <numeric>
 #include <set>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,33 +11,42 @@
 namespace example {
 namespace {
 
-using nlohmann::json;
 using std::to_string;
 
-json read_json(const std::filesystem::path& file) {
-    std::ifstream stream{file};
-    if (!stream)
-        throw std::runtime_error("cannot open " + file.string());
-    json parsed = json::parse(stream, nullptr, false);
-    if (!parsed.is_object())
-        throw std::runtime_error(file.string() + " is not a JSON object");
-    return parsed;
+/// As in transformers, a whole file wins over an index.
+std::set<std::filesystem::path> weight_files(const std::filesystem::path& folder) {
+    const auto index_file = folder / "model.safetensors.index.json";
+    if (exists(folder / "model.safetensors") || !exists(index_file))
+        return {folder / "model.safetensors"};
+    const fields index{index_file};
+    const fields shard_of = index.object("weight_map");
+    std::set<std::filesystem::path> files;
+    for (const auto& tensor : index["weight_map"].items()) {
+        files.insert(folder / shard_of.path(tensor.key()).lexically_normal());
+        if (std::ssize(files) > most::shards)
+            throw std::runtime_error(index_file.string() + ": it has more than the limit of " +
+                                     to_string(most::shards) + " shards");
+    }
+    return files;
+}
+
+/// The first BERT checkpoints have TensorFlow's names for the weights of a norm.
+std::string current_name(const std::string& name) {
+    const std::string owner = name.substr(0, name.rfind('.'));
+    return name.ends_with("LayerNorm.gamma")  ? owner + ".weight"
+           : name.ends_with("LayerNorm.beta") ? owner + ".bias"
+                                              : name;
 }
 
 } // namespace
 
-checkpoint::checkpoint(const std::filesystem::path& folder) : config_(read_json(folder / "config.json")) {
-    std::set<std::string> files{"model.safetensors"};
-    if (const auto index = folder / "model.safetensors.index.json"; exists(index)) {
-        files.clear();
-        for (const json& file : read_json(index).value("weight_map", json::object()))
-            files.insert(file.is_string() ? file.get<std::string>() : file.dump());
-    }
-    for (const std::string& file : files)
+checkpoint::checkpoint(const std::filesystem::path& folder) : config_(folder / "config.json") {
+    require_supported_model(folder, config_);
+    for (const std::filesystem::path& file : weight_files(folder))
         try {
-            map_file(folder / file);
+            map_file(file);
         } catch (const std::exception& error) {
-            throw std::runtime_error((folder / file).string() + ": " + error.what());
+            throw std::runtime_error(file.string() + ": " + abridged(error.what()));
         }
 }
 
@@ -60,56 +70,63 @@ void checkpoint::map_file(const std::filesystem::path& file) {
     if (header_length > rest.size())
         throw std::runtime_error("it is truncated, or not safetensors: its header needs " + to_string(header_length) +
                                  " bytes, and " + to_string(rest.size()) + " follow");
-    const json header = json::parse(std::string_view{reinterpret_cast<const char*>(rest.data()), header_length});
-    const std::span<const std::byte> data = rest.subspan(header_length);
-    for (const auto& [name, fields] : header.items()) {
+    add_tensors(parse_json({reinterpret_cast<const char*>(rest.data()), header_length}, "its header"),
+                rest.subspan(header_length));
+}
+
+void checkpoint::add_tensors(const json& header, std::span<const std::byte> data) {
+    std::uint64_t total = 0;
+    for (const auto& [name, own] : header.items()) {
         if (name == "__metadata__")
             continue;
-        const auto [first, end] = fields.at("data_offsets").get<std::array<std::uint64_t, 2>>();
+        const auto [first, end] = own.at("data_offsets").get<std::array<std::uint64_t, 2>>();
         if (first > end || end > data.size())
             throw std::runtime_error("it is truncated: " + name + " lies at bytes " + to_string(first) + " to " +
                                      to_string(end) + " of " + to_string(data.size()));
-        std::span<const std::byte> bytes = data.subspan(first, end - first);
-        if (reinterpret_cast<std::uintptr_t>(bytes.data()) % (fields.at("dtype") == "F32" ? 4 : 2) != 0)
-            bytes = aligned_copies_.emplace_back(bytes.begin(), bytes.end()); // The format allows any offset.
-        tensors_[name] = {fields.at("dtype"), fields.at("shape"), bytes};
+        total += end - first;
+        if (total > data.size()) // A small file could otherwise unfold into any amount of weights.
+            throw std::runtime_error("its tensors overlap");
+        const json& shape = own.at("shape");
+        if (!std::all_of(shape.begin(), shape.end(), [](const json& size) { return size.is_number_integer(); }))
+            throw std::runtime_error("the shape of " + name + " is not of whole numbers");
+        if (!tensors_.emplace(current_name(name), entry{own.at("dtype"), shape, data.subspan(first, end - first)})
+                 .second)
+            throw std::runtime_error("the checkpoint has " + name + " twice");
     }
 }
 
-void checkpoint::refuse_setting(const std::string& name, const std::string& value, const std::string& expected) {
-    throw std::runtime_error("config.json: " + name + " is " +
-                             (value == "null" ? "missing" : value + ", expected " + expected));
+const checkpoint::entry& checkpoint::find(const std::string& tensor) const {
+    if (!has(tensor))
+        throw std::runtime_error("the checkpoint has no " + tensor + ", which config.json calls for");
+    return tensors_.at(tensor);
 }
 
-std::int64_t checkpoint::size(const std::string& name, std::optional<std::int64_t> fallback) const {
-    const auto value = setting<json>(name, fallback ? json(*fallback) : json());
-    if (!value.is_number_integer() || value < 1 || value > 1 << 24)
-        refuse_setting(name, value.dump(), "a whole number from 1 to 2^24");
-    return value;
-}
-
-void checkpoint::require(const std::string& name, const json& expected) const {
-    if (const auto value = setting<json>(name, expected); value != expected)
-        refuse_setting(name, value.dump(), expected.dump());
+std::int64_t checkpoint::depth(std::int64_t fallback, const std::string& before, const std::string& after) const {
+    const std::int64_t layers = config_.whole("num_hidden_layers", fallback, 1, most::layers);
+    std::ignore = find(before + to_string(layers - 1) + after);
+    require_none(before + to_string(layers) + after);
+    return layers;
 }
 
 primlet::const_view checkpoint::tensor(const std::string& name, const primlet::dims& shape) const {
     static const std::map<std::string, primlet::data_type> types{
         {"F32", primlet::f32}, {"BF16", primlet::bf16}, {"F16", primlet::f16}};
-    if (!has(name))
-        throw std::runtime_error("the checkpoint has no " + name + ", which config.json calls for");
-    const entry& found = tensors_.at(name);
+    const entry& found = find(name);
     if (!types.contains(found.type))
-        throw std::runtime_error(name + " is " + found.type + ", expected F32, BF16 or F16");
+        throw std::runtime_error(name + " is " + abridged(found.type) + ", expected F32, BF16 or F16");
     if (!std::ranges::equal(found.shape, shape))
-        throw std::runtime_error(name + " has shape " + json(found.shape).dump() + ", but config.json calls for " +
-                                 json(shape).dump());
-    const primlet::const_view result{found.bytes.data(), {types.at(found.type), shape}};
-    if (const auto needed = static_cast<std::size_t>(shape[0] * result.strides()[0] * bits_of(result.type()) / 8);
+        throw std::runtime_error(name + " has shape " + abridged(json(found.shape).dump()) +
+                                 ", but config.json calls for " + json(shape).dump());
+    const primlet::tensor_desc desc{types.at(found.type), shape};
+    const std::size_t element = bits_of(desc.type()) / 8;
+    if (const std::size_t needed = std::reduce(shape.begin(), shape.end(), element, std::multiplies<std::size_t>{});
         found.bytes.size() != needed)
         throw std::runtime_error(name + " has " + to_string(found.bytes.size()) + " bytes, expected " +
                                  to_string(needed));
-    return result;
+    if (reinterpret_cast<std::uintptr_t>(found.bytes.data()) % element == 0)
+        return {found.bytes.data(), desc};
+    // The format allows any offset.
+    return {aligned_copies_.try_emplace(name, found.bytes.begin(), found.bytes.end()).first->second.data(), desc};
 }
 
 void checkpoint::require_none(const std::string& tensor) const {

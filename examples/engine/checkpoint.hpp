@@ -1,11 +1,10 @@
 // A model's folder: config.json, and model.safetensors or the shards that model.safetensors.index.json lists.
 #pragma once
 
+#include "fields.hpp"
+
 #include <primlet/primlet.hpp>
 
-#include <nlohmann/json.hpp>
-
-#include <filesystem>
 #include <map>
 #include <span>
 
@@ -17,21 +16,10 @@ class checkpoint {
 public:
     explicit checkpoint(const std::filesystem::path& folder);
 
-    /// A setting of config.json, which may be absent or null if there is a fallback. "a/b" names b within a.
-    template <class T>
-    [[nodiscard]] T setting(const std::string& name, std::optional<T> fallback = {}) const {
-        const nlohmann::json value = config_.value(nlohmann::json::json_pointer{"/" + name}, nlohmann::json{});
-        try {
-            return value.is_null() && fallback ? *fallback : value.get<T>();
-        } catch (const nlohmann::json::exception&) {
-            refuse_setting(name, value.dump(), "a value of another kind");
-        }
-    }
+    [[nodiscard]] const fields& config() const { return config_; }
 
-    [[nodiscard]] std::int64_t size(const std::string& name, std::optional<std::int64_t> fallback = {}) const;
-
-    /// Refuses a setting that is present and has another value.
-    void require(const std::string& name, const nlohmann::json& expected) const;
+    /// The number of layers. It must fit the tensors that are named `before` a layer's number and `after` it.
+    [[nodiscard]] std::int64_t depth(std::int64_t fallback, const std::string& before, const std::string& after) const;
 
     [[nodiscard]] bool has(const std::string& tensor) const { return tensors_.contains(tensor); }
 
@@ -51,13 +39,13 @@ private:
         std::span<const std::byte> bytes;
     };
 
-    [[noreturn]] static void refuse_setting(const std::string& name, const std::string& value,
-                                            const std::string& expected);
     void map_file(const std::filesystem::path& file);
+    void add_tensors(const json& header, std::span<const std::byte> data);
+    [[nodiscard]] const entry& find(const std::string& tensor) const;
 
-    nlohmann::json config_;
+    fields config_;
     std::vector<std::pair<std::shared_ptr<void>, std::size_t>> mappings_;
-    std::vector<std::vector<std::byte>> aligned_copies_;
+    mutable std::map<std::string, std::vector<std::byte>> aligned_copies_;
     std::map<std::string, entry> tensors_;
 };
 

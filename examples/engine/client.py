@@ -10,8 +10,14 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+from files import read_object, transformer_folder
+from text import NAMED_TEMPLATES, SETTINGS, VOCABULARIES
+
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+INDEX = "model.safetensors.index.json"
+MODEL_SETTINGS = ["config.json", "modules.json", "config_sentence_transformers.json", INDEX]
 
 Message = dict[str, Any]
 
@@ -24,19 +30,19 @@ def model_folder(model: str) -> Path:
     """`model` itself if it is a folder, and otherwise that model's files from the Hugging Face Hub."""
     if Path(model).is_dir():
         return Path(model)
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
+    # The star admits the folders of modules, and names such as generation_config.json and adapter_config.json.
+    small = ["*" + name for name in (*MODEL_SETTINGS, *SETTINGS, *VOCABULARIES, NAMED_TEMPLATES, ".model")]
     try:
-        folder = Path(hf_hub_download(model, "config.json")).parent
-        try:
-            hf_hub_download(model, "model.safetensors")
-        except EntryNotFoundError:
-            index = json.loads(Path(hf_hub_download(model, "model.safetensors.index.json")).read_text())
-            for shard in set(index["weight_map"].values()):
-                hf_hub_download(model, shard)
-        for name in ("tokenizer.json", "tokenizer_config.json"):
-            hf_hub_download(model, name)
+        with disable_progress_bars():
+            folder = Path(snapshot_download(model, allow_patterns=small))
+        own = transformer_folder(folder)
+        shards = read_object(own / INDEX)["weight_map"].values() if (own / INDEX).exists() else []
+        weights = [str(own.relative_to(folder) / name) for name in {"model.safetensors", *shards}]
+        if not all((folder / name).exists() for name in weights):
+            snapshot_download(model, revision=folder.name, allow_patterns=weights)
     except Exception as error:
         raise EngineError(f"{model} is not a folder, and could not be fetched: {error}") from error
     return folder

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "llama.hpp"
+#include "rules.hpp"
 
 #include <functional>
 
@@ -9,9 +10,11 @@ namespace example {
 
 class decoder {
 public:
-    decoder(stream& on, const checkpoint& model, weights_store& store, data_type cache_type);
+    decoder(stream& on, const checkpoint& model, weights_store& store, data_type cache_type, generation_rules rules);
 
-    /// Continues each prompt with its likeliest tokens, up to `most_tokens` or one of `stops`. It calls
+    [[nodiscard]] const generation_rules& rules() const { return rules_; }
+
+    /// Continues each prompt with its likeliest tokens under the rules, up to `most_tokens` or one of `stops`. It calls
     /// emit(sequence, token) for each, and allocates nothing after the first.
     void generate(const std::vector<token_list>& prompts, std::int64_t most_tokens, const token_list& stops,
                   const std::function<void(std::size_t, std::int32_t)>& emit);
@@ -21,6 +24,7 @@ public:
 
 private:
     stream& on_;
+    generation_rules rules_;
     llama model_;
     reduction likeliest_;
     softmax to_log_probabilities_;

@@ -54,7 +54,9 @@ dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std:
     }
 
     const bool quantizes = format == s8 || format == u4;
-    const data_type type = quantizes || format == data_type::undefined ? stored.front().type() : format;
+    const bool is_mixed = std::ranges::count(stored, stored.front().type(), &const_view::type) < std::ssize(stored);
+    const data_type stored_type = is_mixed ? f32 : stored.front().type();
+    const data_type type = quantizes || format == data_type::undefined ? stored_type : format;
     const mutable_view joined = joined_.shaped(cpu, {type, {outputs, inputs}});
     const mutable_view bias = has_bias ? allocate({f32, {outputs}}) : mutable_view{};
     for (std::int64_t index = 0, first = 0; first < outputs; first += parts[index++].outputs) {

@@ -6,7 +6,6 @@
 namespace example {
 
 using namespace primlet;
-using token_list = std::vector<std::int32_t>;
 
 /// Room for a tensor whose shape changes. It only grows, so a shape that has fitted once allocates nothing.
 class buffer {

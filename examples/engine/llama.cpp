@@ -1,36 +1,46 @@
 #include "llama.hpp"
+#include "support.hpp"
 
 #include <numeric>
 
 namespace example {
+namespace {
 
+/// Tied layers may be stored under either name. If both are there, transformers uses each as it is.
+std::string stored_as(const checkpoint& model, const std::string& own, const std::string& tied_to) {
+    const bool is_tied = model.config().flag("tie_word_embeddings", false);
+    return is_tied && !model.has(own + ".weight") && model.has(tied_to + ".weight") ? tied_to : own;
+}
+
+} // namespace
+
+// An absent setting has the default that transformers gives it.
 llama::llama(stream& on, const checkpoint& model, weights_store& store, data_type cache_type)
-    : on_(on), hidden_(model.size("hidden_size")), heads_(model.size("num_attention_heads")),
-      key_heads_(model.size("num_key_value_heads", heads_)), head_size_(model.size("head_dim", hidden_ / heads_)),
-      intermediate_(model.size("intermediate_size")), longest_(model.size("max_position_embeddings")),
-      cache_type_(cache_type), words_(model.tensor("model.embed_tokens.weight", {model.size("vocab_size"), hidden_})),
-      final_scale_(store.keep("model.norm.weight", {hidden_})),
-      head_(store.head(
-          {model.setting<bool>("tie_word_embeddings", false) ? "model.embed_tokens" : "lm_head", words_.shape()[0]},
-          hidden_)),
+    : on_(on), hidden_(model.config().size("hidden_size", 4096)),
+      heads_(model.config().size("num_attention_heads", 32)),
+      key_heads_(model.config().size("num_key_value_heads", heads_)),
+      head_size_(model.config().size("head_dim", hidden_ / heads_)),
+      intermediate_(model.config().size("intermediate_size", 11008)),
+      longest_(model.config().size("max_position_embeddings", 2048)), cache_type_(cache_type),
+      prefix_(model.has("norm.weight") ? "" : "model."),
+      depth_(model.depth(32, prefix_ + "layers.", ".input_layernorm.weight")),
+      words_(model.tensor(stored_as(model, prefix_ + "embed_tokens", "lm_head") + ".weight",
+                          {model.config().size("vocab_size", 32000), hidden_})),
+      final_scale_(store.keep(prefix_ + "norm.weight", {hidden_})),
+      head_(store.head({stored_as(model, "lm_head", prefix_ + "embed_tokens"), vocabulary()}, hidden_)),
       look_up_(on.engine(), {.table = words_.desc(), .indices = {s32, {dynamic}}, .dst = f32}),
       normalise_(on.engine(), {.src = {f32, {dynamic, hidden_}},
                                .scale = {f32, {hidden_}},
-                               .epsilon = model.setting<double>("rms_norm_eps", 1e-6)}),
+                               .epsilon = model.config().number("rms_norm_eps", 1e-6)}),
       turn_query_(on.engine(), rotation(model, f32)), turn_key_(on.engine(), rotation(model, cache_type)),
       store_value_(on.engine(), {.src = {f32, {key_heads_, dynamic, head_size_}}, .dst = cache_type}),
       attend_(on.engine(), cached_attention()),
       gate_(on.engine(), {.gate = {f32, {dynamic, intermediate_}}, .src = {f32, {dynamic, intermediate_}}}),
       pick_rows_(on.engine(), {.table = {f32, {dynamic, hidden_}}, .indices = {s32, {dynamic}}}) {
-    model.require("hidden_act", "silu");
-    model.require("rope_scaling", nullptr);
-    model.require("rope_parameters/rope_type", "default");
-    const bool attention_bias = model.setting<bool>("attention_bias", false);
-    const bool mlp_bias = model.setting<bool>("mlp_bias", false);
-    const std::int64_t depth = model.size("num_hidden_layers");
-    model.require_none("model.layers." + std::to_string(depth) + ".input_layernorm.weight");
-    for (std::int64_t index = 0; index < depth; ++index) {
-        const std::string name = "model.layers." + std::to_string(index);
+    const bool attention_bias = model.config().flag("attention_bias", false);
+    const bool mlp_bias = model.config().flag("mlp_bias", false);
+    for (std::int64_t index = 0; index < depth_; ++index) {
+        const std::string name = prefix_ + "layers." + std::to_string(index);
         layers_.push_back(
             {store.keep(name + ".input_layernorm.weight", {hidden_}),
              store.dense({{name + ".self_attn.q_proj", heads_ * head_size_},
@@ -49,7 +59,9 @@ rope::desc llama::rotation(const checkpoint& model, data_type output) const {
     return {.src = {f32, {dynamic, dynamic, head_size_}},
             .positions = {s32, {dynamic}},
             .dst = output,
-            .base = model.setting<double>("rope_parameters/rope_theta", model.setting<double>("rope_theta", 10000))};
+            .base = model.config()
+                        .object(rope_field(model.config()))
+                        .number("rope_theta", model.config().number("rope_theta", 10000))};
 }
 
 attention::desc llama::cached_attention() const {
@@ -66,6 +78,9 @@ void llama::start(std::int64_t batch, std::int64_t capacity, std::int64_t longes
     if (capacity > longest_)
         throw std::runtime_error("a sequence would have " + std::to_string(capacity) + " tokens, expected at most " +
                                  std::to_string(longest_));
+    if (batch * capacity > most::cached_tokens)
+        throw std::runtime_error("the cache would hold " + std::to_string(batch * capacity) +
+                                 " tokens, more than the limit of " + std::to_string(most::cached_tokens));
     cache_ =
         cache_room_.shaped(on_.engine(), {cache_type_, {layers_.size(), 2, batch, key_heads_, capacity, head_size_}});
     added_.assign(batch, 0);
@@ -139,7 +154,7 @@ const_view llama::feed(std::span<const token_span> tokens) {
 
 mutable_view llama::logits(token_span rows) {
     const mutable_view picked = normalised_.shaped(on_.engine(), {f32, {rows.size(), hidden_}});
-    const mutable_view result = logits_.shaped(on_.engine(), {f32, {rows.size(), words_.shape()[0]}});
+    const mutable_view result = logits_.shaped(on_.engine(), {f32, {rows.size(), vocabulary()}});
     pick_rows_.execute(on_, {.table = states_, .indices = view(rows, {rows.size()}), .dst = picked});
     normalise_.execute(on_, {.src = picked, .scale = final_scale_, .dst = picked});
     head_(on_, picked, result);

@@ -11,6 +11,8 @@ public:
 
     llama(stream& on, const checkpoint& model, weights_store& store, data_type cache_type);
 
+    [[nodiscard]] std::int64_t vocabulary() const { return words_.shape()[0]; }
+
     /// Starts this many empty sequences of up to `capacity` tokens, and makes room for all that feeding them needs.
     void start(std::int64_t batch, std::int64_t capacity, std::int64_t longest_step);
 
@@ -42,6 +44,8 @@ private:
     std::int64_t intermediate_;
     std::int64_t longest_;
     data_type cache_type_;
+    std::string prefix_;
+    std::int64_t depth_;
     const_view words_;
     const_view final_scale_;
     dense_layer head_;

@@ -1,6 +1,6 @@
 // Loads a model, and answers requests: a line of JSON each, on standard input and output. docs/engine.md lists them.
-#include "bert.hpp"
 #include "decoding.hpp"
+#include "embedding.hpp"
 
 #include <chrono>
 #include <cstdio>
@@ -8,8 +8,6 @@
 
 namespace example {
 namespace {
-
-using nlohmann::json;
 
 constexpr const char* usage = "usage: primlet-engine FOLDER [stored|f32|bf16|f16|int8|int4 [THREADS]]";
 
@@ -22,29 +20,18 @@ private:
     clock::time_point start_ = clock::now();
 };
 
-token_list read_tokens(const json& list) {
-    const auto is_token = [](const json& each) { return each.is_number_integer() && each >= 0 && each <= INT32_MAX; };
-    if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_token))
-        throw std::runtime_error("expected a list of token ids");
-    return list;
-}
-
-std::vector<token_list> read_batch(const json& lists) {
-    std::vector<token_list> batch;
-    for (const json& list : lists)
-        batch.push_back(read_tokens(list));
-    return batch;
-}
-
-json answer(bert& model, const json& request) {
-    if (!request.contains("embed"))
+json answer(embedder& model, const fields& request) {
+    if (request.flag("settings", false))
+        return model.modules().text_settings;
+    if (!request.has("embed"))
         throw std::runtime_error("this model is an encoder, and can only embed");
-    const std::vector<token_list> sentences = read_batch(request["embed"]);
+    const std::vector<token_list> sentences = request.token_lists("embed", most::sentences);
+    const std::int64_t prompt_tokens = request.whole("prompt_tokens", 0, 0, most::size);
     const_view embeddings;
-    std::vector<double> seconds(std::clamp(request.value("repeats", 1), 1, 1 << 20));
+    std::vector<double> seconds(request.whole("repeats", 1, 1, most::repeats));
     for (double& each : seconds) {
         const stopwatch watch;
-        embeddings = model.embed(sentences);
+        embeddings = model.embed(sentences, prompt_tokens);
         each = watch.seconds();
     }
     json rows = json::array();
@@ -55,16 +42,18 @@ json answer(bert& model, const json& request) {
     return {{"embeddings", rows}, {"seconds", seconds}};
 }
 
-json answer(decoder& model, const json& request) {
-    if (request.contains("score"))
-        return {{"log_probabilities", model.score(read_tokens(request["score"]))}};
-    if (!request.contains("generate"))
+json answer(decoder& model, const fields& request) {
+    if (request.flag("settings", false))
+        return {{"stops", model.rules().own_stops()}};
+    if (request.has("score"))
+        return {{"log_probabilities", model.score(request.tokens("score"))}};
+    if (!request.has("generate"))
         throw std::runtime_error("this model is a decoder, and can only generate or score");
-    const bool streams = request.value("stream", true);
+    const bool streams = request.flag("stream", true);
     const stopwatch watch;
     double first_token_seconds = 0;
-    model.generate(read_batch(request["generate"]), request.value("tokens", std::int64_t{64}),
-                   read_tokens(request.value("stops", json::array())), [&](std::size_t sequence, std::int32_t token) {
+    model.generate(request.token_lists("generate", most::prompts), request.whole("tokens", 64, 0, most::cached_tokens),
+                   request.tokens("stops"), [&](std::size_t sequence, std::int32_t token) {
                        first_token_seconds = first_token_seconds == 0 ? watch.seconds() : first_token_seconds;
                        if (streams) // A JSON object would allocate.
                            std::printf("{\"sequence\":%zu,\"token\":%d}\n", sequence, token);
@@ -74,6 +63,27 @@ json answer(decoder& model, const json& request) {
     return {{"first_token_seconds", first_token_seconds}, {"seconds", seconds}};
 }
 
+/// It cuts a line one byte past the limit, so that an endless one is refused too, and then skips the rest.
+class line_reader {
+public:
+    std::optional<std::string_view> next() {
+        if (is_cut_) {
+            std::cin.clear();
+            std::cin.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+        }
+        const std::streamsize count = std::cin.getline(room_->data(), std::ssize(*room_)).gcount();
+        if (count == 0)
+            return {};
+        is_cut_ = std::cin.fail();
+        return std::string_view(room_->data(), std::cin.good() ? count - 1 : count);
+    }
+
+private:
+    using room = std::array<char, most::json_bytes + 2>;
+    std::unique_ptr<room> room_ = std::make_unique_for_overwrite<room>(); ///< Only the pages in use are resident.
+    bool is_cut_ = false;
+};
+
 /// A request that fails gets an error, and the next is served.
 template <class Model>
 void serve(Model&& model, weights_store& store) {
@@ -82,9 +92,9 @@ void serve(Model&& model, weights_store& store) {
     };
     store.finish_loading();
     reply({{"weights_bytes", store.bytes()}});
-    for (std::string line; std::getline(std::cin, line);)
+    for (line_reader lines; const auto line = lines.next();)
         try {
-            reply(answer(model, json::parse(line)));
+            reply(answer(model, {parse_json(*line, "the request"), "the request"}));
         } catch (const std::exception& error) {
             reply({{"error", error.what()}});
         }
@@ -102,22 +112,23 @@ void run(std::vector<std::string> arguments) {
         throw std::runtime_error(usage);
 
     const data_type format = formats.at(arguments[1]);
-    const checkpoint model{arguments[0]};
+    const std::filesystem::path folder = transformer_folder(arguments[0]);
+    const checkpoint model{folder};
     stream on{engine{}, {.threads = threads}};
     weights_store store{on, model, format};
-    const auto kind = model.setting<std::string>("model_type");
-    if (kind == "bert")
-        serve(bert{on, model, store}, store);
-    else if (kind == "llama") // Integer weights lose far more than a cache of 16 bits does.
-        serve(decoder{on, model, store, format == s8 || format == u4 ? f16 : f32}, store);
-    else
-        throw std::runtime_error("config.json: model_type is \"" + kind + R"(", expected "bert" or "llama")");
+    if (model.config()["model_type"] == "bert")
+        serve(embedder{on, model, store, {arguments[0], model.config()}}, store);
+    else // Integer weights lose far more than a cache of 16 bits does.
+        serve(decoder{on, model, store, format == s8 || format == u4 ? f16 : f32, {folder, model.config()}}, store);
 }
 
 } // namespace
 } // namespace example
 
-int main(int argc, char** argv) try { example::run({argv + 1, argv + argc}); } catch (const std::exception& error) {
+int main(int argc, char** argv) try {
+    std::ios::sync_with_stdio(false); // Otherwise std::cin reads a byte at a time.
+    example::run({argv + 1, argv + argc});
+} catch (const std::exception& error) {
     std::cerr << "primlet-engine: " << error.what() << '\n';
     return 1;
 }

@@ -74,6 +74,10 @@ class Bert(Model):
         return x * self[f"{name}.LayerNorm.weight"] + self[f"{name}.LayerNorm.bias"]
 
     def embed(self, tokens):
+        mean = self.states(tokens).mean(0)
+        return mean / np.linalg.norm(mean)
+
+    def states(self, tokens):
         x = self["embeddings.word_embeddings.weight"][tokens] + self["embeddings.token_type_embeddings.weight"][0]
         x = self.norm("embeddings", x + self["embeddings.position_embeddings.weight"][: len(tokens)])
         for layer in ("encoder.layer.0", "encoder.layer.1"):
@@ -86,7 +90,7 @@ class Bert(Model):
             wide = self.linear(f"{layer}.intermediate.dense", x)
             wide *= (1 + np.vectorize(math.erf)(wide / math.sqrt(2))) / 2
             x = self.norm(f"{layer}.output", x + self.linear(f"{layer}.output.dense", wide))
-        return x.mean(0) / np.linalg.norm(x.mean(0))
+        return x
 
 
 class Llama(Model):
@@ -121,7 +125,7 @@ class Llama(Model):
     def norm(self, name, x):
         return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * self[f"{name}.weight"]
 
-    def log_probabilities(self, tokens):
+    def logits(self, tokens):
         places = np.arange(len(tokens))
         turns = np.exp(1j * np.outer(places, 500.0 ** (-np.arange(12) / 12)))
 
@@ -138,13 +142,13 @@ class Llama(Model):
             own = self.norm(f"{layer}.post_attention_layernorm", x)
             gate, up = (self.linear(f"{layer}.mlp.{name}_proj", own) for name in ("gate", "up"))
             x = x + self.linear(f"{layer}.mlp.down_proj", gate / (1 + np.exp(-gate)) * up)
-        return log_softmax(self.linear(self.head, self.norm("model.norm", x)))
+        return self.linear(self.head, self.norm("model.norm", x))
 
     def score(self, tokens):
-        return self.log_probabilities(tokens)[np.arange(len(tokens) - 1), tokens[1:]]
+        return log_softmax(self.logits(tokens))[np.arange(len(tokens) - 1), tokens[1:]]
 
-    def generate(self, prompt, count):
+    def generate(self, prompt, count, steer=lambda logits, tokens: logits):
         tokens = list(prompt)
         for _ in range(count):
-            tokens.append(int(self.log_probabilities(tokens)[-1].argmax()))
+            tokens.append(int(steer(self.logits(tokens)[-1], tokens).argmax()))
         return tokens[len(prompt) :]

@@ -1,0 +1,92 @@
+"""The engine computes what the models in models.py do."""
+
+import json
+import os
+import subprocess
+import unittest
+from pathlib import Path
+
+import numpy as np
+from harness import Engine, InFolder, generated, module_list, tokens
+from ml_dtypes import bfloat16
+from models import Bert, Llama
+from safetensors.numpy import save_file
+
+HERE = Path(__file__).resolve().parent
+
+
+class Results(InFolder):
+    def test_embeddings_match_and_keep_their_bits(self):
+        sentences = [tokens(count) for count in (7, 1, 200, 129, 2, 16)]
+        self.write({"modules.json": module_list("Pooling", "Normalize"), "Pooling/config.json": {}})
+        for dtype in (np.float32, np.float16, bfloat16):
+            model = Bert(dtype)
+            with self.subTest(dtype), Engine(model.save(self.folder)) as engine:
+                batched = engine.ask(embed=sentences)["embeddings"]
+                np.testing.assert_allclose(batched, [model.embed(each) for each in sentences], atol=2e-6)
+                self.assertEqual(engine.ask(embed=[])["embeddings"], [])
+                for threads in (1, 3):
+                    with Engine(self.folder, threads=threads) as other:
+                        self.assertEqual([other.ask(embed=[each])["embeddings"][0] for each in sentences], batched)
+
+    def test_a_large_batch_keeps_its_order_and_bits(self):
+        sentences = [tokens(200), *(tokens(1 + seed % 3, seed) for seed in range(90))]
+        with Engine(Bert().save(self.folder)) as engine:
+            alone = [engine.ask(embed=[each])["embeddings"][0] for each in sentences]
+            self.assertEqual(engine.ask(embed=sentences)["embeddings"], alone)
+        prompts = [tokens(420), *(tokens(1, seed) for seed in range(40))]
+        model = Llama()
+        with Engine(model.save(self.folder)) as engine:
+            self.assertEqual(generated(engine, prompts, 2), [model.generate(each, 2) for each in prompts])
+
+    def test_a_batch_of_prompts_decodes_as_each_would_alone(self):
+        prompts = [tokens(count) for count in (5, 1, 513, 140)]
+        for model in (Llama(), Llama(bfloat16, tied=True)):
+            with Engine(model.save(self.folder)) as engine:
+                expected = [model.generate(prompt, 6) for prompt in prompts]
+                self.assertEqual(generated(engine, prompts, 6), expected)
+                stop = expected[0][2]
+                ended = [each[: each.index(stop) + 1] if stop in each else each for each in expected]
+                self.assertEqual(generated(engine, prompts, 6, [stop]), ended)
+                self.assertEqual(generated(engine, prompts[:1], 32), [model.generate(prompts[0], 32)])
+
+    def test_each_format_of_weights_costs_little_and_saves_memory(self):
+        model, text = Llama(), tokens(300)
+        sizes = []
+        for weights, error in (("stored", 1e-5), ("f16", 0.003), ("bf16", 0.02), ("int8", 0.07), ("int4", 0.7)):
+            with self.subTest(weights), Engine(model.save(self.folder), weights) as engine:
+                scores = engine.ask(score=text)["log_probabilities"]
+                self.assertLess(np.abs(scores - model.score(text)).mean(), error)
+                sizes.append(engine.weights_bytes)
+        self.assertTrue(sizes[0] > sizes[1] == sizes[2] > sizes[3] > sizes[4])
+
+    def test_shards_and_unaligned_tensors_load(self):
+        model = Bert()
+        with Engine(model.save(self.folder)) as engine:
+            expected = engine.ask(embed=[tokens(9)])["embeddings"]
+        shard_of = {name: f"{index % 2}.safetensors" for index, name in enumerate(model.tensors)}
+        (self.folder / "model.safetensors").unlink()
+        (self.folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+        for shard in set(shard_of.values()):
+            save_file({name: model.tensors[name] for name in shard_of if shard_of[name] == shard}, self.folder / shard)
+            data = (self.folder / shard).read_bytes()
+            end = 8 + int.from_bytes(data[:8], "little")
+            (self.folder / shard).write_bytes((end - 7).to_bytes(8, "little") + data[8:end] + b" " + data[end:])
+        with Engine(self.folder) as engine:
+            self.assertEqual(engine.ask(embed=[tokens(9)])["embeddings"], expected)
+
+    @unittest.skipIf("PRIMLET_SANITIZED" in os.environ, "a sanitizer has its own allocator")
+    def test_decoding_allocates_nothing_for_a_token(self):
+        counter = self.folder / "counter.so"
+        subprocess.run(["cc", "-shared", "-fPIC", HERE / "count_allocations.c", "-o", counter], check=True)
+        Llama().save(self.folder)
+        self.write({"generation_config.json": {"repetition_penalty": 1.2, "no_repeat_ngram_size": 4}})
+        for weights in ("stored", "int4"):
+            calls = set()
+            for count in (100, 900):
+                request = json.dumps({"generate": [tokens(5), tokens(1)], "tokens": count})
+                done = self.run_engine(weights, "1", input=request, env={**os.environ, "LD_PRELOAD": str(counter)})
+                self.assertEqual(done.stdout.count('"token"'), 2 * count)
+                calls.add(int(done.stderr))
+            self.assertGreater(min(calls), 100)
+            self.assertLessEqual(max(calls) - min(calls), 2)  # The reply's times differ in length.
