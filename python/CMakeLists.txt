@@ -13,12 +13,15 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
     src/module.cpp
     src/names.cpp
     src/numpy.cpp
+    src/packed.cpp
     src/primitive_cache.cpp
-    src/torch.cpp)
+    src/streams.cpp
+    src/torch.cpp
+    src/torch_pool.cpp)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # Not ours to lint.
 primlet_compile_options(_core)
 target_compile_options(_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>) # It sees some in nanobind.
-target_link_libraries(_core PRIVATE primlet::primlet Python::NumPy)
+target_link_libraries(_core PRIVATE primlet::primlet Python::NumPy ${CMAKE_DL_LIBS})
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 install(TARGETS _core LIBRARY DESTINATION .)
 

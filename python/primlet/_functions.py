@@ -75,7 +75,8 @@ def cast_transpose(
 def reorder(x: ArrayT, dtype: DType = None, *, saturate: bool = True, out: ArrayT | None = None) -> ArrayT:
     """A row-major copy, or one in the layout and type of `out`. It rounds to nearest even, and integers saturate."""
     if dtype is None:
-        dtype = getattr(out, "dtype", None)
+        own: Any = getattr(out, "dtype", None)
+        dtype = own if getattr(own, "isnative", True) else own.newbyteorder()
     return run("reorder", {"src": x}, {"saturate": bool(saturate)}, {"dst": out}, dtype)
 
 

@@ -36,11 +36,8 @@ class Matmul(Primitive):
         if isinstance(post_ops, str):
             raise TypeError(f"post_ops is {post_ops!r}, expected a list")
         steps = [tuple(step) if isinstance(step, (tuple, list)) and step else (step,) for step in post_ops]
-        self._reads_dst = any(step[0] == "sum" for step in steps)
-        self._operand_names = []
         for place, step in enumerate(steps):
             if step[0] in _WITH_OPERAND and len(step) == 2:
-                self._operand_names.append(f"post_op{place}")
                 steps[place], tensors[f"post_op{place}"] = step[:1], step[1]
         super().__init__(engine, "matmul", tensors, options | quantization_options(**sides), steps)
 
@@ -63,12 +60,13 @@ class Matmul(Primitive):
     ) -> Any:
         """Returns dst. `post_ops` holds the operands of those that have one, in order."""
         inputs: dict[str, object] = {"src": src, "weights": weights, "bias": bias}
-        if dst is None and self._reads_dst:
+        operand_names = self._recipe.operand_names
+        if dst is None and self._recipe.reads_dst:
             raise ValueError("dst is None, expected the array that the sum post-op adds")
-        if len(post_ops) != len(self._operand_names):
-            raise ValueError(f"post_ops has {len(post_ops)} operands, expected {len(self._operand_names)}")
-        if self._operand_names:
-            inputs.update(zip(self._operand_names, post_ops, strict=True))
+        if len(post_ops) != len(operand_names):
+            raise ValueError(f"post_ops has {len(post_ops)} operands, expected {len(operand_names)}")
+        if operand_names:
+            inputs.update(zip(operand_names, post_ops, strict=True))
         if src_quantization is not None or weights_quantization is not None or dst_quantization is not None:
             inputs |= quantization_tensors(src=src_quantization, weights=weights_quantization, dst=dst_quantization)
         return self._handle.execute(stream, inputs, {"dst": dst})

@@ -100,7 +100,6 @@ class Quantize(Primitive):
     ) -> None:
         tensors = {"src": src, "dst": dst, **quantization_tensors(dst=dst_quantization)}
         super().__init__(engine, "quantize", tensors, quantization_options(dst=dst_quantization))
-        self._described = dst_quantization
 
     def execute(
         self,
@@ -113,7 +112,7 @@ class Quantize(Primitive):
     ) -> tuple[Any, Quantization]:
         """Returns the codes, which are Nibbles if they have 4 bits, and the Quantization that goes with them."""
         outputs = {"dst": dst, "dst_scales": scales}
-        if zero_points is not None or self._described.zero_points is not None:
+        if zero_points is not None or "dst_zero_points" in self._recipe.tensors:
             outputs["dst_zero_points"] = zero_points
         codes, scales, *rest = self._handle.execute(stream, {"src": src}, outputs)
-        return codes, Quantization(scales, rest[0] if rest else None, self._described.groups)
+        return codes, Quantization(scales, rest[0] if rest else None, self._recipe.options["dst_groups"])

@@ -1,5 +1,6 @@
 #include "arrays.hpp"
 
+#include "gil.hpp"
 #include "names.hpp"
 #include "numpy.hpp"
 #include "torch.hpp"
@@ -62,7 +63,8 @@ array allocate_like(const array& model, const primlet_tensor_desc& desc, bool ze
     array result = allocate_like(model, {PRIMLET_U8, 1, {bytes_of_nibbles(nibbles)}}, true);
     nibbles.data = result.view.data;
     result.view = nibbles;
-    result.object = nibbles_type(result.storage, primlet_type_name(desc.type), shape_of(desc));
+    const nb::object fields = nb::make_tuple(result.storage, primlet_type_name(desc.type), shape_of(desc));
+    result.object = checked(unless_exiting([&] { return PyObject_CallObject(nibbles_type.ptr(), fields.ptr()); }));
     return result;
 }
 
@@ -70,7 +72,7 @@ array scalar_beside(const array& model, double value) {
     if (model.engine != "cpu")
         return torch::scalar_beside(model, value);
     array result = numpy::allocate({PRIMLET_F32, 0, {}}, false);
-    *static_cast<float*>(result.view.data) = static_cast<float>(value);
+    *static_cast<float*>(result.view.data) = narrowed(value);
     return result;
 }
 

@@ -12,9 +12,10 @@ enum class access : std::uint8_t { describe, read, write };
 /// A view, and what keeps its elements alive.
 struct array {
     primlet_view view{};
-    nb::object object;  ///< What the caller sees.
-    nb::object storage; ///< The NumPy array or PyTorch tensor that `view` shows.
-    nb::object lease;   ///< The DLPack capsule of a tensor, or the NumPy array of which `storage` is a copy.
+    nb::object object;   ///< What the caller sees.
+    nb::object storage;  ///< The NumPy array or PyTorch tensor that `view` shows.
+    nb::object lease;    ///< The DLPack capsule of a tensor.
+    nb::object original; ///< What `storage` is a copy of, if it is one.
     bool is_torch = false;
     std::string engine = "cpu";
     int device = 0;

@@ -1,30 +1,14 @@
 #include "call.hpp"
 
+#include "gil.hpp"
 #include "names.hpp"
+#include "streams.hpp"
 #include "torch.hpp"
 
 #include <algorithm>
-#include <map>
 
 namespace primlet::python {
 namespace {
-
-int chosen_threads = 0; // The GIL guards it, and the engines.
-
-stream& cpu_stream_of_this_thread() {
-    thread_local std::optional<stream> own;
-    if (const int threads = default_threads(); !own || own->threads() != threads)
-        own.emplace(shared_engine("cpu"), stream_options{.threads = threads});
-    return *own;
-}
-
-/// It never owns scratch, so it costs nothing to replace.
-stream& adopted_stream(const engine& where, void* native) {
-    thread_local std::optional<stream> last;
-    if (!last || last->native() != native || last->engine().raw() != where.raw())
-        last.emplace(where, stream_options{.native = native});
-    return *last;
-}
 
 /// Elsewhere a Python number keeps the type that NumPy gives it.
 bool takes_reals(primlet_slot slot) {
@@ -33,24 +17,6 @@ bool takes_reals(primlet_slot slot) {
 }
 
 } // namespace
-
-const engine& shared_engine(const std::string& name) {
-    static auto& engines = *new std::map<std::string, engine>; // A daemon thread may outlive static destructors.
-    return engines.try_emplace(name, name).first->second;
-}
-
-int default_threads() {
-    if (chosen_threads == 0)
-        chosen_threads = static_cast<int>(shared_engine("cpu").query(property::threads));
-    return chosen_threads;
-}
-
-void set_default_threads(nb::handle count) {
-    const std::int64_t threads = integer_from(count, "the thread count");
-    if (threads < 1 || threads > PRIMLET_MAX_THREADS)
-        wrong_value("the thread count is ", threads, ", expected 1 to ", PRIMLET_MAX_THREADS);
-    chosen_threads = static_cast<int>(threads);
-}
 
 call::call(const nb::dict& inputs) {
     arguments_.reserve(6);
@@ -87,7 +53,7 @@ std::vector<primlet_operand> call::input_operands() const {
         if (!each.is_output)
             operands.push_back({each.slot, each.tensor.view.desc});
     if (packed_ != nullptr)
-        operands.push_back({PRIMLET_ARG_WEIGHTS, packed_->desc});
+        operands.push_back({PRIMLET_ARG_WEIGHTS, *primlet_packed_weights_desc(packed_->raw())});
     return operands;
 }
 
@@ -125,13 +91,16 @@ void call::run(const primitive& what, stream* chosen, bool needs_scratch, Action
         args.push_back({each.slot, &each.tensor.view, nullptr});
     }
     if (packed_ != nullptr)
-        args.push_back({PRIMLET_ARG_WEIGHTS, nullptr, packed_->handle.get()});
+        args.push_back({PRIMLET_ARG_WEIGHTS, nullptr, packed_->raw()});
     const auto run_on = [&](stream& on) {
-        const nb::gil_scoped_release others_may_run;
+        const gil_release others_may_run;
         check(action(on.raw(), args));
     };
-    if (engine_name == "cpu")
-        return run_on(chosen != nullptr ? *chosen : cpu_stream_of_this_thread());
+    if (engine_name == "cpu") {
+        const auto is_torch = [](const argument& each) { return each.tensor.is_torch; };
+        return chosen != nullptr ? run_on(*chosen)
+                                 : run_on(*borrowed_stream{std::ranges::any_of(arguments_, is_torch)});
+    }
 
     if (!model().is_torch)
         wrong_value("the call has no tensor, expected its inputs on ", engine_name);
@@ -148,7 +117,8 @@ void call::run(const primitive& what, stream* chosen, bool needs_scratch, Action
         scratch = allocate_like(model(), {PRIMLET_U8, 1, {static_cast<std::int64_t>(bytes)}});
         args.push_back({PRIMLET_ARG_SCRATCH, &scratch.view, nullptr});
     }
-    run_on(adopted_stream(what.where(), current));
+    stream adopted{what.where(), {.native = current}};
+    run_on(adopted);
 }
 
 void call::execute(const primitive& what, stream* chosen) {
@@ -168,7 +138,7 @@ packed_weights call::pack_weights(const primitive& what, stream* chosen) {
         handle = {packed, primlet_packed_weights_destroy};
         return status;
     });
-    return {handle, model().view.desc};
+    return {primlet::packed_weights{handle}, what.where()};
 }
 
 nb::object call::results() const {

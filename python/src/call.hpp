@@ -3,20 +3,9 @@
 
 #include "arrays.hpp"
 #include "description.hpp"
+#include "packed.hpp"
 
 namespace primlet::python {
-
-struct packed_weights {
-    std::shared_ptr<primlet_packed_weights> handle;
-    primlet_tensor_desc desc;
-};
-
-/// The engine that plain functions use for arrays there.
-const engine& shared_engine(const std::string& name);
-
-/// For CPU calls that are given no stream.
-int default_threads();
-void set_default_threads(nb::handle count);
 
 class call {
 public:
@@ -43,7 +32,7 @@ public:
     /// As above, for each entry.
     void add_outputs(const primitive& what, const nb::dict& outputs, std::span<const primlet_operand> inputs);
 
-    /// Without a stream, it takes this thread's own on the CPU, and PyTorch's current one on a GPU.
+    /// Without a stream, it borrows one on the CPU, and PyTorch's current one on a GPU.
     void execute(const primitive& what, stream* chosen);
     packed_weights pack_weights(const primitive& what, stream* chosen);
 

@@ -3,6 +3,7 @@
 #include "call.hpp"
 #include "names.hpp"
 #include "primitive_cache.hpp"
+#include "streams.hpp"
 
 #include <algorithm>
 

@@ -113,7 +113,7 @@ primlet_post_op function_from(nb::handle given) {
     const primlet_function function = look_up(functions, parts[0], "the function");
     const auto parameter = [&](std::size_t place, const char* name, float fallback) {
         const bool is_given = place < parts.size() && !parts[place].is_none();
-        return is_given ? static_cast<float>(real_from(parts[place], name)) : fallback;
+        return is_given ? narrowed(real_from(parts[place], name)) : fallback;
     };
     const bool multiplies = function == PRIMLET_SWISH || function == PRIMLET_LINEAR || function == PRIMLET_SUM;
     if (function == PRIMLET_CLIP)

@@ -1,5 +1,6 @@
 #include "numpy.hpp"
 
+#include "gil.hpp"
 #include "names.hpp"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
@@ -37,6 +38,20 @@ array view_of(const nb::object& storage, std::string_view name) {
     return result;
 }
 
+/// numpy.asarray drops a mask, also from an array within a list.
+void refuse_masks(nb::handle given, std::string_view name, int depth = 0) {
+    if (is_sequence(given) && depth < PRIMLET_MAX_RANK) {
+        for (const nb::handle item : given)
+            refuse_masks(item, name, depth + 1);
+    } else if (is_array(given) && !PyArray_CheckExact(given.ptr())) {
+        // NumPy imports this module only when it is first used.
+        const nb::object masks = nb::steal(PyImport_GetModule(nb::str("numpy.ma").ptr()));
+        if (masks.is_valid() && nb::isinstance(given, masks.attr("MaskedArray")))
+            wrong_type(name, depth == 0 ? " is" : " holds",
+                       " a masked array, whose mask primlet would ignore; expected filled() or compressed()");
+    }
+}
+
 } // namespace
 
 void load() {
@@ -58,22 +73,29 @@ array borrow(nb::handle given, std::string_view name, access mode) {
         wrong_type(name, " is a ", nb::inst_name(given).c_str(), ", expected an array or a tensor to write to");
     if (mode == access::write && !PyArray_ISWRITEABLE(as_array(given)))
         wrong_value(name, " is read-only, expected a writable array");
+    if (mode != access::describe)
+        refuse_masks(given, name);
     if (is_array(given) && PyArray_ISBEHAVED_RO(as_array(given)))
         return view_of(nb::borrow(given), name);
-    array copy = view_of(checked(PyArray_FROM_OF(given.ptr(), NPY_ARRAY_ALIGNED | NPY_ARRAY_NOTSWAPPED)), name);
-    copy.object = copy.lease = nb::borrow(given);
+    const nb::object converted =
+        checked(unless_exiting([&] { return PyArray_FROM_OF(given.ptr(), NPY_ARRAY_ALIGNED | NPY_ARRAY_NOTSWAPPED); }));
+    refuse_masks(converted, name); // An object's __array__ may give one too.
+    array copy = view_of(converted, name);
+    copy.object = copy.original = nb::borrow(given);
     return copy;
 }
 
 void finish_writing(const array& output) {
-    if (output.lease.is_valid() && PyArray_CopyInto(as_array(output.lease), as_array(output.storage)) < 0)
+    if (output.original.is_valid() &&
+        unless_exiting([&] { return PyArray_CopyInto(as_array(output.original), as_array(output.storage)); }) < 0)
         nb::raise_python_error();
 }
 
 array allocate(const primlet_tensor_desc& desc, bool zeroed) {
     PyArray_Descr* const dtype = dtypes[desc.type];
     Py_INCREF(dtype); // Either call takes over a reference.
-    return view_of(checked((zeroed ? PyArray_Zeros : PyArray_Empty)(desc.rank, desc.dims, dtype, 0)), "the result");
+    const auto make = [&] { return (zeroed ? PyArray_Zeros : PyArray_Empty)(desc.rank, desc.dims, dtype, 0); };
+    return view_of(checked(unless_exiting(make)), "the result");
 }
 
 primlet_type type_from(nb::handle dtype) {

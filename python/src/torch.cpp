@@ -1,5 +1,6 @@
 #include "torch.hpp"
 
+#include "gil.hpp"
 #include "names.hpp"
 
 #include <nanobind/ndarray.h>
@@ -18,6 +19,8 @@ struct library {
     nb::handle cuda, tensor_type, dtype_type, to_dlpack, is_grad_enabled, increment_version;
     nb::handle dtype_name, requires_grad_name, is_neg_name, new_empty_name, new_zeros_name, data_ptr_name,
         size_and_dtype;
+    nb::handle parameter_type, forward_ad, level_name;
+    std::array<nb::handle, 4> mode_tests; ///< Each is true or above 0 while PyTorch records or transforms its calls.
     std::array<PyObject*, dtype_names.size()> dtypes{};
 };
 
@@ -32,6 +35,10 @@ bool is_loaded() {
         return false;
     const auto kept = [](nb::object object) { return object.release(); };
     const auto interned = [](const char* name) { return checked(PyUnicode_InternFromString(name)).release(); };
+    // A mode that a later PyTorch has dropped is never on, which is what bool() says.
+    const auto mode_test = [&](const char* name) {
+        return kept(nb::getattr(module.attr("_C"), name, reinterpret_cast<PyObject*>(&PyBool_Type)));
+    };
     library found{kept(module.attr("cuda")),
                   kept(module.attr("Tensor")),
                   kept(module.attr("dtype")),
@@ -44,7 +51,12 @@ bool is_loaded() {
                   interned("new_empty"),
                   interned("new_zeros"),
                   interned("data_ptr"),
-                  kept(nb::make_tuple(interned("size"), interned("dtype")))};
+                  kept(nb::make_tuple(interned("size"), interned("dtype"))),
+                  kept(module.attr("nn").attr("Parameter")),
+                  kept(module.attr("autograd").attr("forward_ad")),
+                  interned("_current_level"),
+                  {mode_test("_is_tracing"), mode_test("_len_torch_dispatch_stack"),
+                   mode_test("_is_torch_function_mode_enabled"), mode_test("_are_functorch_transforms_active")}};
     for (std::size_t type = 0; type < dtype_names.size(); ++type)
         if (dtype_names[type] != nullptr)
             found.dtypes[type] = kept(module.attr(dtype_names[type])).ptr();
@@ -53,6 +65,13 @@ bool is_loaded() {
 }
 
 bool is_true(const nb::object& flag) { return flag.ptr() == Py_True; }
+
+/// A quick test, which spares nearly all calls the full one.
+bool is_surely_plain(nb::handle tensor) {
+    return (tensor.type().is(pytorch.tensor_type) || tensor.type().is(pytorch.parameter_type)) &&
+           nb::cast<int>(pytorch.forward_ad.attr(pytorch.level_name)) < 0 &&
+           std::ranges::none_of(pytorch.mode_tests, [](nb::handle test) { return PyObject_IsTrue(test().ptr()) != 0; });
+}
 
 nb::object exported(nb::handle tensor, std::string_view name) try {
     return pytorch.to_dlpack(tensor);
@@ -70,9 +89,25 @@ std::string engine_of(const nb::dlpack::device& where, std::string_view name) {
     return (where.device_type == nb::device::cuda::value ? "cuda:" : "rocm:") + std::to_string(where.device_id);
 }
 
+/// Points the array's view at its storage.
+void show_storage(array& result, primlet_type type, std::string_view name) {
+    result.lease = exported(result.storage, name);
+    const auto* const seen = static_cast<nb::dlpack::dltensor*>(PyCapsule_GetPointer(result.lease.ptr(), "dltensor"));
+    if (seen == nullptr)
+        nb::raise_python_error();
+    check_rank(seen->ndim, name);
+    result.engine = engine_of(seen->device, name);
+    result.device = seen->device.device_id;
+    primlet_tensor_desc desc{type, seen->ndim, {}};
+    std::copy_n(seen->shape, seen->ndim, desc.dims);
+    check(primlet_view_init(&result.view, static_cast<std::byte*>(seen->data) + seen->byte_offset, &desc));
+    if (seen->strides != nullptr)
+        std::copy_n(seen->strides, seen->ndim, result.view.strides);
+}
+
 /// A tensor that was just made is dense, so its address says all.
 array fresh(const nb::object& tensor, const array& model, const primlet_tensor_desc& desc) {
-    array result{{}, tensor, tensor, {}, true, model.engine, model.device};
+    array result{{}, tensor, tensor, {}, {}, true, model.engine, model.device};
     check(primlet_view_init(&result.view, PyLong_AsVoidPtr(tensor.attr(pytorch.data_ptr_name)().ptr()), &desc));
     return result;
 }
@@ -94,33 +129,34 @@ primlet_type type_from(nb::handle dtype, std::string_view name) {
 
 array borrow(nb::handle tensor, std::string_view name, access mode) {
     const primlet_type type = type_from(nb::getattr(tensor, pytorch.dtype_name), name);
+    if (mode != access::describe && !is_surely_plain(tensor))
+        nb::module_::import_("primlet._pytorch").attr("refuse_unfaithful")(nb::str(name.data(), name.size()), tensor);
     if (mode != access::describe && is_true(tensor.attr(pytorch.requires_grad_name)) &&
         is_true(pytorch.is_grad_enabled()))
         wrong_value(name, " requires a gradient, which primlet does not record; expected detach() or torch.no_grad()");
-    array result{{}, nb::borrow(tensor), nb::borrow(tensor), {}, true};
+    array result{{}, nb::borrow(tensor), nb::borrow(tensor), {}, {}, true};
     if (is_true(tensor.attr(pytorch.is_neg_name)())) { // DLPack would drop the sign.
         if (mode == access::write)
             wrong_value(name, " is a negated view, expected a plain tensor");
         result.storage = tensor.attr("resolve_neg")();
     }
-    result.lease = exported(result.storage, name);
-    const auto* const seen = static_cast<nb::dlpack::dltensor*>(PyCapsule_GetPointer(result.lease.ptr(), "dltensor"));
-    if (seen == nullptr)
-        nb::raise_python_error();
-    check_rank(seen->ndim, name);
-    result.engine = engine_of(seen->device, name);
-    result.device = seen->device.device_id;
-    primlet_tensor_desc desc{type, seen->ndim, {}};
-    std::copy_n(seen->shape, seen->ndim, desc.dims);
-    check(primlet_view_init(&result.view, static_cast<std::byte*>(seen->data) + seen->byte_offset, &desc));
-    if (seen->strides != nullptr)
-        std::copy_n(seen->strides, seen->ndim, result.view.strides);
+    show_storage(result, type, name);
+    // A file that is mapped as it lies may leave its tensors at any address.
+    if (mode != access::describe &&
+        reinterpret_cast<std::uintptr_t>(result.view.data) % (primlet_type_bits(type) / 8) != 0) {
+        result.storage = result.storage.attr("clone")();
+        result.original = nb::borrow(tensor);
+        show_storage(result, type, name);
+    }
     return result;
 }
 
 void finish_writing(const array& output) {
-    if (output.lease.is_valid()) // So that autograd notices, if it had saved the old values.
-        pytorch.increment_version(output.storage);
+    if (output.original.is_valid())
+        output.original.attr("copy_")(output.storage);
+    else if (output.lease.is_valid()) // So that autograd notices, if it had saved the old values.
+        checked(
+            unless_exiting([&] { return PyObject_CallOneArg(pytorch.increment_version.ptr(), output.storage.ptr()); }));
 }
 
 array allocate_like(const array& model, const primlet_tensor_desc& desc, bool zeroed) {
@@ -139,7 +175,7 @@ array allocate_like(const array& model, const primlet_tensor_desc& desc, bool ze
 
 array scalar_beside(const array& model, double value) {
     const nb::handle f32 = pytorch.dtypes[PRIMLET_F32];
-    return fresh(model.storage.attr("new_full")(nb::tuple(), static_cast<float>(value), "dtype"_a = f32), model,
+    return fresh(model.storage.attr("new_full")(nb::tuple(), narrowed(value), "dtype"_a = f32), model,
                  {PRIMLET_F32, 0, {}});
 }
 

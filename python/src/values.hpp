@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 #include <primlet/primlet.h>
 
+#include <cfenv>
 #include <sstream>
 #include <string_view>
 
@@ -68,6 +69,17 @@ inline double real_from(nb::handle value, std::string_view name) {
         PyErr_Clear();
         wrong_type(name, " is ", shown(value), ", expected a real number");
     }
+    return result;
+}
+
+/// Rounds to nearest, whatever floating-point mode the host has set.
+inline float narrowed(double value) {
+    std::fenv_t mode{};
+    std::fegetenv(&mode);
+    std::fesetenv(FE_DFL_ENV);
+    const volatile double wide = value; // Or the compiler may move the conversion across the changes of mode.
+    const volatile auto result = static_cast<float>(wide);
+    std::fesetenv(&mode);
     return result;
 }
 

@@ -148,3 +148,16 @@ def test_calls_that_differ_in_one_respect_do_not_share_a_primitive():
         assert primlet.eltwise(-square, "relu", alpha=0.25).tolist() == [[-0.25, -0.5], [-1, -2]]
         for length in range(1, 600):  # More shapes than are remembered.
             assert primlet.reduce(np.ones(length, np.float32), "sum") == length
+
+
+def test_a_mask_is_never_dropped_silently():
+    masked = np.ma.array(np.float32([1, 2, 1e9]), mask=[0, 0, 1])
+    for call in (
+        lambda: primlet.reduce(masked, "sum"),
+        lambda: primlet.reduce([masked, masked], "sum"),
+        lambda: primlet.binary(masked.data, np.ma.masked, "add"),
+        lambda: primlet.softmax(masked.data, out=masked),
+    ):
+        with pytest.raises(TypeError, match="masked array"):
+            call()
+    assert primlet.reduce(masked.compressed(), "sum") == 3

@@ -6,21 +6,14 @@ import importlib.util
 import re
 import subprocess
 import sys
-import textwrap
 import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
+from programs import run_python
 
 import primlet
-
-
-def run_python(program, folder):
-    (folder / "program.py").write_text(textwrap.dedent(program))
-    done = subprocess.run([sys.executable, "program.py"], cwd=folder, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout.strip()
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
@@ -50,6 +43,62 @@ def test_a_fork_child_after_threads_have_run(tmp_path):
             print(len({before, *pool.map(multiply, range(4)), multiply(0)}))
     """
     assert run_python(program, tmp_path) == "1"
+
+
+def test_a_child_forked_before_any_call_keeps_its_threads(tmp_path):
+    program = """
+        import os, threading, time, warnings, primlet
+        warnings.simplefilter("ignore", DeprecationWarning)
+        threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+        cpu = primlet.Engine()
+        if os.fork() == 0:
+            os._exit(cpu.threads - primlet.Stream(cpu).threads)
+        print(os.wait()[1])
+    """
+    assert run_python(program, tmp_path) == "0"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "primlet.matmul(x, x)",
+        "primlet.softmax(x[0, :4])",
+        "primlet.reduce(swapped, 'sum')",
+        "primlet.reorder(x, out=swapped)",
+        "quantize.execute(src=x)",
+        "on.wait()",
+    ],
+)
+def test_exit_under_busy_daemon_threads(call, tmp_path):
+    program = f"""
+        import atexit, threading, time, numpy
+        atexit.register(lambda: print(primlet.matmul(x, x)[0, 0]))
+        import primlet
+        x, cpu = numpy.ones((300, 300), numpy.float32), primlet.Engine()
+        quantize = primlet.Quantize(cpu, src=x, dst="s4", dst_quantization=primlet.Quantization(x[0]))
+        def loop(on, swapped):
+            while True:
+                {call}
+        for _ in range(3):
+            threading.Thread(target=loop, args=[primlet.Stream(cpu), x.astype(">f4")], daemon=True).start()
+        time.sleep(0.05)
+    """
+    for _ in range(3):
+        assert run_python(program, tmp_path) == "300.0"
+
+
+def test_the_rounding_mode_changes_no_bit(tmp_path):
+    program = """
+        import ctypes, numpy, primlet
+        x, upward = numpy.float32([[1e-3, 2e-3, 4e-3]]), 0x800
+        def results():
+            return b"".join(it.tobytes() for it in (
+                primlet.binary(x, 0.7, "mul"), primlet.eltwise(x, "linear", 0.7), primlet.layer_norm(x, eps=1e-5)))
+        expected = results()
+        assert ctypes.CDLL("libm.so.6").fesetround(upward) == 0
+        print(results() == expected)
+    """
+    assert run_python(program, tmp_path) == "True"
 
 
 def test_a_call_on_a_gigabyte_allocates_only_its_result(tmp_path):

@@ -1,7 +1,11 @@
 """PyTorch's tensors, on the CPU and on a GPU."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
+from programs import run_python
 
 import primlet
 
@@ -82,6 +86,99 @@ def test_tensors_without_plain_elements_are_refused():
             primlet.softmax(tensor)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_tracing_is_an_error():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return primlet.softmax(x)
+
+    x = torch.ones(2, 3)
+    for trace in (
+        *([lambda: torch.jit.trace(Model(), x)] if hasattr(torch.jit, "trace") else []),  # Later releases lack it.
+        lambda: make_fx(Model())(x),
+        lambda: make_fx(Model(), pre_dispatch=True)(x),
+        lambda: make_fx(Model(), tracing_mode="fake")(x),
+        lambda: torch.export.export(Model(), (x,), strict=False),
+    ):
+        with pytest.raises(RuntimeError, match="src is being traced"):
+            trace()
+    with pytest.raises((TypeError, ValueError)):
+        torch.fx.symbolic_trace(Model())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tensors_that_mean_more_than_their_elements_are_refused():
+    x = torch.ones(2, 3)
+    with torch.no_grad(), torch.autograd.forward_ad.dual_level():
+        with pytest.raises(ValueError, match="src has a tangent"):
+            primlet.softmax(torch.autograd.forward_ad.make_dual(x, x))
+        assert primlet.reduce(x, "sum") == 6
+    for transformed in (
+        torch.func.vmap(primlet.softmax),
+        torch.func.functionalize(primlet.softmax),
+        torch.func.jacfwd(primlet.softmax),
+        torch.func.jacrev(primlet.softmax),
+    ):
+        with pytest.raises(TypeError, match="torch.func transform"):
+            transformed(x)
+    for tensor in (
+        torch.masked.masked_tensor(x, x > 0),
+        torch._subclasses.FakeTensorMode().from_tensor(x)[1],
+        torch.nested.nested_tensor([x, x[:1]], layout=torch.jagged),
+    ):
+        with pytest.raises(TypeError, match="redefines its elements"):
+            primlet.softmax(tensor)
+
+
+def test_modes_that_record_nothing_change_nothing():
+    from torch.utils.flop_counter import FlopCounterMode
+
+    class Tagged(torch.Tensor):
+        pass
+
+    for mode in (FlopCounterMode(display=False), torch.device("cpu"), torch.autocast("cpu")):
+        with mode:
+            assert primlet.reduce(torch.ones(3).as_subclass(Tagged), "sum") == 3
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torch_compile_runs_calls_between_its_graphs():
+    x, cpu = torch.randn(4, 4), primlet.Engine()
+    layer, on = primlet.Matmul(cpu, src=x, weights=x), primlet.Stream(cpu)
+
+    def model(x):
+        on.reserve_scratch(layer.scratch_size(on.threads))
+        y = layer.execute(on, src=x * 2, weights=layer.pack_weights(on, x))
+        on.wait()
+        return primlet.softmax(y + 1) * 3
+
+    compiled = torch.compile(model, backend="aot_eager")
+    for scale in (1, 2):
+        assert torch.equal(compiled(x * scale), model(x * scale))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+def test_tensors_at_odd_addresses_are_copied(dtype):
+    def odd(values):
+        return torch.frombuffer(bytearray(b"x" + values.view(torch.uint8).numpy().tobytes()), dtype=dtype, offset=1)
+
+    x = torch.arange(12).to(dtype)
+    out = odd(x * 0)[::2]
+    assert primlet.reorder(odd(x)[6:], out=out) is out
+    assert out.tolist() == [6, 7, 8, 9, 10, 11]
+    assert primlet.reduce(odd(x).view(3, 4).T, "max", 0).tolist() == [3, 7, 11]
+
+
+def test_a_module_that_holds_a_layer_can_be_copied(device):
+    module, x = torch.nn.Module(), torch.randn(16, 32, device=device).bfloat16()
+    module.layer = primlet.Matmul(primlet.Engine(device), src=x, weights=x.T)
+    module.packed = module.layer.pack_weights(None, x.T)
+    for each in (copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
+        assert torch.equal(each.layer.execute(src=x, weights=each.packed), module.layer.execute(src=x, weights=module.packed))
+
+
 @needs_gpu
 def test_engines_may_not_mix():
     x = torch.ones(2, 2, device="cuda")
@@ -120,3 +217,20 @@ def test_a_graph_captures_calls():
     x.fill_(2)
     graph.replay()
     assert total.item() == 2 << 20
+
+
+@needs_gpu
+def test_stream_ordered_memory_works_under_capture(tmp_path):
+    program = """
+        import torch, primlet
+        x, total = torch.zeros(4, 1 << 18, device="cuda"), torch.zeros((), device="cuda")
+        def model(): return primlet.reduce(primlet.softmax(x * 2), "sum", out=total)
+        print(model().item())
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            model()
+        total.zero_()
+        graph.replay()
+        print(total.item())
+    """
+    assert run_python(program, tmp_path, PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync").split() == ["4.0", "4.0"]

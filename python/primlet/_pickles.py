@@ -1,0 +1,53 @@
+"""The stored form of engines, streams, primitives and packed weights. It is described in docs/python.md.
+
+Pickles name `restore` and this module, so neither may move. They hold only what a program could have passed to the
+public interface, and so outlast any change to layouts or private attributes.
+"""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import primlet
+from primlet import _core
+from primlet._core import Engine, PackedWeights, Stream
+
+FORMAT = 1
+
+Reduced: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+def stored(kind: str, *fields: object) -> Reduced:
+    return restore, (FORMAT, kind, *fields)
+
+
+def restore(version: int, kind: str, *fields: Any) -> object:
+    if version != FORMAT:
+        raise ValueError(f"the pickle has primlet's format {version}, expected {FORMAT}; it needs a later release")
+    if kind == "engine":
+        name, max_isa = fields
+        return Engine(name, max_isa=max_isa)
+    if kind == "stream":
+        engine, threads = fields
+        return Stream(engine, threads=threads)
+    if kind == "weights":
+        return _core.pack_bytes(*fields)
+    if kind != "primitive":
+        raise ValueError(f"the pickle holds a {kind!r}, expected one of primlet's objects")
+    name_or_class, *recipe = fields
+    primitive = object.__new__(getattr(primlet, name_or_class) if isinstance(name_or_class, str) else name_or_class)
+    primlet.Primitive.__init__(primitive, *recipe)
+    return primitive
+
+
+def _store_stream(stream: Stream) -> Reduced:
+    if stream._is_adopted:
+        raise TypeError("a Stream with a native handle cannot be pickled or copied, since the handle is the caller's")
+    return stored("stream", stream.engine, stream._asked_threads)
+
+
+copyreg.pickle(Engine, lambda engine: stored("engine", engine.name, engine._max_isa))
+copyreg.pickle(Stream, _store_stream)
+copyreg.pickle(PackedWeights, lambda it: stored("weights", it._engine, (it.dtype, it.shape), it._to_bytes()))

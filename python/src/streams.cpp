@@ -1,0 +1,63 @@
+#include "streams.hpp"
+
+#include "torch_pool.hpp"
+
+#include <map>
+
+namespace primlet::python {
+namespace {
+
+int chosen_threads = 0;
+
+} // namespace
+
+// Nothing here is ever destroyed, since a daemon thread or an exit handler may outlive static destructors.
+
+const engine& shared_engine(const std::string& name) {
+    static auto& engines = *new std::map<std::string, engine>;
+    return engines.try_emplace(name, name).first->second;
+}
+
+std::list<borrowed_stream::entry>& borrowed_stream::idle_streams(bool on_pytorch) {
+    static auto& lists = *new std::array<std::list<entry>, 2>;
+    return lists[on_pytorch ? 1 : 0];
+}
+
+int default_threads() {
+    static const auto usable = static_cast<int>(shared_engine("cpu").query(property::threads));
+    return chosen_threads > 0 ? chosen_threads : usable;
+}
+
+void set_default_threads(nb::handle count) {
+    const std::int64_t threads = integer_from(count, "the thread count");
+    if (threads < 1 || threads > PRIMLET_MAX_THREADS)
+        wrong_value("the thread count is ", threads, ", expected 1 to ", PRIMLET_MAX_THREADS);
+    chosen_threads = static_cast<int>(threads);
+}
+
+borrowed_stream::borrowed_stream(bool beside_pytorch) {
+    // PyTorch's count caps the default. A program that asks for more than PyTorch has gets primlet's own threads.
+    const int theirs = beside_pytorch ? torch::pool_threads() : 0;
+    const bool follows_pytorch = theirs > 0 && chosen_threads <= theirs;
+    const int threads = follows_pytorch ? std::min(theirs, default_threads()) : default_threads();
+    on_pytorch_ = follows_pytorch && torch::pool_is_alive();
+
+    std::list<entry>& idle = idle_streams(on_pytorch_);
+    while (!idle.empty() && idle.front().threads != threads)
+        idle.pop_front();
+    if (!idle.empty()) {
+        own_.splice(own_.begin(), idle, idle.begin());
+        return;
+    }
+    stream_options options{.threads = threads};
+    if (on_pytorch_)
+        options.parallel_for = torch::parallel_for;
+    own_.push_front({stream{shared_engine("cpu"), std::move(options)}, threads});
+}
+
+borrowed_stream::~borrowed_stream() {
+    std::list<entry>& idle = idle_streams(on_pytorch_);
+    idle.splice(idle.begin(), own_);
+}
+
+} // namespace primlet::python
