@@ -13,6 +13,8 @@ def refuse_unfaithful(name: str, tensor: torch.Tensor) -> None:
     if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
         raise TypeError(f"{name} is a {type(tensor).__name__}, which redefines its elements; expected a plain tensor")
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(tensor):
-        raise TypeError(f"{name} is inside a torch.func transform, which primlet cannot follow; expected a plain tensor")
+        raise TypeError(
+            f"{name} is inside a torch.func transform, which primlet cannot follow; expected a plain tensor"
+        )
     if forward_ad.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{name} has a tangent, which primlet does not propagate; expected detach()")

@@ -54,7 +54,9 @@ def test_a_layer_with_packed_weights(copied, dtype):
 
 def test_quantised_weights(copied):
     wanted = primlet.Quantization(("f16", (2, 3)), ("u4", (2, 3)), (32, 1))
-    codes, found = copied(primlet.Quantize(CPU, src=W[:33, :3], dst="u4", dst_quantization=wanted)).execute(src=W[:33, :3])
+    codes, found = copied(primlet.Quantize(CPU, src=W[:33, :3], dst="u4", dst_quantization=wanted)).execute(
+        src=W[:33, :3]
+    )
     layer = primlet.Matmul(CPU, src=("f32", (None, 33)), weights=codes, weights_quantization=found)
     packed = copied(layer.pack_weights(None, codes))
     results = [copied(layer).execute(src=X[:, :33], weights=it, weights_quantization=found) for it in (packed, codes)]

@@ -176,7 +176,9 @@ def test_a_module_that_holds_a_layer_can_be_copied(device):
     module.layer = primlet.Matmul(primlet.Engine(device), src=x, weights=x.T)
     module.packed = module.layer.pack_weights(None, x.T)
     for each in (copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
-        assert torch.equal(each.layer.execute(src=x, weights=each.packed), module.layer.execute(src=x, weights=module.packed))
+        assert torch.equal(
+            each.layer.execute(src=x, weights=each.packed), module.layer.execute(src=x, weights=module.packed)
+        )
 
 
 @needs_gpu

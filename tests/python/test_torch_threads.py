@@ -26,7 +26,8 @@ PRELUDE = """
                 assert call().numpy().sum() == 512**3
                 os.dup2(errors, 2)
                 trace.seek(0)
-                print(re.search(r"--threads=(\\d+)", trace.read())[1], bool(set(os.listdir("/proc/self/task")) - before))
+                has_started = bool(set(os.listdir("/proc/self/task")) - before)
+                print(re.search(r"--threads=(\\d+)", trace.read())[1], has_started)
 """
 
 
