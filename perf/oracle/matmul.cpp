@@ -55,8 +55,7 @@ bool is_exact(const matmul_inputs& inputs, const quantized_view& dst) {
         return false;
     return dst.tensor.type() == s32 && is_integer(inputs.src.tensor.type()) &&
            is_integer(inputs.weights.tensor.type()) && !inputs.src.values.scales && !inputs.weights.values.scales &&
-           !dst.values.scales && inputs.steps.empty() &&
-           (!inputs.bias || (inputs.bias.type() == s32 && bias_is_row));
+           !dst.values.scales && inputs.steps.empty() && (!inputs.bias || (inputs.bias.type() == s32 && bias_is_row));
 }
 
 class element_check {

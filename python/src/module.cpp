@@ -136,7 +136,8 @@ void bind_primitive(nb::module_& module) {
             "stream"_a.none(), "inputs"_a);
 }
 
-/// Some releases of torch.compile take nanobind's own kind of method for a plain function, and call it without its object.
+/// Some releases of torch.compile take nanobind's own kind of method for a plain function, and call it without its
+/// object.
 void make_methods_plain(nb::handle type) {
     const auto members = nb::cast<nb::dict>(type.attr("__dict__").attr("copy")());
     for (const auto [name, member] : members)

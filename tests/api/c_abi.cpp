@@ -31,8 +31,8 @@ TEST_CASE("functions have the defaults that they have in C++ and Python") {
         std::vector<primlet_operand> inputs{{PRIMLET_ARG_SRC, one}};
         if (op != PRIMLET_OP_ELTWISE)
             inputs.push_back({op == PRIMLET_OP_BINARY ? PRIMLET_ARG_OPERAND : PRIMLET_ARG_GATE, one});
-        const primlet_op_desc wanted{sizeof wanted,  op,      inputs.data(), inputs.size(), options.data(),
-                                     options.size(), nullptr, 0};
+        const primlet_op_desc wanted{sizeof wanted, op, inputs.data(), inputs.size(), options.data(), options.size(),
+                                     nullptr,       0};
         const auto desc = detail::make_handle(primlet_primitive_desc_destroy, primlet_primitive_desc_create,
                                               tested_engine().raw(), &wanted);
         const auto primitive = detail::make_handle(primlet_primitive_destroy, primlet_primitive_create, desc.get());

@@ -194,7 +194,8 @@ TEST_CASE("NaN and infinity in hidden keys and values give the bits of zeros the
                     continue;
                 // The mask hides every third key from all queries, and the whole first block.
                 constexpr int keys = 300;
-                attention_case problem{{.group = in_turn(std::array{1, 2}), .queries = queries, .keys = keys, .size = 20}, arranged};
+                attention_case problem{
+                    {.group = in_turn(std::array{1, 2}), .queries = queries, .keys = keys, .size = 20}, arranged};
                 const host_tensor mask = guarded({hiding == 0 ? u8 : f32, {next_turn(2) == 0 ? queries : 1, keys}});
                 const auto is_hidden = [](std::int64_t key) { return key < 128 || key % 3 == 0; };
                 for (std::int64_t index = 0; index < oracle::element_count(mask.desc().shape()); ++index)
@@ -206,8 +207,9 @@ TEST_CASE("NaN and infinity in hidden keys and values give the bits of zeros the
                             if (is_hidden(key))
                                 set_element(each, key * 20 + key % 20, values[key / 3 % 3]);
                 };
-                const attention::desc how{.causal = queries < 100 ? in_turn(std::array{causal_mask::none, causal_mask::bottom_right})
-                                                                  : causal_mask::none};
+                const attention::desc how{
+                    .causal = queries < 100 ? in_turn(std::array{causal_mask::none, causal_mask::bottom_right})
+                                            : causal_mask::none};
                 fill_hidden({0, 0, 0});
                 problem.check(how);
                 const host_tensor expected = problem.dst.clone();

@@ -140,13 +140,16 @@ TEST_CASE("a scale that its type rounds down clips no element by more than one s
                 for (std::int64_t row = 0; row < 32; ++row)
                     for (std::int64_t column = 0; column < columns; ++column)
                         set_element(problem.src, row * columns + column,
-                                    top * (1 + static_cast<double>(column) / 61) * (static_cast<double>(row) / 15.5 - 1));
+                                    top * (1 + static_cast<double>(column) / 61) *
+                                        (static_cast<double>(row) / 15.5 - 1));
                 if (codes == u8 || codes == u4)
                     problem.values.add_zero_points({codes, {columns}});
                 problem.check();
                 const quantization_args found = problem.values.arguments();
                 check_matches(oracle::check_elements(problem.src.view(), 1e9, [&](const dims& index) {
-                    const auto at = [&](const const_view& tensor) { return tensor ? oracle::value_for(tensor, {}, index) : 0; };
+                    const auto at = [&](const const_view& tensor) {
+                        return tensor ? oracle::value_for(tensor, {}, index) : 0;
+                    };
                     return oracle::estimate{at(problem.src.view()), at(found.scales)}.compare(
                         "the weight", index, (at(problem.dst.view()) - at(found.zero_points)) * at(found.scales));
                 }));
@@ -157,7 +160,8 @@ TEST_CASE("a matmul takes groups of any size, also where the last one is short")
     constexpr std::int64_t k = 4304;
     for (const std::int64_t group : {32, 128, 24, 1000, 8192})
         for (const data_type codes : {s8, s4}) {
-            const quantization_case weights{{f32, {k, 20}}, {codes, {k, 20}}, {f16, {(k + group - 1) / group, 20}}, {group, 1}};
+            const quantization_case weights{
+                {f32, {k, 20}}, {codes, {k, 20}}, {f16, {(k + group - 1) / group, 20}}, {group, 1}};
             weights.check();
             product layer{{f32, {3, k}}, {codes, {k, 20}}, {f32, {3, 20}}};
             layer.weights = weights.dst;

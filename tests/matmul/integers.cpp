@@ -82,8 +82,8 @@ TEST_CASE("zero points of any size give the exact sum, or saturate") {
                     continue;
                 const std::int64_t m = in_turn(std::array{1, 5, 70});
                 const std::int64_t k = in_turn(std::array{1, 30, 700});
-                product problem{{in_turn(std::array{s8, u8}), {m, k}}, {in_turn(std::array{s8, u8}), {k, 300}},
-                                {dst, {m, 300}}};
+                product problem{
+                    {in_turn(std::array{s8, u8}), {m, k}}, {in_turn(std::array{s8, u8}), {k, 300}}, {dst, {m, 300}}};
                 problem.src_values.zero_points.emplace(guarded({s32, {m, 1}})).fill_uniform(1, -src_limit, src_limit);
                 problem.weights_values.zero_points.emplace(guarded({s32, {300}}))
                     .fill_uniform(2, -weights_limit, weights_limit);

@@ -188,8 +188,9 @@ TEST_CASE("huge and tiny rows are right in every kernel, and change no other row
             for (int turn = 0; turn < (shape[0] > 100 ? 1 : 12); ++turn) {
                 if (!runs_next_case())
                     continue;
-                const layout arrangement = turn % 2 == 0 ? layout{f32, shape}
-                                                         : in_turn(every_layout(in_turn(std::array{f32, bf16}), shape, false));
+                const layout arrangement = turn % 2 == 0
+                                               ? layout{f32, shape}
+                                               : in_turn(every_layout(in_turn(std::array{f32, bf16}), shape, false));
                 const host_tensor src = uniform(arrangement, 1, 0.5, 1);
                 const host_tensor residual = uniform(arrangement, 2, 0.5, 1);
                 const host_tensor scale = uniform({f32, {shape[1]}}, 3);
@@ -206,7 +207,8 @@ TEST_CASE("huge and tiny rows are right in every kernel, and change no other row
                     for (std::int64_t column = 0; is_extreme(row) && column < shape[1]; ++column)
                         for (const host_tensor& each : {src, residual}) {
                             const std::int64_t at = row * arrangement.strides[0] + column * arrangement.strides[1];
-                            set_element(each, at, oracle::element_reader{each.view()}[at] * factors[(row + row / 4) % 3]);
+                            set_element(each, at,
+                                        oracle::element_reader{each.view()}[at] * factors[(row + row / 4) % 3]);
                         }
                 check_norm(centres, args, 0);
                 for (std::int64_t row = 0; row < std::min<std::int64_t>(shape[0], 100); ++row)

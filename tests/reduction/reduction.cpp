@@ -255,15 +255,16 @@ TEST_CASE("a result in range is found, whatever happens on the way") {
 }
 
 TEST_CASE("huge and tiny outputs are right in every plan, and change no other output's bits") {
-    const std::vector<std::pair<dims, std::size_t>> shapes{
-        {{37, 6}, 1},   {{37, 100}, 1},  {{5, 70'000}, 1}, {{100, 37}, 0},     {{9000, 7}, 0},
-        {{3000, 70}, 0}, {{40, 6, 10}, 1}, {{3, 20, 6}, 2},  {{2, 300'000}, 1}};
+    const std::vector<std::pair<dims, std::size_t>> shapes{{{37, 6}, 1},     {{37, 100}, 1},  {{5, 70'000}, 1},
+                                                           {{100, 37}, 0},   {{9000, 7}, 0},  {{3000, 70}, 0},
+                                                           {{40, 6, 10}, 1}, {{3, 20, 6}, 2}, {{2, 300'000}, 1}};
     for (const reduce algorithm : {reduce::sum, reduce::mean, reduce::l2, reduce::sum_of_squares, reduce::product})
         for (const data_type type : {f32, bf16, f64})
             for (const auto& [shape, axis] : shapes) {
                 if (!runs_next_case())
                     continue;
-                const layout arrangement = next_turn(3) > 0 ? layout{type, shape} : in_turn(every_layout(type, shape, false));
+                const layout arrangement =
+                    next_turn(3) > 0 ? layout{type, shape} : in_turn(every_layout(type, shape, false));
                 const host_tensor src = input_for(algorithm, arrangement);
                 const dims axes{static_cast<std::int64_t>(axis)};
                 const data_type result = type == f64 ? f64 : f32;
@@ -293,7 +294,8 @@ TEST_CASE("huge and tiny outputs are right in every plan, and change no other ou
                 CHECK(checked(algorithm, src.view(), axes, in_turn(varied_streams()), result).same_bytes(extreme));
                 for (std::int64_t output = 1; output < oracle::element_count(plain.desc().shape()); ++output)
                     if (output % 3 != 1)
-                        REQUIRE(oracle::element_reader{extreme.view()}[output] == oracle::element_reader{plain.view()}[output]);
+                        REQUIRE(oracle::element_reader{extreme.view()}[output] ==
+                                oracle::element_reader{plain.view()}[output]);
             }
 }
 
