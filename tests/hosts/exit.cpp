@@ -1,6 +1,7 @@
 // Calls from every place that runs while a thread or the process ends. It exits with 0 only if all are right.
 #include "hosts/square.hpp"
 
+#include <cstdio>
 #include <cstdlib>
 #include <pthread.h>
 #include <thread>
@@ -9,10 +10,13 @@ namespace {
 
 using namespace primlet;
 
-void multiply() noexcept {
+void multiply() noexcept try {
     stream on{engine{}};
     if (!test::squares_by(primlet_sgemm) || !test::squares_on(on))
         std::_Exit(1);
+} catch (const std::exception& failure) {
+    std::fputs(failure.what(), stderr);
+    std::_Exit(1);
 }
 
 struct multiplies_at_end {

@@ -112,7 +112,7 @@ TEST_CASE("an s32 dst stays exact under its own zero point, and under a bias for
             product problem{{s8, {3, 1, 50}}, {s8, {50, 40}}, {s32, {3, 1, 40}}};
             problem.dst_values.zero_points.emplace(guarded({s32, shape})).fill_uniform(1, -2e9, 2e9);
             if (has_bias)
-                problem.with_bias({s32, {3, 1, 40}}).bias.value().fill_uniform(2, -2e9, 2e9);
+                problem.bias.emplace(guarded({s32, {3, 1, 40}})).fill_uniform(2, -2e9, 2e9);
             problem.check(weights_form::packed);
             problem.dst_values = {};
             problem.check(weights_form::packed);
