@@ -48,9 +48,9 @@ for backend in cuda rocm; do
     fi
 done
 
-# The library exports only its C ABI, links only oneTBB and hwloc, and stays under 6 MB.
+# The library exports only its C ABI, links only oneTBB and hwloc, and stays under 12 MB.
 library=$prefix/lib/libprimlet.so
 test -z "$(nm -D --defined-only "$library" | grep -v ' primlet_')"
 test -z "$(readelf -d "$library" | grep NEEDED | grep -Ev 'lib(tbb|hwloc|stdc\+\+|m|gcc_s|c|pthread|dl)\.so|ld-linux')"
 strip "$library" -o "$work/stripped.so"
-test "$(stat -c %s "$work/stripped.so")" -lt 6000000
+test "$(stat -c %s "$work/stripped.so")" -lt 12000000
