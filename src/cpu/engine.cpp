@@ -22,7 +22,8 @@ isa usable_isa(const char* max_isa) {
         set = set.limited_to(cap, "PRIMLET_MAX_ISA");
     if (max_isa != nullptr)
         set = set.limited_to(max_isa, "max_isa");
-    set.amx = set.amx && request_amx(); // Only after the caps, since it changes the whole process.
+    if (set.has(feature::amx) && !request_amx()) // Only after the caps, since it changes the whole process.
+        set.present &= ~feature::amx;
     return set;
 }
 
@@ -41,7 +42,7 @@ int usable_threads(const topology& layout) {
 class engine final : public core::engine {
 public:
     explicit engine(const char* max_isa)
-        : budget_{0, usable_cpus()}, host_{usable_isa(max_isa), detect_topology(budget_.cpus)} {
+        : budget_{0, usable_cpus()}, host_{usable_isa(max_isa), detect_topology(budget_.cpus), detect_tuning()} {
         budget_.threads = usable_threads(host_.layout);
     }
 

@@ -3,17 +3,11 @@
 
 #include "core/backend.hpp"
 #include "cpu/runtime/executor.hpp"
-#include "cpu/runtime/isa.hpp"
-#include "cpu/runtime/topology.hpp"
+#include "cpu/runtime/machine.hpp"
 
 #include <cstring>
 
 namespace primlet::cpu {
-
-struct machine {
-    isa instructions;
-    topology layout;
-};
 
 class stream final : public core::stream {
 public:

@@ -17,7 +17,7 @@ cpu::gemm_shape shape_of(std::int64_t m, std::int64_t k, std::int64_t n, const c
 }
 
 cpu::gemm_shape shape_of(std::int64_t m, std::int64_t k, std::int64_t n) {
-    static const cpu::gemm_method plain_f32{{}, {cpu::tier::avx512}};
+    static const cpu::gemm_method plain_f32{{}, {cpu::feature::avx2 | cpu::feature::avx512}};
     return shape_of(m, k, n, plain_f32);
 }
 
@@ -41,7 +41,7 @@ std::vector<cpu::gemm_method> every_method() {
             add(PRIMLET_F32, weights, group, group != 0 ? group : PRIMLET_PER_ROW);
             add(PRIMLET_S8, weights, group);
         }
-    const cpu::isa newest{cpu::tier::avx512, true, true, true, true, true};
+    const cpu::isa newest{~cpu::features{0}};
     std::vector<cpu::gemm_method> methods;
     for (const char* cap : {"baseline", "avx2", "avx2_vnni", "avx512_core", "avx512", "avx512_amx"})
         for (const cpu::gemm_types& types : all_types)

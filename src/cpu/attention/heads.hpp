@@ -74,7 +74,7 @@ private:
 struct attention_tools {
     explicit attention_tools(const isa& set) : kernels(attentions_for(set)), mover(set), panels(set) {
 #ifdef __x86_64__
-        matrix = set.amx ? &avx512_amx::matrix_attention : nullptr;
+        matrix = set.has(feature::amx) ? &avx512_amx::matrix_attention : nullptr;
 #endif
     }
 

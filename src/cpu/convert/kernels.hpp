@@ -89,7 +89,7 @@ PRIMLET_DECLARE_IN_TIER(avx512_bf16, convert_kernels, conversions)
 
 inline const convert_kernels& best_conversions(const isa& set) {
 #ifdef __x86_64__
-    if (set.bf16)
+    if (set.has(feature::avx512_bf16))
         return avx512_bf16::conversions;
 #endif
     return conversions_for(set);

@@ -32,7 +32,7 @@ PRIMLET_DECLARE_IN_TIER(avx512_vbmi2, select_kernels, select)
 
 inline const select_kernels& best_select_kernels(const isa& set) {
 #ifdef __x86_64__
-    if (set.vbmi2)
+    if (set.has(feature::avx512_vbmi2))
         return avx512_vbmi2::select;
 #endif
     return select_for(set);

@@ -31,7 +31,7 @@ gemm_method::gemm_method(const gemm_types& given, const isa& set)
       strip_width(lanes * float_gemm_for(set).strip_vectors) {
     multiplies_integers(types) ? choose_integers(set) : choose_floats(set);
 #ifdef __x86_64__
-    if (set.bf16 && (rounds_to_bf16 || is_integer())) // The other products keep subnormals.
+    if (set.has(feature::avx512_bf16) && (rounds_to_bf16 || is_integer())) // The other products keep subnormals.
         rescale = avx512_bf16::rescale;
 #endif
 }
@@ -60,12 +60,12 @@ void gemm_method::choose_floats(const isa& set) {
     }
 
 #ifdef __x86_64__
-    if (set.bf16 && types.src == PRIMLET_BF16 && weights == PRIMLET_BF16 && !has_runs(types)) {
+    if (set.has(feature::avx512_bf16) && types.src == PRIMLET_BF16 && weights == PRIMLET_BF16 && !has_runs(types)) {
         name = "bf16";
-        instructions = set.amx ? "amx" : "avx512_bf16";
+        instructions = set.has(feature::amx) ? "amx" : "avx512_bf16";
         kernels = avx512_bf16::bf16_gemm;
         rounds_to_bf16 = true;
-        matrix = set.amx ? avx512_amx::amx.bf16 : nullptr;
+        matrix = set.has(feature::amx) ? avx512_amx::amx.bf16 : nullptr;
     }
 #endif
 }
@@ -73,9 +73,9 @@ void gemm_method::choose_floats(const isa& set) {
 void gemm_method::choose_integers(const isa& set) {
     const integer_kernels* integers = &integer_gemm_for(set);
 #ifdef __x86_64__
-    if (set.vnni) {
-        integers = set.level == tier::avx512 ? &avx512_vnni::integer_gemm : &avx2_vnni::integer_gemm;
-        instructions = set.level == tier::avx512 ? "avx512_vnni" : "avx2_vnni";
+    if (set.has(set.has(feature::avx512) ? feature::avx512_vnni : feature::avx2_vnni)) {
+        integers = set.has(feature::avx512) ? &avx512_vnni::integer_gemm : &avx2_vnni::integer_gemm;
+        instructions = set.has(feature::avx512) ? "avx512_vnni" : "avx2_vnni";
     }
 #endif
     name = "int8";
@@ -85,7 +85,7 @@ void gemm_method::choose_integers(const isa& set) {
     if (has_runs(types))
         run = run_within(types.src_group, types.weights_group, kernels.longest_run);
 #ifdef __x86_64__
-    if (set.amx && (run == 0 || run >= 32)) {
+    if (set.has(feature::amx) && (run == 0 || run >= 32)) {
         instructions = "amx";
         matrix = run == 0 ? avx512_amx::amx.bytes : avx512_amx::amx.bytes_in_runs;
     }

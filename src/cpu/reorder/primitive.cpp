@@ -141,7 +141,7 @@ private:
         const std::int64_t size = problem_.tensors[dst]->type.bytes();
         const std::int64_t dst_stride = stack_.columns.strides[dst] * size;
         const std::int64_t shorter = std::min(stack_.rows.size, stack_.columns.size);
-        if (host.instructions.level != tier::avx512 || host.layout.prefetcher_crosses_pages || changes_values() ||
+        if (!host.instructions.has(feature::avx512) || host.layout.prefetcher_crosses_pages || changes_values() ||
             problem_.tensors[dst]->type.bits() < 8 || shorter <= 8 || stack_.rows.strides[dst] != 1 ||
             dst_stride % 2048 == 0 || (size < 4 && stack_.rows.strides[src] * size % 2048 == 0))
             return false;
@@ -168,7 +168,7 @@ private:
         if (src_bytes < dst_bytes) // The mover transposes into a buffer of its own.
             return src_crowds;
         const std::int64_t dst_stride = stack_.columns.strides[dst] * dst_bytes;
-        const bool stores_lines = host.instructions.level == tier::avx512;
+        const bool stores_lines = host.instructions.has(feature::avx512);
         if (stores_lines && stores_whole_lines() && !host.layout.prefetcher_crosses_pages)
             return streaming_;
         if (!stores_lines && !changes_values() && dst_bytes >= 4 &&

@@ -3,6 +3,7 @@
 #include "core/error.hpp"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #ifdef __x86_64__
@@ -13,35 +14,43 @@
 
 namespace primlet::cpu {
 
+namespace {
+
+struct named_cap {
+    const char* name;
+    features allowed;
+};
+
+constexpr features all_of_avx2 = feature::avx2 | feature::avx2_vnni;
+constexpr features all_of_avx512 =
+    all_of_avx2 | feature::avx512 | feature::avx512_vbmi2 | feature::avx512_vnni | feature::avx512_bf16;
+
+/// Each allows more than the one before.
+constexpr std::array<named_cap, 6> caps{{{"baseline", 0},
+                                         {"avx2", feature::avx2},
+                                         {"avx2_vnni", all_of_avx2},
+                                         {"avx512_core", all_of_avx2 | feature::avx512},
+                                         {"avx512", all_of_avx512},
+                                         {"avx512_amx", all_of_avx512 | feature::amx}}};
+
+} // namespace
+
 const char* isa::tier_name() const {
-    static constexpr std::array names{"baseline", "avx2", "avx512"};
-    return names[static_cast<int>(level)];
+    return has(feature::avx512) ? "avx512" : has(feature::avx2) ? "avx2" : "baseline";
 }
 
 const char* isa::name() const {
-    if (level == tier::avx512)
-        return amx ? "avx512_amx" : vbmi2 || vnni || bf16 ? "avx512" : "avx512_core";
-    return vnni ? "avx2_vnni" : tier_name();
+    return std::ranges::find_if(caps, [&](const named_cap& cap) { return isa{cap.allowed}.has(present); })->name;
 }
 
 isa isa::limited_to(std::string_view cap, const char* source) const {
     std::string lower{cap};
     for (char& letter : lower)
         letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    const isa narrow{.level = std::min(level, tier::avx2), .vnni = avx2_vnni, .avx2_vnni = avx2_vnni};
-    if (lower == "avx512_amx")
-        return *this;
-    if (lower == "avx512")
-        return {level, vbmi2, vnni, bf16, false, avx2_vnni};
-    if (lower == "avx512_core")
-        return level == tier::avx512 ? isa{.level = level, .avx2_vnni = avx2_vnni} : narrow;
-    if (lower == "avx2_vnni")
-        return narrow;
-    if (lower == "avx2")
-        return {narrow.level};
-    if (lower != "baseline")
+    const auto* const found = std::ranges::find(caps, lower, &named_cap::name);
+    if (found == caps.end())
         core::invalid(source, " is '", cap, "', expected baseline, avx2, avx2_vnni, avx512_core, avx512 or avx512_amx");
-    return {};
+    return {present & found->allowed};
 }
 
 #ifdef __x86_64__
@@ -72,16 +81,20 @@ isa query_isa() {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi") ||
         !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("popcnt") || (cpuid_leaf{1, 0}.ecx & bit_F16C) == 0)
         return {};
-    const bool avx2_vnni = cpuid_leaf{7, 0}.eax >= 1 && (cpuid_leaf{7, 1}.eax & 1U << 4) != 0;
+    const auto only_if = [](bool present, features bits) { return present ? bits : 0; };
+    isa set{feature::avx2 |
+            only_if(cpuid_leaf{7, 0}.eax >= 1 && (cpuid_leaf{7, 1}.eax & 1U << 4) != 0, feature::avx2_vnni)};
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512cd") ||
         !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512vl"))
-        return {.level = tier::avx2, .vnni = avx2_vnni, .avx2_vnni = avx2_vnni};
+        return set;
     const bool vbmi2 = __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vbmi") &&
                        __builtin_cpu_supports("avx512vbmi2");
     const auto vnni = static_cast<bool>(__builtin_cpu_supports("avx512vnni"));
     const auto bf16 = static_cast<bool>(__builtin_cpu_supports("avx512bf16"));
-    return {tier::avx512, vbmi2, vnni, bf16, vbmi2 && vnni && bf16 && has_amx(), avx2_vnni};
+    set.present |= feature::avx512 | only_if(vbmi2, feature::avx512_vbmi2) | only_if(vnni, feature::avx512_vnni) |
+                   only_if(bf16, feature::avx512_bf16) | only_if(vbmi2 && vnni && bf16 && has_amx(), feature::amx);
+    return set;
 }
 
 } // namespace

@@ -7,20 +7,28 @@
 
 namespace primlet::cpu {
 
-/// Each tier is a separate build of the kernels.
-enum class tier : std::uint8_t { baseline, avx2, avx512 };
+/// A set of the bits below. Every processor has the empty one.
+using features = std::uint32_t;
+
+namespace feature {
+constexpr features avx2 = 1U << 0; ///< With FMA, F16C and BMI2.
+constexpr features avx2_vnni = 1U << 1;
+constexpr features avx512 = 1U << 2; ///< F, CD, BW, DQ and VL.
+constexpr features avx512_vbmi2 = 1U << 3;
+constexpr features avx512_vnni = 1U << 4;
+constexpr features avx512_bf16 = 1U << 5;
+constexpr features amx = 1U << 6; ///< It comes only with all of AVX-512's above.
+} // namespace feature
 
 struct isa {
-    tier level = tier::baseline;
-    bool vbmi2 = false; ///< Compresses bytes and 16-bit words.
-    bool vnni = false;  ///< Dot products of bytes, at the tier's width.
-    bool bf16 = false;  ///< Dot products of bf16 pairs, with AVX-512.
-    bool amx = false;   ///< The matrix unit, for bf16 and int8. It comes only with all of the above.
+    features present = 0;
 
-    bool avx2_vnni = false; ///< What `vnni` becomes under a cap to AVX2.
+    [[nodiscard]] constexpr bool has(features needed) const { return (present & needed) == needed; }
 
     /// The name under which limited_to gives this set again.
     [[nodiscard]] const char* name() const;
+
+    /// The widest build of the kernels that this set can run.
     [[nodiscard]] const char* tier_name() const;
 
     /// `source` names the setting for the error message.

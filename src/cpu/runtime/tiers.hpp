@@ -1,5 +1,5 @@
 // Reaches the per-tier builds of a kernel table. A tier object defines the table, constant-initialised, in the
-// namespace primlet::cpu::PRIMLET_TIER.
+// namespace PRIMLET_TIER within that of its primitive.
 #pragma once
 
 #include "cpu/runtime/isa.hpp"
@@ -16,7 +16,7 @@
     PRIMLET_DECLARE_IN_TIER(avx2, type, table)                                                                         \
     PRIMLET_DECLARE_IN_TIER(avx512, type, table)                                                                       \
     inline const type& table##_for(const isa& set) {                                                                   \
-        return set.level == tier::avx512 ? avx512::table : set.level == tier::avx2 ? avx2::table : baseline::table;    \
+        return set.has(feature::avx512) ? avx512::table : set.has(feature::avx2) ? avx2::table : baseline::table;      \
     }
 #else
 #define PRIMLET_DECLARE_PER_TIER(type, table)                                                                          \

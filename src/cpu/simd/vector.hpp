@@ -1,7 +1,11 @@
 // The vector type of the tier being compiled, and what xsimd lacks or spells differently between its versions.
 // Only tier objects include this folder.
 //
-// Each tier's header supplies `arch`, `vector_registers`, and these, for float vectors:
+// Each tier's header supplies `arch`, and the traits that kernels ask in place of the architecture:
+//   vector_registers           how many there are
+//   has_masks                  a masked load or store is as fast as a whole one
+//
+// It also supplies these, for float vectors:
 //   mul_add(a, b, c)           a * b + c, fused where the tier can
 //   accumulate(sum, a, b)      sum = mul_add(a, b, sum) in one register; left to itself, GCC spills in unrolled loops
 //   max_or_second(a, b), min_or_second(a, b)   b if either is NaN
@@ -147,3 +151,8 @@ PRIMLET_INLINE void prefetch_four_streams(std::uintptr_t address) {
 PRIMLET_INLINE std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 } // namespace primlet::cpu::PRIMLET_TIER
+
+namespace primlet::cpu {
+using namespace PRIMLET_TIER; // Each primitive has a namespace for the tier within its own, and reaches these from
+                              // there.
+}

@@ -2,8 +2,7 @@
 set(other_tiers ${PRIMLET_TIER_OBJECTS})
 list(REMOVE_ITEM other_tiers $<TARGET_OBJECTS:primlet_avx512_amx>)
 
-add_library(primlet_emulated_amx OBJECT
-    ${PROJECT_SOURCE_DIR}/src/cpu/attention/tier/amx.cpp ${PROJECT_SOURCE_DIR}/src/cpu/matmul/tier/amx.cpp)
+add_library(primlet_emulated_amx OBJECT $<TARGET_PROPERTY:primlet_avx512_amx,SOURCES>)
 primlet_compile_options(primlet_emulated_amx)
 target_include_directories(primlet_emulated_amx PRIVATE . $<TARGET_PROPERTY:primlet_avx512_amx,INCLUDE_DIRECTORIES>)
 target_compile_definitions(primlet_emulated_amx PRIVATE $<TARGET_PROPERTY:primlet_avx512_amx,COMPILE_DEFINITIONS>)

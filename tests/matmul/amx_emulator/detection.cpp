@@ -6,8 +6,10 @@ primlet::cpu::isa isa_with_amx() asm("__wrap__ZN7primlet3cpu10detect_isaEv");
 bool grant_amx() asm("__wrap__ZN7primlet3cpu11request_amxEv");
 
 primlet::cpu::isa isa_with_amx() {
+    namespace feature = primlet::cpu::feature;
     primlet::cpu::isa set = real_isa();
-    set.amx = set.vbmi2 && set.vnni && set.bf16;
+    if (set.has(feature::avx512_vbmi2 | feature::avx512_vnni | feature::avx512_bf16))
+        set.present |= feature::amx;
     return set;
 }
 

@@ -9,6 +9,7 @@ using arch = xsimd::avx512bw;
 using vfloat = xsimd::batch<float, arch>;
 
 constexpr int vector_registers = 32;
+constexpr bool has_masks = true;
 
 PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 PRIMLET_INLINE vfloat max_or_second(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
