@@ -191,6 +191,8 @@ if(avx2 IN_LIST tiers)
     endforeach()
 endif()
 
+include(tunings.cmake OPTIONAL)
+
 set(gpu_suites masked_select reduction softmax conversion gpu)
 foreach(backend cuda rocm)
     set(suites ${gpu_suites} gpu_hardware gpu_large)
