@@ -1,19 +1,5 @@
-add_library(primlet_oracle STATIC
-    oracle/attention.cpp
-    oracle/conversion.cpp
-    oracle/eltwise.cpp
-    oracle/estimate.cpp
-    oracle/formats.cpp
-    oracle/gather.cpp
-    oracle/masked_select.cpp
-    oracle/matmul.cpp
-    oracle/norm.cpp
-    oracle/quantization.cpp
-    oracle/reduction.cpp
-    oracle/rope.cpp
-    oracle/sampling.cpp
-    oracle/softmax.cpp
-    oracle/tensor.cpp)
+file(GLOB oracle_sources CONFIGURE_DEPENDS oracle/*.cpp)
+add_library(primlet_oracle STATIC ${oracle_sources})
 primlet_compile_options(primlet_oracle)
 target_include_directories(primlet_oracle PUBLIC . ../include)
 
@@ -26,47 +12,8 @@ find_package(nlohmann_json 3.9 QUIET)
 primlet_require(nlohmann_json_FOUND "nlohmann/json for primlet-perf (or -DPRIMLET_PERF=OFF)" nlohmann-json3-dev)
 
 # All of the tool but its main function, which a fuzzer replaces.
-add_library(primlet_perf STATIC
-    command/batch_file.cpp
-    command/command.cpp
-    command/help.cpp
-    command/options.cpp
-    command/pattern.cpp
-    command/requests.cpp
-    command/settings.cpp
-    command/tags.cpp
-    command/tokens.cpp
-    command/trace.cpp
-    command/values.cpp
-    command/words.cpp
-    drivers/absent.cpp
-    drivers/attention.cpp
-    drivers/attributes.cpp
-    drivers/cast_transpose.cpp
-    drivers/driver.cpp
-    drivers/eltwise.cpp
-    drivers/gather.cpp
-    drivers/masked_select.cpp
-    drivers/masks.cpp
-    drivers/matmul.cpp
-    drivers/norm.cpp
-    drivers/post_ops.cpp
-    drivers/quantization.cpp
-    drivers/quantize.cpp
-    drivers/reduction.cpp
-    drivers/reorder.cpp
-    drivers/rope.cpp
-    drivers/softmax.cpp
-    gpu/contender.cpp
-    measure/contender.cpp
-    measure/limit_loops.cpp
-    measure/limits.cpp
-    measure/memory.cpp
-    measure/run.cpp
-    measure/shares.cpp
-    peers/peers.cpp
-    peers/pytorch.cpp
-    report.cpp)
+file(GLOB perf_sources CONFIGURE_DEPENDS command/*.cpp drivers/*.cpp measure/*.cpp)
+add_library(primlet_perf STATIC ${perf_sources} gpu/contender.cpp peers/peers.cpp peers/pytorch.cpp report.cpp)
 primlet_compile_options(primlet_perf)
 target_link_libraries(primlet_perf PUBLIC primlet_oracle primlet_vendor primlet::primlet nlohmann_json::nlohmann_json TBB::tbb)
 add_executable(primlet-perf main.cpp)

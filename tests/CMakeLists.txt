@@ -18,53 +18,28 @@ function(add_test_program name)
 endfunction()
 
 add_subdirectory(manual)
-add_test_program(primlet-tests LIBRARIES primlet_manual_tests primlet_vendor primlet::primlet TBB::tbb SOURCES
-    api/c_abi.cpp
-    api/guest.cpp
-    api/objects.cpp
-    attention/attention.cpp
-    conversion/cast_transpose.cpp
-    conversion/quantize.cpp
-    conversion/reorder.cpp
-    eltwise/eltwise.cpp
-    gather/gather.cpp
-    gpu/engine.cpp
-    gpu/large.cpp
-    gpu/matmul.cpp
-    hardening/every_primitive.cpp
-    hardening/sharing.cpp
-    masked_select/masked_select.cpp
-    matmul/integers.cpp
-    matmul/low_precision.cpp
-    matmul/post_ops.cpp
-    matmul/product.cpp
-    matmul/recipes.cpp
-    matmul/refusals.cpp
-    matmul/same_bits.cpp
-    matmul/sgemm.cpp
-    matmul/shapes.cpp
-    matmul/unpacking.cpp
-    norm/norm.cpp
-    reduction/reduction.cpp
-    rope/rope.cpp
-    softmax/softmax.cpp
-    support/staging.cpp)
+
+# Every other folder is a primitive's, and the suites that begin in it run on every tier.
+file(GLOB primitive_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */*.cpp)
+list(FILTER primitive_tests EXCLUDE REGEX "^(api|fuzz|gpu|hardening|hosts|internal|manual|perf|support)/")
+set(kernel_suites "")
+foreach(source IN LISTS primitive_tests)
+    file(STRINGS ${source} suites REGEX "^TEST_SUITE_BEGIN")
+    string(REGEX MATCHALL "[a-z][a-z0-9_]*" suites "${suites}")
+    list(APPEND kernel_suites ${suites})
+endforeach()
+list(REMOVE_DUPLICATES kernel_suites)
+list(REMOVE_ITEM kernel_suites api)
+
+file(GLOB api_tests CONFIGURE_DEPENDS api/*.cpp gpu/*.cpp)
+add_test_program(primlet-tests LIBRARIES primlet_manual_tests primlet_vendor primlet::primlet TBB::tbb
+    SOURCES ${primitive_tests} ${api_tests} hardening/every_primitive.cpp hardening/sharing.cpp support/staging.cpp)
 target_link_options(primlet-tests PRIVATE LINKER:--wrap=primlet_execute,--wrap=primlet_pack_weights)
-add_test_program(primlet-internal-tests LIBRARIES primlet_core primlet_common SOURCES
-    internal/gemm_plan.cpp
-    internal/gpu_plans.cpp
-    internal/overlap.cpp
-    internal/reduction_plan.cpp
-    internal/topology.cpp
-    ../src/gpu/reduction/plan.cpp
-    ${PRIMLET_TIER_OBJECTS})
-add_test_program(primlet-perf-tests LIBRARIES primlet::primlet nlohmann_json::nlohmann_json SOURCES
-    perf/benchdnn_files.cpp
-    perf/benchdnn_options.cpp
-    perf/bounds.cpp
-    perf/grammar.cpp
-    perf/runs.cpp
-    perf/traces.cpp)
+file(GLOB internal_tests CONFIGURE_DEPENDS internal/*.cpp)
+add_test_program(primlet-internal-tests LIBRARIES primlet_core primlet_common
+    SOURCES ${internal_tests} ../src/gpu/reduction/plan.cpp ${PRIMLET_TIER_OBJECTS})
+file(GLOB tool_tests CONFIGURE_DEPENDS perf/*.cpp)
+add_test_program(primlet-perf-tests LIBRARIES primlet::primlet nlohmann_json::nlohmann_json SOURCES ${tool_tests})
 target_compile_definitions(primlet-perf-tests PRIVATE
     PRIMLET_PERF_TOOL="$<TARGET_FILE:primlet-perf>" PRIMLET_BENCHDNN_INPUTS="${PRIMLET_BENCHDNN_INPUTS}")
 add_dependencies(primlet-perf-tests primlet-perf)
@@ -91,7 +66,6 @@ set(tiers baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND tiers avx2 avx512_core avx512)
 endif()
-set(kernel_suites matmul low_precision quantize masked_select reduction softmax conversion eltwise norm gather rope attention)
 
 add_library(primlet_plain_threads OBJECT EXCLUDE_FROM_ALL support/plain_threads.cpp)
 primlet_compile_options(primlet_plain_threads)

@@ -1,23 +1,14 @@
+# Every module has every primitive but matmul, which needs a vendor's library.
+file(GLOB host_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */plan.cpp */primitive.cpp)
+file(GLOB kernels RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */kernels.cu)
+list(REMOVE_ITEM host_sources matmul/primitive.cpp)
+list(REMOVE_ITEM kernels matmul/kernels.cu)
+
 # The host code knows no vendor, so all modules share one build of it.
-add_library(primlet_gpu OBJECT EXCLUDE_FROM_ALL
-    cast_transpose/primitive.cpp
-    engine.cpp
-    masked_select/primitive.cpp
-    reduction/plan.cpp
-    reduction/primitive.cpp
-    reorder/primitive.cpp
-    softmax/primitive.cpp
-    stream.cpp)
+add_library(primlet_gpu OBJECT EXCLUDE_FROM_ALL engine.cpp stream.cpp ${host_sources})
 primlet_compile_options(primlet_gpu)
 target_link_libraries(primlet_gpu PUBLIC primlet_core)
 set_source_files_properties(engine.cpp PROPERTIES COMPILE_DEFINITIONS "${build_id_definition}")
-
-set(kernels
-    cast_transpose/kernels.cu
-    masked_select/kernels.cu
-    reduction/kernels.cu
-    reorder/kernels.cu
-    softmax/kernels.cu)
 set_target_properties(primlet_gpu PROPERTIES PRIMLET_KERNELS "${kernels}")
 
 # A loadable backend, which goes beside the library. It still needs its kernels.
