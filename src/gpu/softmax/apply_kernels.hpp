@@ -28,7 +28,7 @@ PRIMLET_DEVICE loose_ends ends_of(const softmax_args& args, std::int64_t index, 
 template <class Format, class Tally>
 struct ragged_apply_kernel {
     using body = packed_elements<Format, most_held(4, Tally::is_backward)>;
-    using end = row_elements<float, 1, 1, Format>;
+    using end = softmax_elements<float, 1, 1, Format>;
     static constexpr int most_threads = softmax_piece_threads;
     static constexpr int least_blocks = 2;
 
@@ -43,7 +43,7 @@ struct ragged_apply_kernel {
         const float term = math.term_for(whole.sum);
         const auto apply = [&](const auto& elements, auto values) {
             math.shift(values.x, whole.max);
-            elements.store(math.results(values.x, values.g, term));
+            elements.store(output, math.results(values.x, values.g, term));
         };
         apply(own, held);
         if (piece == 0 && all.member() < before + after) {

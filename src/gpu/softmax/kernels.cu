@@ -28,7 +28,7 @@ struct whole_row_kernel {
         if constexpr (!Tally::is_backward)
             row.start_from(Tally::largest_of(all, row.max_with(held.x)));
         row.add(held.x, held.g);
-        own.store(row.results(held.x, held.g, row.term_for(row.total(all).sum)));
+        own.store(output, row.results(held.x, held.g, row.term_for(row.total(all).sum)));
     }
 
     softmax_args args;
@@ -56,7 +56,7 @@ struct piece_kernel {
     /// Where a whole turn of single elements would spill registers, it is taken in halves.
     static constexpr int parts = Pack == 1 && (Applies || sizeof(Real) == 8) ? 2 : 1;
     static constexpr int count = most_held(sizeof(Real), Tally::is_backward);
-    using elements = row_elements<Real, Pack, count / parts, any_problem, Pack == 1>;
+    using elements = softmax_elements<Real, Pack, count / parts, any_problem, Pack == 1>;
     using held_type = loaded<elements, Tally>;
     static constexpr int most_threads = softmax_piece_threads;
     static constexpr int least_blocks = 2;
@@ -109,7 +109,7 @@ struct piece_kernel {
         PRIMLET_NO_UNROLL
         for (int turn = 1;; ++turn) {
             math.shift(held.x, whole.max);
-            own.store(math.results(held.x, held.g, term));
+            own.store(output, math.results(held.x, held.g, term));
             own.advance();
             if (turn == args.turns * parts || own.is_empty())
                 return;
@@ -165,7 +165,7 @@ void launch_holding(native_stream queue, const softmax_args& args, int held) {
         if (held < Held)
             return launch_holding<Real, Pack, Backward, Only, Held - 8>(queue, args, held);
     const int groups = args.shape.groups();
-    launch(queue, whole_row_kernel<row_elements<Real, Pack, Held, Only>, tally<Real, Backward>>{args, groups},
+    launch(queue, whole_row_kernel<softmax_elements<Real, Pack, Held, Only>, tally<Real, Backward>>{args, groups},
            core::ceil_div(args.row_count, groups), args.shape.threads);
 }
 

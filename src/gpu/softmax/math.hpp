@@ -2,15 +2,13 @@
 #pragma once
 
 #include "gpu/device/formats.hpp"
+#include "gpu/device/functions.hpp"
 #include "gpu/device/group.hpp"
 #include "gpu/softmax/launch.hpp"
 
 #include <cfloat>
 
 namespace primlet::gpu {
-
-PRIMLET_DEVICE float quick_exp(float x) { return quick_exp2(x * 1.44269504F); }
-PRIMLET_DEVICE double quick_exp(double x) { return std::exp(x); }
 
 /// What is kept of a row, or of a piece of one.
 template <class Real>
