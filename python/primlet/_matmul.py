@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -10,6 +11,13 @@ from primlet._primitive import Primitive, quantization_options, quantization_ten
 from primlet._types import Array, Description, Function, Quantization
 
 _WITH_OPERAND = ("add", "sub", "mul", "div", "min", "max")
+
+
+@functools.lru_cache
+def _needs_of(steps: tuple[tuple[Any, ...], ...]) -> tuple[tuple[str, ...], bool]:
+    """The names of the post-ops' operands, and whether one reads dst. Every call asks, so the answers are kept."""
+    names = tuple(f"post_op{place}" for place, step in enumerate(steps) if step[0] in _WITH_OPERAND)
+    return names, any(step[0] == "sum" for step in steps)
 
 
 class Matmul(Primitive):
@@ -60,8 +68,8 @@ class Matmul(Primitive):
     ) -> Any:
         """Returns dst. `post_ops` holds the operands of those that have one, in order."""
         inputs: dict[str, object] = {"src": src, "weights": weights, "bias": bias}
-        operand_names = self._recipe.operand_names
-        if dst is None and self._recipe.reads_dst:
+        operand_names, reads_dst = _needs_of(self._recipe.post_ops)
+        if dst is None and reads_dst:
             raise ValueError("dst is None, expected the array that the sum post-op adds")
         if len(post_ops) != len(operand_names):
             raise ValueError(f"post_ops has {len(post_ops)} operands, expected {len(operand_names)}")

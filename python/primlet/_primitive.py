@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import primlet
 from primlet import _core, _pickles
@@ -12,24 +12,14 @@ from primlet._core import Engine
 from primlet._types import Description, Function, Quantization
 
 
-class _Recipe:
+class _Recipe(NamedTuple):
     """What a primitive was created from, in plain values, so that it keeps no array alive and can be stored."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        op: str,
-        tensors: Mapping[str, object],
-        options: Mapping[str, object],
-        post_ops: Sequence[Function],
-    ) -> None:
-        self.engine = engine
-        self.op = op
-        self.tensors = tensors
-        self.options = {name: _plain(value) for name, value in options.items()}
-        self.post_ops = _plain(post_ops)
-        self.operand_names = [name for name in tensors if name.startswith("post_op")]
-        self.reads_dst = any(step[0] == "sum" for step in self.post_ops)
+    engine: Engine
+    op: str
+    tensors: Mapping[str, object]
+    options: Mapping[str, Any]
+    post_ops: tuple[Any, ...]
 
 
 def _plain(value: Any) -> Any:
@@ -60,14 +50,14 @@ class Primitive:
     ) -> None:
         described = {name: _core.describe(each, name) for name, each in tensors.items() if each is not None}
         self._handle = _core.Primitive(engine, op, described, options, list(post_ops))
-        self._recipe = _Recipe(engine, op, described, options, post_ops)
+        plain_options = {name: _plain(value) for name, value in options.items()}
+        self._recipe = _Recipe(engine, op, described, plain_options, _plain(post_ops))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kind, made = type(self), self._recipe
+        kind = type(self)
         name_or_class = kind.__name__ if getattr(primlet, kind.__name__, None) is kind else kind
-        recipe = made.engine, made.op, made.tensors, made.options, made.post_ops
         attributes = {name: value for name, value in vars(self).items() if name not in ("_handle", "_recipe")}
-        return *_pickles.stored("primitive", name_or_class, *recipe), attributes or None
+        return *_pickles.stored("primitive", name_or_class, *self._recipe), attributes or None
 
     @property
     def implementation(self) -> str:
