@@ -2,10 +2,15 @@
 
 #include "torch_pool.hpp"
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 namespace primlet::python {
 namespace {
+
+/// An idle stream keeps its scratch, so a program that tries every thread count must not leave one for each.
+constexpr std::size_t most_thread_counts = 4;
 
 int chosen_threads = 0;
 
@@ -43,12 +48,16 @@ borrowed_stream::borrowed_stream(bool beside_pytorch) {
     on_pytorch_ = follows_pytorch && torch::pool_is_alive();
 
     std::list<entry>& idle = idle_streams(on_pytorch_);
-    while (!idle.empty() && idle.front().threads != threads)
-        idle.pop_front();
-    if (!idle.empty()) {
-        own_.splice(own_.begin(), idle, idle.begin());
+    if (const auto found = std::ranges::find(idle, threads, &entry::threads); found != idle.end()) {
+        own_.splice(own_.begin(), idle, found);
         return;
     }
+    std::set<int> kept{threads};
+    idle.remove_if([&](const entry& each) { // The list starts with the stream that was used last.
+        if (kept.size() < most_thread_counts)
+            kept.insert(each.threads);
+        return !kept.contains(each.threads);
+    });
     stream_options options{.threads = threads};
     if (on_pytorch_)
         options.parallel_for = torch::parallel_for;
