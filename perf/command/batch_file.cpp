@@ -15,7 +15,7 @@ constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 /// A lone CR ends a line too, as it does in a progress bar.
 constexpr bool ends_line(char letter) { return letter == '\n' || letter == '\r'; }
 
-/// Calls visit(line, number, ended) for each line that is not empty, and returns the number of the line after them.
+/// Calls visit(line, number) for each line that is not empty, and returns the number of the line after them.
 template <class Visit>
 std::int64_t for_each_line(std::string_view lines, std::int64_t number, Visit visit) {
     for (std::size_t start = 0; start < lines.size(); ++number) {
@@ -23,7 +23,7 @@ std::int64_t for_each_line(std::string_view lines, std::int64_t number, Visit vi
         while (end < lines.size() && !ends_line(lines[end]))
             ++end;
         if (end > start)
-            visit(lines.substr(start, end - start), number, end < lines.size());
+            visit(lines.substr(start, end - start), number);
         start = end + (end + 1 < lines.size() && lines[end] == '\r' && lines[end + 1] == '\n' ? 2 : 1);
     }
     return number;
@@ -77,7 +77,7 @@ private:
 trace_signs look_for_calls(std::string_view lines) {
     trace_signs signs;
     if (memmem(lines.data(), lines.size(), trace_mark.data(), trace_mark.size()) != nullptr)
-        for_each_line(lines, 1, [&](std::string_view line, std::int64_t /*number*/, bool /*ended*/) {
+        for_each_line(lines, 1, [&](std::string_view line, std::int64_t /*number*/) {
             if (!signs.has_calls || !signs.has_foreign_lines)
                 signs.add_line(line);
         });
@@ -94,9 +94,9 @@ void read_trace(file_window& window, trace_reader& reader, const token& request)
     for (std::int64_t first = 1;;) {
         const std::string_view lines = window.whole_lines();
         const char* quiet_from = lines.data();
-        first = for_each_line(lines, first, [&](std::string_view line, std::int64_t number, bool ended) {
+        first = for_each_line(lines, first, [&](std::string_view line, std::int64_t number) {
             require_call_within(since_call + (line.data() - quiet_from));
-            if (reader.add_line(line, number, ended)) {
+            if (reader.add_line(line, number)) {
                 since_call = 0;
                 quiet_from = line.data() + line.size();
             }
@@ -129,8 +129,7 @@ std::unique_ptr<token_source> read_batch_file(const std::string& name, const tok
         request.blame("the batch file holds NUL bytes, expected ASCII or UTF-8 text");
     if (!window.is_last() || window.bytes().size() > room)
         request.blame(text("the batch files are larger than ", bounds::file_bytes >> 20, " MiB"));
-    for_each_line(window.bytes(), 1,
-                  [&](std::string_view line, std::int64_t number, bool /*ended*/) { words.add_line(line, number); });
+    for_each_line(window.bytes(), 1, [&](std::string_view line, std::int64_t number) { words.add_line(line, number); });
     words.finish_word();
     left.bytes = room - window.bytes().size(); // Comments count too, since reading them takes time.
     return source;

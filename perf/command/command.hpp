@@ -5,7 +5,7 @@
 
 namespace primlet::perf {
 
-struct traced_call {
+struct trace_entry {
     std::string trace; ///< Its file, and the general options under which that is replayed.
     call_tally tally;
 };
@@ -17,7 +17,7 @@ struct job {
     settings how;
     std::shared_ptr<const problem> work{}; ///< Null if it is skipped.
     std::string skip_reason{};
-    std::optional<traced_call> traced{};
+    std::optional<trace_entry> traced{};
 };
 
 /// It holds no jobs, since a few tokens can give millions.

@@ -48,7 +48,8 @@ private:
         request_reader alone = *this;
         alone.state_.general.set("grid", "");
         alone.state_.general.set("rotate", "");
-        std::string_view rest = call.word;
+        const std::string command = call.command();
+        std::string_view rest = command;
         for (std::string_view word = take_word(rest); !word.empty(); word = take_word(rest)) {
             if (!word.starts_with("--"))
                 alone.matches_ = matches_;

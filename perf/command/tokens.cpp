@@ -1,6 +1,7 @@
 #include "command/tokens.hpp"
 
 #include "command/batch_file.hpp"
+#include "drivers/driver.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -157,6 +158,10 @@ void token::blame(std::string_view part, const std::string& cause) const {
     constexpr std::size_t longest_quote = 120;
     refuse(file != nullptr ? *file + ':' : "argument ", line, ": '", part.substr(0, longest_quote),
            part.size() > longest_quote ? "...': " : "': ", cause);
+}
+
+std::string token::command() const try { return command_for(word); } catch (const usage_error& error) {
+    blame(error.what());
 }
 
 std::size_t token::words() const { return tally ? std::ranges::count(word, ' ') + 1 : 1; }

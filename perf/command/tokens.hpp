@@ -27,6 +27,9 @@ struct token {
     [[noreturn]] void blame(const std::string& cause) const { blame(word, cause); }
     [[noreturn]] void blame(std::string_view part, const std::string& cause) const;
 
+    /// For a traced call: the options and the problem that repeat it.
+    [[nodiscard]] std::string command() const;
+
     /// How many words it stands for.
     [[nodiscard]] std::size_t words() const;
 };

@@ -5,7 +5,6 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
-#include <utility>
 
 namespace primlet::perf {
 namespace {
@@ -24,19 +23,21 @@ double traced_seconds(std::string_view remark) {
     return std::isfinite(microseconds) && microseconds > 0 ? microseconds * 1e-6 : 0;
 }
 
-/// A call is "--DRIVER --reset OPTIONS PROBLEM", then the mark.
+/// A call is "primlet: OPERATION WORDS", then the mark.
 std::optional<traced_line> find_call(std::string_view line) {
+    constexpr std::string_view opening = "primlet: ";
     const std::size_t mark = line.rfind(trace_mark);
-    const std::size_t reset = mark != std::string_view::npos ? line.rfind(" --reset ", mark) : mark;
-    const std::size_t start = reset != std::string_view::npos ? line.rfind("--", reset) : reset;
-    if (start == std::string_view::npos ||
-        std::ranges::count(drivers(), line.substr(start + 2, reset - start - 2), &driver::name) == 0)
+    const std::size_t start = mark != std::string_view::npos ? line.substr(0, mark).rfind(opening) : mark;
+    if (start == std::string_view::npos)
+        return std::nullopt;
+    const std::string_view call = line.substr(start + opening.size(), mark - start - opening.size());
+    if (names::find(names::operations, call.substr(0, call.find(' '))) == nullptr)
         return std::nullopt;
     const std::string_view before = line.substr(0, start);
     const std::size_t first = before.find_first_not_of(" \t");
     if (first != std::string_view::npos && before[first] == '#' && first == before.find_last_not_of(" \t"))
         return std::nullopt; // The call is commented out.
-    return traced_line{before, line.substr(start, mark - start), traced_seconds(line.substr(mark))};
+    return traced_line{before, call, traced_seconds(line.substr(mark))};
 }
 
 bool is_option(std::string_view word) {
@@ -82,18 +83,6 @@ line_kind kind_before_call(std::string_view before) {
                                                                                                 : line_kind::foreign;
 }
 
-/// A call that was cut short has no problem yet, or has the options that the library writes just before it.
-bool is_cut_call(std::string_view line) {
-    std::string_view earlier;
-    std::string_view last;
-    for (std::string_view word = take_word(line); !word.empty(); word = take_word(line)) {
-        if (earlier.starts_with("--engine=") && last.starts_with("--threads="))
-            return true;
-        earlier = std::exchange(last, word);
-    }
-    return last.starts_with('-');
-}
-
 } // namespace
 
 void trace_signs::add_line(std::string_view line) {
@@ -106,17 +95,14 @@ void trace_signs::add_line(std::string_view line) {
     is_continued_ = !found && line.substr(0, line.find_last_not_of(" \t") + 1).ends_with('\\');
 }
 
-bool trace_reader::add_line(std::string_view line, std::int64_t number, bool ended) {
+bool trace_reader::add_line(std::string_view line, std::int64_t number) {
     if (const std::optional<traced_line> found = find_call(line)) {
         if (kind_before_call(found->before) == line_kind::doubtful)
             add_other(found->before, number);
         add_call(found->call, found->seconds, number);
         return true;
     }
-    if (!ended && !words_.is_joining() && is_cut_call(line))
-        ++into_.foreign_lines;
-    else
-        add_other(line, number);
+    add_other(line, number);
     return false;
 }
 
@@ -148,7 +134,8 @@ void trace_reader::add_call(std::string_view call, double seconds, std::int64_t 
 void trace_reader::stop_merging() {
     if (last_call_ == nullptr)
         return;
-    std::string_view call = last_call_->word;
+    const std::string command = last_call_->command();
+    std::string_view call = command;
     for (std::string_view word = take_word(call); !word.empty(); word = take_word(call))
         if (is_option(word))
             words_.add_line(word, last_call_->line);

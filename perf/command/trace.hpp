@@ -8,7 +8,7 @@
 namespace primlet::perf {
 
 /// The library writes this after each call.
-constexpr std::string_view trace_mark = " # primlet: impl=";
+constexpr std::string_view trace_mark = " # impl=";
 
 /// What the first lines of a file show.
 struct trace_signs {
@@ -27,8 +27,8 @@ public:
     trace_reader(token_source& into, word_splitter& words, const trace_signs& signs)
         : into_(into), words_(words), is_noisy_(signs.has_foreign_lines) {}
 
-    /// Returns whether it holds a call. A line that is not `ended` is the last, and its writer may have been killed.
-    bool add_line(std::string_view line, std::int64_t number, bool ended);
+    /// Returns whether it holds a call.
+    bool add_line(std::string_view line, std::int64_t number);
 
     void finish() { stop_merging(); }
 

@@ -3,6 +3,7 @@
 
 #include "command/errors.hpp"
 
+#include <primlet/names.hpp>
 #include <primlet/tensor.hpp>
 
 #include <exception>
@@ -49,6 +50,14 @@ bool is_one_of(std::string_view word, std::string_view choices);
 
 /// `word` itself, if it is among the space-separated `choices`.
 std::string read_choice(const std::string& word, std::string_view choices);
+
+/// The entry that `word` names in a list of <primlet/names.hpp>.
+const auto& read_name(const std::string& word, const auto& list) {
+    const auto* const found = names::find(list, word);
+    if (found == nullptr)
+        refuse("got '", word, "', expected one of: ", names::joined(list, " "));
+    return *found;
+}
 
 std::string lower_case(std::string word);
 std::int64_t read_integer(const std::string& word, std::int64_t lowest = INT64_MIN, std::int64_t highest = INT64_MAX);

@@ -7,10 +7,7 @@
 namespace primlet::perf {
 namespace {
 
-causal_mask read_causal(const std::string& word) {
-    read_choice(word, "none top_left bottom_right");
-    return word == "none" ? causal_mask::none : word == "top_left" ? causal_mask::top_left : causal_mask::bottom_right;
-}
+causal_mask read_causal(const std::string& word) { return causal_mask{read_name(word, names::causal_masks).value}; }
 
 std::vector<std::int64_t> read_lengths(const std::string& word) {
     std::vector<std::int64_t> lengths;
@@ -128,6 +125,21 @@ private:
     std::map<std::string, std::vector<std::int64_t>> lengths_;
 };
 
+std::string replay(const traced_call& call) {
+    const std::vector<std::string> tensors{"query", "key", "value", "dst"};
+    std::string options =
+        text("--dt=", call.types(tensors), " --strides=", call.strides(tensors), " --causal=", call.option("causal"));
+    if (const std::string* scale = call.find_option("scale"))
+        options += " --scale=" + *scale;
+    if (const traced_tensor* mask = call.find_tensor("mask"))
+        options += text(" --mask-dt=", mask->type, " --mask-axes=", mask->mask(4));
+    for (const char* side : {"query", "key"})
+        if (const traced_tensor* lengths = call.find_tensor(text(side, "_lengths")))
+            options += text(" --", side, "-lengths=", lengths->contents);
+    return text(options, ' ', call.tensor("query").shape_word(), ':', call.tensor("key").shape_word(), ':',
+                call.tensor("value").shape_word());
+}
+
 } // namespace
 
 driver attention_driver() {
@@ -142,7 +154,8 @@ driver attention_driver() {
              {"query-lengths", "", "NxN...\tOne for each sequence", read_lengths},
              {"key-lengths", "", "NxN...\tOne for each sequence", read_lengths},
              {"scale", "", "X\tOf the scores, instead of 1 / sqrt(size)", read_scale}},
-            make_problem<attention_problem>};
+            make_problem<attention_problem>,
+            replay};
 }
 
 } // namespace primlet::perf

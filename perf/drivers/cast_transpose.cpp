@@ -70,6 +70,17 @@ private:
     }
 };
 
+std::string replay(const traced_call& call) {
+    static constexpr std::array copies{"none", "plain", "transposed", "both"};
+    const traced_tensor* const plain = call.find_tensor("dst");
+    const traced_tensor* const transposed = call.find_tensor("dst_transposed");
+    const traced_tensor* const either = plain != nullptr ? plain : transposed;
+    return text("--sdt=", call.types({"src"}), " --ddt=", either != nullptr ? either->type : "",
+                " --saturate=", call.truth("saturate"), " --adapt-tiles=", call.truth("adapt_tiles"),
+                " --copies=", copies[(plain != nullptr ? 1 : 0) + (transposed != nullptr ? 2 : 0)],
+                " --strides=", call.strides({"src", "dst", "dst_transposed"}), ' ', call.tensor("src").shape_word());
+}
+
 } // namespace
 
 driver cast_transpose_driver() {
@@ -81,7 +92,8 @@ driver cast_transpose_driver() {
              {"adapt-tiles", "true", "true|false\tWhether a small matrix takes smaller tiles", read_bool},
              {"copies", "both", "NAME\tboth, plain, transposed or none", read_copies},
              strides_option("S:D:T")},
-            make_problem<cast_transpose_problem>};
+            make_problem<cast_transpose_problem>,
+            replay};
 }
 
 } // namespace primlet::perf

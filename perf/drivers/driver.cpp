@@ -3,13 +3,36 @@
 #include "gpu/contender.hpp"
 
 namespace primlet::perf {
+namespace {
+
+/// In the order of names::operations.
+const std::vector<driver>& driver_of_each_operation() {
+#define PRIMLET_ENTRY(constant, name, family) name##_driver(),
+    static const std::vector<driver> all{PRIMLET_FOR_EACH_OP(PRIMLET_ENTRY)};
+#undef PRIMLET_ENTRY
+    return all;
+}
+
+} // namespace
 
 const std::vector<driver>& drivers() {
-    static const std::vector<driver> all{
-        matmul_driver(),  masked_select_driver(), reduction_driver(), softmax_driver(),  cast_transpose_driver(),
-        reorder_driver(), quantize_driver(),      eltwise_driver(),   binary_driver(),   gated_activation_driver(),
-        norm_driver(),    gather_driver(),        rope_driver(),      attention_driver()};
+    static const std::vector<driver> all = [] {
+        std::vector<driver> distinct;
+        for (const driver& each : driver_of_each_operation())
+            if (std::ranges::count(distinct, each.name, &driver::name) == 0)
+                distinct.push_back(each);
+        return distinct;
+    }();
     return all;
+}
+
+std::string command_for(std::string_view call) try {
+    const traced_call traced{call};
+    const driver& owner = driver_of_each_operation()[&read_name(traced.op(), names::operations) - names::operations];
+    return text("--", owner.name, " --reset --engine=", traced.option("engine"),
+                " --threads=", traced.option("threads"), ' ', owner.replay(traced));
+} catch (const unsupported& reason) { // The library cannot have printed such a call.
+    refuse(reason.what());
 }
 
 void problem::validate() const {

@@ -3,9 +3,12 @@
 
 #include "command/settings.hpp"
 #include "command/tags.hpp"
+#include "command/traced_call.hpp"
 #include "command/values.hpp"
 #include "measure/contender.hpp"
 #include "oracle/estimate.hpp"
+
+#include <primlet/names.hpp>
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -61,6 +64,9 @@ struct driver {
     std::string problem_form;
     std::vector<option> options;
     std::unique_ptr<problem> (*make)(const option_values&, const problem_shapes&, const settings&);
+
+    /// The options, and after them the problem, that repeat a traced call.
+    std::string (*replay)(const traced_call&) = nullptr;
 };
 
 template <class Problem>
@@ -68,22 +74,15 @@ std::unique_ptr<problem> make_problem(const option_values& values, const problem
     return std::make_unique<Problem>(values, given, how);
 }
 
-driver matmul_driver();
-driver masked_select_driver();
-driver reduction_driver();
-driver softmax_driver();
-driver cast_transpose_driver();
-driver reorder_driver();
-driver quantize_driver();
-driver eltwise_driver();
-driver binary_driver();
-driver gated_activation_driver();
-driver norm_driver();
-driver gather_driver();
-driver rope_driver();
-driver attention_driver();
+// Each operation defines its function, such as rope_driver, in the file of its family. Several may give one driver.
+#define PRIMLET_DECLARE(constant, name, family) driver name##_driver();
+PRIMLET_FOR_EACH_OP(PRIMLET_DECLARE)
+#undef PRIMLET_DECLARE
 
 const std::vector<driver>& drivers();
+
+/// The command that repeats a call of a trace. It refuses a malformed call.
+std::string command_for(std::string_view call);
 
 /// The layout that explicit strides give, or else a tag.
 oracle::layout layout_of(const char* name, data_type type, const dims& shape, const std::string& tag,

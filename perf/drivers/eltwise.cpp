@@ -103,6 +103,22 @@ std::vector<option> with_two_inputs(std::vector<option> options) {
     return with_attributes(options, "");
 }
 
+std::string replay(const traced_call& call) {
+    const bool is_gated = call.op() == "gated_activation";
+    const std::string x = is_gated ? "gate" : "src";
+    const std::string y = is_gated ? "src" : "operand";
+    const std::size_t rank = call.tensor("dst").rank();
+    std::string options = text("--alg=", call.option("algorithm"), " --inplace=", call.in_place(x));
+    if (call.op() != "binary")
+        options += text(" --alpha=", call.option("alpha"), " --beta=", call.option("beta"));
+    if (call.op() == "eltwise")
+        return text(options, " --dt=", call.types({x, "dst"}), " --strides=", call.strides({x, "dst"}), ' ',
+                    call.tensor(x).shape_word());
+    return text(options, " --sdt=", call.types({x, y}), " --ddt=", call.types({"dst"}),
+                " --strides=", call.strides({x, y, "dst"}, rank), ' ', call.tensor(x).shape_word(rank), ':',
+                call.tensor(y).shape_word(rank));
+}
+
 } // namespace
 
 driver eltwise_driver() {
@@ -110,17 +126,17 @@ driver eltwise_driver() {
     options.insert(options.end(), {direction_option(), types_option("dt", "S:D", "src and dst"),
                                    tags_option("tag", "S:D", "src and dst"), strides_option("S:D"), minibatch_option(),
                                    in_place_option()});
-    return {"eltwise", "DIMS", with_attributes(options, ""), make_problem<eltwise_problem<eltwise>>};
+    return {"eltwise", "DIMS", with_attributes(options, ""), make_problem<eltwise_problem<eltwise>>, replay};
 }
 
 driver binary_driver() {
     return {"binary", "A:B", with_two_inputs({{"alg", "add", "NAME\tadd, sub, mul, div, min or max", check_function}}),
-            make_problem<eltwise_problem<binary>>};
+            make_problem<eltwise_problem<binary>>, replay};
 }
 
 driver gated_activation_driver() {
     return {"gated-activation", "GATE:SRC", with_two_inputs(function_options("swish", "1")),
-            make_problem<eltwise_problem<gated_activation>>};
+            make_problem<eltwise_problem<gated_activation>>, replay};
 }
 
 } // namespace primlet::perf

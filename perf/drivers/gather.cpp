@@ -49,6 +49,12 @@ private:
     }
 };
 
+std::string replay(const traced_call& call) {
+    return text("--dt=", call.types({"table", "dst"}), " --index-dt=", call.types({"indices"}),
+                " --strides=", call.strides({"table"}), ' ', call.tensor("table").shape_word(), ':',
+                call.tensor("indices").shape_word());
+}
+
 } // namespace
 
 driver gather_driver() {
@@ -56,7 +62,8 @@ driver gather_driver() {
             "TABLE:INDICES",
             {types_option("dt", "T:D", "the table and dst"), type_option("index-dt", "s32", "the indices"),
              tag_option("tag", "the table"), strides_option("T")},
-            make_problem<gather_problem>};
+            make_problem<gather_problem>,
+            replay};
 }
 
 } // namespace primlet::perf

@@ -79,6 +79,29 @@ private:
     std::int64_t capacity_ = 0;
 };
 
+std::string replay(const traced_call& call) {
+    const traced_tensor& src = call.tensor("src");
+    const traced_tensor& mask = call.tensor("mask");
+    const traced_tensor* const dst = call.find_tensor("dst");
+    const std::size_t rank = std::max(src.rank(), mask.rank());
+    const std::int64_t capacity = dst != nullptr ? dst->shape[0] : 0;
+    std::string options = text("--dt=", src.type, " --strides=", call.strides({"src", "mask"}, rank), ':',
+                               capacity > 1 ? dst->strides_word() : "1");
+
+    // A call that was captured into a graph has no count yet.
+    if (const std::string& counted = call.tensor("count").contents; !counted.empty()) {
+        const std::int64_t count = read_integer(counted, 0);
+        const dims own = aligned_right(src.shape, rank, 1);
+        const dims other = aligned_right(mask.shape, rank, 1);
+        double elements = 1;
+        for (std::size_t axis = 0; axis < rank; ++axis)
+            elements *= static_cast<double>(own[axis] == 1 ? other[axis] : own[axis]);
+        options += text(" --density=", elements == 0 ? 0 : static_cast<double>(count) / elements,
+                        capacity < count ? text(" --capacity=", capacity) : "");
+    }
+    return text(options, ' ', src.shape_word(rank), ':', mask.shape_word(rank));
+}
+
 } // namespace
 
 driver masked_select_driver() {
@@ -88,7 +111,8 @@ driver masked_select_driver() {
              {"density", "0.5", "P\tThe share of the mask that is set", read_density},
              {"capacity", "all", "N\tLength of dst; 0 only counts", read_capacity},
              strides_option("S:M:D")},
-            make_problem<masked_select_problem>};
+            make_problem<masked_select_problem>,
+            replay};
 }
 
 } // namespace primlet::perf

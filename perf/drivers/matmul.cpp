@@ -196,6 +196,25 @@ private:
     bool on_gpu_;
 };
 
+std::string replay(const traced_call& call) {
+    const std::size_t rank = call.tensor("dst").rank();
+    const std::vector<std::string> tensors{"src", "weights", "dst"};
+    std::string options =
+        text("--dt=", call.types(tensors), " --strides=", call.strides(tensors, rank), replay_post_ops(call, rank),
+             replay_quantization(call, rank), " --rotate=", call.truth("rotate"));
+    if (call.tensor("weights").is_packed)
+        options += " --wtag=packed";
+    if (const traced_tensor* bias = call.find_tensor("bias"))
+        options += text(" --bia-dt=", bias->type, " --bia_mask=", bias->mask(rank));
+    if (const std::int64_t group = read_integer(call.option("quantize_src")); group != 0)
+        options += " --quantize-src=" + (group == PRIMLET_PER_ROW ? "row" : text(group));
+    if (const std::string& math = call.option("math"); math != "strict")
+        options += " --attr-fpmath=" + math;
+    const std::string& rows = call.option("grid_rows");
+    return text(options, " --grid=", rows == "0" ? "auto" : text(rows, 'x', call.option("grid_columns")), ' ',
+                call.tensor("src").shape_word(rank), ':', call.tensor("weights").shape_word(rank));
+}
+
 } // namespace
 
 driver matmul_driver() {
@@ -213,7 +232,8 @@ driver matmul_driver() {
         {"runtime_dims_masks", "0", "S:W\tBit i is set if dimension i is dynamic", read_runtime_masks},
         {"grouped", "", "", check_grouped},
     };
-    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, supported_attributes), make_problem<matmul_problem>};
+    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, supported_attributes), make_problem<matmul_problem>,
+            replay};
 }
 
 } // namespace primlet::perf

@@ -86,9 +86,23 @@ std::unique_ptr<problem> make_norm(const option_values& values, const problem_sh
     return std::make_unique<norm_problem<layer_norm>>(values, given.shapes[0]);
 }
 
+std::string replay(const traced_call& call) {
+    const traced_tensor* const scale = call.find_tensor("scale");
+    const traced_tensor* const shift = call.find_tensor("shift");
+    std::string options =
+        text("--dt=", call.types({"src", "dst"}), " --flags=", scale != nullptr ? "C" : "", shift != nullptr ? "H" : "",
+             call.op() == "rms_norm" ? "M" : "", " --eps=", call.option("epsilon"), " --inplace=", call.in_place("src"),
+             " --strides=", call.strides({"src", "dst"}));
+    if (scale != nullptr || shift != nullptr)
+        options += " --ss_dt=" + (scale != nullptr ? scale : shift)->type;
+    if (call.find_tensor("residual") != nullptr)
+        options += call.find_tensor("sum") != nullptr ? " --residual=sum" : " --residual=add";
+    return text(options, ' ', call.tensor("src").shape_word());
+}
+
 } // namespace
 
-driver norm_driver() {
+driver layer_norm_driver() {
     return {
         "lnorm", "DIMS",
         with_attributes({direction_option(),
@@ -102,7 +116,9 @@ driver norm_driver() {
                          {"residual", "none", "none|add|sum\tAdds a residual, or also outputs the sum", read_residual},
                          in_place_option()},
                         ""),
-        make_norm};
+        make_norm, replay};
 }
+
+driver rms_norm_driver() { return layer_norm_driver(); }
 
 } // namespace primlet::perf

@@ -5,36 +5,16 @@
 #include "drivers/masks.hpp"
 #include "oracle/tensor.hpp"
 
-#include <map>
-
 namespace primlet::perf {
 namespace {
 
 using fields = std::vector<std::string>;
 
-struct function_facts {
-    primlet_function function;
-    int parameters;
-};
-
-const std::map<std::string, function_facts>& functions() {
-    static const std::map<std::string, function_facts> table{
-        {"relu", {PRIMLET_RELU, 1}},   {"gelu_erf", {PRIMLET_GELU_ERF, 0}}, {"gelu_tanh", {PRIMLET_GELU_TANH, 0}},
-        {"swish", {PRIMLET_SWISH, 1}}, {"tanh", {PRIMLET_TANH, 0}},         {"logistic", {PRIMLET_LOGISTIC, 0}},
-        {"clip", {PRIMLET_CLIP, 2}},   {"linear", {PRIMLET_LINEAR, 2}},     {"sum", {PRIMLET_SUM, 1}},
-        {"add", {PRIMLET_ADD, 0}},     {"mul", {PRIMLET_MUL, 0}},           {"sub", {PRIMLET_SUB, 0}},
-        {"div", {PRIMLET_DIV, 0}},     {"min", {PRIMLET_MIN, 0}},           {"max", {PRIMLET_MAX, 0}},
-        {"exp", {PRIMLET_EXP, 0}},     {"log", {PRIMLET_LOG, 0}},           {"sqrt", {PRIMLET_SQRT, 0}},
-        {"abs", {PRIMLET_ABS, 0}},     {"square", {PRIMLET_SQUARE, 0}},
-    };
-    return table;
-}
-
 constexpr std::string_view absent_functions = "elu hardsigmoid hardswish mish pow round soft_relu srelu "
                                               "eq ne ge gt le lt mul_inplace select prelu dw";
 
 /// The forms with _dst or _v2 differ from the plain ones only in their gradients.
-std::string read_name(const std::string& word) {
+std::string function_named(const std::string& word) {
     std::string name = lower_case(word);
     if (name.starts_with("eltwise_") || name.starts_with("binary_"))
         name.erase(0, name.find('_') + 1);
@@ -46,8 +26,8 @@ std::string read_name(const std::string& word) {
         return "clip";
     if (name.starts_with("dw_k"))
         return "dw";
-    if (!functions().contains(name) && !is_one_of(name, absent_functions))
-        refuse("got '", word, "', expected a function:", names_of(functions()));
+    if (names::find(names::functions, name) == nullptr && !is_one_of(name, absent_functions))
+        refuse("got '", word, "', expected a function: ", names::joined(names::functions, " "));
     return name;
 }
 
@@ -96,10 +76,10 @@ named_post_op read_binary(const fields& given, const dims& dst) {
 
 named_post_op read_post_op(const std::string& entry, const tensor_desc& dst) {
     const fields given = split(entry, ':');
-    const std::string name = read_name(given[0]);
+    const std::string name = function_named(given[0]);
     if (is_one_of(name, "select prelu dw"))
         skip("primlet has no function ", name);
-    if (is_one_of(name, "add sub mul div min max eq ne ge gt le lt mul_inplace"))
+    if (names::find(names::binary_functions, name) != nullptr || is_one_of(name, "eq ne ge gt le lt mul_inplace"))
         return read_binary(given, dst.shape());
     return name == "sum" ? read_sum(given, dst.type()) : read_eltwise(given);
 }
@@ -107,13 +87,13 @@ named_post_op read_post_op(const std::string& entry, const tensor_desc& dst) {
 } // namespace
 
 named_post_op read_function(const std::string& word, double alpha, double beta) {
-    const std::string name = read_name(word);
-    if (!functions().contains(name))
+    const std::string name = function_named(word);
+    const names::function_entry* const known = names::find(names::functions, name);
+    if (known == nullptr)
         skip("primlet has no function ", name);
-    const auto [function, parameters] = functions().at(name);
-    return {
-        name,
-        {{function, static_cast<float>(parameters > 0 ? alpha : 0), static_cast<float>(parameters > 1 ? beta : 0)}}};
+    return {name,
+            {{known->value, static_cast<float>(known->parameters > 0 ? alpha : 0),
+              static_cast<float>(known->parameters > 1 ? beta : 0)}}};
 }
 
 std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_desc& dst) {
@@ -125,6 +105,18 @@ std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_d
         chain.push_back(std::move(step));
     });
     return chain;
+}
+
+std::string replay_post_ops(const traced_call& call, std::size_t rank) {
+    std::string chain;
+    for (int index = 0; index < PRIMLET_MAX_POST_OPS; ++index) {
+        const std::string name = names::slot_name(PRIMLET_ARG_POST_OP + index);
+        if (const std::string* function = call.find_option(name))
+            chain += text(chain.empty() ? "" : "+", *function);
+        if (const traced_tensor* operand = call.find_tensor(name))
+            chain += text(':', operand->type, ':', operand->mask(rank));
+    }
+    return " --attr-post-ops=" + chain;
 }
 
 } // namespace primlet::perf

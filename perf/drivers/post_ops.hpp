@@ -1,6 +1,8 @@
 // benchdnn's functions, and the chains of them in --attr-post-ops.
 #pragma once
 
+#include "command/traced_call.hpp"
+
 #include <primlet/post_ops.hpp>
 
 #include <string>
@@ -19,5 +21,8 @@ named_post_op read_function(const std::string& word, double alpha, double beta);
 
 /// An absent `dst` only checks the spelling.
 std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_desc& dst);
+
+/// --attr-post-ops for a traced call whose dst has this rank, after a space.
+std::string replay_post_ops(const traced_call& call, std::size_t rank);
 
 } // namespace primlet::perf

@@ -122,4 +122,21 @@ bool quantization_operands::fill(const std::string& name, const oracle::host_ten
     return true;
 }
 
+std::string replay_quantization(const traced_call& call, std::size_t rank) {
+    std::string options;
+    for (const auto& [flag, suffix] : {std::pair{"scales", "_scales"}, {"zero-points", "_zero_points"}}) {
+        std::string entries;
+        for (const std::string owner : {"src", "weights", "dst"}) {
+            const traced_tensor* const values = call.find_tensor(owner + suffix);
+            if (values == nullptr)
+                continue;
+            const std::string* const groups = call.find_option(owner + "_groups");
+            entries += text(entries.empty() ? "" : "+", owner.substr(0, 3), ':', values->mask(rank), ':', values->type,
+                            ':', dims_word(aligned_right(groups != nullptr ? read_dims(*groups) : dims{}, rank, 1)));
+        }
+        options += text(" --attr-", flag, '=', entries);
+    }
+    return options;
+}
+
 } // namespace primlet::perf

@@ -11,6 +11,9 @@ namespace primlet::perf {
 /// Checks the spelling of entries ARG:MASK[:VALUE][:DT[:GROUPS]], joined by '+'.
 void check_quantization(const std::string& word);
 
+/// --attr-scales and --attr-zero-points for a traced call whose problem has this rank, each after a space.
+std::string replay_quantization(const traced_call& call, std::size_t rank);
+
 class quantization_operands {
 public:
     /// Skips a problem with scales or zero points for any but the space-separated `tensors`.

@@ -51,6 +51,12 @@ private:
     }
 };
 
+std::string replay(const traced_call& call) {
+    const traced_tensor& src = call.tensor("src");
+    return text("--sdt=", src.type, " --ddt=", call.types({"dst"}), " --strides=", call.strides({"src", "dst"}),
+                replay_quantization(call, src.rank()), ' ', src.shape_word());
+}
+
 } // namespace
 
 driver quantize_driver() {
@@ -58,7 +64,7 @@ driver quantize_driver() {
             with_attributes({type_option("sdt", "f32", "src"), type_option("ddt", "s8", "dst"),
                              tag_option("stag", "src"), tag_option("dtag", "dst"), strides_option("S:D")},
                             supported_attributes),
-            make_problem<quantize_problem>};
+            make_problem<quantize_problem>, replay};
 }
 
 } // namespace primlet::perf

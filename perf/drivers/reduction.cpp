@@ -33,12 +33,6 @@ class reduction_problem final : public plain_problem<reduction> {
 public:
     reduction_problem(const option_values& values, const problem_shapes& given, const settings& /*how*/)
         : name_(plain_name(values)) {
-        static const std::map<std::string, reduce> algorithms{
-            {"sum", reduce::sum},       {"mean", reduce::mean},
-            {"max", reduce::max},       {"min", reduce::min},
-            {"mul", reduce::product},   {"l1", reduce::l1},
-            {"l2", reduce::l2},         {"sum_of_squares", reduce::sum_of_squares},
-            {"argmax", reduce::argmax}, {"argmin", reduce::argmin}};
         if (given.shapes.size() != 2 || given.shapes[0].size() < given.shapes[1].size())
             refuse("expected the shapes of src and of dst, with 1 for each reduced dimension, as in 64x128:64x1");
         auto [src, dst] = src_and_dst(values, given.shapes[0], padded(given.shapes[1], given.shapes[0].size()));
@@ -46,7 +40,7 @@ public:
             dst.type = s64;
         desc_ = {.src = {src.type, src.shape},
                  .dst = {dst.type, dst.shape},
-                 .algorithm = algorithms.at(name_),
+                 .algorithm = reduce{read_name(name_ == "mul" ? "product" : name_, names::reductions).value},
                  .keep_dims = true};
 
         // An axis of size 1 counts only where that makes it all axes, or the only one.
@@ -88,6 +82,35 @@ private:
     std::string name_;
 };
 
+std::string replay(const traced_call& call) {
+    static const std::map<std::string, std::string> benchdnn_names{{"product", "mul"},
+                                                                   {"l1", "norm_lp_sum --p=1"},
+                                                                   {"l2", "norm_lp_sum --p=2"},
+                                                                   {"sum_of_squares", "norm_lp_power_p_sum --p=2"}};
+    const std::string& algorithm = call.option("algorithm");
+    const traced_tensor& src = call.tensor("src");
+    const traced_tensor& dst = call.tensor("dst");
+    const std::string* const listed = call.find_option("axis");
+    const std::vector<std::string> axes = listed != nullptr ? split(*listed, 'x') : std::vector<std::string>{};
+    const bool keeps_dims = read_bool(call.option("keep_dims"));
+
+    // This driver's dst always keeps the reduced axes.
+    dims shape;
+    dims strides;
+    for (std::int64_t axis = 0, own = 0, rank = std::ssize(src.shape); axis < rank; ++axis) {
+        const bool is_reduced = axes.empty() || std::ranges::any_of(axes, [&](const std::string& each) {
+                                    return (read_integer(each, -rank, rank - 1) + rank) % rank == axis;
+                                });
+        shape.push_back(is_reduced ? 1 : src.shape[axis]);
+        strides.push_back(is_reduced ? 0 : dst.strides[own]);
+        own += !is_reduced || keeps_dims ? 1 : 0;
+    }
+    return text("--sdt=", src.type, " --ddt=", dst.type,
+                " --alg=", benchdnn_names.contains(algorithm) ? benchdnn_names.at(algorithm) : algorithm,
+                " --strides=", src.strides_word(), ':', dims_word(strides), ' ', src.shape_word(), ':',
+                dims_word(shape));
+}
+
 } // namespace
 
 driver reduction_driver() {
@@ -103,7 +126,7 @@ driver reduction_driver() {
                  {"p", "1", "1|2\tThe power of a norm", read_real},
                  {"eps", "0", "", read_real}},
                 ""),
-            make_problem<reduction_problem>};
+            make_problem<reduction_problem>, replay};
 }
 
 } // namespace primlet::perf

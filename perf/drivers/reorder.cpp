@@ -74,6 +74,13 @@ private:
     quantization_operands quantized_;
 };
 
+std::string replay(const traced_call& call) {
+    const traced_tensor& src = call.tensor("src");
+    return text("--sdt=", src.type, " --ddt=", call.types({"dst"}), " --saturate=", call.truth("saturate"),
+                " --strides=", call.strides({"src", "dst"}), replay_quantization(call, src.rank()), ' ',
+                src.shape_word());
+}
+
 } // namespace
 
 driver reorder_driver() {
@@ -88,7 +95,7 @@ driver reorder_driver() {
                              {"oflag", "", "", check_compensation},
                              {"cross-engine", "none", "", check_cross_engine}},
                             supported_attributes),
-            make_problem<reorder_problem>};
+            make_problem<reorder_problem>, replay};
 }
 
 } // namespace primlet::perf

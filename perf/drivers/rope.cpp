@@ -6,10 +6,7 @@
 namespace primlet::perf {
 namespace {
 
-rope_pairing read_pairing(const std::string& word) {
-    return read_choice(word, "half_split interleaved") == "half_split" ? rope_pairing::half_split
-                                                                       : rope_pairing::interleaved;
-}
+rope_pairing read_pairing(const std::string& word) { return rope_pairing{read_name(word, names::pairings).value}; }
 
 std::int64_t read_count(const std::string& word) { return read_integer(word, 0); }
 
@@ -84,6 +81,16 @@ private:
     std::int64_t table_rows_;
 };
 
+std::string replay(const traced_call& call) {
+    const traced_tensor& positions = call.tensor("positions");
+    const traced_tensor* const cos = call.find_tensor("cos");
+    return text("--dt=", call.types({"src", "dst"}), " --index-dt=", positions.type,
+                " --alg=", call.option("algorithm"), " --base=", call.option("base"),
+                " --rotated=", call.option("rotated"), " --table-rows=", cos != nullptr ? cos->shape[0] : 0,
+                " --inplace=", call.in_place("src"), " --strides=", call.strides({"src", "dst"}), ' ',
+                call.tensor("src").shape_word(), positions.rank() == 0 ? "" : ':' + positions.shape_word());
+}
+
 } // namespace
 
 driver rope_driver() {
@@ -98,7 +105,8 @@ driver rope_driver() {
              {"rotated", "0", "N\tHow much of a row turns; 0 for all", read_count},
              {"table-rows", "0", "N\tTakes cos and sin from tables this long", read_count},
              in_place_option()},
-            make_problem<rope_problem>};
+            make_problem<rope_problem>,
+            replay};
 }
 
 } // namespace primlet::perf

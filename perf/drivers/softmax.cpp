@@ -96,6 +96,17 @@ std::unique_ptr<problem> make_softmax(const option_values& values, const problem
     return std::make_unique<softmax_problem<softmax>>(values, shape);
 }
 
+std::string replay(const traced_call& call) {
+    const bool backward = call.op() == "softmax_backward";
+    const std::string src = backward ? "diff_src" : "src";
+    const std::string dst = backward ? "diff_dst" : "dst";
+    const std::string& algorithm = call.option("algorithm");
+    return text("--dir=", backward ? "BWD_D" : "FWD_D", " --sdt=", call.types({src}), " --ddt=", call.types({dst}),
+                " --alg=", algorithm == "plain" ? "SOFTMAX" : "softmax_" + algorithm, " --axis=", call.option("axis"),
+                " --inplace=", backward ? call.in_place(dst, src) : call.in_place(src, dst),
+                " --strides=", call.strides({src, dst}), ' ', call.tensor(src).shape_word());
+}
+
 } // namespace
 
 driver softmax_driver() {
@@ -111,7 +122,9 @@ driver softmax_driver() {
                              minibatch_option(),
                              in_place_option()},
                             ""),
-            make_softmax};
+            make_softmax, replay};
 }
+
+driver softmax_backward_driver() { return softmax_driver(); }
 
 } // namespace primlet::perf

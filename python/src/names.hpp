@@ -1,4 +1,4 @@
-// The C ABI's integers, by the names that Python uses.
+// The C ABI's integers, by the names that Python uses. Most are those of <primlet/names.hpp>.
 #pragma once
 
 #include "values.hpp"

@@ -7,7 +7,6 @@
 
 namespace primlet::core {
 
-class stream;
 struct packed_weights;
 
 enum class access : std::uint8_t { read, write };
@@ -87,6 +86,10 @@ public:
     [[nodiscard]] primlet_op id() const { return id_; }
     [[nodiscard]] const signature& parameters() const { return parameters_; }
 
+    /// What it took from its request, for traces.
+    [[nodiscard]] const taken_settings& settings() const { return settings_; }
+    void keep(taken_settings taken) { settings_ = std::move(taken); }
+
     /// The signature once `inputs` have filled in dynamic dimensions, with the outputs inferred anew.
     [[nodiscard]] signature narrowed(std::span<const primlet_operand> inputs) const;
 
@@ -95,13 +98,6 @@ public:
 
     /// Refuses shapes that do not fit together, and returns the shape of `output`.
     [[nodiscard]] virtual dims infer(shape_source inputs, primlet_slot output) const = 0;
-
-    /// The options and the problem with which primlet-perf repeats a call that has run.
-    [[nodiscard]] virtual std::string perf_options(const arguments& args) const = 0;
-    [[nodiscard]] virtual std::string perf_problem(const arguments& args) const = 0;
-
-    /// More options, which follow from the call's results. The stream reads those.
-    [[nodiscard]] virtual std::string perf_results(const arguments& /*args*/, stream& /*on*/) const { return ""; }
 
 protected:
     explicit operation(primlet_op id) : id_(id) { parameters_.reserve(6); }
@@ -123,6 +119,7 @@ private:
 
     primlet_op id_;
     signature parameters_;
+    taken_settings settings_;
 };
 
 } // namespace primlet::core

@@ -1,17 +1,17 @@
 #include "core/request.hpp"
 
+#include <primlet/names.hpp>
+
 #include <utility>
 
 namespace primlet::core {
 namespace {
 
 std::string option_name(primlet_option_key key) {
-    static constexpr std::array names{"",          "rotate",   "grid rows", "grid columns", "algorithm",    "axis",
-                                      "keep_dims", "saturate", "math",      "adapt_tiles",  "quantize_src", "alpha",
-                                      "beta",      "epsilon",  "base",      "rotated",      "causal",       "scale"};
     if ((key & ~0xFF) == PRIMLET_OPTION_GROUPS)
         return text("option 'groups' of ", slot{key & 0xFF});
-    return key > 0 && key < static_cast<int>(names.size()) ? text("option '", names[key], "'") : text("option ", key);
+    const names::option_entry* const known = names::find(names::options, key);
+    return known != nullptr ? text("option '", known->name, "'") : text("option ", key);
 }
 
 template <class T>
@@ -39,7 +39,9 @@ const T* take_first(std::vector<const T*>& items, std::int32_t T::* member, std:
 request::request(const primlet_op_desc& raw)
     : operands_(pointers_to(checked_span("operands", raw.operands, raw.operand_count))),
       options_(pointers_to(checked_span("options", raw.options, raw.option_count))),
-      post_ops_(checked_span("post_ops", raw.post_ops, raw.post_op_count)) {}
+      post_ops_(checked_span("post_ops", raw.post_ops, raw.post_op_count)) {
+    taken_.options.reserve(8);
+}
 
 const primlet_tensor_desc* request::take_operand(primlet_slot id) {
     const primlet_operand* operand = take_first(operands_, &primlet_operand::slot, id);
@@ -77,24 +79,31 @@ const primlet_option* request::take_option(primlet_option_key key) {
     return option;
 }
 
-std::optional<double> request::take_real(primlet_option_key key, double lowest, double highest) {
+double request::take_real(primlet_option_key key, double fallback, double lowest, double highest) {
+    if (const std::optional<double> given = take_optional_real(key, lowest, highest))
+        return *given;
+    taken_.options.push_back({key, {.real = fallback}});
+    return fallback;
+}
+
+std::optional<double> request::take_optional_real(primlet_option_key key, double lowest, double highest) {
     const primlet_option* option = take_option(key);
     if (option == nullptr)
         return std::nullopt;
     const double value = option->value.real;
     if (!(value >= lowest && value <= highest))
         invalid(option_name(key), " is ", value, ", expected ", lowest, " to ", highest);
+    taken_.options.push_back(*option);
     return value;
 }
 
 std::int64_t request::take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest,
                                    std::int64_t highest) {
     const primlet_option* option = take_option(key);
-    if (option == nullptr)
-        return fallback;
-    const std::int64_t value = option->value.integer;
+    const std::int64_t value = option != nullptr ? option->value.integer : fallback;
     if (value < lowest || value > highest)
         invalid(option_name(key), " is ", value, ", expected ", lowest, " to ", highest);
+    taken_.options.push_back({key, {value}});
     return value;
 }
 
@@ -104,19 +113,24 @@ dims request::take_list(primlet_option_key key) {
         if (list.size() == PRIMLET_MAX_RANK)
             invalid(option_name(key), " has too many entries, expected at most ", PRIMLET_MAX_RANK);
         list.push_back(option->value.integer);
+        taken_.options.push_back(*option);
     }
     return list;
 }
 
-std::span<const primlet_post_op> request::take_post_ops() { return std::exchange(post_ops_, {}); }
+std::span<const primlet_post_op> request::take_post_ops() {
+    taken_.post_ops.assign(post_ops_.begin(), post_ops_.end());
+    return std::exchange(post_ops_, {});
+}
 
-void request::refuse_leftovers() const {
+taken_settings request::finish() {
     if (!operands_.empty())
         invalid(slot{operands_.front()->slot}, " is described, but this operation has no such tensor");
     if (!options_.empty())
         invalid(option_name(options_.front()->key), " is given, but this operation has no such option");
     if (!post_ops_.empty())
         invalid("post_ops are given, but this operation takes none");
+    return std::move(taken_);
 }
 
 } // namespace primlet::core

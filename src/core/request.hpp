@@ -15,6 +15,12 @@ struct requested_output {
     std::optional<dims> shape;
 };
 
+/// The options that an operation took, with its defaults filled in, and its post-ops.
+struct taken_settings {
+    std::vector<primlet_option> options;
+    std::vector<primlet_post_op> post_ops;
+};
+
 /// A caller's primlet_op_desc, from which an operation takes what it understands. Whatever is left is an error.
 class request {
 public:
@@ -24,11 +30,13 @@ public:
     std::optional<tensor_desc> take_optional_input(primlet_slot id);
     requested_output take_output(primlet_slot id, data_type default_type);
     std::int64_t take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest, std::int64_t highest);
-    std::optional<double> take_real(primlet_option_key key, double lowest, double highest);
+    double take_real(primlet_option_key key, double fallback, double lowest, double highest);
+    std::optional<double> take_optional_real(primlet_option_key key, double lowest, double highest);
     dims take_list(primlet_option_key key);
     std::span<const primlet_post_op> take_post_ops();
 
-    void refuse_leftovers() const;
+    /// Refuses whatever is left.
+    taken_settings finish();
 
 private:
     const primlet_tensor_desc* take_operand(primlet_slot id);
@@ -37,6 +45,7 @@ private:
     std::vector<const primlet_operand*> operands_;
     std::vector<const primlet_option*> options_;
     std::span<const primlet_post_op> post_ops_;
+    taken_settings taken_;
 };
 
 /// A C array argument as a span.

@@ -2,6 +2,8 @@
 
 #include "core/error.hpp"
 
+#include <primlet/names.hpp>
+
 namespace primlet::core {
 namespace {
 
@@ -105,14 +107,10 @@ dims dense_strides(const dims& shape) {
 }
 
 void append(std::string& out, slot name) {
-    static constexpr std::array names{
-        "the tensor", "src",      "dst",      "weights",        "bias",  "mask",          "count",
-        "scratch",    "diff_src", "diff_dst", "dst_transposed", "scale", "scale_inverse", "amax",
-        "operand",    "gate",     "shift",    "residual",       "sum",   "table",         "indices",
-        "positions",  "cos",      "sin",      "query",          "key",   "value",         "query_lengths",
-        "key_lengths"};
-    if (name.id >= 0 && name.id < static_cast<int>(names.size()))
-        out += names[name.id];
+    if (name.id == 0)
+        out += "the tensor";
+    else if (const names::slot_entry* known = names::find(names::slots, name.id))
+        out += known->name;
     else if (name.id >= PRIMLET_ARG_POST_OP && name.id < PRIMLET_ARG_POST_OP + PRIMLET_MAX_POST_OPS)
         out += text("the operand of post-op ", name.id - PRIMLET_ARG_POST_OP);
     else if (const primlet_slot owner = name.id & 0xFF;

@@ -5,6 +5,8 @@
 #include "cpu/runtime/executor.hpp"
 #include "cpu/runtime/machine.hpp"
 
+#include <primlet/names.hpp>
+
 #include <cstring>
 
 namespace primlet::cpu {
@@ -40,18 +42,13 @@ void share_pieces(const Work& work, double work_ns, const core::call& current) {
 
 using operation_ptr = std::unique_ptr<const core::operation>;
 
-// One for each folder beside this file. They refuse types that the CPU does not support.
-std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_masked_select(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_quantize(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_eltwise(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_norm(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_gather(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_rope(operation_ptr op, const machine& host);
-std::unique_ptr<core::primitive> make_attention(operation_ptr op, const machine& host);
+/// Refuses types that the CPU does not support.
+std::unique_ptr<core::primitive> make_primitive(operation_ptr op, const machine& host);
+
+// Each family of operations defines its function, such as make_rope, in its folder beside this file.
+#define PRIMLET_DECLARE(constant, name, family)                                                                        \
+    std::unique_ptr<core::primitive> make_##family(operation_ptr op, const machine& host);
+PRIMLET_FOR_EACH_OP(PRIMLET_DECLARE)
+#undef PRIMLET_DECLARE
 
 } // namespace primlet::cpu

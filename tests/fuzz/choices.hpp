@@ -1,7 +1,7 @@
 // Turns a fuzzer's bytes into descriptors. Most are plausible, so that it gets past the first check; any can be wild.
 #pragma once
 
-#include <primlet/primlet.h>
+#include <primlet/names.hpp>
 
 #include <fuzzer/FuzzedDataProvider.h>
 
@@ -37,6 +37,11 @@ public:
         return rarely() ? static_cast<std::int32_t>(wild()) : first + below(last - first + 1);
     }
 
+    /// From a list of <primlet/names.hpp>.
+    std::int32_t code_in(const auto& list) {
+        return rarely() ? static_cast<std::int32_t>(wild()) : list[below(std::size(list))].value;
+    }
+
     double real() { return one_of<double>({0, 1, 2, -1, 0.5, 1e-5, 1e4, 1e-320, 1e300, INFINITY, -INFINITY, NAN}); }
 
     /// From a few, so that the sizes of different tensors often agree.
@@ -51,6 +56,7 @@ public:
         return desc;
     }
 
+    /// An operation that is not named here gets src, and whatever else chance adds.
     std::vector<primlet_operand> operands(primlet_op op) {
         std::vector<primlet_operand> all;
         const auto need = [&](primlet_slot slot, int rank, primlet_type type = PRIMLET_UNDEFINED) {
@@ -82,27 +88,27 @@ public:
 
     primlet_slot slot() {
         const auto family = one_of<int>({0, 0, PRIMLET_ARG_POST_OP - 1, PRIMLET_ARG_SCALES, PRIMLET_ARG_ZERO_POINTS});
-        return rarely() ? code(0, 0) : family + 1 + below(family == 0 ? PRIMLET_ARG_KEY_LENGTHS : 3);
+        return family == 0 ? code_in(names::slots) : family + 1 + below(3);
     }
 
     std::vector<primlet_option> options(primlet_op op) {
         std::vector<primlet_option> all(below(6));
         for (auto& [key, value] : all) {
-            key = below(4) == 3 ? PRIMLET_OPTION_GROUPS + 1 + below(3) : code(1, PRIMLET_OPTION_SCALE);
-            if (key == PRIMLET_OPTION_SCALE || (key >= PRIMLET_OPTION_ALPHA && key <= PRIMLET_OPTION_BASE))
+            key = below(4) == 3 ? PRIMLET_OPTION_GROUPS + 1 + below(3) : code_in(names::options);
+            if (names::is_real(key))
                 value.real = real();
             else
-                value.integer = below(2) == 1 ? size() : code(-2, PRIMLET_SQUARE);
+                value.integer = below(2) == 1 ? size() : code(-2, std::ssize(names::functions));
         }
         if (op >= PRIMLET_OP_ELTWISE && op <= PRIMLET_OP_GATED_ACTIVATION && !rarely()) // They have no default.
-            all.push_back({PRIMLET_OPTION_ALGORITHM, {code(1, PRIMLET_SQUARE)}});
+            all.push_back({PRIMLET_OPTION_ALGORITHM, {code_in(names::functions)}});
         return all;
     }
 
     std::vector<primlet_post_op> post_ops() {
         std::vector<primlet_post_op> all(below(4) == 3 ? below(PRIMLET_MAX_POST_OPS + 2) : 0);
         for (primlet_post_op& step : all)
-            step = {code(1, PRIMLET_SQUARE), static_cast<float>(real()), static_cast<float>(real())};
+            step = {code_in(names::functions), static_cast<float>(real()), static_cast<float>(real())};
         return all;
     }
 

@@ -156,7 +156,7 @@ void try_call(const engine& where, const primlet_primitive_desc* desc, const pri
 void try_operation(choices choose) {
     static const std::array engines{engine{}, engine{"cpu", {"avx2"}}, engine{"cpu", {"baseline"}}};
     const engine& where = engines[choose.below(engines.size())];
-    const primlet_op kind = choose.code(1, PRIMLET_OP_ATTENTION);
+    const primlet_op kind = choose.code_in(names::operations);
     const std::vector<primlet_operand> operands = choose.operands(kind);
     const std::vector<primlet_option> options = choose.options(kind);
     const std::vector<primlet_post_op> post_ops = choose.post_ops();

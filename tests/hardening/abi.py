@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Compares the C ABI with abi.txt: abi.py CLANG LIBRARY [--update]. A released line may never change or go."""
+"""Compares the C ABI with abi.txt: abi.py CLANG LIBRARY [--update]. A released line may never change or go.
+
+It also checks that names.hpp has every operation, slot, option and function, under the name of its constant.
+"""
 
 import difflib
 import json
@@ -11,6 +14,17 @@ from pathlib import Path
 
 HEADER = Path(__file__).parents[2] / "include/primlet/primlet.h"
 LIST = Path(__file__).with_name("abi.txt")
+PREFIXES = {
+    "primlet_op": "PRIMLET_OP_",
+    "primlet_slot": "PRIMLET_ARG_",
+    "primlet_option_key": "PRIMLET_OPTION_",
+    "primlet_function": "PRIMLET_",
+    "primlet_reduction": "PRIMLET_REDUCE_",
+    "primlet_softmax": "PRIMLET_SOFTMAX_",
+    "primlet_rope": "PRIMLET_ROPE_",
+    "primlet_causal": "PRIMLET_CAUSAL_",
+    "primlet_math": "PRIMLET_MATH_",
+}
 
 
 def output(*command):
@@ -64,6 +78,20 @@ def current_abi(clang, library):
     return [*lines, *(f"export {name}" for name in sorted(symbols))]
 
 
+def unnamed(abi: list[str]) -> list[str]:
+    """The constants that names.hpp lacks or misspells. Each enumeration follows the line of its type."""
+    listed = dict(re.findall(r'(PRIMLET_\w+), (?:\.name = )?"?_?(\w+)', HEADER.with_name("names.hpp").read_text()))
+    listed["PRIMLET_ARG_POST_OP"] = "post_op"  # It has a number after it, and so is in no list.
+    missing, kind = [], ""
+    for line in abi:
+        what, name = re.split("[ :]", line)[:2]
+        if what != "constant":
+            kind = name
+        elif kind in PREFIXES and listed.get(name) != name.removeprefix(PREFIXES[kind]).lower():
+            missing.append(name)
+    return missing
+
+
 def main(clang, library, *flags):
     found = current_abi(clang, library)
     if "--update" in flags:
@@ -71,6 +99,8 @@ def main(clang, library, *flags):
     difference = list(difflib.unified_diff(LIST.read_text().splitlines(), found, "abi.txt", "now", lineterm=""))
     if difference:
         sys.exit("\n".join([*difference, "If these only add to the ABI, run this again with --update."]))
+    if missing := unnamed(found):
+        sys.exit(f"names.hpp lacks or misspells {', '.join(missing)}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ using cases = std::initializer_list<std::pair<std::string, std::string>>;
 void check_calls(const std::string& first, cases expected) {
     for (const auto& [rest, words] : expected) {
         const std::string trace = trace_of(first + rest);
-        CHECK_MESSAGE(trace.find(words + ' ') != std::string::npos, first, rest, " gave: ", trace);
+        const bool has_words =
+            trace.find(words + ' ') != std::string::npos || trace.find(words + ':') != std::string::npos;
+        CHECK_MESSAGE(has_words, first, rest, " gave: ", trace);
     }
 }
 
@@ -27,46 +29,46 @@ void check_skips(cases expected) {
 TEST_SUITE_BEGIN("perf");
 
 TEST_CASE("a policy has benchdnn's mask for its driver, argument and rank") {
-    struct masks {
+    struct shapes {
         std::string policy;
-        int usual;
-        int of_matmul;
+        std::string usual;
+        std::string of_matmul;
     };
-    for (const auto& [policy, usual, of_matmul] : {masks{"per_oc", 2, 8},
-                                                   {"PER_OCIC", 3, 12},
-                                                   {"per_dim_0", 1, 1},
-                                                   {"per_dim_1", 2, 8},
-                                                   {"per_dim_01", 3, 3},
-                                                   {"per_dim_2", 4, 4},
-                                                   {"per_dim_3", 8, 8},
-                                                   {"per_tensor", 15, 15},
-                                                   {"5", 5, 5}}) {
+    for (const auto& [policy, usual, of_matmul] : {shapes{"per_oc", "1x3x1x1", "1x1x1x6"},
+                                                   {"PER_OCIC", "2x3x1x1", "1x1x4x6"},
+                                                   {"per_dim_0", "2x1x1x1", "2x1x1x1"},
+                                                   {"per_dim_1", "1x3x1x1", "1x1x1x6"},
+                                                   {"per_dim_01", "2x3x1x1", "2x3x1x1"},
+                                                   {"per_dim_2", "1x1x4x1", "1x1x4x1"},
+                                                   {"per_dim_3", "1x1x1x6", "1x1x1x6"},
+                                                   {"per_tensor", "2x3x4x6", "2x3x4x6"},
+                                                   {"5", "2x1x4x1", "2x1x4x1"}}) {
         const std::string on_product = policy + " 2x3x4x32:2x3x32x6";
-        check_calls("--matmul --dt=s8:s8:f32 --attr-",
-                    {{"post-ops=add:f32:" + on_product, "add:f32:" + std::to_string(usual)},
-                     {"scales=dst:" + on_product, "dst:" + std::to_string(of_matmul) + ":f32:1x1x1x1"}});
-        check_calls("--reorder --attr-",
-                    {{"scales=src:" + policy + " 2x3x4x5", "src:" + std::to_string(usual) + ":f32:1x1x1x1"}});
+        check_calls("--matmul --dt=s8:s8:f32 --attr-", {{"post-ops=add:f32:" + on_product, "post_op0:f32:" + usual},
+                                                        {"scales=dst:" + on_product, "dst_scales:f32:" + of_matmul}});
+        check_calls("--reorder --attr-", {{"scales=src:" + policy + " 2x3x4x6", "src_scales:f32:" + usual}});
     }
-    check_calls("--matmul --attr-post-ops=", {{"add:f32:per_oc 2x8x16:2x16x32", "add:f32:2"},
-                                              {"add:f32:per_oc 8x16:16x32", "add:f32:2"},
-                                              {"add:f32:host_scalar 8x16:16x32", "add:f32:0"}});
-    check_calls("--quantize ", {{"--attr-scales=dst:per_oc 1x8x16", "dst:4:f32:1x1x1"}});
+    check_calls("--matmul --attr-post-ops=", {{"add:f32:per_oc 2x8x16:2x16x32", "post_op0:f32:1x8x1"},
+                                              {"add:f32:per_oc 8x16:16x32", "post_op0:f32:1x32"},
+                                              {"add:f32:host_scalar 8x16:16x32", "post_op0:f32:1x1"}});
+    check_calls("--quantize ", {{"--attr-scales=dst:per_oc 1x8x16", "dst_scales:f32:1x1x16"}});
 }
 
 TEST_CASE("scales and zero points take a value after common or a mask of 0") {
     check_calls("--matmul --dt=s8:s8:f32 ",
-                {{"--attr-scales=wei:0:2 2x3:3x4", "=wei:0:f32:1x1"},
-                 {"--attr-scales=wei:0:2:bf16 2x3:3x4", "=wei:0:bf16:1x1"},
-                 {"--attr-scales=src0:common:1e+1+wei:host_scalar:0.5f 2x3:3x4", "=src:0:f32:1x1+wei:0:f32:1x1"},
-                 {"--attr-zero-points=wei:0:-2:s8+src:per_ocic:u8:1x32 2x64:64x4", "=src:3:u8:1x32+wei:0:s8:1x1"},
-                 {"--attr-scales=wei:per_oc+wei:common:2 2x3:3x4", "=wei:0:f32:1x1"}});
+                {{"--attr-scales=wei:0:2 2x3:3x4", "weights_scales:f32:1x1"},
+                 {"--attr-scales=wei:0:2:bf16 2x3:3x4", "weights_scales:bf16:1x1"},
+                 {"--attr-scales=src0:common:1e+1+wei:host_scalar:0.5f 2x3:3x4",
+                  "src_scales:f32:1x1:0x0 weights_scales:f32:1x1"},
+                 {"--attr-zero-points=wei:0:-2:s8+src:per_ocic:u8:1x32 2x64:64x4",
+                  "src_zero_points:u8:2x2:2x1 weights_zero_points:s8:1x1"},
+                 {"--attr-scales=wei:per_oc+wei:common:2 2x3:3x4", "weights_scales:f32:1x1"}});
 }
 
 TEST_CASE("a tag may name its axes, or have a wildcard") {
-    check_calls("--softmax --stag=", {{"ntc 2x3x4", "=4x8x1:4x8x1"},
-                                      {"nt 2x3", "=1x2:1x2"},
-                                      {"nwc 2x3x4", "=12x1x3:12x1x3"},
+    check_calls("--softmax --stag=", {{"ntc 2x3x4", ":4x8x1 dst:f32:2x3x4:4x8x1"},
+                                      {"nt 2x3", ":1x2 dst:f32:2x3:1x2"},
+                                      {"nwc 2x3x4", ":12x1x3 dst:f32:2x3x4:12x1x3"},
                                       {"chwn 2x3x4x5", ":1x40x10x2"},
                                       {"hwio 2x3x4x5", ":1x2x30x6"},
                                       {"wigo 2x3x4x5", ":3x1x6x24"},
@@ -75,27 +77,31 @@ TEST_CASE("a tag may name its axes, or have a wildcard") {
                                       {"xcab 2x3x4x5", ":3x1x6x24"},
                                       {"xba 2x3", ":1x2"},
                                       {"aby 2x3x4x5", ":60x20x1x4"},
-                                      {"axb --axis=0 7", "=1:1"}});
-    check_calls("--lnorm --tag=", {{"ntc:any --stat_tag=nt 2x3x4", "=4x8x1:4x8x1"}});
-    check_calls("--binary --stag=", {{"axb:any 2x3x4:2x3x4", "=12x1x3:12x1x3:12x1x3"}});
+                                      {"axb --axis=0 7", ":1 dst:f32:7:1"}});
+    check_calls("--lnorm --tag=", {{"ntc:any --stat_tag=nt 2x3x4", ":4x8x1 dst:f32:2x3x4:4x8x1"}});
+    check_calls("--binary --stag=", {{"axb:any 2x3x4:2x3x4", ":12x1x3 operand:f32:2x3x4:12x1x3 dst:f32:2x3x4:12x1x3"}});
 }
 
 TEST_CASE("benchdnn's other spellings run as it means them") {
     check_calls(
-        "", {{"--eltwise --mb=7 2x3", " 7x3"},
-             {"--softmax --mb=7 --dir=bwd_d 2x3", " 7x3"},
-             {"--eltwise --alg=eltwise_tanh_use_dst_for_bwd --dir=FWD_I 2x3", "--alg=tanh"},
-             {"--eltwise --alg=CLIP_V2_DST --alpha=-1 --beta=+2 2x3", "--alpha=-1 --beta=2"},
-             {"--reduction 4x3x2:4", " 4x3x2:4x1x1"},
-             {"--reorder --runtime-dim-mask=63 --oflag= --cross-engine=none --attr-scales=src:per_dim_1 2x3", " 2x3"},
-             {"--lnorm --flags=none 2x3", "--flags="},
-             {"--matmul --attr-post-ops=linear:2:1e+1:1+binary_mul:f16:3:ba 2x3:3x4", "=linear:2:10+mul:f16:3"},
-             {"--matmul --attr-post-ops=add:f32:3:any:8x1 2x3:3x4", "=add:f32:3"},
-             {"--matmul --dt=bf16 --attr-post-ops=sum:2:0:bf16 2x3:3x4", "=sum:2"},
-             {"--matmul --runtime_dims_masks=:3 --attr-fpmath=BF16:true 2x3:3x4", "--attr-fpmath=tf32"},
-             {"--matmul --runtime_dims_masks=1 2x3:3x4", "--wtag=packed"},
-             {"--matmul --attr-dropout=0 --attr-rounding-mode=dst:environment --encoding=:: 2x3:3x4", " 2x3:3x4"},
-             {"--mode=R --buffer-prefix=a --softmax 2x3", " 2x3"}});
+        "",
+        {{"--eltwise --mb=7 2x3", "src:f32:7x3"},
+         {"--softmax --mb=7 --dir=bwd_d 2x3", "diff_src:f32:7x3"},
+         {"--eltwise --alg=eltwise_tanh_use_dst_for_bwd --dir=FWD_I 2x3", "algorithm=tanh"},
+         {"--eltwise --alg=CLIP_V2_DST --alpha=-1 --beta=+2 2x3", "alpha=-1 beta=2"},
+         {"--reduction 4x3x2:4", "dst:f32:4x1x1"},
+         {"--reorder --runtime-dim-mask=63 --oflag= --cross-engine=none --attr-scales=src:per_dim_1 2x3",
+          "src:f32:2x3"},
+         {"--lnorm --flags=none 2x3", "layer_norm"},
+         {"--lnorm --flags=none 2x3", "src:f32:2x3:3x1 dst"},
+         {"--matmul --attr-post-ops=linear:2:1e+1:1+binary_mul:f16:3:ba 2x3:3x4", "post_op0=linear:2:10 post_op1=mul"},
+         {"--matmul --attr-post-ops=binary_mul:f16:3:ba 2x3:3x4", "post_op0:f16:2x4:1x2"},
+         {"--matmul --attr-post-ops=add:f32:3:any:8x1 2x3:3x4", "post_op0:f32:2x4:8x1"},
+         {"--matmul --dt=bf16 --attr-post-ops=sum:2:0:bf16 2x3:3x4", "post_op0=sum:2"},
+         {"--matmul --runtime_dims_masks=:3 --attr-fpmath=BF16:true 2x3:3x4", "math=tf32"},
+         {"--matmul --runtime_dims_masks=1 2x3:3x4", "weights:f32:3x4:packed"},
+         {"--matmul --attr-dropout=0 --attr-rounding-mode=dst:environment --encoding=:: 2x3:3x4", "dst:f32:2x4"},
+         {"--mode=R --buffer-prefix=a --softmax 2x3", "src:f32:2x3"}});
     CHECK(problems("--matmul --bia-dt=undef,f32 --bia_mask=2,3 2x3:3x4").size() == 3);
 }
 

@@ -76,7 +76,7 @@ TEST_CASE("too large a file, token or problem is refused") {
     check_usage_error(batch_of("--axis=" + repeated("1,\\\n", 1 << 19)), {"file:1:", "at most 1 MiB"});
     check_usage_error(batch_of(repeated("2 ", 1'000'001)), {"more than 1000000 tokens"});
     check_usage_error(batch_of("2x2n" + std::string(4096, 'a')), {"at most 4096"});
-    check_usage_error(batch_of("--softmax --reset 2x2 # primlet: impl=any\n" + std::string((32 << 20) + 1, '.')),
+    check_usage_error(batch_of("primlet: softmax # impl=any\n" + std::string((32 << 20) + 1, '.')),
                       {"32 MiB without a call"});
 
     folder.write("empty", "");

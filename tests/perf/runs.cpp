@@ -175,7 +175,8 @@ TEST_CASE("every driver checks its results on a GPU" * doctest::test_suite("emul
 TEST_CASE("a GPU's calls are traced with their plans and results" * doctest::test_suite("emulator")) {
     const scoped_variable verbose{"PRIMLET_VERBOSE", "1"};
     const tool_run traced{"--engine=rocm:1 --masked-select --density=1 30x400"};
-    CHECK(traced.says("--density=1 --engine=rocm:1"));
+    CHECK(traced.says("masked_select engine=rocm:1"));
+    CHECK(traced.says("count:s64=12000"));
     CHECK(traced.says("impl=compress:rocm passes=2"));
 }
 

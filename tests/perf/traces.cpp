@@ -1,15 +1,20 @@
 // Replaying what PRIMLET_VERBOSE=1 printed.
 #include "perf/tool.hpp"
 
+#include <primlet/names.hpp>
+
 namespace primlet::test {
 namespace {
 
-const std::string small = "--softmax --threads=1 2x3";
-const std::string large = "--softmax --threads=1 200x3000";
+const std::string small = "--softmax --threads=1 --strides=3x1:3x1 2x3";
+const std::string large = "--softmax --threads=1 --strides=3000x1:3000x1 200x3000";
 
-std::string call(const std::string& shape, const std::string& microseconds = "1") {
-    return "--softmax --reset --engine=cpu --threads=1 " + shape + " # primlet: impl=any time_us=" + microseconds +
-           "\n";
+/// What the library prints for a softmax of a dense matrix.
+std::string call(const std::string& shape, const std::string& microseconds = "1", const std::string& type = "f32",
+                 const std::string& axis = "1") {
+    const std::string layout = shape + ':' + shape.substr(shape.find('x') + 1) + "x1";
+    return "primlet: softmax engine=cpu threads=1 src:" + type + ':' + layout + " dst:f32:" + layout +
+           " algorithm=plain axis=" + axis + " # impl=any time_us=" + microseconds + "\n";
 }
 
 struct trace_file {
@@ -42,6 +47,7 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
     };
     CHECK(calls("--matmul --threads=2 --grid=1x2 --rotate=false 64x64:64x256").find("tasks=2 grid=1x2 rotate=false") !=
           std::string::npos);
+    std::string all;
     for (const char* original :
          {"--matmul --bia-dt=f32 --attr-post-ops=relu:0.1+add:f32:per_oc+clip:-1e10:1e10+sum:2 --grid=2x1 9x8:8x70",
           "--matmul --wtag=acb --strides=-60x0x2::  2x3x5:1x5x7",
@@ -56,6 +62,7 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--softmax --inplace=true 3x9",
           "--reduction --alg=norm_lp_sum --p=2 --stag=ba --ddt=f64 5x7:1x7",
           "--reduction --alg=argmin 5x1x7:5x1x1",
+          "--reduction --alg=mul 5x3x7:1x3x1",
           "--cast-transpose --copies=transposed --saturate=false 5x7",
           "--reorder --ddt=s8 --dtag=ba --attr-scales=src:common:2+dst:per_tensor:f16:4x1 10x7",
           "--reorder --sdt=u8 --attr-zero-points=src:3:s8:4x1 10x7",
@@ -64,14 +71,62 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--binary --sdt=f16:f32 --alg=div 5x1x7:5x3",
           "--gated-activation --alg=gelu_tanh --strides=14x1:14x1: 5x7:5x7",
           "--lnorm --flags=CHM --ss_dt=bf16 --residual=sum --eps=1e-12 --inplace=true 2x5x7",
+          "--lnorm --flags=H --residual=add 5x7",
           "--gather --dt=bf16:f32 --tag=ba 9x4:2x3",
           "--rope --alg=interleaved --base=1e5 --rotated=4 --table-rows=9 --index-dt=s64 2x3x6:3",
           "--attention --tag=acbd --causal=bottom_right --mask-dt=boolean --mask-axes=9 --scale=0.5 2x4x3x8:2x2x5x8",
           "--attention --query-lengths=1x3 --key-lengths=5x2 2x4x3x8:2x2x5x8:2x2x5x6"}) {
         const std::string first = calls(original);
-        CHECK(first.find("# primlet: impl=") != std::string::npos);
+        CHECK(first.find(" # impl=") != std::string::npos);
+        all += first;
         CHECK(calls("--batch=" + folder.path("trace")) == first);
     }
+    for (const names::entry& op : names::operations)
+        CHECK_MESSAGE(all.find("primlet: " + std::string{op.name} + ' ') != std::string::npos, op.name, " is not here");
+}
+
+TEST_CASE("a trace gives a call's tensors, what they overwrite or count, and every setting") {
+    const auto described = [](const std::string& arguments) {
+        const std::string trace = trace_of("--threads=1 " + arguments);
+        return trace.substr(0, trace.find(" # "));
+    };
+    CHECK(described("--softmax --alg=LOGSOFTMAX --inplace=true 3x9") ==
+          "primlet: softmax engine=cpu threads=1 src:f32:3x9:9x1 dst:f32:3x9:9x1=src algorithm=log axis=1");
+    CHECK(described("--masked-select --density=1 4x6") ==
+          "primlet: masked_select engine=cpu threads=1 src:f32:4x6:6x1 mask:boolean:4x6:6x1 dst:f32:24:1 count:s64=24");
+    CHECK(described(
+              "--matmul --dt=f32:s8:f32 --attr-scales=wei:3:f16:32x1 --attr-post-ops=relu:0.1+add:f32:2 3x64:64x6") ==
+          "primlet: matmul engine=cpu threads=1 src:f32:3x64:64x1 weights:s8:64x6:packed post_op1:f32:1x6:0x1 "
+          "weights_scales:f16:2x6:6x1 dst:f32:3x6:6x1 math=strict weights_groups=32x1 quantize_src=0 rotate=1 "
+          "grid_rows=0 grid_columns=0 post_op0=relu:0.1 post_op1=add");
+}
+
+TEST_CASE("calls that primlet-perf never makes itself are replayed too") {
+    const auto replayed = [](const std::string& words) {
+        const nlohmann::json line =
+            json_lines(trace_file{"primlet: " + words + " engine=cpu threads=1 # impl=any\n"}.option).at(0);
+        CHECK(line["status"] == "passed");
+        return line["problem"].get<std::string>();
+    };
+    CHECK(replayed("reduction src:f32:2x3x4:12x4x1 dst:f32:3:2 algorithm=max keep_dims=0 axis=-1x0") ==
+          "--reduction --threads=1 --strides=12x4x1:0x2x0 --alg=max 2x3x4:1x3x1");
+    CHECK(replayed("reduction src:f32:2x3:3x1 dst:f32 algorithm=sum keep_dims=0").ends_with(" 2x3:1x1"));
+    CHECK(replayed("binary src:f32 operand:f32:2x3:3x1 dst:f32:2x3:3x1 algorithm=sub").ends_with(" 1x1:2x3"));
+    CHECK(replayed("masked_select src:f32:3:1 mask:u8:2x3:3x1 count:s64").ends_with(" 1x3:2x3"));
+    CHECK(replayed("matmul src:f32:2x3x32:96x32x1 weights:s8:32x4:4x1 weights_scales:f32:4:1 dst:f32:2x3x4:12x4x1 "
+                   "math=strict quantize_src=0 rotate=1 grid_rows=0 grid_columns=0")
+              .ends_with("wei:4:f32:1x1x1 2x3x32:1x32x4"));
+}
+
+TEST_CASE("a malformed call is refused with its place") {
+    for (const auto& [words, cause] : {std::pair{"dst:f32:2:1 algorithm=plain axis=0", "lacks the tensor src"},
+                                       {"src:f32:2:1 dst:f32:2:1 axis=0", "lacks the option algorithm"},
+                                       {"src:f32:2x3:1", "1 strides, expected 2"},
+                                       {"src:f32:2", "NAME:TYPE"},
+                                       {"src:f32:1x1x1x1x1x1x1x1x1:1", "at most 8"}})
+        check_usage_error(
+            trace_file{call("2x3") + "primlet: softmax engine=cpu threads=1 " + words + " # impl=any\n"}.option,
+            {"trace:2:", cause});
 }
 
 TEST_CASE("the library's equal calls are merged, in the order of their first") {
@@ -81,12 +136,12 @@ TEST_CASE("the library's equal calls are merged, in the order of their first") {
     REQUIRE(lines.size() == 2);
     CHECK(lines[0]["calls"] == 50 * std::ranges::count(product, '\n'));
     CHECK(lines[1]["calls"] == 100 * std::ranges::count(rows, '\n'));
-    CHECK(lines[1]["problem"] == "--softmax --threads=1 --strides=3x1:3x1 2x3");
+    CHECK(lines[1]["problem"] == small);
     CHECK(column(lines, "status") == strings{"passed", "passed"});
 }
 
 TEST_CASE("a timed replay gives each call's share of the replayed time") {
-    const trace_file trace{repeated(call("2x3", "1000"), 3) + call("200x3000") + call("--sdt=s8 2x3")};
+    const trace_file trace{repeated(call("2x3", "1000"), 3) + call("200x3000") + call("2x3", "1", "s8")};
     const std::vector<nlohmann::json> lines = json_lines("--mode=P --max-ms-per-prb=10" + trace.option);
     REQUIRE(column(lines, "status") == strings{"timed", "timed", "skipped"});
     const double first = 3 * lines[0]["time_us"].get<double>();
@@ -127,7 +182,7 @@ TEST_CASE("another program's output in a trace is left out") {
           "\x1B[32mloading\x1B[0m\x1B[K"s, "[rank0]: "s, "#####"s, "----"s, "\0\0\0\xFF"s, "42\n12:30:01\n2x faster\n"s,
           "model.py:3: UserWarning: don't \"use\" --this # at all \\\n  warnings.warn(\n"s,
           "Flags:\n--batch=32\n--mode=train\n--softmax\n224x224\n"s, "--- step 1 ---\n--matmul is slow\n"s,
-          "--softmax --reset --s"s}) {
+          "primlet: softmax engine=cpu thr"s, "primlet: pooling src:f32 # impl=any\n"s}) {
         INFO(noise);
         std::string trace = noise;
         for (const char* shape : {"2x3", "200x3000", "2x3"})
@@ -149,15 +204,17 @@ TEST_CASE("a trace may have a BOM and CRLF, and more calls than a batch file may
 }
 
 TEST_CASE("calls that are pasted into a batch file keep the lines around them, and their typos") {
-    CHECK(counted_calls(call("2x3") + "# " + call("9x9") + call("--axis=0 2x3") + call("2x3") +
-                        "4x4\n--isa=baseline\n" + call("2x3") + "--eltwise --alg=abs,\\\nexp 5") ==
-          strings{"2 " + small, "1 --softmax --threads=1 --axis=0 2x3", "0 --softmax --threads=1 4x4",
-                  "1 --softmax --threads=1 --isa=baseline 2x3", "0 --eltwise --threads=1 --isa=baseline --alg=abs 5",
+    CHECK(counted_calls(call("2x3") + "# " + call("9x9") + call("2x3", "1", "f32", "0") + call("2x3") +
+                        "2x2\n--isa=baseline\n" + call("2x3") + "--eltwise --alg=abs,\\\nexp 5") ==
+          strings{"2 " + small, "1 --softmax --threads=1 --strides=3x1:3x1 --axis=0 2x3",
+                  "0 --softmax --threads=1 --strides=3x1:3x1 2x2",
+                  "1 --softmax --threads=1 --isa=baseline --strides=3x1:3x1 2x3",
+                  "0 --eltwise --threads=1 --isa=baseline --alg=abs 5",
                   "0 --eltwise --threads=1 --isa=baseline --alg=exp 5"});
     for (const char* typo : {"--mdoe=P\n", "--matmull 2x2:2x2\n", "--matmul 2y2:2x2\n", "--sdt=f33 2x2\n"})
         check_usage_error(trace_file{call("2x3") + typo}.option, {"trace:2:"});
     check_usage_error(trace_file{"# " + call("2x3") + "softmax 2x2\n"}.option, {"trace:2: 'softmax'"});
-    check_usage_error(trace_file{"50%\n" + call("--sdt=f33 2x3")}.option, {"trace:2: '--sdt=f33'"});
+    check_usage_error(trace_file{"50%\n" + call("2x3", "1", "f33")}.option, {"trace:2: '--sdt=f33'"});
 }
 
 TEST_CASE("--match picks among a trace's calls") {

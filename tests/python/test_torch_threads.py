@@ -27,7 +27,7 @@ PRELUDE = """
                 os.dup2(errors, 2)
                 trace.seek(0)
                 has_started = bool(set(os.listdir("/proc/self/task")) - before)
-                print(re.search(r"--threads=(\\d+)", trace.read())[1], has_started)
+                print(re.search(r" threads=(\\d+)", trace.read())[1], has_started)
 """
 
 

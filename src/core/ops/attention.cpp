@@ -1,8 +1,7 @@
 #include "core/ops/attention.hpp"
 
-#include "core/backend.hpp"
 #include "core/broadcast.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 #include <cfloat>
 #include <cmath>
@@ -18,7 +17,7 @@ attention::attention(request& wanted)
     : operation(PRIMLET_OP_ATTENTION),
       causal_(static_cast<primlet_causal>(
           wanted.take_integer(PRIMLET_OPTION_CAUSAL, PRIMLET_CAUSAL_NONE, 0, PRIMLET_CAUSAL_BOTTOM_RIGHT))),
-      scale_(wanted.take_real(PRIMLET_OPTION_SCALE, -FLT_MAX, FLT_MAX)) {
+      scale_(wanted.take_optional_real(PRIMLET_OPTION_SCALE, -FLT_MAX, FLT_MAX)) {
     for (const primlet_slot id : {PRIMLET_ARG_QUERY, PRIMLET_ARG_KEY, PRIMLET_ARG_VALUE})
         add_parameter({.id = id, .desc = wanted.take_input(id)});
     for (const primlet_slot id : {PRIMLET_ARG_MASK, PRIMLET_ARG_QUERY_LENGTHS, PRIMLET_ARG_KEY_LENGTHS})
@@ -79,43 +78,6 @@ attention_problem attention::problem(const arguments& args) const {
             .key_lengths = args.find(PRIMLET_ARG_KEY_LENGTHS)};
 }
 
-std::string attention::perf_options(const arguments& args) const {
-    static constexpr std::array causal_names{"none", "top_left", "bottom_right"};
-    std::string types;
-    std::string strides;
-    for (const primlet_slot id : {PRIMLET_ARG_QUERY, PRIMLET_ARG_KEY, PRIMLET_ARG_VALUE, PRIMLET_ARG_DST}) {
-        types += text(id == PRIMLET_ARG_QUERY ? '=' : ':', args[id].type);
-        strides += text(id == PRIMLET_ARG_QUERY ? '=' : ':', perf_dims(args[id].strides));
-    }
-    std::string options =
-        text("--attention --reset --dt", types, " --strides", strides, " --causal=", causal_names[causal_]);
-    if (scale_)
-        options += text(" --scale=", *scale_);
-    if (const tensor* mask = args.find(PRIMLET_ARG_MASK))
-        options += text(" --mask-dt=", mask->type, " --mask-axes=", perf_mask(*mask, 4));
-    return options;
-}
-
-std::string attention::perf_results(const arguments& args, stream& on) const {
-    std::string options;
-    for (const primlet_slot id : {PRIMLET_ARG_QUERY_LENGTHS, PRIMLET_ARG_KEY_LENGTHS}) {
-        const tensor* const lengths = args.find(id);
-        for (std::int64_t index = 0; lengths != nullptr && index < lengths->shape[0]; ++index) {
-            const int bytes = lengths->type.bytes();
-            std::int64_t length = 0; // Little-endian, and not negative.
-            on.copy(&length, lengths->data + index * lengths->strides[0] * bytes, bytes);
-            options += text(index > 0                       ? "x"
-                            : id == PRIMLET_ARG_KEY_LENGTHS ? " --key-lengths="
-                                                            : " --query-lengths=",
-                            length);
-        }
-    }
-    return options;
-}
-
-std::string attention::perf_problem(const arguments& args) const {
-    return text(perf_dims(args[PRIMLET_ARG_QUERY].shape), ':', perf_dims(args[PRIMLET_ARG_KEY].shape), ':',
-                perf_dims(args[PRIMLET_ARG_VALUE].shape));
-}
+std::unique_ptr<operation> take_attention(request& wanted) { return std::make_unique<attention>(wanted); }
 
 } // namespace primlet::core

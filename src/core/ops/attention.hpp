@@ -31,9 +31,6 @@ public:
     [[nodiscard]] attention_problem problem(const arguments& args) const;
 
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
-    [[nodiscard]] std::string perf_options(const arguments& args) const override;
-    [[nodiscard]] std::string perf_problem(const arguments& args) const override;
-    [[nodiscard]] std::string perf_results(const arguments& args, stream& on) const override;
 
 private:
     primlet_causal causal_;

@@ -1,7 +1,7 @@
 #include "core/ops/cast_transpose.hpp"
 
 #include "core/error.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 namespace primlet::core {
 namespace {
@@ -54,16 +54,6 @@ cast_transpose_problem cast_transpose::problem(const arguments& args) const {
             .adapts_tiles = adapts_tiles_};
 }
 
-std::string cast_transpose::perf_options(const arguments& args) const {
-    const cast_transpose_problem done = problem(args);
-    const auto strides = [](const tensor* matrix) { return matrix != nullptr ? perf_dims(matrix->strides) : ""; };
-    static constexpr std::array copies{"none", "plain", "transposed", "both"};
-    return text("--cast-transpose --reset --sdt=", done.src->type, " --ddt=", fp8_,
-                " --saturate=", saturate_ ? "true" : "false", adapts_tiles_ ? "" : " --adapt-tiles=false",
-                " --copies=", copies[(done.dst != nullptr ? 1 : 0) + (done.dst_transposed != nullptr ? 2 : 0)],
-                " --strides=", strides(done.src), ':', strides(done.dst), ':', strides(done.dst_transposed));
-}
-
-std::string cast_transpose::perf_problem(const arguments& args) const { return perf_dims(args[PRIMLET_ARG_SRC].shape); }
+std::unique_ptr<operation> take_cast_transpose(request& wanted) { return std::make_unique<cast_transpose>(wanted); }
 
 } // namespace primlet::core

@@ -2,27 +2,24 @@
 
 #include "core/broadcast.hpp"
 #include "core/ops/post_ops.hpp"
-#include "core/overlap.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 #include <cmath>
 
 namespace primlet::core {
 namespace {
 
-/// The defaults are those of the C++ and Python interfaces.
 primlet_post_op take_function(request& wanted, primlet_op op) {
     const bool of_two_values = op == PRIMLET_OP_BINARY;
     const primlet_function usual = of_two_values ? PRIMLET_ADD : op == PRIMLET_OP_GATED_ACTIVATION ? PRIMLET_SWISH : 0;
     const auto function =
         static_cast<primlet_function>(wanted.take_integer(PRIMLET_OPTION_ALGORITHM, usual, INT32_MIN, INT32_MAX));
     const auto parameter = [&](primlet_option_key key, double fallback) {
-        return static_cast<float>(wanted.take_real(key, -INFINITY, INFINITY).value_or(fallback));
+        return static_cast<float>(wanted.take_real(key, fallback, -INFINITY, INFINITY));
     };
-    const bool multiplies = function == PRIMLET_SWISH || function == PRIMLET_LINEAR;
-    const double limit = function == PRIMLET_CLIP ? INFINITY : 0;
-    const primlet_post_op taken{function, parameter(PRIMLET_OPTION_ALPHA, multiplies ? 1 : 0 - limit),
-                                parameter(PRIMLET_OPTION_BETA, limit)};
+    const names::function_entry* const known = names::find(names::functions, function);
+    const primlet_post_op taken{function, parameter(PRIMLET_OPTION_ALPHA, known != nullptr ? known->alpha : 0),
+                                parameter(PRIMLET_OPTION_BETA, known != nullptr ? known->beta : 0)};
     if (taken.function == 0)
         invalid("the function is missing, expected a primlet_function");
     check_function(taken, -1);
@@ -65,25 +62,14 @@ eltwise_problem eltwise::problem(const arguments& args) const {
     return problem;
 }
 
-std::string eltwise::perf_options(const arguments& args) const {
-    const tensor& x = args[x_];
-    const tensor& dst = args[PRIMLET_ARG_DST];
-    const int rank = dst.rank();
-    std::string options =
-        text(" --alg=", function_name(function_.function), " --inplace=", same_elements(x, dst) ? "true" : "false",
-             " --strides=", perf_strides(x, rank), y_ == x_ ? "" : ':' + perf_strides(args[y_], rank), ':',
-             perf_strides(dst, rank));
-    if (id() != PRIMLET_OP_BINARY)
-        options += text(" --alpha=", function_.alpha, " --beta=", function_.beta);
-    if (id() == PRIMLET_OP_ELTWISE)
-        return text("--eltwise --reset --dt=", x.type, ':', dst.type, options);
-    return text(id() == PRIMLET_OP_BINARY ? "--binary" : "--gated-activation", " --reset --sdt=", x.type, ':',
-                args[y_].type, " --ddt=", dst.type, options);
+std::unique_ptr<operation> take_eltwise(request& wanted) {
+    return std::make_unique<eltwise>(wanted, PRIMLET_OP_ELTWISE);
 }
 
-std::string eltwise::perf_problem(const arguments& args) const {
-    const int rank = args[PRIMLET_ARG_DST].rank();
-    return text(perf_shape(args[x_], rank), y_ == x_ ? "" : ':' + perf_shape(args[y_], rank));
+std::unique_ptr<operation> take_binary(request& wanted) { return std::make_unique<eltwise>(wanted, PRIMLET_OP_BINARY); }
+
+std::unique_ptr<operation> take_gated_activation(request& wanted) {
+    return std::make_unique<eltwise>(wanted, PRIMLET_OP_GATED_ACTIVATION);
 }
 
 } // namespace primlet::core

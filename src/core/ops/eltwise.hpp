@@ -24,8 +24,6 @@ public:
     [[nodiscard]] eltwise_problem problem(const arguments& args) const;
 
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
-    [[nodiscard]] std::string perf_options(const arguments& args) const override;
-    [[nodiscard]] std::string perf_problem(const arguments& args) const override;
 
 private:
     primlet_slot x_;

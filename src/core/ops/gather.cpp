@@ -1,6 +1,6 @@
 #include "core/ops/gather.hpp"
 
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 namespace primlet::core {
 
@@ -45,14 +45,6 @@ gather_problem gather::problem(const arguments& args) const {
     return problem;
 }
 
-std::string gather::perf_options(const arguments& args) const {
-    return text("--gather --reset --dt=", args[PRIMLET_ARG_TABLE].type, ':', args[PRIMLET_ARG_DST].type,
-                " --index-dt=", args[PRIMLET_ARG_INDICES].type,
-                " --strides=", perf_dims(args[PRIMLET_ARG_TABLE].strides));
-}
-
-std::string gather::perf_problem(const arguments& args) const {
-    return text(perf_dims(args[PRIMLET_ARG_TABLE].shape), ':', perf_dims(args[PRIMLET_ARG_INDICES].shape));
-}
+std::unique_ptr<operation> take_gather(request& wanted) { return std::make_unique<gather>(wanted); }
 
 } // namespace primlet::core

@@ -1,7 +1,7 @@
 #include "core/ops/masked_select.hpp"
 
 #include "core/broadcast.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 namespace primlet::core {
 namespace {
@@ -63,24 +63,6 @@ masked_select_problem masked_select::problem(const arguments& args) {
             .count = reinterpret_cast<std::int64_t*>(args[PRIMLET_ARG_COUNT].data)};
 }
 
-std::string masked_select::perf_options(const arguments& args) const {
-    const int rank = candidates(args).rank();
-    return text("--masked-select --reset --dt=", args[PRIMLET_ARG_SRC].type,
-                " --strides=", perf_strides(args[PRIMLET_ARG_SRC], rank), ':',
-                perf_strides(args[PRIMLET_ARG_MASK], rank), ':', problem(args).dst_stride);
-}
-
-std::string masked_select::perf_results(const arguments& args, stream& on) const {
-    const masked_select_problem done = problem(args);
-    std::int64_t count = 0;
-    on.copy(&count, done.count, sizeof count);
-    const float density = done.elements == 0 ? 0 : static_cast<float>(count) / static_cast<float>(done.elements);
-    return text(" --density=", density, done.capacity < count ? text(" --capacity=", done.capacity) : "");
-}
-
-std::string masked_select::perf_problem(const arguments& args) const {
-    const int rank = candidates(args).rank();
-    return text(perf_shape(args[PRIMLET_ARG_SRC], rank), ':', perf_shape(args[PRIMLET_ARG_MASK], rank));
-}
+std::unique_ptr<operation> take_masked_select(request& wanted) { return std::make_unique<masked_select>(wanted); }
 
 } // namespace primlet::core

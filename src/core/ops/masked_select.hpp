@@ -27,9 +27,6 @@ public:
     [[nodiscard]] static masked_select_problem problem(const arguments& args);
 
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
-    [[nodiscard]] std::string perf_options(const arguments& args) const override;
-    [[nodiscard]] std::string perf_problem(const arguments& args) const override;
-    [[nodiscard]] std::string perf_results(const arguments& args, stream& on) const override;
 };
 
 } // namespace primlet::core

@@ -2,7 +2,7 @@
 
 #include "core/backend.hpp"
 #include "core/broadcast.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 namespace primlet::core {
 namespace {
@@ -203,34 +203,6 @@ matmul_problem matmul::problem(const arguments& args) const {
     return problem;
 }
 
-std::string matmul::perf_options(const arguments& args) const {
-    const tensor& src = args[PRIMLET_ARG_SRC];
-    const tensor& weights = args[PRIMLET_ARG_WEIGHTS];
-    const tensor& dst = args[PRIMLET_ARG_DST];
-    const int rank = dst.rank();
-    std::string options = text(
-        "--matmul --reset --dt=", src.type, ':', weights.type, ':', dst.type, " --strides=", perf_strides(src, rank),
-        ':', args.packed() != nullptr ? "" : perf_strides(weights, rank), ':', perf_strides(dst, rank));
-    if (args.packed() != nullptr)
-        options += " --wtag=packed";
-    if (const tensor* bias = args.find(PRIMLET_ARG_BIAS))
-        options += text(" --bia-dt=", bias->type, " --bia_mask=", perf_mask(*bias, rank));
-    if (!post_ops_.empty())
-        options += text(" --attr-post-ops=", perf_post_ops(post_ops_, args, rank));
-    for (const auto& [name, kind] : {std::pair{"scales", PRIMLET_ARG_SCALES}, {"zero-points", PRIMLET_ARG_ZERO_POINTS}})
-        if (const std::string entries = perf_entries({&src_, &weights_, &dst_}, args, kind); !entries.empty())
-            options += text(" --attr-", name, '=', entries);
-    if (quantize_src_ != 0)
-        options += text(" --quantize-src=", quantize_src_ == PRIMLET_PER_ROW ? "row" : text(quantize_src_));
-    if (math_ == PRIMLET_MATH_TF32)
-        options += " --attr-fpmath=tf32";
-    return text(options, " --rotate=", schedule_.rotate ? "true" : "false",
-                " --grid=", schedule_.grid_rows == 0 ? "auto" : text(schedule_.grid_rows, 'x', schedule_.grid_columns));
-}
-
-std::string matmul::perf_problem(const arguments& args) const {
-    const int rank = args[PRIMLET_ARG_DST].rank();
-    return text(perf_shape(args[PRIMLET_ARG_SRC], rank), ':', perf_shape(args[PRIMLET_ARG_WEIGHTS], rank));
-}
+std::unique_ptr<operation> take_matmul(request& wanted) { return std::make_unique<matmul>(wanted); }
 
 } // namespace primlet::core

@@ -69,8 +69,6 @@ public:
     [[nodiscard]] matmul_problem problem(const arguments& args) const;
 
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
-    [[nodiscard]] std::string perf_options(const arguments& args) const override;
-    [[nodiscard]] std::string perf_problem(const arguments& args) const override;
 
 private:
     void take_quantization(request& wanted);

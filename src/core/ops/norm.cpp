@@ -1,15 +1,14 @@
 #include "core/ops/norm.hpp"
 
 #include "core/broadcast.hpp"
-#include "core/overlap.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 #include <cfloat>
 
 namespace primlet::core {
 
 norm::norm(request& wanted, primlet_op op)
-    : operation(op), epsilon_(wanted.take_real(PRIMLET_OPTION_EPSILON, 0, FLT_MAX).value_or(1e-5)) {
+    : operation(op), epsilon_(wanted.take_real(PRIMLET_OPTION_EPSILON, 1e-5, 0, FLT_MAX)) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
     add_parameter({.id = PRIMLET_ARG_SRC, .desc = src, .in_place = true});
     for (const primlet_slot id : {PRIMLET_ARG_RESIDUAL, PRIMLET_ARG_SCALE, PRIMLET_ARG_SHIFT})
@@ -60,23 +59,12 @@ norm_problem norm::problem(const arguments& args) const {
     return problem;
 }
 
-std::string norm::perf_options(const arguments& args) const {
-    const tensor& src = args[PRIMLET_ARG_SRC];
-    const tensor& dst = args[PRIMLET_ARG_DST];
-    const tensor* const scale = args.find(PRIMLET_ARG_SCALE);
-    const tensor* const shift = args.find(PRIMLET_ARG_SHIFT);
-    std::string options =
-        text("--lnorm --reset --dt=", src.type, ':', dst.type, " --flags=", scale != nullptr ? "C" : "",
-             shift != nullptr ? "H" : "", id() == PRIMLET_OP_RMS_NORM ? "M" : "", " --eps=", epsilon_,
-             " --inplace=", same_elements(src, dst) ? "true" : "false", " --strides=", perf_dims(src.strides), ':',
-             perf_dims(dst.strides));
-    if (scale != nullptr || shift != nullptr)
-        options += text(" --ss_dt=", (scale != nullptr ? scale : shift)->type);
-    if (args.find(PRIMLET_ARG_RESIDUAL) != nullptr)
-        options += args.find(PRIMLET_ARG_SUM) != nullptr ? " --residual=sum" : " --residual=add";
-    return options;
+std::unique_ptr<operation> take_layer_norm(request& wanted) {
+    return std::make_unique<norm>(wanted, PRIMLET_OP_LAYER_NORM);
 }
 
-std::string norm::perf_problem(const arguments& args) const { return perf_dims(args[PRIMLET_ARG_SRC].shape); }
+std::unique_ptr<operation> take_rms_norm(request& wanted) {
+    return std::make_unique<norm>(wanted, PRIMLET_OP_RMS_NORM);
+}
 
 } // namespace primlet::core

@@ -3,12 +3,11 @@
 #include "core/arithmetic.hpp"
 #include "core/broadcast.hpp"
 #include "core/error.hpp"
-#include "core/trace.hpp"
 
 namespace primlet::core {
 
 quantization::quantization(request& wanted, primlet_slot owner, int rank)
-    : owner_(owner), groups_(wanted.take_list(PRIMLET_OPTION_GROUPS + owner)) {
+    : groups_(wanted.take_list(PRIMLET_OPTION_GROUPS + owner)) {
     if (const auto scales = wanted.take_optional_input(PRIMLET_ARG_SCALES + owner)) {
         if (!scales->type.is_float() || scales->type == PRIMLET_F64)
             unsupported(slot{owner}, "'s scales are ", scales->type, ", expected f32, bf16 or f16");
@@ -44,21 +43,6 @@ bool quantization::may_vary(int axis) const {
         const int own_axis = axis - (groups_.size() - each.desc.rank());
         return own_axis >= 0 && each.desc.shape[own_axis] != 1;
     });
-}
-
-std::string quantization::perf_entry(const arguments& args, primlet_slot kind) const {
-    const tensor* values = args.find(kind + owner_);
-    return values == nullptr ? ""
-                             : text(owner_ == PRIMLET_ARG_WEIGHTS ? "wei" : text(slot{owner_}), ':',
-                                    perf_mask(*values, groups_.size()), ':', values->type, ':', perf_dims(groups_));
-}
-
-std::string perf_entries(std::initializer_list<const quantization*> tensors, const arguments& args, primlet_slot kind) {
-    std::string joined;
-    for (const quantization* each : tensors)
-        if (const std::string entry = each->perf_entry(args, kind); !entry.empty())
-            joined += text(joined.empty() ? "" : "+", entry);
-    return joined;
 }
 
 } // namespace primlet::core

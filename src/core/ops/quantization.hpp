@@ -23,16 +23,9 @@ public:
     /// Refuses scales and zero points that do not fit a tensor of this shape.
     void check(shape_source inputs, const dims& shape) const;
 
-    /// The entry for primlet-perf's --attr-scales or --attr-zero-points, or nothing. `kind` is their base slot.
-    [[nodiscard]] std::string perf_entry(const arguments& args, primlet_slot kind) const;
-
 private:
-    primlet_slot owner_ = 0;
     dims groups_;
     fixed_vector<parameter, 2> parameters_;
 };
-
-/// The entries of several tensors, joined by '+'.
-std::string perf_entries(std::initializer_list<const quantization*> tensors, const arguments& args, primlet_slot kind);
 
 } // namespace primlet::core

@@ -1,7 +1,7 @@
 #include "core/ops/quantize.hpp"
 
 #include "core/broadcast.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 namespace primlet::core {
 namespace {
@@ -90,13 +90,6 @@ quantize_problem quantize::problem(const arguments& args) const {
     return problem;
 }
 
-std::string quantize::perf_options(const arguments& args) const {
-    const tensor& src = args[PRIMLET_ARG_SRC];
-    return text("--quantize --reset --sdt=", src.type, " --ddt=", args[dst].type, " --strides=", perf_dims(src.strides),
-                ':', perf_dims(args[dst].strides), " --attr-scales=", dst_.perf_entry(args, PRIMLET_ARG_SCALES),
-                " --attr-zero-points=", dst_.perf_entry(args, PRIMLET_ARG_ZERO_POINTS));
-}
-
-std::string quantize::perf_problem(const arguments& args) const { return perf_dims(args[PRIMLET_ARG_SRC].shape); }
+std::unique_ptr<operation> take_quantize(request& wanted) { return std::make_unique<quantize>(wanted); }
 
 } // namespace primlet::core

@@ -25,8 +25,6 @@ public:
     [[nodiscard]] quantize_problem problem(const arguments& args) const;
 
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
-    [[nodiscard]] std::string perf_options(const arguments& args) const override;
-    [[nodiscard]] std::string perf_problem(const arguments& args) const override;
 
 private:
     /// How many elements along an axis of src share a scale.

@@ -1,6 +1,6 @@
 #include "core/ops/reduction.hpp"
 
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 namespace primlet::core {
 
@@ -83,26 +83,6 @@ reduction_problem reduction::problem(const arguments& args) const {
     return problem;
 }
 
-std::string reduction::perf_options(const arguments& args) const {
-    static constexpr std::array names{"",
-                                      "sum",
-                                      "mean",
-                                      "max",
-                                      "min",
-                                      "mul",
-                                      "norm_lp_sum --p=1",
-                                      "norm_lp_sum --p=2",
-                                      "norm_lp_power_p_sum --p=2",
-                                      "argmax",
-                                      "argmin"};
-    const tensor& src = args[PRIMLET_ARG_SRC];
-    const tensor dst = dst_with_all_axes(args);
-    return text("--reduction --reset --sdt=", src.type, " --ddt=", dst.type, " --alg=", names[algorithm_],
-                " --strides=", perf_dims(src.strides), ':', perf_dims(dst.strides));
-}
-
-std::string reduction::perf_problem(const arguments& args) const {
-    return text(perf_dims(args[PRIMLET_ARG_SRC].shape), ':', perf_dims(dst_with_all_axes(args).shape));
-}
+std::unique_ptr<operation> take_reduction(request& wanted) { return std::make_unique<reduction>(wanted); }
 
 } // namespace primlet::core

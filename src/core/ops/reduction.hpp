@@ -28,8 +28,6 @@ public:
     [[nodiscard]] reduction_problem problem(const arguments& args) const;
 
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
-    [[nodiscard]] std::string perf_options(const arguments& args) const override;
-    [[nodiscard]] std::string perf_problem(const arguments& args) const override;
 
 private:
     [[nodiscard]] bool reduces(int axis) const { return (axes_ >> axis & 1) != 0; }

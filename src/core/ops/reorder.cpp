@@ -1,6 +1,6 @@
 #include "core/ops/reorder.hpp"
 
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 namespace primlet::core {
 
@@ -74,16 +74,6 @@ reorder_problem reorder::problem(const arguments& args) const {
     return problem;
 }
 
-std::string reorder::perf_options(const arguments& args) const {
-    const tensor& src = args[PRIMLET_ARG_SRC];
-    const tensor& dst = args[PRIMLET_ARG_DST];
-    const auto entries = [&](primlet_slot kind) { return perf_entries({&src_, &dst_}, args, kind); };
-    return text("--reorder --reset --sdt=", src.type, " --ddt=", dst.type, " --saturate=", saturate_ ? "true" : "false",
-                " --strides=", perf_dims(src.strides), ':', perf_dims(dst.strides),
-                " --attr-scales=", entries(PRIMLET_ARG_SCALES),
-                " --attr-zero-points=", entries(PRIMLET_ARG_ZERO_POINTS));
-}
-
-std::string reorder::perf_problem(const arguments& args) const { return perf_dims(args[PRIMLET_ARG_SRC].shape); }
+std::unique_ptr<operation> take_reorder(request& wanted) { return std::make_unique<reorder>(wanted); }
 
 } // namespace primlet::core

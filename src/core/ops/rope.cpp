@@ -1,8 +1,7 @@
 #include "core/ops/rope.hpp"
 
 #include "core/broadcast.hpp"
-#include "core/overlap.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 #include <cfloat>
 
@@ -11,7 +10,7 @@ namespace primlet::core {
 rope::rope(request& wanted)
     : operation(PRIMLET_OP_ROPE), pairing_(static_cast<primlet_rope>(wanted.take_integer(
                                       PRIMLET_OPTION_ALGORITHM, PRIMLET_ROPE_HALF_SPLIT, 1, PRIMLET_ROPE_INTERLEAVED))),
-      base_(wanted.take_real(PRIMLET_OPTION_BASE, 1, FLT_MAX).value_or(10000)),
+      base_(wanted.take_real(PRIMLET_OPTION_BASE, 10000, 1, FLT_MAX)),
       rotated_(wanted.take_integer(PRIMLET_OPTION_ROTATED, 0, 0, max_size)) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
     add_parameter({.id = PRIMLET_ARG_SRC, .desc = src, .in_place = true});
@@ -71,20 +70,6 @@ rope_problem rope::problem(const arguments& args) const {
     return problem;
 }
 
-std::string rope::perf_options(const arguments& args) const {
-    const tensor& src = args[PRIMLET_ARG_SRC];
-    const tensor& dst = args[PRIMLET_ARG_DST];
-    const tensor* const cos = args.find(PRIMLET_ARG_COS);
-    return text("--rope --reset --dt=", src.type, ':', dst.type, " --index-dt=", args[PRIMLET_ARG_POSITIONS].type,
-                " --alg=", pairing_ == PRIMLET_ROPE_INTERLEAVED ? "interleaved" : "half_split", " --base=", base_,
-                " --rotated=", rotated_, " --table-rows=", cos != nullptr ? cos->shape[0] : 0,
-                " --inplace=", same_elements(src, dst) ? "true" : "false", " --strides=", perf_dims(src.strides), ':',
-                perf_dims(dst.strides));
-}
-
-std::string rope::perf_problem(const arguments& args) const {
-    const tensor& positions = args[PRIMLET_ARG_POSITIONS];
-    return text(perf_dims(args[PRIMLET_ARG_SRC].shape), positions.rank() == 0 ? "" : ':' + perf_dims(positions.shape));
-}
+std::unique_ptr<operation> take_rope(request& wanted) { return std::make_unique<rope>(wanted); }
 
 } // namespace primlet::core

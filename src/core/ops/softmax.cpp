@@ -1,8 +1,7 @@
 #include "core/ops/softmax.hpp"
 
 #include "core/broadcast.hpp"
-#include "core/overlap.hpp"
-#include "core/trace.hpp"
+#include "core/ops/registry.hpp"
 
 namespace primlet::core {
 
@@ -49,18 +48,8 @@ softmax_problem softmax::problem(const arguments& args) const {
     return problem;
 }
 
-std::string softmax::perf_options(const arguments& args) const {
-    static constexpr std::array names{"", "SOFTMAX", "LOGSOFTMAX", "SOFTMAX_INF_AS_ZERO"};
-    const auto [input, gradient, output] = slots_;
-    const bool backward = gradient != input;
-    const tensor& src = args[backward ? output : input];
-    const tensor& dst = args[backward ? gradient : output];
-    return text("--softmax --reset --dir=", backward ? "BWD_D" : "FWD_D", " --sdt=", src.type, " --ddt=", dst.type,
-                " --alg=", names[algorithm_], " --axis=", axis_,
-                " --inplace=", same_elements(src, dst) ? "true" : "false", " --strides=", perf_dims(src.strides), ':',
-                perf_dims(dst.strides));
-}
+std::unique_ptr<operation> take_softmax(request& wanted) { return std::make_unique<softmax>(wanted); }
 
-std::string softmax::perf_problem(const arguments& args) const { return perf_dims(args[slots_.front()].shape); }
+std::unique_ptr<operation> take_softmax_backward(request& wanted) { return std::make_unique<softmax_backward>(wanted); }
 
 } // namespace primlet::core

@@ -27,8 +27,6 @@ public:
     [[nodiscard]] int axis() const { return axis_; }
 
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
-    [[nodiscard]] std::string perf_options(const arguments& args) const override;
-    [[nodiscard]] std::string perf_problem(const arguments& args) const override;
 
 protected:
     softmax(request& wanted, primlet_op op, const std::array<primlet_slot, 3>& slots);
