@@ -1,3 +1,11 @@
+# The name of the folders that hold this processor family's own code, as in src/cpu/runtime/architecture.hpp.
+set(PRIMLET_ARCHITECTURE portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(PRIMLET_ARCHITECTURE x86)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    set(PRIMLET_ARCHITECTURE arm)
+endif()
+
 # The options that every target of this project is compiled with.
 function(primlet_compile_options target)
     set_target_properties(${target} PROPERTIES
@@ -6,6 +14,9 @@ function(primlet_compile_options target)
     # Results must not depend on where the compiler fuses a multiply and an add, nor on a parent project's flags.
     target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off
         -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${PRIMLET_WERROR}>:-Werror>)
+    if(PRIMLET_ARCHITECTURE STREQUAL arm) # GCC notes each struct of floats that releases before 10 passed differently.
+        target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+    endif()
     if(PRIMLET_SANITIZE)
         target_compile_options(${target} PRIVATE
             -fsanitize=${PRIMLET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer

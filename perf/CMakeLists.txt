@@ -12,14 +12,15 @@ find_package(nlohmann_json 3.9 QUIET)
 primlet_require(nlohmann_json_FOUND "nlohmann/json for primlet-perf (or -DPRIMLET_PERF=OFF)" nlohmann-json3-dev)
 
 # All of the tool but its main function, which a fuzzer replaces.
-file(GLOB perf_sources CONFIGURE_DEPENDS command/*.cpp drivers/*.cpp measure/*.cpp)
+file(GLOB perf_sources CONFIGURE_DEPENDS command/*.cpp drivers/*.cpp measure/*.cpp measure/${PRIMLET_ARCHITECTURE}/*.cpp)
 add_library(primlet_perf STATIC ${perf_sources} gpu/contender.cpp peers/peers.cpp peers/pytorch.cpp report.cpp)
 primlet_compile_options(primlet_perf)
 target_link_libraries(primlet_perf PUBLIC primlet_oracle primlet_vendor primlet::primlet nlohmann_json::nlohmann_json TBB::tbb)
 add_executable(primlet-perf main.cpp)
 primlet_compile_options(primlet-perf)
 target_link_libraries(primlet-perf PRIVATE primlet_perf)
-set_source_files_properties(measure/limit_loops.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(measure/limit_loops.cpp measure/${PRIMLET_ARCHITECTURE}/limit_loops.cpp
+    PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 # The build tree has the suites where an installed tree has them.
 file(RELATIVE_PATH data_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/primlet)

@@ -5,6 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(g++ make cmake libtbb-dev libxsimd-dev libhwloc-dev nlohmann-json3-dev)
 rocm_packages=(hipcc libamdhip64-dev rocm-device-libs)
 clang_packages=(clang-19 libclang-rt-19-dev)
+arm_packages=(g++-aarch64-linux-gnu qemu-user)
 lint_packages=("${build_packages[@]}" "${rocm_packages[@]}" "${clang_packages[@]}" clang-format-19 clang-tidy-19
     doctest-dev libboost-context-dev libomp-19-dev python3-dev python3-venv)
 peers_dir=${PRIMLET_PEERS_DIR:-$PWD/build-peers}
@@ -14,6 +15,9 @@ clang_options=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_C_COMPILER=clang-19 -DPRI
     -DCMAKE_DISABLE_FIND_PACKAGE_dnnl=ON -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF)
 sanitize_options=("${clang_options[@]}" -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DPRIMLET_SANITIZE=address,undefined
     -DPRIMLET_FUZZ=ON)
+# For aarch64, with the libraries that need_arm_libraries unpacks.
+arm_options=(--toolchain "$PWD/cmake/aarch64.cmake" "-DPRIMLET_SYSROOT=$peers_dir/arm64" -DPRIMLET_TESTS=ON
+    -DCMAKE_DISABLE_FIND_PACKAGE_dnnl=ON -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF)
 
 # Installs those of the given Debian packages that are missing.
 need_packages() {
@@ -34,6 +38,26 @@ need_packages() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" \
         >/dev/null
+}
+
+# Unpacks Debian's arm64 builds of oneTBB and hwloc. apt gets lists of its own for this, so that the system gains no
+# second architecture.
+need_arm_libraries() {
+    local root=$peers_dir/arm64 package
+    [[ -d $root ]] && return
+    local work
+    work=$(mktemp -d)
+    mkdir -p "$peers_dir" "$work/lists/partial"
+    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "APT::Sandbox::User=$(id -un)"
+        -o "Dir::State::Lists=$work/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$work")
+    echo "Unpacking the arm64 libraries in $root/"
+    "${apt[@]}" update
+    (cd "$work" && "${apt[@]}" download libtbb-dev libtbb12 libtbbmalloc2 libtbbbind-2-5 libhwloc-dev libhwloc15 libudev1)
+    for package in "$work"/*.deb; do
+        dpkg-deb --extract "$package" "$work/root"
+    done
+    mv "$work/root" "$root"
+    rm -r "$work"
 }
 
 # need_python FOLDER REQUIREMENTS [PYTHON [VENV_OPTION]...]

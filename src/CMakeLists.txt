@@ -19,7 +19,10 @@ set_source_files_properties(api/loader.cpp PROPERTIES COMPILE_DEFINITIONS "${bui
 
 # The API and the CPU backend but for its kernels, compiled for the oldest supported processor.
 file(GLOB_RECURSE common_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS api/*.cpp cpu/*.cpp)
-list(FILTER common_sources EXCLUDE REGEX /tier/)
+set(other_architectures x86 arm portable)
+list(REMOVE_ITEM other_architectures ${PRIMLET_ARCHITECTURE})
+list(JOIN other_architectures | other_architectures)
+list(FILTER common_sources EXCLUDE REGEX "/(tier|${other_architectures})/")
 add_library(primlet_common OBJECT ${common_sources})
 primlet_compile_options(primlet_common)
 # It copies structs with wide loads just after narrow stores have filled them, which stalls each tile of a product.

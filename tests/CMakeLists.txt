@@ -62,9 +62,18 @@ if(PRIMLET_SANITIZE)
     set(thinning --quick)
 endif()
 
+add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/internal/layers.sh)
+list(JOIN PRIMLET_TIER_OBJECTS $<SEMICOLON> tier_objects)
+add_test(NAME tier_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${tier_objects}"
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/internal/tier_symbols.cmake)
+
 set(tiers baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(PRIMLET_ARCHITECTURE STREQUAL x86)
     list(APPEND tiers avx2 avx512_core avx512)
+endif()
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+    include(emulated_arm.cmake)
+    return()
 endif()
 
 add_library(primlet_plain_threads OBJECT EXCLUDE_FROM_ALL support/plain_threads.cpp)
@@ -104,6 +113,12 @@ if(avx2 IN_LIST tiers) # These two add only kernels for low precision.
                 COMMAND ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/amx_emulator ${on_amx})
         endif()
     endforeach()
+endif()
+if(PRIMLET_ARCHITECTURE STREQUAL arm) # So do these, and the last also converts to bf16.
+    foreach(tier neon_dotprod neon_i8mm neon_bf16)
+        primlet_test(low_precision.${tier} COMMAND ${tests} --isa=${tier} --test-suite=low_precision ${thinning})
+    endforeach()
+    primlet_test(conversion.neon_bf16 COMMAND ${tests} --isa=neon_bf16 --test-suite=conversion ${thinning})
 endif()
 primlet_test(api COMMAND ${tests} --test-suite=api)
 primlet_test(manual COMMAND ${tests} --test-suite=manual)
@@ -147,11 +162,6 @@ primlet_test(perf.onednn NEEDS "'$<TARGET_FILE:primlet-perf>' --peer=onednn --ve
     COMMAND ${perf_tests} --test-suite=onednn)
 primlet_test(perf.pytorch LABEL full NEEDS [["${PRIMLET_PERF_PYTHON:-python3}" -c 'import torch']]
     REASON "PRIMLET_PERF_PYTHON has no PyTorch" COMMAND ${perf_tests} --test-suite=pytorch)
-
-add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/internal/layers.sh)
-list(JOIN PRIMLET_TIER_OBJECTS $<SEMICOLON> tier_objects)
-add_test(NAME tier_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${tier_objects}"
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/internal/tier_symbols.cmake)
 
 if(avx2 IN_LIST tiers)
     set(old_processors Nehalem Haswell)

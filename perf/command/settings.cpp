@@ -31,7 +31,9 @@ std::string read_engine(const std::string& word) {
 }
 
 std::string read_isa(const std::string& word) {
-    return word.empty() ? word : read_choice(lower_case(word), "baseline avx2 avx2_vnni avx512_core avx512 avx512_amx");
+    return word.empty() ? word
+                        : read_choice(lower_case(word), "baseline avx2 avx2_vnni avx512_core avx512 avx512_amx "
+                                                        "neon_dotprod neon_i8mm neon_bf16");
 }
 
 int read_threads(const std::string& word) { return static_cast<int>(read_integer(word, 0, PRIMLET_MAX_THREADS)); }
@@ -78,7 +80,8 @@ const std::vector<option>& settings::options() {
         {"mode", "C", "C|P|CP\tCheck, time, or both", check_mode},
         {"engine", "cpu", "NAME[:N]\tcpu, cuda, rocm or gpu", read_engine},
         {"threads", "0", "N\tThreads for primlet and its peers; 0 for all", read_threads},
-        {"isa", "", "NAME\tCaps primlet and its peers: baseline, avx2, avx2_vnni, avx512_core, avx512 or avx512_amx",
+        {"isa", "",
+         "NAME\tCaps primlet and its peers: baseline, avx2, avx512, neon_dotprod, or another of PRIMLET_MAX_ISA",
          read_isa},
         {"peer", "none", "NAME\tonednn, pytorch or cub, or several joined by + for the fastest", read_peers},
         {"max-ms-per-prb", "1000", "MS\tTime to spend on timing a problem; 15 rounds may take longer", read_seconds},

@@ -5,6 +5,7 @@
 #include <oneapi/tbb/task_group.h>
 
 #include <atomic>
+#include <bit>
 #include <cfenv>
 #include <cmath>
 #include <csignal>
@@ -12,13 +13,27 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
-
 namespace {
 
 const auto threads_at_load = std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {});
+
+/// As a host that was built with -ffast-math does. On Arm it also asks for one NaN, and for an f16 without infinities.
+void flush_subnormals() {
+    std::fenv_t mode;
+    std::fegetenv(&mode);
+#ifdef __aarch64__
+    mode.__fpcr |= 7U << 24;
+#else
+    mode.__mxcsr |= 0x8040;
+#endif
+    std::fesetenv(&mode);
+}
+
+bool flushes_subnormals() {
+    volatile float least = 0x1p-126F;
+    least = least / 2;
+    return std::bit_cast<std::uint32_t>(float{least}) == 0;
+}
 
 } // namespace
 
@@ -114,18 +129,13 @@ TEST_CASE("the caller's floating-point mode changes no bit, and is left as found
     std::fenv_t original;
     std::fegetenv(&original);
     std::fesetround(FE_UPWARD);
-#ifdef __x86_64__
-    constexpr unsigned flush_to_zero = 0x8040;
-    _mm_setcsr(_mm_getcsr() | flush_to_zero);
-    const unsigned controls = _mm_getcsr() >> 6;
-#endif
+    flush_subnormals();
+    REQUIRE(flushes_subnormals());
     for (stream& on : varied_streams()) {
         problem.run(weights_form::plain, on);
         CHECK(problem.dst.same_bytes(expected));
         CHECK(std::fegetround() == FE_UPWARD);
-#ifdef __x86_64__
-        CHECK((_mm_getcsr() >> 6) == controls);
-#endif
+        CHECK(flushes_subnormals());
     }
     CHECK(normalise_and_attend().same_bytes(attended));
     CHECK(with_options().same_bytes(normalised));

@@ -29,6 +29,14 @@ TEST_CASE("a bad engine or stream is refused") {
                   {"native stream", "only on a GPU"});
 }
 
+TEST_CASE("a cap leaves the other architecture alone") {
+    const std::string best = tested_engine().isa();
+    const auto capped = [](const char* name) { return engine{"cpu", {.max_isa = name}}.isa(); };
+    CHECK(capped(best.starts_with("neon") ? "avx2" : "neon_dotprod") == best);
+    CHECK(capped(best.c_str()) == best);
+    CHECK(capped("baseline") == "baseline");
+}
+
 TEST_CASE("the environment caps the defaults") {
     const scoped_variable isa{"PRIMLET_MAX_ISA", "BASELINE"};
     const scoped_variable threads{"PRIMLET_NUM_THREADS", "1"};

@@ -4,13 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
 
 namespace primlet::cpu {
 
@@ -18,6 +11,7 @@ namespace {
 
 struct named_cap {
     const char* name;
+    features among; ///< A cap leaves other architectures alone, so one setting can serve a mixed fleet.
     features allowed;
 };
 
@@ -25,13 +19,16 @@ constexpr features all_of_avx2 = feature::avx2 | feature::avx2_vnni;
 constexpr features all_of_avx512 =
     all_of_avx2 | feature::avx512 | feature::avx512_vbmi2 | feature::avx512_vnni | feature::avx512_bf16;
 
-/// Each allows more than the one before.
-constexpr std::array<named_cap, 6> caps{{{"baseline", 0},
-                                         {"avx2", feature::avx2},
-                                         {"avx2_vnni", all_of_avx2},
-                                         {"avx512_core", all_of_avx2 | feature::avx512},
-                                         {"avx512", all_of_avx512},
-                                         {"avx512_amx", all_of_avx512 | feature::amx}}};
+/// Each allows more than the one before it of its architecture.
+constexpr std::array<named_cap, 9> caps{{{"baseline", feature::x86 | feature::arm, feature::baseline},
+                                         {"avx2", feature::x86, feature::avx2},
+                                         {"avx2_vnni", feature::x86, all_of_avx2},
+                                         {"avx512_core", feature::x86, all_of_avx2 | feature::avx512},
+                                         {"avx512", feature::x86, all_of_avx512},
+                                         {"avx512_amx", feature::x86, feature::x86},
+                                         {"neon_dotprod", feature::arm, feature::neon_dotprod},
+                                         {"neon_i8mm", feature::arm, feature::neon_dotprod | feature::neon_i8mm},
+                                         {"neon_bf16", feature::arm, feature::arm}}};
 
 } // namespace
 
@@ -49,97 +46,15 @@ isa isa::limited_to(std::string_view cap, const char* source) const {
         letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
     const auto* const found = std::ranges::find(caps, lower, &named_cap::name);
     if (found == caps.end())
-        core::invalid(source, " is '", cap, "', expected baseline, avx2, avx2_vnni, avx512_core, avx512 or avx512_amx");
-    return {present & found->allowed};
+        core::invalid(source, " is '", cap, "', expected baseline, avx2, avx2_vnni, avx512_core, avx512, avx512_amx, ",
+                      "neon_dotprod, neon_i8mm or neon_bf16");
+    return {present & (found->allowed | ~found->among)};
 }
 
-#ifdef __x86_64__
-
-namespace {
-
-struct cpuid_leaf {
-    cpuid_leaf(unsigned leaf, unsigned part) { __get_cpuid_count(leaf, part, &eax, &ebx, &ecx, &edx); }
-
-    unsigned eax = 0; ///< All stay 0 if there is no such leaf.
-    unsigned ebx = 0;
-    unsigned ecx = 0;
-    unsigned edx = 0;
-};
-
-bool has_amx() {
-    constexpr unsigned tile_int8_and_bf16 = 1U << 24 | 1U << 25 | 1U << 22;
-    if ((cpuid_leaf{7, 0}.edx & tile_int8_and_bf16) != tile_int8_and_bf16)
-        return false;
-    // Some virtual machines list AMX but describe no tiles. The kernels need 8, of 16 rows of 64 bytes.
-    const cpuid_leaf palette{0x1D, 1};
-    return palette.ebx >> 16 >= 8 && (palette.ebx & 0xFFFF) >= 64 && (palette.ecx & 0xFFFF) >= 16;
+bool is_amd() {
+    return detect_microarchitecture() == microarchitecture::earlier_amd || is_zen_3_or_4() || is_zen_5_or_later();
 }
-
-isa query_isa() {
-    // These builtins also check that the operating system saves the wide registers.
-    __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi") ||
-        !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("popcnt") || (cpuid_leaf{1, 0}.ecx & bit_F16C) == 0)
-        return {};
-    const auto only_if = [](bool present, features bits) { return present ? bits : 0; };
-    isa set{feature::avx2 |
-            only_if(cpuid_leaf{7, 0}.eax >= 1 && (cpuid_leaf{7, 1}.eax & 1U << 4) != 0, feature::avx2_vnni)};
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512cd") ||
-        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
-        !__builtin_cpu_supports("avx512vl"))
-        return set;
-    const bool vbmi2 = __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vbmi") &&
-                       __builtin_cpu_supports("avx512vbmi2");
-    const auto vnni = static_cast<bool>(__builtin_cpu_supports("avx512vnni"));
-    const auto bf16 = static_cast<bool>(__builtin_cpu_supports("avx512bf16"));
-    set.present |= feature::avx512 | only_if(vbmi2, feature::avx512_vbmi2) | only_if(vnni, feature::avx512_vnni) |
-                   only_if(bf16, feature::avx512_bf16) | only_if(vbmi2 && vnni && bf16 && has_amx(), feature::amx);
-    return set;
-}
-
-} // namespace
-
-isa detect_isa() {
-    static constinit std::optional<isa> found; // In a virtual machine, each cpuid takes microseconds.
-    if (!found)
-        found = query_isa();
-    return *found;
-}
-
-bool request_amx() {
-    constexpr int request_permission = 0x1023;
-    constexpr int tile_data = 18;
-    return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
-}
-
-std::string processor_model() {
-    std::array<unsigned, 13> words{}; // The last one ends the string.
-    for (std::size_t part = 0; part < 3; ++part) {
-        unsigned* out = &words[4 * part];
-        if (__get_cpuid(0x80000002 + part, out, out + 1, out + 2, out + 3) == 0)
-            return "x86-64";
-    }
-    std::string model = reinterpret_cast<const char*>(words.data());
-    model.erase(model.find_last_not_of(' ') + 1);
-    model.erase(0, model.find_first_not_of(' '));
-    return model;
-}
-
-bool is_amd() { return static_cast<bool>(__builtin_cpu_is("amd")); }
-bool is_zen_3_or_4() { return static_cast<bool>(__builtin_cpu_is("amdfam19h")); }
-bool is_zen_5_or_later() {
-    return is_amd() && !is_zen_3_or_4() && static_cast<bool>(__builtin_cpu_supports("avx512f"));
-}
-
-#else
-
-isa detect_isa() { return {}; }
-bool request_amx() { return false; }
-std::string processor_model() { return "unknown"; }
-bool is_amd() { return false; }
-bool is_zen_3_or_4() { return false; }
-bool is_zen_5_or_later() { return false; }
-
-#endif
+bool is_zen_3_or_4() { return detect_microarchitecture() == microarchitecture::zen_3_or_4; }
+bool is_zen_5_or_later() { return detect_microarchitecture() == microarchitecture::zen_5_or_later; }
 
 } // namespace primlet::cpu

@@ -1,23 +1,38 @@
 // Which instruction set the kernels use.
 #pragma once
 
+#include "cpu/runtime/architecture.hpp"
+
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace primlet::cpu {
 
-/// A set of the bits below. Every processor has the empty one.
+/// A set of the bits below.
 using features = std::uint32_t;
 
 namespace feature {
+constexpr features baseline = 0; ///< SSE2 on x86, and NEON on Arm.
+
 constexpr features avx2 = 1U << 0; ///< With FMA, F16C and BMI2.
 constexpr features avx2_vnni = 1U << 1;
 constexpr features avx512 = 1U << 2; ///< F, CD, BW, DQ and VL.
 constexpr features avx512_vbmi2 = 1U << 3;
 constexpr features avx512_vnni = 1U << 4;
 constexpr features avx512_bf16 = 1U << 5;
-constexpr features amx = 1U << 6; ///< It comes only with all of AVX-512's above.
+constexpr features avx512_amx = 1U << 6; ///< It comes only with all of AVX-512's above.
+constexpr features amx = avx512_amx;
+
+// Each of these comes only with those above it.
+constexpr features neon_dotprod = 1U << 16;
+constexpr features neon_i8mm = 1U << 17;
+constexpr features neon_bf16 = 1U << 18;
+
+// All that each architecture can have.
+constexpr features x86 = avx2 | avx2_vnni | avx512 | avx512_vbmi2 | avx512_vnni | avx512_bf16 | avx512_amx;
+constexpr features arm = neon_dotprod | neon_i8mm | neon_bf16;
+constexpr features portable = baseline;
 } // namespace feature
 
 struct isa {
@@ -42,6 +57,11 @@ isa detect_isa();
 bool request_amx();
 
 std::string processor_model();
+
+/// The kinds of processor that are tuned apart. `other` includes Intel's.
+enum class microarchitecture : std::uint8_t { other, earlier_amd, zen_3_or_4, zen_5_or_later, arm };
+
+microarchitecture detect_microarchitecture();
 bool is_amd();
 bool is_zen_3_or_4();
 bool is_zen_5_or_later();

@@ -7,38 +7,24 @@
 
 #include "cpu/simd/vector.hpp"
 
-#if PRIMLET_TIER_WIDTH > 128
-#include "cpu/simd/x86/compress.hpp"
-#else
-
 namespace primlet::cpu::PRIMLET_TIER {
 
-PRIMLET_INLINE std::uint64_t nonzero_bits(const std::uint8_t* mask) {
-    constexpr std::uint64_t low_seven = 0x7F7F7F7F7F7F7F7F;
-    std::uint64_t bits = 0;
-    PRIMLET_UNROLL
-    for (int first = 0; first < 64; first += 8) {
-        std::uint64_t bytes = 0;
-        std::memcpy(&bytes, mask + first, 8);
-        const std::uint64_t top_bits = (((bytes & low_seven) + low_seven) | bytes) & ~low_seven;
-        bits |= top_bits * 0x0002040810204081 >> 56 << first; // The product gathers them in its top byte.
-    }
-    return bits;
-}
+/// For each choice among `Elements` elements of `Parts` parts each, the indices of the chosen parts.
+template <int Elements, int Parts>
+struct shuffle_table {
+    alignas(cache_line) std::uint8_t indices[1 << Elements][Elements * Parts]{};
 
-template <class T>
-constexpr int compress_width = 64;
-
-/// Without a variable shuffle, the best is to store every element and advance only past the selected ones.
-template <class T>
-PRIMLET_INLINE void compress_step(const T* from, std::uint64_t bits, T* to) {
-    PRIMLET_UNROLL
-    for (int index = 0; index < compress_width<T>; ++index) {
-        *to = from[index];
-        to += bits >> index & 1;
+    constexpr shuffle_table() {
+        for (int choice = 0; choice < 1 << Elements; ++choice)
+            for (int part = 0, next = 0; part < Elements * Parts; ++part)
+                if ((choice >> part / Parts & 1) != 0)
+                    indices[choice][next++] = static_cast<std::uint8_t>(part);
     }
-}
+};
+
+template <int Elements, int Parts>
+constexpr shuffle_table<Elements, Parts> shuffles{};
 
 } // namespace primlet::cpu::PRIMLET_TIER
 
-#endif
+#include PRIMLET_PORT(simd, compress.hpp)

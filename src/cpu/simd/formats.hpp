@@ -2,9 +2,8 @@
 // even: encode() takes four float vectors to bytes, and encode_pair() two to 16 bits.
 #pragma once
 
-#include "cpu/simd/integers.hpp"
-#include "cpu/simd/math.hpp"
 #include "cpu/simd/partial.hpp"
+#include "cpu/simd/rounding.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 
@@ -48,29 +47,15 @@ struct bf16_format {
             a = without_payload(a);
             b = without_payload(b);
         }
-        const auto rounded = [](vfloat x) {
-#if PRIMLET_TIER_WIDTH == 512
-            return bits_as<vfloat>(add_by_bit(_mm512_castps_si512(x), 0x10000, 0x8000, 0x7FFF));
-#else
-            const auto bits = bits_as<raw<std::uint32_t>>(x);
-            return bits_as<vfloat>(bits + 0x7FFF + (bits >> 16 & 1));
-#endif
-        };
-        a = rounded(a);
-        b = rounded(b);
+        a = round_high_half(a);
+        b = round_high_half(b);
     }
 
     PRIMLET_INLINE static vshort encode_pair(vfloat low, vfloat high) {
-#ifdef __AVX512BF16__
-        if (!has_subnormal(low, high)) [[likely]] // The instruction would make it zero.
-            return bits_as<vshort>(_mm512_cvtne2ps_pbh(high, low));
-#endif
+        if (vshort both; convert_to_bf16(low, high, both))
+            return both;
         round(low, high);
-        if constexpr (lanes == 16)
-            return shuffle<2 * lanes, [](int lane) { return 2 * lane + 1; }>(bits_as<vshort>(low),
-                                                                             bits_as<vshort>(high));
-        else
-            return in_order(pack(bits_as<vint>(low) >> 16, bits_as<vint>(high) >> 16));
+        return high_halves(low, high);
     }
 
     /// The reverse of decode_alternate. Neither moves anything between lanes, which makes them the fastest.
@@ -114,11 +99,7 @@ struct byte_format {
     PRIMLET_INLINE vfloat decode(raw<Byte, lanes> bits) const { return to_float(extend(bits)); }
 
     PRIMLET_INLINE vbyte encode(const four_vectors& x) const {
-        const auto whole = [&](int part) {
-            const vfloat number = xsimd::select(xsimd::isnan(x.part[part]), vfloat(0.0F), x.part[part]);
-            const vfloat limited = min_or_second(max_or_second(number, vfloat(-256.0F)), vfloat(256.0F));
-            return bits_as<vint>(limited + rounding_shift) - bits_as<std::int32_t>(rounding_shift);
-        };
+        const auto whole = [&](int part) { return round_for_byte(x.part[part]); };
         const vshort low = pack(whole(0), whole(1));
         const vshort high = pack(whole(2), whole(3));
         return in_order(std::is_signed_v<Byte> ? pack(low, high) : pack_unsigned(low, high));

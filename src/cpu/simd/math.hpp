@@ -36,7 +36,7 @@ PRIMLET_INLINE vfloat exp2_in_range(vfloat x) {
 
 /// With a relative error under 3.5.
 PRIMLET_INLINE vfloat exp(vfloat x) {
-    x = max_or_second(vfloat(-110.0F), min_or_second(vfloat(89.0F), x));
+    x = at_least(at_most(x, vfloat(89.0F)), vfloat(-110.0F));
     const vfloat whole = mul_add(x, vfloat(1.44269504F), vfloat(rounding_shift)) - rounding_shift;
     // ln 2 in two parts. The first has few bits, so its product is exact without fusing.
     const vfloat rest = mul_add(whole, vfloat(2.12194440e-4F), mul_add(whole, vfloat(-0.693359375F), x));
@@ -48,7 +48,7 @@ PRIMLET_INLINE vfloat exp(vfloat x) {
 /// 4 + |x| / 4 where multiply-add is fused. That is what softmax and the activations need.
 PRIMLET_INLINE vfloat quick_exp(vfloat x) {
     const vfloat log2_e(1.44269504F);
-    x = max_or_second(vfloat(-88.0F), x);
+    x = at_least(x, vfloat(-88.0F));
     const vfloat shifted = mul_add(x, log2_e, vfloat(exponent_shift));
     return exp2_near_zero(mul_add(x, log2_e, vfloat(exponent_shift) - shifted)) * power_of_two(shifted);
 }

@@ -1,9 +1,15 @@
-// Loads and stores of the first bytes of a vector, which touch nothing after them.
+// Loads and stores of the first bytes of a vector, which touch nothing after them. A port that has_masks supplies
+// load_masked<Raw>(from, bytes) and store_masked(to, value, bytes) for these.
 #pragma once
 
 #include "cpu/simd/raw.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
+
+template <class Raw>
+PRIMLET_INLINE Raw load_masked(const void* from, std::int64_t bytes);
+template <class Raw>
+PRIMLET_INLINE void store_masked(void* to, const Raw& value, std::int64_t bytes);
 
 /// Copies fewer than 2 * Most bytes, as two pieces that may overlap.
 template <int Most = 32>
@@ -32,16 +38,9 @@ PRIMLET_INLINE std::uint64_t load_short_word(const std::byte* from, std::int64_t
 template <class Raw>
 PRIMLET_INLINE Raw load_first_bytes(const void* address, std::int64_t bytes) {
     const auto* const from = static_cast<const std::byte*>(address);
-#if PRIMLET_TIER_WIDTH == 512
-    const std::uint64_t mask = _bzhi_u64(~std::uint64_t{0}, bytes);
-    if constexpr (sizeof(Raw) == 64)
-        return bits_as<Raw>(_mm512_maskz_loadu_epi8(mask, from));
-    else if constexpr (sizeof(Raw) == 32)
-        return bits_as<Raw>(_mm256_maskz_loadu_epi8(static_cast<__mmask32>(mask), from));
-    else
-        return bits_as<Raw>(_mm_maskz_loadu_epi8(static_cast<__mmask16>(mask), from));
-#else
-    if constexpr (sizeof(Raw) == 32) { // Only for elements of 4 or 8 bytes.
+    if constexpr (has_masks) {
+        return load_masked<Raw>(from, bytes);
+    } else if constexpr (sizeof(Raw) == 32) { // Only for elements of 4 or 8 bytes.
         return bits_as<Raw>(load_first(reinterpret_cast<const float*>(from), static_cast<int>(bytes / 4)));
     } else if constexpr (sizeof(Raw) == 16) {
         using words = raw<std::uint64_t, 2>;
@@ -51,7 +50,6 @@ PRIMLET_INLINE Raw load_first_bytes(const void* address, std::int64_t bytes) {
         const std::uint64_t word = load_short_word(from, bytes);
         return load_raw<Raw>(&word);
     }
-#endif
 }
 
 /// A whole vector if `bytes` allows. If it is not positive, zeros.
@@ -64,11 +62,10 @@ PRIMLET_INLINE Raw load_bytes_up_to(const void* from, std::int64_t bytes) {
 
 /// A vector of bytes, or the few that are left and then zeros.
 PRIMLET_INLINE vbyte load_padded(const std::byte* from, std::int64_t left) {
-#if PRIMLET_TIER_WIDTH == 256 // It has no mask for bytes.
-    using half = raw<std::uint8_t, 16>;
-    if (left < vector_bytes && left % 4 != 0)
-        return join(load_bytes_up_to<half>(from, left), load_bytes_up_to<half>(from + 16, left - 16));
-#endif
+    using half = raw<std::uint8_t, vector_bytes / 2>;
+    if constexpr (!has_masks && sizeof(half) == 16) // So wide a vector loads only whole words in part.
+        if (left < vector_bytes && left % 4 != 0)
+            return join(load_bytes_up_to<half>(from, left), load_bytes_up_to<half>(from + 16, left - 16));
     return load_bytes_up_to<vbyte>(from, left);
 }
 
@@ -76,14 +73,8 @@ template <class Raw>
 PRIMLET_INLINE void store_bytes_up_to(void* to, const Raw& value, std::int64_t bytes) {
     if (bytes >= std::int64_t{sizeof(Raw)})
         return store_raw(to, value);
-#if PRIMLET_TIER_WIDTH == 512
-    const std::uint64_t mask = _bzhi_u64(~std::uint64_t{0}, bytes);
-    if constexpr (sizeof(Raw) == 64) // A masked store is slow across two lines, even if it skips one of them.
-        return bytes > 32 ? _mm512_mask_storeu_epi8(to, mask, bits_as<__m512i>(value))
-                          : store_bytes_up_to(to, _mm512_castsi512_si256(bits_as<__m512i>(value)), bytes);
-    else if constexpr (sizeof(Raw) == 32)
-        return _mm256_mask_storeu_epi8(to, static_cast<__mmask32>(mask), bits_as<__m256i>(value));
-#endif
+    if constexpr (has_masks && (sizeof(Raw) == 32 || sizeof(Raw) == 64))
+        return store_masked(to, value, bytes);
     copy_short<sizeof(Raw) / 2>(to, &value, bytes);
 }
 

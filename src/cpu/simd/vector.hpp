@@ -1,7 +1,10 @@
 // The vector type of the tier being compiled, and what xsimd lacks or spells differently between its versions.
 // Only tier objects include this folder.
 //
-// Each tier's header supplies `arch`, and the traits that kernels ask in place of the architecture:
+// The headers of this folder are generic, and each takes what it lists from the file of the same name in x86/, arm/ or
+// portable/. Where it defines a function as a template, a port may overload that with a faster one.
+//
+// The port supplies `arch`, and the traits that kernels ask in place of the architecture:
 //   vector_registers           how many there are
 //   has_masks                  a masked load or store is as fast as a whole one
 //
@@ -18,6 +21,8 @@
 //   stream_vector(to, v)       stores to an aligned address, past the cache; finish_streaming() orders it
 #pragma once
 
+#include "cpu/runtime/architecture.hpp"
+
 #include <xsimd/xsimd.hpp>
 
 #include <cstddef>
@@ -27,13 +32,7 @@
 #define PRIMLET_INLINE [[gnu::always_inline]] inline
 #define PRIMLET_UNROLL _Pragma("GCC unroll 64")
 
-#if PRIMLET_TIER_WIDTH == 512
-#include "cpu/simd/x86/avx512.hpp"
-#elif PRIMLET_TIER_WIDTH == 256
-#include "cpu/simd/x86/avx2.hpp"
-#else
-#include "cpu/simd/baseline.hpp"
-#endif
+#include PRIMLET_PORT(simd, vector.hpp)
 
 namespace primlet::cpu::PRIMLET_TIER {
 
@@ -82,6 +81,17 @@ PRIMLET_INLINE Vector max_or_nan(Vector a, Vector b) {
 template <class Vector>
 PRIMLET_INLINE Vector min_or_nan(Vector a, Vector b) {
     return with_nans_of(a, min_or_second(a, b));
+}
+
+/// `x`, raised or lowered to a bound that is not NaN. A NaN stays one.
+template <class Vector>
+PRIMLET_INLINE Vector at_least(Vector x, Vector least) {
+    return max_or_second(least, x);
+}
+
+template <class Vector>
+PRIMLET_INLINE Vector at_most(Vector x, Vector most) {
+    return min_or_second(most, x);
 }
 
 /// A whole vector if `count` allows, else its first `count` lanes.

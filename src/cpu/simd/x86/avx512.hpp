@@ -20,17 +20,6 @@ PRIMLET_INLINE void accumulate(vfloat& sum, vfloat a, vfloat b) {
 
 PRIMLET_INLINE bool has_nan(vfloat a, vfloat b) { return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) != 0; }
 
-/// GCC takes two instructions for this test.
-PRIMLET_INLINE __m512i add_by_bit(__m512i x, int bit, int if_set, int if_clear) {
-    return _mm512_mask_add_epi32(_mm512_add_epi32(x, _mm512_set1_epi32(if_clear)),
-                                 _mm512_test_epi32_mask(x, _mm512_set1_epi32(bit)), x, _mm512_set1_epi32(if_set));
-}
-
-PRIMLET_INLINE bool has_subnormal(vfloat a, vfloat b) {
-    constexpr int subnormal = 0x20;
-    return _kortestz_mask16_u8(_mm512_fpclass_ps_mask(a, subnormal), _mm512_fpclass_ps_mask(b, subnormal)) == 0;
-}
-
 /// Two Newton steps give the bits of vsqrtps in a third of its time, where no product overflows or underflows.
 PRIMLET_INLINE vfloat square_root(vfloat x) {
     const __m512i above_least = _mm512_sub_epi32(_mm512_castps_si512(x), _mm512_set1_epi32(27 << 23));
@@ -63,6 +52,30 @@ PRIMLET_INLINE vfloat load_first(const float* from, int count) {
 }
 PRIMLET_INLINE void store_first(float* to, vfloat value, int count) {
     _mm512_mask_storeu_ps(to, first_lanes(count), value);
+}
+
+template <class Raw>
+PRIMLET_INLINE Raw load_masked(const void* from, std::int64_t bytes) {
+    const std::uint64_t mask = _bzhi_u64(~std::uint64_t{0}, bytes);
+    if constexpr (sizeof(Raw) == 64)
+        return __builtin_bit_cast(Raw, _mm512_maskz_loadu_epi8(mask, from));
+    else if constexpr (sizeof(Raw) == 32)
+        return __builtin_bit_cast(Raw, _mm256_maskz_loadu_epi8(static_cast<__mmask32>(mask), from));
+    else
+        return __builtin_bit_cast(Raw, _mm_maskz_loadu_epi8(static_cast<__mmask16>(mask), from));
+}
+
+template <class Raw>
+PRIMLET_INLINE void store_masked(void* to, const Raw& value, std::int64_t bytes) {
+    const std::uint64_t mask = _bzhi_u64(~std::uint64_t{0}, bytes);
+    if constexpr (sizeof(Raw) == 32) {
+        _mm256_mask_storeu_epi8(to, static_cast<__mmask32>(mask), __builtin_bit_cast(__m256i, value));
+    } else if (bytes > 32) {
+        _mm512_mask_storeu_epi8(to, mask, __builtin_bit_cast(__m512i, value));
+    } else { // A masked store is slow across two lines, even if it skips one of them.
+        const __m256i half = _mm512_castsi512_si256(__builtin_bit_cast(__m512i, value));
+        bytes == 32 ? _mm256_storeu_si256(static_cast<__m256i*>(to), half) : store_masked(to, half, bytes);
+    }
 }
 
 PRIMLET_INLINE void transpose(vfloat (&rows)[16]) {

@@ -1,5 +1,9 @@
-// The AVX2 and AVX-512 part of cpu/simd/compress.hpp.
+// The x86 part of cpu/simd/compress.hpp.
 #pragma once
+
+#if PRIMLET_TIER_WIDTH == 128
+#include "cpu/simd/portable/compress.hpp"
+#else
 
 #include <immintrin.h>
 
@@ -17,22 +21,6 @@ PRIMLET_INLINE std::uint64_t nonzero_bits(const std::uint8_t* mask) {
     return ~(zero_bits(0) | zero_bits(1) << 32);
 #endif
 }
-
-/// For each choice among `Elements` elements of `Parts` parts each, the indices of the chosen parts.
-template <int Elements, int Parts>
-struct shuffle_table {
-    alignas(cache_line) std::uint8_t indices[1 << Elements][Elements * Parts]{};
-
-    constexpr shuffle_table() {
-        for (int choice = 0; choice < 1 << Elements; ++choice)
-            for (int part = 0, next = 0; part < Elements * Parts; ++part)
-                if ((choice >> part / Parts & 1) != 0)
-                    indices[choice][next++] = static_cast<std::uint8_t>(part);
-    }
-};
-
-template <int Elements, int Parts>
-constexpr shuffle_table<Elements, Parts> shuffles{};
 
 #ifdef __AVX512VBMI2__
 constexpr std::size_t smallest_native_compress = 1;
@@ -77,3 +65,5 @@ PRIMLET_INLINE void compress_step(const T* from, std::uint64_t bits, T* to) {
 }
 
 } // namespace primlet::cpu::PRIMLET_TIER
+
+#endif

@@ -1,5 +1,9 @@
-// The AVX2 and AVX-512 part of cpu/simd/integers.hpp. Packing works within each 128 bits.
+// The x86 part of cpu/simd/integers.hpp. Packing works within each 128 bits.
 #pragma once
+
+#if PRIMLET_TIER_WIDTH == 128
+#include "cpu/simd/portable/integers.hpp"
+#else
 
 #include <immintrin.h>
 
@@ -74,3 +78,5 @@ PRIMLET_INLINE raw<std::uint16_t, lanes> float_to_half(vfloat value) {
 #undef PRIMLET_X86
 
 } // namespace primlet::cpu::PRIMLET_TIER
+
+#endif

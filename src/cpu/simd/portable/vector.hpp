@@ -1,13 +1,13 @@
 // The portable part of cpu/simd/vector.hpp: 128-bit vectors, through xsimd alone.
 #pragma once
 
+#ifndef PRIMLET_PORTABLE_ARCH
+#define PRIMLET_PORTABLE_ARCH xsimd::default_arch
+#endif
+
 namespace primlet::cpu::PRIMLET_TIER {
 
-#ifdef __x86_64__
-using arch = xsimd::sse2; // Not the default, which follows the user's -march.
-#else
-using arch = xsimd::default_arch;
-#endif
+using arch = PRIMLET_PORTABLE_ARCH;
 using vfloat = xsimd::batch<float, arch>;
 static_assert(vfloat::size == 4);
 

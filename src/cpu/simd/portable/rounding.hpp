@@ -1,0 +1,2 @@
+// The generic functions of cpu/simd/rounding.hpp are portable already.
+#pragma once
