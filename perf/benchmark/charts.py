@@ -7,10 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean
 
+from figures import SPEEDUPS
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
-from results import Line, Results, copies, labels, shapes, short_name, speedups
+from results import Line, Results, copies, labels, shapes, speedups
 
 OURS, PEER, LIMIT = "#1f6fb4", "#e08214", "#666666"
 PEER_NAMES = {"onednn": "oneDNN", "pytorch": "PyTorch", "cub": "CUB"}
@@ -24,7 +25,7 @@ def peer_name(lines: list[Line]) -> str:
 
 def strips(axes: Axes, ratios: dict[str, list[float]], meaning: str) -> bool:
     """A dot for each problem, and a bar at the geometric mean."""
-    ratios = {short_name(name): each for name, each in ratios.items() if each}
+    ratios = {name: each for name, each in ratios.items() if each}
     jitter = random.Random(0)
     for row, each in enumerate(ratios.values()):
         axes.scatter(each, [row + jitter.uniform(-0.25, 0.25) for _ in each], s=12, color=OURS, alpha=0.5, lw=0)
@@ -34,18 +35,21 @@ def strips(axes: Axes, ratios: dict[str, list[float]], meaning: str) -> bool:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
     axes.set_yticks(range(len(ratios)), list(ratios))
     axes.invert_yaxis()
-    axes.set_xlabel(f"{meaning}. A dot is a problem, and a bar the geometric mean")
+    axes.set_xlabel(f"{meaning}. A dot is a problem, and a bar the geometric mean.")
     return bool(ratios)
 
 
-def against_peers(axes: Axes, results: Results, on_gpu: bool, is_random: bool) -> bool:
-    ratios = {name: speedups(results.timed(name)) for name in results.sections(on_gpu, is_random)}
-    return strips(axes, ratios, "The peer's time over primlet's")
+def against_peers(axes: Axes, groups: dict[str, list[Line]]) -> bool:
+    return strips(axes, {name: speedups(lines) for name, lines in groups.items()}, "The peer's time over primlet's")
 
 
-def against_copies(axes: Axes, results: Results) -> bool:
-    ratios = {name: [copies(line) for line in results.timed(name)] for name in results.sections(True, True)}
+def against_limits(axes: Axes, groups: dict[str, list[Line]]) -> bool:
+    ratios = {name: [copies(line) for line in lines] for name, lines in groups.items()}
     return strips(axes, ratios, "primlet's time over the limit's")
+
+
+def sections_under(results: Results, prefix: str) -> dict[str, list[Line]]:
+    return {name.removeprefix(prefix): results.timed(name) for name in results.sections() if name.startswith(prefix)}
 
 
 def softmax_widths(axes: Axes, lines: list[Line]) -> bool:
@@ -86,9 +90,10 @@ def shares_of_limit(axes: Axes, lines: list[Line]) -> bool:
 
 def draw_all(results: Results, folder: Path, suffix: str = "") -> list[str]:
     """Draws those that have results, and returns their files' names."""
+    suites = {name: figure.lines(results) for name, figure in SPEEDUPS.items()}
     charts: dict[str, tuple[str, Callable[[Axes], bool]]] = {
-        "suites": ("The suites", lambda axes: against_peers(axes, results, False, False)),
-        "random": ("Random problems", lambda axes: against_peers(axes, results, False, True)),
+        "suites": ("primlet against its peers", lambda axes: against_peers(axes, suites)),
+        "random": ("Random problems", lambda axes: against_peers(axes, sections_under(results, "random-"))),
         "matmul": ("f32 matmul", lambda axes: shares_of_limit(axes, results.timed("matmul-f32"))),
         "softmax": ("f32 softmax", lambda axes: softmax_widths(axes, results.timed("softmax"))),
         "gpu-softmax": ("f16 softmax", lambda axes: softmax_widths(axes, results.timed("gpu-softmax-f16"))),
@@ -96,7 +101,7 @@ def draw_all(results: Results, folder: Path, suffix: str = "") -> list[str]:
             "cast_transpose",
             lambda axes: shares_of_limit(axes, results.timed("gpu-cast-transpose")),
         ),
-        "gpu-random": ("Random problems", lambda axes: against_copies(axes, results)),
+        "gpu-random": ("Random problems", lambda axes: against_limits(axes, sections_under(results, "gpu-random-"))),
     }
     drawn = []
     for name, (title, draw) in charts.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,14 @@ class Results:
     def timed(self, section: str) -> list[Line]:
         return [line for line in self.lines(section) if "time_us" in line]
 
-    def sections(self, on_gpu: bool, random: bool) -> list[str]:
-        names = sorted(path.stem for path in self.folder.glob("*.jsonl") if not path.stem.endswith("machine"))
-        return [name for name in names if name.startswith("gpu-") == on_gpu and ("random-" in name) == random]
+    def sections(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("*.jsonl") if not path.stem.endswith("machine"))
+
+    def peer_versions(self) -> dict[str, str]:
+        """Without a suffix for the build, such as +cu130."""
+        lines = (line for section in self.sections() for line in self.lines(section))
+        found = ((line, re.search(r"\(\D*([\d.]+)[^()]*\)$", line.get("peer_impl", ""))) for line in lines)
+        return {line["peer"]: version[1] for line, version in found if version}
 
     def machine(self, on_gpu: bool) -> str:
         """Empty if that engine has not run."""
@@ -33,8 +39,16 @@ class Results:
         )
 
 
-def short_name(section: str) -> str:
-    return section.removeprefix("gpu-").removeprefix("random-")
+def number(value: float) -> str:
+    return f"{value:.2f}" if value < 9.995 else f"{value:.1f}" if value < 99.95 else f"{value:.0f}"
+
+
+def ratio(value: float) -> str:
+    return f"{number(value)}×"
+
+
+def duration(microseconds: float) -> str:
+    return f"{number(microseconds)} µs" if microseconds < 999.5 else f"{number(microseconds / 1000)} ms"
 
 
 def speedups(lines: list[Line]) -> list[float]:

@@ -8,10 +8,11 @@ import tempfile
 import unittest
 from pathlib import Path
 
-SOURCE = Path(__file__).parents[2] / "perf/benchmark"
+ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "perf/benchmark"
 sys.path.insert(0, str(SOURCE))
 
-import tables  # noqa: E402
+import figures  # noqa: E402
 from problems import random_problems  # noqa: E402
 from results import Results  # noqa: E402
 
@@ -51,38 +52,73 @@ class Benchmark(unittest.TestCase):
 
     def test_bad_input_is_refused(self):
         for argument, words in (
-            ("--publish=Xeon", "holds no results"),
+            ("--publish Xeon /nothing", "holds no results"),
+            ("--publish Z80 /nothing", "expected one of H100, Xeon, Zen 5"),
+            ("--short --only=^random", "matches no section"),
             ("--program=/nothing", "expected a built primlet-perf"),
             ("--only=(", "--only"),
             ("--only=nothing", "matches no section"),
         ):
-            done = self.benchmark(argument)
+            done = self.benchmark(*argument.split())
             self.assertNotEqual(done.returncode, 0)
             self.assertIn(words, done.stderr)
 
-    def test_publishing_replaces_one_machine_and_keeps_the_rest(self):
-        lines = [
-            {"problem": f"--softmax {flag} 4x8", "time_us": time, "speedup": speedup, "limit_fraction": 0.5}
-            for flag, time, speedup in (("", 12.34, 0.5), ("--dir=BWD_D", 2500, 8))
-        ]
-        (self.folder / "softmax.jsonl").write_text("\n".join(map(json.dumps, lines)))
-        head = "Text\n\n<!-- table: softmax -->\n|  | A | B |\n|---|--:|--:|\n"
-        untouched = "\n<!-- table: norm -->\n|  | B |\n|---|--:|\n| 1x1 | kept |\n\n<!-- table: suites -->\n"
-        page = f"{head}| 4x8 | theirs | old |\n| 9x9 |  | gone |\n{untouched}"
+    def write(self, section, *lines):
+        (self.folder / f"{section}.jsonl").write_text("\n".join(map(json.dumps, lines)))
+
+    def test_publishing_fills_one_machine_and_keeps_the_rest(self):
+        self.write(
+            "matmul-low-precision",
+            *(
+                {"problem": f"--dt={types} 4x8:8x4", "time_us": 1, "speedup": speedup}
+                | {"peer": "onednn", "peer_impl": "brg:avx512 (3.13.4)"}
+                for types, speedup in (("bf16", 0.5), ("bf16", 8), ("u8:s8:f32", 30))
+            ),
+        )
+        self.write("matmul-decode", {"problem": "--dt=f32:bf16:f32 1x8:8x4", "time_us": 2500})
+        page = (
+            "Text\n\n<!-- figures: speedups -->\n| | Peer | A | B |\n|---|---|--:|--:|\n"
+            "| bf16 matmul | oneDNN | a | {} |\n| int8 matmul | oneDNN | a | {} |\n| Norms | oneDNN | a | kept |\n\n"
+            "<!-- figures: token -->\n| | B |\n|---|--:|\n| bf16 | {} |\n\n"
+            "<!-- figures: token -->\n| | A |\n|---|--:|\n| bf16 | a |\n\n"
+            "<!-- figures: peers -->\n| | B |\n|---|--:|\n| Cores | 2 |\n| oneDNN | {} |\n| PyTorch | kept |\n"
+        )
         self.assertEqual(
-            tables.with_columns_replaced(page, Results(self.folder), "B"),
-            f"{head}| 4x8 | theirs | 12.3 µs, 0.50×, 50% |\n| 4x8 dir=BWD_D |  | 2.50 ms, 8.00×, 50% |\n{untouched}"
-            "|  | B |\n|---|--:|\n| softmax | 2.00×, 0.50× |\n",
+            figures.filled(page.format(*["old"] * 4), Results(self.folder), "B"),
+            page.format("2.00×", "30.0×", "2.50 ms", "3.13.4"),
         )
 
-    def test_publishing_one_section_keeps_the_summaries_of_the_others(self):
-        line = {"problem": "--softmax 4x8", "time_us": 1, "speedup": 2, "limit_fraction": 0.5}
-        (self.folder / "softmax.jsonl").write_text(json.dumps(line))
-        head = "<!-- table: suites -->\n|  | B |\n|---|--:|\n| norm | kept |\n"
-        self.assertEqual(
-            tables.with_columns_replaced(f"{head}| softmax | old |\n", Results(self.folder), "B"),
-            f"{head}| softmax | 2.00×, 2.00× |\n",
-        )
+    def test_a_mean_is_not_published_unless_every_problem_was_compared(self):
+        compared = {"problem": "4x8", "time_us": 1, "speedup": 2}
+        self.write("softmax", compared)
+        self.assertEqual(figures.cell(Results(self.folder), "speedups", "Softmax"), "2.00×")
+        for other in ({"time_us": 1}, {"status": "failed"}):
+            self.write("softmax", compared, {"problem": "8x8"} | other)
+            self.assertIsNone(figures.cell(Results(self.folder), "speedups", "Softmax"))
+
+    def test_every_row_of_the_manual_is_a_figure_with_problems(self):
+        pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        tables = [found for page in pages for found in figures.MARKED_TABLE.findall(page.read_text())]
+        self.assertEqual({name for name, _, _ in tables}, {"peers", *figures.TABLES})
+        for name, _, table in tables:
+            if name != "peers":
+                rows = {line.split("|")[1].strip() for line in table.splitlines()[2:]}
+                self.assertLessEqual(rows, set(figures.TABLES[name]))
+        for rows in figures.CPU_TABLES.values():
+            for row, figure in rows.items():
+                command = [PROGRAM, "--json", "--mode=L", f"--batch=suites/{figure.section}"]
+                problems = [json.loads(line)["problem"] for line in subprocess.check_output(command).splitlines()]
+                covered = sum(map(figure.covers, problems))
+                self.assertTrue(covered == 1 if figure.cell is figures.time else covered > 1, row)
+
+    def test_a_short_run_times_only_what_the_manual_shows(self):
+        done = self.benchmark("--short", "--only=^matmul-weight-only$", "--max-ms-per-prb=1")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        results = Results(self.folder)
+        self.assertEqual(len(results.lines("matmul-weight-only")), len(figures.WEIGHTS))
+        self.assertEqual(results.peer_versions(), {})
+        for row in figures.WEIGHTS:
+            self.assertRegex(figures.cell(results, "prompt", row), r"^[\d.]+ [µm]s$")
 
 
 if __name__ == "__main__":
