@@ -1,5 +1,7 @@
 #include "hardening/every_primitive.hpp"
 
+#include <primlet/names.hpp>
+
 namespace primlet::test {
 namespace {
 
@@ -15,67 +17,112 @@ mutable_view as_heads(const mutable_view& rows) {
 
 } // namespace
 
-every_primitive::every_primitive(stream& on, const inputs& given)
-    : given_(given), dense_(on.engine(), {.src = matrix(),
-                                          .weights = given.weights.desc(),
-                                          .bias = {f32, {width}},
-                                          .post_ops = {add(matrix()), gelu_erf()}}),
-      compressed_(on.engine(), {.src = matrix(),
-                                .weights = given.codes.desc(),
-                                .weights_quantization = {.scales = given.scales.desc(), .groups = {32, 1}},
-                                .quantize_src = 32}),
-      packed_(compressed_.pack_weights(on, given.codes.view())),
-      select_(on.engine(), {.src = matrix(), .mask = {u8, {dynamic, width}}}),
-      sum_(on.engine(), {.src = matrix(), .axes = {0}}), forward_(on.engine(), {.src = matrix()}),
-      backward_(on.engine(), {.dst = matrix(), .diff_dst = matrix(), .axis = 0}), cast_(on.engine(), {.src = matrix()}),
-      copy_(on.engine(), {.src = matrix()}),
-      round_(on.engine(), {.src = matrix(), .dst_quantization = {.scales = {f32, {dynamic, 1}}}}),
-      activate_(on.engine(), {.src = matrix(), .function = tanh()}),
-      subtract_(on.engine(), {.src = matrix(), .operand = {f32, {width}}, .function = binary_function::sub}),
-      gate_(on.engine(), {.gate = matrix(), .src = matrix()}),
-      centre_(on.engine(), {.src = matrix(), .scale = {f32, {width}}}),
-      rescale_(on.engine(), {.src = matrix(), .residual = matrix()}),
-      look_up_(on.engine(), {.table = matrix(), .indices = {s32, {dynamic}}}),
-      turn_(on.engine(), {.src = by_head(), .positions = {s32, {dynamic}}}),
-      attend_(on.engine(), {.query = by_head(), .key = by_head(), .value = by_head()}) {}
+/// The tensors of one call. Each has `rows` rows of `width` elements, or one element for each row.
+struct every_primitive::views {
+    std::int64_t rows;
+    mutable_view x;
+    const_view transposed;
+    const_view mask;
+    const_view places;
+    mutable_view y;
+    float* values; ///< y's elements, for outputs of other types and shapes.
+    std::int64_t* count;
+
+    [[nodiscard]] float* quarter(int which) const { return values + which * rows * width / 4; }
+};
+
+template <class Op, class Bind>
+void every_primitive::add_step(const basic_primitive<Op>& primitive, Bind bind) {
+    steps_.push_back([=](stream& on, const views& each) { primitive.execute(on, bind(each)); });
+    operations_.insert(Op::describe({}).raw().op);
+}
+
+every_primitive::every_primitive(stream& on, const inputs& given) : given_(given) {
+    const engine& where = on.engine();
+    const const_view row = pick(given.weights.view(), 0, 0);
+    const tensor_desc places{s32, {dynamic}};
+
+    add_step(matmul{where,
+                    {.src = matrix(),
+                     .weights = given.weights.desc(),
+                     .bias = row.desc(),
+                     .post_ops = {add(matrix()), gelu_erf()}}},
+             [&given, row](const views& v) {
+                 return matmul::args{
+                     .src = v.transposed, .weights = given.weights.view(), .bias = row, .dst = v.y, .post_ops = {v.x}};
+             });
+    const matmul compressed{where,
+                            {.src = matrix(),
+                             .weights = given.codes.desc(),
+                             .weights_quantization = {.scales = given.scales.desc(), .groups = {32, 1}},
+                             .quantize_src = 32}};
+    add_step(compressed, [&given, packed = compressed.pack_weights(on, given.codes.view())](const views& v) {
+        return matmul::args{.src = v.x, .weights = packed, .dst = v.y, .weights_quantization = {given.scales.view()}};
+    });
+    add_step(masked_select{where, {.src = matrix(), .mask = {u8, {dynamic, width}}}}, [](const views& v) {
+        return masked_select::args{v.x, v.mask, view(v.values, {v.rows * width}), view(v.count, {})};
+    });
+    add_step(reduction{where, {.src = matrix(), .axes = {0}}},
+             [](const views& v) { return reduction::args{v.x, view(v.values, {width})}; });
+    add_step(softmax{where, {.src = matrix()}}, [](const views& v) { return softmax::args{v.transposed, v.y}; });
+    add_step(softmax_backward{where, {.dst = matrix(), .diff_dst = matrix(), .axis = 0}},
+             [](const views& v) { return softmax_backward::args{v.x, v.transposed, v.y}; });
+    add_step(cast_transpose{where, {.src = matrix()}}, [](const views& v) {
+        return cast_transpose::args{.src = v.x,
+                                    .dst = view(v.values, f8_e4m3, {v.rows, width}),
+                                    .dst_transposed = view(v.quarter(1), f8_e4m3, {width, v.rows}),
+                                    .amax = view(v.quarter(2), {})};
+    });
+    add_step(reorder{where, {.src = matrix()}}, [](const views& v) { return reorder::args{v.transposed, v.y}; });
+    add_step(quantize{where, {.src = matrix(), .dst_quantization = {.scales = {f32, {dynamic, 1}}}}},
+             [](const views& v) {
+                 return quantize::args{v.x, view(v.values, s8, {v.rows, width}), view(v.quarter(1), {v.rows, 1})};
+             });
+    add_step(eltwise{where, {.src = matrix(), .function = tanh()}},
+             [](const views& v) { return eltwise::args{v.x, v.y}; });
+    add_step(binary{where, {.src = matrix(), .operand = row.desc(), .function = binary_function::sub}},
+             [row](const views& v) { return binary::args{v.x, row, v.y}; });
+    add_step(gated_activation{where, {.gate = matrix(), .src = matrix()}},
+             [](const views& v) { return gated_activation::args{v.x, v.transposed, v.y}; });
+    add_step(layer_norm{where, {.src = matrix(), .scale = row.desc()}},
+             [row](const views& v) { return layer_norm::args{.src = v.x, .scale = row, .dst = v.y}; });
+    add_step(rms_norm{where, {.src = matrix(), .residual = matrix()}},
+             [](const views& v) { return rms_norm::args{.src = v.x, .residual = v.transposed, .dst = v.y}; });
+    add_step(gather{where, {.table = matrix(), .indices = places}},
+             [&given](const views& v) { return gather::args{given.x.view(), v.places, v.y}; });
+    add_step(rope{where, {.src = by_head(), .positions = places}},
+             [](const views& v) { return rope::args{as_heads(v.x), v.places, as_heads(v.y)}; });
+    const attention attend{where, {.query = by_head(), .key = by_head(), .value = by_head()}};
+    for (const bool decodes : {true, false})
+        add_step(attend, [decodes](const views& v) {
+            const std::int64_t queries = decodes ? 1 : v.rows;
+            const mutable_view x = as_heads(v.x);
+            return attention::args{slice(x, 2, 0, queries), x, x, slice(as_heads(v.y), 2, 0, queries)};
+        });
+
+    for (const names::entry& op : names::operations)
+        REQUIRE_MESSAGE(operations_.contains(op.value), op.name, " has no step here");
+}
 
 std::size_t every_primitive::execute(stream& on, std::int64_t rows, outputs& results) const {
     float* const values = results.values.data();
-    const mutable_view x = slice(given_.x.view(), 0, 0, rows);
-    const mutable_view y = view(values, {rows, width});
-    const const_view transposed = view(floats(given_.x), {rows, width}, {1, rows});
-    const const_view row = pick(given_.weights.view(), 0, 0);
-    const const_view places = slice(given_.places.view(), 0, 0, rows);
     const std::int64_t size = rows * width;
+    std::int64_t count = 0;
+    const views each{.rows = rows,
+                     .x = slice(given_.x.view(), 0, 0, rows),
+                     .transposed = view(floats(given_.x), {rows, width}, {1, rows}),
+                     .mask = slice(given_.mask.view(), 0, 0, rows),
+                     .places = slice(given_.places.view(), 0, 0, rows),
+                     .y = view(values, {rows, width}),
+                     .values = values,
+                     .count = &count};
 
     std::size_t hash = 0;
-    const auto step = [&]<class Primitive>(const Primitive& primitive, const typename Primitive::args& arguments) {
+    for (const auto& step : steps_) {
         std::fill_n(values, size, 0.0F);
-        primitive.execute(on, arguments);
+        step(on, each);
         hash = hash * 31 + std::hash<std::string_view>{}({reinterpret_cast<char*>(values), size * sizeof(float)});
-    };
-    std::int64_t count = 0;
-    step(dense_, {.src = transposed, .weights = given_.weights.view(), .bias = row, .dst = y, .post_ops = {x}});
-    step(compressed_, {.src = x, .weights = packed_, .dst = y, .weights_quantization = {given_.scales.view()}});
-    step(select_, {x, slice(given_.mask.view(), 0, 0, rows), view(values, {size}), view(&count, {})});
-    step(sum_, {x, view(values, {width})});
-    step(forward_, {transposed, y});
-    step(backward_, {x, transposed, y});
-    step(cast_, {.src = x,
-                 .dst = view(values, f8_e4m3, {rows, width}),
-                 .dst_transposed = view(values + size / 4, f8_e4m3, {width, rows}),
-                 .amax = view(values + size / 2, {})});
-    step(copy_, {transposed, y});
-    step(round_, {x, view(values, s8, {rows, width}), view(values + size / 4, {rows, 1})});
-    step(activate_, {x, y});
-    step(subtract_, {x, row, y});
-    step(gate_, {x, transposed, y});
-    step(centre_, {.src = x, .scale = row, .dst = y});
-    step(rescale_, {.src = x, .residual = transposed, .dst = y});
-    step(look_up_, {given_.x.view(), places, y});
-    step(turn_, {as_heads(x), places, as_heads(y)});
-    for (const std::int64_t queries : {std::int64_t{1}, rows})
-        step(attend_, {slice(as_heads(x), 2, 0, queries), as_heads(x), as_heads(x), slice(as_heads(y), 2, 0, queries)});
+    }
     return hash + count;
 }
 

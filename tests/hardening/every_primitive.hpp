@@ -3,6 +3,9 @@
 
 #include "support/support.hpp"
 
+#include <functional>
+#include <set>
+
 namespace primlet::test {
 
 class every_primitive {
@@ -31,25 +34,15 @@ public:
     std::size_t execute(stream& on, std::int64_t rows, outputs& results) const;
 
 private:
+    struct views;
+
+    /// `bind` gives the primitive's arguments from the views of one call.
+    template <class Op, class Bind>
+    void add_step(const basic_primitive<Op>& primitive, Bind bind);
+
     const inputs& given_;
-    matmul dense_;
-    matmul compressed_;
-    packed_weights packed_;
-    masked_select select_;
-    reduction sum_;
-    softmax forward_;
-    softmax_backward backward_;
-    cast_transpose cast_;
-    reorder copy_;
-    quantize round_;
-    eltwise activate_;
-    binary subtract_;
-    gated_activation gate_;
-    layer_norm centre_;
-    rms_norm rescale_;
-    gather look_up_;
-    rope turn_;
-    attention attend_;
+    std::vector<std::function<void(stream&, const views&)>> steps_;
+    std::set<primlet_op> operations_;
 };
 
 } // namespace primlet::test
