@@ -32,7 +32,7 @@ struct every_primitive::views {
 };
 
 template <class Op, class Bind>
-void every_primitive::add_step(const basic_primitive<Op>& primitive, Bind bind) {
+void every_primitive::add_step(const basic_primitive<Op>& primitive, const Bind& bind) {
     steps_.push_back([=](stream& on, const views& each) { primitive.execute(on, bind(each)); });
     operations_.insert(Op::describe({}).raw().op);
 }

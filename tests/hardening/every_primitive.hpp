@@ -38,7 +38,7 @@ private:
 
     /// `bind` gives the primitive's arguments from the views of one call.
     template <class Op, class Bind>
-    void add_step(const basic_primitive<Op>& primitive, Bind bind);
+    void add_step(const basic_primitive<Op>& primitive, const Bind& bind);
 
     const inputs& given_;
     std::vector<std::function<void(stream&, const views&)>> steps_;
