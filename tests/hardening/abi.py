@@ -6,6 +6,7 @@ It also checks that names.hpp has every operation, slot, option and function, un
 
 import difflib
 import json
+import os
 import re
 import subprocess
 import sys
@@ -14,17 +15,6 @@ from pathlib import Path
 
 HEADER = Path(__file__).parents[2] / "include/primlet/primlet.h"
 LIST = Path(__file__).with_name("abi.txt")
-PREFIXES = {
-    "primlet_op": "PRIMLET_OP_",
-    "primlet_slot": "PRIMLET_ARG_",
-    "primlet_option_key": "PRIMLET_OPTION_",
-    "primlet_function": "PRIMLET_",
-    "primlet_reduction": "PRIMLET_REDUCE_",
-    "primlet_softmax": "PRIMLET_SOFTMAX_",
-    "primlet_rope": "PRIMLET_ROPE_",
-    "primlet_causal": "PRIMLET_CAUSAL_",
-    "primlet_math": "PRIMLET_MATH_",
-}
 
 
 def output(*command):
@@ -79,16 +69,15 @@ def current_abi(clang, library):
 
 
 def unnamed(abi: list[str]) -> list[str]:
-    """The constants that names.hpp lacks or misspells. Each enumeration follows the line of its type."""
+    """The constants that names.hpp lacks or misspells. A name is its constant less the enumeration's prefix."""
     listed = dict(re.findall(r'(PRIMLET_\w+), (?:\.name = )?"?_?(\w+)', HEADER.with_name("names.hpp").read_text()))
     listed["PRIMLET_ARG_POST_OP"] = "post_op"  # It has a number after it, and so is in no list.
-    missing, kind = [], ""
-    for line in abi:
-        what, name = re.split("[ :]", line)[:2]
-        if what != "constant":
-            kind = name
-        elif kind in PREFIXES and listed.get(name) != name.removeprefix(PREFIXES[kind]).lower():
-            missing.append(name)
+    described = "\n".join(abi[abi.index("type primlet_op: int32_t") :])  # What comes before describes no operation.
+    missing = []
+    for enumeration in re.findall(r"(?:^constant .*\n)+", described, re.M):
+        constants = re.findall(r"PRIMLET_\w+", enumeration)
+        prefix = os.path.commonprefix(constants).rpartition("_")[0] + "_"
+        missing += [each for each in constants if listed.get(each) != each.removeprefix(prefix).lower()]
     return missing
 
 
