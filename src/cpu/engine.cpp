@@ -16,6 +16,19 @@ const char* setting(const char* name) {
     return value != nullptr && *value != '\0' ? value : nullptr;
 }
 
+/// `value`, or the variable's cap on it.
+template <class Number>
+Number capped_by(const char* name, Number least, Number value) {
+    const char* text = setting(name);
+    if (text == nullptr)
+        return value;
+    const char* end = text + std::strlen(text);
+    Number cap = 0;
+    if (std::from_chars(text, end, cap).ptr != end || cap < least)
+        core::invalid(name, " is '", text, "', expected a whole number of ", least, " or more");
+    return std::min(value, cap);
+}
+
 isa usable_isa(const char* max_isa) {
     isa set = detect_isa();
     if (const char* cap = setting("PRIMLET_MAX_ISA"))
@@ -27,22 +40,29 @@ isa usable_isa(const char* max_isa) {
     return set;
 }
 
+topology usable_topology(const cpu_mask& cpus) {
+    constexpr std::int64_t least_cache = 32 << 10;
+    topology layout = detect_topology(cpus);
+    layout.l2_bytes = capped_by("PRIMLET_MAX_L2_BYTES", least_cache, layout.l2_bytes);
+    layout.l3_bytes = capped_by("PRIMLET_MAX_L3_BYTES", least_cache, layout.l3_bytes);
+    return layout;
+}
+
+tuning chosen_tuning() {
+    const char* name = setting("PRIMLET_TUNING");
+    return name != nullptr ? tuning_named(name, "PRIMLET_TUNING") : detect_tuning();
+}
+
 int usable_threads(const topology& layout) {
-    int threads = std::min({layout.hardware_threads, cpu_quota().value_or(PRIMLET_MAX_THREADS), PRIMLET_MAX_THREADS});
-    if (const char* cap_text = setting("PRIMLET_NUM_THREADS")) {
-        const char* end = cap_text + std::strlen(cap_text);
-        int cap = 0;
-        if (std::from_chars(cap_text, end, cap).ptr != end || cap < 1)
-            core::invalid("PRIMLET_NUM_THREADS is '", cap_text, "', expected a whole number of 1 or more");
-        threads = std::min(threads, cap);
-    }
-    return threads;
+    return capped_by(
+        "PRIMLET_NUM_THREADS", 1,
+        std::min({layout.hardware_threads, cpu_quota().value_or(PRIMLET_MAX_THREADS), PRIMLET_MAX_THREADS}));
 }
 
 class engine final : public core::engine {
 public:
     explicit engine(const char* max_isa)
-        : budget_{0, usable_cpus()}, host_{usable_isa(max_isa), detect_topology(budget_.cpus), detect_tuning()} {
+        : budget_{0, usable_cpus()}, host_{usable_isa(max_isa), usable_topology(budget_.cpus), chosen_tuning()} {
         budget_.threads = usable_threads(host_.layout);
     }
 
@@ -72,25 +92,7 @@ public:
     }
 
     [[nodiscard]] std::unique_ptr<core::primitive> create_primitive(operation_ptr op) const override {
-        switch (op->id()) {
-        case PRIMLET_OP_MATMUL: return make_matmul(std::move(op), host_);
-        case PRIMLET_OP_MASKED_SELECT: return make_masked_select(std::move(op), host_);
-        case PRIMLET_OP_REDUCTION: return make_reduction(std::move(op), host_);
-        case PRIMLET_OP_SOFTMAX:
-        case PRIMLET_OP_SOFTMAX_BACKWARD: return make_softmax(std::move(op), host_);
-        case PRIMLET_OP_CAST_TRANSPOSE: return make_cast_transpose(std::move(op), host_);
-        case PRIMLET_OP_REORDER: return make_reorder(std::move(op), host_);
-        case PRIMLET_OP_QUANTIZE: return make_quantize(std::move(op), host_);
-        case PRIMLET_OP_ELTWISE:
-        case PRIMLET_OP_BINARY:
-        case PRIMLET_OP_GATED_ACTIVATION: return make_eltwise(std::move(op), host_);
-        case PRIMLET_OP_LAYER_NORM:
-        case PRIMLET_OP_RMS_NORM: return make_norm(std::move(op), host_);
-        case PRIMLET_OP_GATHER: return make_gather(std::move(op), host_);
-        case PRIMLET_OP_ROPE: return make_rope(std::move(op), host_);
-        case PRIMLET_OP_ATTENTION: return make_attention(std::move(op), host_);
-        default: core::unsupported("the cpu engine does not have this operation");
-        }
+        return make_primitive(std::move(op), host_);
     }
 
 private:

@@ -1,4 +1,4 @@
-// Tensors of s32 or s64 that name places in other tensors.
+// Reads and checks tensors of s32 or s64 indices.
 #pragma once
 
 #include "core/error.hpp"
@@ -14,7 +14,7 @@ inline std::int64_t read_index(const core::tensor& indices, std::int64_t offset)
                                        : reinterpret_cast<const std::int64_t*>(indices.data)[offset];
 }
 
-/// Without a branch, so that the compiler takes several at once.
+/// Whether all the indices are in [0, end). The loop has no branch, so that the compiler vectorises it.
 template <class Index>
 bool are_below(const Index* indices, std::int64_t count, std::int64_t end) {
     const auto last = static_cast<Index>(std::min<std::int64_t>(end - 1, std::numeric_limits<Index>::max()));
@@ -24,25 +24,27 @@ bool are_below(const Index* indices, std::int64_t count, std::int64_t end) {
     return static_cast<Index>(signs) >= 0;
 }
 
-/// Refuses the first that is not in [0, end), by its place and value. `meaning` says where the range comes from.
+/// Refuses the first index that is not in [0, end), by its position and value. `meaning` says where the range comes
+/// from.
 inline void check_indices(core::slot name, const core::tensor& indices, std::int64_t end, const char* meaning) {
     const core::layout order = core::broadcast_layout(indices, indices.shape, indices.rank());
-    const std::int64_t run = order.shape.back();
+    const std::int64_t row_length = order.shape.back();
     if (order.is_dense() &&
-        (indices.type == PRIMLET_S32 ? are_below(reinterpret_cast<const std::int32_t*>(indices.data), run, end)
-                                     : are_below(reinterpret_cast<const std::int64_t*>(indices.data), run, end)))
+        (indices.type == PRIMLET_S32 ? are_below(reinterpret_cast<const std::int32_t*>(indices.data), row_length, end)
+                                     : are_below(reinterpret_cast<const std::int64_t*>(indices.data), row_length, end)))
         return;
     core::layout_cursor cursor{order, 0};
-    for (std::int64_t first = 0, count = indices.elements(); first < count; first += run, cursor.advance(run))
-        for (std::int64_t step = 0; step < run; ++step) {
-            const std::int64_t value = read_index(indices, cursor.offset() + step * order.strides.back());
+    for (std::int64_t first = 0, count = indices.elements(); first < count;
+         first += row_length, cursor.advance(row_length))
+        for (std::int64_t column = 0; column < row_length; ++column) {
+            const std::int64_t value = read_index(indices, cursor.offset() + column * order.strides.back());
             if (value >= 0 && value < end) [[likely]]
                 continue;
-            core::dims place = indices.shape;
-            std::int64_t position = first + step;
-            for (int axis = place.size() - 1; axis >= 0; position /= indices.shape[axis--])
-                place[axis] = position % indices.shape[axis];
-            core::invalid(name, place, " is ", value, ", expected 0 to ", end - 1, ' ', meaning);
+            core::dims coordinates = indices.shape;
+            std::int64_t position = first + column;
+            for (int axis = coordinates.size() - 1; axis >= 0; position /= indices.shape[axis--])
+                coordinates[axis] = position % indices.shape[axis];
+            core::invalid(name, coordinates, " is ", value, ", expected 0 to ", end - 1, ' ', meaning);
         }
 }
 

@@ -95,7 +95,7 @@ TEST_CASE("large transposes of bytes, into columns that start anywhere in a cach
             }
 }
 
-TEST_CASE("transposes of whole cache lines, where either side crowds a cache set") {
+TEST_CASE("transposes of whole cache lines, where the rows of either side alias") {
     for (const data_type type : {u8, f16, f32, s64})
         for (const dims& shape : {dims{64, 64}, dims{65, 79}, dims{127, 129}, dims{200, 191}})
             for (const auto& [row, column] : {std::pair{192, 201}, {1024, 201}, {2049, 200}, {192, 1024}, {1024, 2049}})

@@ -107,7 +107,12 @@ host_tensor far_apart(const dims& shape, std::size_t axis) {
     return tensor;
 }
 
-std::int64_t beyond_cache_bytes() { return std::int64_t{std::max(default_stream().threads(), 8)} << 22; }
+std::int64_t beyond_cache_bytes() {
+    const engine cpu;
+    const std::int64_t l3 = cpu.query(property::l3_bytes) * cpu.query(property::l3_groups);
+    const std::int64_t share = std::int64_t{std::max(default_stream().threads(), 8)} << 22;
+    return std::clamp<std::int64_t>(l3, 1 << 20, share) / 8 * 9;
+}
 
 std::vector<layout> every_layout(data_type type, const dims& shape, bool is_input) {
     const std::size_t last = shape.size() - 1;

@@ -3,22 +3,23 @@
 
 #include "cpu/convert/kernels.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::cast_transpose {
 
 struct cast_args {
-    move_args dense_rows;
+    convert::move_args dense_rows;
     float scale;
     primlet_type fp8;
     bool saturate;
-    std::int64_t ahead; ///< Bytes from what is being read to what is worth prefetching.
-    bool may_hold_nan;  ///< After scaling.
+    std::int64_t prefetch_distance; ///< How many bytes ahead of the loads to prefetch.
+    bool may_hold_nan;              ///< Whether a scaled value may be NaN.
 };
 
-struct cast_kernels {
-    /// By the source's type. Each returns the bits of the largest magnitude, among which NaN is the largest.
+struct kernel_table {
+    /// The index is the type of src. Each kernel returns the bits of the largest magnitude, and NaN counts as the
+    /// largest.
     std::int32_t (*scale_and_encode[PRIMLET_BF16 + 1])(const cast_args&);
 };
 
-PRIMLET_DECLARE_PER_TIER(cast_kernels, fp8_cast)
+PRIMLET_DECLARE_PER_TIER(kernel_table, kernels)
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::cast_transpose

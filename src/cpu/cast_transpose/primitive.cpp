@@ -5,16 +5,17 @@
 #include "cpu/cast_transpose/kernels.hpp"
 #include "cpu/convert/tile_mover.hpp"
 #include "cpu/runtime/float_mode.hpp"
+#include "cpu/runtime/memory_policy.hpp"
 
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
 
-namespace primlet::cpu {
+namespace primlet::cpu::cast_transpose {
 namespace {
 
-constexpr std::int64_t band_elements = 4096;
+constexpr std::int64_t chunk_elements = 4096;
 
 /// Each task's largest magnitude has a cache line before its buffer.
 constexpr std::int64_t task_bytes = 64 + transposing_tiles::most_bytes;
@@ -28,15 +29,16 @@ class tiled_cast {
 public:
     tiled_cast(const core::cast_transpose_problem& problem, const machine& host, int threads)
         : problem_(problem), mover_(host.instructions),
-          kernel_(fp8_cast_for(host.instructions).scale_and_encode[problem.src->type.id]),
+          kernel_(kernels_for(host.instructions).scale_and_encode[problem.src->type.id]),
           src_{problem.src->data, problem.src->type, problem.src->strides[0], problem.src->strides[1]},
-          straight_(tile_of(problem.dst)), crossed_(tile_of(problem.dst_transposed)),
+          plain_(tile_of(problem.dst)), transposed_(tile_of(problem.dst_transposed)),
           whole_{problem.src->shape[0], problem.src->shape[1]},
-          streaming_(bytes() > host.layout.lasting_cache_bytes(threads) / 4) {
-        if (whole_.columns == 1 || (src_.row_stride == 1 && src_.column_stride != 1)) { // Read along memory.
+          non_temporal_(memory_policy{host, threads, {.bytes = bytes(), .scatters_writes = true}}.non_temporal) {
+        // Tiles read src in memory order.
+        if (whole_.columns == 1 || (src_.row_stride == 1 && src_.column_stride != 1)) {
             src_ = src_.transposed();
             whole_ = whole_.transposed();
-            std::swap(straight_, crossed_);
+            std::swap(plain_, transposed_);
         }
         transposing_tiles tiles{whole_, 1};
         if (problem.adapts_tiles)
@@ -48,10 +50,11 @@ public:
     [[nodiscard]] double work_ns() const { return static_cast<double>(problem_.src->elements()) * 0.2; }
     [[nodiscard]] std::int64_t tiles_count() const { return core::ceil_div(whole_.rows, piece_.rows) * across(); }
     [[nodiscard]] std::string describe() const {
-        return core::text("tile=", piece_.rows, 'x', piece_.columns, " streaming=", streaming_ ? "true" : "false");
+        return core::text("tile=", piece_.rows, 'x', piece_.columns,
+                          " non_temporal=", non_temporal_ ? "true" : "false");
     }
 
-    /// Returns the bits of the largest magnitude.
+    /// Casts these tiles, and returns the bits of their largest magnitude.
     std::int32_t run(core::range own_tiles, std::byte* buffer) const {
         const tile codes{buffer, problem_.fp8, buffer_stride_, 1};
         std::int32_t largest = 0;
@@ -59,19 +62,19 @@ public:
             const std::int64_t top = index / across() * piece_.rows;
             const std::int64_t left = index % across() * piece_.columns;
             const tile_size size = piece_.within(whole_, top, left);
-            const std::int64_t band_columns = std::min(size.columns, band_elements);
-            for_each_piece(size, {band_elements / band_columns, band_columns},
-                           [&](std::int64_t row, std::int64_t column, tile_size band) {
-                               largest = std::max(
-                                   largest, encode(src_.from(top + row, left + column), codes.from(row, column), band));
-                               if (straight_)
-                                   mover_.write_out(codes.from(row, column), straight_->from(top + row, left + column),
-                                                    band, streaming_);
+            const std::int64_t chunk_columns = std::min(size.columns, chunk_elements);
+            for_each_piece(size, {chunk_elements / chunk_columns, chunk_columns},
+                           [&](std::int64_t row, std::int64_t column, tile_size chunk) {
+                               largest = std::max(largest, encode(src_.from(top + row, left + column),
+                                                                  codes.from(row, column), chunk));
+                               if (plain_)
+                                   mover_.write_out(codes.from(row, column), plain_->from(top + row, left + column),
+                                                    chunk, non_temporal_);
                            });
-            if (crossed_)
-                mover_.write_out(codes, crossed_->transposed().from(top, left), size, streaming_);
+            if (transposed_)
+                mover_.write_out(codes, transposed_->transposed().from(top, left), size, non_temporal_);
         }
-        if (streaming_)
+        if (non_temporal_)
             mover_.finish_streaming();
         return largest;
     }
@@ -81,8 +84,8 @@ private:
     [[nodiscard]] std::int64_t across() const { return core::ceil_div(whole_.columns, piece_.columns); }
 
     [[nodiscard]] std::int32_t encode(tile from, const tile& to, tile_size size) const {
-        const std::int64_t next_band = size.rows * from.row_stride * from.type.bytes();
-        alignas(64) std::array<std::byte, band_elements * sizeof(float)> gathered;
+        const std::int64_t next_chunk = size.rows * from.row_stride * from.type.bytes();
+        alignas(64) std::array<std::byte, chunk_elements * sizeof(float)> gathered;
         if (from.column_stride != 1) {
             const tile dense{gathered.data(), from.type, size.columns, 1};
             mover_.move(std::exchange(from, dense), dense, size);
@@ -93,9 +96,10 @@ private:
                        problem_.scale != nullptr ? *problem_.scale : 1,
                        problem_.fp8.id,
                        problem_.saturate,
-                       next_band,
+                       next_chunk,
                        false};
-        // Finite factors give no NaN, and the rare band that has another is done again.
+        // Finite factors give no NaN, so the faster kernel goes first. The rare chunk with another factor is encoded
+        // again.
         const std::int32_t largest = kernel_(args);
         args.may_hold_nan = !std::isfinite(std::bit_cast<float>(largest)) || !std::isfinite(args.scale);
         return args.may_hold_nan ? kernel_(args) : largest;
@@ -105,17 +109,17 @@ private:
     tile_mover mover_;
     std::int32_t (*kernel_)(const cast_args&);
     tile src_;
-    std::optional<tile> straight_; ///< The copy whose shape is src_'s.
-    std::optional<tile> crossed_;
+    std::optional<tile> plain_; ///< The copy that has the shape of src_.
+    std::optional<tile> transposed_;
     tile_size whole_;
-    bool streaming_; ///< Early, since reading the scattered lines of a transpose is slow even from L3.
+    bool non_temporal_;
     tile_size piece_{};
     std::int64_t buffer_stride_;
 };
 
-class cast_transpose final : public core::primitive_for<core::cast_transpose> {
+class primitive final : public core::primitive_for<core::cast_transpose> {
 public:
-    cast_transpose(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+    primitive(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
 
     [[nodiscard]] std::string implementation() const override {
         return core::text("tiled:", host_.instructions.tier_name());
@@ -164,9 +168,12 @@ private:
 };
 
 } // namespace
+} // namespace primlet::cpu::cast_transpose
+
+namespace primlet::cpu {
 
 std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& host) {
-    return std::make_unique<cast_transpose>(std::move(op), host);
+    return std::make_unique<cast_transpose::primitive>(std::move(op), host);
 }
 
 } // namespace primlet::cpu

@@ -13,9 +13,9 @@ public:
 
     struct box {
         offsets corner;
-        core::per_axis<std::int64_t> sizes; ///< Less than the extents at an edge.
+        core::per_axis<std::int64_t> sizes; ///< At an edge, these are less than the extents.
 
-        /// The size along an axis that the caller goes along by itself. for_each then leaves that axis out.
+        /// Returns the size along an axis that the caller loops over by itself. for_each then leaves that axis out.
         std::int64_t take(int axis) { return std::exchange(sizes[axis], 1); }
     };
 
@@ -30,7 +30,7 @@ public:
     [[nodiscard]] std::int64_t boxes() const { return boxes_; }
     [[nodiscard]] std::int64_t extent(int axis) const { return extents_[axis]; }
 
-    /// 0 for an axis beyond the last, which has one element.
+    /// The stride is 0 for an axis beyond the last, which has one element.
     [[nodiscard]] std::int64_t stride(int axis, std::size_t tensor) const {
         return axis < axes_.size() ? axes_[axis].strides[tensor] : 0;
     }
@@ -41,7 +41,7 @@ public:
             const std::int64_t carry = index < counts_[axis] ? 0 : index / counts_[axis];
             const std::int64_t start = (std::exchange(index, carry) - carry * counts_[axis]) * extents_[axis];
             found.sizes[axis] = std::min(found.sizes[axis], axes_[axis].size - start);
-            move_on(found.corner, axis, start);
+            advance(found.corner, axis, start);
         }
         return found;
     }
@@ -49,24 +49,24 @@ public:
     /// Calls visit(offsets) for each position in a box.
     template <class Visit>
     void for_each(const box& part, Visit visit) const {
-        offsets place = part.corner;
+        offsets position = part.corner;
         core::per_axis<std::int64_t> index{};
         for (;;) {
-            visit(std::as_const(place));
+            visit(std::as_const(position));
             int axis = axes_.size() - 1;
             for (; axis >= 0 && index[axis] == part.sizes[axis] - 1; --axis)
-                move_on(place, axis, -std::exchange(index[axis], 0));
+                advance(position, axis, -std::exchange(index[axis], 0));
             if (axis < 0)
                 return;
             ++index[axis];
-            move_on(place, axis, 1);
+            advance(position, axis, 1);
         }
     }
 
 private:
-    void move_on(offsets& place, int axis, std::int64_t steps) const {
+    void advance(offsets& position, int axis, std::int64_t count) const {
         for (std::size_t tensor = 0; tensor < Tensors; ++tensor)
-            place[tensor] += steps * axes_[axis].strides[tensor];
+            position[tensor] += count * axes_[axis].strides[tensor];
     }
 
     core::shared_axes<Tensors> axes_;

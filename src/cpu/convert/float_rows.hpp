@@ -1,4 +1,4 @@
-// What a kernel that computes in f32 reads or writes in place.
+// Rows that a kernel which computes in f32 can read or write without a copy.
 #pragma once
 
 #include <primlet/primlet.h>
@@ -13,7 +13,7 @@ struct float_rows {
     std::byte* data;
     std::int64_t stride; ///< In bytes.
     primlet_type type;
-    bool repeats = false; ///< For eltwise: a row is one value, which stands for all its elements.
+    bool repeats = false; ///< In eltwise, a row may be one value that is broadcast along it.
 };
 
 } // namespace primlet::cpu

@@ -9,7 +9,7 @@ struct alignas(64) small_buffer {
     std::array<std::byte, buffer_bytes> bytes;
 };
 
-move_args args_for(const tile& from, const tile& to, tile_size size) {
+convert::move_args args_for(const tile& from, const tile& to, tile_size size) {
     return {from.data,     from.row_stride,  from.column_stride, to.data,
             to.row_stride, to.column_stride, size.rows,          size.columns};
 }
@@ -17,7 +17,7 @@ move_args args_for(const tile& from, const tile& to, tile_size size) {
 bool is_real(core::data_type type) { return type == PRIMLET_F32 || type == PRIMLET_F64; }
 
 /// Makes the rows as long and as dense as it can.
-void straighten(tile& from, tile& to, tile_size& size) {
+void merge_axes(tile& from, tile& to, tile_size& size) {
     if (size.columns == 1 || (size.rows > 1 && from.row_stride == 1 && to.row_stride == 1)) {
         from = from.transposed();
         to = to.transposed();
@@ -45,9 +45,9 @@ void transposing_tiles::shrink_for(tile_size whole, std::int64_t tasks) {
 }
 
 transposing_tiles::transposing_tiles(tile_size whole, int element_bytes) {
-    // Each column gives two cache lines of the output, and the rows are long enough to prefetch. It gives four where
-    // the rows can spare it, or where the output has parts of lines at both ends. A narrow matrix makes up the area
-    // along its other side.
+    // Each column of a tile gives two cache lines of the output, and the rows are long enough to prefetch. A column
+    // gives four lines where the rows can spare it, or where the output has partial lines at both ends. A narrow matrix
+    // makes up the area along its other side.
     const bool is_tall = whole.columns > 1024 && (element_bytes > 1 || whole.rows % 64 != 0);
     const std::int64_t area = (128 << 10) / element_bytes;
     const std::int64_t rows = std::min<std::int64_t>(whole.rows, (is_tall ? 256 : 128) / element_bytes);
@@ -57,7 +57,7 @@ transposing_tiles::transposing_tiles(tile_size whole, int element_bytes) {
 }
 
 void tile_mover::move(tile from, tile to, tile_size size) const {
-    straighten(from, to, size);
+    merge_axes(from, to, size);
     if (from.type.bits() == 4 || to.type.bits() == 4) [[unlikely]]
         return move_nibbles(from, to, size);
     if (from.type == to.type)
@@ -77,7 +77,8 @@ void tile_mover::move(tile from, tile to, tile_size size) const {
         return conversions_of(to.type).from[from.type.id](args_for(from, to, size), from.type.id, saturate_);
     if (is_real(from.type))
         return conversions_of(from.type).to[to.type.id](args_for(from, to, size), to.type.id, saturate_);
-    move_through({from.type == PRIMLET_S32 ? PRIMLET_F64 : PRIMLET_F32}, from, to, size); // Either is exact.
+    // This holds any source exactly.
+    move_through({from.type == PRIMLET_S32 ? PRIMLET_F64 : PRIMLET_F32}, from, to, size);
 }
 
 void tile_mover::move_nibbles(tile from, tile to, tile_size size) const {
@@ -108,24 +109,25 @@ void tile_mover::move_through(core::data_type middle, tile from, tile to, tile_s
 
 void tile_mover::transpose_with_prefetch(tile from, tile to, tile_size size) const {
     const std::int64_t bytes = to.type.bytes();
-    if (std::abs(to.column_stride) * bytes < 128) // One stream, which the hardware follows.
+    if (std::abs(to.column_stride) * bytes < 128) // The output is then one stream, which the hardware follows.
         return move(from, to, size);
     const tile_size most{32, bytes < 4 ? 128 : 64};
     for_each_piece(size.transposed(), most, [&](std::int64_t column, std::int64_t row, tile_size piece) {
         const tile target = to.from(row, column);
         for (std::int64_t line = 0; line < piece.rows; ++line) {
             const auto first = reinterpret_cast<std::uintptr_t>(target.data + line * to.column_stride * bytes);
-            for (std::uintptr_t place = first & -std::uintptr_t{64}; place < first + piece.columns * bytes; place += 64)
-                __builtin_prefetch(reinterpret_cast<const void*>(place), 1);
+            for (std::uintptr_t address = first & -std::uintptr_t{64}; address < first + piece.columns * bytes;
+                 address += 64)
+                __builtin_prefetch(reinterpret_cast<const void*>(address), 1);
         }
         move(from.from(row, column), target, piece.transposed());
     });
 }
 
-void tile_mover::write_out(tile from, tile to, tile_size size, bool streaming) const {
-    straighten(from, to, size);
+void tile_mover::write_out(tile from, tile to, tile_size size, bool non_temporal) const {
+    merge_axes(from, to, size);
     const std::int64_t bytes = to.type.bytes();
-    if (streaming && from.column_stride == 1 && to.column_stride == 1)
+    if (non_temporal && from.column_stride == 1 && to.column_stride == 1)
         return kernels_.stream_rows({from.data, from.row_stride * bytes, 1, to.data, to.row_stride * bytes, 1,
                                      size.rows, size.columns * bytes});
     if (to.row_stride != 1 || to.column_stride == 1)
@@ -141,7 +143,7 @@ void tile_mover::write_out(tile from, tile to, tile_size size, bool streaming) c
                        const tile staged{buffer.bytes.data(), to.type, piece.columns, 1};
                        move(from.from(row, column).transposed(), staged, piece);
                        const tile target = to.from(row, column).transposed();
-                       piece.columns > 1 ? write_out(staged, target, piece, streaming) : move(staged, target, piece);
+                       piece.columns > 1 ? write_out(staged, target, piece, non_temporal) : move(staged, target, piece);
                    });
 }
 

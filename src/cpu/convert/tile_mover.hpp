@@ -1,11 +1,12 @@
-// Moves a matrix from any type and layout to any other. Kernels take dense rows of one type, and reach everything
-// else through this, a cache-sized tile at a time.
+// Moves a matrix from any type and layout to any other. Kernels take dense rows of one type, and reach everything else
+// through this, a cache-sized tile at a time. So each kernel is written once, and no temporary grows with the input.
 #pragma once
 
 #include "core/arithmetic.hpp"
 #include "core/matrix_stack.hpp"
 #include "cpu/convert/float_rows.hpp"
 #include "cpu/convert/kernels.hpp"
+#include "cpu/runtime/aliasing.hpp"
 
 #include <algorithm>
 
@@ -14,25 +15,19 @@ namespace primlet::cpu {
 template <class Real>
 constexpr core::data_type real_type{sizeof(Real) == 4 ? PRIMLET_F32 : PRIMLET_F64};
 
-/// Pads a buffer's rows to an odd number of cache lines, so that a column does not crowd one set.
-inline std::int64_t odd_line_pitch(std::int64_t elements, std::int64_t element_bytes = sizeof(float)) {
-    const std::int64_t line = 64 / element_bytes;
-    return core::round_up(elements, line) | line;
-}
-
 struct tile {
-    std::byte* data; ///< Not const, so that one type serves sources too.
+    std::byte* data; ///< This is not const, so that one type serves sources too.
     core::data_type type;
     std::int64_t row_stride;
     std::int64_t column_stride;
-    bool odd = false; ///< Its first element is the high nibble of a byte.
+    bool odd = false; ///< The first element is the high nibble of a byte.
 
     template <class Real>
     static tile of(Real* values, std::int64_t row_stride) {
         return {reinterpret_cast<std::byte*>(values), real_type<Real>, row_stride, 1};
     }
 
-    /// Every element is this one.
+    /// A tile in which every element is this value.
     static tile repeating(const float& value) {
         return {reinterpret_cast<std::byte*>(const_cast<float*>(&value)), real_type<float>, 0, 0};
     }
@@ -62,7 +57,7 @@ struct tile {
 
     [[nodiscard]] bool is_dense_f32() const { return type == PRIMLET_F32 && column_stride == 1; }
 
-    /// For a column stride of 1 or 0.
+    /// The column stride must be 1 or 0.
     [[nodiscard]] float_rows as_float_rows() const {
         return {data, row_stride * type.bytes(), type.id, column_stride == 0};
     }
@@ -104,32 +99,34 @@ struct transposing_tiles {
 class tile_mover {
 public:
     explicit tile_mover(const isa& set, bool saturate_fp8 = true)
-        : kernels_(best_conversions(set)), saturate_(saturate_fp8) {}
+        : kernels_(convert::best_conversions(set)), saturate_(saturate_fp8) {}
 
     /// Rounds once, to nearest even. Integers saturate.
     void move(tile from, tile to, tile_size size) const;
 
-    /// The same, to dense columns that are not in cache. Stores that straddle two lines wait for their misses one at a
-    /// time, so the lines of each piece are fetched first.
+    /// Moves to dense columns that are not in cache. On most processors, stores that straddle two lines wait for their
+    /// misses one at a time, so this prefetches the lines of each piece first.
     void transpose_with_prefetch(tile from, tile to, tile_size size) const;
 
-    /// Writes a buffer of dense rows to a large tensor of the same type, a whole cache line at a time. If `streaming`,
-    /// the lines go past the cache, which spares reading them first, and finish_streaming() must follow.
-    void write_out(tile from, tile to, tile_size size, bool streaming) const;
+    /// Writes a buffer of dense rows to a large tensor of the same type, a whole cache line at a time. If the stores
+    /// are `non_temporal`, finish_streaming() must follow.
+    void write_out(tile from, tile to, tile_size size, bool non_temporal) const;
     void finish_streaming() const { kernels_.finish_streaming(); }
 
-    /// See real_conversions::combine.
+    [[nodiscard]] int vector_bytes() const { return kernels_.vector_bytes; }
+
+    /// See convert::real_conversions::combine.
     void combine(tile values, arithmetic operation, tile operand, tile_size size) const;
 
 private:
-    [[nodiscard]] const real_conversions& conversions_of(core::data_type real) const {
+    [[nodiscard]] const convert::real_conversions& conversions_of(core::data_type real) const {
         return kernels_.reals[real == PRIMLET_F64 ? 1 : 0];
     }
 
     void move_nibbles(tile from, tile to, tile_size size) const;
     void move_through(core::data_type middle, tile from, tile to, tile_size size) const;
 
-    const convert_kernels& kernels_;
+    const convert::kernel_table& kernels_;
     bool saturate_;
 };
 

@@ -1,4 +1,5 @@
-// Cuts the tensors of an elementwise problem into boxes that stay in cache, and each box into matrices.
+// Cuts the tensors of an elementwise problem into boxes that stay in cache, and each box into matrices. A box spans as
+// many axes as it takes to give each tensor a long contiguous range.
 #pragma once
 
 #include "core/ops/eltwise.hpp"
@@ -6,11 +7,11 @@
 #include "cpu/eltwise/mapper.hpp"
 #include "cpu/runtime/executor.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::eltwise {
 
 class box_walk {
 public:
-    /// For a problem that is not empty, which this many tasks will share.
+    /// The problem is not empty, and this many tasks will share it.
     box_walk(const core::eltwise_problem& problem, int tasks) : grid_(problem.axes, plan(problem.axes, tasks)) {
         for (std::size_t which = 0; which < first_.size(); ++which)
             first_[which] =
@@ -26,8 +27,9 @@ public:
         for (std::int64_t index = own_boxes.begin; index < own_boxes.end; ++index) {
             grid::box part = grid_.at(index);
             const tile_size size{part.take(rows_), part.take(columns_)};
-            grid_.for_each(part, [&](const grid::offsets& place) {
-                mapper.map({first_[0].moved(place[0]), first_[1].moved(place[1]), first_[2].moved(place[2])}, size);
+            grid_.for_each(part, [&](const grid::offsets& position) {
+                mapper.map({first_[0].moved(position[0]), first_[1].moved(position[1]), first_[2].moved(position[2])},
+                           size);
             });
         }
     }
@@ -35,10 +37,10 @@ public:
 private:
     using grid = box_grid<3>;
 
-    /// Setting out to move a smaller matrix costs more than moving its elements one by one.
+    /// Setting up the move of a smaller matrix costs more than moving its elements one by one.
     static constexpr std::int64_t least_area = 48;
 
-    /// From here on, following memory gains more than a larger matrix would.
+    /// From this area on, following memory order gains more than a larger matrix would.
     static constexpr std::int64_t ample_area = 256;
 
     /// Chooses the matrix, and returns the extents of a box.
@@ -48,7 +50,7 @@ private:
         if (axes.size() > 1)
             choose_matrix(axes, extents);
         if (extents[columns_] > 64 && extents[columns_] < axes[columns_].size)
-            extents[columns_] &= -64; // Whole vectors and cache lines.
+            extents[columns_] &= -64; // The columns are then whole vectors and cache lines.
         return extents;
     }
 
@@ -66,14 +68,14 @@ private:
         if (area < least_area && 4 * area <= extents[longest[0]] * extents[longest[1]]) {
             columns_ = longest[0];
             rows_ = longest[1];
-            extents[columns_] = std::min<std::int64_t>(extents[columns_], 128); // Its lines must stay in L1.
+            extents[columns_] = std::min<std::int64_t>(extents[columns_], 128); // The matrix must stay in L1.
         }
     }
 
     int rows_ = 1; ///< An axis beyond the last has one element.
     int columns_ = 0;
     tile_mapper::tiles first_{};
-    grid grid_; ///< Last, since planning it sets the axes.
+    grid grid_; ///< This comes last, since planning it sets the axes.
 };
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::eltwise

@@ -14,15 +14,15 @@ PRIMLET_INLINE vfloat logistic(vfloat x) {
     return xsimd::select(x < vfloat(0.0F), decay, vfloat(1.0F)) / (decay + 1.0F);
 }
 
-/// x * logistic(-z), where a closed gate gives 0 even for an infinite x.
+/// Computes x * logistic(-z), where a closed gate gives 0 even for an infinite x.
 PRIMLET_INLINE vfloat gated(vfloat x, vfloat z) {
-    const vfloat closed(87.0F); // Beyond it, the gate is about to be subnormal, which is slow.
-    return xsimd::select(z > closed, vfloat(0.0F), x / (quick_exp(min_or_second(closed, z)) + 1.0F));
+    const vfloat closed(87.0F); // Beyond this, the gate is about to be subnormal, which is slow.
+    return xsimd::select(z > closed, vfloat(0.0F), x / (quick_exp(at_most(z, closed)) + 1.0F));
 }
 
-/// tanh |x| = h / (1 - h), for h = (1 - e^-2|x|) / 2. The polynomial is of h itself, which so does not cancel near 0.
+/// tanh |x| = h / (1 - h), for h = (1 - e^-2|x|) / 2. The polynomial gives h itself, so nothing cancels near 0.
 PRIMLET_INLINE vfloat tanh(vfloat x) {
-    const vfloat size = min_or_second(vfloat(10.0F), xsimd::abs(x));
+    const vfloat size = at_most(xsimd::abs(x), vfloat(10.0F));
     // e^-2|x| = power * e^(-2 rest).
     const vfloat shifted = mul_add(size, vfloat(-2.88539008F), vfloat(exponent_shift));
     const vfloat power = power_of_two(shifted);
@@ -40,7 +40,7 @@ PRIMLET_INLINE vfloat gelu_tanh(vfloat x) {
 
 PRIMLET_INLINE vfloat gelu_erf(vfloat x) {
     // x Phi(x) = max(x, 0) - |x| Phi(-|x|), and log2 Phi(-t) is close to a polynomial, so no division is needed.
-    const vfloat cutoff(12.0F); // Beyond it, the second term is under 1e-31.
+    const vfloat cutoff(12.0F); // Beyond this, the second term is under 1e-31.
     const vfloat size = min_or_second(xsimd::abs(x), cutoff);
     const vfloat tail = exp2_in_range(polynomial(size, 2.65735052e-05F, -0.000711012923F, 0.00788567681F,
                                                  -0.0531052165F, -0.459001839F, -1.1511277F, -1.0F));
@@ -55,7 +55,7 @@ PRIMLET_INLINE void with_function(const primlet_post_op& op, Visit visit, VisitP
     const auto linear = [](vfloat slope, vfloat offset) { return [=](vfloat x) { return mul_add(x, slope, offset); }; };
     switch (op.function) {
     case PRIMLET_RELU:
-        if (op.alpha == 0) // Apart, because 0 * -inf is NaN.
+        if (op.alpha == 0) // This case is separate because 0 * -inf is NaN.
             return visit([](vfloat x) { return relu(x); });
         return visit([=](vfloat x) { return xsimd::select(x > vfloat(0.0F), x, x * alpha); });
     case PRIMLET_SWISH:

@@ -4,7 +4,7 @@
 #include "cpu/convert/float_rows.hpp"
 #include "cpu/runtime/tiers.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::eltwise {
 
 /// See core::eltwise_problem. The output may be exactly either input.
 struct map_args {
@@ -15,22 +15,21 @@ struct map_args {
     float_rows output;
     std::int64_t rows;
 
-    /// A group or more, or a vector for a function of two. The last may overlap the one before, unless in place or
-    /// streaming.
+    /// There are at least `unroll` columns, or one vector for a function of two. The last vectors may overlap the ones
+    /// before, unless the call is in place or non-temporal.
     std::int64_t columns;
-    bool streams; ///< Each row of the output starts a cache line, and goes past the cache.
+    bool non_temporal; ///< If this is set, each row of the output starts a cache line.
 
-    // Whether to prefetch along each.
-    bool fetches_x;
-    bool fetches_y;
-    bool fetches_output;
+    bool prefetches_x;
+    bool prefetches_y;
+    bool prefetches_output;
 };
 
-struct eltwise_kernels {
-    int group;
+struct kernel_table {
+    int unroll; ///< How many elements the inner loop takes at a time.
     void (*map)(const map_args&);
 };
 
-PRIMLET_DECLARE_PER_TIER(eltwise_kernels, eltwises)
+PRIMLET_DECLARE_PER_TIER(kernel_table, kernels)
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::eltwise

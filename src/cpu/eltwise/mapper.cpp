@@ -3,7 +3,7 @@
 #include "core/arithmetic.hpp"
 #include "core/ops/post_ops.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::eltwise {
 namespace {
 
 constexpr int output = 2;
@@ -17,32 +17,29 @@ tile_mapper::tiles all_from(const tile_mapper::tiles& all, std::int64_t row, std
 } // namespace
 
 void tile_mapper::map(const tiles& all, tile_size size) {
-    const bool suits_kernel = (size.rows == 1 && size.columns >= kernels_.group) || size.columns >= long_row ||
-                              size.columns % kernels_.group == 0;
-    // Where y is one short row for all, a buffer that repeats it makes one long row of the rest.
-    const bool joins_rows = all[1].row_stride == 0 && all[0].row_stride == size.columns &&
-                            all[output].row_stride == size.columns && all[output].type != PRIMLET_F32;
-    const int least_columns = kernels_.group / (core::takes_operand(function_.function) && !joins_rows ? 4 : 1);
+    const bool suits_kernel = (size.rows == 1 && size.columns >= kernels_.unroll) || size.columns >= long_row ||
+                              size.columns % kernels_.unroll == 0;
+    const int least_columns = kernels_.unroll / (core::takes_operand(function_.function) ? 4 : 1);
     const bool is_direct = size.columns >= least_columns && std::ranges::all_of(all, is_dense);
-    if (is_direct && !is_in_place(all) && !(habits_.streams && suits_kernel))
+    if (is_direct && !is_in_place(all) && !(policy_.non_temporal && suits_kernel))
         run_kernel(all, size, false);
     else if (is_direct && suits_kernel)
-        map_dense(all, size, habits_.streams);
+        map_dense(all, size, policy_.non_temporal);
     else
         map_staged(all, size);
 }
 
-void tile_mapper::map_dense(const tiles& all, tile_size size, bool streams) {
+void tile_mapper::map_dense(const tiles& all, tile_size size, bool non_temporal) {
     constexpr std::int64_t line = 64;
     const std::int64_t bytes = all[output].type.bytes();
     const std::int64_t before_line = -reinterpret_cast<std::uintptr_t>(all[output].data) % line / bytes;
-    streams = streams && (size.rows == 1 || all[output].row_stride * bytes % line == 0) &&
-              (before_line == 0 || size.columns >= long_row);
-    const std::int64_t head = streams ? before_line : 0;
-    const std::int64_t body = (size.columns - head) & -kernels_.group;
+    non_temporal = non_temporal && (size.rows == 1 || all[output].row_stride * bytes % line == 0) &&
+                   (before_line == 0 || size.columns >= long_row);
+    const std::int64_t head = non_temporal ? before_line : 0;
+    const std::int64_t body = (size.columns - head) & -kernels_.unroll;
     if (head > 0)
         map_staged(all, {size.rows, head});
-    run_kernel(all_from(all, 0, head), {size.rows, body}, streams);
+    run_kernel(all_from(all, 0, head), {size.rows, body}, non_temporal);
     if (head + body < size.columns)
         map_staged(all_from(all, 0, head + body), {size.rows, size.columns - head - body});
 }
@@ -60,8 +57,8 @@ void tile_mapper::map_staged(const tiles& all, tile_size size) {
 /// The kernel takes the piece as one row. A tensor that is not already one goes through a buffer.
 void tile_mapper::map_piece(const tiles& all, tile_size size) {
     const std::int64_t count = size.rows * size.columns;
-    const bool may_overlap = count >= kernels_.group && !is_in_place(all);
-    const std::int64_t padded = may_overlap ? count : core::round_up(count, kernels_.group);
+    const bool may_overlap = count >= kernels_.unroll && !is_in_place(all);
+    const std::int64_t padded = may_overlap ? count : core::round_up(count, kernels_.unroll);
     tiles joined = all;
     for (int role = 0; role <= output; ++role) {
         const tile& own = all[role];
@@ -81,22 +78,33 @@ void tile_mapper::map_piece(const tiles& all, tile_size size) {
     }
     const bool is_direct = joined[output].data == all[output].data;
     run_kernel(joined, {1, padded},
-               habits_.streams && is_direct && count % kernels_.group == 0 &&
+               policy_.non_temporal && is_direct && count % kernels_.unroll == 0 &&
                    reinterpret_cast<std::uintptr_t>(all[output].data) % 64 == 0);
     if (!is_direct)
         mover_.move(joined[output], all[output], size);
 }
 
-void tile_mapper::run_kernel(const tiles& all, tile_size size, bool streams) const {
-    // A prefetch runs on past the tile, so it suits one long stretch of a tensor, and no buffer.
-    const auto is_one_run = [&](const tile& each) {
+void tile_mapper::run_kernel(const tiles& all, tile_size size, bool non_temporal) const {
+    // A prefetch reaches past the tile, so it suits a long contiguous part of a tensor, and no buffer.
+    const auto is_contiguous = [&](const tile& each) {
         return each.column_stride == 1 && (size.rows == 1 || each.row_stride == size.columns) &&
                size.rows * size.columns > buffer_floats;
     };
-    kernels_.map({function_, has_y_, all[0].as_float_rows(), all[has_y_ ? 1 : 0].as_float_rows(),
-                  all[output].as_float_rows(), size.rows, size.columns, streams,
-                  habits_.fetches_inputs && is_one_run(all[0]), habits_.fetches_inputs && has_y_ && is_one_run(all[1]),
-                  habits_.fetches_output && is_one_run(all[output])});
+    // Where the hardware starts anew on each page, a long function's arithmetic and its loads would take turns. From L3
+    // it is the stores that wait. One stream gains nothing over a prefetcher that crosses pages.
+    const bool prefetches = policy_.prefetch == prefetching::four_streams;
+    const bool from_memory = policy_.level == cache_level::memory;
+    kernels_.map({.function = function_,
+                  .has_y = has_y_,
+                  .x = all[0].as_float_rows(),
+                  .y = all[has_y_ ? 1 : 0].as_float_rows(),
+                  .output = all[output].as_float_rows(),
+                  .rows = size.rows,
+                  .columns = size.columns,
+                  .non_temporal = non_temporal,
+                  .prefetches_x = prefetches && from_memory && is_contiguous(all[0]),
+                  .prefetches_y = prefetches && from_memory && has_y_ && is_contiguous(all[1]),
+                  .prefetches_output = prefetches && !from_memory && !is_in_place(all) && is_contiguous(all[output])});
 }
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::eltwise

@@ -1,12 +1,12 @@
-// The driver of eltwise, binary and gated_activation: cuts the tensors into boxes, and shares those between threads.
+// The driver of eltwise, binary and gated_activation. It cuts the tensors into boxes, and shares those between threads.
 #include "cpu/primitive.hpp"
 
 #include "cpu/eltwise/box_walk.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::eltwise {
 namespace {
 
-/// For one element on one core, with 256-bit vectors.
+/// The time for one element on one core, with 256-bit vectors.
 double element_ns(primlet_function function) {
     switch (function) {
     case PRIMLET_GELU_ERF:
@@ -22,21 +22,15 @@ double element_ns(primlet_function function) {
     }
 }
 
-map_habits habits_for(const core::eltwise_problem& problem, const topology& machine, int threads) {
+memory_use memory_use_of(const core::eltwise_problem& problem) {
     const auto& [x, y, dst] = problem.tensors;
-    const std::int64_t bytes = x->bytes() + (problem.has_y ? y->bytes() : 0) + dst->bytes();
-    const bool in_place = dst->data == x->data || dst->data == y->data;
-    const bool from_memory = bytes > machine.lasting_cache_bytes(threads);
-    // Where the hardware starts anew on each page, a long function's arithmetic and its reads would take turns.
-    const bool prefetches = !machine.prefetcher_crosses_pages && bytes > threads * machine.l2_bytes;
-    return {.streams = from_memory && !in_place,
-            .fetches_inputs = prefetches && from_memory,
-            .fetches_output = prefetches && !from_memory && !in_place};
+    return {.bytes = x->bytes() + (problem.has_y ? y->bytes() : 0) + dst->bytes(),
+            .in_place = dst->data == x->data || dst->data == y->data};
 }
 
-class eltwise final : public core::primitive_for<core::eltwise> {
+class primitive final : public core::primitive_for<core::eltwise> {
 public:
-    eltwise(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+    primitive(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
 
     [[nodiscard]] std::string implementation() const override {
         return core::text("map:", host_.instructions.tier_name());
@@ -55,14 +49,13 @@ public:
         const double work_ns = static_cast<double>(dst->elements()) * element_ns(problem.function.function);
         const box_walk walk{problem, useful_threads(work_ns, workers.threads())};
         const work_split split{work_ns, walk.boxes(), workers.threads()};
-        const map_habits habits = habits_for(problem, host_.layout, workers.threads());
+        const memory_policy policy{host_, workers.threads(), memory_use_of(problem)};
         if (current.plan != nullptr)
-            *current.plan = core::text("tasks=", split.tasks, ' ', walk.describe(),
-                                       " streaming=", habits.streams ? "true" : "false");
+            *current.plan = core::text("tasks=", split.tasks, ' ', walk.describe(), ' ', policy.describe());
         workers.for_each(split.tasks, split.units, [&](const work_item& item) {
-            tile_mapper mapper{host_.instructions, problem.function, problem.has_y, habits};
+            tile_mapper mapper{host_.instructions, problem.function, problem.has_y, policy};
             walk.map(split.part(item), mapper);
-            if (habits.streams)
+            if (policy.non_temporal)
                 tile_mover{host_.instructions}.finish_streaming();
         });
     }
@@ -72,9 +65,12 @@ private:
 };
 
 } // namespace
+} // namespace primlet::cpu::eltwise
+
+namespace primlet::cpu {
 
 std::unique_ptr<core::primitive> make_eltwise(operation_ptr op, const machine& host) {
-    return std::make_unique<eltwise>(std::move(op), host);
+    return std::make_unique<eltwise::primitive>(std::move(op), host);
 }
 
 } // namespace primlet::cpu

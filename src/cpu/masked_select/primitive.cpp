@@ -1,16 +1,17 @@
-// The masked_select driver. Two passes let threads work apart: count each chunk, then compress it to its place.
+// The masked_select driver. Two passes let threads work independently: the first counts each chunk, and the second
+// compresses each chunk to the offset that the counts give it.
 #include "cpu/primitive.hpp"
 
 #include "cpu/masked_select/writer.hpp"
 
 #include <numeric>
 
-namespace primlet::cpu {
+namespace primlet::cpu::masked_select {
 namespace {
 
 using problem_type = core::masked_select_problem;
 
-constexpr std::int64_t least_chunk = 8192; // So that a chunk's count takes under 0.1% of its input.
+constexpr std::int64_t least_chunk = 8192; // A chunk's count then takes under 0.1% of its input.
 constexpr std::int64_t chunks_per_task = 16;
 
 std::int64_t chunk_count(std::int64_t elements, int tasks) {
@@ -22,10 +23,10 @@ bool selects_rows(const problem_type& problem) {
     return problem.mask_layout.strides.back() == 0 && problem.mask_layout.shape.back() * problem.element_bytes >= 128;
 }
 
-class masked_select final : public core::primitive_for<core::masked_select> {
+class primitive final : public core::primitive_for<core::masked_select> {
 public:
-    masked_select(operation_ptr described, const machine& host)
-        : primitive_for(std::move(described)), host_(host), kernels_(best_select_kernels(host.instructions)) {}
+    primitive(operation_ptr described, const machine& host)
+        : primitive_for(std::move(described)), host_(host), kernels_(best_kernels(host.instructions)) {}
 
     [[nodiscard]] std::string implementation() const override {
         return core::text("compress:", host_.instructions.tier_name());
@@ -50,36 +51,35 @@ public:
         executor& workers = stream::workers_of(current.on);
         const double bytes =
             static_cast<double>(problem.elements) * (problem.capacity == 0 ? 1 : problem.element_bytes + 1);
-        // Two forks, and a pass that one thread would not need.
+        // Threads cost two forks and a pass that one thread would not need, so only a third of the work counts.
         const int tasks = problem.elements < 2 * least_chunk ? 1 : useful_threads(bytes * 0.025 / 3, workers.threads());
         const std::int64_t chunks = tasks == 1 ? 1 : chunk_count(problem.elements, tasks);
-        const bool streaming = bytes > static_cast<double>(host_.layout.lasting_cache_bytes(tasks));
+        const memory_policy policy{host_, tasks, {.bytes = static_cast<std::int64_t>(std::min(bytes, 0x1p62))}};
         if (current.plan != nullptr)
             *current.plan = core::text("tasks=", tasks, " passes=", tasks == 1 ? 1 : 2, " chunks=", chunks,
-                                       " rows=", selects_rows(problem) ? "true" : "false",
-                                       " streaming=", streaming ? "true" : "false");
+                                       " rows=", selects_rows(problem) ? "true" : "false", ' ', policy.describe());
         if (problem.elements == 0 || tasks == 1) {
             *problem.count =
-                problem.elements == 0 ? 0 : select(problem, {0, problem.elements}, {0, problem.elements}, streaming);
+                problem.elements == 0 ? 0 : select(problem, {0, problem.elements}, {0, problem.elements}, policy);
             return;
         }
 
-        auto* const places = reinterpret_cast<std::int64_t*>(current.scratch((chunks + 1) * sizeof(std::int64_t)));
+        auto* const offsets = reinterpret_cast<std::int64_t*>(current.scratch((chunks + 1) * sizeof(std::int64_t)));
         const auto span_of = [&](std::int64_t chunk) -> core::range {
             const core::range words = core::even_part(core::ceil_div(problem.elements, 64), chunks, chunk);
             return {words.begin * 64, std::min(words.end * 64, problem.elements)};
         };
         workers.for_each(tasks, chunks,
-                         [&](const work_item& work) { places[work.unit + 1] = count(problem, span_of(work.unit)); });
-        places[0] = 0;
-        std::partial_sum(places, places + chunks + 1, places);
-        if (problem.capacity != 0 && places[chunks] != 0)
+                         [&](const work_item& work) { offsets[work.unit + 1] = count(problem, span_of(work.unit)); });
+        offsets[0] = 0;
+        std::partial_sum(offsets, offsets + chunks + 1, offsets);
+        if (problem.capacity != 0 && offsets[chunks] != 0)
             workers.for_each(tasks, chunks, [&](const work_item& work) {
                 const std::int64_t chunk = work.unit;
-                if (places[chunk] < std::min(places[chunk + 1], problem.capacity))
-                    select(problem, span_of(chunk), {places[chunk], places[chunk + 1]}, streaming);
+                if (offsets[chunk] < std::min(offsets[chunk + 1], problem.capacity))
+                    select(problem, span_of(chunk), {offsets[chunk], offsets[chunk + 1]}, policy);
             });
-        *problem.count = places[chunks];
+        *problem.count = offsets[chunks];
     }
 
 private:
@@ -99,11 +99,12 @@ private:
         return selected;
     }
 
-    /// Writes the selected elements of `span` within `places`, and returns the place after the last.
-    std::int64_t select(const problem_type& problem, core::range span, core::range places, bool streaming) const {
+    /// Writes the selected elements of `span` within `offsets` of dst, and returns the offset after the last one.
+    std::int64_t select(const problem_type& problem, core::range span, core::range offsets,
+                        const memory_policy& policy) const {
         dense_reader<8> src{kernels_, problem.src, problem.element_bytes, problem.src_layout, span.begin};
         dense_reader<1> mask{kernels_, problem.mask, 1, problem.mask_layout, span.begin};
-        selection_writer out{host_.instructions, problem, places, streaming};
+        selection_writer out{host_.instructions, problem, offsets, policy};
         const bool by_rows = selects_rows(problem);
         while (span.size() > 0 && !out.full()) {
             std::int64_t taken = std::min(span.size(), by_rows ? mask.rest_of_row() : mask.piece());
@@ -123,13 +124,16 @@ private:
     }
 
     machine host_;
-    const select_kernels& kernels_;
+    const kernel_table& kernels_;
 };
 
 } // namespace
+} // namespace primlet::cpu::masked_select
+
+namespace primlet::cpu {
 
 std::unique_ptr<core::primitive> make_masked_select(operation_ptr op, const machine& host) {
-    return std::make_unique<masked_select>(std::move(op), host);
+    return std::make_unique<masked_select::primitive>(std::move(op), host);
 }
 
 } // namespace primlet::cpu

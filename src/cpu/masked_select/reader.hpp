@@ -3,9 +3,9 @@
 #include "core/layout.hpp"
 #include "cpu/masked_select/kernels.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::masked_select {
 
-/// What is gathered, or compressed to a buffer, at a time: small enough to stay in L1.
+/// So many elements are gathered, or compressed to a buffer, at a time. They stay in L1.
 constexpr std::int64_t piece_elements = 2048;
 
 template <int LargestElement>
@@ -17,7 +17,7 @@ struct alignas(64) piece_buffer {
 template <int LargestElement>
 class dense_reader {
 public:
-    dense_reader(const select_kernels& kernels, const void* data, int element_bytes, const core::layout& layout,
+    dense_reader(const kernel_table& kernels, const void* data, int element_bytes, const core::layout& layout,
                  std::int64_t position)
         : gather_(kernels.by_size[__builtin_ctz(element_bytes)].gather), data_(static_cast<const std::byte*>(data)),
           element_bytes_(element_bytes), layout_(layout), cursor_(layout, position) {}
@@ -32,7 +32,7 @@ public:
     [[nodiscard]] const std::byte* next() const { return data_ + cursor_.offset() * element_bytes_; }
     void skip(std::int64_t count) { cursor_.advance(count); }
 
-    /// The next `count` elements, which are valid until the next call.
+    /// Returns the next `count` elements, which are valid until the next call.
     const std::byte* take(std::int64_t count) {
         const std::int64_t stride = layout_.strides.back();
         if (stride == 1 && count <= cursor_.run()) {
@@ -62,4 +62,4 @@ private:
     piece_buffer<LargestElement> buffer_;
 };
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::masked_select

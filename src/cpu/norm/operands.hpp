@@ -4,32 +4,33 @@
 #include "core/ops/norm.hpp"
 #include "core/overlap.hpp"
 #include "cpu/eltwise/mapper.hpp"
-#include "cpu/norm/careful.hpp"
+#include "cpu/norm/f64_fallback.hpp"
 #include "cpu/norm/kernels.hpp"
 #include "cpu/primitive.hpp"
+#include "cpu/runtime/memory_policy.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::norm {
 
-/// For a function that outlives the handler.
+/// The function must outlive the handler.
 template <class Redo>
-suspect_handler handler_for(const Redo& redo) {
+fallback_handler handler_for(const Redo& redo) {
     return {[](const void* erased, std::int64_t row) { (*static_cast<const Redo*>(erased))(row); }, &redo};
 }
 
-class norm_operands {
+class operands {
 public:
     using role = core::norm_problem::role;
 
     /// A part of one matrix.
     struct window {
-        std::array<std::int64_t, role::roles> offsets; ///< Of the matrix.
+        std::array<std::int64_t, role::roles> offsets; ///< Where the matrix starts in each tensor.
         std::int64_t row;
         std::int64_t column;
         tile_size size;
     };
 
-    norm_operands(const core::norm_problem& given, const machine& host)
-        : problem(given), kernels(norms_for(host.instructions)), mover(host.instructions), columns(given.along.size),
+    operands(const core::norm_problem& given, const machine& host)
+        : problem(given), kernels(kernels_for(host.instructions)), mover(host.instructions), columns(given.along.size),
           outer(given.rows), rows(outer.take_long_enough(256 / columns)), set_(host.instructions) {}
 
     [[nodiscard]] const core::tensor& tensor(role which) const { return *problem.tensors[which]; }
@@ -46,10 +47,11 @@ public:
         return static_cast<double>(tensor(role::src).elements()) * (transposes ? 0.6 : adds() ? 0.3 : 0.2);
     }
 
-    /// Whether dst had better go past the cache, if its rows are long.
-    [[nodiscard]] bool outgrows(const topology& caches, int threads) const {
-        return bytes() > caches.lasting_cache_bytes(threads) && tensor(role::dst).data != tensor(role::src).data &&
-               is_dense(role::dst);
+    [[nodiscard]] memory_policy policy_for(const machine& host, int threads) const {
+        memory_policy policy{
+            host, threads, {.bytes = bytes(), .in_place = tensor(role::dst).data == tensor(role::src).data}};
+        policy.non_temporal &= is_dense(role::dst);
+        return policy;
     }
 
     [[nodiscard]] tile at(role which, const window& part) const {
@@ -58,35 +60,35 @@ public:
             .from(part.row, part.column);
     }
 
-    /// For strided rows. It takes no more room than in f32, but transposes faster in 16 bits.
+    /// The buffer for strided rows. It keeps a 16-bit type if it can, which transposes faster than f32.
     [[nodiscard]] tile buffer_at(float* memory, std::int64_t width) const {
         const core::data_type given = tensor(role::src).type;
         const core::data_type type = !adds() && given == tensor(role::dst).type ? given : real_type<float>;
         return {reinterpret_cast<std::byte*>(memory), type, odd_line_pitch(width, type.bytes()), 1};
     }
 
-    /// src, or else src + residual, which may be in the buffer.
+    /// Returns src, or else src + residual, which may be in the buffer.
     [[nodiscard]] tile input(const window& part, const tile& buffer, bool writes_sum) const {
         if (!adds())
             return at(role::src, part);
         writes_sum &= problem.tensors[role::sum] != nullptr;
         const bool keeps_all_bits = writes_sum && tensor(role::sum).type == PRIMLET_F32 && is_dense(role::sum);
         const tile result = keeps_all_bits ? at(role::sum, part) : buffer;
-        tile_mapper{set_, {PRIMLET_ADD, 0, 0}, true}.map({at(role::src, part), at(role::residual, part), result},
-                                                         part.size);
+        eltwise::tile_mapper{set_, {PRIMLET_ADD, 0, 0}, true}.map(
+            {at(role::src, part), at(role::residual, part), result}, part.size);
         if (writes_sum && !keeps_all_bits)
             mover.move(buffer, at(role::sum, part), part.size);
         return result;
     }
 
-    [[nodiscard]] float_rows densely(const tile& input, tile_size size, const tile& buffer) const {
+    [[nodiscard]] float_rows as_dense_rows(const tile& input, tile_size size, const tile& buffer) const {
         if (input.column_stride != 1)
             mover.move(input, buffer, size);
         return (input.column_stride == 1 ? input : buffer).as_float_rows();
     }
 
-    /// Calls kernel(args), with the rows staged in the buffer unless they are dense. For each suspect row, it calls
-    /// redo(its number, its inputs, its place in the output).
+    /// Calls kernel(args), with the rows staged in the buffer unless they are dense. For each row that needs the
+    /// fallback, it calls redo(its number, its inputs, its part of the output).
     template <class Kernel, class Redo>
     void transform(norm_args args, const window& part, const tile& buffer, Kernel kernel, Redo redo) const {
         const tile output = at(role::dst, part);
@@ -96,32 +98,32 @@ public:
         const auto redo_row = [&](std::int64_t row) { redo(row, row_after_sum(part, row, x), written.from(row, 0)); };
         args.rows = part.size.rows;
         args.columns = part.size.columns;
-        args.src = densely(given, part.size, buffer);
+        args.src = as_dense_rows(given, part.size, buffer);
         args.dst = written.as_float_rows();
-        args.suspects = handler_for(redo_row);
+        args.fallback = handler_for(redo_row);
         kernel(args);
         if (output.column_stride != 1)
             mover.move(buffer, output, part.size);
     }
 
-    [[nodiscard]] careful_row row_of(const window& part, std::int64_t row) const {
+    [[nodiscard]] input_row row_of(const window& part, std::int64_t row) const {
         return {at(role::src, part).from(row, 0),
                 adds() ? std::optional{at(role::residual, part).from(row, 0)} : std::nullopt, part.size.columns};
     }
 
     /// `x` holds src + residual, which may have overflowed. So the two are read again, unless `sum` has replaced one.
-    [[nodiscard]] careful_row row_after_sum(const window& part, std::int64_t row, const tile& x) const {
+    [[nodiscard]] input_row row_after_sum(const window& part, std::int64_t row, const tile& x) const {
         const core::tensor* const sum = problem.tensors[role::sum];
         const bool is_replaced = sum != nullptr && (core::same_elements(*sum, tensor(role::src)) ||
                                                     core::same_elements(*sum, tensor(role::residual)));
-        return adds() && !is_replaced ? row_of(part, row) : careful_row{x.from(row, 0), {}, part.size.columns};
+        return adds() && !is_replaced ? row_of(part, row) : input_row{x.from(row, 0), {}, part.size.columns};
     }
 
-    [[nodiscard]] careful_norm measure_carefully(const careful_row& row) const {
+    [[nodiscard]] f64_norm measure_in_f64(const input_row& row) const {
         return {mover, row, problem.centres, problem.epsilon};
     }
 
-    /// What does not depend on the plan or the tile.
+    /// The arguments that depend on neither the plan nor the tile.
     [[nodiscard]] norm_args common_args() const {
         norm_args args{};
         args.columns = columns;
@@ -130,14 +132,14 @@ public:
         return args;
     }
 
-    /// Points at the scale and the shift of these columns, which may take two rows of `copies`.
+    /// Points `args` at the scale and the shift of these columns, which may take two rows of `copies`.
     void find_weights(norm_args& args, core::range part, const tile& copies) const {
         args.scale = as_floats(problem.scale, part, copies);
         args.shift = problem.shift != nullptr ? as_floats(problem.shift, part, copies.from(1, 0)) : nullptr;
     }
 
     const core::norm_problem& problem;
-    const norm_kernels& kernels;
+    const kernel_table& kernels;
     tile_mover mover;
     std::int64_t columns;
     core::shared_axes<role::roles> outer;
@@ -148,7 +150,7 @@ private:
         return row != nullptr && row->type == PRIMLET_F32 && row->strides[0] == 1;
     }
 
-    /// An absent row is ones.
+    /// An absent row reads as ones.
     const float* as_floats(const core::tensor* row, core::range part, const tile& copy) const {
         if (is_floats(row))
             return reinterpret_cast<const float*>(row->data) + part.begin;
@@ -161,4 +163,4 @@ private:
     const isa& set_;
 };
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::norm

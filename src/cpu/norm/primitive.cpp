@@ -4,12 +4,12 @@
 #include "cpu/norm/long_rows.hpp"
 #include "cpu/norm/whole_rows.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::norm {
 namespace {
 
-class norm final : public core::primitive_for<core::norm> {
+class primitive final : public core::primitive_for<core::norm> {
 public:
-    norm(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+    primitive(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
 
     [[nodiscard]] std::string implementation() const override {
         return core::text("rows:", host_.instructions.tier_name());
@@ -23,7 +23,7 @@ public:
         const core::norm_problem problem = op().problem(current.args);
         if (problem.tensors[core::norm_problem::src]->empty())
             return;
-        const norm_operands all{problem, host_};
+        const operands all{problem, host_};
         if (long_row_norm::suits(all, host_, current.on.threads()))
             return long_row_norm{all, host_, current.on.threads()}.execute(current);
         const whole_row_norm work{all, host_, current.on.threads()};
@@ -35,9 +35,12 @@ private:
 };
 
 } // namespace
+} // namespace primlet::cpu::norm
+
+namespace primlet::cpu {
 
 std::unique_ptr<core::primitive> make_norm(operation_ptr op, const machine& host) {
-    return std::make_unique<norm>(std::move(op), host);
+    return std::make_unique<norm::primitive>(std::move(op), host);
 }
 
 } // namespace primlet::cpu

@@ -1,15 +1,15 @@
-// Tasks share tiles of whole rows.
+// The usual plan of a norm, in which tasks share tiles of whole rows.
 #pragma once
 
 #include "cpu/norm/operands.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::norm {
 
 class whole_row_norm {
-    using role = norm_operands::role;
+    using role = operands::role;
 
 public:
-    whole_row_norm(const norm_operands& all, const machine& host, int threads) : all_(all), args_(all.common_args()) {
+    whole_row_norm(const operands& all, const machine& host, int threads) : all_(all), args_(all.common_args()) {
         const core::tensor& dst = all.tensor(role::dst);
         const std::int64_t columns = all.columns;
         is_narrow_ = columns < (all.has_dense_rows() ? all.kernels.least_columns : all.kernels.lanes * 3 / 2);
@@ -24,30 +24,28 @@ public:
                          columns;
         tile_rows_ = std::clamp<std::int64_t>(tile_rows_, 1, all.rows.size);
         down_ = core::ceil_div(all.rows.size, tile_rows_);
-        // A line that two rows share cannot go past the cache, so short rows must be whole lines. Kernels stream
+        // A line that two rows share cannot take non-temporal stores, so short rows must be whole lines. Kernels stream
         // four vectors at a time.
         const bool in_whole_lines =
             (reinterpret_cast<std::uintptr_t>(dst.data) | (columns | all.rows.strides[role::dst]) * dst.type.bytes()) %
                 64 ==
             0;
-        args_.streams = all.outgrows(host.layout, threads) && columns >= 4 * all.kernels.lanes &&
-                        (in_whole_lines || columns >= 512);
-        // Measuring only reads and applying only writes, so each fetches for the other, in short turns. A prefetcher
-        // that crosses pages does better alone, except under a layer norm that goes to memory without streaming.
-        const bool is_direct = !is_strided_ && !all.adds();
-        const bool needs_help = is_direct && !host.layout.prefetcher_crosses_pages;
-        const bool waits_for_memory = is_direct && args_.centres && all.outgrows(host.layout, threads);
-        args_.prefetches = (needs_help || waits_for_memory) && !args_.streams &&
-                           all.bytes() > threads * host.layout.l2_bytes && columns <= l1_tile_floats / 2;
-        args_.src_is_one_stream = needs_help && all.rows.strides[role::src] == columns;
+        const memory_policy policy = all.policy_for(host, threads);
+        args_.non_temporal =
+            policy.non_temporal && columns >= 4 * all.kernels.lanes && (in_whole_lines || columns >= 512);
+        // Measuring only reads and applying only writes, so each pass prefetches for the other, in short turns.
+        const prefetching prefetch = is_strided_ || all.adds() ? prefetching::by_hardware : policy.prefetch;
+        args_.prefetches = prefetch != prefetching::by_hardware && !args_.non_temporal && columns <= l1_tile_floats / 2;
+        args_.prefetches_four_streams = prefetch == prefetching::four_streams && all.rows.strides[role::src] == columns;
         const std::int64_t batch_floats = l1_tile_floats / (columns <= longest_overlapped_row ? 2
                                                             : args_.prefetches                ? 4
                                                                                               : 1);
         args_.batch_rows = std::clamp<std::int64_t>(batch_floats / columns, 1, all.kernels.lanes);
     }
 
-    /// The scale, the shift and a tile, with room for a transposed one if the rows are narrow. The page keeps one
-    /// task's prefetches away from the next one's lines. It never falls as the rows grow.
+    /// A task has the scale, the shift and a tile, with room for a transposed tile if the rows are narrow. A spare page
+    /// keeps its prefetches away from the next task's lines. The result never falls as the rows grow, so it also serves
+    /// as a bound.
     static std::int64_t task_floats(std::int64_t columns, bool is_strided) {
         const std::int64_t pitch = odd_line_pitch(columns);
         const std::int64_t tile = is_strided ? strided_tile_floats(pitch) : 0;
@@ -61,7 +59,8 @@ public:
     [[nodiscard]] std::int64_t pieces() const { return all_.outer.elements() * down_; }
 
     [[nodiscard]] std::string describe() const {
-        return core::text("tile_rows=", tile_rows_, " streaming=", args_.streams ? "true" : "false");
+        return core::text("tile_rows=", tile_rows_, " non_temporal=", args_.non_temporal ? "true" : "false",
+                          " prefetch=", args_.prefetches ? "true" : "false");
     }
 
     void run(core::range own_tiles, std::byte* memory) const {
@@ -73,16 +72,15 @@ public:
                                         : tile::of(workspace + 2 * pitch, all_.columns);
         for (std::int64_t index = own_tiles.begin; index < own_tiles.end; ++index) {
             const std::int64_t row = index % down_ * tile_rows_;
-            const norm_operands::window part{
+            const operands::window part{
                 all_.outer.offsets(index / down_), row, 0, {std::min(tile_rows_, all_.rows.size - row), all_.columns}};
             if (is_narrow_)
                 normalise_narrow(args, part, all_.input(part, buffer, true), workspace + 2 * pitch + l1_tile_floats);
             else
-                all_.transform(
-                    args, part, buffer, all_.kernels.normalise,
-                    [&](std::int64_t /*row*/, const careful_row& x, const tile& dst) { redo(args, x, dst); });
+                all_.transform(args, part, buffer, all_.kernels.normalise,
+                               [&](std::int64_t /*row*/, const input_row& x, const tile& dst) { redo(args, x, dst); });
         }
-        if (args.streams)
+        if (args.non_temporal)
             all_.mover.finish_streaming();
     }
 
@@ -91,8 +89,8 @@ private:
     static constexpr std::int64_t l1_tile_floats = 4096;
     static constexpr std::int64_t direct_tile_floats = 16384;
 
-    /// Strided rows come in larger tiles, so that each line of memory serves all the rows that share it. They stay in
-    /// L2 if that leaves a line's worth of rows. It never falls as the rows grow.
+    /// Strided rows come in larger tiles, so that each line of memory serves all the rows that share it. A tile stays
+    /// in L2 if that leaves it a line's worth of rows. The result never falls as the rows grow.
     static std::int64_t strided_tile_floats(std::int64_t pitch) {
         return std::max(std::min<std::int64_t>(32 * pitch, 129 << 10), std::min<std::int64_t>(16 * pitch, 1 << 20));
     }
@@ -107,11 +105,11 @@ private:
         return std::max(l1_tile_floats / all_.columns, std::min(strided_tile_floats(pitch) / pitch, share));
     }
 
-    void redo(const norm_args& args, const careful_row& x, const tile& dst) const {
-        all_.measure_carefully(x).write(all_.mover, x, args.scale, args.shift, dst);
+    void redo(const norm_args& args, const input_row& x, const tile& dst) const {
+        all_.measure_in_f64(x).write(all_.mover, x, args.scale, args.shift, dst);
     }
 
-    void normalise_narrow(norm_args args, const norm_operands::window& part, const tile& input, float* buffer) const {
+    void normalise_narrow(norm_args args, const operands::window& part, const tile& input, float* buffer) const {
         args.rows = part.size.rows;
         const tile staged = tile::of(buffer, odd_line_pitch(args.rows));
         // Subnormals in the padding would be slow.
@@ -122,12 +120,12 @@ private:
         const auto redo_row = [&](std::int64_t row) {
             redo(args, all_.row_after_sum(part, row, staged.transposed()), staged.transposed().from(row, 0));
         };
-        args.suspects = handler_for(redo_row);
+        args.fallback = handler_for(redo_row);
         all_.kernels.normalise_narrow(args);
         all_.mover.move(staged.transposed(), all_.at(role::dst, part), part.size);
     }
 
-    const norm_operands& all_;
+    const operands& all_;
     norm_args args_;
     std::int64_t tile_rows_;
     std::int64_t down_;
@@ -135,4 +133,4 @@ private:
     bool is_strided_;
 };
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::norm

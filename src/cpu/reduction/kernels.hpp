@@ -7,7 +7,7 @@
 
 #include <cstddef>
 
-namespace primlet::cpu {
+namespace primlet::cpu::reduction {
 
 /// A core reads memory up to 40% faster from four places at once than from one. Their sums are independent too, which
 /// hides the latency of an addition.
@@ -20,44 +20,47 @@ struct reduce_args {
     std::int64_t row_stride;
     std::int64_t rows;
     std::int64_t columns;
-    std::int64_t ahead; ///< Bytes from what is being read to what is worth prefetching, or 0 for nothing.
+    std::int64_t prefetch_distance; ///< How many bytes ahead of the loads to prefetch, or 0 for not at all.
     void* values;
-    void* places; ///< The arg forms: the row or column of each value, in the same type. Or else its exponent.
+    /// The row or column of each value in argmax and argmin, or else a product's exponent, in the type of the values.
+    void* positions;
 };
 
 struct row_args : reduce_args {
-    std::uintptr_t destination; ///< Where the values will be copied, which is prefetched meanwhile.
-    bool in_order; ///< The rows adjoin. The streams take neighbouring groups of them, which are fetched as one.
+    std::uintptr_t destination; ///< Where the values will be copied, which the kernel prefetches.
+    /// The rows adjoin, and the streams take neighbouring groups of them, which are prefetched as one stream.
+    bool in_order;
 };
 
-/// Each of the streams is such a matrix. They are read together, a row at a time.
+/// Each stream is one such matrix. The streams are read together, a row at a time.
 struct column_args : reduce_args {
     bool continues; ///< The results already hold some rows.
-    std::int64_t first_place = 0;
+    std::int64_t first_position = 0;
     std::int64_t streams = 1;
     std::int64_t stream_stride = 0;
-    std::int64_t stream_places = 0; ///< From one stream's first row to the next's.
-    std::int64_t layers = 1;        ///< Their results follow each other.
-    std::int64_t layer_stride = 0;
-    bool layers_adjoin = false; ///< So that a load may run on from any but the last, by up to a vector.
+    std::int64_t stream_positions = 0; ///< How far one stream's first row is from the next stream's.
+    std::int64_t batch = 1;            ///< The results of these matrices follow each other.
+    std::int64_t batch_stride = 0;
+    bool matrices_adjoin = false; ///< A load may then overrun any matrix but the last, by up to a vector.
 };
 
 struct reduce_kernels {
-    /// One result for each row, of at most `longest_row` elements.
+    /// Gives one result for each row, of at most `longest_row` elements.
     void (*reduce_rows)(const row_args&);
 
-    /// One result for each column.
+    /// Gives one result for each column.
     void (*reduce_columns)(const column_args&);
     std::int64_t longest_row;
 };
 
-struct reduction_kernels {
-    reduce_kernels by_algorithm[PRIMLET_REDUCE_ARGMIN + 1][PRIMLET_BF16 + 1]; ///< Then by the source's type.
+struct kernel_table {
+    /// The second index is the source's type.
+    reduce_kernels by_algorithm[PRIMLET_REDUCE_ARGMIN + 1][PRIMLET_BF16 + 1];
 
-    /// They multiply in the same order as the plain ones, but keep each exponent apart, in the places.
+    /// These multiply in the same order as the plain products, but keep each exponent apart, in `positions`.
     reduce_kernels products_with_exponents[PRIMLET_BF16 + 1];
 };
 
-PRIMLET_DECLARE_PER_TIER(reduction_kernels, reductions)
+PRIMLET_DECLARE_PER_TIER(kernel_table, kernels)
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::reduction

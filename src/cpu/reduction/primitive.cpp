@@ -1,11 +1,11 @@
-// The reduction driver: shares the tiles, or the branches of a few tiles, between threads.
+// The reduction driver. It shares the tiles between threads, or the subtrees of a few tiles.
 #include "cpu/primitive.hpp"
 
 #include "cpu/reduction/tile_task.hpp"
 
 #include <limits>
 
-namespace primlet::cpu {
+namespace primlet::cpu::reduction {
 namespace {
 
 template <class Real>
@@ -13,19 +13,21 @@ void reduce(const core::reduction_problem& problem, const machine& host, const c
     const isa& set = host.instructions;
     executor& workers = stream::workers_of(current.on);
     const primlet_type read_as = std::is_same_v<Real, double> ? PRIMLET_F64 : problem.src_type.id;
-    const reduction_plan plan{problem, reductions_for(set).by_algorithm[problem.algorithm][read_as].longest_row,
-                              host.layout, workers.threads()};
-    const std::int64_t groups = plan.groups();
-    const work_split split{plan.work_ns, plan.tiles() * groups, workers.threads()};
+    const reduction_plan plan{problem, kernels_for(set).by_algorithm[problem.algorithm][read_as].longest_row, host,
+                              workers.threads()};
+    const std::int64_t subtrees = plan.subtrees();
+    const work_split split{plan.work_ns, plan.tiles() * subtrees, workers.threads()};
 
     const std::int64_t partial_bytes = tile_task<Real>::partial_bytes(problem, plan);
     const std::int64_t task_bytes = sizeof(reduction_workspace<Real>) + stack_depth(plan.leaves) * partial_bytes;
     std::byte* const scratch =
-        current.scratch(split.tasks * task_bytes + (groups > 1 ? split.pieces * partial_bytes : 0));
+        current.scratch(split.tasks * task_bytes + (subtrees > 1 ? split.pieces * partial_bytes : 0));
     if (current.plan != nullptr)
         *current.plan = core::text("tasks=", split.tasks, ' ', plan.describe());
 
-    const auto branch = [&](std::int64_t piece) { return scratch + split.tasks * task_bytes + piece * partial_bytes; };
+    const auto partial_of = [&](std::int64_t piece) {
+        return scratch + split.tasks * task_bytes + piece * partial_bytes;
+    };
     const auto task_for = [&](int task, std::int64_t index) {
         return tile_task<Real>{problem, plan, set, index, scratch + task * task_bytes};
     };
@@ -33,16 +35,16 @@ void reduce(const core::reduction_problem& problem, const machine& host, const c
     workers.for_each(split.tasks, split.units, [&](const work_item& item) {
         const core::range own = split.part(item);
         for (std::int64_t piece = own.begin; piece < own.end; ++piece)
-            if (groups == 1)
+            if (subtrees == 1)
                 task_for(item.task, piece).reduce_whole();
-            else if (task_for(item.task, piece / groups).reduce_group(piece % groups, branch(piece)))
+            else if (task_for(item.task, piece / subtrees).reduce_subtree(piece % subtrees, partial_of(piece)))
                 left_range = true;
     });
-    if (groups == 1)
+    if (subtrees == 1)
         return;
     const int finishers = useful_threads(static_cast<double>(split.pieces * partial_bytes) * 0.05, split.tasks);
     workers.for_each(finishers, plan.tiles(), [&](const work_item& item) {
-        task_for(item.task, item.unit).join_groups(branch(item.unit * groups), left_range);
+        task_for(item.task, item.unit).join_subtrees(partial_of(item.unit * subtrees), left_range);
     });
 }
 
@@ -60,9 +62,9 @@ void fill_outputs(const core::reduction_problem& problem, const isa& set, execut
     });
 }
 
-class reduction final : public core::primitive_for<core::reduction> {
+class primitive final : public core::primitive_for<core::reduction> {
 public:
-    reduction(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+    primitive(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
 
     [[nodiscard]] std::string implementation() const override {
         return core::text("pairwise:", host_.instructions.tier_name());
@@ -77,7 +79,7 @@ public:
             (real_bytes + (has_indices(op().algorithm()) ? 8 : 0));
         // A narrower tile may have more leaves, but its stack deepens more slowly than it narrows.
         const std::int64_t partials = stack_depth(4 * core::ceil_div(src.elements(), reduction_plan::widest_tile)) +
-                                      (threads > 1 ? reduction_plan::most_groups_per_thread : 0);
+                                      (threads > 1 ? reduction_plan::most_subtrees_per_thread : 0);
         return threads * (sizeof(reduction_workspace<float>) / 4 * real_bytes + partials * partial_bytes);
     }
 
@@ -98,9 +100,12 @@ private:
 };
 
 } // namespace
+} // namespace primlet::cpu::reduction
+
+namespace primlet::cpu {
 
 std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine& host) {
-    return std::make_unique<reduction>(std::move(op), host);
+    return std::make_unique<reduction::primitive>(std::move(op), host);
 }
 
 } // namespace primlet::cpu

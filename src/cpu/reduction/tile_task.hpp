@@ -1,5 +1,5 @@
-// One tile of outputs in one task's scratch. It combines leaves in pairs, and repeats a tile whose sums or products
-// have left the range of their type on the way.
+// Reduces one tile of outputs in one task's scratch. It combines leaves in pairs, and repeats a tile whose sums or
+// products have left the range of their type on the way.
 #pragma once
 
 #include "cpu/reduction/tile_reducer.hpp"
@@ -8,7 +8,7 @@
 #include <bit>
 #include <cstring>
 
-namespace primlet::cpu {
+namespace primlet::cpu::reduction {
 
 /// How many partial results a task holds at once: one for each level of pairs, and a first attempt's totals.
 inline int stack_depth(std::int64_t leaves) {
@@ -33,27 +33,27 @@ public:
 
     void reduce_whole() { finish(reduce({0, plan_.leaves})); }
 
-    /// Reduces one group of leaves into `branch`, and returns whether it left the range.
-    bool reduce_group(std::int64_t group, std::byte* branch) {
-        const std::int64_t first = group * plan_.leaves_per_group;
-        const bool left_range = reduce({first, std::min(first + plan_.leaves_per_group, plan_.leaves)});
+    /// Reduces one subtree into `result`, and returns whether it left the range.
+    bool reduce_subtree(std::int64_t subtree, std::byte* result) {
+        const std::int64_t first = subtree * plan_.leaves_per_subtree;
+        const bool left_range = reduce({first, std::min(first + plan_.leaves_per_subtree, plan_.leaves)});
         if (is_product() && !left_range) {
             reducer_.begin(attempt::with_exponents);
             reducer_.split_exponents(at(0));
         }
-        std::memcpy(branch, at(0).values, partial_bytes(problem_, plan_));
+        std::memcpy(result, at(0).values, partial_bytes(problem_, plan_));
         return left_range;
     }
 
-    /// From the branches of all groups, which follow each other.
-    void join_groups(const std::byte* branches, bool left_range) {
+    /// Finishes the tile from the results of all its subtrees, which follow each other.
+    void join_subtrees(const std::byte* partials, bool left_range) {
         const std::int64_t bytes = partial_bytes(problem_, plan_);
         reducer_.begin(is_product() ? attempt::with_exponents : attempt::plain);
         const range_watch watch;
-        combine_in_pairs(plan_.groups(), 0, [&](std::int64_t group, const partial& to) {
-            std::memcpy(to.values, branches + group * bytes, bytes);
+        combine_in_pairs(plan_.subtrees(), 0, [&](std::int64_t subtree, const partial& to) {
+            std::memcpy(to.values, partials + subtree * bytes, bytes);
         });
-        reducer_.fold_slots(at(0));
+        reducer_.fold_accumulators(at(0));
         finish(left_range || watch.has_left_range());
     }
 
@@ -64,8 +64,8 @@ private:
         return partial::at(stack_ + depth * partial_bytes(problem_, plan_), plan_.partial_count());
     }
 
-    /// Combines `count` leaves into at(base). Like a binary counter, it joins two branches as soon as they are the
-    /// same size, so an aligned group of leaves gives the same bits when done apart.
+    /// Combines `count` leaves into at(base). Like a binary counter, it joins two subtrees as soon as they are the same
+    /// size, so an aligned subtree gives the same bits when it is done apart.
     template <class Leaf>
     void combine_in_pairs(std::int64_t count, int base, Leaf leaf) const {
         int depth = base;
@@ -77,13 +77,13 @@ private:
         }
     }
 
-    /// If these are all the leaves, it also folds the slots.
+    /// Reduces these leaves into at(base). If they are all the leaves, it also folds the accumulators.
     void reduce_as(attempt how, core::range leaves, int base) {
         reducer_.begin(how);
         combine_in_pairs(leaves.size(), base,
                          [&](std::int64_t leaf, const partial& to) { reducer_.reduce_leaf(leaves.begin + leaf, to); });
         if (leaves.size() == plan_.leaves)
-            reducer_.fold_slots(at(base));
+            reducer_.fold_accumulators(at(base));
     }
 
     /// Reduces into at(0), and returns whether the first attempt left the range. A product is then repeated at once,
@@ -98,7 +98,7 @@ private:
     }
 
     void finish(bool left_range) {
-        reducer_.conclude(at(0));
+        reducer_.finalise(at(0));
         const primlet_reduction algorithm = problem_.algorithm;
         const bool is_l2 = algorithm == PRIMLET_REDUCE_L2;
         if (left_range && (is_l2 || algorithm == PRIMLET_REDUCE_SUM || algorithm == PRIMLET_REDUCE_MEAN))
@@ -115,14 +115,14 @@ private:
         reducer_.write(at(0));
     }
 
-    /// Replaces the suspect results with those of another attempt, times 2^exponent.
+    /// Replaces the results that may have left the range with those of another attempt, times 2^exponent.
     template <class IsSuspect>
     void repeat(attempt how, int exponent, IsSuspect is_suspect) {
         Real* const results = at(0).values;
         if (std::count_if(results, results + reducer_.outputs(), is_suspect) == 0)
             return;
         reduce_as(how, {0, plan_.leaves}, 1);
-        reducer_.conclude(at(1));
+        reducer_.finalise(at(1));
         std::transform(results, results + reducer_.outputs(), at(1).values, results, [&](Real first, Real second) {
             return is_suspect(first) ? std::ldexp(second, exponent) : first;
         });
@@ -134,4 +134,4 @@ private:
     tile_reducer<Real> reducer_;
 };
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::reduction

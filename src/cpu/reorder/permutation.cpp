@@ -2,7 +2,7 @@
 
 #include "cpu/runtime/executor.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::reorder {
 namespace {
 
 using core::per_axis;
@@ -25,7 +25,7 @@ int64_t take_all(Box& part, const Axes& axes) {
     return size;
 }
 
-/// Of the axes that are free. If there is none, any axis: it has been taken, and has one element left.
+/// The longest of the axes that are free. If none is, any axis will do: it has been taken, and has one element left.
 template <class IsFree>
 int longest_axis(int count, const per_axis<int64_t>& extents, IsFree is_free) {
     return core::axes_by(count, [&](int axis) { return is_free(axis) ? -extents[axis] : 0; })[0];
@@ -35,24 +35,24 @@ int longest_axis(int count, const per_axis<int64_t>& extents, IsFree is_free) {
 
 permutation::permutation(const core::reorder_problem& problem, const isa& set, int tasks)
     : src_(*problem.tensors[core::reorder_problem::src]), dst_(*problem.tensors[core::reorder_problem::dst]),
-      kernels_(best_conversions(set)), mover_(set, problem.saturate), target_(src_.type == dst_.type ? dst : staged),
-      grid_(plan(problem.axes_of_src_and_dst(), tasks)) {
+      kernels_(convert::best_conversions(set)), mover_(set, problem.saturate),
+      target_(src_.type == dst_.type ? dst : staged), grid_(plan(problem.axes_of_src_and_dst(), tasks)) {
     fill(rows_, target_, src);
     fill(columns_, src, target_);
 }
 
 permutation::grid permutation::plan(core::shared_axes<2> axes, int tasks) {
-    axes.sort_by(dst); // So that tasks seldom write to one cache line.
+    axes.sort_by(dst); // Tasks then seldom write to the same cache line.
     per_axis<int64_t> extents = core::box_extents(axes, even_piece(axes.elements(), tasks, least_volume, most_volume));
     choose_sides(axes, extents);
 
     const int last = axes.size() - 1;
-    run_.push_back(last);
+    converted_columns_.push_back(last);
     for (int inner = last; inner > 0 && extents[inner] == axes[inner].size &&
                            axes[inner - 1].strides[dst] == axes[inner].strides[dst] * axes[inner].size;
          --inner)
-        run_.push_back(inner - 1);
-    runs_ = longest_axis(axes.size(), extents, [&](int axis) { return !contains(run_, axis); });
+        converted_columns_.push_back(inner - 1);
+    converted_rows_ = longest_axis(axes.size(), extents, [&](int axis) { return !contains(converted_columns_, axis); });
 
     // The buffer holds a box densely, in the order of dst.
     for (const int64_t extent : extents)
@@ -68,16 +68,16 @@ permutation::grid permutation::plan(core::shared_axes<2> axes, int tasks) {
 
 void permutation::choose_sides(const core::shared_axes<2>& axes, per_axis<int64_t>& extents) {
     if (const int last = axes.size() - 1; axes[last].strides[src] == 1 && axes[last].strides[dst] == 1)
-        cell_.push_back(last);
+        element_.push_back(last);
     const auto is_free = [&](int axis) {
-        return !contains(cell_, axis) && !contains(rows_.axes, axis) && !contains(columns_.axes, axis);
+        return !contains(element_, axis) && !contains(rows_.axes, axis) && !contains(columns_.axes, axis);
     };
 
     std::array<int64_t, 2> lengths{1, 1};
     const std::array orders{core::memory_order(axes, src), core::memory_order(axes, dst)};
     const auto extend = [&](role own) {
         axis_list& joined = (own == src ? columns_ : rows_).axes;
-        const int count = joined.size() + cell_.size();
+        const int count = joined.size() + element_.size();
         if (count == axes.size())
             return false;
         const int next = orders[own][count];
@@ -98,12 +98,12 @@ void permutation::choose_sides(const core::shared_axes<2>& axes, per_axis<int64_
     };
     for (bool grew = true; grew;) // Where both sides could take an axis, the shorter one does.
         grew = lengths[src] < lengths[dst] ? extend(src) || extend(dst) : extend(dst) || extend(src);
-    layers_ = longest_axis(axes.size(), extents, is_free);
+    batch_axis_ = longest_axis(axes.size(), extents, is_free);
 }
 
 void permutation::fill(side& table, role own, role other) const {
     const int64_t bytes = src_.type.bytes();
-    table.step = table.axes.empty() ? 0 : grid_.stride(table.axes[0], own) * bytes;
+    table.stride = table.axes.empty() ? 0 : grid_.stride(table.axes[0], own) * bytes;
     table.starts[0] = 0;
     int64_t inner = 1;
     for (const int axis : table.axes) {
@@ -127,47 +127,48 @@ std::string permutation::describe() const {
         return take_all(first, axes);
     };
     return core::text("boxes=", pieces(), " tile=", length(rows_.axes), 'x', length(columns_.axes),
-                      " cell=", length(cell_));
+                      " element=", length(element_));
 }
 
 void permutation::run(core::range own_boxes, std::byte* buffer) const {
     for (int64_t index = own_boxes.begin; index < own_boxes.end; ++index) {
         grid::box part = grid_.at(index);
         part.corner[staged] = 0;
-        permute(part, target_ == staged ? buffer : dst_.data);
+        permute_box(part, target_ == staged ? buffer : dst_.data);
         if (target_ == staged)
-            convert(part, buffer);
+            convert_box(part, buffer);
     }
 }
 
-void permutation::permute(grid::box part, std::byte* to) const {
+void permutation::permute_box(grid::box part, std::byte* to) const {
     const int64_t bytes = src_.type.bytes();
-    permute_args args{.from = nullptr,
-                      .to = nullptr,
-                      .cell_bytes = take_all(part, cell_) * bytes,
-                      .rows = take_all(part, rows_.axes),
-                      .row_starts = rows_.starts.data(),
-                      .to_step = rows_.step,
-                      .columns = take_all(part, columns_.axes),
-                      .column_starts = columns_.starts.data(),
-                      .from_step = columns_.step,
-                      .layers = part.take(layers_),
-                      .from_layer_stride = grid_.stride(layers_, src) * bytes,
-                      .to_layer_stride = grid_.stride(layers_, target_) * bytes};
-    grid_.for_each(part, [&](const grid::offsets& place) {
-        args.from = src_.data + place[src] * bytes;
-        args.to = to + place[target_] * bytes;
+    convert::permute_args args{.from = nullptr,
+                               .to = nullptr,
+                               .element_bytes = take_all(part, element_) * bytes,
+                               .rows = take_all(part, rows_.axes),
+                               .row_starts = rows_.starts.data(),
+                               .to_row_stride = rows_.stride,
+                               .columns = take_all(part, columns_.axes),
+                               .column_starts = columns_.starts.data(),
+                               .from_column_stride = columns_.stride,
+                               .batch = part.take(batch_axis_),
+                               .from_batch_stride = grid_.stride(batch_axis_, src) * bytes,
+                               .to_batch_stride = grid_.stride(batch_axis_, target_) * bytes};
+    grid_.for_each(part, [&](const grid::offsets& position) {
+        args.from = src_.data + position[src] * bytes;
+        args.to = to + position[target_] * bytes;
         kernels_.permute(args);
     });
 }
 
-void permutation::convert(grid::box part, std::byte* buffer) const {
-    const int64_t columns = take_all(part, run_);
-    const tile_size size{part.take(runs_), columns};
-    const tile from{buffer, src_.type, grid_.stride(runs_, staged), 1};
-    const tile to = tile::of(dst_, 0, grid_.stride(runs_, dst), grid_.stride(run_[0], dst));
-    grid_.for_each(
-        part, [&](const grid::offsets& place) { mover_.move(from.moved(place[staged]), to.moved(place[dst]), size); });
+void permutation::convert_box(grid::box part, std::byte* buffer) const {
+    const int64_t columns = take_all(part, converted_columns_);
+    const tile_size size{part.take(converted_rows_), columns};
+    const tile from{buffer, src_.type, grid_.stride(converted_rows_, staged), 1};
+    const tile to = tile::of(dst_, 0, grid_.stride(converted_rows_, dst), grid_.stride(converted_columns_[0], dst));
+    grid_.for_each(part, [&](const grid::offsets& position) {
+        mover_.move(from.moved(position[staged]), to.moved(position[dst]), size);
+    });
 }
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::reorder

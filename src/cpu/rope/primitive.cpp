@@ -1,4 +1,4 @@
-// The rope driver: finds the angles of a few positions, and then turns all the rows that share them.
+// The rope driver. It computes the cosines and sines of a few positions, and then rotates all the rows that share them.
 #include "cpu/primitive.hpp"
 
 #include "core/ops/rope.hpp"
@@ -9,7 +9,7 @@
 #include <cmath>
 #include <numbers>
 
-namespace primlet::cpu {
+namespace primlet::cpu::rope {
 namespace {
 
 using role = core::rope_problem::role;
@@ -18,12 +18,12 @@ using axes = core::shared_axes<role::roles>;
 constexpr std::int64_t tile_floats = 4096;
 constexpr std::int64_t most_tile_rows = 32;
 
-/// Frequencies in f64, cosines, sines and a tile, with room for padding.
+/// A task's workspace holds the frequencies in f64, the cosines, the sines and a tile, with room for padding.
 std::int64_t task_floats(std::int64_t columns) {
     return 3 * core::round_up(std::max(columns, tile_floats), 16) + 2 * 32 * most_tile_rows + 1024;
 }
 
-/// Removes the innermost axis along which the positions vary, or repeat.
+/// Removes the innermost axis along which the positions vary, or the innermost along which they repeat.
 axes::axis take_axis(axes& from, bool varies) {
     for (int index = from.size() - 1; index >= 0; --index)
         if ((from[index].strides[role::positions] != 0) == varies)
@@ -34,48 +34,48 @@ axes::axis take_axis(axes& from, bool varies) {
 class tiled_rope {
 public:
     tiled_rope(const core::rope_problem& problem, const isa& set)
-        : problem_(problem), kernels_(ropes_for(set)), mover_(set), outer_(problem.rows),
-          steps_(take_axis(outer_, true)), heads_(take_axis(outer_, false)),
-          side_(std::clamp<std::int64_t>(tile_floats / problem.along.size, 1, most_tile_rows)),
-          pitch_(core::round_up(problem.pairs, 16) + 16), down_(core::ceil_div(steps_.size, side_)),
-          across_(core::ceil_div(heads_.size, side_)) {}
+        : problem_(problem), kernels_(kernels_for(set)), mover_(set), outer_(problem.rows),
+          tokens_(take_axis(outer_, true)), heads_(take_axis(outer_, false)),
+          tile_side_(std::clamp<std::int64_t>(tile_floats / problem.along.size, 1, most_tile_rows)),
+          pitch_(core::round_up(problem.pairs, 16) + 16), token_tiles_(core::ceil_div(tokens_.size, tile_side_)),
+          head_tiles_(core::ceil_div(heads_.size, tile_side_)) {}
 
-    [[nodiscard]] std::int64_t pieces() const { return outer_.elements() * down_ * across_; }
+    [[nodiscard]] std::int64_t pieces() const { return outer_.elements() * token_tiles_ * head_tiles_; }
     [[nodiscard]] std::int64_t workspace_bytes() const {
         return task_floats(problem_.along.size) * real_type<float>.bytes();
     }
-    [[nodiscard]] std::string describe() const { return core::text("tile=", side_, 'x', side_); }
+    [[nodiscard]] std::string describe() const { return core::text("tile=", tile_side_, 'x', tile_side_); }
 
     void run(core::range own_pieces, std::byte* workspace) const {
         auto* const frequencies = reinterpret_cast<double*>(workspace);
         float* const cos = reinterpret_cast<float*>(workspace) + 2 * pitch_;
-        float* const sin = cos + side_ * pitch_;
-        float* const buffer = sin + side_ * pitch_;
+        float* const sin = cos + tile_side_ * pitch_;
+        float* const buffer = sin + tile_side_ * pitch_;
         if (problem_.cos == nullptr)
-            find_frequencies(frequencies);
+            compute_frequencies(frequencies);
         for (std::int64_t piece = own_pieces.begin; piece < own_pieces.end; ++piece) {
-            axes::per_tensor corner = outer_.offsets(piece / across_ / down_);
-            const std::int64_t step = piece / across_ % down_ * side_;
-            const std::int64_t head = piece % across_ * side_;
-            steps_.add_offsets(step, corner);
+            axes::per_tensor corner = outer_.offsets(piece / head_tiles_ / token_tiles_);
+            const std::int64_t token = piece / head_tiles_ % token_tiles_ * tile_side_;
+            const std::int64_t head = piece % head_tiles_ * tile_side_;
+            tokens_.add_offsets(token, corner);
             heads_.add_offsets(head, corner);
-            axes::axis steps = steps_;
+            axes::axis tokens = tokens_;
             axes::axis heads = heads_;
-            steps.size = std::min(side_, steps_.size - step);
-            heads.size = std::min(side_, heads_.size - head);
-            for (std::int64_t row = 0; row < steps.size && (head == 0 || piece == own_pieces.begin); ++row)
-                find_angles(corner[role::positions] + row * steps.strides[role::positions], frequencies,
-                            cos + row * pitch_, sin + row * pitch_);
+            tokens.size = std::min(tile_side_, tokens_.size - token);
+            heads.size = std::min(tile_side_, heads_.size - head);
+            for (std::int64_t row = 0; row < tokens.size && (head == 0 || piece == own_pieces.begin); ++row)
+                compute_cos_sin(corner[role::positions] + row * tokens.strides[role::positions], frequencies,
+                                cos + row * pitch_, sin + row * pitch_);
 
-            // A tile's rows are those that lie closer together.
-            const bool by_heads = steps.size == 1 || (heads.size > 1 && std::abs(heads.strides[role::src]) <
-                                                                            std::abs(steps.strides[role::src]));
-            const axes::axis& tiles = by_heads ? steps : heads;
+            // A tile takes its rows along whichever of the two axes has the smaller stride in src.
+            const bool by_heads = tokens.size == 1 || (heads.size > 1 && std::abs(heads.strides[role::src]) <
+                                                                             std::abs(tokens.strides[role::src]));
+            const axes::axis& tiles = by_heads ? tokens : heads;
             for (std::int64_t index = 0; index < tiles.size; ++index) {
                 axes::per_tensor offsets = corner;
                 tiles.add_offsets(index, offsets);
                 const std::int64_t first = by_heads ? index * pitch_ : 0;
-                rotate(offsets, by_heads ? heads : steps, {cos + first, sin + first, by_heads ? 0 : pitch_}, buffer);
+                rotate(offsets, by_heads ? heads : tokens, {cos + first, sin + first, by_heads ? 0 : pitch_}, buffer);
             }
         }
     }
@@ -87,20 +87,20 @@ private:
         std::int64_t stride;
     };
 
-    /// In turns for each position.
-    void find_frequencies(double* frequencies) const {
-        const double step = -1 / static_cast<double>(problem_.pairs);
-        const double ratio = std::pow(problem_.base, step);
-        for (std::int64_t pair = 0; pair < pitch_; ++pair) // Afresh now and then, so that no error builds up.
+    /// The frequencies are in full turns for each position. Every 64th is computed afresh, so that no error builds up.
+    void compute_frequencies(double* frequencies) const {
+        const double exponent = -1 / static_cast<double>(problem_.pairs);
+        const double ratio = std::pow(problem_.base, exponent);
+        for (std::int64_t pair = 0; pair < pitch_; ++pair)
             frequencies[pair] =
                 pair % 64 != 0 ? frequencies[pair - 1] * ratio
-                               : std::pow(problem_.base, step * static_cast<double>(pair)) / (2 * std::numbers::pi);
+                               : std::pow(problem_.base, exponent * static_cast<double>(pair)) / (2 * std::numbers::pi);
     }
 
-    void find_angles(std::int64_t offset, const double* frequencies, float* cos, float* sin) const {
+    void compute_cos_sin(std::int64_t offset, const double* frequencies, float* cos, float* sin) const {
         const std::int64_t position = read_index(*problem_.tensors[role::positions], offset);
         if (problem_.cos == nullptr)
-            return kernels_.find_angles(static_cast<double>(position), frequencies, problem_.pairs, cos, sin);
+            return kernels_.compute_cos_sin(static_cast<double>(position), frequencies, problem_.pairs, cos, sin);
         for (const auto& [table, to] : {std::pair{problem_.cos, cos}, {problem_.sin, sin}})
             mover_.move(tile::of(*table, position * table->strides[0], 0, table->strides[1]), tile::of(to, 0),
                         {1, problem_.pairs});
@@ -113,37 +113,37 @@ private:
         };
         const tile src = at(role::src);
         const tile dst = at(role::dst);
-        const tile_size turned{rows.size, 2 * problem_.pairs};
-        const tile staged = tile::of(buffer, turned.columns);
+        const tile_size rotated{rows.size, 2 * problem_.pairs};
+        const tile staged = tile::of(buffer, rotated.columns);
         const tile input = src.is_dense_f32() ? src : staged;
         const tile output = dst.is_dense_f32() ? dst : staged;
         if (!src.is_dense_f32())
-            mover_.move(src, staged, turned);
-        (problem_.is_interleaved ? kernels_.rotate_neighbours : kernels_.rotate_halves)(
+            mover_.move(src, staged, rotated);
+        (problem_.is_interleaved ? kernels_.rotate_interleaved : kernels_.rotate_halves)(
             {reinterpret_cast<const float*>(input.data), input.row_stride, reinterpret_cast<float*>(output.data),
              output.row_stride, by.cos, by.sin, by.stride, rows.size, problem_.pairs});
         if (!dst.is_dense_f32())
-            mover_.move(staged, dst, turned);
-        if (turned.columns < problem_.along.size && (src.data != dst.data || src.type != dst.type))
-            mover_.move(src.from(0, turned.columns), dst.from(0, turned.columns),
-                        {rows.size, problem_.along.size - turned.columns});
+            mover_.move(staged, dst, rotated);
+        if (rotated.columns < problem_.along.size && (src.data != dst.data || src.type != dst.type))
+            mover_.move(src.from(0, rotated.columns), dst.from(0, rotated.columns),
+                        {rows.size, problem_.along.size - rotated.columns});
     }
 
     const core::rope_problem& problem_;
-    const rope_kernels& kernels_;
+    const kernel_table& kernels_;
     tile_mover mover_;
     axes outer_;
-    axes::axis steps_; ///< The positions vary along this one,
-    axes::axis heads_; ///< and repeat along this.
-    std::int64_t side_;
+    axes::axis tokens_; ///< The positions vary along this axis.
+    axes::axis heads_;  ///< The positions repeat along this axis.
+    std::int64_t tile_side_;
     std::int64_t pitch_;
-    std::int64_t down_;
-    std::int64_t across_;
+    std::int64_t token_tiles_;
+    std::int64_t head_tiles_;
 };
 
-class rope final : public core::primitive_for<core::rope> {
+class primitive final : public core::primitive_for<core::rope> {
 public:
-    rope(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+    primitive(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
 
     [[nodiscard]] std::string implementation() const override {
         return core::text("rows:", host_.instructions.tier_name());
@@ -169,9 +169,12 @@ private:
 };
 
 } // namespace
+} // namespace primlet::cpu::rope
+
+namespace primlet::cpu {
 
 std::unique_ptr<core::primitive> make_rope(operation_ptr op, const machine& host) {
-    return std::make_unique<rope>(std::move(op), host);
+    return std::make_unique<rope::primitive>(std::move(op), host);
 }
 
 } // namespace primlet::cpu

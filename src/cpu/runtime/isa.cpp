@@ -51,10 +51,4 @@ isa isa::limited_to(std::string_view cap, const char* source) const {
     return {present & (found->allowed | ~found->among)};
 }
 
-bool is_amd() {
-    return detect_microarchitecture() == microarchitecture::earlier_amd || is_zen_3_or_4() || is_zen_5_or_later();
-}
-bool is_zen_3_or_4() { return detect_microarchitecture() == microarchitecture::zen_3_or_4; }
-bool is_zen_5_or_later() { return detect_microarchitecture() == microarchitecture::zen_5_or_later; }
-
 } // namespace primlet::cpu

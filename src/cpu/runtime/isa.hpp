@@ -62,8 +62,5 @@ std::string processor_model();
 enum class microarchitecture : std::uint8_t { other, earlier_amd, zen_3_or_4, zen_5_or_later, arm };
 
 microarchitecture detect_microarchitecture();
-bool is_amd();
-bool is_zen_3_or_4();
-bool is_zen_5_or_later();
 
 } // namespace primlet::cpu

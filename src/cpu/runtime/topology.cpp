@@ -116,12 +116,12 @@ topology detect_topology(const cpu_mask& usable) {
     if (hwloc_bitmap_from_ulongs(allowed.get(), usable.size(), usable.data()) != 0)
         throw std::bad_alloc();
     topology result = describe(machine, allowed.get());
-    result.prefetcher_crosses_pages = is_amd();
-    result.prefetching_slows_streams = is_zen_3_or_4();
-    result.prefetcher_follows_many = result.overlaps_straddling_stores = is_zen_5_or_later();
-    result.short_rows_need_one_stream = is_zen_5_or_later();
-    result.memcpy_minds_alignment = !is_zen_5_or_later();
-    result.shared_lines_are_slow = !is_amd();
+    const microarchitecture kind = detect_microarchitecture();
+    const bool is_amd = kind != microarchitecture::other && kind != microarchitecture::arm;
+    result.prefetcher_crosses_pages = is_amd;
+    result.prefetching_slows_streams = kind == microarchitecture::zen_3_or_4;
+    result.prefetcher_follows_many = kind == microarchitecture::zen_5_or_later;
+    result.shared_lines_are_slow = !is_amd;
     return result;
 }
 

@@ -21,17 +21,8 @@ struct topology {
     /// Whether it keeps up with dozens of strided rows at once, as a Zen 5's does.
     bool prefetcher_follows_many = false;
 
-    /// A Zen 5 sums short rows from memory up to twice as fast in one prefetched stream as in four.
-    bool short_rows_need_one_stream = false;
-
     /// On a Zen 4, software prefetch ahead of several streams from memory costs them a quarter of their speed.
     bool prefetching_slows_streams = false;
-
-    /// Whether many AVX-512 stores that each straddle two lines can wait for L3 at once, as a Zen 5's can.
-    bool overlaps_straddling_stores = false;
-
-    /// For long rows memcpy uses `rep movsb`, which takes a Zen 3 three times as long if they are aligned differently.
-    bool memcpy_minds_alignment = true;
 
     /// Two Intel cores that keep reading the same lines lose a tenth of their speed.
     bool shared_lines_are_slow = true;
@@ -53,11 +44,11 @@ struct topology {
 /// A bit for each CPU, as Linux takes an affinity mask.
 using cpu_mask = std::array<unsigned long, 128>;
 
-/// The CPUs that any thread of the process may now use, or among which its OpenMP binds threads. For this and the next,
-/// the caller holds the fork lock.
+/// The CPUs that any thread of the process may now use, or among which its OpenMP binds threads. The caller holds the
+/// fork lock.
 cpu_mask usable_cpus();
 
-/// This machine, within those CPUs.
+/// Describes this machine, within those CPUs. The caller holds the fork lock.
 topology detect_topology(const cpu_mask& usable);
 
 /// A machine in hwloc's synthetic syntax, such as "pack:2 l3:1 l2:20 core:1 pu:2", within a list of CPUs such as

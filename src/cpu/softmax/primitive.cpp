@@ -1,28 +1,28 @@
-// The softmax driver: shares the tiles between threads, or the pieces of a few long rows.
+// The softmax driver. It shares the tiles between threads, or the pieces of a few long rows.
 #include "cpu/primitive.hpp"
 
 #include "cpu/softmax/worker.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::softmax {
 namespace {
 
 /// With fewer tiles than this for each task, the tasks share the pieces of each row.
 constexpr std::int64_t least_tiles_per_task = 4;
 
-/// Keeps one task's prefetches away from the lines that the next is writing.
+/// This gap keeps one task's prefetches away from the lines that the next is writing.
 constexpr std::int64_t gap_elements = 1024;
 
 template <class Real>
-void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>& steps, const machine& host,
+void run_softmax(const core::softmax_problem& problem, const passes<Real>& form_passes, const machine& host,
                  const core::call& current) {
     using worker = softmax_worker<Real>;
     executor& workers = stream::workers_of(current.on);
     const double converting = problem.tensors.front()->type == real_type<Real> || problem.backward ? 1 : 1.5;
     const double work_ns = static_cast<double>(problem.tensors.front()->elements()) * 0.1 * sizeof(Real) * converting;
     const int useful = useful_threads(work_ns, workers.threads());
-    const int lanes = softmaxes_for(host.instructions).vector_bytes / static_cast<int>(sizeof(Real));
-    const softmax_plan plan{problem, lanes, host.layout, useful};
-    // Tasks that share a row cannot hold its exponentials, and make them twice.
+    const int lanes = kernels_for(host.instructions).vector_bytes / static_cast<int>(sizeof(Real));
+    const softmax_plan plan{problem, lanes, host, useful};
+    // Tasks that share a row cannot hold its exponentials, and compute them twice.
     const bool shares_rows =
         plan.pieces > 1 && useful > 1 && plan.tiles() < (plan.holds_row ? 1 : least_tiles_per_task) * useful;
     const work_split split{work_ns, plan.tiles() * (shares_rows ? plan.pieces : 1), workers.threads()};
@@ -35,15 +35,14 @@ void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>
         sizeof(Real)));
     if (current.plan != nullptr)
         *current.plan = core::text("tasks=", split.tasks, " lanes=", plan.down_columns ? "across" : "along",
-                                   " tile_rows=", plan.tile_rows, " pieces=", plan.pieces,
-                                   " streaming=", plan.habits.streams ? "true" : "false");
+                                   " tile_rows=", plan.tile_rows, " pieces=", plan.pieces, ' ', plan.policy.describe());
 
     const auto statistics = [&](std::int64_t index) {
         return scratch + split.tasks * task_elements + index * statistics_elements;
     };
     const auto for_each = [&](const work_split& parts, auto action) {
         workers.for_each(parts.tasks, parts.units, [&](const work_item& item) {
-            worker own{problem, plan, steps, host.instructions, scratch + item.task * task_elements};
+            worker own{problem, plan, form_passes, host.instructions, scratch + item.task * task_elements};
             for (auto [index, end] = parts.part(item); index < end; ++index)
                 action(own, index, item.task);
             own.finish();
@@ -66,9 +65,9 @@ void run_softmax(const core::softmax_problem& problem, const softmax_steps<Real>
     }
 }
 
-class softmax final : public core::primitive_for<core::softmax> {
+class primitive final : public core::primitive_for<core::softmax> {
 public:
-    softmax(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
+    primitive(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
 
     [[nodiscard]] std::string implementation() const override {
         return core::text("pipelined:", host_.instructions.tier_name());
@@ -78,7 +77,8 @@ public:
         const core::tensor_desc& input = largest.front().desc;
         const std::int64_t length = input.shape[op().axis()];
         const std::int64_t buffer = softmax_plan::largest_tile(length) + softmax_plan::buffer_margin;
-        // A max and a sum for each piece of each row of a few tiles, which have at most twice the rows that there are.
+        // Each piece of each row of a few tiles has a max and a sum. The tiles have at most twice the rows that there
+        // are.
         const std::int64_t tiles = least_tiles_per_task * threads;
         const std::int64_t rows =
             length <= longest_column ? 0 : std::min(tiles * softmax_plan::most_rows, input.elements() / length * 2);
@@ -93,9 +93,9 @@ public:
             return;
         const int form = (problem.backward ? 2 : 0) + (problem.algorithm == PRIMLET_SOFTMAX_LOG ? 1 : 0);
         if (problem.tensors.front()->type == PRIMLET_F64)
-            run_softmax(problem, softmaxes_for(host_.instructions).f64[form], host_, current);
+            run_softmax(problem, kernels_for(host_.instructions).f64[form], host_, current);
         else
-            run_softmax(problem, softmaxes_for(host_.instructions).f32[form], host_, current);
+            run_softmax(problem, kernels_for(host_.instructions).f32[form], host_, current);
     }
 
 private:
@@ -103,9 +103,12 @@ private:
 };
 
 } // namespace
+} // namespace primlet::cpu::softmax
+
+namespace primlet::cpu {
 
 std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& host) {
-    return std::make_unique<softmax>(std::move(op), host);
+    return std::make_unique<softmax::primitive>(std::move(op), host);
 }
 
 } // namespace primlet::cpu

@@ -2,10 +2,10 @@
 
 #include "cpu/simd/fp8.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::cast_transpose::PRIMLET_TIER {
 namespace {
 
-/// Magnitudes compare as integers, so the largest is found on the stored bits, several to a float's lane.
+/// Magnitudes compare as integers, so the largest is found on the stored bits, without widening them.
 template <class Format>
 class largest_magnitude {
 public:
@@ -43,13 +43,13 @@ constexpr primlet_type any_fp8_with_nan = PRIMLET_UNDEFINED;
 template <class Format, primlet_type Fp8>
 [[gnu::flatten]] std::int32_t scale_and_encode(const cast_args& args) {
     using stored = typename Format::stored;
-    const move_args rows = args.dense_rows;
+    const convert::move_args rows = args.dense_rows;
     constexpr bool may_hold_nan = Fp8 == any_fp8_with_nan;
     const fp8_format fp8{may_hold_nan ? args.fp8 : Fp8, args.saturate};
     const vfloat scale(args.scale);
-    const std::int64_t ahead = args.ahead;
+    const std::int64_t prefetch_distance = args.prefetch_distance;
     largest_magnitude<Format> largest;
-    const auto step = [&](const stored* from, std::byte* to, auto count) {
+    const auto encode_vectors = [&](const stored* from, std::byte* to, auto count) {
         largest.add(from, count);
         const auto scaled = [&](int part) {
             return count > part * lanes ? load_as_real(Format{}, from + part * lanes, count - part * lanes) * scale
@@ -62,11 +62,11 @@ template <class Format, primlet_type Fp8>
         std::byte* const to = rows.to + row * rows.to_row_stride;
         std::int64_t column = 0;
         for (; column + encode_lanes <= rows.columns; column += encode_lanes) {
-            prefetch_lines<encode_lanes * sizeof(stored)>(address_of(from + column) + ahead);
-            step(from + column, to + column, std::integral_constant<std::int64_t, encode_lanes>{});
+            prefetch_lines<encode_lanes * sizeof(stored)>(address_of(from + column) + prefetch_distance);
+            encode_vectors(from + column, to + column, std::integral_constant<std::int64_t, encode_lanes>{});
         }
         if (column < rows.columns)
-            step(from + column, to + column, rows.columns - column);
+            encode_vectors(from + column, to + column, rows.columns - column);
     }
     return largest.as_float_bits();
 }
@@ -85,7 +85,7 @@ std::int32_t scale_and_encode(const cast_args& args) {
 
 } // namespace
 
-constinit const cast_kernels fp8_cast{{nullptr, scale_and_encode<real_format<float>>, nullptr,
-                                       scale_and_encode<f16_format>, scale_and_encode<bf16_format>}};
+constinit const kernel_table kernels{{nullptr, scale_and_encode<real_format<float>>, nullptr,
+                                      scale_and_encode<f16_format>, scale_and_encode<bf16_format>}};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::cast_transpose::PRIMLET_TIER

@@ -3,7 +3,7 @@
 #include "cpu/convert/tier/permute.hpp"
 #include "cpu/simd/fp8.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::convert::PRIMLET_TIER {
 namespace {
 
 constexpr int half = lanes / 2;
@@ -31,7 +31,8 @@ PRIMLET_INLINE auto widened(Raw narrow) {
         return __builtin_convertvector(narrow, raw<float>);
 }
 
-/// Towards zero, with the last bit set if anything was lost. Rounding that to fewer bits is as good as rounding once.
+/// Rounds towards zero, and sets the last bit if anything was lost. Rounding that to fewer bits is as good as rounding
+/// once.
 PRIMLET_INLINE raw<float, half> rounded_to_odd(raw<double> exact) {
     using ints = raw<std::int32_t, half>;
     const auto nearest = __builtin_convertvector(exact, raw<float, half>);
@@ -42,14 +43,15 @@ PRIMLET_INLINE raw<float, half> rounded_to_odd(raw<double> exact) {
 }
 
 PRIMLET_INLINE raw<std::int32_t, half> rounded_to_s32(raw<double> value) {
-    constexpr double shift = 0x1.8p52;  // Adding it rounds to a whole number.
+    constexpr double shift = 0x1.8p52;  // Adding this rounds to a whole number.
     value = value == value ? value : 0; // NOLINT(misc-redundant-expression): false for NaN
     value = value < double{INT32_MIN} ? double{INT32_MIN} : value;
     value = value > double{INT32_MAX} ? double{INT32_MAX} : value;
     return __builtin_convertvector((value + shift) - shift, raw<std::int32_t, half>);
 }
 
-/// Copied whole, several vectors would pass through the stack, and wait there if they left it in wider pieces.
+/// Stores several vectors one by one. As one struct they would pass through the stack, where a wide load of narrower
+/// stores stalls.
 template <class Vectors>
 PRIMLET_INLINE void store_parts(void* to, const Vectors& value) {
     if constexpr (requires { value.part; })
@@ -60,17 +62,17 @@ PRIMLET_INLINE void store_parts(void* to, const Vectors& value) {
         store_raw(to, value);
 }
 
-/// Fetches a row some way down, if rows are so short and so far apart that the hardware will not.
+/// Prefetches the row some way below, if rows are so short and so far apart that the hardware will not.
 template <class T>
-class row_fetcher {
+class row_prefetcher {
 public:
-    PRIMLET_INLINE row_fetcher(const move_args& args, std::int64_t stride)
+    PRIMLET_INLINE row_prefetcher(const move_args& args, std::int64_t stride)
         : ahead_(stride * rows_ahead * size), bytes_(args.columns * size) {
         if (args.rows < 4 * rows_ahead || bytes_ > 1024 || (stride - args.columns) * size < 1024)
             bytes_ = 0;
     }
 
-    PRIMLET_INLINE void fetch_below(const T* row) const {
+    PRIMLET_INLINE void prefetch_below(const T* row) const {
         for (std::int64_t at = 0; at < bytes_; at += cache_line)
             prefetch_to_l2(address_of(row) + ahead_ + at);
     }
@@ -83,28 +85,28 @@ private:
     std::int64_t bytes_;
 };
 
-/// Stores step(from, count) for each `Step` elements, where count says how many may be read.
-template <class From, class To, int Step, class Convert>
-PRIMLET_INLINE void convert_rows(const move_args args, Convert step) {
-    constexpr std::integral_constant<std::int64_t, Step> whole;
-    const row_fetcher<From> inputs{args, args.from_row_stride};
-    const row_fetcher<To> outputs{args, args.to_row_stride};
-    const bool steps_back = args.columns > Step && args.from != args.to;
+/// Stores convert(from, count) for each `Width` elements, where count says how many may be read.
+template <class From, class To, int Width, class Convert>
+PRIMLET_INLINE void convert_rows(const move_args args, Convert convert) {
+    constexpr std::integral_constant<std::int64_t, Width> whole;
+    const row_prefetcher<From> inputs{args, args.from_row_stride};
+    const row_prefetcher<To> outputs{args, args.to_row_stride};
+    const bool may_overlap = args.columns > Width && args.from != args.to;
     for (std::int64_t row = 0; row < args.rows; ++row) {
         const From* const from = reinterpret_cast<const From*>(args.from) + row * args.from_row_stride;
         To* const to = reinterpret_cast<To*>(args.to) + row * args.to_row_stride;
-        inputs.fetch_below(from);
-        outputs.fetch_below(to);
+        inputs.prefetch_below(from);
+        outputs.prefetch_below(to);
         std::int64_t column = 0;
 #ifndef __clang__ // It unrolls by itself, and warns where a sanitizer prevents that.
 #pragma GCC unroll 2
 #endif
-        for (; column + Step <= args.columns; column += Step)
-            store_parts(to + column, step(from + column, whole));
-        if (const std::int64_t rest = args.columns - column; rest > 0 && steps_back)
-            store_parts(to + args.columns - Step, step(from + args.columns - Step, whole));
+        for (; column + Width <= args.columns; column += Width)
+            store_parts(to + column, convert(from + column, whole));
+        if (const std::int64_t rest = args.columns - column; rest > 0 && may_overlap)
+            store_parts(to + args.columns - Width, convert(from + args.columns - Width, whole));
         else if (rest > 0)
-            store_bytes_up_to(to + column, step(from + column, rest), rest * std::int64_t{sizeof(To)});
+            store_bytes_up_to(to + column, convert(from + column, rest), rest * std::int64_t{sizeof(To)});
     }
 }
 
@@ -228,7 +230,8 @@ constexpr real_conversions conversions_of() {
 
 } // namespace
 
-constinit const convert_kernels conversions{
+constinit const kernel_table conversions{
+    vector_bytes,
     {conversions_of<float>(), conversions_of<double>()},
     {rearrange<std::uint8_t>, rearrange<std::uint16_t>, rearrange<std::uint32_t>, rearrange<std::uint64_t>},
     permute,
@@ -237,4 +240,4 @@ constinit const convert_kernels conversions{
     stream_rows,
     [] { finish_streaming(); }};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::convert::PRIMLET_TIER

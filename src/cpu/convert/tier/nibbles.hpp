@@ -1,10 +1,10 @@
-// Between 4-bit integers and bytes.
+// Converts between 4-bit integers and bytes.
 #pragma once
 
 #include "cpu/convert/kernels.hpp"
 #include "cpu/simd/integers.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::convert::PRIMLET_TIER {
 
 /// Calls whole<Count>(column, byte) for each vector of bytes in a dense row of nibbles, and single(column, nibble) for
 /// the rest.
@@ -17,7 +17,7 @@ PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::in
             single(column++, first);
         for (; column + vector_bytes <= count; column += vector_bytes)
             whole.template operator()<vector_bytes>(column, (first + column) >> 1);
-        for (; column + 16 <= count; column += 16) // Groups and strips are multiples of this.
+        for (; column + 16 <= count; column += 16) // Quantisation groups and GEMM's panels are multiples of this.
             whole.template operator()<16>(column, (first + column) >> 1);
     }
     for (; column < count; ++column)
@@ -43,7 +43,7 @@ PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::in
 }
 
 [[gnu::flatten]] inline void pack_nibbles(const move_args& args, int first, bool is_signed) {
-    // With the sign bit turned, both kinds of byte compare as unsigned.
+    // With the sign bit flipped, both kinds of byte compare as unsigned.
     const std::uint8_t sign = is_signed ? 0x80 : 0;
     const std::uint8_t least = is_signed ? 0x78 : 0;
     const std::uint8_t most = least + 15;
@@ -70,4 +70,4 @@ PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::in
     }
 }
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::convert::PRIMLET_TIER

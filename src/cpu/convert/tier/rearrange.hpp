@@ -4,17 +4,12 @@
 #include "cpu/convert/tier/transpose.hpp"
 #include "cpu/simd/partial.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::convert::PRIMLET_TIER {
 
 PRIMLET_INLINE void copy_bytes(std::byte* to, const std::byte* from, std::int64_t bytes) {
     if (bytes < vector_bytes)
         return copy_short<vector_bytes / 2>(to, from, bytes);
-    std::int64_t done = 0;
-    if (bytes >= 8 * vector_bytes) { // The other stores then straddle no lines.
-        store_raw(to, load_raw<vbyte>(from));
-        done = vector_bytes - static_cast<std::int64_t>(address_of(to) % vector_bytes);
-    }
-    for (; done < bytes - vector_bytes; done += vector_bytes)
+    for (std::int64_t done = 0; done < bytes - vector_bytes; done += vector_bytes)
         store_raw(to + done, load_raw<vbyte>(from + done));
     store_raw(to + bytes - vector_bytes, load_raw<vbyte>(from + bytes - vector_bytes));
 }
@@ -24,20 +19,8 @@ PRIMLET_INLINE void copy_piece(std::byte* to, const std::byte* from) {
     store_raw(to, load_raw<raw<std::uint8_t, Bytes>>(from));
 }
 
-/// A wide second piece is halved while it still reaches, since it then crosses fewer cache lines.
-template <int First, int Second = First, class Visit>
-PRIMLET_INLINE void with_two_pieces(std::int64_t bytes, Visit visit) {
-    if constexpr (Second > 16)
-        if (bytes <= First + Second / 2)
-            return with_two_pieces<First, Second / 2>(bytes, visit);
-    visit([last = bytes - Second](std::byte* to, const std::byte* from) {
-        copy_piece<First>(to, from);
-        copy_piece<Second>(to + last, from + last);
-    });
-}
-
 /// Calls visit(copy), where copy(to, from) moves that many bytes. Under 2 * Piece of them are one piece, or two that
-/// overlap, and choosing that once is far faster than for each run.
+/// overlap. Choosing that once is far faster than choosing it for each row.
 template <int Piece, class Visit>
 PRIMLET_INLINE void with_short_copy(std::int64_t bytes, Visit visit) {
     if constexpr (Piece > 1)
@@ -45,10 +28,13 @@ PRIMLET_INLINE void with_short_copy(std::int64_t bytes, Visit visit) {
             return with_short_copy<Piece / 2>(bytes, visit);
     if (Piece == 1 || bytes == Piece)
         return visit([](std::byte* to, const std::byte* from) { copy_piece<Piece>(to, from); });
-    with_two_pieces<Piece>(bytes, visit);
+    visit([last = bytes - Piece](std::byte* to, const std::byte* from) {
+        copy_piece<Piece>(to, from);
+        copy_piece<Piece>(to + last, from + last);
+    });
 }
 
-/// Dense rows, with everything in bytes.
+/// Copies dense rows. The arguments count bytes.
 [[gnu::flatten, gnu::noinline]] inline void copy_rows(const move_args& given) {
     const move_args args = given;
     const auto for_each_row = [&](auto copy) {
@@ -63,7 +49,7 @@ PRIMLET_INLINE void with_short_copy(std::int64_t bytes, Visit visit) {
 }
 
 inline void stream_rows(const move_args& args) {
-    // A line that is written in part must be read first, and the streamed ones would queue up behind it.
+    // A line that is written in part must be read first, and the non-temporal stores would queue up behind that read.
     if (args.rows > 1 && (address_of(args.to) | args.to_row_stride | args.columns) % cache_line != 0)
         for (std::int64_t row = 0; row < args.rows; ++row)
             for (const std::int64_t edge : {std::int64_t{0}, args.columns})
@@ -106,7 +92,7 @@ PRIMLET_INLINE void move_each(const move_args& given) {
     }
 }
 
-/// Each dense row becomes one value.
+/// Fills each dense row with one value.
 template <class T>
 PRIMLET_INLINE void fill_rows(const move_args args) {
     constexpr std::int64_t bytes = sizeof(T);
@@ -116,7 +102,7 @@ PRIMLET_INLINE void fill_rows(const move_args args) {
         std::int64_t column = 0;
         for (; column + lanes_of<T> <= args.columns; column += lanes_of<T>)
             store_raw(to + column * bytes, values);
-        if constexpr (vector_bytes == 64) // One masked store.
+        if constexpr (has_masks)
             store_bytes_up_to(to + column * bytes, values, (args.columns - column) * bytes);
         else
             for (; column < args.columns; ++column)
@@ -161,4 +147,4 @@ template <class T>
         move_each<T>(given);
 }
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::convert::PRIMLET_TIER

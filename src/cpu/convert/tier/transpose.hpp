@@ -2,18 +2,20 @@
 #pragma once
 
 #include "cpu/convert/kernels.hpp"
+#include "cpu/runtime/aliasing.hpp"
 #include "cpu/simd/raw.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::convert::PRIMLET_TIER {
 
-/// 16 bytes from each place_of(block). Loading them into position spares the shuffles that cross 128 bits.
+/// Loads 16 bytes from each address_of_block(block). Loading them into position spares the shuffles that cross 128
+/// bits.
 template <class T, int Blocks, int First = 0, class Place>
-PRIMLET_INLINE auto load_blocks(Place place_of) {
+PRIMLET_INLINE auto load_blocks(Place address_of_block) {
     if constexpr (Blocks == 1)
-        return load_raw<raw<T, 16 / sizeof(T)>>(place_of(First));
+        return load_raw<raw<T, 16 / sizeof(T)>>(address_of_block(First));
     else
-        return join(load_blocks<T, Blocks / 2, First>(place_of),
-                    load_blocks<T, Blocks / 2, First + Blocks / 2>(place_of));
+        return join(load_blocks<T, Blocks / 2, First>(address_of_block),
+                    load_blocks<T, Blocks / 2, First + Blocks / 2>(address_of_block));
 }
 
 /// Transposes `Blocks` squares that lie one below another, and writes their first `columns`. Strides count bytes.
@@ -33,7 +35,7 @@ PRIMLET_INLINE void transpose_squares(const std::byte* from, std::int64_t from_s
     });
 }
 
-/// Every other 16 bytes of a, and then of b.
+/// Takes every other 16 bytes of a, and then of b.
 template <int First, class Raw>
 PRIMLET_INLINE Raw alternate_blocks(Raw a, Raw b) {
     using words = raw<std::uint64_t, 8>;
@@ -47,23 +49,23 @@ template <class T>
 [[gnu::flatten, gnu::noinline]] void transpose_whole_lines(const std::byte* from, std::int64_t from_stride,
                                                            std::byte* to, std::int64_t to_stride) {
     constexpr int side = 16 / sizeof(T);
-    raw<T, 4 * side> bands[4][side];
+    raw<T, 4 * side> quarters[4][side];
     PRIMLET_UNROLL
-    for (auto& band : bands) {
+    for (auto& quarter : quarters) {
         PRIMLET_UNROLL
-        for (auto& line : band) {
+        for (auto& line : quarter) {
             line = load_raw<raw<T, 4 * side>>(from);
             from += from_stride;
-            asm("" : "+r"(from)); // Or GCC works out every address first, and spills them.
+            asm("" : "+r"(from)); // Otherwise GCC works out every address first, and spills them.
         }
-        transpose_lines<T, 4>(band);
+        transpose_lines<T, 4>(quarter);
     }
     PRIMLET_UNROLL
     for (int line = 0; line < side; ++line, to += to_stride) {
-        const auto even_upper = alternate_blocks<0>(bands[0][line], bands[1][line]);
-        const auto odd_upper = alternate_blocks<1>(bands[0][line], bands[1][line]);
-        const auto even_lower = alternate_blocks<0>(bands[2][line], bands[3][line]);
-        const auto odd_lower = alternate_blocks<1>(bands[2][line], bands[3][line]);
+        const auto even_upper = alternate_blocks<0>(quarters[0][line], quarters[1][line]);
+        const auto odd_upper = alternate_blocks<1>(quarters[0][line], quarters[1][line]);
+        const auto even_lower = alternate_blocks<0>(quarters[2][line], quarters[3][line]);
+        const auto odd_lower = alternate_blocks<1>(quarters[2][line], quarters[3][line]);
         store_raw(to, alternate_blocks<0>(even_upper, even_lower));
         store_raw(to + side * to_stride, alternate_blocks<0>(odd_upper, odd_lower));
         store_raw(to + 2 * side * to_stride, alternate_blocks<1>(even_upper, even_lower));
@@ -71,13 +73,14 @@ template <class T>
     }
 }
 
-/// Line `Target` of 16 bytes, when as many pixels as a line has elements are split into channels or joined from them.
+/// Returns 16-byte vector number `Target`, when as many pixels as a vector has elements are split into channels or
+/// joined from them.
 template <class T, int Channels, bool Split, int Target, int Source = Channels - 1>
 PRIMLET_INLINE auto regrouped(const raw<T, 16 / sizeof(T)>* lines) {
     constexpr auto pick = [](int lane) {
         constexpr int side = 16 / sizeof(T);
-        const int place = Target * side + lane;
-        const int origin = Split ? lane * Channels + Target : place % Channels * side + place / Channels;
+        const int position = Target * side + lane;
+        const int origin = Split ? lane * Channels + Target : position % Channels * side + position / Channels;
         return origin / side == Source ? side + origin % side : Source == 1 ? origin % side : lane;
     };
     if constexpr (Source == 0)
@@ -86,7 +89,7 @@ PRIMLET_INLINE auto regrouped(const raw<T, 16 / sizeof(T)>* lines) {
         return shuffle<16 / sizeof(T), pick>(regrouped<T, Channels, Split, Target, Source - 1>(lines), lines[Source]);
 }
 
-/// split_channels or join_channels for a few channels, where a square would be mostly waste.
+/// Does the work of split_channels or join_channels for two to four channels, where a square would be mostly waste.
 template <class T, int Channels, bool Split>
 PRIMLET_INLINE std::int64_t regroup_channels(const move_args args) {
     constexpr int side = 16 / sizeof(T);
@@ -112,8 +115,8 @@ PRIMLET_INLINE std::int64_t regroup_channels(const move_args args) {
     return pixel;
 }
 
-/// From adjoining rows of under 16 bytes, such as pixels, to dense columns. Each row's load runs into the next rows.
-/// Returns how many rows it did, which leaves the last ones.
+/// Transposes adjoining rows of under 16 bytes, such as pixels, to dense columns. Each row's load overruns into the
+/// next rows, so it leaves the last ones, and returns how many it did.
 template <class T>
 PRIMLET_INLINE std::int64_t split_channels(const move_args args) {
     constexpr std::int64_t bytes = sizeof(T);
@@ -124,8 +127,8 @@ PRIMLET_INLINE std::int64_t split_channels(const move_args args) {
     return row;
 }
 
-/// The other way, from a few dense rows. Each column's store runs into the next columns, which then overwrite it.
-/// Returns how many columns it did.
+/// Transposes a few dense rows to adjoining columns. Each column's store overruns into the next columns, which then
+/// overwrite it. It returns how many columns it did.
 template <class T>
 PRIMLET_INLINE std::int64_t join_channels(const move_args args) {
     constexpr std::int64_t bytes = sizeof(T);
@@ -143,25 +146,23 @@ PRIMLET_INLINE std::int64_t join_channels(const move_args args) {
     return column;
 }
 
-/// If the rows crowd a few cache sets, transposes the columns that fill whole lines. Returns how many it did.
+/// If the rows alias, they do not stay in L1 for a second visit, so this transposes the columns that fill whole cache
+/// lines. It returns how many it did.
 template <class T>
-PRIMLET_INLINE std::int64_t transpose_crowded_rows(const move_args& args) {
+PRIMLET_INLINE std::int64_t transpose_aliasing_rows(const move_args& args) {
     constexpr std::int64_t bytes = sizeof(T);
     constexpr std::int64_t side = cache_line / bytes;
     const std::int64_t from_stride = args.from_row_stride * bytes;
     const std::int64_t to_stride = args.to_column_stride * bytes;
-    const auto crowds = [](std::int64_t stride, std::int64_t period) {
-        return static_cast<std::uint64_t>(stride + crowding_margin) % period <= 2 * crowding_margin;
-    };
-    // If the columns crowd as well, the walk goes down them. Then only narrow elements gain, whose squares are tall.
-    const bool follows_rows = crowds(from_stride, 1024) && !crowds(to_stride, 512);
-    if (!follows_rows && (bytes >= 4 || !crowds(from_stride, 256)))
+    // If the columns alias as well, the loop goes down them. Then only narrow elements gain, whose squares are tall.
+    const bool follows_rows = rows_alias(64, from_stride) && !rows_alias(128, to_stride);
+    if (!follows_rows && (bytes >= 4 || !rows_alias(256, from_stride)))
         return 0;
     const std::int64_t columns = args.columns & -side;
-    const std::int64_t band = follows_rows ? columns : side;
-    for (std::int64_t first = 0; first < columns; first += band)
+    const std::int64_t block_columns = follows_rows ? columns : side;
+    for (std::int64_t first = 0; first < columns; first += block_columns)
         for (std::int64_t next_row = 0; next_row < args.rows; next_row += side)
-            for (std::int64_t column = first; column < first + band; column += side) {
+            for (std::int64_t column = first; column < first + block_columns; column += side) {
                 const std::int64_t row = smaller(next_row, args.rows - side);
                 transpose_whole_lines<T>(args.from + row * from_stride + column * bytes, from_stride,
                                          args.to + column * to_stride + row * bytes, to_stride);
@@ -169,7 +170,7 @@ PRIMLET_INLINE std::int64_t transpose_crowded_rows(const move_args& args) {
     return columns;
 }
 
-/// From dense rows to dense columns. At an edge the squares step back, and overlap the ones before.
+/// Transposes dense rows to dense columns. At an edge the squares move back, and overlap the ones before.
 template <class T, int Blocks = vector_bytes / 16>
 PRIMLET_INLINE void transpose_matrix(const move_args args) {
     constexpr std::int64_t bytes = sizeof(T);
@@ -177,18 +178,15 @@ PRIMLET_INLINE void transpose_matrix(const move_args args) {
     if constexpr (Blocks > 1)
         if (args.rows < side * Blocks)
             return transpose_matrix<T, 1>(args);
-    // A whole line of each row at once, since rows that crowd a cache set do not stay for a second visit. Narrower
-    // elements would then have too many lines of the output open.
-    const bool revisits_rows = vector_bytes < cache_line &&
-                               __builtin_llabs(args.from_row_stride) * bytes <= longest_revisited_row &&
-                               args.to_column_stride * bytes % 2048 == 0;
-    const std::int64_t band = bytes >= 4 && !revisits_rows ? cache_line / bytes : side;
+    // Wide elements take a whole cache line of each row at once, since aliasing rows do not stay for a second visit.
+    // Narrower elements would then have too many lines of the output open.
+    constexpr std::int64_t block_columns = bytes >= 4 ? cache_line / bytes : side;
     std::int64_t first = 0;
-    if constexpr (Blocks == 4)
-        first = transpose_crowded_rows<T>(args);
-    for (; first < args.columns; first += band)
+    if constexpr (Blocks * 16 == cache_line)
+        first = transpose_aliasing_rows<T>(args);
+    for (; first < args.columns; first += block_columns)
         for (std::int64_t next_row = 0; next_row < args.rows; next_row += side * Blocks)
-            for (std::int64_t next_column = first; next_column < smaller(first + band, args.columns);
+            for (std::int64_t next_column = first; next_column < smaller(first + block_columns, args.columns);
                  next_column += side) {
                 const std::int64_t row = smaller(next_row, args.rows - side * Blocks);
                 const std::int64_t column = smaller(next_column, args.columns - side);
@@ -210,4 +208,4 @@ PRIMLET_INLINE std::int64_t transpose_channels(const move_args& args) {
                                                          : transpose_channels<T, Split, Few + 1>(args);
 }
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::convert::PRIMLET_TIER

@@ -1,9 +1,9 @@
-// masked_select's kernels. They take the mask in words of 64 elements.
+// masked_select's kernels. They turn 64 bytes of the mask at a time into one word of bits.
 #include "cpu/masked_select/kernels.hpp"
 
 #include "cpu/simd/compress.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::masked_select::PRIMLET_TIER {
 namespace {
 
 constexpr int word = 64;
@@ -28,7 +28,7 @@ PRIMLET_INLINE std::uint64_t last_bits(const std::uint8_t* mask, std::int64_t co
 }
 
 std::int64_t count_selected(const std::uint8_t* mask, std::int64_t count) {
-    // Several streams keep more misses in flight than one does.
+    // Several read streams keep more cache misses in flight than one does.
     constexpr int streams = 4;
     const std::int64_t length = count / word / streams * word;
     std::int64_t selected = ones(last_bits(mask, count));
@@ -49,9 +49,9 @@ PRIMLET_INLINE T* compress_word(const T* from, std::uint64_t bits, T* to) {
     constexpr int width = compress_width<T>;
     PRIMLET_UNROLL
     for (int first = 0; first < word; first += width) {
-        const std::uint64_t step_bits = bits >> first & ~std::uint64_t{0} >> (word - width);
-        compress_step(from + first, step_bits, to);
-        to += ones(step_bits);
+        const std::uint64_t vector_bits = bits >> first & ~std::uint64_t{0} >> (word - width);
+        compress_step(from + first, vector_bits, to);
+        to += ones(vector_bits);
     }
     return to;
 }
@@ -63,20 +63,21 @@ PRIMLET_INLINE T* pick_each(const T* from, std::uint64_t bits, T* to) {
     return to;
 }
 
-/// The mask is taken in blocks, and each is handled as suited the one before.
+/// The mask is taken in blocks. Each is treated as sparse or dense according to the block before it.
 constexpr std::int64_t block_elements = std::int64_t{16} * word;
 
-/// `count` is a multiple of the word, here and below.
+/// `count` is a multiple of 64, here and in compress_sparse. Empty words of the mask are skipped, which the hardware
+/// cannot foresee, so this always prefetches.
 template <class T>
-PRIMLET_INLINE T* compress_dense(const T* from, const std::uint8_t* mask, std::int64_t count, T* to, bool staged) {
+PRIMLET_INLINE T* compress_dense(const T* from, const std::uint8_t* mask, std::int64_t count, T* to,
+                                 prefetching prefetch) {
     for (std::int64_t first = 0; first < count; first += word) {
         prefetch_to_l1(address_of(mask + first) + 512);
         const std::uint64_t bits = nonzero_bits(mask + first);
         if (bits == 0)
             continue;
-        // Output is staged mostly when src comes from memory. With narrower steps, four streams cost more than they
-        // gain.
-        if (staged && sizeof(T) >= 4 && vector_bytes == cache_line) {
+        // With narrower elements or vectors, four streams cost more than they gain.
+        if (prefetch == prefetching::four_streams && sizeof(T) >= 4 && vector_bytes == cache_line) {
             for (std::size_t part = 0; part < sizeof(T) / 4; ++part)
                 prefetch_four_streams<4 * cache_line>(address_of(from + first) + part * 4 * cache_line);
         } else {
@@ -88,16 +89,16 @@ PRIMLET_INLINE T* compress_dense(const T* from, const std::uint8_t* mask, std::i
     return to;
 }
 
-/// Lists the selected places first, with hardly a branch, and then reads only the cache lines that hold them.
+/// Lists the selected positions first, with hardly a branch, and then reads only the cache lines that hold them.
 template <class T>
 PRIMLET_INLINE T* compress_sparse(const T* from, const std::uint8_t* mask, std::int64_t count, T* to) {
     constexpr int usual_most = 3;
-    std::uint16_t places[block_elements + usual_most];
+    std::uint16_t positions[block_elements + usual_most];
     std::int64_t listed = 0;
     for (std::int64_t first = 0; first < count; first += word) {
         prefetch_to_l1(address_of(mask + first) + 2 * block_elements);
         std::uint64_t bits = nonzero_bits(mask + first);
-        std::uint16_t* next = places + listed;
+        std::uint16_t* next = positions + listed;
         listed += ones(bits);
         do {
             PRIMLET_UNROLL
@@ -106,26 +107,27 @@ PRIMLET_INLINE T* compress_sparse(const T* from, const std::uint8_t* mask, std::
         } while (bits != 0);
     }
     for (std::int64_t index = 0; index < listed; ++index)
-        to[index] = from[places[index]];
+        to[index] = from[positions[index]];
     return to + listed;
 }
 
 template <class T>
 std::int64_t compress(const std::byte* source, const std::uint8_t* mask, std::int64_t count, std::byte* target,
-                      bool may_overrun) {
+                      bool may_overrun, prefetching prefetch) {
     const auto* const from = reinterpret_cast<const T*>(source);
     auto* to = reinterpret_cast<T*>(target);
     const std::int64_t whole_words = count / word * word;
     const std::uint64_t tail = last_bits(mask, count);
 
-    // A step stores a whole vector, which is harmless only while enough selected elements follow to overwrite it.
+    // compress_step stores a whole vector, which is harmless only while enough selected elements follow to overwrite
+    // it.
     std::int64_t vector_end = whole_words;
     for (int following = ones(tail); !may_overrun && following < compress_width<T> && vector_end > 0;) {
         vector_end -= word;
         following += ones(nonzero_bits(mask + vector_end));
     }
 
-    // Sparse means that fewer than half of src's cache lines are needed.
+    // A block is sparse if fewer than half of its cache lines are needed.
     const auto is_sparse = [](std::int64_t selected, std::int64_t among) {
         return selected * 2 * cache_line <= among * std::int64_t{sizeof(T)};
     };
@@ -135,7 +137,7 @@ std::int64_t compress(const std::byte* source, const std::uint8_t* mask, std::in
         const std::int64_t length = smaller(block_elements, vector_end - first);
         T* const start = to;
         to = sparse ? compress_sparse(from + first, mask + first, length, to)
-                    : compress_dense(from + first, mask + first, length, to, may_overrun);
+                    : compress_dense(from + first, mask + first, length, to, prefetch);
         sparse = is_sparse(to - start, length);
     }
     for (std::int64_t first = vector_end; first < whole_words; first += word)
@@ -153,7 +155,7 @@ void gather(const std::byte* source, std::int64_t rows, std::int64_t row_stride,
         if (column_stride == 0) {
             const T repeated = *from;
             for (std::int64_t column = 0; column < columns; column += burst)
-                for (int index = 0; index < burst; ++index) // A fixed count makes one store of it.
+                for (int index = 0; index < burst; ++index) // A fixed count compiles to one store.
                     to[column + index] = repeated;
         } else if (column_stride == 1 && columns >= 16) {
             std::memcpy(to, from, columns * sizeof(T));
@@ -175,8 +177,8 @@ constexpr element_kernels kernels_of{compress<T>, gather<T>, scatter<T>};
 
 } // namespace
 
-constinit const select_kernels select{
+constinit const kernel_table kernels{
     count_selected,
     {kernels_of<std::uint8_t>, kernels_of<std::uint16_t>, kernels_of<std::uint32_t>, kernels_of<std::uint64_t>}};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::masked_select::PRIMLET_TIER

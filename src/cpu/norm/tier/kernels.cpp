@@ -3,72 +3,70 @@
 #include "cpu/norm/tier/measure.hpp"
 #include "cpu/norm/tier/rms_rows.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::norm::PRIMLET_TIER {
 namespace {
-
-using namespace norm;
 
 PRIMLET_INLINE auto are_trusted(vfloat factor) {
     return (factor > vfloat(0.0F)) & (factor <= vfloat(largest_trusted_factor));
 }
 
-/// Whether the first `count` lanes all are.
+/// Whether the factors in the first `count` lanes are all trusted.
 PRIMLET_INLINE bool all_trusted(vfloat factors, std::int64_t count) {
     return xsimd::all(are_trusted(factors) | (lane_numbers<float>() >= vfloat(static_cast<float>(count))));
 }
 
 /// Returns result(x, at, left), for the vector of one row that starts at `at` and has `left` elements.
 template <bool Centres, bool Shifts>
-PRIMLET_INLINE auto results_of(const norm_args& args, const batch_terms& terms, std::int64_t row) {
-    return [scales = args.scale, shifts = args.shift, pivot = vfloat(terms.pivots[row]),
-            factor = vfloat(terms.factors[row]),
-            offset = vfloat(terms.offsets[row])](vfloat x, std::int64_t at, std::int64_t left) {
+PRIMLET_INLINE auto results_of(const norm_args& args, const batch_coefficients& coefficients, std::int64_t row) {
+    return [scales = args.scale, shifts = args.shift, pivot = vfloat(coefficients.pivots[row]),
+            factor = vfloat(coefficients.factors[row]),
+            offset = vfloat(coefficients.offsets[row])](vfloat x, std::int64_t at, std::int64_t left) {
         const vfloat y = Centres ? mul_add(x - pivot, factor, offset) : x * factor;
         const vfloat scale = load_up_to(scales + at, left);
         return Shifts ? mul_add(y, scale, load_up_to(shifts + at, left)) : y * scale;
     };
 }
 
-template <bool InF32, bool Centres, bool Shifts, bool Streams>
+template <bool InF32, bool Centres, bool Shifts, bool NonTemporal>
 [[gnu::noinline, gnu::flatten]] void apply(const norm_args& given, std::int64_t first, std::int64_t count,
-                                           const batch_terms& terms, batch_sums* next) {
+                                           const batch_coefficients& coefficients, batch_sums* next) {
     const norm_args args = given;
     for (std::int64_t row = 0; row < count; ++row) {
         if (next != nullptr && row < next->count)
             next->add_row<InF32, Centres>(args, row);
         const float_row<InF32> src{args.src, first + row};
         const float_row<InF32> dst{args.dst, first + row};
-        const auto result = results_of<Centres, Shifts>(args, terms, row);
+        const auto result = results_of<Centres, Shifts>(args, coefficients, row);
         const auto write_vector = [&](std::int64_t at, std::int64_t left) {
             dst.write_vector(at, result(src.read_vector(at, left), at, left), left);
         };
-        const auto write = [&](std::int64_t at, std::int64_t end, bool streams) {
+        const auto write = [&](std::int64_t at, std::int64_t end, bool non_temporal) {
             for (; at + group_lanes <= end; at += group_lanes) {
-                if (Streams && args.src_is_one_stream)
+                if (NonTemporal && args.prefetches_four_streams)
                     src.prefetch_as_streams(at + args.batch_rows * args.columns);
-                else if (Streams || args.prefetches)
+                else if (NonTemporal || args.prefetches)
                     src.prefetch(at, (next != nullptr ? 2 : 1) * args.batch_rows * args.src.stride);
                 const four_vectors x = src.read(at);
                 dst.write(at,
                           four_vectors::of([&](int part) { return result(x.part[part], at + part * lanes, lanes); }),
-                          streams);
+                          non_temporal);
             }
-            if (InF32 && streams) // The whole lines after the last group.
+            if (InF32 && non_temporal) // The whole lines after the last four vectors are streamed too.
                 for (const std::int64_t last = end - (end - at) % (cache_line / 4); at < last; at += lanes)
                     dst.stream_floats(at, result(src.read_vector(at, lanes), at, lanes));
             for (; at + lanes <= end; at += lanes)
                 write_vector(at, lanes);
-            if (Streams && at < end)
+            if (NonTemporal && at < end)
                 write_vector(at, end - at);
         };
-        if constexpr (Streams) {
+        if constexpr (NonTemporal) {
             const std::int64_t head = smaller(dst.before_line(), args.columns);
             write(0, head, false);
             write(head, args.columns, true);
         } else {
-            // A store across two lines is slow, so only the first and the last vector are out of step. They overlap
-            // the others, and in place must be read before those are written. Under two groups, that costs more than it
-            // saves.
+            // A store across two lines is slow, so only the first and the last vector are unaligned. They overlap the
+            // others, and in place must be read before those are written. Under eight vectors, aligning costs more than
+            // it saves.
             const std::int64_t head = args.columns < 2 * group_lanes ? 0 : dst.before_line() & (lanes - 1);
             const std::int64_t last = args.columns - lanes;
             const vfloat opening = result(src.read_vector(0, lanes), 0, lanes);
@@ -82,14 +80,15 @@ template <bool InF32, bool Centres, bool Shifts, bool Streams>
     }
 }
 
-/// Rows of a few whole groups, whose stores are in step with the lines. Looking for edges would take longer than they
-/// do.
+/// Writes short aligned rows that are a multiple of four vectors. Looking for their edges would cost them a seventh of
+/// their speed.
 template <bool InF32, bool Centres, bool Shifts>
 [[gnu::noinline, gnu::flatten]] void apply_to_whole_groups(const norm_args& given, std::int64_t first,
-                                                           std::int64_t count, const batch_terms& terms,
+                                                           std::int64_t count, const batch_coefficients& coefficients,
                                                            batch_sums* next) {
     const norm_args args = given;
-    const std::int64_t columns = args.columns & -group_lanes; // The same, but the compiler then drops the tails.
+    // This changes nothing, but lets the compiler drop the tails.
+    const std::int64_t columns = args.columns & -group_lanes;
     const std::int64_t to_measure = next != nullptr ? next->count : 0;
     const std::int64_t ahead = args.prefetches ? 2 * args.batch_rows * args.src.stride : 0;
     for (std::int64_t row = 0; row < count; ++row) {
@@ -97,8 +96,8 @@ template <bool InF32, bool Centres, bool Shifts>
         const float_row<InF32> dst{args.dst, first + row};
         if (const std::int64_t later = first + count + row; row < to_measure)
             next->keep<Centres>(row, sums_of_block<Centres, false>(float_row<InF32>{args.src, later}, 0, columns, 0,
-                                                                   fetch_distance(args, later)));
-        const auto result = results_of<Centres, Shifts>(args, terms, row);
+                                                                   prefetch_distance(args, later)));
+        const auto result = results_of<Centres, Shifts>(args, coefficients, row);
         for (std::int64_t at = 0; at < columns; at += group_lanes) {
             if (ahead != 0)
                 src.prefetch(at, ahead);
@@ -111,12 +110,12 @@ template <bool InF32, bool Centres, bool Shifts>
 
 template <bool InF32, bool Centres, bool Shifts>
 [[gnu::noinline, gnu::flatten]] void apply_to_short_rows(const norm_args& given, std::int64_t first, std::int64_t count,
-                                                         const batch_terms& terms, batch_sums* /*next*/) {
+                                                         const batch_coefficients& coefficients, batch_sums* /*next*/) {
     const norm_args args = given;
     with_vectors_in(args.columns, [&](auto vectors) {
         const std::int64_t width = vectors == 1 ? args.columns : lanes;
         for (std::int64_t row = 0; row < count; ++row) {
-            const auto result = results_of<Centres, Shifts>(args, terms, row);
+            const auto result = results_of<Centres, Shifts>(args, coefficients, row);
             vfloat results[vectors];
             for_each_of<vectors>([&](int vector) {
                 const std::int64_t at = start_of<vectors>(vector, args.columns);
@@ -134,7 +133,7 @@ template <bool InF32, bool Centres, bool Shifts>
 auto choose_apply(const norm_args& args) {
     const bool has_no_edges = args.columns % group_lanes == 0 && args.columns <= longest_overlapped_row &&
                               (address_of(args.dst.data) | args.dst.stride) % vector_bytes == 0;
-    return args.streams              ? apply<InF32, Centres, Shifts, true>
+    return args.non_temporal         ? apply<InF32, Centres, Shifts, true>
            : args.columns < long_row ? apply_to_short_rows<InF32, Centres, Shifts>
            : has_no_edges            ? apply_to_whole_groups<InF32, Centres, Shifts>
                                      : apply<InF32, Centres, Shifts, false>;
@@ -155,15 +154,16 @@ void with_kind(const norm_args& args, Visit visit) {
     is_f32 ? with_type(std::true_type{}) : with_type(std::false_type{});
 }
 
-/// Writes a batch that has suspect rows, one row at a time.
+/// Writes a batch in which some rows need the fallback, one row at a time.
 template <class Write>
-[[gnu::cold]] void write_apart(const norm_args& args, Write write, std::int64_t first, std::int64_t count,
-                               const batch_terms& terms) {
+[[gnu::cold]] void write_with_fallback(const norm_args& args, Write write, std::int64_t first, std::int64_t count,
+                                       const batch_coefficients& coefficients) {
     for (std::int64_t row = 0; row < count; ++row)
-        if (is_trusted(terms.factors[row]))
-            write(args, first + row, 1, {{terms.pivots[row]}, {terms.factors[row]}, {terms.offsets[row]}}, nullptr);
+        if (is_trusted(coefficients.factors[row]))
+            write(args, first + row, 1,
+                  {{coefficients.pivots[row]}, {coefficients.factors[row]}, {coefficients.offsets[row]}}, nullptr);
         else
-            args.suspects.redo(args.suspects.context, first + row);
+            args.fallback.redo(args.fallback.context, first + row);
 }
 
 template <bool InF32, bool Centres>
@@ -174,35 +174,35 @@ void normalise_batches(const norm_args& args) {
     const bool interleaves = ahead > 0 && args.columns >= long_row;
     const auto rows_from = [&](std::int64_t first) { return smaller(args.batch_rows, args.rows - first); };
     batch_sums sums;
-    batch_terms terms[2];
+    batch_coefficients coefficients[2];
     for (std::int64_t first = -ahead, turn = 0; first < args.rows; first += args.batch_rows, turn = 1 - turn) {
         sums.first = first + ahead;
         sums.count = rows_from(sums.first);
-        const batch_terms& written = terms[ahead > 0 ? 1 - turn : turn];
-        const auto has_suspects = [&] { return !all_trusted(load(written.factors), rows_from(first)); };
-        const bool sums_while_writing = interleaves && first >= 0 && !has_suspects();
+        const batch_coefficients& written = coefficients[ahead > 0 ? 1 - turn : turn];
+        const auto needs_fallback = [&] { return !all_trusted(load(written.factors), rows_from(first)); };
+        const bool sums_while_writing = interleaves && first >= 0 && !needs_fallback();
         if (sums.count > 0 && !sums_while_writing) {
             sum_batch<InF32, Centres>(args, sums);
-            conclude<Centres>(args, sums, terms[turn]);
+            finalise<Centres>(args, sums, coefficients[turn]);
         }
-        if (sums_while_writing || (first >= 0 && !has_suspects()))
+        if (sums_while_writing || (first >= 0 && !needs_fallback()))
             write(args, first, rows_from(first), written, sums_while_writing ? &sums : nullptr);
         else if (first >= 0)
-            write_apart(args, write, first, rows_from(first), written);
+            write_with_fallback(args, write, first, rows_from(first), written);
         if (sums.count > 0 && sums_while_writing)
-            conclude<Centres>(args, sums, terms[turn]);
+            finalise<Centres>(args, sums, coefficients[turn]);
     }
 }
 
-/// It stops at a suspect row and returns its number, since a call within the loop would cost it registers.
-template <bool Fetches>
+/// Stops at a row that needs the fallback and returns its number, since a call within the loop would cost it registers.
+template <bool Prefetches>
 [[gnu::noinline, gnu::flatten]] std::int64_t write_trusted_rows(const norm_args& args, std::int64_t row) {
     const rms_rows rows{args};
     for (const std::int64_t count = args.rows; row < count; ++row) {
         const float factor = rows.factor_of(row);
         if (!is_trusted(factor)) [[unlikely]]
             break;
-        rows.write<Fetches>(row, factor);
+        rows.write<Prefetches>(row, factor);
     }
     return row;
 }
@@ -210,23 +210,23 @@ template <bool Fetches>
 void normalise_row_by_row(const norm_args& args) {
     const auto write = args.prefetches ? write_trusted_rows<true> : write_trusted_rows<false>;
     for (std::int64_t row = write(args, 0); row < args.rows; row = write(args, row + 1))
-        args.suspects.redo(args.suspects.context, row);
+        args.fallback.redo(args.fallback.context, row);
 }
 
-/// A few rows at a time, so that reads and writes still overlap.
+/// With non-temporal stores, rms_rows takes a few rows at a time, so that loads and stores still overlap.
 [[gnu::flatten]] void stream_rms_rows(const norm_args& args) {
     const rms_rows rows{args};
-    batch_terms terms{};
+    batch_coefficients coefficients{};
     const std::int64_t batch = smaller(256 / args.columns + 1, lanes);
     for (std::int64_t first = 0; first < args.rows; first += batch) {
         const std::int64_t count = smaller(batch, args.rows - first);
-        bool has_suspects = false;
+        bool needs_fallback = false;
         for (std::int64_t row = 0; row < count; ++row)
-            has_suspects |= !is_trusted(terms.factors[row] = rows.factor_of(first + row));
-        if (has_suspects)
-            write_apart(args, apply<true, false, false, true>, first, count, terms);
+            needs_fallback |= !is_trusted(coefficients.factors[row] = rows.factor_of(first + row));
+        if (needs_fallback)
+            write_with_fallback(args, apply<true, false, false, true>, first, count, coefficients);
         else
-            apply<true, false, false, true>(args, first, count, terms, nullptr);
+            apply<true, false, false, true>(args, first, count, coefficients, nullptr);
     }
 }
 
@@ -234,51 +234,54 @@ void normalise_rows(const norm_args& args) {
     with_kind(args, [&](auto in_f32, auto centres) {
         if (!in_f32 || centres || !rms_rows::suits(args))
             normalise_batches<in_f32, centres>(args);
-        else if (args.streams)
+        else if (args.non_temporal)
             stream_rms_rows(args);
         else
             normalise_row_by_row(args);
     });
 }
 
-[[gnu::flatten]] void measure_piece(const norm_args& args, const row_terms* terms, float* sums,
+[[gnu::flatten]] void measure_piece(const norm_args& args, const row_coefficients* coefficients, float* sums,
                                     std::int64_t sums_stride) {
     for (std::int64_t row = 0; row < args.rows; ++row) {
         float* to = sums + row * sums_stride;
         for (std::int64_t at = 0; at < args.columns; at += block_columns, to += 2 * lanes) {
-            const row_sums own = sums_of_block<true, true>(
-                float_row<false>{args.src, row}, at, smaller(at + block_columns, args.columns), terms[row].pivot, 0);
+            const row_sums own =
+                sums_of_block<true, true>(float_row<false>{args.src, row}, at,
+                                          smaller(at + block_columns, args.columns), coefficients[row].pivot, 0);
             store(to, own.values);
             store(to + lanes, own.squares);
         }
     }
 }
 
-[[gnu::flatten]] bool conclude_row(const norm_args& args, const float* sums, bool may_move, row_terms& terms) {
+[[gnu::flatten]] bool finalise_row(const norm_args& args, const float* sums, bool may_move,
+                                   row_coefficients& coefficients) {
     sum_of_blocks all;
     for (std::int64_t at = 0; at < args.columns; at += block_columns, sums += 2 * lanes)
         all.add({load(sums), load(sums + lanes)});
     batch_sums alone;
     alone.keep<true>(0, all.total);
     const moments found{alone, args.columns, args.centres};
-    const float move = xsimd::select(found.is_sound(), vfloat(0.0F), found.mean).get(0);
+    const float move = xsimd::select(found.is_accurate(), vfloat(0.0F), found.mean).get(0);
     if (may_move && move != 0) {
-        terms.pivot += move;
+        coefficients.pivot += move;
         return false;
     }
-    terms.factor = found.factor(args.epsilon).get(0);
-    terms.offset = -found.mean.get(0) * terms.factor;
+    coefficients.factor = found.factor(args.epsilon).get(0);
+    coefficients.offset = -found.mean.get(0) * coefficients.factor;
     return true;
 }
 
-void apply_to_piece(const norm_args& args, const row_terms* terms) {
+void apply_to_piece(const norm_args& args, const row_coefficients* coefficients) {
     with_kind(args, [&](auto in_f32, auto centres) {
         const auto write = choose_apply<in_f32, centres>(args);
         for (std::int64_t row = 0; row < args.rows; ++row)
-            if (is_trusted(terms[row].factor))
-                write(args, row, 1, {{terms[row].pivot}, {terms[row].factor}, {terms[row].offset}}, nullptr);
+            if (is_trusted(coefficients[row].factor))
+                write(args, row, 1, {{coefficients[row].pivot}, {coefficients[row].factor}, {coefficients[row].offset}},
+                      nullptr);
             else
-                args.suspects.redo(args.suspects.context, row);
+                args.fallback.redo(args.fallback.context, row);
     });
 }
 
@@ -325,13 +328,13 @@ void apply_to_piece(const norm_args& args, const row_terms* terms) {
         store(factors, factor);
         for (std::int64_t row = 0; row < count; ++row)
             if (!is_trusted(factors[row]))
-                args.suspects.redo(args.suspects.context, first + row);
+                args.fallback.redo(args.fallback.context, first + row);
     }
 }
 
 } // namespace
 
-constinit const norm_kernels norms{lanes,         least_columns, normalise_rows, normalise_narrow,
-                                   block_columns, measure_piece, conclude_row,   apply_to_piece};
+constinit const kernel_table kernels{lanes,         least_columns, normalise_rows, normalise_narrow,
+                                     block_columns, measure_piece, finalise_row,   apply_to_piece};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::norm::PRIMLET_TIER

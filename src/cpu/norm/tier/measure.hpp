@@ -4,9 +4,9 @@
 #include "cpu/norm/kernels.hpp"
 #include "cpu/simd/rows.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER::norm {
+namespace primlet::cpu::norm::PRIMLET_TIER {
 
-/// Of x - pivot, still spread over the lanes.
+/// The sums of x - pivot and of its square, still spread over the lanes.
 struct row_sums {
     vfloat values;
     vfloat squares;
@@ -21,7 +21,7 @@ PRIMLET_INLINE void add_compensated(vfloat& total, vfloat& excess, vfloat term) 
     total = sum;
 }
 
-/// Unless `ahead` is 0, it fetches what lies so many bytes beyond the row.
+/// Sums one block of a row. Unless `ahead` is 0, it prefetches what lies so many bytes beyond the row.
 template <bool Centres, bool HasPivot, class Row>
 PRIMLET_INLINE row_sums sums_of_block(Row row, std::int64_t at, std::int64_t end, float pivot, std::int64_t ahead) {
     const vfloat zero(0.0F);
@@ -78,8 +78,8 @@ PRIMLET_INLINE row_sums sums_of(Row row, std::int64_t count, float pivot, std::i
 /// Shorter rows have kernels without a loop along them, which would take longer than the elements.
 constexpr int long_row = group_lanes + 1;
 
-/// Yet shorter ones are faster transposed. Only AVX-512 masks a part of a vector at no cost.
-constexpr int least_columns = lanes == 16 ? 12 : lanes * 3 / 2;
+/// Yet shorter rows are faster transposed. The limit is lower where masks make a partial vector free.
+constexpr int least_columns = has_masks ? lanes * 3 / 4 : lanes * 3 / 2;
 
 template <class Visit>
 PRIMLET_INLINE void with_vectors_in(std::int64_t columns, Visit visit) {
@@ -91,7 +91,7 @@ PRIMLET_INLINE void with_vectors_in(std::int64_t columns, Visit visit) {
                            : visit(std::integral_constant<int, 4>{});
 }
 
-/// The last of several vectors steps back, to end with the row.
+/// The last of several vectors moves back, to end with the row.
 template <int Vectors>
 PRIMLET_INLINE std::int64_t start_of(int vector, std::int64_t columns) {
     return vector < Vectors - 1 || Vectors == 1 ? vector * lanes : columns - lanes;
@@ -117,15 +117,15 @@ PRIMLET_INLINE void sum_short_rows(const norm_args args, std::int64_t first, std
     }
 }
 
-/// The row_terms of up to `lanes` rows.
-struct batch_terms {
+/// The row_coefficients of up to `lanes` rows.
+struct batch_coefficients {
     float pivots[lanes];
     float factors[lanes];
     float offsets[lanes];
 };
 
-/// How far beyond a row of src to fetch while it is measured.
-PRIMLET_INLINE std::int64_t fetch_distance(const norm_args& args, std::int64_t row) {
+/// While a row of src is measured, its row of dst is prefetched. This is the distance between the two.
+PRIMLET_INLINE std::int64_t prefetch_distance(const norm_args& args, std::int64_t row) {
     return !args.prefetches
                ? 0
                : address_of(args.dst.data) - address_of(args.src.data) + row * (args.dst.stride - args.src.stride);
@@ -140,7 +140,7 @@ struct batch_sums {
     template <bool InF32, bool Centres>
     PRIMLET_INLINE void add_row(const norm_args& args, std::int64_t row) {
         keep<Centres>(row, sums_of<Centres, false>(float_row<InF32>{args.src, first + row}, args.columns, 0,
-                                                   fetch_distance(args, first + row)));
+                                                   prefetch_distance(args, first + row)));
     }
 
     template <bool Centres>
@@ -177,8 +177,8 @@ struct moments {
     }
 
     /// Where the variance would lose over two bits, or the squares overflow, another pass measures from the mean. A row
-    /// that is constant to its last few bits takes a third.
-    [[nodiscard]] PRIMLET_INLINE auto is_sound() const {
+    /// that is constant to its last few bits takes a third pass.
+    [[nodiscard]] PRIMLET_INLINE auto is_accurate() const {
         return (mean * mean <= square * 0.7F) & (square < vfloat(__builtin_inff()));
     }
 
@@ -190,22 +190,23 @@ struct moments {
     vfloat square;
 };
 
-/// The rows share one vector of divisions and square roots.
+/// Finds the coefficients of a batch, whose rows share one vector of divisions and square roots.
 template <bool Centres>
-[[gnu::noinline, gnu::flatten]] void conclude(const norm_args& args, batch_sums& batch, batch_terms& terms) {
+[[gnu::noinline, gnu::flatten]] void finalise(const norm_args& args, batch_sums& batch,
+                                              batch_coefficients& coefficients) {
     moments found{batch, args.columns, Centres};
-    store(terms.pivots, vfloat(0.0F));
-    for (int pass = 1; Centres && pass < most_measurements && !xsimd::all(found.is_sound()); ++pass) {
+    store(coefficients.pivots, vfloat(0.0F));
+    for (int pass = 1; Centres && pass < most_measurements && !xsimd::all(found.is_accurate()); ++pass) {
         float moves[lanes];
-        store(moves, xsimd::select(found.is_sound(), vfloat(0.0F), found.mean));
+        store(moves, xsimd::select(found.is_accurate(), vfloat(0.0F), found.mean));
         for (std::int64_t row = 0; row < batch.count; ++row)
             if (moves[row] != 0)
-                batch.keep<true>(row, sums_around(args, batch.first + row, terms.pivots[row] += moves[row]));
+                batch.keep<true>(row, sums_around(args, batch.first + row, coefficients.pivots[row] += moves[row]));
         found = {batch, args.columns, Centres};
     }
     const vfloat factor = found.factor(args.epsilon);
-    store(terms.factors, factor);
-    store(terms.offsets, -found.mean * factor);
+    store(coefficients.factors, factor);
+    store(coefficients.offsets, -found.mean * factor);
 }
 
-} // namespace primlet::cpu::PRIMLET_TIER::norm
+} // namespace primlet::cpu::norm::PRIMLET_TIER

@@ -5,13 +5,14 @@
 #include "cpu/norm/kernels.hpp"
 #include "cpu/simd/rows.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER::norm {
+namespace primlet::cpu::norm::PRIMLET_TIER {
 
 class rms_rows {
 public:
-    /// It sums in an order of its own, so this must not depend on the number of rows.
+    /// With narrower vectors, batches are faster. The order of the sums differs from theirs, so this must not depend on
+    /// the number of rows.
     PRIMLET_INLINE static bool suits(const norm_args& args) {
-        return args.shift == nullptr && args.columns > lanes && args.columns <= 1024;
+        return vector_bytes == cache_line && args.shift == nullptr && args.columns > lanes && args.columns <= 1024;
     }
 
     PRIMLET_INLINE explicit rms_rows(const norm_args& args)
@@ -35,14 +36,14 @@ public:
         return 1 / __builtin_sqrtf(sum_of_lanes(squares[0] + squares[1]) * share_ + args_.epsilon);
     }
 
-    /// Only the first and the last vector are out of step with the lines. They overlap the others, and in place must
-    /// be read before those are written.
-    template <bool Fetches>
+    /// Only the first and the last vector are unaligned. They overlap the others, and in place must be read before
+    /// those are written.
+    template <bool Prefetches>
     PRIMLET_INLINE void write(std::int64_t row, vfloat factor) const {
         const float* const src = row_of<real_format<float>>(args_.src, row);
         auto* const dst = reinterpret_cast<float*>(args_.dst.data + row * args_.dst.stride);
         const auto put = [&](std::int64_t at, vfloat x) {
-            if constexpr (Fetches) {
+            if constexpr (Prefetches) {
                 prefetch_to_l1(address_of(src + at) + rows_ahead_ * args_.src.stride);
                 prefetch_to_l1(address_of(dst + at) + rows_ahead_ * args_.dst.stride);
             }
@@ -64,4 +65,4 @@ private:
     std::int64_t rows_ahead_;
 };
 
-} // namespace primlet::cpu::PRIMLET_TIER::norm
+} // namespace primlet::cpu::norm::PRIMLET_TIER

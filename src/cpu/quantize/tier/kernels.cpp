@@ -2,7 +2,7 @@
 
 #include "cpu/simd/rows.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::quantize::PRIMLET_TIER {
 namespace {
 
 struct range {
@@ -15,7 +15,7 @@ struct range {
         return {min_or_second(a.least, b.least), max_or_nan(a.most, b.most)};
     }
 
-    /// The ranges from this index on.
+    /// Loads the ranges from this index on.
     PRIMLET_INLINE static range read(const float* least, const float* most, std::int64_t index) {
         return {load(least + index), load(most + index)};
     }
@@ -28,8 +28,8 @@ struct range {
 
 template <int Distance, bool Second>
 PRIMLET_INLINE range from_pairs(range a, range b) {
-    return {PRIMLET_TIER::from_pairs<Distance, Second>(a.least, b.least),
-            PRIMLET_TIER::from_pairs<Distance, Second>(a.most, b.most)};
+    return {cpu::PRIMLET_TIER::from_pairs<Distance, Second>(a.least, b.least),
+            cpu::PRIMLET_TIER::from_pairs<Distance, Second>(a.most, b.most)};
 }
 
 /// Calls visit(format, row_at), where row_at(index) is a typed pointer.
@@ -39,8 +39,8 @@ PRIMLET_INLINE void with_rows(const float_rows src, auto visit) {
     });
 }
 
-/// Calls visit(at, read) for each vector from `at` to `length`, where read(row) is that vector of a row. The last one
-/// is filled up with zeros, unless it may overlap the one before, which is faster.
+/// Calls visit(at, read) for each vector from `at` to `length`, where read(row) loads that vector of a row. The last
+/// vector is padded with zeros, unless it may overlap the one before, which is faster.
 template <bool MayOverlap>
 PRIMLET_INLINE void for_each_vector(auto format, std::int64_t at, std::int64_t length, auto visit) {
     const auto visit_whole = [&](std::int64_t first) {
@@ -54,7 +54,7 @@ PRIMLET_INLINE void for_each_vector(auto format, std::int64_t at, std::int64_t l
         visit(at, [=](const auto* row) { return load_as_real(format, row + at, length - at); });
 }
 
-/// A few rows at a time share the loads and stores of the ranges. The last row fills up the last few.
+/// Four rows at a time share the loads and stores of the ranges. The last row is repeated to make up the last four.
 [[gnu::flatten]] void widen_down(const grouped_rows& given, float* least, float* most) {
     constexpr int together = 4;
     const grouped_rows all = given;
@@ -83,7 +83,7 @@ PRIMLET_INLINE range range_of_group(auto format, const auto* group, std::int64_t
     return range::joined(even, odd);
 }
 
-/// The lanes of a vector of groups are folded together.
+/// Takes as many groups at a time as a vector has lanes, so that they share one horizontal reduction.
 [[gnu::flatten]] void widen_along(const grouped_rows& given, float* least, float* most) {
     const grouped_rows all = given;
     with_rows(all.src, [&](auto format, auto row_at) {
@@ -111,7 +111,7 @@ PRIMLET_INLINE range range_of_group(auto format, const auto* group, std::int64_t
     });
 }
 
-/// A group of under a vector runs into the next, which then overwrites it.
+/// The store for a group of under a vector spills into the next group, which then overwrites it.
 [[gnu::flatten]] void scale_along(const grouped_rows& given, const float* scales, const float* zero_points, float* to,
                                   std::int64_t to_stride) {
     const grouped_rows all = given;
@@ -129,6 +129,6 @@ PRIMLET_INLINE range range_of_group(auto format, const auto* group, std::int64_t
 
 } // namespace
 
-constinit const quantize_kernels quantizers{{widen_down, scale_down}, {widen_along, scale_along}};
+constinit const kernel_table kernels{{widen_down, scale_down}, {widen_along, scale_along}};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::quantize::PRIMLET_TIER

@@ -4,7 +4,7 @@
 #include "cpu/reduction/tier/operators.hpp"
 #include "cpu/simd/formats.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::reduction::PRIMLET_TIER {
 namespace {
 
 /// No running sum takes more terms than this, which keeps its error within the contract.
@@ -19,48 +19,52 @@ class reducer {
     using state = typename Op::state;
     static constexpr int width = lanes_of<real>;
 
-    /// What a stream reads in its turn: two registers' worth.
-    static constexpr int step = 2 * lanes_of<stored>;
-    static constexpr std::int64_t longest_stream = std::int64_t{step} * longest_chain * longest_chain;
+    /// A stream reads two registers' worth in its turn.
+    static constexpr int unroll = 2 * lanes_of<stored>;
+    static constexpr std::int64_t longest_stream = std::int64_t{unroll} * longest_chain * longest_chain;
 
 public:
-    static constexpr reduce_kernels kernels() { return {reduce_rows, reduce_columns, streams * longest_stream}; }
+    static constexpr reduce_kernels entry() { return {reduce_rows, reduce_columns, streams * longest_stream}; }
 
 private:
     PRIMLET_INLINE static vec<real> neutral() { return vec<real>(real{Op::neutral}); }
 
-    PRIMLET_INLINE static state reduce_step(const stored* from, std::int64_t first) {
+    PRIMLET_INLINE static state reduce_unrolled(const stored* from, std::int64_t first) {
         // A shift or a mask takes every other bf16 of a register, which is cheaper than widening them in order.
         constexpr bool alternates = std::is_same_v<Format, bf16_format>;
         state total;
         PRIMLET_UNROLL
-        for (int vector = 0; vector < step / width; ++vector) {
+        for (int vector = 0; vector < unroll / width; ++vector) {
             const int start = alternates ? vector / 2 * 2 * width + vector % 2 : vector * width;
-            const vec<real> place = lane_numbers<real>() * real{alternates ? 2 : 1} + static_cast<real>(first + start);
+            const vec<real> position =
+                lane_numbers<real>() * real{alternates ? 2 : 1} + static_cast<real>(first + start);
             vec<real> x;
             if constexpr (alternates)
                 x = Format::decode_alternate(from + vector / 2 * 2 * width, vector % 2);
             else
                 x = load_as_real(Format{}, from + start);
-            total = vector == 0 ? Op::start(x, place) : Op::add(total, x, place);
+            total = vector == 0 ? Op::start(x, position) : Op::add(total, x, position);
         }
         return total;
     }
 
-    /// Reduces `length` elements of each stream, in whole steps. The places of stream i start at i * `place_step`.
+    /// Reduces `length` elements of each stream, which is a multiple of `unroll`. The positions of stream i start at i
+    /// * `position_stride`.
     template <int Streams = streams>
-    PRIMLET_INLINE static void reduce_steps(const stored* const* from, std::int64_t length, std::int64_t place_step,
-                                            std::int64_t ahead, state* totals) {
+    PRIMLET_INLINE static void reduce_streams(const stored* const* from, std::int64_t length,
+                                              std::int64_t position_stride, std::int64_t prefetch_distance,
+                                              state* totals) {
         const auto next = [&](int stream, std::int64_t column) {
-            if (ahead != 0)
-                prefetch_lines<step * sizeof(stored)>(address_of(from[stream] + column) + ahead);
-            return reduce_step(from[stream] + column, stream * place_step + column);
+            if (prefetch_distance != 0)
+                prefetch_lines<unroll * sizeof(stored)>(address_of(from[stream] + column) + prefetch_distance);
+            return reduce_unrolled(from[stream] + column, stream * position_stride + column);
         };
         for_each_of<Streams>([&](int stream) { totals[stream] = Op::none(); });
         for (std::int64_t column = 0; column < length;) {
             state sums[Streams];
             for_each_of<Streams>([&](int stream) { sums[stream] = Op::none(); });
-            for (const std::int64_t end = smaller(length, column + step * longest_chain); column < end; column += step)
+            for (const std::int64_t end = smaller(length, column + unroll * longest_chain); column < end;
+                 column += unroll)
                 for_each_of<Streams>(
                     [&](int stream) { sums[stream] = Op::append(sums[stream], next(stream, column)); });
             for_each_of<Streams>([&](int stream) { totals[stream] = Op::append(totals[stream], sums[stream]); });
@@ -87,11 +91,11 @@ private:
         // Starting from none() gives a sum of negative zeros the same sign, however many lanes were masked.
         const state folded =
             Op::append(Op::none(), fold_rows<Count>(totals, [](state a, state b) { return Op::combine(a, b); }));
-        Op::write(folded, static_cast<real*>(args.values), static_cast<real*>(args.places), first);
+        Op::write(folded, static_cast<real*>(args.values), static_cast<real*>(args.positions), first);
         prefetch_to_l1(args.destination + first * sizeof(real));
     }
 
-    /// Out of line, for the paths that can spare a call.
+    /// This is fold_and_write out of line, for the paths that can spare a call.
     [[gnu::noinline, gnu::flatten]] static void write_group(const row_args& args, state* totals, std::int64_t count,
                                                             std::int64_t first) {
         for (std::int64_t row = count; row < width; ++row)
@@ -104,14 +108,14 @@ private:
     }
 
     /// Prefetches what lies ahead of these adjoining rows.
-    PRIMLET_INLINE static void fetch_rows(const row_args& args, std::int64_t first, int count) {
+    PRIMLET_INLINE static void prefetch_rows(const row_args& args, std::int64_t first, int count) {
         for (std::size_t line = 0; line < count * args.columns * sizeof(stored); line += cache_line)
-            prefetch_to_l1(address_of(row_of(args, first)) + line + args.ahead);
+            prefetch_to_l1(address_of(row_of(args, first)) + line + args.prefetch_distance);
     }
 
-    /// Each quarter of a row is a stream.
+    /// Reduces long rows, of which each quarter is a stream.
     [[gnu::flatten]] static void reduce_long_rows(const row_args& args) {
-        const std::int64_t quarter = args.columns / streams / step * step;
+        const std::int64_t quarter = args.columns / streams / unroll * unroll;
         for (std::int64_t first = 0; first < args.rows; first += width) {
             const std::int64_t count = smaller(width, args.rows - first);
             state totals[width];
@@ -119,7 +123,7 @@ private:
                 const stored* from[streams];
                 for_each_of<streams>([&](int stream) { from[stream] = row_of(args, first + row) + stream * quarter; });
                 state parts[streams];
-                reduce_steps(from, quarter, quarter, args.ahead, parts);
+                reduce_streams(from, quarter, quarter, args.prefetch_distance, parts);
                 state rest = Op::none();
                 add_rest<1>(from, streams * quarter, args.columns, &rest);
                 totals[row] =
@@ -146,7 +150,7 @@ private:
 
     [[gnu::flatten]] static void reduce_medium_rows(const row_args& given) {
         const row_args args = given;
-        const std::int64_t in_steps = args.columns / step * step;
+        const std::int64_t unrolled = args.columns / unroll * unroll;
         const bool is_one_group = args.rows <= width; // Folding a group takes as long for one row as for all.
         for_each_group(args, [&](const std::int64_t* firsts, std::int64_t count) {
             state totals[streams * width];
@@ -154,10 +158,10 @@ private:
                 const stored* from[streams];
                 for_each_of<streams>([&](int stream) { from[stream] = row_of(args, firsts[stream] + row); });
                 if (args.in_order)
-                    fetch_rows(args, firsts[0] + streams * row, streams);
+                    prefetch_rows(args, firsts[0] + streams * row, streams);
                 state sums[streams];
-                reduce_steps(from, in_steps, 0, args.in_order ? 0 : args.ahead, sums);
-                add_rest<streams>(from, in_steps, args.columns, sums);
+                reduce_streams(from, unrolled, 0, args.in_order ? 0 : args.prefetch_distance, sums);
+                add_rest<streams>(from, unrolled, args.columns, sums);
                 for_each_of<streams>(
                     [&](int stream) { totals[(is_one_group ? firsts[stream] : stream * width) + row] = sums[stream]; });
             }
@@ -168,28 +172,28 @@ private:
         });
     }
 
-    /// The same bits, without repeating the row in every stream.
+    /// Reduces a lone row to the same bits, without repeating it in every stream.
     [[gnu::flatten]] static void reduce_medium_row(const row_args& args) {
         const stored* const from = row_of(args, 0);
-        const std::int64_t in_steps = args.columns / step * step;
+        const std::int64_t unrolled = args.columns / unroll * unroll;
         state totals[width];
-        reduce_steps<1>(&from, in_steps, 0, args.ahead, totals);
-        add_rest<1>(&from, in_steps, args.columns, totals);
+        reduce_streams<1>(&from, unrolled, 0, args.prefetch_distance, totals);
+        add_rest<1>(&from, unrolled, args.columns, totals);
         for_each_of<width - 1>([&](int row) { totals[row + 1] = Op::none(); });
         fold_and_write(args, totals, 0);
     }
 
-    /// A vector of rows that adjoin and are followed by more, so that a load may run into the next rows. With `Pairs`
-    /// they fill at most half a vector, and two share one.
+    /// Reduces as many rows as a vector has lanes. They adjoin and are followed by more, so a load may overrun into the
+    /// next rows. With `Pairs` they fill at most half a vector, and two share one.
     template <bool Pairs>
     PRIMLET_INLINE static void reduce_adjoining_rows(const row_args& args, std::int64_t first) {
         constexpr int count = Pairs ? width / 2 : width;
         const vec<real> second(real{count});
-        const vec<real> place =
+        const vec<real> position =
             xsimd::select(lane_numbers<real>() < second, lane_numbers<real>(), lane_numbers<real>() - second);
-        const auto in_row = place < vec<real>(static_cast<real>(args.columns));
-        if (args.ahead != 0)
-            fetch_rows(args, first, width);
+        const auto in_row = position < vec<real>(static_cast<real>(args.columns));
+        if (args.prefetch_distance != 0)
+            prefetch_rows(args, first, width);
         state totals[count];
         for_each_of<count>([&](int row) {
             const auto bits_of = [&](int index) { return load_raw<raw<stored, count>>(row_of(args, first + index)); };
@@ -198,12 +202,12 @@ private:
                 x = Format{}.decode(join(bits_of(row), bits_of(row + count)));
             else
                 x = Format{}.decode(bits_of(row));
-            totals[row] = Op::start(xsimd::select(in_row, x, neutral()), place);
+            totals[row] = Op::start(xsimd::select(in_row, x, neutral()), position);
         });
         fold_and_write<count>(args, totals, first);
     }
 
-    /// Rows of at most one vector.
+    /// Reduces rows of at most one vector.
     [[gnu::flatten]] static void reduce_short_rows(const row_args& given) {
         const row_args args = given;
         const auto in_row = lane_numbers<real>() < vec<real>(static_cast<real>(args.columns));
@@ -238,17 +242,18 @@ private:
     }
 
     template <int Vectors, bool AllStreams = false>
-    PRIMLET_INLINE static void add_strip(const column_args& args, std::int64_t row, std::int64_t column,
-                                         auto load_vector) {
+    PRIMLET_INLINE static void add_columns(const column_args& args, std::int64_t row, std::int64_t column,
+                                           auto load_vector) {
         const stored* from = row_of(args, row) + column;
         state parts[Vectors];
         for_each_of<Vectors>([&](int vector) { parts[vector] = Op::none(); });
         const auto add_stream = [&](int stream) {
-            if (args.ahead != 0)
-                prefetch_lines<Vectors * width * sizeof(stored)>(address_of(from) + args.ahead);
-            const vec<real> place(static_cast<real>(args.first_place + stream * args.stream_places + row));
-            for_each_of<Vectors>(
-                [&](int vector) { parts[vector] = Op::add(parts[vector], load_vector(from + vector * width), place); });
+            if (args.prefetch_distance != 0)
+                prefetch_lines<Vectors * width * sizeof(stored)>(address_of(from) + args.prefetch_distance);
+            const vec<real> position(static_cast<real>(args.first_position + stream * args.stream_positions + row));
+            for_each_of<Vectors>([&](int vector) {
+                parts[vector] = Op::add(parts[vector], load_vector(from + vector * width), position);
+            });
             from += args.stream_stride;
         };
         if constexpr (AllStreams)
@@ -257,42 +262,43 @@ private:
             for (int stream = 0; stream < args.streams; ++stream)
                 add_stream(stream);
         auto* const values = static_cast<real*>(args.values);
-        auto* const places = static_cast<real*>(args.places);
+        auto* const positions = static_cast<real*>(args.positions);
         if (args.continues || row > 0)
             for_each_of<Vectors>([&](int vector) {
-                parts[vector] = Op::combine(Op::read(values, places, column + vector * width), parts[vector]);
+                parts[vector] = Op::combine(Op::read(values, positions, column + vector * width), parts[vector]);
             });
-        for_each_of<Vectors>([&](int vector) { Op::write(parts[vector], values, places, column + vector * width); });
+        for_each_of<Vectors>([&](int vector) { Op::write(parts[vector], values, positions, column + vector * width); });
     }
 
     [[gnu::flatten]] static void reduce_columns(const column_args& given) {
-        for (column_args args = given; args.layers > 0; --args.layers) {
-            reduce_layer(args);
-            args.src += args.layer_stride * std::int64_t{sizeof(stored)};
+        for (column_args args = given; args.batch > 0; --args.batch) {
+            reduce_matrix(args);
+            args.src += args.batch_stride * std::int64_t{sizeof(stored)};
             args.values = static_cast<real*>(args.values) + args.columns;
-            args.places = static_cast<real*>(args.places) + (args.places != nullptr ? args.columns : 0);
+            args.positions = static_cast<real*>(args.positions) + (args.positions != nullptr ? args.columns : 0);
         }
     }
 
-    PRIMLET_INLINE static void reduce_layer(const column_args& args) {
-        constexpr int strip = 4 * width;
+    PRIMLET_INLINE static void reduce_matrix(const column_args& args) {
+        constexpr int block_columns = 4 * width;
         const std::int64_t rest = args.columns % width;
         const auto in_row = lane_numbers<real>() < vec<real>(static_cast<real>(rest));
         const auto whole = [](const stored* from) { return load_as_real(Format{}, from); };
         for (std::int64_t row = 0; row < args.rows; ++row) {
             std::int64_t column = 0;
             if (args.streams == streams)
-                for (; column + strip <= args.columns; column += strip)
-                    add_strip<4, true>(args, row, column, whole);
-            for (; column + strip <= args.columns; column += strip)
-                add_strip<4>(args, row, column, whole);
+                for (; column + block_columns <= args.columns; column += block_columns)
+                    add_columns<4, true>(args, row, column, whole);
+            for (; column + block_columns <= args.columns; column += block_columns)
+                add_columns<4>(args, row, column, whole);
             for (; column + width <= args.columns; column += width)
-                add_strip<1>(args, row, column, whole);
-            if (rest > 0 && width < 16 && args.layers_adjoin && args.layers > 1) // Only AVX-512 loads a part cheaply.
-                add_strip<1>(args, row, column,
-                             [&](const stored* from) { return xsimd::select(in_row, whole(from), neutral()); });
+                add_columns<1>(args, row, column, whole);
+            // Without masks, a whole load is cheaper.
+            if (rest > 0 && !has_masks && args.matrices_adjoin && args.batch > 1)
+                add_columns<1>(args, row, column,
+                               [&](const stored* from) { return xsimd::select(in_row, whole(from), neutral()); });
             else if (rest > 0)
-                add_strip<1>(args, row, column, [&](const stored* from) {
+                add_columns<1>(args, row, column, [&](const stored* from) {
                     return xsimd::select(in_row, load_as_real(Format{}, from, rest), neutral());
                 });
         }
@@ -300,9 +306,9 @@ private:
 };
 
 template <class Format, class Real = typename Format::real>
-constexpr void add_type(reduction_kernels& table, primlet_type type) {
+constexpr void add_type(kernel_table& table, primlet_type type) {
     const auto set = [&]<class Op>(primlet_reduction algorithm, Op /*tag*/) {
-        table.by_algorithm[algorithm][type] = reducer<Op, Format>::kernels();
+        table.by_algorithm[algorithm][type] = reducer<Op, Format>::entry();
     };
     set(PRIMLET_REDUCE_SUM, value_operator<Real, sum_rule>{});
     set(PRIMLET_REDUCE_MEAN, value_operator<Real, sum_rule>{});
@@ -314,11 +320,11 @@ constexpr void add_type(reduction_kernels& table, primlet_type type) {
     set(PRIMLET_REDUCE_SUM_OF_SQUARES, value_operator<Real, square_rule>{});
     set(PRIMLET_REDUCE_ARGMAX, index_operator<Real, true>{});
     set(PRIMLET_REDUCE_ARGMIN, index_operator<Real, false>{});
-    table.products_with_exponents[type] = reducer<exponent_operator<Real>, Format>::kernels();
+    table.products_with_exponents[type] = reducer<exponent_operator<Real>, Format>::entry();
 }
 
-constexpr reduction_kernels make_kernels() {
-    reduction_kernels table{};
+constexpr kernel_table make_kernels() {
+    kernel_table table{};
     add_type<real_format<float>>(table, PRIMLET_F32);
     add_type<real_format<double>>(table, PRIMLET_F64);
     add_type<f16_format>(table, PRIMLET_F16);
@@ -328,6 +334,6 @@ constexpr reduction_kernels make_kernels() {
 
 } // namespace
 
-constinit const reduction_kernels reductions = make_kernels();
+constinit const kernel_table kernels = make_kernels();
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::reduction::PRIMLET_TIER

@@ -2,23 +2,23 @@
 
 #include "cpu/simd/math.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::rope::PRIMLET_TIER {
 namespace {
 
 /// Whole turns are dropped in f64, so that a late position is as exact as an early one.
 PRIMLET_INLINE raw<float, lanes / 2> part_of_a_turn(raw<double> turns) {
-    constexpr double shift = 0x1.8p52; // Adding it rounds to a whole number.
+    constexpr double shift = 0x1.8p52; // Adding this rounds to a whole number.
     return __builtin_convertvector(turns - ((turns + shift) - shift), raw<float, lanes / 2>);
 }
 
-[[gnu::flatten]] void find_angles(double position, const double* frequencies, std::int64_t pairs, float* cos,
-                                  float* sin) {
+[[gnu::flatten]] void compute_cos_sin(double position, const double* frequencies, std::int64_t pairs, float* cos,
+                                      float* sin) {
     const vfloat sign_bit(-0.0F);
     for (std::int64_t at = 0; at < pairs; at += lanes) {
         const auto turn =
             bits_as<vfloat>(join(part_of_a_turn(load_raw<raw<double>>(frequencies + at) * position),
                                  part_of_a_turn(load_raw<raw<double>>(frequencies + at + lanes / 2) * position)));
-        // Mirrored into the first quarter, which keeps the sine and may negate the cosine.
+        // The angle is mirrored into the first quadrant, which keeps the sine and may negate the cosine.
         const vfloat size = xsimd::abs(turn);
         const vfloat mirrored = min_or_second(size, vfloat(0.5F) - size);
         const vfloat square = mirrored * mirrored;
@@ -31,19 +31,19 @@ PRIMLET_INLINE raw<float, lanes / 2> part_of_a_turn(raw<double> turns) {
     }
 }
 
-/// Calls turn(src, dst, cos, sin, at, left) for each vector of the first `count` elements of each row.
-template <class Turn>
-PRIMLET_INLINE void for_each_vector(const rotate_args args, std::int64_t count, Turn turn) {
+/// Calls rotate(src, dst, cos, sin, at, left) for each vector of the first `count` elements of each row.
+template <class Rotate>
+PRIMLET_INLINE void for_each_vector(const rotate_args args, std::int64_t count, Rotate rotate) {
     for (std::int64_t row = 0; row < args.rows; ++row) {
-        const auto step = [&](std::int64_t at, std::int64_t left) {
-            turn(args.src + row * args.src_stride, args.dst + row * args.dst_stride,
-                 args.cos + row * args.angles_stride, args.sin + row * args.angles_stride, at, left);
+        const auto visit = [&](std::int64_t at, std::int64_t left) {
+            rotate(args.src + row * args.src_stride, args.dst + row * args.dst_stride,
+                   args.cos + row * args.angles_stride, args.sin + row * args.angles_stride, at, left);
         };
         std::int64_t at = 0;
         for (; at + lanes <= count; at += lanes)
-            step(at, lanes);
+            visit(at, lanes);
         if (at < count)
-            step(at, count - at);
+            visit(at, count - at);
     }
 }
 
@@ -60,7 +60,7 @@ PRIMLET_INLINE void for_each_vector(const rotate_args args, std::int64_t count, 
                     });
 }
 
-[[gnu::flatten]] void rotate_neighbours(const rotate_args& args) {
+[[gnu::flatten]] void rotate_interleaved(const rotate_args& args) {
     for_each_vector(
         args, 2 * args.pairs,
         [](const float* src, float* dst, const float* cos, const float* sin, std::int64_t at, std::int64_t left) {
@@ -77,6 +77,6 @@ PRIMLET_INLINE void for_each_vector(const rotate_args args, std::int64_t count, 
 
 } // namespace
 
-constinit const rope_kernels ropes{find_angles, rotate_halves, rotate_neighbours};
+constinit const kernel_table kernels{compute_cos_sin, rotate_halves, rotate_interleaved};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::rope::PRIMLET_TIER

@@ -33,16 +33,6 @@ PRIMLET_INLINE vfloat square_root(vfloat x) {
     return mul_add(_mm512_fnmadd_ps(root, root, x), mul_add(half_inverse, error, half_inverse), root);
 }
 
-/// The root of a bf16 is never near halfway between two others, so one step is enough to round it.
-PRIMLET_INLINE vfloat square_root_of_bf16(vfloat x) {
-    constexpr int not_positive_normal = 0xFF;
-    if (_mm512_fpclass_ps_mask(x, not_positive_normal) != 0)
-        return _mm512_sqrt_ps(x);
-    const vfloat inverse = _mm512_rsqrt14_ps(x);
-    const vfloat rough = x * inverse;
-    return rough * vfloat(_mm512_fnmadd_ps(rough, inverse * 0.5F, vfloat(1.5F)));
-}
-
 PRIMLET_INLINE vfloat times_power_of_two(vfloat value, vfloat n) { return _mm512_scalef_ps(value, n); }
 PRIMLET_INLINE float sum_of_lanes(vfloat value) { return _mm512_reduce_add_ps(value); }
 

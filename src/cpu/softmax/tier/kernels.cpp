@@ -3,28 +3,29 @@
 #include "cpu/simd/formats.hpp"
 #include "cpu/softmax/tier/split_sum.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::softmax::PRIMLET_TIER {
 namespace {
 
 template <softmax_form Form>
 class traffic_pacer {
 public:
     PRIMLET_INLINE explicit traffic_pacer(const background_traffic& traffic) : traffic_(traffic) {
-        if ((traffic.reached[0] | traffic.reached[1] | traffic.reached[2]) == 0 && traffic.streamed.bytes == 0)
+        if ((traffic.prefetch_from[0] | traffic.prefetch_from[1] | traffic.prefetch_from[2]) == 0 &&
+            traffic.streamed.bytes == 0)
             issued_ = INT64_MAX; // With no traffic, advancing costs one comparison.
     }
 
     PRIMLET_INLINE void advance(std::int64_t bytes) {
         for (allowed_ += bytes; issued_ < allowed_; issued_ += burst) {
-            fetch_after(traffic_.reached[0]);
+            prefetch_after(traffic_.prefetch_from[0]);
             if constexpr (Form >= softmax_form::backward)
-                fetch_after(traffic_.reached[1]);
+                prefetch_after(traffic_.prefetch_from[1]);
             if (issued_ + burst <= traffic_.streamed.bytes) {
                 PRIMLET_UNROLL
                 for (int line = 0; line < burst; line += cache_line)
                     stream_line(traffic_.streamed.to + issued_ + line, traffic_.streamed.from + issued_ + line);
             } else {
-                fetch_after(traffic_.reached[2]);
+                prefetch_after(traffic_.prefetch_from[2]);
             }
         }
     }
@@ -38,11 +39,11 @@ public:
 private:
     static constexpr int burst = 4 * cache_line;
 
-    PRIMLET_INLINE void fetch_after(std::uintptr_t start) const {
+    PRIMLET_INLINE void prefetch_after(std::uintptr_t start) const {
         if (start == 0)
             return;
-        traffic_.in_order ? prefetch_lines<burst>(start + issued_ + 8192)
-                          : prefetch_four_streams<burst>(start + issued_);
+        traffic_.prefetch == prefetching::one_stream ? prefetch_lines<burst>(start + issued_ + 8192)
+                                                     : prefetch_four_streams<burst>(start + issued_);
     }
 
     const background_traffic& traffic_;
@@ -51,37 +52,38 @@ private:
 };
 
 template <class Real, softmax_form Form, class Format = real_format<Real>>
-class steps_for {
+class passes_for {
     using vector = vec<Real>;
     using stored = typename Format::stored;
     using tile = softmax_tile<stored>;
     using terms = std::conditional_t<Form == softmax_form::log_forward, split_sum<Real>, vector>;
     static constexpr int width = lanes_of<Real>;
     static constexpr bool is_forward = Form < softmax_form::backward;
-    static constexpr bool takes_pairs = std::is_same_v<Format, bf16_format>; ///< They are far cheaper to round.
+    /// Pairs of bf16 are far cheaper to round.
+    static constexpr bool takes_pairs = std::is_same_v<Format, bf16_format>;
 
 public:
-    static constexpr softmax_steps<Real> kernels() {
+    static constexpr passes<Real> all_passes() {
         return {along_rows, measure, apply, down_columns, measure_down, apply_down};
     }
-    static constexpr narrow_backward_steps narrow_kernels() { return {narrow_along_rows, measure, apply}; }
+    static constexpr narrow_backward_passes narrow_passes() { return {narrow_along_rows, measure, apply}; }
 
 private:
     PRIMLET_INLINE static vector load(const stored* from) { return load_as_real(Format{}, from); }
     PRIMLET_INLINE static void store(stored* to, vector x) { store_raw(to, Format{}.encode_one(x)); }
 
     /// One row of a tile.
-    struct line {
+    struct tile_row {
         const stored* input;
         const stored* gradient;
         stored* output;
 
-        PRIMLET_INLINE static line of(const tile& all, std::int64_t row) {
+        PRIMLET_INLINE static tile_row of(const tile& all, std::int64_t row) {
             return {all.input + row * all.input_stride, all.gradient + row * all.gradient_stride,
                     all.output + row * all.output_stride};
         }
 
-        [[nodiscard]] PRIMLET_INLINE line after_measuring() const {
+        [[nodiscard]] PRIMLET_INLINE tile_row after_measuring() const {
             return {Form == softmax_form::forward ? output : input, gradient, output};
         }
 
@@ -105,7 +107,7 @@ private:
             return result_of(load(input + at), is_forward ? max : load(gradient + at), max, prepared);
         }
 
-        /// For two vectors of bf16.
+        /// The results for two vectors of bf16.
         [[nodiscard]] PRIMLET_INLINE vshort result_pair(std::int64_t at, vector prepared) const {
             const auto half = [&](int first) {
                 return result_of(Format::decode_alternate(input + at, first),
@@ -118,7 +120,7 @@ private:
             if constexpr (Form == softmax_form::forward)
                 return x * prepared;
             else if constexpr (Form == softmax_form::log_forward)
-                return (x - max) - prepared; // Not x - (max + log sum), which loses the sum beside a large max.
+                return (x - max) - prepared; // x - (max + log sum) would lose the sum beside a large max.
             else if constexpr (Form == softmax_form::backward)
                 return x * (g - prepared);
             else
@@ -150,17 +152,17 @@ private:
     }
 
     /// Calls meanwhile(at) for each vector but the last.
-    PRIMLET_INLINE static terms sum_of_row(const line row, std::int64_t length, vector max, auto is_new,
+    PRIMLET_INLINE static terms sum_of_row(const tile_row row, std::int64_t length, vector max, auto is_new,
                                            traffic_pacer<Form>& pacer, auto meanwhile) {
         const auto term = [&](std::int64_t at) {
             const terms value = row.keep(at, row.term(at, max));
             meanwhile(at);
             return value;
         };
-        const terms last = row.term(length - width, max); // First, since the output may be the input.
+        const terms last = row.term(length - width, max); // This is read first, since the output may be the input.
         terms sum = only_where(is_new, last);
         std::int64_t at = 0;
-        while (at + 4 * width < length) { // In blocks, so that many small terms are not lost beside a large one.
+        while (at + 4 * width < length) { // Summing in blocks keeps many small terms from being lost.
             terms block(Real{0});
             for (const std::int64_t end = smaller(length - 4 * width, at + 64 * width); at < end; at += 4 * width) {
                 pacer.advance(4 * width * sizeof(stored));
@@ -194,13 +196,13 @@ private:
         if constexpr (is_forward)
             fold_each_row(
                 all.rows, statistics.maxes,
-                [&](std::int64_t row) { return max_of_row(line::of(all, row).input, all.columns); },
+                [&](std::int64_t row) { return max_of_row(tile_row::of(all, row).input, all.columns); },
                 [](vector a, vector b) { return larger(a, b); });
         const auto is_new = new_lanes(all.columns);
         fold_each_row(
             all.rows, statistics.sums,
             [&](std::int64_t row) {
-                return sum_of_row(line::of(all, row), all.columns, vector(is_forward ? statistics.maxes[row] : 0),
+                return sum_of_row(tile_row::of(all, row), all.columns, vector(is_forward ? statistics.maxes[row] : 0),
                                   is_new, pacer, [](std::int64_t) {});
             },
             [](vector a, vector b) { return a + b; });
@@ -219,14 +221,14 @@ private:
     [[gnu::noinline, gnu::flatten]] static void apply(const tile& given, row_statistics<Real> statistics) {
         const tile all = given;
         for (std::int64_t index = 0; index < all.rows; ++index) {
-            const line row = line::of(all, index).after_measuring();
+            const tile_row row = tile_row::of(all, index).after_measuring();
             const vector max(Form == softmax_form::log_forward ? statistics.maxes[index] : 0);
             apply_to_row(row, all.columns, max, vector(statistics.sums[index]));
         }
     }
 
-    /// Calls use(index, at, get(index, at)) for each vector of a row. The last one ends with the row, and is got first,
-    /// since the output may be the input.
+    /// Calls use(index, at, get(index, at)) for each vector of a row. The last one ends with the row, and is read
+    /// first, since the output may be the input.
     PRIMLET_INLINE static void for_each_vector(std::int64_t length, auto get, auto use) {
         const std::int64_t before_last = (length - 1) / width;
         const auto last = get(before_last, length - width);
@@ -236,7 +238,7 @@ private:
         use(before_last, length - width, last);
     }
 
-    PRIMLET_INLINE static void apply_to_row(const line row, std::int64_t length, vector max, vector factor) {
+    PRIMLET_INLINE static void apply_to_row(const tile_row row, std::int64_t length, vector max, vector factor) {
         if constexpr (takes_pairs)
             if (length >= 2 * width) {
                 const vshort last = row.result_pair(length - 2 * width, factor);
@@ -249,17 +251,17 @@ private:
             [&](std::int64_t, std::int64_t at, vector result) { store(row.output + at, result); });
     }
 
-    /// Going backward there is little arithmetic to hide memory behind. So each row is written while the next is read.
+    /// The backward forms have little arithmetic to hide memory behind, so each row is written while the next is read.
     PRIMLET_INLINE static void backward_rows(const tile all, const background_traffic& traffic) {
         traffic_pacer<Form> pacer{traffic};
         const auto is_new = new_lanes(all.columns);
         const vector unused(Real{0});
         const auto total_of = [&](std::int64_t row, auto meanwhile) {
-            return sum_in_each_lane(sum_of_row(line::of(all, row), all.columns, unused, is_new, pacer, meanwhile));
+            return sum_in_each_lane(sum_of_row(tile_row::of(all, row), all.columns, unused, is_new, pacer, meanwhile));
         };
         vector total = total_of(0, [](std::int64_t) {});
         for (std::int64_t next = 1; next < all.rows; ++next) {
-            const line row = line::of(all, next - 1);
+            const tile_row row = tile_row::of(all, next - 1);
             if constexpr (takes_pairs) {
                 const vector next_total = total_of(next, [](std::int64_t) {});
                 apply_to_row(row, all.columns, unused, total);
@@ -270,7 +272,7 @@ private:
             total = total_of(next, [&](std::int64_t at) { store(row.output + at, row.result(at, unused, total)); });
             store(row.output + all.columns - width, last);
         }
-        apply_to_row(line::of(all, all.rows - 1), all.columns, unused, total);
+        apply_to_row(tile_row::of(all, all.rows - 1), all.columns, unused, total);
         pacer.finish();
     }
 
@@ -288,28 +290,28 @@ private:
         apply(all, statistics);
     }
 
-    [[gnu::flatten]] static void down_columns(const tile& given, std::int64_t layers, bool inf_as_zero,
+    [[gnu::flatten]] static void down_columns(const tile& given, std::int64_t batch, bool inf_as_zero,
                                               const background_traffic& traffic) {
         traffic_pacer<Form> pacer{traffic};
-        for (tile layer = given; layers > 0; --layers) {
-            layer.columns == 16      ? down_layer<16>(layer, inf_as_zero, pacer)
-            : layer.columns == width ? down_layer<width>(layer, inf_as_zero, pacer)
-                                     : down_layer<0>(layer, inf_as_zero, pacer);
-            const line next = line::of(layer, layers > 1 ? layer.rows : 0);
-            layer.input = next.input, layer.gradient = next.gradient, layer.output = next.output;
+        for (tile matrix = given; batch > 0; --batch) {
+            matrix.columns == 16      ? down_matrix<16>(matrix, inf_as_zero, pacer)
+            : matrix.columns == width ? down_matrix<width>(matrix, inf_as_zero, pacer)
+                                      : down_matrix<0>(matrix, inf_as_zero, pacer);
+            const tile_row next = tile_row::of(matrix, batch > 1 ? matrix.rows : 0);
+            matrix.input = next.input, matrix.gradient = next.gradient, matrix.output = next.output;
         }
         pacer.finish();
     }
 
-    /// Of one vector of columns.
+    /// The statistics of one vector of columns.
     struct column_state {
         vector max, factor;
         terms block, sum;
     };
 
-    /// If the number of `Columns` is fixed, their statistics stay in registers.
+    /// If `Columns` is not 0, it fixes the number of columns, whose statistics then stay in registers.
     template <int Columns>
-    PRIMLET_INLINE static void down_layer(tile all, bool inf_as_zero, traffic_pacer<Form>& pacer) {
+    PRIMLET_INLINE static void down_matrix(tile all, bool inf_as_zero, traffic_pacer<Form>& pacer) {
         all.columns = Columns != 0 ? Columns : all.columns;
         column_state columns[(Columns != 0 ? Columns : longest_column) / width];
         measure_columns(all, columns, pacer, [=](vector sum) { return prepared(sum, inf_as_zero); });
@@ -341,7 +343,7 @@ private:
         apply_to_columns(all, columns);
     }
 
-    /// Each step goes along the rows, since a walk down a column would defeat the prefetcher.
+    /// Each pass goes along the rows, since a walk down a column would defeat the prefetcher.
     PRIMLET_INLINE static void measure_columns(const tile& all, column_state* columns, traffic_pacer<Form>& pacer,
                                                auto factor_of) {
         constexpr int block_rows = 32;
@@ -352,13 +354,13 @@ private:
         for (std::int64_t down = 0; is_forward && down < all.rows; ++down)
             for_each_vector(
                 all.columns,
-                [row = line::of(all, down)](std::int64_t, std::int64_t at) { return load(row.input + at); },
+                [row = tile_row::of(all, down)](std::int64_t, std::int64_t at) { return load(row.input + at); },
                 [&](std::int64_t index, std::int64_t, vector x) {
                     columns[index].max = larger(x, columns[index].max);
                 });
 
         for (std::int64_t down = 0; down < all.rows; ++down) {
-            const line row = line::of(all, down);
+            const tile_row row = tile_row::of(all, down);
             pacer.advance(vectors * vector_bytes);
             for_each_vector(
                 all.columns, [&](std::int64_t index, std::int64_t at) { return row.term(at, columns[index].max); },
@@ -374,7 +376,7 @@ private:
 
     PRIMLET_INLINE static void apply_to_columns(const tile& all, const column_state* columns) {
         for (std::int64_t down = 0; down < all.rows; ++down) {
-            const line row = line::of(all, down).after_measuring();
+            const tile_row row = tile_row::of(all, down).after_measuring();
             for_each_vector(
                 all.columns,
                 [&](std::int64_t index, std::int64_t at) {
@@ -386,20 +388,21 @@ private:
 };
 
 template <class Real, softmax_form Form>
-constexpr softmax_steps<Real> steps = steps_for<Real, Form>::kernels();
+constexpr passes<Real> passes_of = passes_for<Real, Form>::all_passes();
 
 template <class Format, softmax_form Form>
-constexpr narrow_backward_steps narrow = steps_for<float, Form, Format>::narrow_kernels();
+constexpr narrow_backward_passes narrow = passes_for<float, Form, Format>::narrow_passes();
 
 using enum softmax_form;
 
 } // namespace
 
-constinit const softmax_kernels softmaxes{
-    vector_bytes,
-    {steps<float, forward>, steps<float, log_forward>, steps<float, backward>, steps<float, log_backward>},
-    {steps<double, forward>, steps<double, log_forward>, steps<double, backward>, steps<double, log_backward>},
-    {{narrow<bf16_format, backward>, narrow<bf16_format, log_backward>},
-     {narrow<f16_format, backward>, narrow<f16_format, log_backward>}}};
+constinit const kernel_table kernels{vector_bytes,
+                                     {passes_of<float, forward>, passes_of<float, log_forward>,
+                                      passes_of<float, backward>, passes_of<float, log_backward>},
+                                     {passes_of<double, forward>, passes_of<double, log_forward>,
+                                      passes_of<double, backward>, passes_of<double, log_backward>},
+                                     {{narrow<bf16_format, backward>, narrow<bf16_format, log_backward>},
+                                      {narrow<f16_format, backward>, narrow<f16_format, log_backward>}}};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::softmax::PRIMLET_TIER

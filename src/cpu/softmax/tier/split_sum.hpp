@@ -4,7 +4,7 @@
 
 #include "cpu/simd/math.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::softmax::PRIMLET_TIER {
 
 template <class Real>
 struct split_sum {
@@ -14,7 +14,7 @@ struct split_sum {
     PRIMLET_INLINE explicit split_sum(Real both) : others(both), maxes(both) {}
     PRIMLET_INLINE split_sum(vector of_others, vector of_maxes) : others(of_others), maxes(of_maxes) {}
 
-    /// The term exp(x - max).
+    /// Returns the term exp(x - max).
     PRIMLET_INLINE static split_sum of(vector below_max) {
         const vector zero(Real{0});
         const auto is_max = below_max == zero;
@@ -28,7 +28,7 @@ struct split_sum {
     vector maxes;
 };
 
-/// Zeros in the other lanes.
+/// Clears the lanes that are not kept.
 template <class Mask, class Vector>
 PRIMLET_INLINE Vector only_where(Mask kept, Vector sum) {
     return xsimd::select(kept, sum, Vector(0));
@@ -64,4 +64,4 @@ PRIMLET_INLINE vec<Real> fold_statistics(split_sum<Real>* rows, auto combine) {
     return as_statistic(split_sum<Real>{fold_rows<Width>(others, combine), fold_rows<Width>(maxes, combine)});
 }
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::softmax::PRIMLET_TIER

@@ -1,15 +1,15 @@
-#include "cpu/norm/careful.hpp"
+#include "cpu/norm/f64_fallback.hpp"
 
 #include <cmath>
 #include <numeric>
 #include <span>
 
-namespace primlet::cpu {
+namespace primlet::cpu::norm {
 namespace {
 
 /// Calls visit(first column, elements) for each chunk of a row.
 template <class Visit>
-void for_each_chunk(const tile_mover& mover, const careful_row& row, Visit visit) {
+void for_each_chunk(const tile_mover& mover, const input_row& row, Visit visit) {
     constexpr std::int64_t chunk = 256;
     alignas(64) std::array<double, chunk> x;
     alignas(64) std::array<double, chunk> residual;
@@ -29,7 +29,7 @@ void for_each_chunk(const tile_mover& mover, const careful_row& row, Visit visit
 }
 
 template <class Term>
-double mean_of(const tile_mover& mover, const careful_row& row, Term term) {
+double mean_of(const tile_mover& mover, const input_row& row, Term term) {
     double sum = 0;
     for_each_chunk(mover, row, [&](std::int64_t /*first*/, std::span<double> x) {
         sum += std::transform_reduce(x.begin(), x.end(), 0.0, std::plus{}, term);
@@ -39,12 +39,12 @@ double mean_of(const tile_mover& mover, const careful_row& row, Term term) {
 
 } // namespace
 
-careful_norm::careful_norm(const tile_mover& mover, const careful_row& row, bool centres, double epsilon)
+f64_norm::f64_norm(const tile_mover& mover, const input_row& row, bool centres, double epsilon)
     : mean_(centres ? mean_of(mover, row, std::identity{}) : 0),
       factor_(1 / std::sqrt(mean_of(mover, row, [&](double x) { return (x - mean_) * (x - mean_); }) + epsilon)) {}
 
-void careful_norm::write(const tile_mover& mover, const careful_row& piece, const float* scale, const float* shift,
-                         const tile& dst) const {
+void f64_norm::write(const tile_mover& mover, const input_row& piece, const float* scale, const float* shift,
+                     const tile& dst) const {
     for_each_chunk(mover, piece, [&](std::int64_t first, std::span<double> x) {
         for (std::int64_t index = 0; index < std::ssize(x); ++index)
             x[index] =
@@ -53,4 +53,4 @@ void careful_norm::write(const tile_mover& mover, const careful_row& piece, cons
     });
 }
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::norm
