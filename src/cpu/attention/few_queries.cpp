@@ -1,9 +1,9 @@
 // Each block of keys gives a partial result for every query and head of its group. Those are merged in order, whichever
 // tasks made them.
-#include "cpu/attention/careful.hpp"
 #include "cpu/attention/drivers.hpp"
+#include "cpu/attention/non_finite.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::attention {
 namespace {
 
 using core::ceil_div;
@@ -13,14 +13,14 @@ using std::int64_t;
 /// With fewer groups of heads than this for each task, counting each query, the tasks share the keys of each.
 constexpr int64_t least_groups_per_task = 4;
 
-struct places : float_arena {
-    explicit places(const attention_sizes& sizes)
+struct workspace_layout : float_arena {
+    explicit workspace_layout(const head_sizes& sizes)
         : query_pitch(round_up(sizes.size, 16)), result_pitch(round_up(sizes.value_size, 16)),
           block_floats(sizes.group * (partial_header + result_pitch)),
           group_floats(block_floats * ceil_div(sizes.keys, key_block)), queries(take(sizes.group * query_pitch)),
           scores(take(sizes.group * key_block)), mask(take(sizes.group * key_block)),
           keys(take(screened_block::floats(sizes.size, sizes.value_size))), values(keys + key_block * sizes.size),
-          results(take(sizes.group * result_pitch)), careful(take(careful_floats(sizes.size, sizes.value_size))) {}
+          results(take(sizes.group * result_pitch)), f64_row(take(f64_row_floats(sizes.size, sizes.value_size))) {}
 
     int64_t query_pitch;
     int64_t result_pitch;
@@ -32,13 +32,13 @@ struct places : float_arena {
     int64_t keys; ///< A copy of a block, if it is strided or screened.
     int64_t values;
     int64_t results;
-    int64_t careful;
+    int64_t f64_row;
 };
 
 class group_worker {
 public:
-    group_worker(const core::attention_problem& problem, const attention_tools& tools, const head_group& heads,
-                 const places& layout, float* workspace, float* partials)
+    group_worker(const core::attention_problem& problem, const toolkit& tools, const head_group& heads,
+                 const workspace_layout& layout, float* workspace, float* partials)
         : problem_(problem), tools_(tools), heads_(heads), places_(layout), workspace_(workspace), partials_(partials) {
     }
 
@@ -72,16 +72,16 @@ public:
     void finish(int64_t queries) const {
         float* const results = workspace_ + places_.results;
         for (int64_t query = 0; query < queries; ++query) {
-            bool is_sound = true;
+            bool all_finite = true;
             for (int64_t head = 0; head < problem_.group; ++head)
-                is_sound &= tools_.kernels.merge(partial_of(query, head), places_.block_floats,
-                                                 ceil_div(keys_seen_by(query), key_block), problem_.value_size,
-                                                 results + head * places_.result_pitch);
+                all_finite &= tools_.kernels.merge(partial_of(query, head), places_.block_floats,
+                                                   ceil_div(keys_seen_by(query), key_block), problem_.value_size,
+                                                   results + head * places_.result_pitch);
             tools_.mover.move(tile::of(results, places_.result_pitch), heads_.of_query(problem_.dst, query),
                               {problem_.group, problem_.value_size});
-            for (int64_t head = 0; !is_sound && head < problem_.group; ++head)
+            for (int64_t head = 0; !all_finite && head < problem_.group; ++head)
                 if (!is_finite(results + head * places_.result_pitch, problem_.value_size))
-                    attend_carefully(problem_, tools_.mover, heads_, head, query, workspace_ + places_.careful);
+                    attend_in_f64(problem_, tools_.mover, heads_, head, query, workspace_ + places_.f64_row);
         }
     }
 
@@ -106,12 +106,12 @@ private:
         const float_rows key = dense(key_rows, {keys.size(), problem_.size}, places_.keys);
         const float_rows value = dense(value_rows, {keys.size(), problem_.value_size}, places_.values);
         // Queries that see the whole block go together, and share their loads.
-        bool is_sound = true;
+        bool all_finite = true;
         int64_t query = 0;
         for (; keys_seen_by(query) < keys.end; ++query)
             if (keys_seen_by(query) > keys.begin)
-                is_sound &= attend_queries({query, query + 1}, keys.begin / key_block, key, value, screened);
-        return attend_queries({query, heads_.queries}, keys.begin / key_block, key, value, screened) && is_sound;
+                all_finite &= attend_queries({query, query + 1}, keys.begin / key_block, key, value, screened);
+        return attend_queries({query, heads_.queries}, keys.begin / key_block, key, value, screened) && all_finite;
     }
 
     [[nodiscard]] bool attend_queries(core::range queries, int64_t block, const float_rows& key,
@@ -137,14 +137,14 @@ private:
         tools_.kernels.attend(args);
 
         // A sum of NaN spoils all the weighted values too, and gets its row redone.
-        bool is_sound = true;
+        bool all_finite = true;
         for (int64_t row = 0; mask != nullptr && row < args.heads; ++row) {
             float* const partial = args.partials + row * args.partial_stride;
             if (screened != nullptr && screened->taints(args.mask, row, count))
                 partial[1] = NAN;
-            is_sound &= is_finite(partial + partial_header, problem_.value_size);
+            all_finite &= is_finite(partial + partial_header, problem_.value_size);
         }
-        return is_sound;
+        return all_finite;
     }
 
     [[nodiscard]] float_rows dense(const tile& rows, tile_size size, int64_t place) const {
@@ -156,16 +156,16 @@ private:
     }
 
     const core::attention_problem& problem_;
-    const attention_tools& tools_;
+    const toolkit& tools_;
     const head_group& heads_;
-    const places& places_;
+    const workspace_layout& places_;
     float* workspace_;
     float* partials_;
 };
 
 } // namespace
 
-few_queries::few_queries(const core::attention_problem& problem, const attention_tools& tools, int threads)
+few_queries::few_queries(const core::attention_problem& problem, const toolkit& tools, int threads)
     : problem_(problem), tools_(tools), groups_(problem.batch * problem.key_heads),
       queries_(std::min(most_few_queries(problem.group), problem.queries)) {
     // Reading an element from beyond L2, and a multiply-add for each head.
@@ -181,16 +181,16 @@ few_queries::few_queries(const core::attention_problem& problem, const attention
     shares_keys_ = tasks_ > 1 && groups_ * queries_ < least_groups_per_task * tasks_ && longest_ > key_block;
 }
 
-int64_t few_queries::most_floats(const attention_sizes& largest, int threads) {
+int64_t few_queries::most_floats(const head_sizes& largest, int threads) {
     const auto layout_for = [&](int64_t rows) {
-        return places{{std::max(rows, most_few_rows), largest.keys, largest.size, largest.value_size}};
+        return workspace_layout{{std::max(rows, most_few_rows), largest.keys, largest.size, largest.value_size}};
     };
     return threads *
            (layout_for(largest.group).task_floats() + layout_for(least_groups_per_task * largest.group).group_floats);
 }
 
 int64_t few_queries::scratch_floats() const {
-    const places layout{sizes()};
+    const workspace_layout layout{sizes()};
     return tasks_ * layout.task_floats() + (shares_keys_ ? groups_ : tasks_) * layout.group_floats;
 }
 
@@ -199,7 +199,7 @@ std::string few_queries::describe() const {
 }
 
 void few_queries::run(executor& workers, float* scratch) const {
-    const places layout{sizes()};
+    const workspace_layout layout{sizes()};
     const auto with_worker = [&](int64_t group, int task, auto action) {
         float* const partials =
             scratch + tasks_ * layout.task_floats() + (shares_keys_ ? group : task) * layout.group_floats;
@@ -226,4 +226,4 @@ void few_queries::run(executor& workers, float* scratch) const {
                      });
 }
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::attention

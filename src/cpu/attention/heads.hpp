@@ -3,14 +3,14 @@
 
 #include "core/ops/attention.hpp"
 #include "cpu/attention/kernels.hpp"
+#include "cpu/attention/panels.hpp"
 #include "cpu/indices.hpp"
-#include "cpu/matmul/panel.hpp"
 
 #include <cfloat>
 #include <cmath>
 #include <utility>
 
-namespace primlet::cpu {
+namespace primlet::cpu::attention {
 
 constexpr std::int64_t most_few_rows = 6;
 
@@ -71,12 +71,10 @@ private:
     std::int64_t key_head_;
 };
 
-struct attention_tools {
-    explicit attention_tools(const isa& set) : kernels(attentions_for(set)), mover(set), panels(set) {
-#ifdef __x86_64__
-        matrix = set.has(feature::amx) ? &avx512_amx::matrix_attention : nullptr;
-#endif
-    }
+struct toolkit {
+    explicit toolkit(const machine& host)
+        : kernels(kernels_for(host.instructions)), matrix(avx512_amx::matrix_if_usable(host.instructions)),
+          mover(host.instructions), panels(host) {}
 
     /// A scale too small for f32 makes every row suspect.
     static float scale_of(const core::attention_problem& problem) {
@@ -87,8 +85,8 @@ struct attention_tools {
         mover.combine(tile::of(values, 0), arithmetic::multiply, tile::repeating(factor), {1, count});
     }
 
-    const attention_kernels& kernels;
-    const matrix_attention_kernels* matrix = nullptr;
+    const vector_kernels& kernels;
+    const matrix_kernels* matrix; ///< Null without a matrix unit.
     tile_mover mover;
     panel_multiplier panels;
 };
@@ -103,4 +101,4 @@ struct float_arena {
     std::int64_t end = 0;
 };
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::attention

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "cpu/convert/float_rows.hpp"
-#include "cpu/matmul/helpers.hpp"
+#include "cpu/gemm/microkernel.hpp"
+#include "cpu/runtime/tiers.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::attention {
 
 /// Keys are taken in blocks of this many, counted from the first. That sets the order of every sum.
 constexpr std::int64_t key_block = 128;
@@ -17,9 +18,9 @@ struct mask_block {
     bool is_boolean;
 };
 
-/// A block's scores for a strip of queries, by [key][query], so that each query has a lane to itself. The other
-/// arrays have a value for each query.
-struct weigh_args {
+/// One step of the online softmax: a block's scores for a strip of queries, by [key][query], so that each query has a
+/// lane to itself. The other arrays have a value for each query.
+struct softmax_args {
     float* scores; ///< Each becomes exp(score - max).
     std::int64_t keys;
     std::int64_t width;
@@ -49,8 +50,8 @@ struct attend_args {
 
 constexpr std::int64_t partial_header = 16;
 
-struct attention_kernels {
-    void (*weigh)(const weigh_args&);
+struct vector_kernels {
+    void (*update_softmax)(const softmax_args&);
 
     /// total = total * factor + part, on rows of `width` with a factor for each column.
     void (*add_part)(float* total, const float* part, std::int64_t rows, std::int64_t width, const float* factors);
@@ -69,7 +70,7 @@ struct attention_kernels {
 
 /// sums = left * panel, where each word holds two bf16. AMX rounds the rows and the words up to multiples of 16.
 struct strip_product {
-    dense_rows<float> left;
+    gemm::dense_rows<float> left;
     std::int64_t rows;
     std::int64_t words;
     const float* panel;
@@ -77,20 +78,20 @@ struct strip_product {
     float* sums;
 };
 
-struct matrix_attention_kernels {
+struct matrix_kernels {
     void (*claim)();
     void (*release)();
 
     /// Turns f32 that came from bf16 into the words that add_values takes, and pads the rows with zeros.
-    void (*double_values)(dense_rows<float> values, std::int64_t rows, std::int64_t keys);
+    void (*double_values)(gemm::dense_rows<float> values, std::int64_t rows, std::int64_t keys);
     void (*score)(const strip_product&, float scale);
-    void (*weigh)(const weigh_args&);
+    void (*update_softmax)(const softmax_args&);
 
     /// Adds to the sums times a factor for each column, or to zeros if there are none.
     void (*add_values)(const strip_product&, const float* factors);
 };
 
-PRIMLET_DECLARE_PER_TIER(attention_kernels, attentions)
-PRIMLET_DECLARE_IN_TIER(avx512_amx, matrix_attention_kernels, matrix_attention)
+PRIMLET_DECLARE_PER_TIER(vector_kernels, kernels)
+PRIMLET_DECLARE_IN_TIER(avx512_amx, matrix_kernels, matrix)
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::attention

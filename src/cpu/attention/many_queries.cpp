@@ -1,10 +1,10 @@
-#include "cpu/attention/careful.hpp"
 #include "cpu/attention/drivers.hpp"
+#include "cpu/attention/non_finite.hpp"
 #include "cpu/attention/products.hpp"
 
 #include <cfloat>
 
-namespace primlet::cpu {
+namespace primlet::cpu::attention {
 namespace {
 
 using core::ceil_div;
@@ -17,14 +17,16 @@ constexpr int64_t widest_strip = 64;
 /// AMX takes so many rows or words at a time.
 int64_t in_whole_steps(int64_t size) { return round_up(size, 16); }
 
-struct places : float_arena {
-    places(int64_t rows, int64_t size, int64_t value_size)
+struct workspace_layout : float_arena {
+    workspace_layout(const toolkit& tools, int64_t rows, int64_t size, int64_t value_size)
         : queries(take(rows * in_whole_steps(size))), totals(take(rows * in_whole_steps(value_size))),
           maxes(take(rows)), sums(take(rows)), keys(take(key_block * odd_line_pitch(size))),
           values(take(in_whole_steps(value_size) * odd_line_pitch(key_block))), scores(take(key_block * widest_strip)),
           mask(take(key_block * widest_strip)),
           staged(take(widest_strip * round_up(std::max({size, value_size, key_block}), 16))),
-          screened(take(screened_block::floats(size, value_size))), careful(take(careful_floats(size, value_size))) {}
+          screened(take(screened_block::floats(size, value_size))), f64_row(take(f64_row_floats(size, value_size))),
+          gemm(take(std::max(tools.panels.scratch_floats({key_block, size}),
+                             tools.panels.scratch_floats({value_size, key_block})))) {}
 
     int64_t queries; ///< A panel for each strip, as are the totals.
     int64_t totals;
@@ -36,7 +38,8 @@ struct places : float_arena {
     int64_t mask;
     int64_t staged;
     int64_t screened;
-    int64_t careful;
+    int64_t f64_row;
+    int64_t gemm;
 };
 
 /// Row r of a group of heads is query r / group of head r % group. A block of rows takes each block of keys in turn,
@@ -44,10 +47,10 @@ struct places : float_arena {
 template <class Products>
 class block_worker {
 public:
-    block_worker(const core::attention_problem& problem, const attention_tools& tools, const head_group& heads,
-                 core::range rows, int64_t strip_rows, const places& layout, float* workspace)
+    block_worker(const core::attention_problem& problem, const toolkit& tools, const head_group& heads,
+                 core::range rows, int64_t strip_rows, const workspace_layout& layout, float* workspace)
         : problem_(problem), tools_(tools), heads_(heads), rows_(rows), strip_rows_(strip_rows), places_(layout),
-          workspace_(workspace), products_(problem, tools, {at(layout.keys), at(layout.values)}) {}
+          workspace_(workspace), products_(problem, tools, {at(layout.keys), at(layout.values), at(layout.gemm)}) {}
 
     void run() {
         for_each_strip([&](const strip& own) { start(own); });
@@ -174,16 +177,16 @@ private:
                       });
         for (int64_t row = own.rows.begin; row < own.rows.end; ++row)
             if (std::isnan(own.sums[row - own.rows.begin])) [[unlikely]]
-                attend_carefully(problem_, tools_.mover, heads_, row % problem_.group, row / problem_.group,
-                                 at(places_.careful));
+                attend_in_f64(problem_, tools_.mover, heads_, row % problem_.group, row / problem_.group,
+                              at(places_.f64_row));
     }
 
     const core::attention_problem& problem_;
-    const attention_tools& tools_;
+    const toolkit& tools_;
     const head_group& heads_;
     core::range rows_;
     int64_t strip_rows_;
-    const places& places_;
+    const workspace_layout& places_;
     float* workspace_;
     Products products_;
     std::optional<screened_block> screened_; ///< Set if the present block may hide NaN or infinity.
@@ -191,8 +194,7 @@ private:
 
 } // namespace
 
-many_queries::many_queries(const core::attention_problem& problem, const attention_tools& tools, int64_t l2_bytes,
-                           int threads)
+many_queries::many_queries(const core::attention_problem& problem, const toolkit& tools, int64_t l2_bytes, int threads)
     : problem_(problem), tools_(tools), on_matrix_unit_(matrix_products::serve(problem, tools)),
       strip_rows_(on_matrix_unit_ ? matrix_products::widest : tools.panels.widest()) {
     const int64_t groups = problem.batch * problem.key_heads;
@@ -213,12 +215,12 @@ many_queries::many_queries(const core::attention_problem& problem, const attenti
     tasks_ = static_cast<int>(std::min<int64_t>(tasks_, groups * blocks_));
 }
 
-int64_t many_queries::most_floats(const attention_sizes& largest, int threads) {
-    return threads * places{most_block_rows, largest.size, largest.value_size}.task_floats();
+int64_t many_queries::most_floats(const toolkit& tools, const head_sizes& largest, int threads) {
+    return threads * workspace_layout{tools, most_block_rows, largest.size, largest.value_size}.task_floats();
 }
 
 int64_t many_queries::scratch_floats() const {
-    return tasks_ * places{block_rows_, problem_.size, problem_.value_size}.task_floats();
+    return tasks_ * workspace_layout{tools_, block_rows_, problem_.size, problem_.value_size}.task_floats();
 }
 
 std::string many_queries::describe() const {
@@ -226,7 +228,7 @@ std::string many_queries::describe() const {
 }
 
 void many_queries::run(executor& workers, float* scratch) const {
-    const places layout{block_rows_, problem_.size, problem_.value_size};
+    const workspace_layout layout{tools_, block_rows_, problem_.size, problem_.value_size};
     workers.for_each(tasks_, problem_.batch * problem_.key_heads * blocks_, [&](const work_item& item) {
         const head_group heads{problem_, item.unit / blocks_};
         // Under a causal mask the last block is the longest, so it goes first.
@@ -244,4 +246,4 @@ void many_queries::run(executor& workers, float* scratch) const {
     });
 }
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::attention

@@ -2,18 +2,20 @@
 
 #include "cpu/attention/drivers.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::attention {
 namespace {
 
+constexpr std::int64_t longest_head = 16384;
+
 void check_sizes(std::int64_t size, std::int64_t value_size) {
-    if (const std::int64_t longer = std::max(size, value_size); longer > panel_multiplier::deepest)
-        core::unsupported("a head has size ", longer, ", expected at most ", panel_multiplier::deepest);
+    if (const std::int64_t longer = std::max(size, value_size); longer > longest_head)
+        core::unsupported("a head has size ", longer, ", expected at most ", longest_head);
 }
 
-class attention final : public core::primitive_for<core::attention> {
+class primitive final : public core::primitive_for<core::attention> {
 public:
-    attention(operation_ptr described, const machine& host)
-        : primitive_for(std::move(described)), host_(host), tools_(host.instructions) {
+    primitive(operation_ptr described, const machine& host)
+        : primitive_for(std::move(described)), host_(host), tools_(host) {
         std::ignore = sizes_in(op().parameters());
     }
 
@@ -22,14 +24,14 @@ public:
     }
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
-        attention_sizes sizes = sizes_in(largest);
+        head_sizes sizes = sizes_in(largest);
         // Unless the key heads are fixed, one of them may serve all heads.
         const std::int64_t key_heads = core::find(op().parameters(), PRIMLET_ARG_KEY)->shape[1];
         sizes.group /= std::max<std::int64_t>(key_heads, 1);
         core::check_size(
             {PRIMLET_ARG_SCRATCH},
             {{PRIMLET_F32}, {threads, sizes.group + most_few_rows, sizes.keys / 16 + 1, sizes.value_size + 32}});
-        return std::max(many_queries::most_floats(sizes, threads), few_queries::most_floats(sizes, threads)) *
+        return std::max(many_queries::most_floats(tools_, sizes, threads), few_queries::most_floats(sizes, threads)) *
                sizeof(float);
     }
 
@@ -61,7 +63,7 @@ public:
 
 private:
     /// With all heads in one group.
-    static attention_sizes sizes_in(const core::signature& tensors) {
+    static head_sizes sizes_in(const core::signature& tensors) {
         const core::dims& query = core::find(tensors, PRIMLET_ARG_QUERY)->shape;
         const core::dims& value = core::find(tensors, PRIMLET_ARG_VALUE)->shape;
         check_sizes(query[3], value[3]);
@@ -69,13 +71,12 @@ private:
     }
 
     machine host_;
-    attention_tools tools_;
+    toolkit tools_;
 };
 
 } // namespace
+} // namespace primlet::cpu::attention
 
-std::unique_ptr<core::primitive> make_attention(operation_ptr op, const machine& host) {
-    return std::make_unique<attention>(std::move(op), host);
+std::unique_ptr<primlet::core::primitive> primlet::cpu::make_attention(operation_ptr op, const machine& host) {
+    return std::make_unique<attention::primitive>(std::move(op), host);
 }
-
-} // namespace primlet::cpu

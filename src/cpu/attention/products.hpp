@@ -5,19 +5,20 @@
 
 #include "cpu/attention/heads.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::attention {
 
-/// Where a task keeps its copy of a block.
-struct block_copy {
+/// Where a task keeps its copy of a block, and what GEMM needs.
+struct block_buffers {
     float* keys;
     float* values; ///< Transposed.
+    float* gemm_scratch;
 };
 
 class float_products {
 public:
-    float_products(const core::attention_problem& problem, const attention_tools& tools, block_copy block)
+    float_products(const core::attention_problem& problem, const toolkit& tools, block_buffers block)
         : problem_(problem), tools_(tools), keys_copy_(tile::of(block.keys, odd_line_pitch(problem.size))),
-          values_(tile::of(block.values, odd_line_pitch(key_block))) {}
+          values_(tile::of(block.values, odd_line_pitch(key_block))), scratch_(block.gemm_scratch) {}
 
     static constexpr primlet_type query_type = PRIMLET_F32;
 
@@ -39,28 +40,29 @@ public:
     [[nodiscard]] float_rows transposed_values() const { return values_.as_float_rows(); }
 
     /// Turns the scores into weights, and adds the weighted values to the totals. `spare` has room for those.
-    void add_block(const float* queries, const weigh_args& block, bool is_first, float* totals, float* spare) const {
-        tools_.panels.multiply(keys_, {block.keys, problem_.size}, queries, block.width, block.scores);
-        tools_.kernels.weigh(block);
+    void add_block(const float* queries, const softmax_args& block, bool is_first, float* totals, float* spare) const {
+        tools_.panels.multiply(keys_, {block.keys, problem_.size}, queries, block.width, block.scores, scratch_);
+        tools_.kernels.update_softmax(block);
         tools_.panels.multiply(values_, {problem_.value_size, block.keys}, block.scores, block.width,
-                               is_first ? totals : spare);
+                               is_first ? totals : spare, scratch_);
         if (!is_first)
             tools_.kernels.add_part(totals, spare, problem_.value_size, block.width, block.factors);
     }
 
 private:
     const core::attention_problem& problem_;
-    const attention_tools& tools_;
+    const toolkit& tools_;
     tile keys_copy_;
     tile keys_{};
     tile values_;
+    float* scratch_;
 };
 
 /// It holds this thread's AMX registers while it lives.
 class matrix_products {
 public:
-    matrix_products(const core::attention_problem& problem, const attention_tools& tools, block_copy block)
-        : problem_(problem), tools_(tools), kernels_(*tools.matrix), scale_(attention_tools::scale_of(problem)),
+    matrix_products(const core::attention_problem& problem, const toolkit& tools, block_buffers block)
+        : problem_(problem), tools_(tools), kernels_(*tools.matrix), scale_(toolkit::scale_of(problem)),
           words_(core::round_up(problem.size, 32) / 2), keys_{block.keys, odd_line_pitch(words_)},
           values_{block.values, odd_line_pitch(key_block)} {
         for (std::int64_t key = 0; problem.size < 2 * words_ && key < std::min(key_block, problem.keys); ++key)
@@ -75,7 +77,7 @@ public:
     static constexpr std::int64_t widest = 32;
 
     /// AMX flushes tiny products before they are scaled, which a huge scale would show.
-    static bool serve(const core::attention_problem& problem, const attention_tools& tools) {
+    static bool serve(const core::attention_problem& problem, const toolkit& tools) {
         return tools.matrix != nullptr && std::abs(problem.scale) < 0x1p60 && problem.query.type == PRIMLET_BF16 &&
                problem.key.type == PRIMLET_BF16 && problem.value.type == PRIMLET_BF16 &&
                problem.dst.type == PRIMLET_BF16 && problem.size > 0;
@@ -98,10 +100,10 @@ public:
         return tile::of(values_.data, values_.stride).as_float_rows();
     }
 
-    void add_block(const float* queries, const weigh_args& block, bool is_first, float* totals,
+    void add_block(const float* queries, const softmax_args& block, bool is_first, float* totals,
                    float* /*spare*/) const {
         kernels_.score({keys_, block.keys, words_, queries, block.width, block.scores}, scale_);
-        kernels_.weigh(block);
+        kernels_.update_softmax(block);
         kernels_.add_values({values_, problem_.value_size, block.keys, block.scores, block.width, totals},
                             is_first ? nullptr : block.factors);
     }
@@ -112,12 +114,12 @@ private:
     }
 
     const core::attention_problem& problem_;
-    const attention_tools& tools_;
-    const matrix_attention_kernels& kernels_;
+    const toolkit& tools_;
+    const matrix_kernels& kernels_;
     float scale_;
     std::int64_t words_; ///< Of a query or a key, in whole steps.
-    dense_rows<float> keys_;
-    dense_rows<float> values_;
+    gemm::dense_rows<float> keys_;
+    gemm::dense_rows<float> values_;
 };
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::attention

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace primlet::cpu {
+namespace primlet::cpu::matmul {
 namespace {
 
 using core::data_type;
@@ -20,9 +20,24 @@ void check_type(const core::parameter& tensor) {
                           ", s8 or u8");
 }
 
+bool is_all_integers(const core::matmul& op) {
+    const auto type_of = [&](primlet_slot id) { return core::find(op.parameters(), id)->type; };
+    const auto is_real = [](const core::parameter& each) {
+        const core::dims& shape = each.desc.shape;
+        const bool is_integer_row = each.desc.type == PRIMLET_S32 && (shape.size() < 2 || shape[shape.size() - 2] == 1);
+        return (each.id == PRIMLET_ARG_BIAS && !is_integer_row) ||
+               (each.id >= PRIMLET_ARG_SCALES && each.id < PRIMLET_ARG_ZERO_POINTS);
+    };
+    return type_of(PRIMLET_ARG_DST) == PRIMLET_S32 && type_of(PRIMLET_ARG_SRC).is_code() &&
+           type_of(PRIMLET_ARG_WEIGHTS).is_code() && op.post_ops().empty() &&
+           std::ranges::none_of(op.parameters(), is_real);
+}
+
+bool is_plain_f32(const core::parameter& each) { return each.id < PRIMLET_ARG_SCALES && each.desc.type == PRIMLET_F32; }
+
 } // namespace
 
-gemm_types checked_types(const core::matmul& op) {
+gemm::operand_types checked_types(const core::matmul& op) {
     const core::signature& tensors = op.parameters();
     const auto has_zero_points = [&](primlet_slot owner) {
         const bool has = core::find(tensors, PRIMLET_ARG_ZERO_POINTS + owner) != nullptr;
@@ -31,16 +46,15 @@ gemm_types checked_types(const core::matmul& op) {
         return has;
     };
     std::ranges::for_each(tensors, check_type);
-    const gemm_types types{.src = core::find(tensors, PRIMLET_ARG_SRC)->type,
-                           .weights = core::find(tensors, PRIMLET_ARG_WEIGHTS)->type,
-                           .src_group = op.src_group(),
-                           .weights_group = op.weights_group(),
-                           .quantize_src = op.quantize_src(),
-                           .src_zero_points = has_zero_points(PRIMLET_ARG_SRC),
-                           .weights_zero_points = has_zero_points(PRIMLET_ARG_WEIGHTS),
-                           .is_plain_f32 = std::ranges::all_of(tensors, [](const core::parameter& each) {
-                               return each.id < PRIMLET_ARG_SCALES && each.desc.type == PRIMLET_F32;
-                           })};
+    const gemm::operand_types types{.src = core::find(tensors, PRIMLET_ARG_SRC)->type,
+                                    .weights = core::find(tensors, PRIMLET_ARG_WEIGHTS)->type,
+                                    .src_group = op.src_group(),
+                                    .weights_group = op.weights_group(),
+                                    .quantize_src = op.quantize_src(),
+                                    .src_zero_points = has_zero_points(PRIMLET_ARG_SRC),
+                                    .weights_zero_points = has_zero_points(PRIMLET_ARG_WEIGHTS),
+                                    .all_f32 = std::ranges::all_of(tensors, is_plain_f32),
+                                    .all_integers = is_all_integers(op)};
 
     if (const std::int64_t group = types.quantize_src;
         group > 0 && (group < 16 || group > 1024 || !std::has_single_bit(static_cast<std::uint64_t>(group))))
@@ -53,34 +67,22 @@ gemm_types checked_types(const core::matmul& op) {
     return types;
 }
 
-bool keeps_integers(const core::matmul& op, const gemm_method& method) {
-    const core::signature& tensors = op.parameters();
-    if (core::find(tensors, PRIMLET_ARG_DST)->type != PRIMLET_S32 || !method.types.src.is_code() ||
-        !method.types.weights.is_code() || !op.post_ops().empty())
-        return false;
-    for (const auto& each : tensors) {
-        const core::dims& shape = each.desc.shape;
-        const bool is_integer_row = each.desc.type == PRIMLET_S32 && (shape.size() < 2 || shape[shape.size() - 2] == 1);
-        if ((each.id == PRIMLET_ARG_BIAS && !is_integer_row) ||
-            (each.id >= PRIMLET_ARG_SCALES && each.id < PRIMLET_ARG_ZERO_POINTS))
-            return false;
-    }
-    const bool is_quantized = core::find(tensors, PRIMLET_ARG_ZERO_POINTS + primlet_slot{PRIMLET_ARG_DST}) != nullptr;
-    if (!method.is_exact() && !is_quantized)
-        core::unsupported("dst is s32 and the weights are ", method.types.weights,
+void check_exactness(const core::matmul& op, const gemm::method& how) {
+    const primlet_slot dst_zero_points = PRIMLET_ARG_ZERO_POINTS + primlet_slot{PRIMLET_ARG_DST};
+    if (how.types.all_integers && !how.is_exact() && core::find(op.parameters(), dst_zero_points) == nullptr)
+        core::unsupported("dst is s32 and the weights are ", how.types.weights,
                           ", expected weights of 8 bits and no groups along K for an exact sum");
-    return method.is_exact();
 }
 
-void check_depth(const gemm_method& method, std::int64_t k) {
-    if (!method.is_exact())
+void check_depth(const gemm::method& how, std::int64_t k) {
+    if (!how.is_exact())
         return;
-    const gemm_types& types = method.types;
+    const gemm::operand_types& types = how.types;
     const std::int64_t largest_src = types.src == PRIMLET_U8 || types.src_zero_points ? 255 : 128;
-    const std::int64_t longest = INT32_MAX / (largest_src * (method.shifts_weights() ? 255 : 128));
+    const std::int64_t longest = INT32_MAX / (largest_src * (types.has_asymmetric_weights() ? 255 : 128));
     if (k > longest)
         core::unsupported("K is ", k, ", expected at most ", longest, " so that a sum of ", types.src, " times ",
                           types.weights, " cannot overflow s32");
 }
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::matmul

@@ -2,18 +2,17 @@
 #pragma once
 
 #include "core/ops/matmul.hpp"
-#include "cpu/matmul/method.hpp"
+#include "cpu/gemm/method.hpp"
 
-namespace primlet::cpu {
+namespace primlet::cpu::matmul {
 
 /// Refuses those that it does not.
-gemm_types checked_types(const core::matmul& op);
+gemm::operand_types checked_types(const core::matmul& op);
 
-/// Whether dst takes the exact sums, with at most one row of integers added. Refuses an s32 product of integers that
-/// could not be exact.
-bool keeps_integers(const core::matmul& op, const gemm_method& method);
+/// Refuses an s32 product of integers that could not be exact.
+void check_exactness(const core::matmul& op, const gemm::method& how);
 
 /// Refuses a K whose integer sum could overflow. It may be dynamic.
-void check_depth(const gemm_method& method, std::int64_t k);
+void check_depth(const gemm::method& how, std::int64_t k);
 
-} // namespace primlet::cpu
+} // namespace primlet::cpu::matmul

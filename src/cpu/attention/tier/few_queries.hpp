@@ -4,7 +4,7 @@
 #include "cpu/attention/tier/scores.hpp"
 #include "cpu/simd/rows.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::attention::PRIMLET_TIER {
 
 /// Calls visit(head, count) for the heads in pairs, which share their loads, and for one that is left.
 template <class Visit>
@@ -66,7 +66,7 @@ template <class Format>
 }
 
 /// Turns a head's scores into weights, and starts its partial result.
-PRIMLET_INLINE void weigh_row(const attend_args& args, std::int64_t head) {
+PRIMLET_INLINE void softmax_row(const attend_args& args, std::int64_t head) {
     float* const scores = args.scores + head * key_block;
     vfloat maxes(least_max);
     for (std::int64_t at = 0; at < args.keys; at += lanes) {
@@ -125,12 +125,12 @@ PRIMLET_INLINE std::int64_t add_values(const attend_args& args, std::int64_t fir
 
 template <class Format>
 [[gnu::flatten, gnu::noinline]] void sum_values(const attend_args& given) {
-    constexpr std::int64_t slab = 16; // It stays in L1 while the heads pass.
+    constexpr std::int64_t slab = 16; // The values of so many keys stay in L1 while the heads pass.
     const attend_args args = given;
     for (std::int64_t first = 0; first < args.keys; first += slab) {
         const std::int64_t end = smaller(first + slab, args.keys);
         for_each_pair(args.heads, [&](std::int64_t head, auto heads) {
-            constexpr int most = heads == 1 || lanes == 16 ? 8 : 4; // Vectors, for the registers that there are.
+            constexpr int most = heads == 1 || vector_registers == 32 ? 8 : 4; // So many vectors fit the registers.
             for (std::int64_t at = 0; at < args.value_size;) {
                 // No vector is left alone at the end, where it could not step back.
                 const std::int64_t left = (args.value_size - at + lanes - 1) / lanes;
@@ -147,7 +147,7 @@ template <class Format>
 [[gnu::flatten]] inline void attend(const attend_args& args) {
     with_format(args.key.type, [&]<class Format>(Format /*format*/) { find_scores<Format>(args); });
     for (std::int64_t head = 0; head < args.heads; ++head)
-        weigh_row(args, head);
+        softmax_row(args, head);
     with_format(args.value.type, [&]<class Format>(Format /*format*/) { sum_values<Format>(args); });
 }
 
@@ -170,9 +170,9 @@ template <class Format>
             total = mul_add(load(partial + partial_header + at), load(partial), total);
         const vfloat quotient = divided(total, sum);
         store(to + at, quotient);
-        check = spoilt_by(quotient, check);
+        check = nan_unless_finite(quotient, check);
     }
     return !has_nan(check, check);
 }
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::attention::PRIMLET_TIER

@@ -1,12 +1,12 @@
 // The steps between the two products, for a strip of queries with a lane each.
 #include "cpu/attention/tier/few_queries.hpp"
-#include "cpu/attention/tier/weigh.hpp"
+#include "cpu/attention/tier/online_softmax.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::attention::PRIMLET_TIER {
 namespace {
 
-[[gnu::flatten]] void weigh(const weigh_args& args) {
-    weigh_strip(args, [](vfloat weight) { return weight; });
+[[gnu::flatten]] void update_softmax(const softmax_args& args) {
+    online_softmax(args, [](vfloat weight) { return weight; });
 }
 
 [[gnu::flatten]] void add_part(float* total, const float* part, std::int64_t rows, std::int64_t width,
@@ -21,13 +21,13 @@ namespace {
 [[gnu::flatten]] void divide(float* total, std::int64_t rows, std::int64_t width, float* sums) {
     for (std::int64_t column = 0; column < width; column += lanes) {
         const vfloat sum = load(sums + column);
-        auto is_sound = !xsimd::isnan(sum);
+        auto all_finite = !xsimd::isnan(sum);
         for (std::int64_t at = column; at < rows * width; at += width) {
             const vfloat quotient = divided(load(total + at), sum);
             store(total + at, quotient);
-            is_sound = is_sound & (xsimd::abs(quotient) <= vfloat(__FLT_MAX__));
+            all_finite = all_finite & (xsimd::abs(quotient) <= vfloat(__FLT_MAX__));
         }
-        store(sums + column, xsimd::select(is_sound, sum, vfloat(__builtin_nanf(""))));
+        store(sums + column, xsimd::select(all_finite, sum, vfloat(__builtin_nanf(""))));
     }
 }
 
@@ -52,6 +52,6 @@ namespace {
 
 } // namespace
 
-constinit const attention_kernels attentions{weigh, add_part, divide, is_finite, attend, merge};
+constinit const vector_kernels kernels{update_softmax, add_part, divide, is_finite, attend, merge};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::attention::PRIMLET_TIER

@@ -4,7 +4,7 @@
 #include "cpu/attention/kernels.hpp"
 #include "cpu/simd/math.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::attention::PRIMLET_TIER {
 
 constexpr float minus_infinity = -__builtin_inff();
 
@@ -12,10 +12,10 @@ constexpr float minus_infinity = -__builtin_inff();
 constexpr float least_max = -__FLT_MAX__;
 
 /// `total`, or NaN where x is not finite.
-PRIMLET_INLINE vfloat spoilt_by(vfloat x, vfloat total) { return mul_add(x, vfloat(0.0F), total); }
+PRIMLET_INLINE vfloat nan_unless_finite(vfloat x, vfloat total) { return mul_add(x, vfloat(0.0F), total); }
 
 /// A score that has overflowed to -inf would pass for a hidden one. As NaN, it gets its row redone.
-PRIMLET_INLINE vfloat checked(vfloat scores) { return spoilt_by(scores, scores); }
+PRIMLET_INLINE vfloat checked(vfloat scores) { return nan_unless_finite(scores, scores); }
 
 PRIMLET_INLINE vfloat masked(vfloat scores, vfloat mask, bool is_boolean) {
     return xsimd::select(mask == vfloat(is_boolean ? 0 : minus_infinity), vfloat(minus_infinity),
@@ -26,4 +26,4 @@ PRIMLET_INLINE vfloat divided(vfloat total, vfloat sum) {
     return xsimd::select(sum == vfloat(0.0F), sum, total * (vfloat(1.0F) / sum));
 }
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::attention::PRIMLET_TIER

@@ -1,9 +1,10 @@
 // Attention in bf16 on AMX. A weight rounded to bf16 would be off by 2^-8, so each is a word of two: its nearest bf16,
 // and what that leaves. A word of the values holds one value twice.
-#include "cpu/attention/tier/weigh.hpp"
-#include "cpu/matmul/tier/matrix_tile.hpp"
+#include "cpu/attention/tier/online_softmax.hpp"
+#include "cpu/simd/raw.hpp"
+#include "cpu/simd/x86/amx_tile.hpp"
 
-namespace primlet::cpu::PRIMLET_TIER {
+namespace primlet::cpu::attention::PRIMLET_TIER {
 namespace {
 
 using vword = raw<std::uint32_t>;
@@ -16,7 +17,7 @@ PRIMLET_INLINE vfloat in_two_parts(vfloat weight) {
     return bits_as<vfloat>(nearest | (bits_as<vword>(weight - bits_as<vfloat>(nearest)) + half_unit) >> 16);
 }
 
-[[gnu::flatten]] void double_values(dense_rows<float> values, std::int64_t rows, std::int64_t keys) {
+[[gnu::flatten]] void double_values(gemm::dense_rows<float> values, std::int64_t rows, std::int64_t keys) {
     for (; rows > 0; --rows, values.data += values.stride)
         for (std::int64_t key = 0; key < keys; key += lanes) {
             const vfloat value = load_up_to(values.data + key, keys - key);
@@ -29,13 +30,13 @@ PRIMLET_INLINE vfloat in_two_parts(vfloat weight) {
 /// Calls after_steps(row) while AMX is busy with the tile that starts there.
 template <class AfterSteps>
 PRIMLET_INLINE void multiply(const strip_product product, bool adds, AfterSteps after_steps) {
-    const std::int64_t stride = product.left.stride * word_bytes;
+    const std::int64_t stride = product.left.stride * gemm::word_bytes;
     for (std::int64_t row = 0; row < product.rows; row += tile_side) {
-        matrix_tile<operands::bf16, kept::weights> tile{product.rows - row > register_rows ? tile_side : register_rows,
+        matrix_tile<operands::bf16, kept::weights> tile{product.rows - row > amx_rows ? tile_side : amx_rows,
                                                         product.width, stride};
         float* const sums = product.sums + row * product.width;
         tile.start(adds ? sums : nullptr);
-        for (std::int64_t word = 0; word < product.words; word += register_rows)
+        for (std::int64_t word = 0; word < product.words; word += amx_rows)
             tile.add_step(reinterpret_cast<const std::byte*>(product.left.data + word) + row * stride,
                           reinterpret_cast<const std::byte*>(product.panel + word * product.width));
         after_steps(row);
@@ -55,9 +56,9 @@ PRIMLET_INLINE void multiply(const strip_product product, bool adds, AfterSteps 
     scale_up_to(product.rows);
 }
 
-[[gnu::flatten]] void weigh(const weigh_args& args) {
-    weigh_strip(args, [](vfloat weight) { return in_two_parts(weight); });
-    for (std::int64_t at = args.keys * args.width; at % (register_rows * args.width) != 0; at += lanes)
+[[gnu::flatten]] void update_softmax(const softmax_args& args) {
+    online_softmax(args, [](vfloat weight) { return in_two_parts(weight); });
+    for (std::int64_t at = args.keys * args.width; at % (amx_rows * args.width) != 0; at += lanes)
         store(args.scores + at, vfloat(0.0F));
 }
 
@@ -70,11 +71,11 @@ PRIMLET_INLINE void multiply(const strip_product product, bool adds, AfterSteps 
     multiply(product, factors != nullptr, [](std::int64_t /*row*/) {});
 }
 
-void claim() { claim_registers(register_rows, register_row_bytes); }
+void claim() { claim_registers(amx_rows, amx_row_bytes); }
 void release() { release_registers(); }
 
 } // namespace
 
-constinit const matrix_attention_kernels matrix_attention{claim, release, double_values, score, weigh, add_values};
+constinit const matrix_kernels matrix{claim, release, double_values, score, update_softmax, add_values};
 
-} // namespace primlet::cpu::PRIMLET_TIER
+} // namespace primlet::cpu::attention::PRIMLET_TIER

@@ -1,0 +1,60 @@
+#include "cpu/gemm/gemm.hpp"
+
+#include "cpu/gemm/block.hpp"
+#include "cpu/gemm/split_k.hpp"
+
+namespace primlet::cpu::gemm {
+namespace {
+
+/// Whether a task's workspace still has what it made of these rows of src.
+bool repeats_rows(const plan& planned, const block_range& range, std::int64_t previous_unit) {
+    const job& work = planned.work;
+    if (previous_unit < 0 || work.k > planned.sizes.kc || (!planned.sizes.copies_src && work.how.types.all_f32))
+        return false;
+    const block_range before = planned.sizes.parts.block(work, previous_unit);
+    return !before.empty() && before.matrices.begin == range.matrices.begin && before.rows.begin == range.rows.begin;
+}
+
+/// A unit of work is a block, or under split-K one chunk of a block.
+void run_unit(const plan& planned, const work_item& item, std::byte* scratch) {
+    const partition& parts = planned.sizes.parts;
+    const bool splits_k = parts.grid.chunks > 1;
+    const block_range range = parts.block(planned.work, splits_k ? item.unit % parts.blocks() : item.unit);
+    if (range.empty())
+        return;
+    block own{{planned, range, scratch + item.task * planned.places.task_bytes,
+               repeats_rows(planned, range, item.previous_unit)}};
+    if (splits_k)
+        multiply_chunk(own, item.unit / parts.blocks(), reinterpret_cast<float*>(scratch + planned.shared_offset()));
+    else
+        multiply_all_chunks(own);
+}
+
+} // namespace
+
+void multiplier::pack(const packed_layout& layout, const tile& from, std::int64_t panel, std::byte* packed) const {
+    const std::int64_t column = panel * layout.panel_width;
+    std::int32_t* sums = nullptr;
+    if (layout.format->has_column_sums) {
+        sums = reinterpret_cast<std::int32_t*>(packed + layout.sums_offset());
+        std::fill_n(sums + column, layout.width_at(column), 0);
+    }
+    if (layout.k > 0)
+        layout.format->pack(
+            {how_, layout, from, {column, std::min(column + layout.panel_width, layout.n)}, packed, sums});
+}
+
+void run(const plan& planned, executor& workers, std::byte* scratch) {
+    const partition& parts = planned.sizes.parts;
+    workers.for_each(parts.grid.tasks, parts.grid.chunks * parts.blocks(),
+                     [&](const work_item& item) { run_unit(planned, item, scratch); });
+    if (parts.grid.chunks > 1)
+        reduce_chunks(planned, workers, scratch, reinterpret_cast<const float*>(scratch + planned.shared_offset()));
+}
+
+void run(const plan& planned, std::byte* scratch) {
+    for (std::int64_t unit = 0; unit < planned.sizes.parts.blocks(); ++unit)
+        run_unit(planned, {0, unit, unit - 1}, scratch);
+}
+
+} // namespace primlet::cpu::gemm

@@ -1,0 +1,51 @@
+// The one entry to GEMM. A client describes its types once, and then plans and runs each product.
+#pragma once
+
+#include "cpu/gemm/plan.hpp"
+#include "cpu/runtime/executor.hpp"
+
+namespace primlet::cpu::gemm {
+
+class multiplier {
+public:
+    multiplier(const operand_types& types, const machine& host) : host_(host), how_(types, host.instructions) {}
+
+    [[nodiscard]] const method& how() const { return how_; }
+
+    /// Whether the problem is faster as dst^T = weights^T x src^T. Transposed f32 weights under very few rows are then
+    /// read in place, as the long side of dot products.
+    [[nodiscard]] bool prefers_transposed(const core::matmul_problem& problem) const {
+        const auto takes_dots = [&](std::int64_t n) { return layout_of(problem.k, n).format == &formats::f32_columns; };
+        return how_.types.all_f32 && problem.packed == nullptr && problem.weights.row_stride == 1 &&
+               takes_dots(problem.m) && !takes_dots(problem.n);
+    }
+
+    /// The problem has at least one row, column and matrix. The plan refers to it and to the source.
+    [[nodiscard]] plan make_plan(const core::matmul_problem& problem, const row_source& source,
+                                 const core::matmul_schedule& schedule, int threads) const {
+        return {how_, host_, problem, source, schedule, threads};
+    }
+
+    /// How a matrix of weights is packed for any product with it.
+    [[nodiscard]] packed_layout layout_of(std::int64_t k, std::int64_t n) const {
+        return {how_, how_.kernel_for(1, k, n), k, n};
+    }
+
+    /// Packs one panel of a matrix, with its columns' sums if the format has them.
+    void pack(const packed_layout& layout, const tile& from, std::int64_t panel, std::byte* packed) const;
+    void unpack(const packed_layout& layout, const std::byte* packed, std::int64_t panel, const tile& to) const {
+        layout.format->unpack(how_, layout, packed, panel * layout.panel_width, to);
+    }
+
+private:
+    machine host_;
+    method how_;
+};
+
+/// `scratch` has the plan's scratch_bytes(), and starts a cache line.
+void run(const plan& planned, executor& workers, std::byte* scratch);
+
+/// The same on this thread, for a client that shares out its own work and has planned for one thread.
+void run(const plan& planned, std::byte* scratch);
+
+} // namespace primlet::cpu::gemm

@@ -1,0 +1,69 @@
+// The table of kernels. Each tier lists its rows in tier/<architecture>/<tier>.cpp, and the first row that fits the
+// processor, the types and the shape wins.
+#pragma once
+
+#include "cpu/gemm/matrix_kernel.hpp"
+
+namespace primlet::cpu::gemm {
+
+struct packed_format;
+
+namespace formats {
+extern const packed_format f32, f32_columns, f16, fp8, bf16, int8, int4;
+}
+
+/// What src must be for a kernel. In s16, each four elements are in the order 0, 2, 1, 3.
+enum class src_form : std::uint8_t { f32, bf16, s16, u8, s8 };
+
+/// The lengths that a kernel's groups may have. See group_terms. Both are 0 if it sums over all of K.
+struct group_lengths {
+    int least = 0;
+    int most = 0;
+};
+
+/// No longer group's integer sums would all be exact as floats.
+constexpr group_lengths usual_groups{16, 256};
+
+/// The shapes that a kernel takes. It leaves the others to later rows.
+struct shape_limits {
+    std::int64_t least_rows = 0;
+    std::int64_t most_rows = INT64_MAX;
+    std::int64_t least_depth = 0;
+    std::int64_t most_columns = INT64_MAX;
+};
+
+/// Rows that differ only in the rows that they take must have one packed format and give the same bits, so that a
+/// result does not depend on M.
+struct kernel {
+    src_form src;
+    const packed_format* format;
+    int panel_width = 0;
+    int mr = 0;
+    int nr = 0;
+    int row_step = 1; ///< Fewer rows take as long as this many.
+
+    const tile_set* tiles = nullptr;            ///< Null on a matrix unit.
+    const matrix_kernels* matrix = nullptr;     ///< Null on vector units.
+    void (*widen)(const widen_args&) = nullptr; ///< Unless it is null, the kernel reads a copy that this makes.
+
+    group_lengths groups{};
+    int weights_offset = 0;      ///< The kernel adds this to each weight, to make it unsigned.
+    bool symmetric_only = false; ///< It subtracts no zero points from the weights.
+    shape_limits limits{};
+
+    float cost = 1;        ///< Of a multiply-add, as a multiple of one in f32.
+    float finish_cost = 4; ///< Of writing a vector of dst, in the same unit.
+};
+
+/// The rows of one tier, which all need the feature that the tier is named after.
+struct kernel_table {
+    const char* instructions;
+    int lanes;
+    const kernel* rows;
+    std::size_t count;
+
+    /// Null, or a faster rescale kernel that takes subnormals as zeros where it rounds to bf16.
+    rescale_kernel flushing_rescale = nullptr;
+};
+
+} // namespace primlet::cpu::gemm

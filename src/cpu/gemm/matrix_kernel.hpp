@@ -1,0 +1,61 @@
+// The contract between the strategies and the kernels of a matrix unit, such as AMX.
+//
+// A tile takes such a unit as little as 200 cycles, so one call takes all the tiles of a block, for one piece of K.
+#pragma once
+
+#include "cpu/gemm/helpers.hpp"
+
+namespace primlet::cpu::gemm {
+
+/// A tile is one or two registers high, and one or two wide. A step along K takes one register's row from src.
+constexpr std::int64_t register_rows = 16;
+constexpr std::int64_t register_row_bytes = 64;
+
+/// Memory that the next call reads, which this one prefetches into L2 as it goes.
+struct prefetch_region {
+    std::uintptr_t first = 0;
+    std::int64_t stride = 0;
+    std::int64_t rows = 0;
+    std::int64_t row_bytes = 0;
+};
+
+/// L2 cannot feed the unit both operands, so one of them stays in L1.
+struct residency {
+    /// A tile's rows of src stay while the panels pass. Otherwise part of a panel stays while the rows pass.
+    bool src_stays = false;
+    std::int64_t steps_in_l1 = 0; ///< The length of such a part.
+};
+
+struct matrix_args {
+    /// For the first tile, but `start` and c are where the sums of all tiles wait, and c is null if they are complete.
+    /// Unless they are shorter than one step, the rows of `a` have zeros up to a whole one.
+    const tile_args& corner;
+    std::int64_t rows;
+    std::int64_t width; ///< Whole panels, or one vector. The kernel for a small K takes both together.
+    std::int64_t steps; ///< The whole ones.
+    residency in_l1;
+
+    /// A panel's sums wait here between its parts. The kernel for a small K pads each panel's last step here instead.
+    std::byte* workspace;
+
+    /// The kernel itself applies the corner's terms to the complete tiles within `dst_columns`, and writes them.
+    std::int64_t dst_columns;
+    dense_rows<std::byte> dst;
+    bool prefetches_dst;
+
+    /// The kernel passes the other complete tiles to this function, a few rows at a time.
+    void (*finish)(const void* context, const finished_tile&);
+    const void* context;
+
+    prefetch_region next;
+};
+
+/// Each takes the operands of the vector kernels for the same types, and leaves the registers released.
+struct matrix_kernels {
+    void (*multiply)(const matrix_args&);
+
+    /// For a K of a few steps, where writing dst is the work: tiles go along its rows. It may be null.
+    void (*multiply_small_k)(const matrix_args&);
+};
+
+} // namespace primlet::cpu::gemm

@@ -1,0 +1,84 @@
+// Which kernels multiply which types, and what their sums then lack. It is settled when a primitive is created.
+#pragma once
+
+#include "core/fixed_vector.hpp"
+#include "core/types.hpp"
+#include "cpu/convert/tile_mover.hpp"
+#include "cpu/gemm/kernel.hpp"
+
+namespace primlet::cpu::gemm {
+
+/// The types and the quantisation of a product. The defaults describe one in f32.
+struct operand_types {
+    core::data_type src{PRIMLET_F32};
+    core::data_type weights{PRIMLET_F32};
+    std::int64_t src_group = 0; ///< So much of K shares scales and zero points, or 0 if all of it does.
+    std::int64_t weights_group = 0;
+    std::int64_t quantize_src = 0;
+    bool src_zero_points = false;
+    bool weights_zero_points = false;
+    bool all_f32 = true;       ///< Every other tensor is f32 too, and none is quantised.
+    bool all_integers = false; ///< dst and any bias are s32, and there are no scales or post-ops.
+
+    /// No kernel's group fits such a one, so the weights are dequantised before they are multiplied.
+    [[nodiscard]] bool has_odd_weights_groups() const { return weights_group % 16 != 0; }
+
+    /// Unsigned weights are packed less this, as signed ones.
+    [[nodiscard]] int weights_shift() const { return weights.is_unsigned_code() ? 1 << (weights.bits() - 1) : 0; }
+
+    /// Whether the packed weights have zero points, be they the caller's or that shift.
+    [[nodiscard]] bool has_asymmetric_weights() const { return weights_zero_points || weights_shift() != 0; }
+};
+
+class method {
+public:
+    method(const operand_types& given, const isa& set);
+
+    /// The first row that takes this shape. Its packed format does not depend on m.
+    [[nodiscard]] const kernel& kernel_for(std::int64_t m, std::int64_t k, std::int64_t n) const;
+
+    /// The rows that fit the types, in the table's order. The last one takes every shape.
+    [[nodiscard]] const auto& candidates() const { return candidates_; }
+
+    [[nodiscard]] bool is_integer() const { return src >= src_form::s16; }
+
+    /// Whether the sums are s32 over all of K.
+    [[nodiscard]] bool is_exact() const { return is_integer() && group == 0; }
+
+    /// Whether dst takes those sums as they are.
+    [[nodiscard]] bool keeps_integers() const { return types.all_integers && is_exact(); }
+
+    /// Of an element, as the kernels read it.
+    [[nodiscard]] std::int64_t src_bytes() const { return src == src_form::f32 ? 4 : src <= src_form::s16 ? 2 : 1; }
+
+    /// Whether the kernels can read src's own elements.
+    [[nodiscard]] bool takes_src() const;
+
+    /// What the kernels' copy of src adds to each element, to give it the sign that they take.
+    [[nodiscard]] int src_offset() const {
+        return types.src == PRIMLET_U8 ? (src == src_form::s8 ? -128 : 0) : (src == src_form::u8 ? 128 : 0);
+    }
+
+    // A zero point on one side leaves a multiple of the other side's sum in an integer product.
+    [[nodiscard]] bool needs_row_sums() const { return is_integer() && (group != 0 || types.has_asymmetric_weights()); }
+    [[nodiscard]] bool needs_column_sums() const { return is_exact() && (types.src_zero_points || src_offset() != 0); }
+
+    [[nodiscard]] std::int64_t in_whole_vectors(std::int64_t columns) const { return (columns + lanes - 1) & -lanes; }
+    [[nodiscard]] std::int64_t vectors_in(std::int64_t width) const { return width >> __builtin_ctzll(lanes); }
+
+    operand_types types;
+    const char* instructions = nullptr; ///< Those of the first candidate.
+    src_form src = src_form::f32;
+    std::int64_t lanes = 0;
+    std::int64_t group = 0; ///< See group_terms. It is a power of two, or 0 if the kernels sum over all of K.
+    const helper_kernels& helpers;
+    rescale_kernel rescale;
+    tile_mover mover;
+
+private:
+    void find_candidates(const isa& set);
+
+    core::fixed_vector<const kernel*, 8> candidates_;
+};
+
+} // namespace primlet::cpu::gemm

@@ -1,0 +1,40 @@
+// What the strategies for a matrix unit share.
+#pragma once
+
+#include "cpu/gemm/block.hpp"
+#include "cpu/runtime/aliasing.hpp"
+
+namespace primlet::cpu::gemm {
+
+/// Whether a copy of src, whose rows each start a line and do not alias, is worth making for so many columns.
+inline bool should_align_src(const job& work, std::int64_t served_columns) {
+    const row_source::placement& rows = work.source.rows;
+    return served_columns >= 128 &&
+           (!rows.starts_lines || rows_alias(std::min<std::int64_t>(work.m, work.micro.mr), rows.stride));
+}
+
+/// The arguments for the staged weights from this column on, with nothing to prefetch. They refer to `corner`.
+inline matrix_args matrix_call(block& own, std::int64_t column, std::int64_t width, tile_args& corner) {
+    const job& work = own.place.work;
+    own.weights.bind(column, width, corner);
+    corner.fused = {own.ends_only_chunk() ? own.output.terms_for_matrix_unit() : nullptr, 0,
+                    column - own.place.columns.begin, work.problem.dst.type == PRIMLET_BF16};
+    own.bind_tile(0, width, corner);
+    corner.c = own.ends_chunk() ? nullptr : corner.c;
+    const bool writes_dst = corner.fused.terms != nullptr;
+    return {
+        .corner = corner,
+        .rows = own.place.rows.size(),
+        .width = width,
+        .steps = own.depth().size() * work.how.src_bytes() / register_row_bytes,
+        .in_l1 = {},
+        .workspace = own.place.at<std::byte>(own.place.planned.places.strategy),
+        .dst_columns = writes_dst ? corner.columns : 0,
+        .dst = {writes_dst ? own.output.dst_at(0, corner.fused.column) : nullptr, work.problem.dst.row_stride},
+        .prefetches_dst = false,
+        .finish = [](const void* self, const finished_tile& done) { static_cast<const block*>(self)->finish(done); },
+        .context = &own,
+        .next = {}};
+}
+
+} // namespace primlet::cpu::gemm

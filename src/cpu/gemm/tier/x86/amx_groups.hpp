@@ -1,0 +1,67 @@
+// The AMX kernel for integers whose scales change along K.
+#pragma once
+
+#include "cpu/gemm/tier/groups.hpp"
+#include "cpu/gemm/tier/x86/amx_edges.hpp"
+
+namespace primlet::cpu::gemm::PRIMLET_TIER {
+
+/// totals = before + one group's sums, scaled. `before` may be null.
+template <int Vectors>
+PRIMLET_INLINE void add_group(const group_terms groups, std::int64_t group, std::int64_t row, std::int64_t rows,
+                              const float* sums, const float* before, float* totals) {
+    vfloat scales[Vectors];
+    vfloat zero_points[Vectors];
+    for_each_of<Vectors>([&](int vector) {
+        scales[vector] = load(groups.scales.data + group * groups.scales.stride + vector * lanes);
+        zero_points[vector] = load(groups.zero_points.data + group * groups.zero_points.stride + vector * lanes);
+    });
+    for (std::int64_t at = 0, term = row * groups.row_stride + group; rows > 0; --rows, term += groups.row_stride) {
+        const float row_sum = groups.row_sums[term];
+        const float row_scale = groups.row_scales[term];
+        PRIMLET_UNROLL
+        for (int vector = 0; vector < Vectors; ++vector, at += lanes)
+            store(totals + at, add_integer_group(before != nullptr ? load(before + at) : vfloat(0.0F),
+                                                 to_float(load_raw<vint>(sums + at)), zero_points[vector], row_sum,
+                                                 scales[vector], row_scale));
+    }
+}
+
+/// It takes one panel. The vector units scale each group's sums while the next group is multiplied.
+[[gnu::flatten]] inline void multiply_in_groups(const matrix_args& args) {
+    const tile_args& corner = args.corner;
+    const std::int64_t width = args.width;
+    const std::int64_t step_bytes = smaller(corner.groups.length, register_row_bytes);
+    region_fetch fetch{args, corner.depth / step_bytes};
+    alignas(cache_line) tile_sums sums;
+    alignas(cache_line) tile_sums complete;
+    claim_registers(args.rows, step_bytes);
+    for (std::int64_t row = 0, height = 0; row < args.rows; row += height) {
+        height = height_of_next(args.rows - row);
+        matrix_tile<operands::s8_by_u8, kept::weights> tile{height, width, corner.a_stride};
+        const float* before = corner.start != nullptr ? corner.start + row * width : nullptr;
+        float* const totals = corner.c != nullptr ? corner.c + row * width : complete;
+        const auto scale_group = [&](std::int64_t group) {
+            width > lanes ? add_group<2>(corner.groups, group, row, height, sums, before, totals)
+                          : add_group<1>(corner.groups, group, row, height, sums, before, totals);
+            before = totals;
+        };
+        std::int64_t group = 0;
+        for (std::int64_t k = 0; k < corner.depth; ++group) {
+            tile.start(nullptr);
+            for (const std::int64_t end = smaller(k + corner.groups.length, corner.depth); k < end; k += step_bytes) {
+                tile.add_step(corner.a + row * corner.a_stride + k, corner.b.data + k * width);
+                fetch.step();
+            }
+            if (group > 0)
+                scale_group(group - 1);
+            tile.store(sums);
+        }
+        scale_group(group - 1);
+        if (corner.c == nullptr)
+            args.finish(args.context, {complete, width, row, height, corner.fused.column, false});
+    }
+    release_registers();
+}
+
+} // namespace primlet::cpu::gemm::PRIMLET_TIER

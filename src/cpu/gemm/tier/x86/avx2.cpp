@@ -1,0 +1,7 @@
+#include "cpu/gemm/tier/x86/avx.hpp"
+
+namespace primlet::cpu::gemm::PRIMLET_TIER {
+
+constinit const kernel_table kernels = table_of("avx2", avx_rows);
+
+} // namespace primlet::cpu::gemm::PRIMLET_TIER

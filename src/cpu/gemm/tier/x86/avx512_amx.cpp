@@ -1,0 +1,38 @@
+// The rows of AMX. Integer sums are the same on either unit, so a few rows or a short K are left to VNNI, which starts
+// sooner. bf16 sums are not, so there even one row uses AMX.
+#include "cpu/gemm/tier/x86/amx_groups.hpp"
+#include "cpu/gemm/tier/x86/amx_piece.hpp"
+#include "cpu/gemm/tier/x86/amx_small_k.hpp"
+#include "cpu/gemm/tier/x86/vnni.hpp"
+
+namespace primlet::cpu::gemm::PRIMLET_TIER {
+
+template <operands Types>
+constexpr matrix_kernels over_all_of_k{multiply_piece<Types>, multiply_small_k<Types>};
+constexpr matrix_kernels in_groups{multiply_in_groups, nullptr};
+
+constexpr kernel on_amx(kernel row, const matrix_kernels& functions, shape_limits limits, float cost) {
+    row.panel_width = row.mr = row.nr = tile_side;
+    row.row_step = register_rows;
+    row.matrix = &functions;
+    row.limits = limits;
+    row.cost = cost;
+    row.finish_cost = 6.5F;
+    return row;
+}
+
+/// A group is at least half a step.
+template <class Narrow>
+constexpr kernel grouped_on_amx(kernel row) {
+    row.widen = widen_weights<Narrow>;
+    row.groups.least = register_row_bytes / 2;
+    return on_amx(row, in_groups, {.least_rows = most_rows_widened_in_registers + 1, .least_depth = 1}, 0.12F);
+}
+
+constexpr std::array rows{
+    on_amx({src_form::bf16, &formats::bf16}, over_all_of_k<operands::bf16>, {.least_depth = 1}, 0.084F),
+    on_amx(exact_bytes, over_all_of_k<operands::u8_by_s8>, {.least_rows = 3, .least_depth = 33}, 0.042F),
+    grouped_on_amx<unsigned_bytes>(grouped_bytes), grouped_on_amx<unsigned_nibbles<unsigned_weights>>(grouped_nibbles)};
+constinit const kernel_table kernels = table_of("amx", rows);
+
+} // namespace primlet::cpu::gemm::PRIMLET_TIER
