@@ -2,7 +2,6 @@
 
 #include "core/error.hpp"
 #include "cpu/runtime/host_libraries.hpp"
-#include "cpu/runtime/isa.hpp"
 
 #include <hwloc.h>
 
@@ -115,14 +114,7 @@ topology detect_topology(const cpu_mask& usable) {
     const cpu_set allowed = all_cpus(machine);
     if (hwloc_bitmap_from_ulongs(allowed.get(), usable.size(), usable.data()) != 0)
         throw std::bad_alloc();
-    topology result = describe(machine, allowed.get());
-    const microarchitecture kind = detect_microarchitecture();
-    const bool is_amd = kind != microarchitecture::other && kind != microarchitecture::arm;
-    result.prefetcher_crosses_pages = is_amd;
-    result.prefetching_slows_streams = kind == microarchitecture::zen_3_or_4;
-    result.prefetcher_follows_many = kind == microarchitecture::zen_5_or_later;
-    result.shared_lines_are_slow = !is_amd;
-    return result;
+    return describe(machine, allowed.get());
 }
 
 topology synthetic_topology(const char* description, const char* allowed_cpus) {

@@ -15,18 +15,6 @@ struct topology {
     int l3_groups = 1;
     int numa_nodes = 1;
 
-    /// Whether the hardware prefetcher follows a stream from one page into the next, as AMD's does.
-    bool prefetcher_crosses_pages = false;
-
-    /// Whether it keeps up with dozens of strided rows at once, as a Zen 5's does.
-    bool prefetcher_follows_many = false;
-
-    /// On a Zen 4, software prefetch ahead of several streams from memory costs them a quarter of their speed.
-    bool prefetching_slows_streams = false;
-
-    /// Two Intel cores that keep reading the same lines lose a tenth of their speed.
-    bool shared_lines_are_slow = true;
-
     /// How many of `threads` running threads share a core, and so its L1 and L2.
     [[nodiscard]] int threads_per_core(int threads) const {
         const int running = threads < hardware_threads ? threads : hardware_threads;
