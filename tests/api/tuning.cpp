@@ -15,6 +15,8 @@ std::vector<host_tensor> results_on(const engine& cpu) {
     run<softmax>(on, {.src = src.desc()}, {.src = src.view(), .dst = probabilities});
     const mutable_view normalised = output({f32, shape});
     run<layer_norm>(on, {.src = src.desc(), .dst = normalised.desc()}, {.src = src.view(), .dst = normalised});
+    const mutable_view scaled = output({f32, shape});
+    run<rms_norm>(on, {.src = src.desc(), .dst = scaled.desc()}, {.src = src.view(), .dst = scaled});
     const mutable_view transposed = output({f32, shape, {1, shape[0]}});
     run<reorder>(on, {.src = src.desc(), .dst = transposed.desc()}, {.src = src.view(), .dst = transposed});
     return results;

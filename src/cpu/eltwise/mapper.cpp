@@ -19,7 +19,10 @@ tile_mapper::tiles all_from(const tile_mapper::tiles& all, std::int64_t row, std
 void tile_mapper::map(const tiles& all, tile_size size) {
     const bool suits_kernel = (size.rows == 1 && size.columns >= kernels_.unroll) || size.columns >= long_row ||
                               size.columns % kernels_.unroll == 0;
-    const int least_columns = kernels_.unroll / (core::takes_operand(function_.function) ? 4 : 1);
+    // Where y is one short row for all, a buffer that repeats it makes one long row of the rest.
+    const bool joins_rows = all[1].row_stride == 0 && all[0].row_stride == size.columns &&
+                            all[output].row_stride == size.columns && all[output].type != PRIMLET_F32;
+    const int least_columns = kernels_.unroll / (core::takes_operand(function_.function) && !joins_rows ? 4 : 1);
     const bool is_direct = size.columns >= least_columns && std::ranges::all_of(all, is_dense);
     if (is_direct && !is_in_place(all) && !(policy_.non_temporal && suits_kernel))
         run_kernel(all, size, false);

@@ -29,7 +29,7 @@ class tiled_reorder {
 public:
     tiled_reorder(const problem_type& problem, const machine& host, int threads)
         : problem_(problem), mover_(host.instructions, problem.saturate), stack_(problem, chunk_elements),
-          policy_(host, threads, {.bytes = bytes()}),
+          policy_(host, threads, memory_use_of_call()),
           mode_(stack_.transposes ? mode_for_transpose(host) : mode_for_copy(host)) {
         policy_.non_temporal &= mode_ == write_mode::buffered || mode_ == write_mode::streamed;
         const int tasks = useful_threads(work_ns(), threads);
@@ -120,6 +120,17 @@ private:
 
     [[nodiscard]] std::int64_t element_bytes(int role) const { return problem_.tensors[role]->type.bytes(); }
 
+    /// Whether one side is so short, as with the channels of an image, that a transpose has only a few streams.
+    [[nodiscard]] bool is_thin() const { return std::min(stack_.rows.size, stack_.columns.size) <= 8; }
+
+    /// A tile of a transpose to bytes gives each column of dst only a few cache lines, which L3 serves slowly if they
+    /// alias.
+    [[nodiscard]] memory_use memory_use_of_call() const {
+        return {.bytes = bytes(),
+                .scatters_writes =
+                    stack_.transposes && element_bytes(dst) == 1 && rows_alias(16, stack_.columns.strides[dst])};
+    }
+
     [[nodiscard]] write_mode mode_for_copy(const machine& host) const {
         if (!policy_.non_temporal || (element_bytes(dst) < element_bytes(src) && !host.tuned.streams_narrowed_output))
             return write_mode::direct;
@@ -129,10 +140,10 @@ private:
     /// A transpose has many lines of dst open at once. That is slow if they alias, or if they miss L2 and each store
     /// straddles two of them.
     [[nodiscard]] write_mode mode_for_transpose(const machine& host) const {
-        const bool has_channels = std::min(stack_.rows.size, stack_.columns.size) <= 8;
-        if (problem_.quantizes || (policy_.non_temporal && (changes_values() || !has_channels)))
+
+        if (problem_.quantizes || (policy_.non_temporal && (changes_values() || !is_thin())))
             return write_mode::buffered;
-        if (has_channels || element_bytes(src) < element_bytes(dst)) // The mover widens from a buffer of its own.
+        if (is_thin() || element_bytes(src) < element_bytes(dst)) // The mover widens from a buffer of its own.
             return write_mode::direct;
 
         const std::int64_t src_stride = stack_.rows.strides[src] * element_bytes(src);
@@ -144,7 +155,8 @@ private:
             return aliases ? write_mode::buffered : write_mode::direct;
         }
 
-        // Each store is as wide as a line. Prefetching makes those up to three times as fast where they wait alone.
+        // Each store is as wide as a line, so no line is visited twice. Where a store that misses waits alone,
+        // prefetching dst is up to three times as fast, and beats a buffer.
         const bool splits_stores =
             (reinterpret_cast<std::uintptr_t>(problem_.tensors[dst]->data) | dst_stride) % 64 != 0;
         if (policy_.prefetch == prefetching::four_streams ||

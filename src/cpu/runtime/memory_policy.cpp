@@ -3,18 +3,20 @@
 #include "core/error.hpp"
 
 #include <array>
+#include <cmath>
 
 namespace primlet::cpu {
 
 memory_policy::memory_policy(const machine& host, int threads, const memory_use& use) {
     const std::int64_t lasting = host.layout.lasting_cache_bytes(threads);
-    if (use.bytes > lasting)
+    const std::int64_t l3_bytes = std::llround(static_cast<double>(lasting) * host.tuned.l3_reach);
+    if (use.bytes > l3_bytes)
         level = cache_level::memory;
     else if (use.bytes > threads * host.layout.l2_bytes)
         level = cache_level::l3;
 
-    const double threshold = static_cast<double>(lasting) * host.tuned.non_temporal_threshold;
-    non_temporal = !use.in_place && static_cast<double>(use.bytes) > (use.scatters_writes ? threshold / 4 : threshold);
+    non_temporal =
+        host.tuned.streams_output && !use.in_place && use.bytes > (use.scatters_writes ? lasting / 4 : l3_bytes);
 
     // Software prefetch costs up to 40% while the data is in L2. A hardware prefetcher that crosses pages keeps up with
     // L3 as well, unless the loads pause.

@@ -4,14 +4,11 @@
 #include "cpu/runtime/isa.hpp"
 
 #include <array>
-#include <limits>
 
 namespace primlet::cpu {
 namespace {
 
 using enum prefetching;
-
-constexpr double never = std::numeric_limits<double>::infinity();
 
 /// The order is that of `microarchitecture`. tests/tunings.cmake finds the rows by their names.
 constexpr std::array<tuning, 5> tunings{{
@@ -22,24 +19,23 @@ constexpr std::array<tuning, 5> tunings{{
     {.name = "zen2",
      .stream_prefetch = one_stream,
      .weights_prefetch = one_stream,
-     .non_temporal_threshold = 4.0 / 3,
+     .l3_reach = 4.0 / 3,
      .streams_narrowed_output = false},
 
     // Zen 3 and 4. Software prefetch ahead of several streams of weights costs a Zen 4 a quarter of its speed.
     {.name = "zen4",
      .stream_prefetch = one_stream,
      .weights_prefetch = by_hardware,
-     .non_temporal_threshold = 4.0 / 3,
+     .l3_reach = 4.0 / 3,
      .streams_narrowed_output = false},
 
     // Zen 5 and later. Following 64 rows gains GEMM up to two thirds under plain f32 weights. One stream reduces rows
-    // of
-    // under 64 floats up to twice as fast as four.
+    // of under 64 floats up to twice as fast as four.
     {.name = "zen5",
      .stream_prefetch = one_stream,
      .weights_prefetch = one_stream,
      .prefetched_rows = 64,
-     .non_temporal_threshold = 4.0 / 3,
+     .l3_reach = 4.0 / 3,
      .streams_narrowed_output = false,
      .overlaps_split_stores = true,
      .reduces_in_one_stream = true},
@@ -48,7 +44,7 @@ constexpr std::array<tuning, 5> tunings{{
     {.name = "arm",
      .stream_prefetch = by_hardware,
      .weights_prefetch = one_stream,
-     .non_temporal_threshold = never,
+     .streams_output = false,
      .overlaps_split_stores = true},
 }};
 

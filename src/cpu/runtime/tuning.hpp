@@ -27,11 +27,14 @@ struct tuning {
     /// How many strided rows the hardware prefetcher follows at once.
     int prefetched_rows = 16;
 
-    /// Stores are non-temporal in a call that moves more than this multiple of topology::lasting_cache_bytes.
-    double non_temporal_threshold = 1;
+    /// A call's data is taken to come from memory if it is over this multiple of topology::lasting_cache_bytes.
+    double l3_reach = 1;
 
-    /// Whether non-temporal stores pay for their buffer when a reorder narrows its elements, which saves little
-    /// traffic. AMD's prefetcher idles while the buffer is written out.
+    /// Whether an output that outgrows the caches is written with non-temporal stores.
+    bool streams_output = true;
+
+    /// Whether that holds even when a reorder narrows its elements, which takes a buffer and saves little traffic.
+    /// AMD's prefetcher idles while the buffer is written out.
     bool streams_narrowed_output = true;
 
     /// Whether many stores that each straddle two cache lines can wait for their misses at once.

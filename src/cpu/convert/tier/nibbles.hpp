@@ -9,10 +9,10 @@ namespace primlet::cpu::convert::PRIMLET_TIER {
 /// Calls whole<Count>(column, byte) for each vector of bytes in a dense row of nibbles, and single(column, nibble) for
 /// the rest.
 template <class Whole, class Single>
-PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::int64_t count, Whole whole,
+PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t stride, std::int64_t count, Whole whole,
                                   Single single) {
     std::int64_t column = 0;
-    if (step == 1) {
+    if (stride == 1) {
         if ((first & 1) != 0 && count > 0)
             single(column++, first);
         for (; column + vector_bytes <= count; column += vector_bytes)
@@ -21,7 +21,7 @@ PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t step, std::in
             whole.template operator()<16>(column, (first + column) >> 1);
     }
     for (; column < count; ++column)
-        single(column, first + column * step);
+        single(column, first + column * stride);
 }
 
 [[gnu::flatten]] inline void unpack_nibbles(const move_args& args, int first, bool is_signed) {

@@ -9,8 +9,8 @@ namespace primlet::cpu::convert::PRIMLET_TIER {
 
 /// Loads 16 bytes from each address_of_block(block). Loading them into position spares the shuffles that cross 128
 /// bits.
-template <class T, int Blocks, int First = 0, class Place>
-PRIMLET_INLINE auto load_blocks(Place address_of_block) {
+template <class T, int Blocks, int First = 0, class AddressOf>
+PRIMLET_INLINE auto load_blocks(AddressOf address_of_block) {
     if constexpr (Blocks == 1)
         return load_raw<raw<T, 16 / sizeof(T)>>(address_of_block(First));
     else
