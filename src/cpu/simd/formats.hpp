@@ -2,8 +2,8 @@
 // even: encode() takes four float vectors to bytes, and encode_pair() two to 16 bits.
 #pragma once
 
+#include "cpu/simd/conversions.hpp"
 #include "cpu/simd/partial.hpp"
-#include "cpu/simd/rounding.hpp"
 
 namespace primlet::cpu::PRIMLET_TIER {
 
@@ -31,9 +31,7 @@ struct bf16_format {
     using stored = std::uint16_t;
     using real = float;
 
-    PRIMLET_INLINE vfloat decode(raw<stored, lanes> bits) const {
-        return bits_as<vfloat>(bits_as<raw<std::uint32_t>>(extend(bits)) << 16);
-    }
+    PRIMLET_INLINE vfloat decode(raw<stored, lanes> bits) const { return from_high_halves(bits); }
 
     /// Every other element of a whole register, starting with the first or the second.
     PRIMLET_INLINE static vfloat decode_alternate(const stored* from, int first) {

@@ -52,6 +52,12 @@ PRIMLET_INLINE auto join(Raw low, Raw high) {
     return shuffle<2 * sizeof(Raw) / sizeof(low[0]), [](int lane) { return lane; }>(low, high);
 }
 
+template <int Which, class Raw>
+PRIMLET_INLINE auto half_of(Raw whole) {
+    constexpr int count = sizeof(Raw) / sizeof(whole[0]) / 2;
+    return shuffle<count, [](int lane) { return lane + Which * count; }>(whole, whole);
+}
+
 /// Transposes each of the squares, 16 bytes a side, that lie side by side in these lines. Fewer `Lines` than a
 /// square has are interleaved.
 template <class T, int Blocks, int Lines = 16 / sizeof(T)>

@@ -16,38 +16,12 @@ struct two_halves {
     raw<std::uint16_t, lanes> part[2];
 };
 
-template <class Raw>
-PRIMLET_INLINE two_doubles to_doubles(Raw narrow) {
-    return {
-        {__builtin_convertvector((shuffle<half, [](int lane) { return lane; }>(narrow, narrow)), raw<double>),
-         __builtin_convertvector((shuffle<half, [](int lane) { return lane + half; }>(narrow, narrow)), raw<double>)}};
-}
-
 template <class Real, class Raw>
 PRIMLET_INLINE auto widened(Raw narrow) {
     if constexpr (std::is_same_v<Real, double>)
-        return to_doubles(narrow);
+        return two_doubles{{to_double(half_of<0>(narrow)), to_double(half_of<1>(narrow))}};
     else
         return __builtin_convertvector(narrow, raw<float>);
-}
-
-/// Rounds towards zero, and sets the last bit if anything was lost. Rounding that to fewer bits is as good as rounding
-/// once.
-PRIMLET_INLINE raw<float, half> rounded_to_odd(raw<double> exact) {
-    using ints = raw<std::int32_t, half>;
-    const auto nearest = __builtin_convertvector(exact, raw<float, half>);
-    const auto back = __builtin_convertvector(nearest, raw<double>);
-    const ints went_outwards = __builtin_convertvector(exact < 0 ? back < exact : back > exact, ints);
-    const ints inexact = __builtin_convertvector(back != exact, ints);
-    return bits_as<raw<float, half>>((bits_as<ints>(nearest) + went_outwards) | (inexact & 1));
-}
-
-PRIMLET_INLINE raw<std::int32_t, half> rounded_to_s32(raw<double> value) {
-    constexpr double shift = 0x1.8p52;  // Adding this rounds to a whole number.
-    value = value == value ? value : 0; // NOLINT(misc-redundant-expression): false for NaN
-    value = value < double{INT32_MIN} ? double{INT32_MIN} : value;
-    value = value > double{INT32_MAX} ? double{INT32_MAX} : value;
-    return __builtin_convertvector((value + shift) - shift, raw<std::int32_t, half>);
 }
 
 /// Stores several vectors one by one. As one struct they would pass through the stack, where a wide load of narrower
@@ -145,8 +119,8 @@ template <class Real, class Format>
             if constexpr (std::is_same_v<Real, float>)
                 return bits_as<vfloat>(load_part(from, part * lanes, count));
             else
-                return bits_as<vfloat>(join(rounded_to_odd(load_part(from, part * lanes, count)),
-                                            rounded_to_odd(load_part(from, part * lanes + half, count))));
+                return bits_as<vfloat>(join(round_to_odd(load_part(from, part * lanes, count)),
+                                            round_to_odd(load_part(from, part * lanes + half, count))));
         };
         if constexpr (std::is_same_v<Format, f16_format>) // Joining them would cost a shuffle.
             return two_halves{{float_to_half(floats(0)), float_to_half(floats(1))}};
@@ -164,15 +138,13 @@ template <class Real>
 }
 
 [[gnu::flatten]] void f32_to_s32(const move_args& args, primlet_type /*type*/, bool /*saturate*/) {
-    convert_rows<float, std::int32_t, lanes>(args, [](const float* from, auto count) {
-        const two_doubles wide = to_doubles(load_part(from, 0, count));
-        return join(rounded_to_s32(wide.part[0]), rounded_to_s32(wide.part[1]));
-    });
+    convert_rows<float, std::int32_t, lanes>(
+        args, [](const float* from, auto count) { return round_to_s32(load_part(from, 0, count)); });
 }
 
 [[gnu::flatten]] void f64_to_s32(const move_args& args, primlet_type /*type*/, bool /*saturate*/) {
     convert_rows<double, std::int32_t, half>(
-        args, [](const double* from, auto count) { return rounded_to_s32(load_part(from, 0, count)); });
+        args, [](const double* from, auto count) { return round_to_s32(load_part(from, 0, count)); });
 }
 
 [[gnu::flatten]] void f64_to_f32(const move_args& args, primlet_type /*type*/, bool /*saturate*/) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/convert/kernels.hpp"
-#include "cpu/simd/integers.hpp"
+#include "cpu/simd/conversions.hpp"
 
 namespace primlet::cpu::convert::PRIMLET_TIER {
 
@@ -33,7 +33,7 @@ PRIMLET_INLINE void along_nibbles(std::int64_t first, std::int64_t stride, std::
             first + row * args.from_row_stride, args.from_column_stride, args.columns,
             [&]<int Count>(std::int64_t column, std::int64_t byte) {
                 using pairs = raw<std::uint16_t, Count / 2>;
-                const pairs wide = __builtin_convertvector(load_raw<raw<std::uint8_t, Count / 2>>(from + byte), pairs);
+                const pairs wide = to_u16(load_raw<raw<std::uint8_t, Count / 2>>(from + byte));
                 store_raw(to + column, (bits_as<raw<std::uint8_t, Count>>((wide | wide << 4) & 0x0F0F) ^ sign) - sign);
             },
             [&](std::int64_t column, std::int64_t nibble) {

@@ -1,7 +1,20 @@
-// The NEON part of cpu/simd/rounding.hpp.
+// The NEON part of cpu/simd/conversions.hpp.
 #pragma once
 
 namespace primlet::cpu::PRIMLET_TIER {
+
+// GCC 12 would widen one lane at a time.
+PRIMLET_INLINE raw<double> to_double(raw<float, 2> narrow) { return vcvt_f64_f32(narrow); }
+PRIMLET_INLINE raw<double> to_double(raw<std::int32_t, 2> narrow) { return vcvtq_f64_s64(vmovl_s32(narrow)); }
+PRIMLET_INLINE raw<std::uint16_t> to_u16(raw<std::uint8_t, 8> bytes) { return vmovl_u8(bytes); }
+
+PRIMLET_INLINE raw<float, 2> round_to_odd(raw<double> exact) { return vcvtx_f32_f64(exact); }
+PRIMLET_INLINE raw<std::int32_t, 2> round_to_s32(raw<double> value) { return vqmovn_s64(vcvtnq_s64_f64(value)); }
+PRIMLET_INLINE vint round_to_s32(raw<float> value) { return vcvtnq_s32_f32(value); }
+
+PRIMLET_INLINE vfloat from_high_halves(raw<std::uint16_t, lanes> halves) {
+    return bits_as<vfloat>(vshll_n_u16(halves, 16));
+}
 
 PRIMLET_INLINE vfloat round_high_half(vfloat x) {
     const uint32x4_t bits = vreinterpretq_u32_f32(x);

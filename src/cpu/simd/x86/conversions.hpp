@@ -1,4 +1,4 @@
-// The x86 part of cpu/simd/rounding.hpp.
+// The x86 part of cpu/simd/conversions.hpp.
 #pragma once
 
 #if PRIMLET_TIER_WIDTH == 512

@@ -1,0 +1,2 @@
+// The generic functions of cpu/simd/conversions.hpp are portable already.
+#pragma once
