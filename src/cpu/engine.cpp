@@ -35,8 +35,8 @@ isa usable_isa(const char* max_isa) {
         set = set.limited_to(cap, "PRIMLET_MAX_ISA");
     if (max_isa != nullptr)
         set = set.limited_to(max_isa, "max_isa");
-    if (set.has(feature::amx) && !request_amx()) // Only after the caps, since it changes the whole process.
-        set.present &= ~feature::amx;
+    if (set.has(feature::avx512_amx) && !request_amx()) // Only after the caps, since it changes the whole process.
+        set.present &= ~feature::avx512_amx;
     return set;
 }
 

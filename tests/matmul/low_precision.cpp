@@ -42,7 +42,7 @@ TEST_CASE("every depth") {
     for_each_recipe([](const recipe& each) {
         for (std::int64_t k = 0; k <= 200; k += k < 70 || each.weights.group == 1 ? 1 : 13)
             if (runs_next_case())
-                each.make(in_turn(std::array{1, 3, 10, 18}), k, in_turn(std::array{1, 16, 35}))
+                each.make(in_turn(std::array{1, 3, 10, 18, 21}), k, in_turn(std::array{1, 16, 35}))
                     .check(in_turn(both_forms));
     });
 }
@@ -255,6 +255,9 @@ TEST_CASE("the implementation names the best instructions that the engine has") 
     CHECK((name_for(bf16, bf16) == "gemm_bf16:amx") == (isa == "avx512_amx"));
     CHECK((name_for(u8, s8) == "gemm_int8:amx") == (isa == "avx512_amx"));
     CHECK((name_for(u8, s8) == "gemm_int8:avx2_vnni") == (isa == "avx2_vnni"));
+    CHECK((name_for(u8, s8) == "gemm_int8:neon_dotprod") == (isa == "neon_dotprod"));
+    CHECK((name_for(u8, s8) == "gemm_int8:neon_i8mm") == (isa == "neon_i8mm" || isa == "neon_bf16"));
+    CHECK((name_for(bf16, bf16) == "gemm_bf16:neon_bf16") == (isa == "neon_bf16"));
 }
 
 TEST_SUITE_END();

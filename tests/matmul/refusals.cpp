@@ -68,7 +68,7 @@ TEST_CASE("matmul refuses bad arguments, and writes nothing") {
 }
 
 TEST_CASE("weights packed for another instruction set are refused" *
-          doctest::skip(engine{"cpu", {.max_isa = "avx2"}}.isa() == "baseline")) {
+          doctest::skip(engine{"cpu", {.max_isa = "avx2"}}.isa() != "avx2")) {
     const product problem{4, 8, 8};
     stream old{engine{"cpu", {.max_isa = "baseline"}}};
     const packed_weights packed = matmul{old.engine(), problem.describe()}.pack_weights(old, problem.weights.view());

@@ -22,7 +22,6 @@ constexpr features avx512_vbmi2 = 1U << 3;
 constexpr features avx512_vnni = 1U << 4;
 constexpr features avx512_bf16 = 1U << 5;
 constexpr features avx512_amx = 1U << 6; ///< It comes only with all of AVX-512's above.
-constexpr features amx = avx512_amx;
 
 // Each of these comes only with those above it.
 constexpr features neon_dotprod = 1U << 16;

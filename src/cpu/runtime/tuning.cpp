@@ -43,7 +43,7 @@ constexpr std::array<tuning, 5> tunings{{
     // Any Arm core. This row has not been timed, so it leaves streams of loads and of stores to the hardware.
     {.name = "arm",
      .stream_prefetch = by_hardware,
-     .weights_prefetch = one_stream,
+     .weights_prefetch = by_hardware,
      .streams_output = false,
      .overlaps_split_stores = true},
 }};

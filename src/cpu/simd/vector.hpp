@@ -7,6 +7,7 @@
 // The port supplies `arch`, and the traits that kernels ask in place of the architecture:
 //   vector_registers           how many there are
 //   has_masks                  a masked load or store is as fast as a whole one
+//   multiplies_by_lane         a multiply-add can take one factor from a single lane of a register
 //
 // It also supplies these, for float vectors:
 //   mul_add(a, b, c)           a * b + c, fused where the tier can

@@ -9,7 +9,7 @@ primlet::cpu::isa isa_with_amx() {
     namespace feature = primlet::cpu::feature;
     primlet::cpu::isa set = real_isa();
     if (set.has(feature::avx512_vbmi2 | feature::avx512_vnni | feature::avx512_bf16))
-        set.present |= feature::amx;
+        set.present |= feature::avx512_amx;
     return set;
 }
 

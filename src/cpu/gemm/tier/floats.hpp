@@ -7,7 +7,7 @@
 namespace primlet::cpu::gemm::PRIMLET_TIER {
 
 struct f32_product : whole_words<vfloat, 1> {
-    PRIMLET_INLINE static void add(vfloat& sum, vfloat src, vfloat weights) { accumulate(sum, src, weights); }
+    PRIMLET_INLINE static void add(vfloat& sum, auto src, vfloat weights) { accumulate(sum, src, weights); }
 };
 
 struct bf16_product : cut_words<f32_product, 2> {

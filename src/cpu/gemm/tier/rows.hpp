@@ -35,13 +35,21 @@ constexpr bool has_tile(tile_sizes sizes, int rows, int vectors) {
     }
 }
 
+/// Where multiply-adds pick a lane, each row of src waits in a register. So does each word of weights, until all its
+/// parts are cut.
+constexpr bool fits_registers(int rows, int vectors, int parts) {
+    return !multiplies_by_lane ||
+           (rows * (vectors + 1) + 2 <= vector_registers && (parts < 4 || vectors <= strip_vectors));
+}
+
 constexpr int panel_vectors(tile_sizes sizes) {
     return sizes == tile_sizes::all || sizes == tile_sizes::widened ? strip_vectors : narrow_panel_vectors;
 }
 
 template <class Product, tile_sizes Sizes, summed How, int Rows, int Vectors>
 constexpr void add_tile(tile_set& set) {
-    if constexpr (has_tile(Sizes, Rows, Vectors) || (Vectors == 1 && Product::has_long_latency)) {
+    if constexpr ((has_tile(Sizes, Rows, Vectors) && fits_registers(Rows, Vectors, Product::parts)) ||
+                  (Vectors == 1 && Product::has_long_latency)) {
         static_assert(Rows * Vectors * lanes <= max_tile_floats);
         if constexpr (How == summed::in_groups)
             set.tiles[Vectors][Rows] = multiply_tile_in_groups<Product, panel_vectors(Sizes), Rows, Vectors>;
@@ -84,7 +92,7 @@ constexpr kernel with_tiles(kernel row) {
 /// A row whose `Wide` tiles read the copy that `widen` makes.
 template <class Wide, summed How>
 constexpr kernel with_widened_tiles(kernel row, void (*widen)(const widen_args&)) {
-    constexpr bool is_f32 = std::is_same_v<typename Wide::sum, vfloat> && How == summed::at_once;
+    constexpr bool is_f32 = Wide::k_per_row == 1 && How == summed::at_once;
     constexpr tile_sizes sizes = is_f32 ? tile_sizes::all : tile_sizes::widened;
     row = with_tiles<Wide, sizes, How>(row);
     row.widen = widen;

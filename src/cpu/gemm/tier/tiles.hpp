@@ -5,7 +5,7 @@
 //   parts, k_per_row                  a row of packed weights gives `parts` vectors, each for one word of src
 //   vector_stride                     the bytes of one vector's lanes in that row
 //   weights(from, part, zero_points)  one of those vectors
-//   add(sum, src, weights)            where `src` is one word in every lane
+//   add(sum, src, weights)            where `src` is one word in every lane, or a word_in on Arm
 //   total(sum)                        a group's sum as floats
 //   takes_ragged_src                  see tile_set
 //   has_long_latency                  a tile of one vector needs 12 rows to keep the multipliers busy
@@ -54,7 +54,7 @@ constexpr int rows_per_iteration = Product::parts >= 4 ? 1 : 4 / Product::parts;
 /// The weights are prefetched so many bytes ahead.
 constexpr int weights_lead = 3072;
 
-/// Where a kernel is along K.
+/// Where a kernel is along K. A port may specialise it, as arm/lane_walk.hpp does.
 template <class Product, int PanelVectors, int Rows, int Vectors>
 class tile_walk {
     using sum = typename Product::sum;
@@ -248,8 +248,9 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
     tile_walk<Product, PanelVectors, Rows, Vectors> walk{args};
     const bool is_ragged = Product::takes_ragged_src && args.missing_bytes != 0;
     walk.add_products(tile, args.depth - (is_ragged ? Product::k_per_row : 0), args.c);
-    if (is_ragged)
-        walk.add_ragged_row(tile, args.missing_bytes, args.c);
+    if constexpr (Product::takes_ragged_src)
+        if (is_ragged)
+            walk.add_ragged_row(tile, args.missing_bytes, args.c);
     store_tile(tile, args);
 }
 

@@ -25,6 +25,7 @@ namespace primlet::cpu::PRIMLET_TIER {
 
 constexpr int vector_registers = 32;
 constexpr bool has_masks = false;
+constexpr bool multiplies_by_lane = true;
 
 PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 PRIMLET_INLINE void accumulate(vfloat& sum, vfloat a, vfloat b) { sum = mul_add(a, b, sum); }

@@ -3,8 +3,6 @@
 
 namespace primlet::cpu::PRIMLET_TIER {
 
-constexpr bool has_byte_pairs = false;
-
 PRIMLET_INLINE void add_s16_pairs(vint& sum, vint a, vint b) {
     const auto low = [](vint pairs) { return ((pairs & 0xFFFF) ^ 0x8000) - 0x8000; };
     const vint products = low(a) * low(b) + (a >> 16) * (b >> 16);

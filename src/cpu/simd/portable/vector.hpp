@@ -13,6 +13,7 @@ static_assert(vfloat::size == 4);
 
 constexpr int vector_registers = 16;
 constexpr bool has_masks = false;
+constexpr bool multiplies_by_lane = false;
 
 PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return a * b + c; }
 PRIMLET_INLINE vfloat max_or_second(vfloat a, vfloat b) { return xsimd::select(a > b, a, b); }

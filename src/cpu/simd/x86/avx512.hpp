@@ -10,6 +10,7 @@ using vfloat = xsimd::batch<float, arch>;
 
 constexpr int vector_registers = 32;
 constexpr bool has_masks = true;
+constexpr bool multiplies_by_lane = false;
 
 PRIMLET_INLINE vfloat mul_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 PRIMLET_INLINE vfloat max_or_second(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }

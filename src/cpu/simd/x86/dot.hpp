@@ -3,8 +3,6 @@
 
 namespace primlet::cpu::PRIMLET_TIER {
 
-constexpr bool has_byte_pairs = PRIMLET_TIER_WIDTH > 128;
-
 #if PRIMLET_TIER_WIDTH > 128
 
 PRIMLET_INLINE void add_s16_pairs(vint& sum, vint a, vint b) {
