@@ -12,7 +12,7 @@ void block::multiply(const chunk& own) {
     } while (!ends_chunk());
 }
 
-void block::finish(const finished_tile& done) const {
+void block::finish_one_of_several(const finished_tile& done) const {
     const auto row_in = [&](const dense_rows<float>& rows, std::int64_t row) {
         return rows.data + (done.row + row) * rows.stride + done.column;
     };

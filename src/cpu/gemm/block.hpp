@@ -43,7 +43,10 @@ public:
     }
 
     /// Takes a tile's sums over the whole chunk.
-    void finish(const finished_tile& done) const;
+    void finish(const finished_tile& done) const {
+        chunk_.earlier.data == nullptr&& chunk_.sums.data == nullptr ? output.finish(done)
+                                                                     : finish_one_of_several(done);
+    }
 
     /// The weights that follow the strip before this column: in this block, or else probably in the task's next.
     struct position {
@@ -64,6 +67,8 @@ public:
     epilogue output;
 
 private:
+    void finish_one_of_several(const finished_tile& done) const;
+
     chunk chunk_{};
     core::range depth_{};
     alignas(64) std::array<float, max_tile_floats> tile_;

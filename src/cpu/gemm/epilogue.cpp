@@ -74,7 +74,7 @@ std::byte* epilogue::column_row(const scale_grid& values, core::data_type type, 
     return copy;
 }
 
-void epilogue::apply_wide_terms(finished_tile& done) const {
+void epilogue::apply_wide_terms(const finished_tile& done) const {
     const bool keeps_integers = how_.keeps_integers();
     const int64_t columns = columns_of(done);
     const auto term = [](const void* terms, int64_t index) {
@@ -102,14 +102,13 @@ void epilogue::apply_wide_terms(finished_tile& done) const {
     }
     if (!keeps_integers)
         rescale(done, true, tile::of(done.sums, done.width));
-    done.is_real = true;
 }
 
-void epilogue::finish_with_post_ops(const finished_tile& done) const {
+void epilogue::finish_with_post_ops(const finished_tile& done, bool applies_terms) const {
     const tile_size size{done.rows, columns_of(done)};
     const tile dst = dst_.from(done.row, done.column);
     const tile sums{reinterpret_cast<std::byte*>(done.sums), how_.keeps_integers() ? s32 : f32, done.width, 1};
-    if (!done.is_real &&
+    if (applies_terms &&
         (how_.is_exact() || terms_.scales != nullptr || terms_.row_scales != nullptr || terms_.bias != nullptr))
         rescale(done, true, sums);
     const bool takes_floats = takes_rescaled_ && dst.type == f32;

@@ -31,13 +31,14 @@ public:
     /// Call it if the block has moved to another matrix, whose terms are the same.
     void find_dst() { dst_ = place_.matrix_of(place_.work.problem.dst).from(place_.rows.begin, place_.columns.begin); }
 
-    void finish(finished_tile done) const {
+    void finish(const finished_tile& done) const {
         if (is_wide_) [[unlikely]]
             apply_wide_terms(done);
+        const bool applies_terms = !done.is_real && !is_wide_;
         if (rescales_into_dst_)
-            rescale(done, !done.is_real, dst_.from(done.row, done.column));
+            rescale(done, applies_terms, {dst_at(done.row, done.column), dst_.type, dst_.row_stride, 1});
         else
-            finish_with_post_ops(done);
+            finish_with_post_ops(done, applies_terms);
     }
 
 private:
@@ -69,8 +70,8 @@ private:
     }
 
     /// Does in 128 bits what the rescale kernel does in 32, to the same bits wherever that is enough.
-    void apply_wide_terms(finished_tile& done) const;
-    void finish_with_post_ops(const finished_tile& done) const;
+    void apply_wide_terms(const finished_tile& done) const;
+    void finish_with_post_ops(const finished_tile& done, bool applies_terms) const;
     void apply(const core::matmul_step& post_op, const finished_tile& done, tile_size size, const tile& out) const;
 
     const block_place& place_;

@@ -31,9 +31,10 @@ blocking plan_blocked(const job& work) {
             .packs_weights = packs_weights};
 }
 
+void multiply(block& own) { multiply_strips(own, {own.place.work.micro.nr}); }
+
 } // namespace
 
-constinit const strategy strategies::blocked{"blocked", [](const job&) { return true; }, plan_blocked,
-                                             multiply_usual_strips};
+constinit const strategy strategies::blocked{"blocked", [](const job&) { return true; }, plan_blocked, multiply};
 
 } // namespace primlet::cpu::gemm

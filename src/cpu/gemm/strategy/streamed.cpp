@@ -53,15 +53,22 @@ blocking plan_streamed(const job& work) {
             .stages_whole_block = packs};
 }
 
+/// Prefetching far ahead in each of many rows overflows L1. It pays only where one tile waits for memory, or several
+/// share rows that are too short for the hardware to follow.
+prefetching in_place_prefetch(const job& work) {
+    const auto cached_bytes = static_cast<double>(work.host.layout.lasting_cache_bytes(work.threads));
+    const bool needs_help = work.is_one_tile() ? work.weights_bytes(work.problem.batch_count * work.n) > cached_bytes
+                                               : std::abs(work.problem.weights.row_stride) * word_bytes < 4096;
+    return follows_many_rows(work) && !needs_help ? prefetching::by_hardware : prefetching::one_stream;
+}
+
 void multiply(block& own) {
     const job& work = own.place.work;
     if (own.place.planned.sizes.packs_weights) {
         own.weights.stage(own.depth(), own.place.columns, comes_from_afar(work));
         return multiply_strips(own, {widest_tile(own)});
     }
-    // Prefetching far ahead in each of so many rows would overflow L1.
-    multiply_strips(own,
-                    {widest_tile(own), follows_many_rows(work) ? prefetching::by_hardware : prefetching::one_stream});
+    multiply_strips(own, {widest_tile(own), in_place_prefetch(work)});
 }
 
 } // namespace

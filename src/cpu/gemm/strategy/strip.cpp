@@ -38,12 +38,6 @@ strip::strip(block& own, int64_t column, int64_t width) : own_(&own), width_(wid
     args.c_stride = stores_dst_ ? work.problem.dst.row_stride : width;
 }
 
-void strip::finish(int64_t row, int64_t height) const {
-    if (args.depth == 0 && args.groups.length != 0) // There was no group to write the sums.
-        std::fill_n(args.c, height * width_, 0.0F);
-    own_->finish({args.c, width_, row, height, args.fused.column, args.fused.terms != nullptr});
-}
-
 void multiply_strips(block& own, const strip_options& options) {
     const block_place& place = own.place;
     for (int64_t column = place.columns.begin, width = 0; column < place.columns.end; column += width) {

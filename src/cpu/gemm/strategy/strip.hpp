@@ -38,15 +38,16 @@ public:
         if (stores_dst_)
             args.c = reinterpret_cast<float*>(own_->output.dst_at(row, args.fused.column));
         by_rows_[height](args);
-        if (!stores_dst_ && own_->ends_chunk())
-            finish(row, height);
+        if (stores_dst_ || !own_->ends_chunk())
+            return;
+        if (args.depth == 0 && args.groups.length != 0) // There was no group to write the sums.
+            std::fill_n(args.c, height * width_, 0.0F);
+        own_->finish({args.c, width_, row, height, args.fused.column, args.fused.terms != nullptr});
     }
 
     tile_args args;
 
 private:
-    void finish(std::int64_t row, std::int64_t height) const;
-
     block* own_;
     const microkernel* by_rows_;
     std::int64_t width_;
@@ -63,9 +64,6 @@ struct strip_options {
 /// The usual loop nest: each strip's weights stay in L1 or L2 while the tiles pass down it, and the block's rows of src
 /// stay in L2 while the strips pass. It stages each strip, unless the plan stages the whole block.
 void multiply_strips(block& own, const strip_options& options);
-
-/// That loop nest with tiles of mr x nr.
-inline void multiply_usual_strips(block& own) { multiply_strips(own, {own.place.work.micro.nr}); }
 
 /// One or two rows span several strips, which gives them enough independent sums.
 inline std::int64_t widest_tile(const block& own) {
