@@ -10,16 +10,14 @@ namespace {
 
 using std::int64_t;
 
-/// A prefetcher that follows this many rows also keeps up while several tiles pass over them.
-bool follows_many_rows(const job& work) { return work.host.tuned.prefetched_rows >= 64; }
-
 bool comes_from_afar(const job& work) {
     return work.weights_bytes(work.problem.batch_count * work.n) > 2 * work.l2_bytes();
 }
 
 bool fits(const job& work) {
-    if (can_read_plain_weights(work))
-        return work.m <= (follows_many_rows(work) ? 3 : 1) * work.micro.mr;
+    if (can_read_plain_weights(
+            work)) // A prefetcher that follows many rows keeps up while several tiles pass over them.
+        return work.m <= (work.host.tuned.prefetched_rows >= 64 ? 3 : 1) * work.micro.mr;
     const int64_t least_columns = work.is_one_tile() && comes_from_afar(work) ? work.micro.nr : least_band_columns;
     return can_pack_bands(work) && work.m <= 12 && work.n >= least_columns;
 }
@@ -50,25 +48,12 @@ blocking plan_streamed(const job& work) {
             .kc = kc,
             .copies_src = must_copy_src(work),
             .packs_weights = packs,
-            .stages_whole_block = packs};
-}
-
-/// Prefetching far ahead in each of many rows overflows L1. It pays only where one tile waits for memory, or several
-/// share rows that are too short for the hardware to follow.
-prefetching in_place_prefetch(const job& work) {
-    const auto cached_bytes = static_cast<double>(work.host.layout.lasting_cache_bytes(work.threads));
-    const bool needs_help = work.is_one_tile() ? work.weights_bytes(work.problem.batch_count * work.n) > cached_bytes
-                                               : std::abs(work.problem.weights.row_stride) * word_bytes < 4096;
-    return follows_many_rows(work) && !needs_help ? prefetching::by_hardware : prefetching::one_stream;
+            .stages_whole_block = true};
 }
 
 void multiply(block& own) {
-    const job& work = own.place.work;
-    if (own.place.planned.sizes.packs_weights) {
-        own.weights.stage(own.depth(), own.place.columns, comes_from_afar(work));
-        return multiply_strips(own, {widest_tile(own)});
-    }
-    multiply_strips(own, {widest_tile(own), in_place_prefetch(work)});
+    own.weights.stage(own.depth(), own.place.columns, comes_from_afar(own.place.work));
+    multiply_strips(own, {widest_tile(own)});
 }
 
 } // namespace
