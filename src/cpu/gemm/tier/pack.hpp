@@ -10,19 +10,12 @@ namespace primlet::cpu::gemm::PRIMLET_TIER {
 PRIMLET_INLINE void copy_dense_rows(strided_matrix<const float> from, std::int64_t rows, std::int64_t columns,
                                     float* to, std::int64_t to_stride) {
     const std::int64_t whole = columns & -lanes;
-    const auto copy_rows = [&](auto whole_columns) {
-        for (std::int64_t row = 0; row < rows; ++row, from.data += from.row_stride, to += to_stride) {
-            for (std::int64_t column = 0; column < whole_columns; column += lanes)
-                store(to + column, load(from.data + column));
-            if (whole < columns)
-                store(to + whole_columns, load_first(from.data + whole_columns, static_cast<int>(columns - whole)));
-        }
-    };
-    // A loop over so few vectors costs more than they do.
-    whole == 0           ? copy_rows(std::integral_constant<int, 0>{})
-    : whole == lanes     ? copy_rows(std::integral_constant<int, lanes>{})
-    : whole == 2 * lanes ? copy_rows(std::integral_constant<int, 2 * lanes>{})
-                         : copy_rows(whole);
+    for (std::int64_t row = 0; row < rows; ++row, from.data += from.row_stride, to += to_stride) {
+        for (std::int64_t column = 0; column < whole; column += lanes)
+            store(to + column, load(from.data + column));
+        if (whole < columns)
+            store(to + whole, load_first(from.data + whole, static_cast<int>(columns - whole)));
+    }
 }
 
 /// Reads up to a vector's `bytes` from each of up to `lanes` lines, and writes a line for each of their words.
@@ -138,29 +131,9 @@ PRIMLET_INLINE void interleave_band(const interleave_args& args, std::int64_t fi
         for_each_word([&](const Stored* from, std::uint32_t* to) { put(from, to, at, args.columns - column - at); });
 }
 
-/// Packs less than a panel's width down one vector at a time, since a row this short takes longer to set out on than to
-/// move. It leaves any rows that do not fill a word, and returns how many it took.
-template <class Stored, int Kr>
-PRIMLET_INLINE std::int64_t interleave_down(const interleave_args& args) {
-    const std::int64_t rows = args.rows & -Kr;
-    for (std::int64_t column = 0; column < args.columns; column += lanes) {
-        const Stored* const from = reinterpret_cast<const Stored*>(args.from.data) + column;
-        const auto go_down = [&](std::int64_t left) {
-            std::uint32_t* to = args.to.data + column;
-            for (std::int64_t row = 0; row < rows; row += Kr, to += args.to.stride)
-                store_raw(
-                    to, interleaved<Stored, Kr>(from + row * args.from.stride, args.from.stride, Kr, left, args.flip));
-        };
-        const std::int64_t left = args.columns - column;
-        left >= lanes ? go_down(lanes) : go_down(left);
-    }
-    return rows;
-}
-
 template <class Stored, int Kr>
 PRIMLET_INLINE void interleave_rows(const interleave_args args) {
-    const bool is_narrow = Kr <= 4 && args.columns < narrow_panel_vectors * lanes;
-    std::int64_t row = is_narrow ? interleave_down<Stored, Kr>(args) : 0;
+    std::int64_t row = 0;
     constexpr int band = interleave_band_words;
     for (; row + band * Kr <= args.rows; row += band * Kr)
         interleave_band<Stored, Kr, band>(args, row, Kr);
