@@ -5,7 +5,6 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(g++ make cmake libtbb-dev libxsimd-dev libhwloc-dev nlohmann-json3-dev)
 rocm_packages=(hipcc libamdhip64-dev rocm-device-libs)
 clang_packages=(clang-19 libclang-rt-19-dev)
-arm_packages=(g++-aarch64-linux-gnu qemu-user)
 lint_packages=("${build_packages[@]}" "${rocm_packages[@]}" "${clang_packages[@]}" clang-format-19 clang-tidy-19
     doctest-dev libboost-context-dev libomp-19-dev python3-dev python3-venv)
 peers_dir=${PRIMLET_PEERS_DIR:-$PWD/build-peers}
@@ -15,7 +14,7 @@ clang_options=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_C_COMPILER=clang-19 -DPRI
     -DCMAKE_DISABLE_FIND_PACKAGE_dnnl=ON -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF)
 sanitize_options=("${clang_options[@]}" -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DPRIMLET_SANITIZE=address,undefined
     -DPRIMLET_FUZZ=ON)
-# For aarch64, with the libraries that need_arm_libraries unpacks.
+# For aarch64, with the libraries that need_arm_tools unpacks.
 arm_options=(--toolchain "$PWD/cmake/aarch64.cmake" "-DPRIMLET_SYSROOT=$peers_dir/arm64" -DPRIMLET_TESTS=ON
     -DCMAKE_DISABLE_FIND_PACKAGE_dnnl=ON -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF)
 
@@ -40,23 +39,30 @@ need_packages() {
         >/dev/null
 }
 
-# Unpacks Debian's arm64 builds of oneTBB and hwloc. apt gets lists of its own for this, so that the system gains no
-# second architecture.
-need_arm_libraries() {
-    local root=$peers_dir/arm64 package
-    [[ -d $root ]] && return
-    local work
-    work=$(mktemp -d)
-    mkdir -p "$peers_dir" "$work/lists/partial"
+# Debian has a cross compiler, and serves arm64 packages from the same archive as its others. Ubuntu does not.
+can_cross_build() {
+    [[ $(uname -m) == x86_64 ]] && grep -qsx ID=debian /etc/os-release && return
+    echo "Skipped: the cross build for aarch64, which needs Debian on x86-64."
+    return 1
+}
+
+# Installs the cross compiler and qemu, and unpacks the arm64 builds of oneTBB and hwloc. apt gets lists of its own for
+# those, so that the system gains no second architecture.
+need_arm_tools() {
+    need_packages g++-aarch64-linux-gnu qemu-user
+    [[ -d $peers_dir/arm64 ]] && return
+    echo "Unpacking the arm64 libraries in $peers_dir/arm64/"
+    local work=$peers_dir/arm64-download package
+    rm -rf "$work"
+    mkdir -p "$work/lists/partial"
     local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "APT::Sandbox::User=$(id -un)"
         -o "Dir::State::Lists=$work/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$work")
-    echo "Unpacking the arm64 libraries in $root/"
     "${apt[@]}" update
     (cd "$work" && "${apt[@]}" download libtbb-dev libtbb12 libtbbmalloc2 libtbbbind-2-5 libhwloc-dev libhwloc15 libudev1)
     for package in "$work"/*.deb; do
         dpkg-deb --extract "$package" "$work/root"
     done
-    mv "$work/root" "$root"
+    mv "$work/root" "$peers_dir/arm64"
     rm -r "$work"
 }
 

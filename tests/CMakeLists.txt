@@ -46,9 +46,16 @@ add_dependencies(primlet-perf-tests primlet-perf)
 
 # A test exits with 77 to say that it was skipped. If NEEDS, a shell command, fails, it does so with the reason.
 function(primlet_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 test "" "NEEDS;REASON;LABEL" COMMAND)
+    cmake_parse_arguments(PARSE_ARGV 1 test COUNTS_THREADS "NEEDS;REASON;LABEL" COMMAND)
+    if(CMAKE_CROSSCOMPILING_EMULATOR)
+        list(TRANSFORM test_COMMAND PREPEND "${CMAKE_CROSSCOMPILING_EMULATOR};" REGEX "^\\$<TARGET_FILE:primlet-")
+        if(test_COUNTS_THREADS)
+            set(test_NEEDS false)
+            set(test_REASON "it counts the process's threads, and qemu adds one")
+        endif()
+    endif()
     if(DEFINED test_NEEDS)
-        set(test_COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/run_if.sh ${test_NEEDS} ${test_REASON} ${test_COMMAND})
+        set(test_COMMAND ${PROJECT_SOURCE_DIR}/tests/support/run_if.sh ${test_NEEDS} ${test_REASON} ${test_COMMAND})
     endif()
     add_test(NAME ${name} COMMAND ${test_COMMAND})
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS "${test_LABEL}" TIMEOUT 1200
@@ -62,16 +69,22 @@ if(PRIMLET_SANITIZE)
     set(thinning --quick)
 endif()
 
-add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/internal/layers.sh)
-list(JOIN PRIMLET_TIER_OBJECTS $<SEMICOLON> tier_objects)
-add_test(NAME tier_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${tier_objects}"
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/internal/tier_symbols.cmake)
+if(NOT PRIMLET_SANITIZE)
+    add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/internal/layers.sh)
+    list(JOIN PRIMLET_TIER_OBJECTS $<SEMICOLON> tier_objects)
+    add_test(NAME tier_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${tier_objects}"
+        -P ${CMAKE_CURRENT_SOURCE_DIR}/internal/tier_symbols.cmake)
+    add_test_program(primlet-allocation-tests LIBRARIES primlet::primlet
+        SOURCES hardening/allocations.cpp hardening/allocator.cpp hardening/every_primitive.cpp)
+    primlet_test(allocations COMMAND $<TARGET_FILE:primlet-allocation-tests>)
+    add_subdirectory(hosts)
+endif()
 
 set(tiers baseline)
 if(PRIMLET_ARCHITECTURE STREQUAL x86)
     list(APPEND tiers avx2 avx512_core avx512)
 endif()
-if(CMAKE_CROSSCOMPILING_EMULATOR)
+if(CMAKE_CROSSCOMPILING_EMULATOR AND PRIMLET_ARCHITECTURE STREQUAL arm)
     include(emulated_arm.cmake)
     return()
 endif()
@@ -137,12 +150,6 @@ if(PRIMLET_SANITIZE)
     return()
 endif()
 
-add_test_program(primlet-allocation-tests LIBRARIES primlet::primlet SOURCES
-    hardening/allocations.cpp
-    hardening/allocator.cpp
-    hardening/every_primitive.cpp)
-primlet_test(allocations COMMAND $<TARGET_FILE:primlet-allocation-tests>)
-add_subdirectory(hosts)
 primlet_test(soak LABEL full COMMAND ${tests} --test-suite=soak)
 if(PRIMLET_SHARED)
     primlet_test(abi NEEDS "command -v clang-19" REASON "clang-19, which reads the header, is not installed"
@@ -175,7 +182,7 @@ if(avx2 IN_LIST tiers)
     endforeach()
 endif()
 
-include(tunings.cmake OPTIONAL)
+include(tunings.cmake)
 
 set(gpu_suites masked_select reduction softmax conversion gpu)
 foreach(backend cuda rocm)

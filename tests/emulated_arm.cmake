@@ -1,10 +1,36 @@
-# The tests of a cross build for aarch64, under qemu. Each processor there makes the library choose another tier, and
-# faults on any instruction beyond it.
+# The tests of a cross build for aarch64, under qemu. Each of its processors makes the library choose another tier, and
+# faults on any instruction beyond that tier.
+function(emulated_test processor name)
+    cmake_parse_arguments(PARSE_ARGV 2 test "" LABEL COMMAND)
+    primlet_test(${processor}.${name} LABEL "${test_LABEL}"
+        COMMAND ${CMAKE_COMMAND} -E env QEMU_CPU=${processor} ${test_COMMAND})
+endfunction()
+
 set(processors cortex-a53 neoverse-n1 max)
 set(their_tiers baseline neon_dotprod neon_bf16)
-foreach(processor tier IN ZIP_LISTS processors their_tiers)
-    foreach(suite IN LISTS kernel_suites ITEMS api)
-        primlet_test(${processor}.${suite}
-            COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu ${processor} ${tests} --emulated=${tier} --test-suite=${suite})
+set(suites_with_own_kernels . low_precision low_precision|conversion)
+foreach(processor tier own_kernels IN ZIP_LISTS processors their_tiers suites_with_own_kernels)
+    foreach(suite IN LISTS kernel_suites)
+        set(command ${tests} --emulated=${tier} --test-suite=${suite})
+        set(without_slowest --source-file-exclude=*matmul/same_bits.cpp)
+        if(suite MATCHES ${own_kernels})
+            emulated_test(${processor} ${suite} COMMAND ${command} ${without_slowest})
+            emulated_test(${processor} ${suite}.more LABEL full COMMAND ${command} --quick)
+        else()
+            emulated_test(${processor} ${suite} LABEL full COMMAND ${command} ${without_slowest})
+        endif()
     endforeach()
+    emulated_test(${processor} api COMMAND ${tests} --emulated=${tier} --test-suite=api,manual)
+    emulated_test(${processor} perf LABEL full
+        COMMAND $<TARGET_FILE:primlet-perf> --matmul --mode=CP --max-ms-per-prb=10 --dt=f32,bf16,s8:s8:s32 24x64:64x32)
 endforeach()
+
+emulated_test(max low_precision.neon_i8mm LABEL full
+    COMMAND ${tests} --isa=neon_i8mm --emulated=neon_i8mm --test-suite=low_precision)
+emulated_test(max internal COMMAND $<TARGET_FILE:primlet-internal-tests> --quick)
+emulated_test(cortex-a53 sharing LABEL full COMMAND ${tests} --test-suite=sharing --quick)
+# These two count the process's threads, and qemu adds one.
+emulated_test(cortex-a53 guest
+    COMMAND ${tests} --test-suite=guest "--test-case-exclude=loading the library*,the affinity mask*")
+
+set_target_properties(primlet-perf-tests PROPERTIES EXCLUDE_FROM_ALL ON) # They start the tool without qemu.

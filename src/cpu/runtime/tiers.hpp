@@ -35,7 +35,7 @@ const Table& first_usable(std::initializer_list<const Table*> preferred, const T
     for (const Table* table : preferred)
         if (table != nullptr)
             return *table;
-    return otherwise;
+    return otherwise; // NOLINT(bugprone-return-const-ref-from-parameter): tables are static
 }
 
 } // namespace primlet::cpu

@@ -17,8 +17,8 @@ inline auto primlet::cpu::PRIMLET_TIER::vfloat::operator/=(const batch& other) n
 }
 
 template <>
-inline auto xsimd::sqrt(const batch<float, neon64>& x) noexcept -> batch<float, neon64> {
-    return vsqrtq_f32(x.data);
+inline auto xsimd::sqrt(const batch<float, neon64>& self) noexcept -> batch<float, neon64> {
+    return vsqrtq_f32(self.data);
 }
 
 namespace primlet::cpu::PRIMLET_TIER {
