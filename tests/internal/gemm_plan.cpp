@@ -85,7 +85,8 @@ std::vector<gemm::method> every_method() {
             add(PRIMLET_U8, weights, group);
         }
     std::set<cpu::features> sets;
-    for (const char* cap : {"baseline", "avx2", "avx2_vnni", "avx512_core", "avx512", "avx512_amx", "neon_dotprod", "neon_i8mm"})
+    for (const char* cap :
+         {"baseline", "avx2", "avx2_vnni", "avx512_core", "avx512", "avx512_amx", "neon_dotprod", "neon_i8mm"})
         sets.insert(newest.limited_to(cap, "the cap").present);
     std::vector<gemm::method> methods;
     for (const cpu::features set : sets)
@@ -269,7 +270,16 @@ TEST_CASE("tasks share rows of src more freely under one L3 than across many") {
     cpu::machine one_l3 = epyc;
     one_l3.layout.l3_bytes *= one_l3.layout.l3_groups;
     one_l3.layout.l3_groups = 1;
-    CHECK(planned{xcit(), epyc, 64}.grid.columns < planned{xcit(), one_l3, 64}.grid.columns);
+    // Grids come in coarse steps, and the width of a tile decides at which height the step falls.
+    int wider_grids = 0;
+    for (const std::int64_t m : {3136, 12544}) {
+        const auto columns_on = [=](const cpu::machine& host) {
+            return planned{problem_of(m, 3072, 768), host, 64}.grid.columns;
+        };
+        CHECK(columns_on(epyc) <= columns_on(one_l3));
+        wider_grids += columns_on(epyc) < columns_on(one_l3) ? 1 : 0;
+    }
+    CHECK(wider_grids > 0);
 }
 
 } // namespace primlet::test

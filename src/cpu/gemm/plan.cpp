@@ -70,6 +70,7 @@ std::size_t scratch_bound(const method& how, const largest_product& largest) {
     const int64_t staged = std::min(columns, std::max(widest_strip, staged_elements / depth + 1));
     const auto is_on_matrix_unit = [](const kernel* row) { return row->matrix != nullptr; };
     const bool has_matrix_unit = std::ranges::any_of(how.candidates(), is_on_matrix_unit);
+    const bool widens = std::ranges::any_of(how.candidates(), [](const kernel* row) { return row->widen != nullptr; });
     const int64_t mc = std::min(rows, max_mc);
     const workspace_layout whole{
         how,
@@ -78,7 +79,7 @@ std::size_t scratch_bound(const method& how, const largest_product& largest) {
          .kc = depth,
          .copies_src = !largest.is_one_dense_strip,
          .packed_columns = largest.is_one_dense_strip ? 0 : staged,
-         .widened_columns = how.candidates().back()->widen != nullptr ? staged : 0,
+         .widened_columns = widens ? staged : 0,
          .has_partial_sums = !largest.is_one_dense_strip || depth > least_kc,
          .has_totals = false,
          .strategy_bytes = has_matrix_unit ? 2 * (mc + how.in_whole_vectors(columns)) * register_row_bytes : 0}};
