@@ -29,7 +29,7 @@ class tiled_reorder {
 public:
     tiled_reorder(const problem_type& problem, const machine& host, int threads)
         : problem_(problem), mover_(host.instructions, problem.saturate), stack_(problem, chunk_elements),
-          policy_(host, threads, memory_use_of_call()),
+          policy_(host, threads, {.bytes = bytes()}),
           mode_(stack_.transposes ? mode_for_transpose(host) : mode_for_copy(host)) {
         policy_.non_temporal &= mode_ == write_mode::buffered || mode_ == write_mode::streamed;
         const int tasks = useful_threads(work_ns(), threads);
@@ -123,14 +123,6 @@ private:
     /// Whether one side is so short, as with the channels of an image, that a transpose has only a few streams.
     [[nodiscard]] bool is_thin() const { return std::min(stack_.rows.size, stack_.columns.size) <= 8; }
 
-    /// A tile of a transpose to bytes gives each column of dst only a few cache lines, which L3 serves slowly if they
-    /// alias.
-    [[nodiscard]] memory_use memory_use_of_call() const {
-        return {.bytes = bytes(),
-                .scatters_writes =
-                    stack_.transposes && element_bytes(dst) == 1 && rows_alias(16, stack_.columns.strides[dst])};
-    }
-
     [[nodiscard]] write_mode mode_for_copy(const machine& host) const {
         if (!policy_.non_temporal || (element_bytes(dst) < element_bytes(src) && !host.tuned.streams_narrowed_output))
             return write_mode::direct;
@@ -140,7 +132,6 @@ private:
     /// A transpose has many lines of dst open at once. That is slow if they alias, or if they miss L2 and each store
     /// straddles two of them.
     [[nodiscard]] write_mode mode_for_transpose(const machine& host) const {
-
         if (problem_.quantizes || (policy_.non_temporal && (changes_values() || !is_thin())))
             return write_mode::buffered;
         if (is_thin() || element_bytes(src) < element_bytes(dst)) // The mover widens from a buffer of its own.
