@@ -229,10 +229,15 @@ std::string many_queries::describe() const {
 
 void many_queries::run(executor& workers, float* scratch) const {
     const workspace_layout layout{tools_, block_rows_, problem_.size, problem_.value_size};
-    workers.for_each(tasks_, problem_.batch * problem_.key_heads * blocks_, [&](const work_item& item) {
-        const head_group heads{problem_, item.unit / blocks_};
-        // Under a causal mask the last block is the longest, so it goes first.
-        const int64_t first = (blocks_ - 1 - item.unit % blocks_) * block_rows_;
+    const int64_t groups = problem_.batch * problem_.key_heads;
+    // Under a causal mask the last blocks are the longest, so they go first. Where they differ much, the tasks take
+    // those of all groups first, which evens them out best.
+    const bool deals_by_length = problem_.causal != PRIMLET_CAUSAL_NONE && blocks_ > 2 && tasks_ > 2;
+    std::atomic<int64_t> dealt{0};
+    workers.for_each(tasks_, groups * blocks_, [&](const work_item& item) {
+        const int64_t index = deals_by_length ? dealt.fetch_add(1, std::memory_order_relaxed) : item.unit;
+        const head_group heads{problem_, deals_by_length ? index % groups : index / blocks_};
+        const int64_t first = (blocks_ - 1 - (deals_by_length ? index / groups : index % blocks_)) * block_rows_;
         const core::range rows{first, std::min(first + block_rows_, heads.queries * problem_.group)};
         float* const workspace = scratch + item.task * layout.task_floats();
         if (heads.queries > most_few_queries(problem_.group) && rows.size() > 0)

@@ -27,10 +27,14 @@ int64_t steps_in_l1(const job& work) {
 }
 
 /// A single tile of rows stays at any length, since no panel is read twice. Otherwise the weights must come from L2.
+/// Tiles then go along the rows of dst, where the hardware prefetcher takes lines from the next task. So among 16 tasks
+/// with short rows, keeping the weights instead is up to three times as fast.
 bool src_may_stay(const job& work, const thread_grid& grid) {
     const int64_t row_bytes = work.k * work.how.src_bytes();
+    const bool has_long_rows = grid.columns == 1 || grid.cell_strips * work.micro.nr >= 512;
     return reads_panels_in_place(work) && row_bytes % register_row_bytes == 0 &&
-           (work.is_one_tile() || (row_bytes <= steps_in_l1(work) * register_row_bytes && fits_l2(work, grid)));
+           (work.is_one_tile() ||
+            (row_bytes <= steps_in_l1(work) * register_row_bytes && fits_l2(work, grid) && has_long_rows));
 }
 
 bool src_stays(const job& work, const partition& parts) {
@@ -50,9 +54,8 @@ int64_t choose_strips(const job& work, const thread_grid& grid, const row_cut& r
         return strips_for_staging(work, rows.mc, kc);
     if (work.k > kc) // Each block reads several pieces of src anew, so it stays wide.
         return strips_for_l2(work, rows.mc, kc);
-    // Where src stays, each block loads it anew, which costs blocks of 128 columns an eighth. Among many tasks, evening
-    // them out matters more.
-    const int64_t least_columns = src_may_stay(work, grid) && !work.is_one_tile() ? 2048 / grid.tasks : 0;
+    // Where src stays, each block loads it anew, which costs blocks of 128 columns an eighth.
+    const int64_t least_columns = src_may_stay(work, grid) && !work.is_one_tile() ? 1024 : 0;
     return std::min(strips_for_l2(work, rows.mc, kc),
                     strips_for_balance(work, grid, rows, {work.is_one_tile() ? 32 : 8, least_columns}));
 }
