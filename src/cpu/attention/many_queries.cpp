@@ -146,7 +146,7 @@ private:
         return {copy, 1, 0, !mask->type.is_float()};
     }
 
-    void add_block(const strip& own, int64_t first) const {
+    void add_block(const strip& own, int64_t first) {
         const int64_t count = std::min(key_block, keys_seen_by_row(own.rows.end - 1) - first);
         if (count <= 0)
             return;

@@ -26,31 +26,47 @@ public:
         return static_cast<std::int64_t>(bytes / sizeof(float));
     }
 
-    /// dst = src * panel on this thread, where src has this size, and dst is as wide as the panel.
-    void multiply(const tile& src, tile_size size, const float* panel, std::int64_t width, float* dst,
-                  float* scratch) const {
-        const auto stack_of = [](const tile& matrix) {
-            return core::matrix_stack{matrix.data, matrix.row_stride, matrix.column_stride, {}, matrix.type};
-        };
-        const core::matmul_problem problem{.m = size.rows,
-                                           .n = width,
-                                           .k = size.columns,
-                                           .batch = {},
-                                           .batch_count = 1,
-                                           .src = stack_of(src),
-                                           .weights = stack_of(tile::of(const_cast<float*>(panel), width)),
-                                           .dst = stack_of(tile::of(dst, width)),
-                                           .src_values = {},
-                                           .weights_values = {},
-                                           .packed = nullptr,
-                                           .steps = {}};
-        const gemm::strided_rows rows{problem.src, problem.batch, problem.k};
-        gemm::run(gemm_.make_plan(problem, rows, {}, 1), reinterpret_cast<std::byte*>(scratch));
-    }
+    [[nodiscard]] const gemm::multiplier& multiplier() const { return gemm_; }
 
 private:
     gemm::multiplier gemm_;
     std::int64_t widest_;
+};
+
+/// One of the products of a block of keys. Most blocks have the shape of the one before, so it keeps its last plan.
+class panel_product {
+public:
+    panel_product(const panel_multiplier& panels, float* scratch) : gemm_(panels.multiplier()), scratch_(scratch) {
+        // Zeroing the whole problem would take longer than a small product.
+        problem_.packed = nullptr;
+        for (core::quantized_stack* values : {&problem_.src_values, &problem_.weights_values})
+            values->scales.data = values->zero_points.data = nullptr;
+    }
+    panel_product(const panel_product&) = delete;
+    panel_product& operator=(const panel_product&) = delete;
+    ~panel_product() = default;
+
+    /// dst = src * panel on this thread, where src has this size and dense rows, and dst is as wide as the panel.
+    void multiply(const tile& src, tile_size size, float* panel, std::int64_t width, float* dst) {
+        if (!plan_ || problem_.m != size.rows || problem_.k != size.columns || problem_.n != width ||
+            problem_.src.row_stride != src.row_stride) {
+            problem_.m = size.rows, problem_.k = size.columns, problem_.n = width, problem_.batch_count = 1;
+            problem_.src = {src.data, src.row_stride, 1, {}, src.type};
+            problem_.weights = problem_.dst = {nullptr, width, 1, {}, src.type};
+            plan_.emplace(gemm_.make_plan(problem_, rows_.emplace(problem_.src, problem_.batch, problem_.k), {}, 1));
+        }
+        problem_.src.data = src.data;
+        problem_.weights.data = reinterpret_cast<std::byte*>(panel);
+        problem_.dst.data = reinterpret_cast<std::byte*>(dst);
+        gemm::run(*plan_, reinterpret_cast<std::byte*>(scratch_));
+    }
+
+private:
+    const gemm::multiplier& gemm_;
+    float* scratch_;
+    core::matmul_problem problem_;
+    std::optional<gemm::strided_rows> rows_;
+    std::optional<gemm::plan> plan_;
 };
 
 } // namespace primlet::cpu::attention

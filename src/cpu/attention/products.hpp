@@ -18,7 +18,8 @@ class float_products {
 public:
     float_products(const core::attention_problem& problem, const toolkit& tools, block_buffers block)
         : problem_(problem), tools_(tools), keys_copy_(tile::of(block.keys, odd_line_pitch(problem.size))),
-          values_(tile::of(block.values, odd_line_pitch(key_block))), scratch_(block.gemm_scratch) {}
+          values_(tile::of(block.values, odd_line_pitch(key_block))), score_(tools.panels, block.gemm_scratch),
+          weigh_(tools.panels, block.gemm_scratch) {}
 
     static constexpr primlet_type query_type = PRIMLET_F32;
 
@@ -40,11 +41,11 @@ public:
     [[nodiscard]] float_rows transposed_values() const { return values_.as_float_rows(); }
 
     /// Turns the scores into weights, and adds the weighted values to the totals. `spare` has room for those.
-    void add_block(const float* queries, const softmax_args& block, bool is_first, float* totals, float* spare) const {
-        tools_.panels.multiply(keys_, {block.keys, problem_.size}, queries, block.width, block.scores, scratch_);
+    void add_block(float* queries, const softmax_args& block, bool is_first, float* totals, float* spare) {
+        score_.multiply(keys_, {block.keys, problem_.size}, queries, block.width, block.scores);
         tools_.kernels.update_softmax(block);
-        tools_.panels.multiply(values_, {problem_.value_size, block.keys}, block.scores, block.width,
-                               is_first ? totals : spare, scratch_);
+        weigh_.multiply(values_, {problem_.value_size, block.keys}, block.scores, block.width,
+                        is_first ? totals : spare);
         if (!is_first)
             tools_.kernels.add_part(totals, spare, problem_.value_size, block.width, block.factors);
     }
@@ -55,7 +56,8 @@ private:
     tile keys_copy_;
     tile keys_{};
     tile values_;
-    float* scratch_;
+    panel_product score_;
+    panel_product weigh_;
 };
 
 /// It holds this thread's AMX registers while it lives.

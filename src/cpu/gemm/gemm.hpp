@@ -20,7 +20,8 @@ public:
                takes_dots(problem.m) && !takes_dots(problem.n);
     }
 
-    /// The problem has at least one row, column and matrix. The plan refers to it and to the source.
+    /// The problem has at least one row, column and matrix. The plan refers to it and to the source, and may be run
+    /// again after only their data has changed.
     [[nodiscard]] plan make_plan(const core::matmul_problem& problem, const row_source& source,
                                  const core::matmul_schedule& schedule, int threads) const {
         return {how_, host_, problem, source, schedule, threads};
