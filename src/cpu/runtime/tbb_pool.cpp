@@ -1,7 +1,7 @@
 #include "cpu/runtime/tbb_pool.hpp"
 
 #include "cpu/runtime/fork_lock.hpp"
-#include "cpu/runtime/host_libraries.hpp"
+#include "cpu/runtime/tbb_liveness.hpp"
 
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
@@ -11,40 +11,13 @@
 #include <oneapi/tbb/version.h>
 
 #include <algorithm>
-#include <atomic>
 #include <optional>
-#include <pthread.h>
 #include <sched.h>
-#include <sys/stat.h>
 #include <utility>
 #include <vector>
 
 namespace primlet::cpu {
 namespace {
-
-std::atomic<bool> has_run{false};
-std::atomic<bool> host_may_be_running{false};
-std::atomic<bool> workers_lost{false};
-std::atomic<bool> is_exiting{false};
-
-bool is_only_thread() {
-    struct stat threads{};
-    return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3; // Two links, and one for each thread.
-}
-
-/// Notices when oneTBB can no longer be called. A forked child has its state but not its threads, one of which may
-/// have held a lock. At exit, this object is destroyed before oneTBB's own statics.
-const struct process_watch {
-    process_watch() noexcept {
-        pthread_atfork([] { host_may_be_running = !has_run && !is_only_thread() && host_links_tbb(); }, nullptr,
-                       [] { workers_lost = workers_lost || has_run || host_may_be_running; });
-    }
-    process_watch(const process_watch&) = delete;
-    process_watch& operator=(const process_watch&) = delete;
-    ~process_watch() { is_exiting = true; }
-} watch;
-
-bool may_call_tbb() { return !workers_lost && !is_exiting; }
 
 int allowed_threads() {
     return static_cast<int>(tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism));
@@ -215,7 +188,7 @@ tbb_pool::~tbb_pool() {
     arena_->next_idle = std::exchange(idle_arenas, arena_);
 }
 
-int tbb_pool::threads() const { return workers_lost.load(std::memory_order_relaxed) ? 1 : threads_; }
+int tbb_pool::threads() const { return tbb_workers_are_lost() ? 1 : threads_; }
 
 void tbb_pool::run(int count, primlet_task task, void* context) {
     if (!may_call_tbb()) {
@@ -223,8 +196,7 @@ void tbb_pool::run(int count, primlet_task task, void* context) {
             task(context, index);
         return;
     }
-    if (!has_run)
-        has_run = true;
+    note_tbb_use();
 
     // The caller's arena is the cheapest to enter, and shares workers with the caller's own tasks. Isolation keeps
     // this thread from starting one of those, which might use the same stream, while it waits.
