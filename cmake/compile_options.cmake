@@ -1,9 +1,10 @@
 # The name of the folders that hold this processor family's own code, as in src/cpu/runtime/architecture.hpp.
-set(PRIMLET_ARCHITECTURE portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(PRIMLET_ARCHITECTURE x86)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set(PRIMLET_ARCHITECTURE arm)
+else()
+    message(FATAL_ERROR "primlet needs x86-64 or aarch64, and this build is for ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()
 
 # The options that every target of this project is compiled with.

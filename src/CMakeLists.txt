@@ -19,7 +19,7 @@ set_source_files_properties(api/loader.cpp PROPERTIES COMPILE_DEFINITIONS "${bui
 
 # The API and the CPU backend but for its kernels, compiled for the oldest supported processor.
 file(GLOB_RECURSE common_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS api/*.cpp cpu/*.cpp)
-set(other_architectures x86 arm portable)
+set(other_architectures x86 arm)
 list(REMOVE_ITEM other_architectures ${PRIMLET_ARCHITECTURE})
 list(JOIN other_architectures | other_architectures)
 list(FILTER common_sources EXCLUDE REGEX "/(tier|${other_architectures})/")

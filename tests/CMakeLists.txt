@@ -138,6 +138,7 @@ primlet_test(manual COMMAND ${tests} --test-suite=manual)
 primlet_test(guest COMMAND ${tests} --test-suite=guest)
 primlet_test(internal COMMAND $<TARGET_FILE:primlet-internal-tests> ${thinning})
 primlet_test(perf COMMAND ${perf_tests} --test-suite=perf)
+include(tunings.cmake)
 add_subdirectory(fuzz)
 function(engine_test program)
     primlet_test(engine NEEDS [["${PRIMLET_TEST_PYTHON:-python3}" -c 'import jinja2, ml_dtypes, safetensors, transformers']]
@@ -181,8 +182,6 @@ if(avx2 IN_LIST tiers)
         endforeach()
     endforeach()
 endif()
-
-include(tunings.cmake)
 
 set(gpu_suites masked_select reduction softmax conversion gpu)
 foreach(backend cuda rocm)

@@ -4,7 +4,7 @@
 namespace primlet::test {
 namespace {
 
-/// Runs primitives that ask the memory policy, on rows that start anywhere in a cache line.
+/// Runs primitives whose plans follow the tuning or the caches, on rows that start anywhere in a cache line.
 std::vector<host_tensor> results_on(const engine& cpu) {
     stream on{cpu};
     const dims shape{700, 531};
@@ -19,6 +19,24 @@ std::vector<host_tensor> results_on(const engine& cpu) {
     run<rms_norm>(on, {.src = src.desc(), .dst = scaled.desc()}, {.src = src.view(), .dst = scaled});
     const mutable_view transposed = output({f32, shape, {1, shape[0]}});
     run<reorder>(on, {.src = src.desc(), .dst = transposed.desc()}, {.src = src.view(), .dst = transposed});
+    const mutable_view activated = output({f32, shape});
+    run<eltwise>(on, {.src = src.desc(), .function = gelu_erf()}, {.src = src.view(), .dst = activated});
+
+    const host_tensor short_rows = uniform({f32, {20000, 24}}, 2);
+    run<reduction>(on, {.src = short_rows.desc(), .axes = {1}},
+                   {.src = short_rows.view(), .dst = output({f32, {20000}})});
+    const host_tensor long_rows = uniform({f32, {3, 70001}}, 3);
+    run<layer_norm>(on, {.src = long_rows.desc()}, {.src = long_rows.view(), .dst = output({f32, {3, 70001}})});
+    const host_tensor weights = uniform({f32, {1100, 300}}, 4);
+    for (const std::int64_t rows : {3, 10}) {
+        const host_tensor few = uniform({f32, {rows, 1100}}, 5);
+        run<matmul>(on, {.src = few.desc(), .weights = weights.desc()},
+                    {.src = few.view(), .weights = weights.view(), .dst = output({f32, {rows, 300}})});
+    }
+    const host_tensor heads = uniform({f32, {1, 2, 300, 160}}, 6);
+    run<attention>(
+        on, {.query = heads.desc(), .key = heads.desc(), .value = heads.desc()},
+        {.query = heads.view(), .key = heads.view(), .value = heads.view(), .dst = output({f32, {1, 2, 300, 160}})});
     return results;
 }
 

@@ -127,6 +127,7 @@ TEST_CASE("the kernels for one pair of types agree on src and on the packed form
                     const gemm::kernel& other = how.kernel_for(m, k, n);
                     INFO(std::string(how.instructions), " ", std::string(first.format->name), " m=", m);
                     REQUIRE(other.src == how.src);
+                    REQUIRE(other.nr % how.lanes == 0);
                     REQUIRE(other.format == first.format);
                     REQUIRE(other.panel_width == first.panel_width);
                     REQUIRE(other.groups.most == first.groups.most);
@@ -160,6 +161,7 @@ TEST_CASE("any plan visits each block once, within the scratch bound") {
         const int threads = static_cast<int>(size(130));
         cpu::machine host = machines[round % machines.size()];
         host.tuned.prefetched_rows = 16 << round % 3;
+        const std::array more{size(8) - 1, size(100) - 1, size(300) - 1}; // A bound holds for all smaller shapes.
         if (!runs_next_case())
             continue;
 
@@ -169,6 +171,9 @@ TEST_CASE("any plan visits each block once, within the scratch bound") {
         REQUIRE(own.grid.tasks <= threads);
         REQUIRE(visits_each_block_once(own));
         REQUIRE(own.plan.scratch_bytes() <= own.grid.tasks * gemm::scratch_bound(how, {problem.batch_count * m, n, k}));
+        REQUIRE(own.plan.scratch_bytes() <=
+                own.grid.tasks *
+                    gemm::scratch_bound(how, {problem.batch_count * m + more[0], n + more[1], k + more[2]}));
     }
 }
 

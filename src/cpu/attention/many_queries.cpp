@@ -39,7 +39,7 @@ struct workspace_layout : float_arena {
     int64_t staged;
     int64_t screened;
     int64_t f64_row;
-    int64_t gemm;
+    int64_t gemm; ///< It comes last.
 };
 
 /// Row r of a group of heads is query r / group of head r % group. A block of rows takes each block of keys in turn,
@@ -50,7 +50,8 @@ public:
     block_worker(const core::attention_problem& problem, const toolkit& tools, const head_group& heads,
                  core::range rows, int64_t strip_rows, const workspace_layout& layout, float* workspace)
         : problem_(problem), tools_(tools), heads_(heads), rows_(rows), strip_rows_(strip_rows), places_(layout),
-          workspace_(workspace), products_(problem, tools, {at(layout.keys), at(layout.values), at(layout.gemm)}) {}
+          workspace_(workspace),
+          products_(problem, tools, {at(layout.keys), at(layout.values), {at(layout.gemm), at(layout.end)}}) {}
 
     void run() {
         for_each_strip([&](const strip& own) { start(own); });

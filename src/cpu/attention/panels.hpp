@@ -4,6 +4,9 @@
 
 #include "cpu/gemm/gemm.hpp"
 
+#include <cassert>
+#include <span>
+
 namespace primlet::cpu::attention {
 
 class panel_multiplier {
@@ -36,7 +39,8 @@ private:
 /// One of the products of a block of keys. Most blocks have the shape of the one before, so it keeps its last plan.
 class panel_product {
 public:
-    panel_product(const panel_multiplier& panels, float* scratch) : gemm_(panels.multiplier()), scratch_(scratch) {
+    panel_product(const panel_multiplier& panels, std::span<float> scratch)
+        : gemm_(panels.multiplier()), scratch_(scratch) {
         // Zeroing the whole problem would take longer than a small product.
         problem_.packed = nullptr;
         for (core::quantized_stack* values : {&problem_.src_values, &problem_.weights_values})
@@ -54,16 +58,17 @@ public:
             problem_.src = {src.data, src.row_stride, 1, {}, src.type};
             problem_.weights = problem_.dst = {nullptr, width, 1, {}, src.type};
             plan_.emplace(gemm_.make_plan(problem_, rows_.emplace(problem_.src, problem_.batch, problem_.k), {}, 1));
+            assert(plan_->scratch_bytes() <= scratch_.size_bytes());
         }
         problem_.src.data = src.data;
         problem_.weights.data = reinterpret_cast<std::byte*>(panel);
         problem_.dst.data = reinterpret_cast<std::byte*>(dst);
-        gemm::run(*plan_, reinterpret_cast<std::byte*>(scratch_));
+        gemm::run(*plan_, reinterpret_cast<std::byte*>(scratch_.data()));
     }
 
 private:
     const gemm::multiplier& gemm_;
-    float* scratch_;
+    std::span<float> scratch_;
     core::matmul_problem problem_;
     std::optional<gemm::strided_rows> rows_;
     std::optional<gemm::plan> plan_;

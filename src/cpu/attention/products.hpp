@@ -11,7 +11,7 @@ namespace primlet::cpu::attention {
 struct block_buffers {
     float* keys;
     float* values; ///< Transposed.
-    float* gemm_scratch;
+    std::span<float> gemm_scratch;
 };
 
 class float_products {

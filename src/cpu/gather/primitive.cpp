@@ -4,11 +4,13 @@
 #include "core/ops/gather.hpp"
 #include "cpu/convert/tile_mover.hpp"
 #include "cpu/indices.hpp"
+#include "cpu/runtime/memory_policy.hpp"
 
 namespace primlet::cpu::gather {
 namespace {
 
 /// Calls visit(copy), where copy(to, from) moves that many bytes. A short row takes two moves that may overlap.
+/// The convert kernels have the like, but no code outside a tier can share theirs.
 template <std::int64_t Part = 32, class Visit>
 void with_copy_of(std::int64_t bytes, Visit visit) {
     if (bytes > 2 * Part)
@@ -26,10 +28,12 @@ void with_copy_of(std::int64_t bytes, Visit visit) {
 /// threads.
 class row_gatherer {
 public:
-    row_gatherer(const core::gather_problem& problem, const isa& set)
-        : problem_(problem), mover_(set), outer_(problem.row), columns_(outer_.take_innermost()),
-          rows_(outer_.take_innermost()), outer_indices_(problem.picks), indices_(outer_indices_.take_innermost()),
-          piece_columns_(even_columns()),
+    row_gatherer(const core::gather_problem& problem, const machine& host)
+        : problem_(problem), mover_(host.instructions),
+          is_cached_(memory_policy{host, 1, {.bytes = static_cast<std::int64_t>(problem.table.bytes())}}.level ==
+                     cache_level::l2),
+          outer_(problem.row), columns_(outer_.take_innermost()), rows_(outer_.take_innermost()),
+          outer_indices_(problem.picks), indices_(outer_indices_.take_innermost()), piece_columns_(even_columns()),
           piece_indices_(core::ceil_div(piece_elements, rows_.size * piece_columns_ + 16)),
           across_(core::ceil_div(columns_.size, piece_columns_)), row_pieces_(outer_.elements() * across_) {}
 
@@ -85,11 +89,9 @@ private:
         const std::int64_t index_stride = indices_.strides[0];
         const std::int64_t table_stride = problem_.table.strides[0] * from.type.bytes();
         const std::int64_t dst_stride = indices_.strides[1] * to.type.bytes();
-        // No hardware prefetcher can guess where a row starts, but it follows the rest of the row. A small table is in
-        // cache already.
-        const std::int64_t prefetched = problem_.table.bytes() < 1 << 20 || from.column_stride > 1
-                                            ? 0
-                                            : std::min<std::int64_t>(piece_columns_ * from.type.bytes(), 256);
+        // No hardware prefetcher can guess where a row starts, but it follows the rest of the row.
+        const std::int64_t prefetched =
+            is_cached_ || from.column_stride > 1 ? 0 : std::min<std::int64_t>(piece_columns_ * from.type.bytes(), 256);
         for (std::int64_t row = 0; row < count; ++row) {
             for (std::int64_t line = 0; line < prefetched && row + 4 < count; line += 64)
                 __builtin_prefetch(from.data + indices[(row + 4) * index_stride] * table_stride + line);
@@ -101,6 +103,7 @@ private:
 
     const core::gather_problem& problem_;
     tile_mover mover_;
+    bool is_cached_; ///< The table fits each core's L2.
 
     core::shared_axes<2> outer_;
     core::shared_axis<2> columns_;
@@ -131,7 +134,7 @@ public:
         if (problem.dst.empty())
             return;
         executor& workers = stream::workers_of(current.on);
-        const row_gatherer work{problem, host_.instructions};
+        const row_gatherer work{problem, host_};
         const double work_ns =
             static_cast<double>(problem.dst.bytes()) * 0.05 + static_cast<double>(problem.indices.elements()) * 4;
         const work_split split{work_ns, work.pieces(), workers.threads()};

@@ -44,8 +44,10 @@ public:
 
     /// Takes a tile's sums over the whole chunk.
     void finish(const finished_tile& done) const {
-        chunk_.earlier.data == nullptr&& chunk_.sums.data == nullptr ? output.finish(done)
-                                                                     : finish_one_of_several(done);
+        if (chunk_.earlier.data == nullptr && chunk_.sums.data == nullptr)
+            output.finish(done);
+        else
+            finish_one_of_several(done);
     }
 
     /// The weights that follow the strip before this column: in this block, or else probably in the task's next.

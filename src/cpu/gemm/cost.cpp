@@ -57,7 +57,6 @@ double cell_ns(const job& work, const block_costs& costs, int grid_rows, int gri
     const double reread_ns = kept * l3_byte_ns + (1 - kept) * memory_ns;
     const double matrices = real(ceil_div(batch, grid_rows));
     const double rereads = std::max(0.0, real(ceil_div(rows, costs.mc)) - matrices);
-    const bool copies_weights = !work.is_packed() || work.micro.widen != nullptr;
 
     // The hardware prefetcher runs on along each row of dst, and takes lines that the next cell is writing.
     const double border_ns = costs.goes_along_rows && grid_columns > 1 ? real(rows) * contested_row_ns : 0;
@@ -71,7 +70,7 @@ double cell_ns(const job& work, const block_costs& costs, int grid_rows, int gri
 
     return compute_ns(work, rows, columns) + border_ns + overrun_ns +
            work.src_bytes(rows) * (first_read_ns(grid_columns) + (work.how.takes_src() ? 0 : copy_byte_ns)) +
-           (copies_weights ? weights_bytes * (matrices + rereads) * copy_byte_ns : 0) +
+           (work.reads_panels_in_place() ? 0 : weights_bytes * (matrices + rereads) * copy_byte_ns) +
            weights_bytes * (matrices * first_read_ns(batch == 1 ? grid_rows : 1) + rereads * reread_ns);
 }
 

@@ -34,15 +34,16 @@ epilogue::epilogue(const block_place& place, const row_terms& of_rows, const wei
                                                               .row_sums = of_rows.sums,
                                                               .row_scales = of_rows.scales} {
     find_dst();
+    const term_arrays& arrays = place.planned.places.column_terms;
     const auto& [scales, zero_points] = weights.quantization();
     const bool keeps_integers = how_.keeps_integers();
     if (how_.group == 0 && scales)
-        terms_.scales = reinterpret_cast<const float*>(column_row(scales, f32, 1, true));
+        terms_.scales = reinterpret_cast<const float*>(column_row(scales, f32, arrays.scales, true));
     int64_t largest_weight = 128;
     if (of_rows.sums != nullptr) {
-        auto* const points = place.at<std::int32_t>(place.planned.places.column_terms[2]);
+        auto* const points = place.at<std::int32_t>(arrays.zero_points);
         if (zero_points)
-            std::ignore = column_row(zero_points, s32, 2, false);
+            std::ignore = column_row(zero_points, s32, arrays.zero_points, false);
         const std::size_t given = zero_points ? place.columns.size() : 0;
         largest_weight = largest_factor(how_.types.weights, {points, given});
         for (int64_t column = 0; column < place.columns.size(); ++column)
@@ -52,29 +53,31 @@ epilogue::epilogue(const block_place& place, const row_terms& of_rows, const wei
     }
     if (!post_ops_.empty() && is_bias(post_ops_[0], how_.types)) {
         terms_.bias = reinterpret_cast<const float*>(
-            column_row({place.matrix_of(post_ops_[0].operand), 1, 1}, keeps_integers ? s32 : f32, 3, true));
+            column_row({place.matrix_of(post_ops_[0].operand), 1, 1}, keeps_integers ? s32 : f32, arrays.other, true));
         post_ops_ = post_ops_.subspan(1);
     }
     if (keeps_integers)
         integer_adds_ = std::exchange(post_ops_, {});
-    is_wide_ = !integer_adds_.empty() ||
-               (how_.is_exact() && core::int128{of_rows.largest_factor * place.work.k} * largest_weight > INT32_MAX);
-    microkernel_rescales_ = !is_wide_ && (how_.is_integer() ? terms_.zero_points == nullptr && !keeps_integers
-                                                            : terms_.scales == nullptr && terms_.row_scales == nullptr);
-    takes_rescaled_ = (dst_.column_stride == 1 || place.work.n == 1) &&
-                      (dst_.type == f32 || dst_.type == PRIMLET_BF16 || keeps_integers);
-    rescales_into_dst_ = takes_rescaled_ && post_ops_.empty();
+    needs_128_bits_ =
+        !integer_adds_.empty() ||
+        (how_.is_exact() && core::int128{of_rows.largest_factor * place.work.k} * largest_weight > INT32_MAX);
+    microkernel_rescales_ =
+        !needs_128_bits_ && (how_.is_integer() ? terms_.zero_points == nullptr && !keeps_integers
+                                               : terms_.scales == nullptr && terms_.row_scales == nullptr);
+    rescale_can_store_ = (dst_.column_stride == 1 || place.work.n == 1) &&
+                         (dst_.type == f32 || dst_.type == PRIMLET_BF16 || keeps_integers);
+    rescales_into_dst_ = rescale_can_store_ && post_ops_.empty();
 }
 
-std::byte* epilogue::column_row(const scale_grid& values, core::data_type type, int array, bool may_share) const {
+std::byte* epilogue::column_row(const scale_grid& values, core::data_type type, int64_t offset, bool may_share) const {
     if (may_share && values.values.type == type && values.values.column_stride == 1 && values.group_columns == 1)
         return values.values.from(0, place_.columns.begin).data;
-    auto* const copy = place_.at<std::byte>(place_.planned.places.column_terms[array]);
+    auto* const copy = place_.at<std::byte>(offset);
     values.gather(how_.mover, {0, 1}, {place_.columns.begin, place_.columns.size()}, {copy, type, 0, 1});
     return copy;
 }
 
-void epilogue::apply_wide_terms(const finished_tile& done) const {
+void epilogue::apply_terms_in_128_bits(const finished_tile& done) const {
     const bool keeps_integers = how_.keeps_integers();
     const int64_t columns = columns_of(done);
     const auto term = [](const void* terms, int64_t index) {
@@ -111,10 +114,10 @@ void epilogue::finish_with_post_ops(const finished_tile& done, bool applies_term
     if (applies_terms &&
         (how_.is_exact() || terms_.scales != nullptr || terms_.row_scales != nullptr || terms_.bias != nullptr))
         rescale(done, true, sums);
-    const bool takes_floats = takes_rescaled_ && dst.type == f32;
+    const bool takes_floats = rescale_can_store_ && dst.type == f32;
     for (const core::matmul_step& post_op : post_ops_)
         apply(post_op, done, size, takes_floats && &post_op == &post_ops_.back() ? dst : sums);
-    if (!takes_rescaled_)
+    if (!rescale_can_store_)
         how_.mover.move(sums, dst, size);
     else if (!takes_floats)
         rescale(done, false, dst);

@@ -20,7 +20,7 @@ public:
 
     /// The terms, if they are all that dst needs and it is f32 or bf16. Otherwise null.
     [[nodiscard]] const sum_terms* terms_for_matrix_unit() const {
-        return rescales_into_dst_ && !how_.keeps_integers() && !is_wide_ ? &terms_ : nullptr;
+        return rescales_into_dst_ && !how_.keeps_integers() && !needs_128_bits_ ? &terms_ : nullptr;
     }
 
     /// From a row and column of the block on.
@@ -32,9 +32,9 @@ public:
     void find_dst() { dst_ = place_.matrix_of(place_.work.problem.dst).from(place_.rows.begin, place_.columns.begin); }
 
     void finish(const finished_tile& done) const {
-        if (is_wide_) [[unlikely]]
-            apply_wide_terms(done);
-        const bool applies_terms = !done.is_real && !is_wide_;
+        if (needs_128_bits_) [[unlikely]]
+            apply_terms_in_128_bits(done);
+        const bool applies_terms = !done.has_terms && !needs_128_bits_;
         if (rescales_into_dst_)
             rescale(done, applies_terms, {dst_at(done.row, done.column), dst_.type, dst_.row_stride, 1});
         else
@@ -42,9 +42,8 @@ public:
     }
 
 private:
-    /// One value for each of the block's columns: in place if it `may_share`, or in the workspace's array of that
-    /// index.
-    [[nodiscard]] std::byte* column_row(const scale_grid& values, core::data_type type, int array,
+    /// One value for each of the block's columns: in place if it `may_share`, or at this offset in the workspace.
+    [[nodiscard]] std::byte* column_row(const scale_grid& values, core::data_type type, std::int64_t offset,
                                         bool may_share) const;
 
     [[nodiscard]] std::int64_t columns_of(const finished_tile& done) const {
@@ -60,7 +59,7 @@ private:
         static constexpr sum_terms none{};
         how_.rescale({applies_terms ? terms_ : none,
                       {done.sums, done.width},
-                      applies_terms && how_.is_exact() && !is_wide_,
+                      applies_terms && how_.is_exact() && !needs_128_bits_,
                       done.row,
                       done.rows,
                       done.column,
@@ -70,7 +69,7 @@ private:
     }
 
     /// Does in 128 bits what the rescale kernel does in 32, to the same bits wherever that is enough.
-    void apply_wide_terms(const finished_tile& done) const;
+    void apply_terms_in_128_bits(const finished_tile& done) const;
     void finish_with_post_ops(const finished_tile& done, bool applies_terms) const;
     void apply(const core::matmul_step& post_op, const finished_tile& done, tile_size size, const tile& out) const;
 
@@ -81,9 +80,9 @@ private:
     tile dst_{};                                      ///< From the block's corner on.
     std::int64_t dst_bytes_;
     sum_terms terms_;
-    bool is_wide_ = false; ///< Zero points or integer adds may take a result beyond s32 on its way.
+    bool needs_128_bits_ = false; ///< Zero points or integer adds may take a result beyond s32 on its way.
     bool microkernel_rescales_;
-    bool takes_rescaled_;    ///< dst is of a type and layout that the rescale kernel writes.
+    bool rescale_can_store_; ///< dst is of a type and layout that the rescale kernel writes.
     bool rescales_into_dst_; ///< That is so, and there is no post-op.
 };
 

@@ -39,7 +39,7 @@ struct finished_tile {
     std::int64_t row;   ///< In the block.
     std::int64_t rows;
     std::int64_t column; ///< In the block.
-    bool is_real;        ///< The kernel has applied the terms.
+    bool has_terms;      ///< The kernel has applied the terms.
 };
 
 /// Applies the terms of a block to one of its tiles.
@@ -87,8 +87,8 @@ struct helper_kernels {
     void (*quantize)(const float* from, std::int64_t count, int group_bits, const float* multipliers, std::byte* to);
     void (*sum_groups)(const std::byte* from, std::int64_t count, std::int64_t group, bool is_signed, float* sums);
 
-    /// Takes `count` bytes of each row, and zeros up to a multiple of 64, or of a vector if it widens. It may work in
-    /// place, or widen the second half of each row of `to`.
+    /// Takes `count` bytes of each row, and then zeros up to a multiple of 64, or of a vector if it widens, and recodes
+    /// them all. It may work in place, or widen the second half of each row of `to`.
     void (*recode)(dense_rows<const std::byte> from, std::int64_t rows, std::int64_t count, recoding how,
                    bool is_signed, dense_rows<std::byte> to);
 

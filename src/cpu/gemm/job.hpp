@@ -20,6 +20,7 @@ struct job {
                        : host.layout.l2_bytes / word_bytes) {}
 
     [[nodiscard]] bool is_packed() const { return problem.packed != nullptr; }
+    [[nodiscard]] bool reads_panels_in_place() const { return is_packed() && micro.widen == nullptr; }
     [[nodiscard]] bool is_one_tile() const { return m <= micro.mr; }
     [[nodiscard]] std::int64_t strips() const { return core::ceil_div(n, micro.nr); }
 

@@ -32,8 +32,8 @@ struct shape_limits {
     std::int64_t most_columns = INT64_MAX;
 };
 
-/// Rows that differ only in the rows that they take must have one packed format and give the same bits, so that a
-/// result does not depend on M.
+/// The rows that fit one pair of types, up to the first that takes every shape, must agree on src, the lanes and the
+/// longest group. Those that differ only in the M that they take must also share their format and give the same bits.
 struct kernel {
     src_form src;
     const packed_format* format;
@@ -42,9 +42,9 @@ struct kernel {
     int nr = 0;
     int row_step = 1; ///< Fewer rows take as long as this many.
 
-    const tile_set* tiles = nullptr;            ///< Null on a matrix unit.
-    const matrix_kernels* matrix = nullptr;     ///< Null on vector units.
-    void (*widen)(const widen_args&) = nullptr; ///< Unless it is null, the kernel reads a copy that this makes.
+    const tile_set* tiles = nullptr;             ///< Null on a matrix unit.
+    const matrix_kernels* matrix_unit = nullptr; ///< Null on vector units.
+    void (*widen)(const widen_args&) = nullptr;  ///< Unless it is null, the kernel reads a copy that this makes.
 
     group_lengths groups{};
     int weights_offset = 0;      ///< The kernel adds this to each weight, to make it unsigned.

@@ -11,6 +11,11 @@ namespace primlet::cpu::gemm {
 constexpr std::int64_t register_rows = 16;
 constexpr std::int64_t register_row_bytes = 64;
 
+/// How much of a row of src one step takes, in groups of this length, or of 0 for none.
+[[gnu::always_inline]] constexpr std::int64_t step_bytes_for(std::int64_t group) {
+    return group != 0 && group < register_row_bytes ? group : register_row_bytes;
+}
+
 /// Memory that the next call reads, which this one prefetches into L2 as it goes.
 struct prefetch_region {
     std::uintptr_t first = 0;
@@ -28,7 +33,8 @@ struct residency {
 
 struct matrix_args {
     /// For the first tile, but `start` and c are where the sums of all tiles wait, and c is null if they are complete.
-    /// Unless they are shorter than one step, the rows of `a` have zeros up to a whole one.
+    /// Unless they are shorter than one step, the rows of `a` are padded to a whole one. In groups that padding is
+    /// zeros, and otherwise it is finite and the kernel pads the weights with zeros.
     const tile_args& corner;
     std::int64_t rows;
     std::int64_t width; ///< Whole panels, or one vector. The kernel for a small K takes both together.

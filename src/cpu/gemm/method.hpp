@@ -40,6 +40,7 @@ public:
     /// The rows that fit the types, in the table's order. The last one takes every shape.
     [[nodiscard]] const auto& candidates() const { return candidates_; }
 
+    [[nodiscard]] bool prefers_matrix_unit() const { return candidates_[0]->matrix_unit != nullptr; }
     [[nodiscard]] bool is_integer() const { return src >= src_form::s16; }
 
     /// Whether the sums are s32 over all of K.

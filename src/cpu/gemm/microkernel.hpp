@@ -73,8 +73,8 @@ struct fused_epilogue {
     int idle_lanes = 0; ///< So many lanes of the last vector lie beyond the end of the terms and of c.
 };
 
-/// c = start + a * b for one tile. Each element's products are added in order of k, so neither the tile's size nor
-/// where K is cut changes a bit. Integer kernels without groups keep s32 sums in `start` and c.
+/// c = start + a * b for one tile. But for dot products, each element's products are added in order of k, so neither
+/// the tile's size nor where K is cut changes a bit. Integer kernels without groups keep s32 sums in `start` and c.
 struct tile_args {
     const std::byte* a;    ///< Rows that are dense along K.
     std::int64_t a_stride; ///< In bytes.

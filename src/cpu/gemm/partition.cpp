@@ -94,17 +94,17 @@ block_range partition::block(const job& work, int64_t index) const {
         return {{0, 1}, {0, work.m}, {0, work.n}};
     const int64_t in_cell = blocks_in_cell();
     const int64_t cell = index / in_cell;
-    const int64_t step = index % in_cell;
+    const int64_t in_order = index % in_cell;
     if (rows.blocks * columns.blocks * grid.columns == 1) { // Each matrix is one block.
         const core::range own = core::even_part(batch, grid.rows, cell);
-        const int64_t first = own.begin + step * matrices;
+        const int64_t first = own.begin + in_order * matrices;
         return {{first, std::min(first + matrices, own.end)}, {0, work.m}, {0, work.n}};
     }
     const int64_t grid_column = cell % grid.columns;
     const core::range own_row_blocks = core::even_part(batch * rows.blocks, grid.rows, cell / grid.columns);
     const core::range own_strips = core::even_part(work.strips(), grid.columns, grid_column);
 
-    int64_t turn = step / columns.blocks;
+    int64_t turn = in_order / columns.blocks;
     if (turn >= own_row_blocks.size())
         return {};
     // The cells of a grid row read the same rows of src. Starting each on another block keeps them from all waiting
@@ -116,7 +116,7 @@ block_range partition::block(const job& work, int64_t index) const {
 
     const int64_t row_step = work.micro.row_step;
     const core::range row_steps = core::even_part(ceil_div(work.m, row_step), rows.blocks, row_block % rows.blocks);
-    const core::range strips = core::even_part(own_strips.size(), columns.blocks, step % columns.blocks);
+    const core::range strips = core::even_part(own_strips.size(), columns.blocks, in_order % columns.blocks);
     const auto column_of = [&](int64_t strip) { return std::min((own_strips.begin + strip) * work.micro.nr, work.n); };
     return {{matrix, matrix + 1},
             {row_steps.begin * row_step, std::min(row_steps.end * row_step, work.m)},

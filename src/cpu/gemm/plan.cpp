@@ -21,8 +21,8 @@ const strategy& choose_strategy(const job& work) {
 workspace_needs needs_of(const job& work, const blocking& sizes) {
     const int64_t nc = sizes.parts.columns.nc;
     const int64_t staged = sizes.stages_whole_block ? nc : std::min<int64_t>(nc, work.micro.nr);
-    // Even where plain weights are read in place, a last strip that ends within a vector is packed.
-    const bool is_ragged = !work.is_packed() && work.how.in_whole_vectors(work.n) != work.n;
+    // Even where plain weights are read in place, a last strip that ends within a vector may have to be packed.
+    const bool is_ragged = !work.is_packed() && work.layout.padded(work.n) != work.n;
     const int64_t packed = sizes.packs_weights ? staged : is_ragged ? std::min<int64_t>(nc, work.micro.nr) : 0;
     return {.mc = sizes.parts.rows.mc,
             .nc = nc,
@@ -68,7 +68,7 @@ std::size_t scratch_bound(const method& how, const largest_product& largest) {
     // A smaller product needs no more than one block that holds everything at once.
     const int64_t staged_elements = max_staged_words * 32 / how.types.weights.bits();
     const int64_t staged = std::min(columns, std::max(widest_strip, staged_elements / depth + 1));
-    const auto is_on_matrix_unit = [](const kernel* row) { return row->matrix != nullptr; };
+    const auto is_on_matrix_unit = [](const kernel* row) { return row->matrix_unit != nullptr; };
     const bool has_matrix_unit = std::ranges::any_of(how.candidates(), is_on_matrix_unit);
     const bool widens = std::ranges::any_of(how.candidates(), [](const kernel* row) { return row->widen != nullptr; });
     const int64_t mc = std::min(rows, max_mc);

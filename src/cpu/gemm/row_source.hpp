@@ -19,7 +19,8 @@ public:
     /// The first row of a matrix of the batch, if the rows are dense.
     [[nodiscard]] virtual const std::byte* data(std::int64_t matrix) const = 0;
 
-    /// Writes part of a matrix to `to`, in its type. The rows of `to` are dense, and have room for whole vectors.
+    /// Writes part of a matrix to `to`, converted to the type of that. The rows of `to` are dense, and have room for
+    /// whole vectors.
     virtual void copy(const method& how, std::int64_t matrix, core::range own_rows, core::range depth,
                       const tile& to) const = 0;
 

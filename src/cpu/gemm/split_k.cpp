@@ -9,7 +9,7 @@ namespace {
 
 using std::int64_t;
 
-int64_t shared_offset(const block_place& place) {
+int64_t corner_in_chunk(const block_place& place) {
     const job& work = place.work;
     return (place.matrix * work.m + place.rows.begin) * work.how.in_whole_vectors(work.n) + place.columns.begin;
 }
@@ -23,7 +23,7 @@ void reduce_tile(const plan& planned, const block_place& place, const float* sha
     for (int64_t chunk = 0; chunk < planned.sizes.parts.grid.chunks; ++chunk)
         for (int64_t row = 0; row < place.rows.size(); ++row) {
             const float* const sums =
-                shared + chunk * chunk_floats(work) + shared_offset(place) + row * work.how.in_whole_vectors(work.n);
+                shared + chunk * chunk_floats(work) + corner_in_chunk(place) + row * work.how.in_whole_vectors(work.n);
             float* const totals = own.tile_buffer() + row * width;
             chunk == 0 ? std::copy_n(sums, width, totals)
                        : std::transform(sums, sums + width, totals, totals, std::plus{});
@@ -50,9 +50,9 @@ void multiply_all_chunks(block& own) {
 void multiply_chunk(block& own, int64_t chunk, float* shared) {
     const job& work = own.place.work;
     const int64_t length = own.place.planned.sizes.chunk_length;
-    own.multiply(
-        {.depth = {chunk * length, std::min((chunk + 1) * length, work.k)},
-         .sums = {shared + chunk * chunk_floats(work) + shared_offset(own.place), work.how.in_whole_vectors(work.n)}});
+    own.multiply({.depth = {chunk * length, std::min((chunk + 1) * length, work.k)},
+                  .sums = {shared + chunk * chunk_floats(work) + corner_in_chunk(own.place),
+                           work.how.in_whole_vectors(work.n)}});
 }
 
 void reduce_chunks(const plan& planned, executor& workers, std::byte* scratch, const float* shared) {

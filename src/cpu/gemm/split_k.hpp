@@ -32,7 +32,7 @@ inline std::int64_t even_chunks(std::int64_t k, std::int64_t most) {
 inline std::int64_t usual_chunk_length(const job& work) {
     if (work.how.is_exact())
         return work.k;
-    const std::int64_t most = work.micro.matrix != nullptr ? 4096 : 1024;
+    const std::int64_t most = work.how.prefers_matrix_unit() ? 4096 : 1024;
     return work.how.group == 0 && work.n <= 128 && work.k > 2 * most ? even_chunks(work.k, most) : longest_chunk;
 }
 

@@ -31,21 +31,21 @@ int64_t largest_factor(core::data_type codes, std::span<const std::int32_t> zero
 src_block::src_block(const block_place& place)
     : place_(place), how_(place.work.how), source_(place.work.source),
       given_(place.work.problem.src_values, place.work.problem.batch, place.matrix),
-      is_copied_(place.planned.sizes.copies_src), row_values_(place.at<float>(place.planned.places.row_terms[0])),
-      group_scales_(place.at<float>(place.planned.places.row_group_terms[0])),
-      group_sums_(place.at<float>(place.planned.places.row_group_terms[1])),
+      is_copied_(place.planned.sizes.copies_src), row_values_(place.at<float>(place.planned.places.row_terms.other)),
+      group_scales_(place.at<float>(place.planned.places.row_group_scales)),
+      group_sums_(place.at<float>(place.planned.places.row_group_sums)),
       stride_(is_copied_ ? place.planned.places.src_stride : source_.rows.stride) {
     const term_arrays& arrays = place.planned.places.row_terms;
     const bool has_scales = given_.scales || how_.types.quantize_src != 0;
     if (has_scales && (how_.is_integer() ? how_.is_exact() : how_.types.src_group == 0))
-        terms_.scales = place.at<float>(arrays[1]);
+        terms_.scales = place.at<float>(arrays.scales);
     if (!how_.is_exact())
         return;
     if (how_.needs_column_sums())
-        terms_.zero_points = place.at<std::int32_t>(arrays[2]);
+        terms_.zero_points = place.at<std::int32_t>(arrays.zero_points);
     if (how_.needs_row_sums())
-        terms_.sums = place.at<std::int32_t>(arrays[3]);
-    const std::span points{place.at<std::int32_t>(arrays[0]),
+        terms_.sums = place.at<std::int32_t>(arrays.sums);
+    const std::span points{place.at<std::int32_t>(arrays.other),
                            static_cast<std::size_t>(given_.zero_points ? place.rows.size() : 0)};
     if (!points.empty())
         given_.zero_points.gather(how_.mover, own_rows(), {0, 1}, integer_row(points.data()));

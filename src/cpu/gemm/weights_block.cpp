@@ -19,7 +19,7 @@ const packed_format& widened_format(int64_t element_bytes) {
 weights_block::weights_block(const block_place& place)
     : place_(place), work_(place.work), given_(work_.problem.weights_values, work_.problem.batch, place.matrix) {
     if (!work_.is_packed() && work_.how.needs_column_sums()) {
-        own_sums_ = place.at<std::int32_t>(place.planned.places.column_terms[0]);
+        own_sums_ = place.at<std::int32_t>(place.planned.places.column_terms.sums);
         std::fill_n(own_sums_, work_.layout.padded(place.columns.size()), 0);
     }
 }
@@ -97,9 +97,9 @@ weights_block::panels weights_block::widen(core::range columns) const {
 
 void weights_block::gather_groups(core::range columns) {
     const method& how = work_.how;
-    const term_arrays& arrays = place_.planned.places.column_group_terms;
-    auto* const zero_points = place_.at<float>(arrays[1]);
-    scales_ = gather(given_.scales, columns, 1, place_.at<float>(arrays[0]));
+    const workspace_layout& places = place_.planned.places;
+    auto* const zero_points = place_.at<float>(places.column_group_zero_points);
+    scales_ = gather(given_.scales, columns, 1, place_.at<float>(places.column_group_scales));
     zero_points_ = gather(given_.zero_points, columns, 0, zero_points);
     if (const auto change = static_cast<float>(work_.micro.weights_offset - how.types.weights_shift()); change != 0) {
         const int64_t groups = zero_points_.stride != 0 ? core::ceil_div(depth_.size(), how.group) : 1;

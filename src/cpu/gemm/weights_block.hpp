@@ -38,7 +38,7 @@ private:
     /// A packed matrix, and where the piece and the block's matrix start in it.
     struct panels {
         packed_layout layout;
-        const std::byte* data; ///< Null for plain weights that are read in place.
+        const std::byte* data;
         std::int64_t first_k;
         std::int64_t first_column;
 

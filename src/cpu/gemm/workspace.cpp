@@ -1,5 +1,7 @@
 #include "cpu/gemm/workspace.hpp"
 
+#include "cpu/runtime/aliasing.hpp"
+
 #include <utility>
 
 namespace primlet::cpu::gemm {
@@ -9,14 +11,13 @@ workspace_layout::workspace_layout(const method& how, const workspace_needs& nee
     constexpr std::int64_t page = 4096;
     std::int64_t end = 0;
     const auto take = [&](std::int64_t bytes) { return std::exchange(end, end + ((bytes + line - 1) & -line)); };
-    const auto take_arrays = [&](std::int64_t arrays, std::int64_t count) {
-        const std::int64_t pitch = how.types.all_f32 ? 0 : (count * word_bytes + line - 1) & -line;
-        return term_arrays{take(arrays * pitch), pitch};
+    const auto take_terms = [&](std::int64_t count) { return take(how.types.all_f32 ? 0 : count * word_bytes); };
+    const auto take_arrays = [&](std::int64_t count) {
+        return term_arrays{take_terms(count), take_terms(count), take_terms(count), take_terms(count)};
     };
 
-    // Rows of src are padded to whole lines, and then to an odd number of them, so that they do not alias.
-    const std::int64_t depth = how.types.all_f32 ? (needs.kc + 15) & -16 : (needs.kc + line - 1) & -line;
-    src_stride = depth * how.src_bytes() | line;
+    const std::int64_t depth = padded_kc(how, needs.kc);
+    src_stride = odd_line_pitch(depth * how.src_bytes(), 1);
     take(needs.copies_src ? needs.mc * src_stride : 0);
 
     const std::int64_t columns = how.in_whole_vectors(needs.nc);
@@ -27,10 +28,14 @@ workspace_layout::workspace_layout(const method& how, const workspace_needs& nee
     strategy = take(needs.strategy_bytes);
 
     const std::int64_t groups = how.group == 0 ? 0 : core::ceil_div(needs.kc, how.group);
-    row_terms = take_arrays(4, needs.mc);
-    column_terms = take_arrays(4, columns);
-    row_group_terms = take_arrays(2, how.is_integer() ? needs.mc * groups : 0);
-    column_group_terms = take_arrays(2, groups * std::min(columns, max_grouped_vectors * how.lanes));
+    const std::int64_t row_groups = how.is_integer() ? needs.mc * groups : 0;
+    const std::int64_t column_groups = groups * std::min(columns, max_grouped_vectors * how.lanes);
+    row_terms = take_arrays(needs.mc);
+    column_terms = take_arrays(columns);
+    row_group_scales = take_terms(row_groups);
+    row_group_sums = take_terms(row_groups);
+    column_group_scales = take_terms(column_groups);
+    column_group_zero_points = take_terms(column_groups);
     task_bytes = end == 0 ? 0 : end + page;
 }
 

@@ -18,12 +18,18 @@ struct workspace_needs {
     std::int64_t strategy_bytes;
 };
 
-/// Arrays of 4-byte scales, zero points or sums, which lie `pitch` bytes apart.
-struct term_arrays {
-    std::int64_t offset;
-    std::int64_t pitch;
+/// The depth for which a copy of either operand has room. Rows of src are padded to whole cache lines.
+inline std::int64_t padded_kc(const method& how, std::int64_t kc) {
+    const std::int64_t multiple = how.types.all_f32 ? 16 : 64;
+    return (kc + multiple - 1) & -multiple;
+}
 
-    [[nodiscard]] std::int64_t operator[](int index) const { return offset + index * pitch; }
+/// Where the arrays of one axis lie. Each has 4 bytes for each row or column.
+struct term_arrays {
+    std::int64_t scales;
+    std::int64_t zero_points;
+    std::int64_t sums;
+    std::int64_t other; ///< The bias of the columns, or whatever the rows need for a moment.
 };
 
 /// Offsets in bytes into one aligned buffer.
@@ -36,10 +42,12 @@ struct workspace_layout {
     std::int64_t partial_sums;
     std::int64_t totals;
     std::int64_t strategy;
-    term_arrays row_terms;          ///< 4, by row.
-    term_arrays column_terms;       ///< 4, by column.
-    term_arrays row_group_terms;    ///< 2, by row and group.
-    term_arrays column_group_terms; ///< 2, by group and column of a strip.
+    term_arrays row_terms;
+    term_arrays column_terms;
+    std::int64_t row_group_scales; ///< By row and group, as are the sums.
+    std::int64_t row_group_sums;
+    std::int64_t column_group_scales; ///< By group and column of a strip, as are the zero points.
+    std::int64_t column_group_zero_points;
 
     /// It includes a page to spare, or one task's prefetches would take lines that the next is writing.
     std::int64_t task_bytes;

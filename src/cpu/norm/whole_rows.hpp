@@ -60,7 +60,7 @@ public:
 
     [[nodiscard]] std::string describe() const {
         return core::text("tile_rows=", tile_rows_, " non_temporal=", args_.non_temporal ? "true" : "false",
-                          " prefetch=", args_.prefetches ? "true" : "false");
+                          " prefetches_next_pass=", args_.prefetches ? "true" : "false");
     }
 
     void run(core::range own_tiles, std::byte* memory) const {

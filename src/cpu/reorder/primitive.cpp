@@ -72,9 +72,9 @@ public:
 
     [[nodiscard]] std::string describe() const {
         static constexpr std::array modes{"direct", "prefetched", "buffered", "streamed"};
-        return core::text(
-            "tile=", piece_.rows, 'x', piece_.columns, " transposes=", stack_.transposes ? "true" : "false",
-            " write=", modes[static_cast<int>(mode_)], " non_temporal=", policy_.non_temporal ? "true" : "false");
+        return core::text("tile=", piece_.rows, 'x', piece_.columns,
+                          " transposes=", stack_.transposes ? "true" : "false",
+                          " write=", modes[static_cast<int>(mode_)], ' ', policy_.describe());
     }
 
     void run(core::range own_tiles, std::byte* buffer) const {

@@ -1,5 +1,4 @@
-// Which processor family this build is for. Code that is its own lies in folders of that name, and a family that has
-// no port gets portable/.
+// Which processor family this build is for. Code that is its own lies in folders of that name.
 #pragma once
 
 #if defined(__x86_64__)
@@ -7,7 +6,7 @@
 #elif defined(__aarch64__)
 #define PRIMLET_ARCHITECTURE arm
 #else
-#define PRIMLET_ARCHITECTURE portable
+#error "primlet has no port for this architecture"
 #endif
 
 #define PRIMLET_QUOTED(path) #path

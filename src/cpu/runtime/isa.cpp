@@ -45,9 +45,12 @@ isa isa::limited_to(std::string_view cap, const char* source) const {
     for (char& letter : lower)
         letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
     const auto* const found = std::ranges::find(caps, lower, &named_cap::name);
-    if (found == caps.end())
-        core::invalid(source, " is '", cap, "', expected baseline, avx2, avx2_vnni, avx512_core, avx512, avx512_amx, ",
-                      "neon_dotprod, neon_i8mm or neon_bf16");
+    if (found == caps.end()) {
+        std::string names;
+        for (const named_cap& each : caps)
+            names += core::text(names.empty() ? "" : &each == &caps.back() ? " or " : ", ", each.name);
+        core::invalid(source, " is '", cap, "', expected ", names);
+    }
     return {present & (found->allowed | ~found->among)};
 }
 

@@ -31,7 +31,6 @@ constexpr features neon_bf16 = 1U << 18;
 // All that each architecture can have.
 constexpr features x86 = avx2 | avx2_vnni | avx512 | avx512_vbmi2 | avx512_vnni | avx512_bf16 | avx512_amx;
 constexpr features arm = neon_dotprod | neon_i8mm | neon_bf16;
-constexpr features portable = baseline;
 } // namespace feature
 
 struct isa {

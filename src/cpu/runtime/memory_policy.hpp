@@ -1,5 +1,6 @@
-// The one policy for non-temporal stores and software prefetch, which every memory-bound primitive asks. It changes no
-// result. A driver may still decline what its layout does not allow.
+// The one policy for non-temporal stores, and for prefetching data that is read in order. It changes no result, and a
+// driver may decline what its layout does not allow. What no hardware prefetcher can foresee, such as the next tile or
+// the data under a mask, kernels prefetch without asking.
 #pragma once
 
 #include "cpu/runtime/machine.hpp"

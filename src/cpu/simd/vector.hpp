@@ -1,8 +1,9 @@
 // The vector type of the tier being compiled, and what xsimd lacks or spells differently between its versions.
 // Only tier objects include this folder.
 //
-// The headers of this folder are generic, and each takes what it lists from the file of the same name in x86/, arm/ or
-// portable/. Where it defines a function as a template, a port may overload that with a faster one.
+// The headers of this folder are generic, and each takes what it lists from the file of the same name in x86/ or arm/.
+// Where it defines a function as a template, a port may overload that with a faster one. portable/ has versions without
+// any intrinsic, which SSE2 uses and a new port can start from.
 //
 // The port supplies `arch`, and the traits that kernels ask in place of the architecture:
 //   vector_registers           how many there are

@@ -2,6 +2,7 @@
 
 #include "cpu/gemm/cost.hpp"
 #include "cpu/gemm/split_k.hpp"
+#include "cpu/gemm/workspace.hpp"
 #include "cpu/runtime/aliasing.hpp"
 
 namespace primlet::cpu::gemm {
@@ -30,8 +31,8 @@ bool must_copy_src(const job& work) {
     if (!can_read_src(work))
         return true;
     const int64_t row_bytes = work.k * work.how.src_bytes();
-    if (work.micro.matrix != nullptr) // A copy has zeros up to a whole step.
-        return row_bytes % (work.how.group == 32 ? 32 : register_row_bytes) != 0;
+    if (work.micro.matrix_unit != nullptr) // The kernel reads whole steps, which only a copy is padded to.
+        return row_bytes % step_bytes_for(work.how.group) != 0;
     return work.layout.padded_depth(work.k) != work.k &&
            !(work.micro.tiles->takes_ragged_src && row_bytes >= word_bytes);
 }
@@ -51,7 +52,7 @@ int64_t kc_for_l2(const job& work, int64_t chunk_length, bool packs_weights) {
     }
 
     // Each block of rows packs or widens the weights anew, so a small L2 must have room for a tall block.
-    if ((packs_weights || work.micro.widen != nullptr) && work.micro.matrix == nullptr) {
+    if ((packs_weights || work.micro.widen != nullptr) && work.micro.matrix_unit == nullptr) {
         const int64_t row_words = work.l2_words * 3 / 8 / std::min<int64_t>(work.m, 128);
         kc = std::min(kc, std::max<int64_t>(row_words, 192) * work.per_word());
     }
@@ -68,8 +69,9 @@ int64_t even_kc(const job& work, int64_t chunk_length, int64_t wanted) {
 }
 
 int64_t mc_for_l2(const job& work, int64_t kc) {
-    const int64_t block_words = work.micro.matrix != nullptr ? std::min(work.l2_words / 2, 2 * max_src_block_words)
-                                                             : std::min(work.l2_words * 3 / 8, max_src_block_words);
+    const int64_t block_words = work.micro.matrix_unit != nullptr
+                                    ? std::min(work.l2_words / 2, 2 * max_src_block_words)
+                                    : std::min(work.l2_words * 3 / 8, max_src_block_words);
     const int64_t group_terms = work.how.is_integer() && work.how.group != 0 ? 2 * ceil_div(kc, work.how.group) : 0;
     const int64_t row_words = kc * work.how.src_bytes() / word_bytes + 32 + group_terms;
     return std::max<int64_t>(std::min(block_words / row_words, max_mc) / work.micro.mr, 1) * work.micro.mr;
@@ -92,7 +94,7 @@ int64_t strips_for_l2(const job& work, int64_t mc, int64_t kc) {
 
 int64_t strips_for_staging(const job& work, int64_t mc, int64_t kc) {
     const int64_t bits = work.micro.widen != nullptr ? 8 * work.how.src_bytes() : work.layout.format->bits;
-    const int64_t column_words = round_up(kc, work.layout.format->kr > 1 ? 64 : 16) * bits / 32;
+    const int64_t column_words = padded_kc(work.how, kc) * bits / 32;
     return std::clamp<int64_t>(std::min(work.l2_words / 4, max_staged_words) / (column_words * work.micro.nr), 1,
                                strips_for_l2(work, mc, kc));
 }

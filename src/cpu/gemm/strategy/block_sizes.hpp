@@ -21,15 +21,15 @@ inline bool can_read_src(const job& work) { return work.source.rows.is_dense && 
 bool must_copy_src(const job& work);
 
 /// Whether one tile of rows reads packed weights as they are. No weight is then read twice.
-inline bool streams_panels(const job& work) {
-    return work.is_one_tile() && work.is_packed() && work.micro.widen == nullptr;
-}
+inline bool streams_panels(const job& work) { return work.is_one_tile() && work.reads_panels_in_place(); }
 
-/// Whether plain weights can be packed along their rows, a band at a time. Shorter rows than these gain nothing by it.
+/// Whether plain weights can be packed along their rows, a band at a time.
 inline bool can_pack_bands(const job& work) {
     return !work.is_packed() && work.problem.weights.column_stride == 1 && work.layout.format->kr > 1 &&
            work.how.group == 0 && work.micro.widen == nullptr;
 }
+
+/// Shorter rows gain nothing by that.
 constexpr std::int64_t least_band_columns = 256;
 
 /// Whether plain weights are f32 in dense rows, which a micro-kernel can read as it reads a panel.
@@ -43,7 +43,7 @@ inline bool should_pack_weights(const job& work) {
            !(can_read_plain_weights(work) && std::abs(work.problem.weights.row_stride) <= 2 * work.micro.nr);
 }
 
-/// However small L2 is, kc_for_l2 cuts no K of up to this length.
+/// However small L2 is, no strategy cuts a K of up to this length under one dense strip of f32.
 constexpr std::int64_t least_kc = 128;
 
 /// The kc at which a piece of the weights stays in L2 while the tiles of a block pass over it.

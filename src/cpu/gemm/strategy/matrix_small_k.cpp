@@ -9,7 +9,7 @@ using std::int64_t;
 
 /// Under one or two panels this order also suits a longer K, since it is src that is then best kept in L1.
 bool fits(const job& work) {
-    return work.micro.matrix != nullptr && work.micro.matrix->multiply_small_k != nullptr &&
+    return work.micro.matrix_unit != nullptr && work.micro.matrix_unit->multiply_small_k != nullptr &&
            work.k * work.how.src_bytes() <= (work.n <= 2 * work.micro.nr ? 1024 : 256);
 }
 
@@ -48,7 +48,7 @@ void multiply(block& own) {
     // The kernel has little to hide prefetches behind, so it waits until dst alone has left L2.
     const double outputs = static_cast<double>(grid.cell_rows) * static_cast<double>(grid.cell_strips * work.micro.nr);
     call.prefetches_dst = outputs * work.problem.dst.type.bytes() > work.l2_bytes();
-    work.micro.matrix->multiply_small_k(call);
+    work.micro.matrix_unit->multiply_small_k(call);
 }
 
 } // namespace

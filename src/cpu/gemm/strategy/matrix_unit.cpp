@@ -15,8 +15,6 @@ bool packs_bands(const job& work) {
     return can_pack_bands(work) && work.m <= 2 * work.micro.mr && work.n >= least_band_columns;
 }
 
-bool reads_panels_in_place(const job& work) { return work.is_packed() && work.micro.widen == nullptr; }
-
 bool fits_l2(const job& work, const thread_grid& grid) {
     return work.working_set(grid.cell_rows, grid.cell_strips * work.micro.nr) <= work.l2_bytes();
 }
@@ -32,7 +30,7 @@ int64_t steps_in_l1(const job& work) {
 bool src_may_stay(const job& work, const thread_grid& grid) {
     const int64_t row_bytes = work.k * work.how.src_bytes();
     const bool has_long_rows = grid.columns == 1 || grid.cell_strips * work.micro.nr >= 512;
-    return reads_panels_in_place(work) && row_bytes % register_row_bytes == 0 &&
+    return work.reads_panels_in_place() && row_bytes % register_row_bytes == 0 &&
            (work.is_one_tile() ||
             (row_bytes <= steps_in_l1(work) * register_row_bytes && fits_l2(work, grid) && has_long_rows));
 }
@@ -67,7 +65,7 @@ blocking plan_matrix_unit(const job& work) {
     const thread_grid grid = choose_grid(work, {most_rows, chunk_length});
 
     // Wide blocks even out the tasks only if there are several of rows.
-    const bool stays_wide = work.k > kc && grid.tasks > 1 && reads_panels_in_place(work);
+    const bool stays_wide = work.k > kc && grid.tasks > 1 && work.reads_panels_in_place();
     const int64_t balanced_rows = core::round_up(std::max<int64_t>(grid.cell_rows / 8, 128), work.micro.mr);
     const row_cut rows = cut_rows(work, grid, stays_wide ? std::min(most_rows, balanced_rows) : most_rows);
     const partition parts{grid, rows, cut_columns(work, grid, choose_strips(work, grid, rows, kc))};
@@ -82,7 +80,7 @@ blocking plan_matrix_unit(const job& work) {
             .copies_src =
                 must_copy_src(work) || should_align_src(work, served_columns) || (!stays && served_columns >= 256),
             .packs_weights = !work.is_packed(),
-            .stages_whole_block = packs_bands(work) || reads_panels_in_place(work),
+            .stages_whole_block = packs_bands(work) || work.reads_panels_in_place(),
             .strategy_bytes = has_parts ? rows.mc * work.micro.nr * word_bytes : 0};
 }
 
@@ -109,13 +107,13 @@ void multiply(block& own) {
         call.prefetches_dst = leaves_l2;
         if (prefetches_weights)
             call.next = next_panels(own, column, width, in_l1.src_stays);
-        work.micro.matrix->multiply(call);
+        work.micro.matrix_unit->multiply(call);
     }
 }
 
 } // namespace
 
 constinit const strategy strategies::matrix_unit{
-    "matrix_unit", [](const job& work) { return work.micro.matrix != nullptr; }, plan_matrix_unit, multiply};
+    "matrix_unit", [](const job& work) { return work.micro.matrix_unit != nullptr; }, plan_matrix_unit, multiply};
 
 } // namespace primlet::cpu::gemm

@@ -4,6 +4,7 @@
 #include "cpu/gemm/split_k.hpp"
 #include "cpu/gemm/strategy/block_sizes.hpp"
 #include "cpu/gemm/strategy/strip.hpp"
+#include "cpu/runtime/aliasing.hpp"
 
 namespace primlet::cpu::gemm {
 namespace {
@@ -15,8 +16,8 @@ bool comes_from_afar(const job& work) {
 }
 
 bool fits(const job& work) {
-    if (can_read_plain_weights(
-            work)) // A prefetcher that follows many rows keeps up while several tiles pass over them.
+    // A prefetcher that follows many rows keeps up while several tiles pass over them.
+    if (can_read_plain_weights(work))
         return work.m <= (work.host.tuned.prefetched_rows >= 64 ? 3 : 1) * work.micro.mr;
     const int64_t least_columns = work.is_one_tile() && comes_from_afar(work) ? work.micro.nr : least_band_columns;
     return can_pack_bands(work) && work.m <= 12 && work.n >= least_columns;
@@ -52,8 +53,13 @@ blocking plan_streamed(const job& work) {
 }
 
 void multiply(block& own) {
-    own.weights.stage(own.depth(), own.place.columns, comes_from_afar(own.place.work));
-    multiply_strips(own, {widest_tile(own)});
+    const job& work = own.place.work;
+    own.weights.stage(own.depth(), own.place.columns, comes_from_afar(work));
+    // A prefetch in rows that alias would push out of L1 what the next tile reads, which costs a quarter.
+    const bool rereads_aliasing_rows = can_read_plain_weights(work) && !work.is_one_tile() &&
+                                       rows_alias(16, work.problem.weights.row_stride * word_bytes);
+    multiply_strips(own,
+                    {widest_tile(own), rereads_aliasing_rows ? prefetching::by_hardware : prefetching::one_stream});
 }
 
 } // namespace

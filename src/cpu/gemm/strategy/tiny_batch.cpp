@@ -8,8 +8,14 @@ namespace {
 
 constexpr double block_bytes = 12 << 10;
 
+/// A block finds its bias once, and that is always the first of the post-ops.
+bool has_one_bias(const core::matmul_problem& problem) {
+    return problem.steps.empty() ||
+           std::ranges::all_of(problem.steps[0].operand.batch_strides, [](std::int64_t stride) { return stride == 0; });
+}
+
 bool fits(const job& work) {
-    return work.problem.batch_count > 1 && work.how.types.all_f32 && work.problem.steps.empty() && work.k > 0 &&
+    return work.problem.batch_count > 1 && work.how.types.all_f32 && has_one_bias(work.problem) && work.k > 0 &&
            work.n <= work.micro.nr && work.working_set(work.m, work.n) <= block_bytes / 2 && work.m <= max_mc;
 }
 

@@ -40,8 +40,8 @@ PRIMLET_INLINE void transpose_square(dense_rows<const std::byte> from, std::int6
                              to + (at >> 2) * to_stride + column, to_stride);
         };
         std::int64_t at = 0;
-        if (column + lanes <=
-            columns) // Whole squares have their own loop, where the compiler drops the tests for an edge.
+        // Whole squares have their own loop, where the compiler drops the tests for an edge.
+        if (column + lanes <= columns)
             for (; at + vector_bytes <= bytes; at += vector_bytes)
                 transpose_at(at, lanes, vector_bytes);
         for (; at < bytes; at += vector_bytes)

@@ -1,9 +1,6 @@
-// The portable part of cpu/simd/vector.hpp: 128-bit vectors, through xsimd alone.
+// The portable part of cpu/simd/vector.hpp: 128-bit vectors, through xsimd alone. The port that includes it defines
+// PRIMLET_PORTABLE_ARCH.
 #pragma once
-
-#ifndef PRIMLET_PORTABLE_ARCH
-#define PRIMLET_PORTABLE_ARCH xsimd::default_arch
-#endif
 
 namespace primlet::cpu::PRIMLET_TIER {
 

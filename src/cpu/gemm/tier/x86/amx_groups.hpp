@@ -31,7 +31,7 @@ PRIMLET_INLINE void add_group(const group_terms groups, std::int64_t group, std:
 [[gnu::flatten]] inline void multiply_in_groups(const matrix_args& args) {
     const tile_args& corner = args.corner;
     const std::int64_t width = args.width;
-    const std::int64_t step_bytes = smaller(corner.groups.length, register_row_bytes);
+    const std::int64_t step_bytes = step_bytes_for(corner.groups.length);
     region_fetch fetch{args, corner.depth / step_bytes};
     alignas(cache_line) tile_sums sums;
     alignas(cache_line) tile_sums complete;

@@ -6,7 +6,7 @@
 namespace primlet::cpu::gemm::PRIMLET_TIER {
 
 /// A load waits until a register's store has left the queue, behind all the stores to dst before it. So a tile is
-/// stored before the last one is finished, and two buffers take turns.
+/// stored before the previous one is finished, and two buffers take turns.
 template <operands Types>
 [[gnu::flatten, gnu::noinline]] void multiply_small_k(const matrix_args& args) {
     const tile_args& corner = args.corner;

@@ -14,7 +14,7 @@ constexpr matrix_kernels in_groups{multiply_in_groups, nullptr};
 constexpr kernel on_amx(kernel row, const matrix_kernels& functions, shape_limits limits, float cost) {
     row.panel_width = row.mr = row.nr = tile_side;
     row.row_step = register_rows;
-    row.matrix = &functions;
+    row.matrix_unit = &functions;
     row.limits = limits;
     row.cost = cost;
     row.finish_cost = 6.5F;

@@ -1,9 +1,0 @@
-#include "cpu/gemm/tier/floats.hpp"
-#include "cpu/gemm/tier/integers.hpp"
-
-namespace primlet::cpu::gemm::PRIMLET_TIER {
-
-constexpr auto rows = join_rows(f32_rows, s16_rows, grouped_s16_rows<8>, grouped_s16_rows<4>);
-constinit const kernel_table kernels = table_of("baseline", rows);
-
-} // namespace primlet::cpu::gemm::PRIMLET_TIER
