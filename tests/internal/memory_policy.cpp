@@ -32,8 +32,8 @@ TEST_CASE("data in L3 is prefetched where the hardware stops at pages, or the lo
 
 TEST_CASE("stores bypass the cache from each processor's threshold on, but never in place") {
     CHECK(policy_for("intel", {.bytes = 13 * mebibyte}) == "non_temporal=true prefetch=four_streams");
-    CHECK(policy_for("zen5", {.bytes = 16 * mebibyte}) == "non_temporal=false prefetch=hardware");
-    CHECK(policy_for("zen5", {.bytes = 17 * mebibyte}) == "non_temporal=true prefetch=one_stream");
+    CHECK(policy_for("zen5", {.bytes = 16 * mebibyte - 1}) == "non_temporal=false prefetch=hardware");
+    CHECK(policy_for("zen5", {.bytes = 16 * mebibyte}) == "non_temporal=true prefetch=one_stream");
     CHECK(policy_for("zen5", {.bytes = 5 * mebibyte, .scatters_writes = true}) ==
           "non_temporal=true prefetch=hardware");
     CHECK(policy_for("zen5", {.bytes = 99 * mebibyte, .in_place = true}) == "non_temporal=false prefetch=one_stream");
