@@ -74,13 +74,16 @@ public:
 private:
     static constexpr std::int64_t piece_elements = 16384;
 
-    /// A piece of a strided row is so narrow that its cache lines stay in L1 for the next rows.
-    static constexpr std::int64_t strided_columns = 128;
+    /// A piece of a strided row is so narrow that its cache lines stay in cache for the next rows.
+    [[nodiscard]] std::int64_t most_columns() const {
+        if (std::abs(columns_.strides[0]) <= 1)
+            return piece_elements;
+        return rows_alias(128, columns_.strides[0] * problem_.table.type.bytes()) ? 64 : 128;
+    }
 
     /// Tasks get equal numbers of pieces, so a short last one would leave a task idle.
     [[nodiscard]] std::int64_t even_columns() const {
-        const std::int64_t across =
-            core::ceil_div(columns_.size, std::abs(columns_.strides[0]) <= 1 ? piece_elements : strided_columns);
+        const std::int64_t across = core::ceil_div(columns_.size, most_columns());
         return std::min(columns_.size, core::round_up(core::ceil_div(columns_.size, across), 16));
     }
 
