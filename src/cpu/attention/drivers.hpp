@@ -26,6 +26,9 @@ public:
     void run(executor& workers, float* scratch) const;
 
 private:
+    template <class Products>
+    void run_with(executor& workers, float* scratch) const;
+
     const core::attention_problem& problem_;
     const toolkit& tools_;
     bool on_matrix_unit_;
@@ -33,6 +36,7 @@ private:
     int tasks_;
     std::int64_t block_rows_;
     std::int64_t blocks_; ///< In each group of heads.
+    std::int64_t units_;
 };
 
 /// For the sequences with one query or a few. If dst holds no more, it also clears the rows after the last.

@@ -48,10 +48,10 @@ template <class Products>
 class block_worker {
 public:
     block_worker(const core::attention_problem& problem, const toolkit& tools, const head_group& heads,
-                 core::range rows, int64_t strip_rows, const workspace_layout& layout, float* workspace)
+                 core::range rows, int64_t strip_rows, const workspace_layout& layout, float* workspace,
+                 Products& products)
         : problem_(problem), tools_(tools), heads_(heads), rows_(rows), strip_rows_(strip_rows), places_(layout),
-          workspace_(workspace),
-          products_(problem, tools, {at(layout.keys), at(layout.values), {at(layout.gemm), at(layout.end)}}) {}
+          workspace_(workspace), products_(products) {}
 
     void run() {
         for_each_strip([&](const strip& own) { start(own); });
@@ -189,7 +189,7 @@ private:
     int64_t strip_rows_;
     const workspace_layout& places_;
     float* workspace_;
-    Products products_;
+    Products& products_;
     std::optional<screened_block> screened_; ///< Set if the present block may hide NaN or infinity.
 };
 
@@ -201,9 +201,9 @@ many_queries::many_queries(const core::attention_problem& problem, const toolkit
     const int64_t groups = problem.batch * problem.key_heads;
     const int64_t rows = problem.group * problem.queries;
     const auto row_floats = static_cast<double>(problem.size + problem.value_size + 16);
-    tasks_ = useful_threads(static_cast<double>(groups * rows) * static_cast<double>(problem.keys + 16) * row_floats *
-                                (on_matrix_unit_ ? 0.01 : 0.03),
-                            threads);
+    const double work_ns = static_cast<double>(groups * rows) * static_cast<double>(problem.keys + 16) * row_floats *
+                           (on_matrix_unit_ ? 0.01 : 0.03);
+    tasks_ = useful_threads(work_ns, threads);
 
     // A block's queries and totals stay in L2. Each block copies the keys anew, so it is smaller only to fill the
     // tasks.
@@ -214,6 +214,12 @@ many_queries::many_queries(const core::attention_problem& problem, const toolkit
     block_rows_ = round_up(ceil_div(rows, blocks_), strip_rows_);
     blocks_ = ceil_div(rows, block_rows_);
     tasks_ = static_cast<int>(std::min<int64_t>(tasks_, groups * blocks_));
+
+    // Setting up the products takes a fifth of the time of a short block, so a unit of work takes several of those.
+    constexpr double least_unit_ns = 8000;
+    const double units_per_task =
+        std::min(std::ceil(work_ns / tasks_ / least_unit_ns), static_cast<double>(groups * blocks_));
+    units_ = std::min(groups * blocks_, tasks_ * static_cast<int64_t>(units_per_task));
 }
 
 int64_t many_queries::most_floats(const toolkit& tools, const head_sizes& largest, int threads) {
@@ -228,28 +234,37 @@ std::string many_queries::describe() const {
     return core::text("tasks=", tasks_, " block_rows=", block_rows_, on_matrix_unit_ ? " unit=amx" : "");
 }
 
-void many_queries::run(executor& workers, float* scratch) const {
+template <class Products>
+void many_queries::run_with(executor& workers, float* scratch) const {
     const workspace_layout layout{tools_, block_rows_, problem_.size, problem_.value_size};
     const int64_t groups = problem_.batch * problem_.key_heads;
     // Under a causal mask the last blocks are the longest, so they go first. Where they differ much, the tasks take
     // those of all groups first, which evens them out best.
     const bool deals_by_length = problem_.causal != PRIMLET_CAUSAL_NONE && blocks_ > 2 && tasks_ > 2;
     std::atomic<int64_t> dealt{0};
-    workers.for_each(tasks_, groups * blocks_, [&](const work_item& item) {
-        const int64_t index = deals_by_length ? dealt.fetch_add(1, std::memory_order_relaxed) : item.unit;
-        const head_group heads{problem_, deals_by_length ? index % groups : index / blocks_};
-        const int64_t first = (blocks_ - 1 - (deals_by_length ? index / groups : index % blocks_)) * block_rows_;
-        const core::range rows{first, std::min(first + block_rows_, heads.queries * problem_.group)};
+    workers.for_each(tasks_, units_, [&](const work_item& item) {
         float* const workspace = scratch + item.task * layout.task_floats();
-        if (heads.queries > most_few_queries(problem_.group) && rows.size() > 0)
-            on_matrix_unit_
-                ? block_worker<matrix_products>{problem_, tools_, heads, rows, strip_rows_, layout, workspace}.run()
-                : block_worker<float_products>{problem_, tools_, heads, rows, strip_rows_, layout, workspace}.run();
-        const float zero = 0;
-        for (int64_t head = 0; first == 0 && heads.queries < problem_.queries && head < problem_.group; ++head)
-            tools_.mover.move(tile::repeating(zero), heads.of_head(problem_.dst, head).from(heads.queries, 0),
-                              {problem_.queries - heads.queries, problem_.value_size});
+        Products products{
+            problem_,
+            tools_,
+            {workspace + layout.keys, workspace + layout.values, {workspace + layout.gemm, workspace + layout.end}}};
+        for (auto [own, end] = core::even_part(groups * blocks_, units_, item.unit); own < end; ++own) {
+            const int64_t index = deals_by_length ? dealt.fetch_add(1, std::memory_order_relaxed) : own;
+            const head_group heads{problem_, deals_by_length ? index % groups : index / blocks_};
+            const int64_t first = (blocks_ - 1 - (deals_by_length ? index / groups : index % blocks_)) * block_rows_;
+            const core::range rows{first, std::min(first + block_rows_, heads.queries * problem_.group)};
+            if (heads.queries > most_few_queries(problem_.group) && rows.size() > 0)
+                block_worker<Products>{problem_, tools_, heads, rows, strip_rows_, layout, workspace, products}.run();
+            const float zero = 0;
+            for (int64_t head = 0; first == 0 && heads.queries < problem_.queries && head < problem_.group; ++head)
+                tools_.mover.move(tile::repeating(zero), heads.of_head(problem_.dst, head).from(heads.queries, 0),
+                                  {problem_.queries - heads.queries, problem_.value_size});
+        }
     });
+}
+
+void many_queries::run(executor& workers, float* scratch) const {
+    on_matrix_unit_ ? run_with<matrix_products>(workers, scratch) : run_with<float_products>(workers, scratch);
 }
 
 } // namespace primlet::cpu::attention

@@ -29,8 +29,9 @@ public:
     }
 
     void take_block(const tile& keys, const tile& values, std::int64_t count) {
-        // One strip would not repay a copy.
-        const bool in_place = problem_.group * problem_.queries <= tools_.panels.widest() && keys.is_dense_f32();
+        // A copy only makes the rows contiguous, which one strip would not repay.
+        const bool in_place = keys.is_dense_f32() && (keys.row_stride == problem_.size ||
+                                                      problem_.group * problem_.queries <= tools_.panels.widest());
         keys_ = in_place ? keys : keys_copy_;
         if (!in_place && problem_.size > 0)
             tools_.mover.move(keys, keys_, {count, problem_.size});

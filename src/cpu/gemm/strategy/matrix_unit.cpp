@@ -29,10 +29,10 @@ int64_t steps_in_l1(const job& work) {
 /// with short rows, keeping the weights instead is up to three times as fast.
 bool src_may_stay(const job& work, const thread_grid& grid) {
     const int64_t row_bytes = work.k * work.how.src_bytes();
-    const bool has_long_rows = grid.columns == 1 || grid.cell_strips * work.micro.nr >= 512;
+    const bool has_few_borders = grid.columns == 1 || grid.tasks <= 2 || grid.cell_strips * work.micro.nr >= 512;
     return work.reads_panels_in_place() && row_bytes % register_row_bytes == 0 &&
            (work.is_one_tile() ||
-            (row_bytes <= steps_in_l1(work) * register_row_bytes && fits_l2(work, grid) && has_long_rows));
+            (row_bytes <= steps_in_l1(work) * register_row_bytes && fits_l2(work, grid) && has_few_borders));
 }
 
 bool src_stays(const job& work, const partition& parts) {
