@@ -29,11 +29,10 @@ bool is_bias(const core::matmul_step& first, const operand_types& types) {
 
 epilogue::epilogue(const block_place& place, const row_terms& of_rows, const weights_block& weights)
     : place_(place), how_(place.work.how), post_ops_(place.work.problem.steps.begin(), place.work.problem.steps.end()),
-      dst_bytes_(place.work.problem.dst.type.bytes()), terms_{.row_zero_points = of_rows.zero_points,
-                                                              .column_sums = weights.column_sums(),
-                                                              .row_sums = of_rows.sums,
-                                                              .row_scales = of_rows.scales} {
-    find_dst();
+      dst_(corner_of_dst()), dst_bytes_(dst_.type.bytes()), terms_{.row_zero_points = of_rows.zero_points,
+                                                                   .column_sums = weights.column_sums(),
+                                                                   .row_sums = of_rows.sums,
+                                                                   .row_scales = of_rows.scales} {
     const term_arrays& arrays = place.planned.places.column_terms;
     const auto& [scales, zero_points] = weights.quantization();
     const bool keeps_integers = how_.keeps_integers();

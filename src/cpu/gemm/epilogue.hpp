@@ -29,7 +29,7 @@ public:
     }
 
     /// Call it if the block has moved to another matrix, whose terms are the same.
-    void find_dst() { dst_ = place_.matrix_of(place_.work.problem.dst).from(place_.rows.begin, place_.columns.begin); }
+    void find_dst() { dst_.data = corner_of_dst().data; }
 
     void finish(const finished_tile& done) const {
         if (needs_128_bits_) [[unlikely]]
@@ -42,6 +42,10 @@ public:
     }
 
 private:
+    [[nodiscard]] tile corner_of_dst() const {
+        return place_.matrix_of(place_.work.problem.dst).from(place_.rows.begin, place_.columns.begin);
+    }
+
     /// One value for each of the block's columns: in place if it `may_share`, or at this offset in the workspace.
     [[nodiscard]] std::byte* column_row(const scale_grid& values, core::data_type type, std::int64_t offset,
                                         bool may_share) const;
@@ -77,7 +81,7 @@ private:
     const method& how_;
     std::span<const core::matmul_step> post_ops_;     ///< Those after the bias.
     std::span<const core::matmul_step> integer_adds_; ///< In their place, if dst keeps integers.
-    tile dst_{};                                      ///< From the block's corner on.
+    tile dst_;                                        ///< From the block's corner on.
     std::int64_t dst_bytes_;
     sum_terms terms_;
     bool needs_128_bits_ = false; ///< Zero points or integer adds may take a result beyond s32 on its way.

@@ -18,36 +18,43 @@ namespace {
     }
 }
 
+/// Tracks whether each lane has only seen finite values. As integers, the magnitudes of infinity and NaN are the
+/// largest.
+struct finite_check {
+    PRIMLET_INLINE void take(vfloat x) {
+        const vint magnitude = bits_as<vint>(x) & INT32_MAX;
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    [[nodiscard]] PRIMLET_INLINE auto passed() const { return bits_as<vfloat>(largest) <= vfloat(__FLT_MAX__); }
+
+    vint largest{};
+};
+
 [[gnu::flatten]] void divide(float* total, std::int64_t rows, std::int64_t width, float* sums) {
     for (std::int64_t column = 0; column < width; column += lanes) {
         const vfloat sum = load(sums + column);
-        auto all_finite = !xsimd::isnan(sum);
+        finite_check check;
         for (std::int64_t at = column; at < rows * width; at += width) {
             const vfloat quotient = divided(load(total + at), sum);
             store(total + at, quotient);
-            all_finite = all_finite & (xsimd::abs(quotient) <= vfloat(__FLT_MAX__));
+            check.take(quotient);
         }
-        store(sums + column, xsimd::select(all_finite, sum, vfloat(__builtin_nanf(""))));
+        store(sums + column, xsimd::select(check.passed(), sum, vfloat(__builtin_nanf(""))));
     }
 }
 
 [[gnu::flatten]] bool is_finite(float_rows matrix, std::int64_t rows, std::int64_t columns) {
-    // As integers, the magnitudes of infinity and NaN are the largest.
-    vint largest{};
+    finite_check check;
     with_format(matrix.type, [&]<class Format>(Format format) {
-        const auto take = [&](vfloat x) {
-            const vint magnitude = bits_as<vint>(x) & INT32_MAX;
-            largest = magnitude > largest ? magnitude : largest;
-        };
         for (std::int64_t row = 0; row < rows; ++row) {
             std::int64_t at = 0;
             for (; at + lanes <= columns; at += lanes)
-                take(load_as_real(format, row_of<Format>(matrix, row) + at));
+                check.take(load_as_real(format, row_of<Format>(matrix, row) + at));
             if (at < columns)
-                take(load_as_real(format, row_of<Format>(matrix, row) + at, columns - at));
+                check.take(load_as_real(format, row_of<Format>(matrix, row) + at, columns - at));
         }
     });
-    return xsimd::all(bits_as<vfloat>(largest) <= vfloat(__FLT_MAX__));
+    return xsimd::all(check.passed());
 }
 
 } // namespace
