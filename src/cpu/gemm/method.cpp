@@ -41,7 +41,8 @@ bool fits(const kernel& row, const operand_types& types) {
 }
 
 bool takes_every_shape(const shape_limits& limits) {
-    return limits.least_rows == 0 && limits.least_depth == 0 && (limits.most_rows & limits.most_columns) == INT64_MAX;
+    return limits.least_rows == 0 && limits.least_depth == 0 && limits.most_rows == INT64_MAX &&
+           limits.most_columns == INT64_MAX;
 }
 
 } // namespace

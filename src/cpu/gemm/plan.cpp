@@ -12,10 +12,9 @@ using std::int64_t;
 /// The first strategy that fits wins, and the last one fits every job.
 const strategy& choose_strategy(const job& work) {
     using namespace strategies;
-    for (const strategy* each : {&matrix_small_k, &matrix_unit, &dots, &tiny_batch, &few_rows, &streamed, &small_k})
-        if (each->fits(work))
-            return *each;
-    return blocked;
+    static constexpr std::array in_order{&matrix_small_k, &matrix_unit, &dots,    &tiny_batch,
+                                         &few_rows,       &streamed,    &small_k, &blocked};
+    return **std::ranges::find_if(in_order, [&](const strategy* each) { return each->fits(work); });
 }
 
 workspace_needs needs_of(const job& work, const blocking& sizes) {
@@ -68,21 +67,20 @@ std::size_t scratch_bound(const method& how, const largest_product& largest) {
     // A smaller product needs no more than one block that holds everything at once.
     const int64_t staged_elements = max_staged_words * 32 / how.types.weights.bits();
     const int64_t staged = std::min(columns, std::max(widest_strip, staged_elements / depth + 1));
-    const auto is_on_matrix_unit = [](const kernel* row) { return row->matrix_unit != nullptr; };
-    const bool has_matrix_unit = std::ranges::any_of(how.candidates(), is_on_matrix_unit);
     const bool widens = std::ranges::any_of(how.candidates(), [](const kernel* row) { return row->widen != nullptr; });
     const int64_t mc = std::min(rows, max_mc);
-    const workspace_layout whole{
-        how,
-        {.mc = mc,
-         .nc = columns,
-         .kc = depth,
-         .copies_src = !largest.is_one_dense_strip,
-         .packed_columns = largest.is_one_dense_strip ? 0 : staged,
-         .widened_columns = widens ? staged : 0,
-         .has_partial_sums = !largest.is_one_dense_strip || depth > least_kc,
-         .has_totals = false,
-         .strategy_bytes = has_matrix_unit ? 2 * (mc + how.in_whole_vectors(columns)) * register_row_bytes : 0}};
+    const workspace_layout whole{how,
+                                 {.mc = mc,
+                                  .nc = columns,
+                                  .kc = depth,
+                                  .copies_src = !largest.is_one_dense_strip,
+                                  .packed_columns = largest.is_one_dense_strip ? 0 : staged,
+                                  .widened_columns = widens ? staged : 0,
+                                  .has_partial_sums = !largest.is_one_dense_strip || depth > least_kc,
+                                  .has_totals = false,
+                                  .strategy_bytes = how.prefers_matrix_unit()
+                                                        ? 2 * (mc + how.in_whole_vectors(columns)) * register_row_bytes
+                                                        : 0}};
 
     // A task has either the totals of its own chunks, or its part of the shared sums. No chunk is under 128 long.
     const int64_t chunks = depth >= least_split_depth ? depth / 128 : 0;

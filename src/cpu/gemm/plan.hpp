@@ -6,7 +6,7 @@
 
 namespace primlet::cpu::gemm {
 
-/// It refers to what its job does, and so must not outlive any of that.
+/// A plan refers to the method, the machine, the problem and the source, and must not outlive them.
 struct plan {
     plan(const method& how, const machine& host, const core::matmul_problem& problem, const row_source& source,
          const core::matmul_schedule& schedule, int threads);

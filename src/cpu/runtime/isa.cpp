@@ -1,6 +1,6 @@
 #include "cpu/runtime/isa.hpp"
 
-#include "core/error.hpp"
+#include "cpu/runtime/named_rows.hpp"
 
 #include <algorithm>
 #include <array>
@@ -44,14 +44,8 @@ isa isa::limited_to(std::string_view cap, const char* source) const {
     std::string lower{cap};
     for (char& letter : lower)
         letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    const auto* const found = std::ranges::find(caps, lower, &named_cap::name);
-    if (found == caps.end()) {
-        std::string names;
-        for (const named_cap& each : caps)
-            names += core::text(names.empty() ? "" : &each == &caps.back() ? " or " : ", ", each.name);
-        core::invalid(source, " is '", cap, "', expected ", names);
-    }
-    return {present & (found->allowed | ~found->among)};
+    const named_cap found = row_named(caps, lower, source, cap);
+    return {present & (found.allowed | ~found.among)};
 }
 
 } // namespace primlet::cpu

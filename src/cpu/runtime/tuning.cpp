@@ -1,7 +1,7 @@
 #include "cpu/runtime/tuning.hpp"
 
-#include "core/error.hpp"
 #include "cpu/runtime/isa.hpp"
+#include "cpu/runtime/named_rows.hpp"
 
 #include <array>
 
@@ -52,14 +52,6 @@ constexpr std::array<tuning, 5> tunings{{
 
 tuning detect_tuning() { return tunings.at(static_cast<std::size_t>(detect_microarchitecture())); }
 
-tuning tuning_named(std::string_view name, const char* source) {
-    std::string names;
-    for (const tuning& row : tunings) {
-        if (row.name == name)
-            return row;
-        names += core::text(names.empty() ? "" : &row == &tunings.back() ? " or " : ", ", row.name);
-    }
-    core::invalid(source, " is '", name, "', expected ", names);
-}
+tuning tuning_named(std::string_view name, const char* source) { return row_named(tunings, name, source, name); }
 
 } // namespace primlet::cpu

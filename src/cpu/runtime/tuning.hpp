@@ -27,7 +27,7 @@ struct tuning {
     /// How many strided rows the hardware prefetcher follows at once.
     int prefetched_rows = 16;
 
-    /// A call's data is taken to come from memory if it is over this multiple of topology::lasting_cache_bytes.
+    /// A call's data is taken to come from memory if it reaches this multiple of topology::lasting_cache_bytes.
     double l3_reach = 1;
 
     /// Whether an output that outgrows the caches is written with non-temporal stores.

@@ -64,7 +64,7 @@ blocking plan_matrix_unit(const job& work) {
     const int64_t most_rows = mc_for_l2(work, kc);
     const thread_grid grid = choose_grid(work, {most_rows, chunk_length});
 
-    // Wide blocks even out the tasks only if there are several of rows.
+    // Blocks that must stay wide can even out the tasks only by their rows, so each cell gets several short ones.
     const bool stays_wide = work.k > kc && grid.tasks > 1 && work.reads_panels_in_place();
     const int64_t balanced_rows = core::round_up(std::max<int64_t>(grid.cell_rows / 8, 128), work.micro.mr);
     const row_cut rows = cut_rows(work, grid, stays_wide ? std::min(most_rows, balanced_rows) : most_rows);

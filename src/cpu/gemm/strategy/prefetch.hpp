@@ -23,7 +23,7 @@ struct shared_prefetch {
 
 shared_prefetch next_strip(const block& own, std::int64_t column, std::int64_t width, std::int64_t tiles);
 
-/// See group_terms::next_scales. It gains a few rows a fifth, when their weights come from memory.
+/// See group_terms::next_scales. It makes a few rows a fifth faster when their weights come from memory.
 prefetch_walk next_scales(const block& own, std::int64_t column, std::int64_t width);
 
 /// The weights that a matrix unit reads next.

@@ -1,6 +1,5 @@
 // For a K so short that writing dst takes longer than the products. Going down a strip would write a line or two of
 // each row, which no prefetcher follows, so here the tiles go along the rows.
-#include "cpu/gemm/split_k.hpp"
 #include "cpu/gemm/strategy/block_sizes.hpp"
 #include "cpu/gemm/strategy/strip.hpp"
 
