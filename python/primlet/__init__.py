@@ -3,7 +3,7 @@
 # First, so that an environment's own C++ runtime is loaded rather than the system's, which PyTorch may find too old.
 import numpy as _numpy  # noqa: F401
 
-from primlet import _core
+from primlet import _core, _tracing
 from primlet._attention import Attention, Rope
 from primlet._core import Engine, PackedWeights, Stream, get_num_threads, set_num_threads
 from primlet._elementwise import Binary, Eltwise, GatedActivation
@@ -33,6 +33,8 @@ from primlet._reductions import LayerNorm, Reduction, RmsNorm, Softmax, SoftmaxB
 from primlet._types import Nibbles, Quantization, UnsupportedError
 
 __version__: str = _core.version
+
+_tracing.register_operators_with_pytorch()
 
 __all__ = [
     "Attention",

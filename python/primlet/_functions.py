@@ -7,9 +7,11 @@ from typing import Any
 
 from primlet import _core
 from primlet._core import run
+from primlet._tracing import traceable
 from primlet._types import Array, ArrayT, Axes, Causal, DType, MathMode, Pairing, UnsupportedError
 
 
+@traceable
 def matmul(
     a: ArrayT,
     b: Array,
@@ -32,11 +34,13 @@ def matmul(
     return _core.matmul({"src": reorder(a), "weights": weights, "bias": bias}, {"math": math}, out, dtype)
 
 
+@traceable
 def masked_select(x: ArrayT, mask: Array) -> ArrayT:
     """The elements of x whose mask is not zero, in row-major order. The two broadcast together."""
     return _core.masked_select({"src": x, "mask": mask})
 
 
+@traceable
 def reduce(
     x: ArrayT, op: str, axis: Axes = None, keepdims: bool = False, *, dtype: DType = None, out: ArrayT | None = None
 ) -> ArrayT:
@@ -48,21 +52,25 @@ def reduce(
     return run("reduction", {"src": src}, options, {"dst": out}, dtype)
 
 
+@traceable
 def softmax(x: ArrayT, axis: int = -1, *, dtype: DType = None, out: ArrayT | None = None) -> ArrayT:
     """exp(x) / sum(exp(x)) along an axis."""
     return run("softmax", {"src": x}, {"axis": (axis,)}, {"dst": out}, dtype)
 
 
+@traceable
 def log_softmax(x: ArrayT, axis: int = -1, *, dtype: DType = None, out: ArrayT | None = None) -> ArrayT:
     """x - log(sum(exp(x))) along an axis."""
     return run("softmax", {"src": x}, {"axis": (axis,), "algorithm": "log"}, {"dst": out}, dtype)
 
 
+@traceable
 def softmax_backward(y: ArrayT, dy: Array, axis: int = -1, *, dtype: DType = None, out: ArrayT | None = None) -> ArrayT:
     """The gradient of softmax's input, from its output y and the gradient of that."""
     return run("softmax_backward", {"dst": y, "diff_dst": dy}, {"axis": (axis,)}, {"diff_src": out}, dtype)
 
 
+@traceable
 def log_softmax_backward(
     y: ArrayT, dy: Array, axis: int = -1, *, dtype: DType = None, out: ArrayT | None = None
 ) -> ArrayT:
@@ -71,6 +79,7 @@ def log_softmax_backward(
     return run("softmax_backward", {"dst": y, "diff_dst": dy}, options, {"diff_src": out}, dtype)
 
 
+@traceable
 def cast_transpose(
     x: ArrayT, dtype: DType, scale: Array | float = 1.0, *, saturate: bool = True
 ) -> tuple[ArrayT, ArrayT, ArrayT, ArrayT]:
@@ -79,6 +88,7 @@ def cast_transpose(
     return run("cast_transpose", {"src": x, "scale": scale}, {"saturate": bool(saturate)}, outputs, dtype)
 
 
+@traceable
 def reorder(x: ArrayT, dtype: DType = None, *, saturate: bool = True, out: ArrayT | None = None) -> ArrayT:
     """A row-major copy, or one in the layout and type of `out`. It rounds to nearest even, and integers saturate."""
     if dtype is None:
@@ -87,6 +97,7 @@ def reorder(x: ArrayT, dtype: DType = None, *, saturate: bool = True, out: Array
     return run("reorder", {"src": x}, {"saturate": bool(saturate)}, {"dst": out}, dtype)
 
 
+@traceable
 def eltwise(
     x: ArrayT,
     op: str,
@@ -101,11 +112,13 @@ def eltwise(
     return run("eltwise", {"src": x}, {"function": (op, alpha, beta)}, {"dst": out}, dtype)
 
 
+@traceable
 def binary(a: ArrayT, b: Array | float, op: str, *, dtype: DType = None, out: ArrayT | None = None) -> ArrayT:
     """`op` is add, sub, mul, div, min or max. The two broadcast together."""
     return run("binary", {"src": a, "operand": b}, {"function": op}, {"dst": out}, dtype)
 
 
+@traceable
 def gated_activation(
     gate: ArrayT, x: Array, op: str = "swish", *, dtype: DType = None, out: ArrayT | None = None
 ) -> ArrayT:
@@ -113,6 +126,7 @@ def gated_activation(
     return run("gated_activation", {"gate": gate, "src": x}, {"function": op}, {"dst": out}, dtype)
 
 
+@traceable
 def layer_norm(
     x: ArrayT,
     scale: Array | None = None,
@@ -126,6 +140,7 @@ def layer_norm(
     return run("layer_norm", {"src": x, "scale": scale, "shift": shift}, {"epsilon": eps}, {"dst": out}, dtype)
 
 
+@traceable
 def rms_norm(
     x: ArrayT, scale: Array | None = None, eps: float = 1e-5, *, dtype: DType = None, out: ArrayT | None = None
 ) -> ArrayT:
@@ -133,6 +148,15 @@ def rms_norm(
     return run("rms_norm", {"src": x, "scale": scale}, {"epsilon": eps}, {"dst": out}, dtype)
 
 
+def named_causal(causal: Causal | bool, q: Array, k: Array, query_lengths: object, key_lengths: object) -> Causal:
+    if causal is not True:
+        return causal or None
+    if q.shape[2:3] != k.shape[2:3] or key_lengths is not query_lengths:
+        raise ValueError("causal is True, expected 'top_left' or 'bottom_right', which differ for these lengths")
+    return "top_left"
+
+
+@traceable
 def attention(
     q: ArrayT,
     k: Array,
@@ -151,9 +175,7 @@ def attention(
     count. `causal` is "top_left" or "bottom_right", or True where there are as many queries as keys. `math` is as
     for matmul."""
     if causal is True:
-        if q.shape[2:3] != k.shape[2:3] or key_lengths is not query_lengths:
-            raise ValueError("causal is True, expected 'top_left' or 'bottom_right', which differ for these lengths")
-        causal = "top_left"
+        causal = named_causal(causal, q, k, query_lengths, key_lengths)
     inputs = {
         "query": q,
         "key": k,
@@ -165,11 +187,13 @@ def attention(
     return run("attention", inputs, {"causal": causal or None, "scale": scale, "math": math}, {"dst": out}, dtype)
 
 
+@traceable
 def gather(table: ArrayT, indices: Array | int, *, dtype: DType = None, out: ArrayT | None = None) -> ArrayT:
     """table[indices]. An index outside the table is an error, and so is a negative one."""
     return run("gather", {"table": table, "indices": indices}, {}, {"dst": out}, dtype)
 
 
+@traceable
 def rope(
     x: ArrayT,
     positions: Array | int,

@@ -69,6 +69,7 @@ bool is_true(const nb::object& flag) { return flag.ptr() == Py_True; }
 /// A quick test, which spares nearly all calls the full one.
 bool is_surely_plain(nb::handle tensor) {
     return (tensor.type().is(pytorch.tensor_type) || tensor.type().is(pytorch.parameter_type)) &&
+           !(is_true(tensor.attr(pytorch.requires_grad_name)) && is_true(pytorch.is_grad_enabled())) &&
            nb::cast<int>(pytorch.forward_ad.attr(pytorch.level_name)) < 0 &&
            std::ranges::none_of(pytorch.mode_tests, [](nb::handle test) { return PyObject_IsTrue(test().ptr()) != 0; });
 }
@@ -131,9 +132,6 @@ array borrow(nb::handle tensor, std::string_view name, access mode) {
     const primlet_type type = type_from(nb::getattr(tensor, pytorch.dtype_name), name);
     if (mode != access::describe && !is_surely_plain(tensor))
         nb::module_::import_("primlet._pytorch").attr("refuse_unfaithful")(nb::str(name.data(), name.size()), tensor);
-    if (mode != access::describe && is_true(tensor.attr(pytorch.requires_grad_name)) &&
-        is_true(pytorch.is_grad_enabled()))
-        wrong_value(name, " requires a gradient, which primlet does not record; expected detach() or torch.no_grad()");
     array result{{}, nb::borrow(tensor), nb::borrow(tensor), {}, {}, true};
     if (is_true(tensor.attr(pytorch.is_neg_name)())) { // DLPack would drop the sign.
         if (mode == access::write)

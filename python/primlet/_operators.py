@@ -1,0 +1,153 @@
+"""Registers each plain function as torch.ops.primlet.NAME, with a schema that follows from its signature.
+
+This module loads with PyTorch, so it stays clear of primlet.torch and of Dynamo, which take seconds to import.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from primlet import _core, _tracing
+from primlet._fake_kernels import fake_result
+from primlet._functions import named_causal
+from primlet._pytorch import refuse_derivatives
+
+is_dynamo_compiling = torch.compiler.is_dynamo_compiling
+
+# A schema has no unions. `record` turns what else a function takes into these.
+_SCHEMA_TYPES = {
+    "Array": "Tensor",
+    "ArrayT": "Tensor",
+    "Axes": "int[1]?",
+    "Causal": "str?",
+    "DType": "ScalarType",
+    "MathMode": "str",
+    "Pairing": "str",
+    "tuple[ArrayT, ArrayT, ArrayT, ArrayT]": "(Tensor, Tensor, Tensor, Tensor)",
+}
+_INDEX_PARAMETERS = ("indices", "positions", "query_lengths", "key_lengths")
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
+
+_library = torch.library.Library("primlet", "DEF")
+
+# The names of each function's parameters that take arrays.
+_arrays: dict[str, tuple[str, ...]] = {}
+
+
+def _dtypes_by_name() -> dict[str, torch.dtype]:
+    found = {}
+    for dtype in {each for each in vars(torch).values() if isinstance(each, torch.dtype)}:
+        name = str(dtype).removeprefix("torch.")
+        try:
+            found[str(_core.describe(name, "dtype"))] = found[name] = dtype
+        except TypeError:  # primlet lacks this type.
+            continue
+    return found
+
+
+_DTYPES = _dtypes_by_name()
+
+
+def _declaration(parameter: inspect.Parameter) -> str:
+    first = parameter.annotation.split(" | ")[0]
+    kind, default = _SCHEMA_TYPES.get(first, first), parameter.default
+    if default is parameter.empty:
+        return f"{kind} {parameter.name}"
+    if default is None or kind == "Tensor":
+        return f"{kind.removesuffix('?')}? {parameter.name}=None"
+    return f"{kind} {parameter.name}={default!r}"
+
+
+def _define(name: str, function: Callable[..., Any]) -> None:
+    signature = inspect.signature(function)
+    parameters = [each for each in signature.parameters.values() if each.name != "out"]
+    names = [each.name for each in parameters]
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    _arrays[name] = tuple(each.name for each in parameters if each.annotation.startswith("Array"))
+
+    def named(args: tuple[Any, ...]) -> dict[str, Any]:
+        return {key: value for key, value in zip(names, args, strict=False) if value is not None}
+
+    def run(*args: Any) -> Any:
+        return function(**named(args))
+
+    def fake(*args: Any) -> Any:
+        return fake_result(name, defaults | named(args))
+
+    # Without this kernel, PyTorch would only warn that a derivative is dropped.
+    def refuse_or_run(keys: Any, *args: Any) -> Any:
+        for key, value in zip(names, args, strict=False):
+            if isinstance(value, torch.Tensor):
+                refuse_derivatives(key, value)
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator.redispatch(keys & torch._C._after_autograd_keyset, *args)
+
+    tags = [torch.Tag.pt2_compliant_tag, *[torch.Tag.dynamic_output_shape] * (name == "masked_select")]
+    declarations = ", ".join(map(_declaration, parameters))
+    _library.define(f"{name}({declarations}) -> {_SCHEMA_TYPES[signature.return_annotation]}", tags=tags)
+    operator = getattr(torch.ops.primlet, name).default
+    _library.impl(name, run, "CompositeExplicitAutograd")
+    _library.impl(name, refuse_or_run, "Autograd", with_keyset=True)
+    torch.library.register_fake(operator, fake, lib=_library)
+
+
+def _torch_dtype(dtype: Any) -> torch.dtype | None:
+    if isinstance(dtype, torch.dtype):
+        return dtype
+    return _DTYPES.get(dtype if isinstance(dtype, str) else getattr(dtype, "__name__", None) or dtype.name)
+
+
+def _as_tensor(key: str, number: Any, beside: torch.Tensor) -> torch.Tensor:
+    """A number is f32, except where the functions leave it the type that NumPy gives it."""
+    if key == "mask" and isinstance(number, bool):  # torch.jit.trace cannot record a fill with a bool.
+        return torch.full((), int(number), dtype=torch.bool, device=beside.device)
+    keeps_type = key == "mask" or key in _INDEX_PARAMETERS
+    return torch.full((), number, dtype=None if keeps_type else torch.float32, device=beside.device)
+
+
+def record(name: str, given: dict[str, Any]) -> Any:
+    """Makes a function's call through its operator. It returns None if the operator cannot express the call, as with
+    NumPy's arrays. Dynamo traces this function."""
+    out = given.pop("out", None)
+    operands = [key for key in _arrays[name] if given[key] is not None]
+    tensors = [given[key] for key in operands if isinstance(given[key], torch.Tensor)]
+    numbers = [key for key in operands if isinstance(given[key], _NUMBERS)]
+    if not tensors or len(tensors) + len(numbers) < len(operands) or not (out is None or isinstance(out, torch.Tensor)):
+        return None
+
+    if given.get("dtype") is not None:
+        given["dtype"] = _torch_dtype(given["dtype"])
+        if given["dtype"] is None:
+            return None
+    elif name == "reorder" and out is not None:
+        given["dtype"] = out.dtype
+    elif name in ("binary", "gated_activation") and numbers:  # A number has no say in the result's type.
+        given["dtype"] = tensors[0].dtype
+    if name == "attention":
+        lengths = given["query_lengths"], given["key_lengths"]
+        given["causal"] = named_causal(given["causal"], given["q"], given["k"], *lengths)
+    if name == "reduce" and isinstance(given["axis"], int):
+        given["axis"] = [given["axis"]]
+    given |= {key: _as_tensor(key, given[key], tensors[0]) for key in numbers}
+
+    result = getattr(torch.ops.primlet, name).default(**given)
+    return result if out is None else _write(result, out)
+
+
+def _write(result: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+    """A copy keeps the operators free of mutation, which every compiler and transform then follows."""
+    if out.requires_grad:
+        refuse_derivatives("out", out)
+    if out.dtype != result.dtype or out.shape != result.shape:
+        raise ValueError(f"out is {out.dtype} {list(out.shape)}, expected {result.dtype} {list(result.shape)}")
+    return out.copy_(result)
+
+
+for _name, _function in _tracing.functions.items():
+    _define(_name, _function)
+_tracing.operators = sys.modules[__name__]
