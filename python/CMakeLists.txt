@@ -9,12 +9,14 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
     src/arrays.cpp
     src/call.cpp
     src/description.cpp
+    src/fingerprint.cpp
     src/functions.cpp
     src/module.cpp
     src/names.cpp
     src/numpy.cpp
     src/packed.cpp
     src/primitive_cache.cpp
+    src/program.cpp
     src/streams.cpp
     src/torch.cpp
     src/torch_pool.cpp)

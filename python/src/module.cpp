@@ -1,13 +1,16 @@
 // primlet._core. Its stub, _core.pyi, describes it.
 #include "call.hpp"
+#include "fingerprint.hpp"
 #include "functions.hpp"
 #include "gil.hpp"
 #include "names.hpp"
+#include "program.hpp"
 #include "streams.hpp"
 #include "torch_pool.hpp"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 namespace primlet::python {
 namespace {
@@ -156,12 +159,14 @@ void bind(nb::module_& module) {
     bind_stream(module);
     bind_packed_weights(module);
     bind_primitive(module);
+    bind_program(module);
     for (const char* type : {"Stream", "PackedWeights", "Primitive"})
         make_methods_plain(module.attr(type));
     module.def("describe", [](nb::handle given, const std::string& name) { return pair_of(describe(given, name)); });
     module.def("run", run, "op"_a, "inputs"_a, "options"_a, "outputs"_a, "dtype"_a.none());
     module.def("matmul", matmul, "inputs"_a, "options"_a, "out"_a.none(), "dtype"_a.none());
     module.def("masked_select", masked_select, "inputs"_a);
+    module.def("fingerprint", fingerprint);
     module.def("set_num_threads", set_default_threads, "n"_a, "Sets the threads for CPU calls that get no Stream.");
     module.def("get_num_threads", default_threads);
     module.attr("PER_ROW") = PRIMLET_PER_ROW;
