@@ -1,0 +1,102 @@
+"""Questions about the nodes of an ATen graph, and small additions to it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._guards import detect_fake_mode
+from torch.fx import Node, map_arg
+from torch.utils._pytree import tree_leaves
+
+from primlet.torch._sizes import Sizes, normal
+
+FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+
+_VIEWS = {
+    *("alias", "detach", "view", "_unsafe_view", "expand", "squeeze", "unsqueeze", "t", "transpose", "permute"),
+    *("slice", "select", "split", "split_with_sizes", "unbind", "diagonal", "unfold"),
+}
+
+
+def value(node: Node) -> Any:
+    """The fake tensor or the symbolic number that stands for the node's result."""
+    return node.meta.get("val")
+
+
+def is_tensor(argument: object) -> bool:
+    return isinstance(argument, Node) and isinstance(value(argument), torch.Tensor)
+
+
+def shape_of(node: Node) -> Sizes:
+    return tuple(map(normal, value(node).shape))
+
+
+def name_of(argument: object) -> str:
+    """ATen's name for a node's operation, such as "add". It is empty for anything else."""
+    if not isinstance(argument, Node) or not isinstance(argument.target, torch._ops.OpOverload):
+        return ""
+    name: str = argument.target.overloadpacket.__name__
+    return name if argument.target.namespace == "aten" else ""
+
+
+def operation_of(node: Node) -> Node:
+    """An operation with several results is followed by a node for each."""
+    return node.args[0] if node.target is operator.getitem else node
+
+
+def arguments_of(node: Node) -> dict[str, Any]:
+    """All the arguments of an ATen operation, by the names of its schema."""
+    schema = node.target._schema.arguments
+    defaults = {each.name: each.default_value for each in schema}
+    return defaults | dict(zip(defaults, node.args, strict=False)) | dict(node.kwargs)
+
+
+def is_view(node: Node) -> bool:
+    operation = operation_of(node)
+    return name_of(operation) in _VIEWS and operation.target is not torch.ops.aten.view.dtype
+
+
+def root_of(node: Node) -> Node:
+    """The node that made the memory which `node` shows."""
+    while is_view(node):
+        node = node.args[0]
+    return node
+
+
+def is_pure(node: Node) -> bool:
+    """Whether the node only computes a result, and the same one each time."""
+    if node.op != "call_function" or node.is_impure(impure_random=False):
+        return False
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return node.target is operator.getitem or isinstance(value(node), (torch.SymInt, torch.SymFloat, torch.SymBool))
+    is_random = torch.Tag.nondeterministic_seeded in node.target.tags and arguments_of(node).get("dropout_p") != 0
+    return node.target.namespace in ("aten", "prims") and not is_random and bool(node.target._schema.returns)
+
+
+def is_cast(argument: object) -> bool:
+    """Whether it converts between floats."""
+    return name_of(argument) == "_to_copy" and all(
+        value(each).dtype in FLOATS and value(each).is_cpu for each in (argument, argument.args[0])
+    )
+
+
+def uncast(node: Node) -> Node:
+    """The node before a conversion to f32, which primitives make as they read."""
+    return node.args[0] if is_cast(node) and value(node).dtype == torch.float32 else node
+
+
+def is_written(node: Node) -> bool:
+    """Whether the graph changes this input."""
+    return any(name_of(user).endswith("_") and user.args[0] is node for user in node.users)
+
+
+def insert(before: Node, target: Callable[..., Any], *args: Any, **kwargs: Any) -> Node:
+    """Adds an operation for PyTorch to run, if a step turns out to need its result."""
+    with before.graph.inserting_before(before):
+        node = before.graph.call_function(target, args, kwargs)
+    with detect_fake_mode(tree_leaves(value(before))):
+        node.meta["val"] = target(*map_arg(args, value), **kwargs)
+    return node

@@ -1,0 +1,38 @@
+"""The rules that turn ATen nodes into steps.
+
+A rule gives steps that fill the node's result. It gives None if its pattern is not there, and raises Refusal if the
+pattern is there but cannot be lowered. For each operation, the larger patterns come first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from torch.fx import Node
+
+from primlet.torch._operands import Operands
+from primlet.torch._rules import attention, elementwise, movement, norms, products, reductions, rope
+from primlet.torch._steps import Step
+
+Rule: TypeAlias = Callable[[Node, Operands], list[Step] | None]
+
+_ARITHMETIC: list[Rule] = [elementwise.unary, elementwise.binary]
+
+RULES: dict[str, list[Rule]] = {
+    **dict.fromkeys(elementwise.UNARY, [elementwise.unary]),
+    **dict.fromkeys(reductions.ALGORITHMS, [reductions.reduction]),
+    **dict.fromkeys(reductions.SOFTMAXES, [reductions.softmax]),
+    **dict.fromkeys(products.PRODUCTS, [products.product]),
+    **dict.fromkeys(["sub", "maximum", "minimum"], _ARITHMETIC),
+    **dict.fromkeys(["clone", "_to_copy"], [movement.copy]),
+    **dict.fromkeys(["cat", "stack"], [movement.concatenation]),
+    **dict.fromkeys(["embedding", "index_select"], [movement.gather]),
+    "add": [rope.rotated_half, *_ARITHMETIC],
+    "mul": [norms.spelt_out, elementwise.unary, elementwise.gated, elementwise.binary],
+    "div": [norms.spelt_out, *_ARITHMETIC],
+    "bmm": [attention.spelt_out, products.product],
+    "native_layer_norm": [norms.layer_norm],
+    "_fused_rms_norm": [norms.rms_norm],
+    "_scaled_dot_product_flash_attention_for_cpu": [attention.fused],
+}

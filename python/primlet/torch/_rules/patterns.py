@@ -1,0 +1,55 @@
+"""Small readers of expressions, which the rules share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, TypeGuard
+
+from torch.fx import Node
+
+from primlet.torch._nodes import arguments_of, name_of
+
+
+def is_number(argument: object) -> TypeGuard[float]:
+    return isinstance(argument, (int, float))
+
+
+def is_close(first: float, second: float) -> bool:
+    """Models write their constants with about f32's digits."""
+    return math.isclose(first, second, rel_tol=2e-7)
+
+
+def operands_of(argument: Any, name: str) -> tuple[Any, ...]:
+    """The arguments of that operation. There are none if it is another one, or has an option such as `alpha`."""
+    if name_of(argument) != name:
+        return ()
+    arguments = arguments_of(argument)
+    return argument.args if arguments.get("alpha", 1) == 1 and arguments.get("rounding_mode") is None else ()
+
+
+def either_order(argument: Any, name: str) -> Iterator[tuple[Any, Any]]:
+    if pair := operands_of(argument, name):
+        yield pair[0], pair[1]
+        yield pair[1], pair[0]
+
+
+def scaled(argument: Any) -> tuple[Node, float] | None:
+    """x and c, if it is x times the number c."""
+    for x, factor in either_order(argument, "mul"):
+        if is_number(factor):
+            return x, factor
+    quotient = operands_of(argument, "div")
+    return (quotient[0], 1 / quotient[1]) if quotient and is_number(quotient[1]) and quotient[1] != 0 else None
+
+
+def shifted(argument: Any) -> tuple[Node, float] | None:
+    """x and c, if it is x plus the number c."""
+    return next(((x, term) for x, term in either_order(argument, "add") if is_number(term)), None)
+
+
+def squared(argument: Any) -> Node | None:
+    power, product = operands_of(argument, "pow"), operands_of(argument, "mul")
+    if power and is_number(power[1]) and power[1] == 2:
+        return power[0]
+    return product[0] if product and product[0] is product[1] else None

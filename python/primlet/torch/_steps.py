@@ -1,0 +1,120 @@
+"""A step is one call of a primitive. A plan is a graph's steps, among the nodes that are left to PyTorch."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import sympy
+import torch
+from torch.fx import Node
+
+from primlet import _core
+from primlet._types import Function, MathMode
+from primlet.torch._views import Buffer, View
+
+CPU = _core.Engine()
+
+_OUTPUTS = ("dst", "sum")
+_WITH_MATH = ("matmul", "attention")
+
+
+class Refusal(Exception):
+    """Says why a node is left to PyTorch."""
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Weights that are packed once: views of parameters, side by side along N, in this type."""
+
+    parts: tuple[View, ...]
+    dtype: torch.dtype
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The operation, tensors, options and post-ops have the names that the library gives them."""
+
+    op: str
+    tensors: Mapping[str, View]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    post_ops: tuple[Function, ...] = ()
+    pack: Pack | None = None
+
+    def __getitem__(self, name: str) -> View:
+        return self.tensors[name]
+
+    @property
+    def inputs(self) -> dict[str, View]:
+        return {name: view for name, view in self.tensors.items() if name not in _OUTPUTS}
+
+    @property
+    def outputs(self) -> list[View]:
+        return [view for name, view in self.tensors.items() if name in _OUTPUTS]
+
+    @property
+    def label(self) -> str:
+        return "+".join([self.op, *(each if isinstance(each, str) else each[0] for each in self.post_ops)])
+
+    def having(self, **tensors: View) -> Step:
+        return replace(self, tensors={**self.tensors, **tensors})
+
+    def primitive(self, math: MathMode) -> _core.Primitive:
+        """It raises ValueError or TypeError if the library refuses."""
+        operands = {**self.tensors, **({"weights": self.pack} if self.pack else {})}
+        descriptions = tuple(
+            (name, (each.dtype, tuple(size if isinstance(size, int) else None for size in each.shape)))
+            for name, each in operands.items()
+        )
+        options = {**self.options, **({"math": math} if self.op in _WITH_MATH else {})}
+        return _core.Primitive(CPU, self.op, dict(descriptions), options, list(self.post_ops))
+
+    @functools.cached_property
+    def objection(self) -> str | None:
+        """The library's reason, if it cannot run this."""
+        try:
+            self.primitive("strict")
+        except (TypeError, ValueError) as refusal:
+            return str(refusal)
+        return None
+
+
+@dataclass
+class Plan:
+    """`work` is in an order that can run. Its nodes are those that PyTorch runs, the graph's output among them."""
+
+    work: list[Step | Node]
+    reasons: dict[Node, str]
+    buffers: dict[Node, Buffer]
+    visible: set[Buffer]  # PyTorch reads these, so they must stay as the graph has them.
+    symbols: dict[sympy.Symbol, Node]
+    constants: set[Node]  # These nodes depend on sizes alone.
+
+    @property
+    def steps(self) -> Iterator[Step]:
+        return (each for each in self.work if isinstance(each, Step))
+
+    def readers(self) -> dict[Buffer, list[Step]]:
+        """A step is listed once for each input that shows the buffer."""
+        found = defaultdict(list)
+        for step in self.steps:
+            for view in step.inputs.values():
+                found[view.buffer].append(step)
+        return found
+
+    def writers(self) -> dict[Buffer, list[Step]]:
+        found = defaultdict(list)
+        for step in self.steps:
+            for view in step.outputs:
+                found[view.buffer].append(step)
+        return found
+
+    def substitute(self, changes: Mapping[Step, list[Step]]) -> None:
+        self.work = [new for old in self.work for new in changes.get(old, [old])]

@@ -1,0 +1,53 @@
+"""Rewrites of the ATen graph that help whoever runs it."""
+
+from __future__ import annotations
+
+import torch
+from torch.fx import Graph, Node
+
+from primlet.torch._nodes import is_pure, name_of, operation_of, root_of
+
+aten = torch.ops.aten
+
+_IN_PLACE = {
+    aten.index_copy.default: aten.index_copy_.default,
+    aten.index_put.default: aten.index_put_.default,
+}
+
+
+def tidy(graph: Graph) -> None:
+    graph.eliminate_dead_code(lambda node: not is_pure(node))
+    _merge_repeats(graph)
+    _write_in_place(graph)
+
+
+def _merge_repeats(graph: Graph) -> None:
+    """Each layer of a model often makes the same mask, or casts the same input."""
+    returned = _returned(graph)
+    first: dict[tuple[object, str], Node] = {}
+    for node in list(graph.nodes):
+        if is_pure(node) and node not in returned:
+            # Text tells 1 from 1.0, and 0.0 from -0.0.
+            earlier = first.setdefault((node.target, repr((node.args, node.kwargs))), node)
+            if earlier is not node:
+                node.replace_all_uses_with(earlier)
+                graph.erase_node(node)
+
+
+def _write_in_place(graph: Graph) -> None:
+    """A functional graph changes a few rows of a cache by copying all of it twice."""
+    returned = _returned(graph)
+    for write_back in graph.find_nodes(op="call_function", target=aten.copy_.default):
+        cache, update = write_back.args[:2]
+        readers = [user for user in cache.users if name_of(user) != "sym_size" and user is not write_back]
+        is_only_reader = readers == [update] and update.args[0] is cache and cache not in update.args[1:]
+        if update.target in _IN_PLACE and is_only_reader and update not in returned:
+            update.target = _IN_PLACE[update.target]
+            write_back.replace_all_uses_with(update)
+            graph.erase_node(write_back)
+
+
+def _returned(graph: Graph) -> set[Node]:
+    """The nodes whose memory the caller gets, which no other result may share."""
+    roots = {root_of(node) for node in graph.output_node().all_input_nodes}
+    return roots | set(map(operation_of, roots))
