@@ -23,6 +23,10 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # Not ours to lint.
 primlet_compile_options(_core)
 target_compile_options(_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>) # It sees some in nanobind.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    # GCC would clear each view with `rep stos`, whose start takes a twentieth of a small call.
+    target_compile_options(_core PRIVATE -mstringop-strategy=unrolled_loop)
+endif()
 target_link_libraries(_core PRIVATE primlet::primlet Python::NumPy ${CMAKE_DL_LIBS})
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 install(TARGETS _core LIBRARY DESTINATION .)
