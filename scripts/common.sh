@@ -101,6 +101,17 @@ build() {
     cmake --build "$folder" --parallel "$(nproc)"
 }
 
+# Installs primlet under build-engine/, builds examples/engine against that, and sets PRIMLET_ENGINE.
+build_engine() {
+    need_packages "${build_packages[@]}"
+    build build-engine/primlet -DPRIMLET_PERF=OFF -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF
+    cmake --install build-engine/primlet --prefix build-engine/installed >/dev/null
+    cmake -S examples/engine -B build-engine/engine -DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF \
+        -DCMAKE_PREFIX_PATH="$PWD/build-engine/installed" --log-level=WARNING
+    cmake --build build-engine/engine --parallel "$(nproc)"
+    export PRIMLET_ENGINE=$PWD/build-engine/engine/primlet-engine
+}
+
 if [[ -x $peers_dir/pytorch/bin/python ]]; then
     export PRIMLET_PERF_PYTHON=${PRIMLET_PERF_PYTHON:-$peers_dir/pytorch/bin/python}
 fi

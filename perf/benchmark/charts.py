@@ -7,15 +7,17 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean
 
+import model_figures
 from figures import SPEEDUPS
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 from results import Line, Results, copies, labels, shapes, speedups
 
-OURS, PEER, LIMIT = "#1f6fb4", "#e08214", "#666666"
+OURS, OURS_HIGH, PEER, LIMIT = "#1f6fb4", "#8fbfe6", "#e08214", "#666666"
 PEER_NAMES = {"onednn": "oneDNN", "pytorch": "PyTorch", "cub": "CUB"}
 PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}")
+TIMES = FuncFormatter(lambda value, _: f"{value:g}×")
 
 
 def peer_name(lines: list[Line]) -> str:
@@ -32,7 +34,7 @@ def strips(axes: Axes, ratios: dict[str, list[float]], meaning: str) -> bool:
         axes.plot([geometric_mean(each)] * 2, [row - 0.4, row + 0.4], color="black")
     axes.axvline(1, color=PEER, zorder=0)
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
+    axes.xaxis.set_major_formatter(TIMES)
     axes.set_yticks(range(len(ratios)), list(ratios))
     axes.invert_yaxis()
     axes.set_xlabel(f"{meaning}. A dot is a problem, and a bar the geometric mean.")
@@ -88,6 +90,29 @@ def shares_of_limit(axes: Axes, lines: list[Line]) -> bool:
     return True
 
 
+def whole_models(axes: Axes, cases: dict[str, model_figures.Case]) -> bool:
+    """A group of bars for each case, with eager's speed as 1."""
+    bars = {
+        "The fastest of eager, Inductor, OpenVINO and ONNX Runtime": (PEER, list(model_figures.F32_PEERS)),
+        "primlet": (OURS, ["primlet"]),
+        'primlet at "high" precision': (OURS_HIGH, ["primlet-high"]),
+    }
+    if not cases:
+        return False
+    for place, (label, (colour, contenders)) in enumerate(bars.items(), -1):
+        heights = [
+            max(model_figures.speedup(case, each, ["eager"]) or 0 for each in contenders) for case in cases.values()
+        ]
+        if any(heights):
+            axes.bar([column + 0.27 * place for column in range(len(cases))], heights, 0.27, color=colour, label=label)
+    axes.axhline(1, color=LIMIT, ls="--", lw=1)
+    axes.set_xticks(range(len(cases)), [name.replace(", ", "\nbatch ") for name in cases], fontsize=7.5)
+    axes.yaxis.set_major_formatter(TIMES)
+    axes.set_ylabel("Speed over eager PyTorch's")
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=3, frameon=False, fontsize=8)
+    return True
+
+
 def draw_all(results: Results, folder: Path, suffix: str = "") -> list[str]:
     """Draws those that have results, and returns their files' names."""
     suites = {name: figure.lines(results) for name, figure in SPEEDUPS.items()}
@@ -96,6 +121,7 @@ def draw_all(results: Results, folder: Path, suffix: str = "") -> list[str]:
         "random": ("Random problems", lambda axes: against_peers(axes, sections_under(results, "random-"))),
         "matmul": ("f32 matmul", lambda axes: shares_of_limit(axes, results.timed("matmul-f32"))),
         "softmax": ("f32 softmax", lambda axes: softmax_widths(axes, results.timed("softmax"))),
+        "models": ("f32 models", lambda axes: whole_models(axes, model_figures.forward_cases(results))),
         "gpu-softmax": ("f16 softmax", lambda axes: softmax_widths(axes, results.timed("gpu-softmax-f16"))),
         "gpu-cast-transpose": (
             "cast_transpose",

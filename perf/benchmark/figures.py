@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import geometric_mean
 
+import model_figures
 from results import Line, Results, copies, duration, error, megabytes, number, ratio, speedups
 
 MARKED_TABLE = re.compile(r"(?<=<!-- figures: )(\S+)( -->\n)((?:\|.*\n)+)")
@@ -125,6 +126,8 @@ def cell(results: Results, table: str, row: str) -> str | None:
     """None if the results lack it."""
     if table == "peers":
         return results.peer_versions().get(PEER_ROWS[row]) if row in PEER_ROWS else None
+    if table == "models":
+        return model_figures.cell(results, row)
     figure = TABLES[table][row]
     return figure.cell(lines) if (lines := figure.lines(results)) else None
 

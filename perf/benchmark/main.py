@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import figures
+import model_figures
 import report
 from results import Results
 from sections import Section, random_sections, suites
@@ -33,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--output", type=Path, default=ROOT / "build-benchmark", metavar="FOLDER", help="default: build-benchmark")
     add("--only", type=pattern, default="", metavar="REGEX", help="sections to run, such as '^softmax|^gpu-'")
     add("--short", action="store_true", help="run only what docs/performance.md shows, which takes a few minutes")
+    add("--pytorch", action="store_true", help="as the first option: time whole models, with options of its own")
     add("--resume", action="store_true", help="skip the sections that the folder has")
     add("--random", type=int, metavar="N", help="problems for each primitive; default: 200, and 50 on a GPU")
     add("--max-ms-per-prb", type=int, metavar="N", help="for each problem of a suite; default: primlet-perf's")
@@ -131,7 +133,7 @@ def publish(runs: dict[str, Results]) -> None:
     folder = ROOT / "docs/charts"
     for machine, results in runs.items():
         for path in pages:
-            path.write_text(figures.filled(path.read_text(), results, machine))
+            path.write_text(model_figures.filled(figures.filled(path.read_text(), results, machine), results, machine))
         for name in draw_charts(results, folder, "-" + re.sub(r"\W+", "", machine.lower())):
             if not any(f"charts/{name}" in page for page in pages.values()):
                 (folder / name).unlink()
@@ -139,6 +141,8 @@ def publish(runs: dict[str, Results]) -> None:
 
 def main() -> None:
     options = parse_arguments()
+    if options.pytorch:
+        sys.exit("--pytorch must be the first option")
     if options.publish is not None:
         return publish({machine: Results(Path(folder)) for machine, folder in options.publish})
     if not Path(options.program).is_file():

@@ -31,9 +31,9 @@ def time_engine(engine: Engine, tokens: list[list[int]], repeats: int) -> float:
     return statistics.median(seconds[1:])
 
 
-def run_round(contenders: dict[str, Contender], turn: int, seconds: dict[str, list[float]]) -> None:
+def run_round(contenders: dict[str, Contender], turn: int, seconds: dict[str, list[float]], pause: float = 0.1) -> None:
     for each in list(contenders)[:: -1 if turn % 2 else 1]:
-        time.sleep(0.1)  # The last one's threads stop spinning.
+        time.sleep(pause)  # The last one's threads stop spinning.
         seconds[each].append(contenders[each]())
 
 

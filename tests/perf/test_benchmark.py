@@ -13,6 +13,7 @@ SOURCE = ROOT / "perf/benchmark"
 sys.path.insert(0, str(SOURCE))
 
 import figures  # noqa: E402
+import model_figures  # noqa: E402
 from problems import random_problems  # noqa: E402
 from results import Results  # noqa: E402
 
@@ -111,13 +112,51 @@ class Benchmark(unittest.TestCase):
         ]
         self.assertEqual(cells, ["2.00×, 6e-7", "1.00×, 3e-7", None])
 
+    def write_models(self):
+        def line(case, contender, seconds, **facts):
+            return {"case": case, "contender": contender, "seconds": seconds, "error": 2e-7} | facts
+
+        self.write(
+            "models",
+            line("A, 1", "primlet", [1, 1, 1], cold_seconds=2, peak_bytes=190),
+            line("A, 1", "eager", [6, 6], error=0, peak_bytes=100, weights_bytes=100),
+            line("A, 1", "inductor", [2, 2, 50], cold_seconds=10),
+            line("A, 1", "engine", [0.8, 0.8, 0.8]),
+            line("A, 8", "primlet", [1, 1, 1]),
+            line("A, 8", "primlet-high", [2, 2, 2]),
+            line("A, 8", "eager", [8, 8, 8], error=0),
+            {"case": "A, 8", "contender": "openvino", "failure": "its result is wrong"},
+            line("SmolLM2, generate", "primlet", [1]),
+            line("SmolLM2, generate", "eager", [3], error=0),
+        )
+        return Results(self.folder)
+
+    def test_each_target_of_whole_models_has_its_figure(self):
+        results = self.write_models()
+        self.assertEqual(
+            [figures.cell(results, "models", row) for row in model_figures.TARGETS],
+            ["4.00×", "6.00× (A, 1)", "4.00× (1 of 2 cases)", None, "3.00×"]
+            + ["1.25× (A, 1, `relaxed`)", "0.20× (A, 1)", "0.90× (A, 1)"],
+        )
+        self.assertIn("- A, 8, openvino: its result is wrong", model_figures.markdown(results))
+
+    def test_publishing_whole_models_rewrites_only_the_tables_that_were_run(self):
+        results = self.write_models()
+        kept = "\n<!-- models: bf16 on B -->\n| kept |\n\n<!-- models: f32 on A -->\n| kept |\n"
+        page = model_figures.filled(f"<!-- models: f32 on B -->\n| old |\n{kept}", results, "B")
+        self.assertIn("| A, 8 | 1000 (2e-7) | 2000 (2e-7) | 8000 |  | fails |  |\n", page)
+        self.assertNotIn("old", page)
+        self.assertTrue(page.endswith(kept))
+
     def test_every_row_of_the_manual_is_a_figure_with_problems(self):
         pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
         tables = [found for page in pages for found in figures.MARKED_TABLE.findall(page.read_text())]
-        self.assertEqual({name for name, _, _ in tables}, {"peers", *figures.TABLES})
+        self.assertEqual({name for name, _, _ in tables}, {"peers", "models", *figures.TABLES})
         for name, _, table in tables:
-            if name != "peers":
-                rows = {line.split("|")[1].strip() for line in table.splitlines()[2:]}
+            rows = {line.split("|")[1].strip() for line in table.splitlines()[2:]}
+            if name == "models":
+                self.assertLessEqual(rows, {*model_figures.TARGETS, *model_figures.PACKAGES.values()})
+            elif name != "peers":
                 self.assertLessEqual(rows, set(figures.TABLES[name]))
         for rows in figures.CPU_TABLES.values():
             for row, figure in rows.items():

@@ -1,0 +1,1 @@
+"""Times whole PyTorch models under torch.compile(backend="primlet"), beside their peers."""
