@@ -16,7 +16,8 @@ ONNX_OPSET = 23  # The first that has Attention and RMSNormalization. The optimi
 def export_openvino(network: Network, example: torch.Tensor, file: Path) -> None:
     import openvino
 
-    openvino.save_model(openvino.convert_model(network, example_input=example), file, compress_to_fp16=False)
+    exported = torch.export.export(network, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    openvino.save_model(openvino.convert_model(exported), file, compress_to_fp16=False)
 
 
 def export_onnx(network: Network, example: torch.Tensor, file: Path) -> None:

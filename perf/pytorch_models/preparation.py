@@ -35,7 +35,9 @@ class Entry:
         return None
 
     def fail(self, reason: str) -> None:
-        print(f"{self.case}: {self.contender.name} failed: {reason}", flush=True)
+        print(
+            f"{self.case}: {self.contender.name} failed: {reason}\n", end="", flush=True
+        )  # One write keeps threads apart.
         self.facts["failure"] = reason
         self.close()
 
