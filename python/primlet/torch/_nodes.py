@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch._guards import detect_fake_mode
 from torch.fx import Node, map_arg
-from torch.utils._pytree import tree_leaves
 
 from primlet.torch._sizes import Sizes, normal
 
@@ -97,6 +96,6 @@ def insert(before: Node, target: Callable[..., Any], *args: Any, **kwargs: Any) 
     """Adds an operation for PyTorch to run, if a step turns out to need its result."""
     with before.graph.inserting_before(before):
         node = before.graph.call_function(target, args, kwargs)
-    with detect_fake_mode(tree_leaves(value(before))):
+    with detect_fake_mode():
         node.meta["val"] = target(*map_arg(args, value), **kwargs)
     return node

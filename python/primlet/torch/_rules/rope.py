@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import Any
 
 import torch
@@ -9,41 +11,52 @@ from torch.fx import Node
 
 from primlet.torch._nodes import arguments_of, insert, is_cast, is_tensor, is_view, name_of, root_of, shape_of, value
 from primlet.torch._operands import Operands
-from primlet.torch._rules.patterns import either_order, scaled
-from primlet.torch._sizes import quotient
+from primlet.torch._rules.patterns import either_order, operands_of, scaled
+from primlet.torch._sizes import normal, quotient
 from primlet.torch._steps import Step
 from primlet.torch._views import View
-
-aten = torch.ops.aten
 
 
 def rotated_half(node: Node, operands: Operands) -> list[Step] | None:
     """x * cos + cat(-second half of x, first half of x) * sin."""
     for straight, crossed in either_order(node, "add"):
-        for x, cos in either_order(straight, "mul"):
-            for turned, sin in either_order(crossed, "mul"):
-                if is_tensor(x) and _is_turned(turned, x, operands) and shape_of(x) == shape_of(node):
-                    return _steps(node, x, cos, sin, operands)
+        for (x, cos), (turned, sin) in itertools.product(either_order(straight, "mul"), either_order(crossed, "mul")):
+            # The primitive takes one angle for both elements of a pair.
+            if is_tensor(x) and _is_turned(turned, x, operands):
+                is_paired = _halves_are_equal(cos, operands) and _halves_are_equal(sin, operands)
+                return _steps(node, operands.floats(x), cos, sin, operands) if is_paired else None
     return None
 
 
-def _steps(node: Node, x: Node, cos: Any, sin: Any, operands: Operands) -> list[Step] | None:
-    # The primitive takes one angle for both elements of a pair.
-    if not all(_halves_are_equal(table, operands) and shape_of(table)[-1] == shape_of(x)[-1] for table in (cos, sin)):
+def joined_halves(node: Node, operands: Operands) -> list[Step] | None:
+    """cat(a * cos - b * sin, b * cos + a * sin), where a and b are the halves of x."""
+    parts = _joined_on_last_axis(node)
+    terms = operands_of(parts[0], "sub") if parts else ()
+    if not terms:
         return None
+    second = {frozenset(operands_of(term, "mul")) for term in operands_of(parts[1], "add")}
+    for (a, cos), (b, sin) in itertools.product(*(either_order(term, "mul") for term in terms)):
+        if all(map(is_tensor, (a, b, cos, sin))) and second == {frozenset((b, cos)), frozenset((a, sin))}:
+            first = operands.floats(a)
+            x = first.narrowed(-1, 0, shape_of(node)[-1]) if first.rank > 0 else first
+            if _halves(x) == (first, operands.view(b)) and shape_of(cos)[-1:] == first.shape[-1:]:
+                return _steps(node, x, cos, sin, operands)
+    return None
+
+
+def _steps(node: Node, x: View, cos: Node, sin: Node, operands: Operands) -> list[Step] | None:
+    """The model's cosines and sines become the primitive's tables, in which each position has its own row."""
     *rows, size = shape_of(cos)
-    count: Any = 1
-    for length in rows:
-        count *= length
-    tables = [operands.floats(table).reshaped((count, size)) for table in (cos, sin)]
-    if shape_of(cos) != shape_of(sin) or tables[0] is None or tables[1] is None:
+    half = x.shape[-1] // 2
+    if x.shape != shape_of(node) or shape_of(cos) != shape_of(sin) or size not in (half, 2 * half):
         return None
+    count = normal(math.prod(rows))
+    cosines, sines = (operands.floats(table).reshaped((count, size)) for table in (cos, sin))
     positions = operands.view(_row_numbers(cos)).narrowed(0, 0, count).reshaped(tuple(rows))
-    if positions is None:
+    if cosines is None or sines is None or positions is None:
         return None
-    cosines, sines = (table.narrowed(1, 0, size // 2) for table in tables if table)
-    tensors = {"src": operands.floats(x), "positions": positions, "cos": cosines, "sin": sines}
-    return [Step("rope", {**tensors, "dst": operands.floats(node)})]
+    tables = {"cos": cosines.narrowed(1, 0, half), "sin": sines.narrowed(1, 0, half)}
+    return [Step("rope", {"src": x, "positions": positions, **tables, "dst": operands.floats(node)})]
 
 
 def _halves(view: View) -> tuple[View, View] | None:
