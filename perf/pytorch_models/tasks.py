@@ -48,6 +48,7 @@ def configure_inductor(cold: bool) -> None:
 
 class Tasks:
     call: Call
+    call_seconds: float
     engine: Engine | None = None
 
     def __init__(self) -> None:
@@ -65,7 +66,7 @@ class Tasks:
     def prepare(
         self, case: Case, contender: Contender, settings: Settings, empty_folder: Path | None
     ) -> dict[str, Any]:
-        """Makes the first call, and returns facts about it. With a folder for its caches, that call is cold."""
+        """Returns facts about the weights and the first call. With a folder for its caches, that call is cold."""
         facts: dict[str, Any] = {}
         if contender.runtime == "engine":
             folder, mode = settings.folder(case.model), ENGINE_MODES[contender.precision]
@@ -74,6 +75,7 @@ class Tasks:
             self.call = lambda: engine.ask(embed=self.tokens)["embeddings"]
         elif contender.needs_export:
             self.call = EXPORTED_CALLS[contender.runtime](case, contender, settings)
+            self.call()
         else:
             use_compiler_caches(settings, empty_folder)
             if contender.runtime == "inductor":
@@ -91,10 +93,10 @@ class Tasks:
 
     def result(self) -> Any:
         """Gives evenly spread columns of the result, since all the logits can take hundreds of megabytes."""
+        start = time.perf_counter()
         whole = torch.as_tensor(self.call())
+        self.call_seconds = time.perf_counter() - start
         sample = whole[..., :: math.ceil(whole.shape[-1] / CHECKED_COLUMNS)].float().numpy().copy()
-        del whole
-        self.call_seconds = timeit.timeit(self.call, number=1)
         self.let_threads_sleep()
         return sample
 
@@ -102,13 +104,13 @@ class Tasks:
         """Gives the seconds of a call. A long call is timed once, and short ones after one that warms the caches."""
         repeats = 2 + int(TURN_SECONDS / self.call_seconds)
         if self.engine is not None:
-            seconds = time_engine(self.engine, self.tokens, repeats)
+            self.call_seconds = time_engine(self.engine, self.tokens, repeats)
         elif self.call_seconds < 2 * TURN_SECONDS:
-            seconds = time_peer(self.call, repeats)
+            self.call_seconds = time_peer(self.call, repeats)
         else:
-            seconds = timeit.timeit(self.call, number=1)
+            self.call_seconds = timeit.timeit(self.call, number=1)
         self.let_threads_sleep()
-        return seconds
+        return self.call_seconds
 
     def let_threads_sleep(self) -> None:
         wait_until_asleep(os.getpid() if self.engine is None else self.engine.process.pid)
