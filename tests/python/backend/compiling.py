@@ -8,9 +8,10 @@ import primlet.torch
 TOLERANCES = {torch.float32: 2e-5, torch.bfloat16: 3e-2, torch.float16: 4e-3}
 
 
-def assert_same(actual, expected):
+def assert_same(actual, expected, precision=None):
+    """`precision` is the type that floats were computed in, if that is not their own."""
     for have, want in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
-        tolerance = TOLERANCES.get(want.dtype, 0)
+        tolerance = TOLERANCES.get(precision if precision and want.is_floating_point() else want.dtype, 0)
         size = want.nan_to_num(0, 0, 0).abs().max().item() if tolerance and want.numel() else 0
         torch.testing.assert_close(have, want, rtol=tolerance, atol=tolerance * size, equal_nan=True)
         assert [step for step, n in zip(have.stride(), have.shape, strict=True) if n > 1 and have.numel()] == [
