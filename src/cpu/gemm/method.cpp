@@ -63,9 +63,7 @@ std::optional<method> method::splitting(const operand_types& given, const isa& s
     method how{types,
                set,
                {std::min(most, terms_in_type(given.src.id)), std::min(most, terms_in_type(given.weights.id)), most}};
-    // A Zen's vector units multiply bf16 twice as fast as f32, and Intel's half as fast.
-    const bool pays = !how.candidates_.empty() &&
-                      (how.prefers_matrix_unit() || detect_microarchitecture() != microarchitecture::other);
+    const bool pays = !how.candidates_.empty() && (how.prefers_matrix_unit() || set.has(feature::avx512_fast_bf16));
     return pays ? std::optional{how} : std::nullopt;
 }
 

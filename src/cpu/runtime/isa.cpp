@@ -16,8 +16,8 @@ struct named_cap {
 };
 
 constexpr features all_of_avx2 = feature::avx2 | feature::avx2_vnni;
-constexpr features all_of_avx512 =
-    all_of_avx2 | feature::avx512 | feature::avx512_vbmi2 | feature::avx512_vnni | feature::avx512_bf16;
+constexpr features all_of_avx512 = all_of_avx2 | feature::avx512 | feature::avx512_vbmi2 | feature::avx512_vnni |
+                                   feature::avx512_bf16 | feature::avx512_fast_bf16;
 
 /// Each allows more than the one before it of its architecture.
 constexpr std::array<named_cap, 9> caps{{{"baseline", feature::x86 | feature::arm, feature::baseline},

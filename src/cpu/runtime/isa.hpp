@@ -23,13 +23,18 @@ constexpr features avx512_vnni = 1U << 4;
 constexpr features avx512_bf16 = 1U << 5;
 constexpr features avx512_amx = 1U << 6; ///< It comes only with all of AVX-512's above.
 
+/// AVX-512 BF16 multiplies twice as fast as f32, as on AMD's processors. On Intel's it is half as fast. This is no
+/// tuning, since it chooses the arithmetic of a math mode.
+constexpr features avx512_fast_bf16 = 1U << 7;
+
 // Each of these comes only with those above it.
 constexpr features neon_dotprod = 1U << 16;
 constexpr features neon_i8mm = 1U << 17;
 constexpr features neon_bf16 = 1U << 18;
 
 // All that each architecture can have.
-constexpr features x86 = avx2 | avx2_vnni | avx512 | avx512_vbmi2 | avx512_vnni | avx512_bf16 | avx512_amx;
+constexpr features x86 =
+    avx2 | avx2_vnni | avx512 | avx512_vbmi2 | avx512_vnni | avx512_bf16 | avx512_amx | avx512_fast_bf16;
 constexpr features arm = neon_dotprod | neon_i8mm | neon_bf16;
 } // namespace feature
 

@@ -46,6 +46,7 @@ isa query_isa() {
     const auto bf16 = static_cast<bool>(__builtin_cpu_supports("avx512bf16"));
     set.present |= feature::avx512 | only_if(vbmi2, feature::avx512_vbmi2) | only_if(vnni, feature::avx512_vnni) |
                    only_if(bf16, feature::avx512_bf16) |
+                   only_if(bf16 && __builtin_cpu_is("amd"), feature::avx512_fast_bf16) |
                    only_if(vbmi2 && vnni && bf16 && has_amx(), feature::avx512_amx);
     return set;
 }
