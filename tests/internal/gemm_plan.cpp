@@ -74,6 +74,7 @@ std::vector<gemm::method> every_method() {
                              .all_f32 = false});
     };
     add(PRIMLET_BF16, PRIMLET_F32);
+    add(PRIMLET_F32, PRIMLET_BF16);
     for (const primlet_type weights : {PRIMLET_BF16, PRIMLET_F16, PRIMLET_F8_E4M3, PRIMLET_S8, PRIMLET_S4})
         for (const std::int64_t group : {0, 7, 32})
             add(PRIMLET_BF16, weights, group);
@@ -154,8 +155,9 @@ TEST_CASE("any plan visits each block once, within the scratch bound") {
     for (int round = 0; round < 60000; ++round) {
         const gemm::method& how = methods[random.below(std::ssize(methods))];
         const std::int64_t least_side = how.splits() ? gemm::least_split_side : 0;
+        const std::int64_t k_multiple = how.splits() && round % 2 == 0 ? gemm::step_depth : 1;
         const std::int64_t k =
-            core::round_up(least_side + size(50000) - 1, std::max<std::int64_t>(how.types.weights_group, 1));
+            core::round_up(least_side + size(50000) - 1, std::max(how.types.weights_group, k_multiple));
         const std::int64_t m = size(5000);
         const std::int64_t n = least_side + size(20000);
         core::matmul_problem problem = problem_of(m, k, n, random.below(2) == 0 ? 1 : size(20));
@@ -219,9 +221,19 @@ TEST_CASE("each kind of product gets its strategy") {
         const gemm::method bf16{{.src = {PRIMLET_BF16}, .weights = {PRIMLET_BF16}, .all_f32 = false}, newest};
         CHECK(strategy_for(xcit(), bf16) == "matrix_unit");
         CHECK(strategy_for(problem_of(512, 16, 4096), bf16) == "matrix_small_k");
-        CHECK(strategy_for(xcit(), gemm::method::splitting({.math = PRIMLET_MATH_TF32}, newest).value_or(in_f32())) ==
-              "matrix_terms");
+        const gemm::method tf32 = gemm::method::splitting({.math = PRIMLET_MATH_TF32}, newest).value_or(in_f32());
+        CHECK(strategy_for(xcit(), tf32) == "matrix_terms");
+        CHECK(strategy_for(problem_of(1, 576, 960), tf32) == "matrix_few_rows");
+        for (const bool transposed : {false, true})
+            CHECK(strategy_for(with_plain_weights(problem_of(16, 576, 960), transposed), tf32) == "matrix_few_rows");
     }
+}
+
+TEST_CASE("vector units split only where their bf16 is fast") {
+    const cpu::isa fast = newest.limited_to("avx512", "the cap");
+    const cpu::isa slow{fast.present & ~cpu::feature::avx512_fast_bf16};
+    CHECK(gemm::method::splitting({.math = PRIMLET_MATH_BF16}, fast).has_value() == fast.has(cpu::feature::avx512));
+    CHECK_FALSE(gemm::method::splitting({.math = PRIMLET_MATH_BF16}, slow).has_value());
 }
 
 TEST_CASE("tasks that share rows start on different blocks, unless rotation is off") {

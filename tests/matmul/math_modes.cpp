@@ -118,7 +118,8 @@ void check_against_strict(const product& problem) {
 }
 
 /// Some rows of dst, from a primitive that knows of no others.
-host_tensor rows_alone(const product& problem, std::int64_t first, std::int64_t count, weights_form form) {
+host_tensor rows_alone(const product& problem, std::int64_t first, std::int64_t count, weights_form form,
+                       stream& on = default_stream()) {
     const host_tensor part = poisoned({f32, {count, problem.dst.desc().shape()[1]}});
     matmul::desc desc = problem.describe();
     matmul::args args = problem.arguments();
@@ -129,7 +130,7 @@ host_tensor rows_alone(const product& problem, std::int64_t first, std::int64_t 
     packed_weights packed;
     if (form == weights_form::packed)
         args.weights = packed = primitive.pack_weights(default_stream(), problem.weights.view());
-    primitive.execute(default_stream(), args);
+    primitive.execute(on, args);
     return part;
 }
 
@@ -274,6 +275,34 @@ TEST_CASE("math modes: a row's bits depend on neither the other rows, the thread
             CHECK(has_bits_of(clean, floats(problem.dst), 0, 40));
             CHECK(has_bits_of(clean, floats(problem.dst) + std::int64_t{41} * n, 41, m - 41));
         }
+    });
+}
+
+TEST_CASE("math modes: a few rows have the bits of many, however their float weights lie") {
+    constexpr int m = 17;
+    for_each_pair([](const recipe& each) {
+        if (each.src.type != f32 || bits_of(each.weights.type) < 16)
+            return;
+        // These have one step, each width of a last panel, chunks of K, and rows that are long enough for bands.
+        for (const auto& [k, n] :
+             {std::pair{32, 32}, {96, 112}, {64, 530}, {576, 64}, {1120, 144}, {2112, 41}, {1056, 272}, {16'448, 32}})
+            for (const layout& arrangement : every_layout(each.weights.type, {k, n}, true)) {
+                if (!runs_next_case())
+                    continue;
+                product problem = each.make({f32, {m, k}}, arrangement, {f32, {m, n}});
+                set_element(problem.src, std::int64_t{m} * k - 3, infinity);
+                problem.with_bias({f32, {n}}).run(weights_form::packed);
+                for (const weights_form form : both_forms) {
+                    if (form == weights_form::plain && !uses_bf16_units(problem))
+                        continue;
+                    const int count = in_turn(std::array{1, 2, 16, 1, 5});
+                    const int first = in_turn(std::array{0, 0, m - count});
+                    INFO(count, " rows from ", first, " under ", summary(problem.weights.view()));
+                    const host_tensor part = rows_alone(problem, first, count, form, in_turn(varied_streams()));
+                    CHECK(std::memcmp(floats(part), floats(problem.dst) + std::int64_t{first} * n,
+                                      sizeof(float) * count * n) == 0);
+                }
+            }
     });
 }
 

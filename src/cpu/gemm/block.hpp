@@ -27,6 +27,9 @@ public:
     [[nodiscard]] core::range depth() const { return depth_; }
     [[nodiscard]] bool ends_chunk() const { return depth_.end == chunk_.depth.end; }
 
+    /// Whether this task takes no further piece of the block.
+    [[nodiscard]] bool ends_block() const { return shares_k() ? ends_chunk() : depth_.end == place.work.k; }
+
     /// Whether this piece leaves the sums over all of K, so that a kernel may write dst.
     [[nodiscard]] bool ends_only_chunk() const {
         return ends_chunk() && chunk_.depth.size() == place.work.k && chunk_.sums.data == nullptr;
@@ -60,7 +63,8 @@ public:
     [[nodiscard]] position weights_after(std::int64_t column) const {
         if (column < place.columns.end)
             return {depth_.begin, column};
-        return depth_.end < place.work.k ? position{depth_.end, place.columns.begin} : position{0, column};
+        return ends_block() ? position{shares_k() ? chunk_.depth.begin : 0, column}
+                            : position{depth_.end, place.columns.begin};
     }
 
     /// The memory that `finish` writes for these columns of the block, unless its rows have gaps.
@@ -74,6 +78,7 @@ public:
     epilogue output;
 
 private:
+    [[nodiscard]] bool shares_k() const { return place.planned.sizes.parts.grid.chunks > 1; }
     void finish_one_of_several(const finished_tile& done) const;
 
     chunk chunk_{};

@@ -48,13 +48,29 @@ constexpr std::int64_t split_workspace_bytes(int weights_terms, std::int64_t row
     return weights_terms * ring_bytes + rows * 4 * register_row_bytes;
 }
 
-/// What else such a kernel needs. The rows of each tile of its src lie together, as [step][term][row], and its steps
-/// include a last one that is padded with zeros.
+/// The order in which the kernel for a few rows comes to the weights, and so prefetches them.
+enum class weights_order : std::uint8_t {
+    panels,  ///< Packed ones.
+    strips,  ///< Plain ones with dense rows, down each panel's columns.
+    bands,   ///< The same along their rows, a step at a time.
+    columns, ///< Plain ones with dense columns, along those.
+};
+
+/// What else a kernel for terms needs. The rows of each tile of its src lie together, as [step][term][row], and its
+/// steps include a last one that is padded with zeros.
 struct split_call {
     const term_products* products;
     primlet_type weights_type;
     std::uintptr_t later_weights; ///< Where the next call starts in the pack, or 0 if the weights are not packed.
-    prefetch_region first_output; ///< Where the first panel's sums go, if they should be prefetched.
+
+    /// Unless this is 0, each so many steps are summed from zeros, and then added to the sums so far. Only the kernel
+    /// for a few rows takes more than one such chunk in a call.
+    std::int64_t chunk_steps;
+    prefetch_region first_output{}; ///< Where the first panel's sums go, if they should be prefetched.
+
+    // These are for the kernel for a few rows.
+    weights_order order = weights_order::panels;
+    bool ends_share = false; ///< The weights after this call's are another task's.
 };
 
 struct matrix_args {
@@ -89,6 +105,10 @@ struct matrix_kernels {
 
     /// For a K of a few steps, where writing dst is the work: tiles go along its rows. It may be null.
     void (*multiply_small_k)(const matrix_args&);
+
+    /// For the terms of an f32 src of up to register_rows, in whole steps and without groups. It takes whole panels or
+    /// the last one, and its sums wait in an order of its own. It may be null.
+    void (*multiply_few_rows)(const matrix_args&) = nullptr;
 };
 
 } // namespace primlet::cpu::gemm

@@ -12,8 +12,8 @@ using std::int64_t;
 /// The first strategy that fits wins, and the last one fits every job.
 const strategy& choose_strategy(const job& work) {
     using namespace strategies;
-    static constexpr std::array in_order{&matrix_terms, &matrix_small_k, &matrix_unit, &dots,   &tiny_batch,
-                                         &few_rows,     &streamed,       &small_k,     &blocked};
+    static constexpr std::array in_order{&matrix_few_rows, &matrix_terms, &matrix_small_k, &matrix_unit, &dots,
+                                         &tiny_batch,      &few_rows,     &streamed,       &small_k,     &blocked};
     return **std::ranges::find_if(in_order, [&](const strategy* each) { return each->fits(work); });
 }
 

@@ -2,6 +2,7 @@
 // can take all the chunks of a block, or tasks can share them and a second pass add them up. The bits are the same.
 #pragma once
 
+#include "cpu/gemm/even_parts.hpp"
 #include "cpu/gemm/job.hpp"
 
 namespace primlet::cpu {
@@ -24,7 +25,7 @@ constexpr std::int64_t split_piece_length = 1024;
 
 /// The length of an even number of nearly equal chunks, of about `most` or less.
 inline std::int64_t even_chunks(std::int64_t k, std::int64_t most) {
-    return core::round_up(core::ceil_div(k, core::round_up(core::ceil_div(k, most), 2)), 64);
+    return length_of_parts(k, core::round_up(core::ceil_div(k, most), 2), 64);
 }
 
 /// This sets the order of a sum, so it follows from the types, K and N alone. A narrow N has short chunks, since

@@ -22,7 +22,7 @@ int64_t even_pieces(const job& work, int64_t depth, int64_t wanted, int64_t long
         return std::max<int64_t>(depth, 1);
     const int64_t multiple = how.types.all_f32 ? 4 : std::max({register_row_bytes, how.group, how.types.quantize_src});
     const int64_t pieces = std::max((depth + wanted / 2 - 1) / wanted, ceil_div(depth, longest));
-    return std::min(depth, round_up(ceil_div(depth, pieces), multiple));
+    return std::min(depth, length_of_parts(depth, pieces, multiple));
 }
 
 } // namespace

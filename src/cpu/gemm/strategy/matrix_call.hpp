@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/gemm/block.hpp"
+#include "cpu/gemm/strategy/block_sizes.hpp"
 #include "cpu/runtime/aliasing.hpp"
 
 namespace primlet::cpu::gemm {
@@ -11,6 +12,13 @@ inline bool should_align_src(const job& work, std::int64_t served_columns) {
     const row_source::placement& rows = work.source.rows;
     return served_columns >= 128 &&
            (!rows.starts_lines || rows_alias(std::min<std::int64_t>(work.m, work.micro.mr), rows.stride));
+}
+
+/// As in the streamed strategy, a few rows take plain weights in bands, along their whole rows.
+inline bool takes_bands(const job& work) {
+    const std::int64_t most_tiles = work.how.splits() ? 1 : 2;
+    return (can_read_plain_weights(work) || can_pack_bands(work)) && work.m <= most_tiles * work.micro.mr &&
+           work.n >= least_band_columns;
 }
 
 inline bool fits_l2(const job& work, const thread_grid& grid) {

@@ -1,9 +1,7 @@
 // The strategy for split operands on a matrix unit. A block splits its rows of src for each piece of K, and the kernel
 // splits the weights as it goes. So blocks are tall, and those of one piece are narrow, since they can share their src.
-#include "cpu/gemm/split_k.hpp"
-#include "cpu/gemm/strategy/block_sizes.hpp"
-#include "cpu/gemm/strategy/matrix_call.hpp"
 #include "cpu/gemm/strategy/prefetch.hpp"
+#include "cpu/gemm/strategy/split_calls.hpp"
 
 namespace primlet::cpu::gemm {
 namespace {
@@ -12,22 +10,9 @@ using core::ceil_div;
 using core::round_up;
 using std::int64_t;
 
-/// As in the streamed strategy, a few rows take plain weights in bands, along their whole rows.
-bool takes_bands(const job& work) {
-    return (can_read_plain_weights(work) || can_pack_bands(work)) && work.is_one_tile() && work.n >= least_band_columns;
-}
-
-/// The terms of a block's src stay in L2.
-int64_t src_block_bytes(const job& work) { return std::min(work.l2_words / 2, max_src_terms_words) * word_bytes; }
-
-/// The length of even parts of up to `most`, but of whole multiples.
-int64_t even_length(int64_t whole, int64_t most, int64_t multiple) {
-    return round_up(ceil_div(whole, ceil_div(whole, std::max(most & -multiple, multiple))), multiple);
-}
-
 int64_t choose_kc(const job& work, int64_t chunk_length) {
     const int64_t longest = work.is_one_tile() && work.is_packed()
-                                ? src_block_bytes(work) / (work.m * work.how.src_bytes())
+                                ? src_terms_bytes(work) / (work.m * work.how.src_bytes())
                             : takes_bands(work) ? 2 * step_depth
                                                 : split_piece_length;
     const int64_t group = work.how.group;
@@ -56,7 +41,7 @@ blocking plan_terms(const job& work) {
     const int64_t kc = choose_kc(work, chunk_length);
     const int64_t mr = work.micro.mr;
     const int64_t most_rows =
-        std::clamp(src_block_bytes(work) / (round_up(kc, 64) * work.how.src_bytes()) / mr * mr, mr, max_mc);
+        std::clamp(src_terms_bytes(work) / (round_up(kc, 64) * work.how.src_bytes()) / mr * mr, mr, max_mc);
 
     // Under split-K, a chunk of one piece can have narrow blocks, so that fast tasks take over from slow ones.
     block_costs costs{most_rows, chunk_length};
@@ -68,8 +53,10 @@ blocking plan_terms(const job& work) {
     const row_cut rows = cut_rows(work, grid, most_rows);
     const bool has_pieces = (grid.chunks > 1 ? chunk_length : work.k) > kc;
     const bool packs_weights = !work.is_packed() && !can_read_plain_weights(work);
+    // The kernel can add a chunk of one piece itself, which spares each tile a way through the block's totals.
+    const bool adds_chunks = grid.chunks == 1 && work.how.group == 0 && kc == chunk_length;
     return {.parts = {grid, rows, cut_columns(work, grid, choose_strips(work, grid, rows, kc, has_pieces))},
-            .chunk_length = chunk_length,
+            .chunk_length = adds_chunks ? work.k : chunk_length,
             .kc = kc,
             .copies_src = true,
             .packs_weights = packs_weights,
@@ -111,31 +98,19 @@ prefetch_region read_next(const block& own, int64_t column, int64_t width) {
     return work.is_one_tile() ? prefetch_region{} : next_panels(own, column, width, true);
 }
 
-/// Whether a task's share of the columns ends here.
-bool ends_cell(const job& work, const thread_grid& grid, int64_t column) {
-    for (int cell = 1; cell < grid.columns; ++cell)
-        if (core::even_part(work.strips(), grid.columns, cell).begin * work.micro.nr == column)
-            return true;
-    return column >= work.n;
-}
-
-/// Where the call after this one starts in the pack. At the end of a task's share it is this call's last panel, which
-/// is at hand, since another task's weights would only add to the wait for memory.
-std::uintptr_t later_weights(const block& own, int64_t end) {
-    const job& work = own.place.work;
-    auto [k, column] = own.weights_after(end);
-    if (k == 0 && column == end && end >= own.place.columns.end &&
-        ends_cell(work, own.place.planned.sizes.parts.grid, end))
-        k = own.depth().begin, column = (end - 1) & -work.layout.panel_width;
-    return reinterpret_cast<std::uintptr_t>(work.layout.view(own.weights.packed(), k, column).data);
+/// The sums so far have left L2 since the last chunk, so they are prefetched a panel ahead.
+prefetch_region partial_sums_of(const matrix_args& call, int64_t panel_width) {
+    const float* const sums = call.corner.start != nullptr ? call.corner.start : call.corner.c;
+    const int64_t column_bytes = call.rows * word_bytes;
+    return {reinterpret_cast<std::uintptr_t>(sums) + panel_width * column_bytes, 0, call.width > panel_width ? 1 : 0,
+            (call.width - panel_width) * column_bytes};
 }
 
 void multiply(block& own) {
     const job& work = own.place.work;
     const blocking& sizes = own.place.planned.sizes;
     const core::range columns = own.place.columns;
-    const int64_t steps = ceil_div(own.depth().size(), step_depth);
-    const residency in_l1{.steps_in_l1 = part_steps(work, steps)};
+    const residency in_l1{.steps_in_l1 = part_steps(work, ceil_div(own.depth().size(), step_depth))};
 
     // Where dst has left L2, its prefetch makes the product up to 1.5 times as fast.
     const bool prefetches_output = own.ends_chunk() && !fits_l2(work, sizes.parts.grid);
@@ -147,13 +122,12 @@ void multiply(block& own) {
         if (!sizes.stages_whole_block)
             own.weights.stage(own.depth(), {column, std::min(column + width, work.n)});
         tile_args corner{};
-        matrix_args call = matrix_call(own, column, width, corner);
-        call.steps = steps;
+        matrix_args call = terms_call(own, column, width, corner);
         call.in_l1 = in_l1;
-        call.next = read_next(own, column, width);
-        call.split = {
-            &work.how.products, work.how.types.weights.id, work.is_packed() ? later_weights(own, column + width) : 0,
-            prefetches_output ? own.output_of(corner.fused.column, work.layout.panel_width) : prefetch_region{}};
+        call.next = call.split.chunk_steps != 0 && work.is_packed() ? partial_sums_of(call, work.layout.panel_width)
+                                                                    : read_next(own, column, width);
+        if (prefetches_output)
+            call.split.first_output = own.output_of(corner.fused.column, work.layout.panel_width);
         work.micro.matrix_unit->multiply(call);
     }
 }

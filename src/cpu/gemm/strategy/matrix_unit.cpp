@@ -10,25 +10,19 @@ namespace {
 
 using std::int64_t;
 
-/// As in the streamed strategy, a few rows have plain weights packed along their whole rows.
-bool packs_bands(const job& work) {
-    return can_pack_bands(work) && work.m <= 2 * work.micro.mr && work.n >= least_band_columns;
-}
-
 int64_t steps_in_l1(const job& work) {
     const int64_t l1_bytes = work.host.layout.l1_bytes / work.host.layout.threads_per_core(work.threads);
     return std::clamp<int64_t>(l1_bytes * 2 / 3 / (2 * register_rows * register_row_bytes), 8, 32);
 }
 
 /// A single tile of rows stays at any length, since no panel is read twice. Otherwise the weights must come from L2.
-/// Tiles then go along the rows of dst, where the hardware prefetcher takes lines from the next task. So among 16 tasks
-/// with short rows, keeping the weights instead is up to three times as fast.
+/// Tiles then go along the rows of dst, where the hardware prefetcher takes lines from the next task, and blocks are
+/// too wide to even out the tasks. So among 16 tasks, keeping the weights instead is up to three times as fast.
 bool src_may_stay(const job& work, const thread_grid& grid) {
     const int64_t row_bytes = work.k * work.how.src_bytes();
-    const bool has_few_borders = grid.columns == 1 || grid.tasks <= 2 || grid.cell_strips * work.micro.nr >= 512;
     return work.reads_panels_in_place() && row_bytes % register_row_bytes == 0 &&
            (work.is_one_tile() ||
-            (row_bytes <= steps_in_l1(work) * register_row_bytes && fits_l2(work, grid) && has_few_borders));
+            (row_bytes <= steps_in_l1(work) * register_row_bytes && fits_l2(work, grid) && grid.tasks <= 2));
 }
 
 bool src_stays(const job& work, const partition& parts) {
@@ -39,12 +33,12 @@ bool src_stays(const job& work, const partition& parts) {
 int64_t choose_kc(const job& work, int64_t chunk_length) {
     if (streams_panels(work))
         return kc_for_one_tile(work, chunk_length);
-    return packs_bands(work) ? even_kc(work, chunk_length, 64 * work.layout.format->kr)
+    return takes_bands(work) ? even_kc(work, chunk_length, 64 * work.layout.format->kr)
                              : kc_for_l2(work, chunk_length, !work.is_packed());
 }
 
 int64_t choose_strips(const job& work, const thread_grid& grid, const row_cut& rows, int64_t kc) {
-    if (packs_bands(work))
+    if (takes_bands(work))
         return strips_for_staging(work, rows.mc, kc);
     if (work.k > kc) // Each block reads several pieces of src anew, so it stays wide.
         return strips_for_l2(work, rows.mc, kc);
@@ -76,7 +70,7 @@ blocking plan_matrix_unit(const job& work) {
             .copies_src =
                 must_copy_src(work) || should_align_src(work, served_columns) || (!stays && served_columns >= 256),
             .packs_weights = !work.is_packed(),
-            .stages_whole_block = packs_bands(work) || work.reads_panels_in_place(),
+            .stages_whole_block = takes_bands(work) || work.reads_panels_in_place(),
             .strategy_bytes = has_parts ? rows.mc * work.micro.nr * word_bytes : 0};
 }
 
@@ -87,7 +81,7 @@ void multiply(block& own) {
     const core::range columns = own.place.columns;
     const residency in_l1{src_stays(work, sizes.parts), steps_in_l1(work)};
     const bool leaves_l2 = !fits_l2(work, sizes.parts.grid);
-    const bool prefetches_weights = leaves_l2 && !(work.is_one_tile() && work.is_packed()) && !packs_bands(work);
+    const bool prefetches_weights = leaves_l2 && !(work.is_one_tile() && work.is_packed()) && !takes_bands(work);
 
     if (sizes.stages_whole_block)
         own.weights.stage(own.depth(), columns);

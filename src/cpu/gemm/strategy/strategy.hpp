@@ -29,7 +29,8 @@ struct strategy {
 
 /// Each has a file in this folder, and plan.cpp has their order.
 namespace strategies {
-extern const strategy matrix_terms, matrix_small_k, matrix_unit, dots, tiny_batch, few_rows, streamed, small_k, blocked;
+extern const strategy matrix_few_rows, matrix_terms, matrix_small_k, matrix_unit, dots, tiny_batch, few_rows, streamed,
+    small_k, blocked;
 }
 
 } // namespace primlet::cpu::gemm

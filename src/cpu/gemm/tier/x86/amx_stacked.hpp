@@ -3,6 +3,7 @@
 // step's sums in the order in which amx_terms.hpp has AMX add them, which gives the same bits.
 #pragma once
 
+#include "cpu/gemm/even_parts.hpp"
 #include "cpu/gemm/tier/x86/amx_terms.hpp"
 
 namespace primlet::cpu::gemm::PRIMLET_TIER {
@@ -39,10 +40,7 @@ private:
 
     /// A part sets only how far the prefetch runs ahead, which is up to a page for each stream. Each prefetches as much
     /// as it has itself, so they are even.
-    PRIMLET_INLINE static std::int64_t even_part_steps(std::int64_t steps) {
-        constexpr std::int64_t most = 4 * 4096 / (4 * half_step * Splitter::vector_stride);
-        return (steps - 1) / ((steps - 1) / most + 1) + 1;
-    }
+    static constexpr std::int64_t most_part_steps = 4 * 4096 / (4 * half_step * Splitter::vector_stride);
 
     PRIMLET_INLINE void take_steps(std::int64_t column) {
         const std::int64_t steps = args_.steps;
@@ -99,7 +97,7 @@ private:
     const matrix_args& args_;
     const tile_args& corner_;
     std::int64_t floats_; ///< Of a panel's sums.
-    std::int64_t part_steps_ = even_part_steps(args_.steps);
+    std::int64_t part_steps_ = even_length(args_.steps, most_part_steps, 1);
     part_splitter<Splitter> splitter_;
     region_fetch fetch_;
 };

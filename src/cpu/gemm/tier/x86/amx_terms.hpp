@@ -55,6 +55,16 @@ private:
     using part = part_walk<Splitter::panel_width>;
     static constexpr std::int64_t slices_in_step = step_depth / Splitter::depth;
 
+    /// A chunk is added as a group is, with these for its scales.
+    static constexpr auto ones = [] {
+        struct {
+            float values[tile_side];
+        } row{};
+        for (float& value : row.values)
+            value = 1;
+        return row;
+    }();
+
     /// Where a tile's loop is along K.
     struct tile_place {
         std::int64_t height;
@@ -134,7 +144,9 @@ private:
         const std::int64_t in_block = own.column * args_.rows + row * width;
         float* const in_panel = reinterpret_cast<float*>(args_.workspace + Splitter::terms * ring_bytes) +
                                 own.column % Splitter::panel_width * args_.rows + row * width;
-        const float* before = own.first > 0 ? in_panel : corner_.start != nullptr ? corner_.start + in_block : nullptr;
+        const float* const so_far = corner_.start != nullptr ? corner_.start + in_block : nullptr;
+        const bool adds_chunk = args_.split.chunk_steps != 0 && so_far != nullptr;
+        const float* before = own.first > 0 ? in_panel : adds_chunk ? nullptr : so_far;
 
         const bool has_groups = corner_.groups.length != 0;
         const std::int64_t length = has_groups ? corner_.groups.length / step_depth : max_split_steps;
@@ -148,14 +160,16 @@ private:
 
             const bool is_complete = end == args_.steps && corner_.c == nullptr;
             float* const totals = is_complete ? sums_ : end < args_.steps ? in_panel : corner_.c + in_block;
-            tile.store(has_groups ? sums_ : totals);
-            if (has_groups || is_complete)
+            const float* const scales =
+                has_groups ? of_group(corner_.groups, corner_.groups.scales, first * step_depth) + own.column
+                : adds_chunk && end == args_.steps ? ones.values
+                                                   : nullptr;
+            tile.store(scales != nullptr ? sums_ : totals);
+            if (scales != nullptr || is_complete)
                 waiting_ = {{sums_, width, row, height, corner_.fused.column + own.column, false},
                             is_complete,
-                            has_groups
-                                ? of_group(corner_.groups, corner_.groups.scales, first * step_depth) + own.column
-                                : nullptr,
-                            before,
+                            scales,
+                            has_groups ? before : so_far,
                             totals};
             before = totals;
         }

@@ -1,5 +1,6 @@
 // The rows of AMX. Integer sums are the same on either unit, so a few rows or a short K are left to VNNI, which starts
 // sooner. bf16 sums are not, so there even one row uses AMX.
+#include "cpu/gemm/tier/x86/amx_few_rows.hpp"
 #include "cpu/gemm/tier/x86/amx_groups.hpp"
 #include "cpu/gemm/tier/x86/amx_piece.hpp"
 #include "cpu/gemm/tier/x86/amx_small_k.hpp"
@@ -31,7 +32,9 @@ constexpr kernel grouped_on_amx(kernel row) {
 }
 
 template <class Splitter>
-constexpr matrix_kernels of_floats{multiply_terms<Splitter>, nullptr};
+constexpr matrix_kernels of_floats{multiply_terms<Splitter>, nullptr, multiply_few_rows<Splitter>};
+template <>
+constexpr matrix_kernels of_floats<fp8_splitter>{multiply_terms<fp8_splitter>, nullptr};
 template <class Splitter>
 constexpr matrix_kernels of_codes{multiply_codes<Splitter>, nullptr};
 

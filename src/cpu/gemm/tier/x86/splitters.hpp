@@ -3,10 +3,12 @@
 // A splitter of weights has:
 //   format, panel_width, vector_stride   of the pack that it reads
 //   terms, gain                          what it makes of each weight
+//   terms_in_weight                      how many terms would hold all of one
 //   depth, packed_rows                   how much of K one call covers, and in how many rows of the pack
 //   reads_codes                          its weights are integers
 //   has_zero_points, weights_offset      whether it subtracts them, and what they then include
 //   split(first, last, zero_points)      the words for one vector of columns, from its first and last packed row
+//   terms_at(first, last)                for f32, f16 and bf16: the same before they are paired into words
 #pragma once
 
 #include "cpu/gemm/kernel.hpp"
@@ -57,6 +59,14 @@ struct term_words {
     vfloat of[Rows][Terms];
 };
 
+/// The terms of an even k and of the next.
+template <int Terms>
+struct term_pairs {
+    [[nodiscard]] PRIMLET_INLINE vfloat words(int term) const { return pair_lanes(of[0][term], of[1][term]); }
+
+    vfloat of[2][Terms];
+};
+
 /// The base for a format whose words have `Kr` elements of so many bits.
 template <const packed_format& Format, int Bits, int Kr, int Terms = 1>
 struct splitter {
@@ -64,6 +74,7 @@ struct splitter {
     static constexpr int panel_width = (Bits == 32 ? strip_vectors : narrow_panel_vectors) * lanes;
     static constexpr int vector_stride = lanes * Kr * Bits / 8;
     static constexpr int terms = Terms;
+    static constexpr int terms_in_weight = 1;
     static constexpr float gain = term_gain;
     static constexpr int depth = Kr == 1 ? 2 : Kr;
     static constexpr int packed_rows = depth / Kr;
@@ -78,13 +89,23 @@ struct splitter {
 template <class Product, const packed_format& Format, int Bits, int Terms>
 struct float_splitter : splitter<Format, Bits, 1, Terms> {
     using float_splitter::splitter::splitter;
+    static constexpr int terms_in_weight = terms_in_type(Bits == 32 ? PRIMLET_F32 : PRIMLET_F16);
+
+    PRIMLET_INLINE static term_pairs<Terms> terms_of(vfloat even, vfloat odd) {
+        term_pairs<Terms> pairs;
+        cpu::split(even, term_gain, pairs.of[0]);
+        cpu::split(odd, term_gain, pairs.of[1]);
+        return pairs;
+    }
+
+    PRIMLET_INLINE static term_pairs<Terms> terms_at(const std::byte* first, const std::byte* last) {
+        return terms_of(Product::weights(first, 0, nullptr), Product::weights(last, 0, nullptr));
+    }
 
     PRIMLET_INLINE static auto split(const std::byte* first, const std::byte* last, const float* /*zero_points*/) {
+        const term_pairs<Terms> pairs = terms_at(first, last);
         term_words<1, Terms> words;
-        vfloat of_last[Terms];
-        cpu::split(Product::weights(first, 0, nullptr), term_gain, words.of[0]);
-        cpu::split(Product::weights(last, 0, nullptr), term_gain, of_last);
-        for_each_of<Terms>([&](int term) { words.of[0][term] = pair_lanes(words.of[0][term], of_last[term]); });
+        for_each_of<Terms>([&](int term) { words.of[0][term] = pairs.words(term); });
         return words;
     }
 };
@@ -97,9 +118,12 @@ using f16_splitter = float_splitter<f16_product, formats::f16, 16, Terms>;
 struct bf16_splitter : splitter<formats::bf16, 16, 2> {
     using splitter::splitter;
 
-    PRIMLET_INLINE static words split(const std::byte* first, const std::byte* /*last*/, const float* /*zero_points*/) {
-        return {{{pair_lanes(bf16_product::weights(first, 0, nullptr) * gain,
-                             bf16_product::weights(first, 1, nullptr) * gain)}}};
+    PRIMLET_INLINE static term_pairs<1> terms_at(const std::byte* first, const std::byte* /*last*/) {
+        return {{{bf16_product::weights(first, 0, nullptr) * gain}, {bf16_product::weights(first, 1, nullptr) * gain}}};
+    }
+
+    PRIMLET_INLINE static words split(const std::byte* first, const std::byte* last, const float* /*zero_points*/) {
+        return {{{terms_at(first, last).words(0)}}};
     }
 };
 
