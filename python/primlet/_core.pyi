@@ -70,7 +70,7 @@ class Primitive:
 class Program:
     def __init__(
         self,
-        tensors: Sequence[tuple[int, int]],
+        tensors: Sequence[tuple[int, int, bool]],
         rooms: Sequence[Sequence[int]],
         steps: Sequence[tuple[Primitive, Sequence[tuple[str, int, object, int, int]], int]],
         /,

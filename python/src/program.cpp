@@ -7,7 +7,6 @@
 #include "streams.hpp"
 #include "torch_fields.hpp"
 
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -16,6 +15,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <sys/mman.h>
 
 namespace primlet::python {
 namespace {
@@ -57,6 +57,14 @@ private:
     std::list<memory> own_;
 };
 
+/// A large result, such as logits, gets fresh pages at each call, and small ones take longer to fault than to fill.
+void ask_for_huge_pages(void* data, std::int64_t bytes) {
+    constexpr std::size_t huge_page = std::size_t{2} << 20U;
+    auto left = static_cast<std::size_t>(std::max<std::int64_t>(bytes, 0));
+    if (left >= 2 * huge_page && std::align(huge_page, huge_page, data, left) != nullptr)
+        madvise(data, left / huge_page * huge_page, MADV_HUGEPAGE);
+}
+
 primlet_view view_of(const program::operand& operand, std::byte* buffer, const std::int64_t* sizes) {
     const std::int64_t* const layout = sizes + operand.layout_at;
     primlet_view view{buffer + layout[0], {operand.type, operand.rank, {}}, {}};
@@ -86,8 +94,10 @@ std::vector<double> program::run(const std::vector<std::int64_t>& sizes, const n
     std::vector<std::byte*> buffers;
     buffers.reserve(tensors_.size() + rooms_.size());
     std::list<memory> aligned_copies;
-    for (const auto [alignment, bytes_at] : tensors_) {
+    for (const auto [alignment, bytes_at, is_result] : tensors_) {
         void* data = torch::address_of(tensors[buffers.size()]);
+        if (is_result)
+            ask_for_huge_pages(data, sizes[bytes_at]);
         // A file that is mapped as it lies may leave its tensors at any address.
         if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0 && sizes[bytes_at] > 0)
             data =
@@ -139,11 +149,11 @@ std::vector<double> program::run(const std::vector<std::int64_t>& sizes, const n
 void bind_program(nb::module_& module) {
     nb::class_<program>{module, "Program"}
         .def("__init__",
-             [](program* self, const std::vector<std::pair<std::size_t, std::size_t>>& tensors,
+             [](program* self, const std::vector<std::tuple<std::size_t, std::size_t, bool>>& tensors,
                 std::vector<program::room> rooms, const std::vector<step_fields>& steps) {
                  std::vector<program::given_tensor> given;
-                 for (const auto& [alignment, bytes_at] : tensors)
-                     given.push_back({alignment, bytes_at});
+                 for (const auto& [alignment, bytes_at, is_result] : tensors)
+                     given.push_back({alignment, bytes_at, is_result});
                  std::vector<program::step> parsed;
                  std::ranges::transform(steps, std::back_inserter(parsed), step_from);
                  new (self) program{std::move(given), std::move(rooms), std::move(parsed)};

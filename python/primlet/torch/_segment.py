@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,7 +51,7 @@ class Segment:
             return name, places[view.buffer], view.dtype, view.rank, layout
 
         self._operands = [[operand(name, view) for name, view in step.tensors.items()] for step in steps]
-        self._tensors = [(alignments[buffer], table.place(buffer.bytes)) for buffer in given]
+        self._tensors = [(alignments[buffer], table.place(buffer.bytes), buffer in written) for buffer in given]
         self._rooms = [sorted({table.place(buffer.bytes) for buffer in room}) for room in rooms]
         self._layouts = [(table.part(each.shape), table.part(each.strides), each.dtype) for each in self.outputs]
         # Dynamo checks the strides of a graph's inputs, but an operation may not give those that were predicted.
@@ -60,7 +61,7 @@ class Segment:
             if buffer.node is not None and buffer.node.op != "placeholder"
         ]
         self.symbols = table.symbols()
-        self._sizes = table.evaluator(self.symbols)
+        self._sizes = functools.lru_cache(maxsize=1)(table.evaluator())
         self._programs: dict[MathMode, _core.Program] = {}
 
     def run(

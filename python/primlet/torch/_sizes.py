@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 import sympy
 import torch
+from torch.utils._sympy.functions import Max
 from torch.utils._sympy.printers import PythonPrinter
 
 Size: TypeAlias = int | sympy.Expr
@@ -29,6 +30,16 @@ def normal(size: Size | torch.SymInt) -> Size:
     if isinstance(size, int):
         return size
     return _expanded(size.node.expr if isinstance(size, torch.SymInt) else size)
+
+
+@functools.lru_cache(maxsize=4096)
+def if_not_empty(stride: Size, shape: Sizes) -> Size:
+    """PyTorch makes strides from max(1, size). Only an empty tensor needs that, and it hides that one is dense."""
+    if isinstance(stride, int):
+        return stride
+    maxima = [each for each in stride.atoms(Max, sympy.Max) if len(each.args) == 2 and each.args[0] == 1]
+    of_sizes = [each for each in maxima if normal(each.args[1]) in shape and not sympy.Tuple(*shape).has(each)]
+    return normal(stride.xreplace({each: each.args[1] for each in of_sizes}))
 
 
 def quotient(size: Size, divisor: Size) -> Size | None:
@@ -74,9 +85,11 @@ class Table:
     def symbols(self) -> list[sympy.Symbol]:
         return sorted(symbols_in(self._sizes), key=str)
 
-    def evaluator(self, symbols: Sequence[sympy.Symbol]) -> Callable[..., tuple[int, ...]]:
-        """A function from the symbols' values to the table."""
+    def evaluator(self) -> Callable[..., tuple[int, ...]]:
+        """A function from the values of `symbols()` to the table."""
         printed = {size: PythonPrinter().doprint(size) for size in set(self._sizes)}
-        source = f"lambda {', '.join(map(str, symbols))}: ({''.join(printed[size] + ', ' for size in self._sizes)})"
-        function: Any = eval(source, {"math": math, "torch": torch})
-        return functools.lru_cache(maxsize=1)(function)
+        entries = "".join(f"{printed[size]}, " for size in self._sizes)
+        function: Callable[..., tuple[int, ...]] = eval(
+            f"lambda {', '.join(map(str, self.symbols()))}: ({entries})", {"math": math, "torch": torch}
+        )
+        return function
