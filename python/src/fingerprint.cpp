@@ -34,7 +34,6 @@ std::uint64_t fingerprint(const nb::list& tensors, const std::vector<std::size_t
     for (std::size_t index = 0; index < spans.size(); ++index) {
         const nb::object tensor = tensors[index];
         const auto* const data = static_cast<const std::byte*>(torch::address_of(tensor));
-        hash = mixed(hash, reinterpret_cast<std::uintptr_t>(tensor.ptr()));
         hash = mixed(mixed(hash, reinterpret_cast<std::uintptr_t>(data)), torch::version_of(tensor));
         const std::size_t length = std::min(sizeof(sample), spans[index]);
         for (std::size_t each = 0; each < samples && length > 0; ++each) {

@@ -7,7 +7,7 @@
 
 namespace primlet::python {
 
-/// A hash of each tensor's identity, address and version, and of a few samples of the bytes that it spans.
+/// A hash of each tensor's address and version, and of a few samples of the bytes that it spans.
 std::uint64_t fingerprint(const nb::list& tensors, const std::vector<std::size_t>& spans);
 
 } // namespace primlet::python

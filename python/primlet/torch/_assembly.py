@@ -11,7 +11,7 @@ from typing import Any
 from torch.fx import Graph, GraphModule, Node
 
 from primlet.torch import _report
-from primlet.torch._nodes import is_pure, is_tensor, is_view
+from primlet.torch._nodes import is_pure, is_tensor, is_view, operation_of
 from primlet.torch._segment import Segment
 from primlet.torch._steps import Plan, Step
 from primlet.torch._views import Buffer
@@ -48,7 +48,7 @@ class _Assembly:
     def __init__(self, module: GraphModule, plan: Plan) -> None:
         self.graph = Graph()
         self._plan = plan
-        self._copies = {node: self.graph.node_copy(node) for node in module.graph.find_nodes(op="placeholder")}
+        self._copies = {node: self.graph.placeholder(node.name) for node in module.graph.find_nodes(op="placeholder")}
         self._results: dict[Buffer, Node] = {}
         self._add_constants(module)
 
@@ -57,7 +57,8 @@ class _Assembly:
             return self._results[buffer]
         if node not in self._copies:
             copy = self._copies[node] = self.graph.node_copy(node, self.copy_of)
-            copy.meta = {"reason": self._plan.reasons.get(node)} if node.op == "call_function" else {}
+            is_work = node.op == "call_function" and operation_of(node) is node and not _can_wait(node, self._plan)
+            copy.meta = {"reason": self._plan.reasons[node]} if is_work else {}
         return self._copies[node]
 
     def add_steps(self, steps: list[Step], read_later: set[Buffer]) -> None:

@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
-from torch._functorch.aot_autograd import make_boxed_compiler
+from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_compiler
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
@@ -20,28 +19,35 @@ from primlet.torch._decompositions import DECOMPOSITIONS
 from primlet.torch._fusion import fuse
 from primlet.torch._lowering import lower
 from primlet.torch._products import pack_and_join
+from primlet.torch._settings import fix_settings
 from primlet.torch._tidy import tidy
 
 
-def backend(module: GraphModule, example_inputs: Sequence[Any], *, mode: str | None = None) -> Callable[..., Any]:
-    """Compiles one graph for Dynamo. Every `mode` of torch.compile gives the same result."""
+def backend(
+    module: GraphModule, example_inputs: Sequence[Any], *, mode: object = None, options: object = None
+) -> Callable[..., Any]:
+    """Compiles one graph for Dynamo. torch.compile's `mode` and `options` are Inductor's, and change nothing."""
+    # Otherwise Dynamo may not see that a parameter has another type or layout, and a program would misread it.
+    torch._dynamo.config.skip_tensor_guards_with_matching_dict_tags = False
+    torch._dynamo.config.use_recursive_dict_tags_for_guards = False
     if any(map(_records_gradient, module.graph.nodes)):
         _say_that_gradients_are_needed()
         return _report.left_whole(module.forward, "it needs gradients")
-    _fix_settings(module)
+    fix_settings(module)
     # A tensor that was made in inference mode has no version, so a change to it could not be seen.
     parameters = {
         PlainAOTInput(place)
         for place, each in enumerate(example_inputs)
         if isinstance(each, torch.nn.Parameter) and not each.is_inference()
     }
-    compiler = aot_autograd(
+    compiled: Callable[..., Any] = aot_module_simplified(
+        module,
+        example_inputs,
         fw_compiler=make_boxed_compiler(lambda graph, _: graph.forward),
         inference_compiler=make_boxed_compiler(functools.partial(_compile, parameters=parameters)),
         decompositions=DECOMPOSITIONS,
         keep_inference_input_mutations=True,
     )
-    compiled: Callable[..., Any] = compiler(module, example_inputs)
     return compiled
 
 
@@ -65,17 +71,3 @@ def _say_that_gradients_are_needed() -> None:
         "primlet: a graph needs gradients, so PyTorch runs all of it. For inference, call it under torch.no_grad().",
         stacklevel=1,
     )
-
-
-def _fix_settings(module: GraphModule) -> None:
-    """With dynamic=True, Dynamo turns even a module's floats into inputs, but primitives take them at creation."""
-    for node in module.graph.find_nodes(op="call_method", target="item"):
-        argument = node.args[0].meta.get("grapharg")
-        if argument is not None and argument.pass_arg_as_tensor and "_modules" in repr(argument.source):
-            setting = float(node.meta["example_value"])  # This adds a guard.
-            for user in list(node.users):
-                user.args, user.kwargs = torch.fx.map_arg(
-                    (user.args, user.kwargs), lambda each, node=node, setting=setting: setting if each is node else each
-                )
-            module.graph.erase_node(node)
-    module.recompile()

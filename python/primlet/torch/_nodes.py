@@ -6,11 +6,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import sympy
 import torch
 from torch._guards import detect_fake_mode
-from torch.fx import Node, map_arg
+from torch.fx import Graph, Node, map_arg
 
-from primlet.torch._sizes import Sizes, normal
+from primlet.torch._sizes import Size, Sizes, Table, if_not_empty, normal
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 
@@ -31,6 +32,14 @@ def is_tensor(argument: object) -> bool:
 
 def shape_of(node: Node) -> Sizes:
     return tuple(map(normal, value(node).shape))
+
+
+def layout_of(node: Node) -> tuple[Sizes, Size]:
+    """The strides, and the offset from the root's first element."""
+    root = root_of(node)
+    offset = normal(value(node).storage_offset()) - normal(value(root).storage_offset())
+    *strides, offset = (if_not_empty(normal(each), shape_of(root)) for each in (*value(node).stride(), offset))
+    return tuple(strides), offset
 
 
 def name_of(argument: object) -> str:
@@ -70,12 +79,12 @@ def is_pure(node: Node) -> bool:
     if node.op != "call_function" or node.is_impure(impure_random=False):
         return False
     if not isinstance(node.target, torch._ops.OpOverload):
-        return node.target is operator.getitem or isinstance(value(node), (torch.SymInt, torch.SymFloat, torch.SymBool))
+        return node.target is operator.getitem or isinstance(value(node), (int, *torch.types.py_sym_types))
     is_random = torch.Tag.nondeterministic_seeded in node.target.tags and arguments_of(node).get("dropout_p") != 0
     return node.target.namespace in ("aten", "prims") and not is_random and bool(node.target._schema.returns)
 
 
-def is_cast(argument: object) -> bool:
+def is_cast(argument: Any) -> bool:
     """Whether it converts between floats."""
     return name_of(argument) == "_to_copy" and all(
         value(each).dtype in FLOATS and value(each).is_cpu for each in (argument, argument.args[0])
@@ -90,6 +99,23 @@ def uncast(node: Node) -> Node:
 def is_written(node: Node) -> bool:
     """Whether the graph changes this input."""
     return any(name_of(user).endswith("_") and user.args[0] is node for user in node.users)
+
+
+def symbols_of(graph: Graph) -> dict[sympy.Symbol, Node]:
+    """The inputs that give the graph's dynamic sizes."""
+    numbers = [node for node in graph.find_nodes(op="placeholder") if isinstance(value(node), torch.SymInt)]
+    return {normal(value(node)): node for node in numbers if isinstance(normal(value(node)), sympy.Symbol)}
+
+
+def computation_of(size: Size, symbols: dict[sympy.Symbol, Node]) -> tuple[Callable[..., int], tuple[Node, ...]]:
+    """The target and the arguments of a node that gives the size."""
+    table = Table()
+    place, sizes = table.place(size), table.evaluator()
+
+    def compute_size(*values: int) -> int:
+        return sizes(*values)[place]
+
+    return compute_size, tuple(symbols[each] for each in table.symbols())
 
 
 def insert(before: Node, target: Callable[..., Any], *args: Any, **kwargs: Any) -> Node:

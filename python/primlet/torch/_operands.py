@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import sympy
 import torch
 from torch.fx import Graph, Node
 
-from primlet.torch._nodes import FLOATS, insert, is_tensor, root_of, shape_of, value
-from primlet.torch._sizes import normal, symbols_in
+from primlet.torch._nodes import (
+    FLOATS,
+    computation_of,
+    insert,
+    is_tensor,
+    layout_of,
+    root_of,
+    shape_of,
+    symbols_of,
+    value,
+)
+from primlet.torch._sizes import Size, symbols_in
 from primlet.torch._steps import Refusal
 from primlet.torch._views import Buffer, View
 
@@ -17,11 +26,10 @@ from primlet.torch._views import Buffer, View
 class Operands:
     def __init__(self, graph: Graph) -> None:
         self.buffers: dict[Node, Buffer] = {}
-        self.symbols: dict[sympy.Symbol, Node] = {}
+        self.symbols = symbols_of(graph)
         self._views: dict[Node, View] = {}
-        for node in graph.find_nodes(op="placeholder"):
-            if isinstance(value(node), torch.SymInt) and isinstance(symbol := normal(value(node)), sympy.Symbol):
-                self.symbols.setdefault(symbol, node)
+        self._counts: dict[Size, View] = {}
+        self._first = next(node for node in graph.nodes if node.op != "placeholder")
 
     def view(self, node: Node) -> View:
         if node not in self._views:
@@ -34,10 +42,16 @@ class Operands:
             raise Refusal(f"a tensor is {view.dtype}, expected float32, bfloat16 or float16")
         return view
 
-    def number(self, number: float, before: Node) -> View:
-        return self.view(
-            insert(before, torch.ops.aten.scalar_tensor.default, number, dtype=torch.float32, device="cpu")
-        )
+    def number(self, number: float) -> Node:
+        return insert(self._first, torch.ops.aten.scalar_tensor.default, number, dtype=torch.float32, device="cpu")
+
+    def count(self, length: Size) -> View:
+        """0, 1 and so on."""
+        if length not in self._counts:
+            compute_length, symbols = computation_of(length, self.symbols)
+            end = insert(self._first, compute_length, *symbols) if symbols else length
+            self._counts[length] = self.view(insert(self._first, torch.ops.aten.arange.default, end, device="cpu"))
+        return self._counts[length]
 
     def _view(self, node: Node) -> View:
         if not is_tensor(node):
@@ -47,11 +61,10 @@ class Operands:
             raise Refusal(f"a tensor is on {tensor.device}, expected the CPU")
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg() or tensor.is_conj():
             raise Refusal("a tensor is not plainly strided")
-        shape, strides = shape_of(node), tuple(map(normal, tensor.stride()))
+        shape, (strides, offset) = shape_of(node), layout_of(node)
         if (root := root_of(node)) is node:
             view = Buffer(tensor.dtype, shape, strides, node).whole
         else:
-            offset = normal(normal(tensor.storage_offset()) - normal(value(root).storage_offset()))
             view = replace(self.view(root), shape=shape, strides=strides, offset=offset)
         if not symbols_in([*shape, *strides, view.offset]) <= self.symbols.keys():
             raise Refusal("a size depends on the data")

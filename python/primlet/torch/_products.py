@@ -68,8 +68,8 @@ def _join(plan: Plan, origins: _Origins) -> None:
 
 def _joined(members: list[Step], origins: _Origins) -> tuple[list[Step], list[Step]]:
     """The steps of one wide product, and a copy to each member's dst. Readers skip those copies where they can."""
-    first = members[0]
-    pack = Pack(tuple(member.pack.parts[0] for member in members), first.pack.dtype)
+    first, packs = members[0], [member.pack for member in members if member.pack]
+    pack = Pack(tuple(each.parts[0] for each in packs), packs[0].dtype)
     columns = pack.shape[1]
     tensors = {"src": first["src"], "dst": Buffer.dense(first["dst"].dtype, (*first["dst"].shape[:-1], columns)).whole}
     if "bias" in first.tensors:
@@ -79,9 +79,8 @@ def _joined(members: list[Step], origins: _Origins) -> tuple[list[Step], list[St
     start = 0
     for member in members:
         width = member["dst"].shape[-1]
-        if "bias" in tensors:
-            part = tensors["bias"].narrowed(0, start, width)
-            steps.append(Step("reorder", {"src": origins.of(member["bias"]), "dst": part}))
+        if "bias" in tensors and (bias := origins.of(member["bias"])):
+            steps.append(Step("reorder", {"src": bias, "dst": tensors["bias"].narrowed(0, start, width)}))
         copies.append(Step("reorder", {"src": tensors["dst"].narrowed(-1, start, width), "dst": member["dst"]}))
         start += width
     return [*steps, Step("matmul", tensors, pack=pack)], copies

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,8 +12,6 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Interpreter, Node
-
-from primlet.torch._nodes import is_view
 
 
 @dataclass
@@ -108,7 +105,7 @@ class _Timer(Interpreter):
         self._report = report
 
     def run_node(self, node: Node) -> Any:
-        if node.op != "call_function" or node.target is operator.getitem or is_view(node):
+        if not node.meta.keys() & {"segment", "reason"}:
             return super().run_node(node)
         args, kwargs = self.fetch_args_kwargs_from_env(node)
         if (segment := node.meta.get("segment")) is not None:
@@ -126,7 +123,7 @@ class _Timer(Interpreter):
 def _described(node: Node) -> tuple[str, str]:
     """The operation, and why it was left to PyTorch."""
     if not isinstance(node.target, torch._ops.OpOverload):
-        return node.meta.get("operation", node.target.__name__.lstrip("_")), node.meta["reason"]
+        return node.meta.get("operation", node.target.__name__), node.meta["reason"]
     if node.target.namespace == "primlet":
         return node.target.overloadpacket.__name__, ""
     return str(node.target.overloadpacket), node.meta["reason"]

@@ -68,13 +68,13 @@ class Step:
 
     def primitive(self, math: MathMode) -> _core.Primitive:
         """It raises ValueError or TypeError if the library refuses."""
-        operands = {**self.tensors, **({"weights": self.pack} if self.pack else {})}
-        descriptions = tuple(
-            (name, (each.dtype, tuple(size if isinstance(size, int) else None for size in each.shape)))
+        operands: dict[str, View | Pack] = {**self.tensors, **({"weights": self.pack} if self.pack else {})}
+        descriptions = {
+            name: (each.dtype, [size if isinstance(size, int) else None for size in each.shape])
             for name, each in operands.items()
-        )
+        }
         options = {**self.options, **({"math": math} if self.op in _WITH_MATH else {})}
-        return _core.Primitive(CPU, self.op, dict(descriptions), options, list(self.post_ops))
+        return _core.Primitive(CPU, self.op, descriptions, options, list(self.post_ops))
 
     @functools.cached_property
     def objection(self) -> str | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import torch
 from torch.fx import Graph, Node
 
-from primlet.torch._nodes import is_pure, name_of, operation_of, root_of
+from primlet.torch._nodes import computation_of, is_pure, name_of, operation_of, root_of, symbols_of, value
+from primlet.torch._sizes import normal, symbols_in
 
 aten = torch.ops.aten
 
@@ -17,8 +18,18 @@ _IN_PLACE = {
 
 def tidy(graph: Graph) -> None:
     graph.eliminate_dead_code(lambda node: not is_pure(node))
+    _compute_sizes(graph)
     _merge_repeats(graph)
     _write_in_place(graph)
+
+
+def _compute_sizes(graph: Graph) -> None:
+    """A tensor need not exist only to be asked for a size that follows from the graph's inputs."""
+    symbols = symbols_of(graph)
+    for node in graph.nodes:
+        is_query = name_of(node) in ("sym_size", "sym_stride", "sym_numel")
+        if is_query and symbols.keys() >= symbols_in([size := normal(value(node))]):
+            node.target, node.args = computation_of(size, symbols)
 
 
 def _merge_repeats(graph: Graph) -> None:
@@ -39,7 +50,7 @@ def _write_in_place(graph: Graph) -> None:
     returned = _returned(graph)
     for write_back in graph.find_nodes(op="call_function", target=aten.copy_.default):
         cache, update = write_back.args[:2]
-        readers = [user for user in cache.users if name_of(user) != "sym_size" and user is not write_back]
+        readers = [user for user in cache.users if user is not write_back]
         is_only_reader = readers == [update] and update.args[0] is cache and cache not in update.args[1:]
         if update.target in _IN_PLACE and is_only_reader and update not in returned:
             update.target = _IN_PLACE[update.target]

@@ -23,7 +23,7 @@ class _Kept(NamedTuple):
     value: Any
 
 
-# A key has the pack's type and, for each part, its parameter's id and its layout.
+# A key has the pack's type and, for each part, its storage and its layout there.
 _Key = tuple[torch.dtype, tuple[tuple[Any, ...], ...]]
 _packs: dict[_Key, _Kept] = {}
 
@@ -66,29 +66,31 @@ class Packs:
 
 
 def _current(pack: Pack, parameters: list[torch.Tensor]) -> _core.PackedWeights:
-    parts = list(zip(parameters, pack.parts, strict=True))
-    key = pack.dtype, tuple((id(parameter), part.shape, part.strides, part.offset) for parameter, part in parts)
+    views = [
+        parameter.detach().as_strided(part.shape, part.strides, parameter.storage_offset() + part.offset)
+        for parameter, part in zip(parameters, pack.parts, strict=True)
+    ]
+    key = (
+        pack.dtype,
+        tuple((_writes.storage_of(each), each.storage_offset(), each.shape, each.stride()) for each in views),
+    )
     spans = [part.buffer.bytes for part in pack.parts]
     state = _core.fingerprint(parameters, spans), [_writes.version(parameter) for parameter in parameters]
     if key in _packs and _packs[key].state != state:
         _bound.clear()
         del _packs[key]
     if key not in _packs:
-        columns = [
-            parameter.detach().as_strided(part.shape, part.strides, parameter.storage_offset() + part.offset).t()
-            for parameter, part in parts
-        ]
-        weights = (torch.cat(columns) if len(columns) > 1 else columns[0]).to(pack.dtype).t()
+        weights = (torch.cat([each.t() for each in views]).t() if len(views) > 1 else views[0]).to(pack.dtype)
         product = _core.Primitive(CPU, "matmul", {"src": ("f32", (None, None)), "weights": weights}, {}, [])
         _packs[key] = _Kept(state, product.pack_weights(None, {"weights": weights}))
     packed: _core.PackedWeights = _packs[key].value
     return packed
 
 
-def _forget(parameter_id: int) -> None:
+def _forget(storage: int) -> None:
     """The garbage collector may call this at any point, so it takes no lock."""
     _bound.clear()
     for key in list(_packs):
-        if any(part[0] == parameter_id for part in key[1]):
+        if any(part[0] == storage for part in key[1]):
             _packs.pop(key, None)
     _core.release_arenas()

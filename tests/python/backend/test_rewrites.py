@@ -121,6 +121,9 @@ ATTENTIONS = {
     "filled": lambda q, k, v, m, b: (q @ k.mT * 0.3).masked_fill(~m, -math.inf).softmax(-1) @ v,
     "chosen": lambda q, k, v, m, b: torch.where(m, q @ k.mT + b, LOWEST).softmax(-1) @ v,
     "three axes": lambda q, k, v, m, b: torch.bmm((torch.bmm(q[0], k[0].mT) + b[0]).softmax(-1), v[0]),
+    "einsum": lambda q, k, v, m, b: torch.einsum(
+        "bhqk,bhkd->bhqd", (torch.einsum("bhqd,bhkd->bhqk", q, k) + b).softmax(-1), v
+    ),
     "narrow values": lambda q, k, v, m, b: F.scaled_dot_product_attention(q, k, v[..., :4], b),
 }
 
@@ -166,13 +169,44 @@ def test_a_query_with_every_key_at_the_lowest_bias_averages_the_values(dtype):
         lambda q, k, m: (q @ k.mT).masked_fill(~m, -3.0).softmax(-1) @ k,
         lambda q, k, m: ((q @ k.mT + m.float()) * 2).softmax(-1) @ k,
         lambda q, k, m: (q @ k.mT).tanh().softmax(-1) @ k,
+        lambda q, k, m: (q @ k.mT + m).softmax(-1) @ k,
+        lambda q, k, m: (q @ k.mT).softmax(-1).mT @ k,
+        lambda q, k, m: (q @ k.mT).flip(0).softmax(-1) @ k,
+        lambda q, k, m: (q @ k.mT).transpose(0, 1).softmax(-1) @ k.transpose(0, 1),
     ],
-    ids=["weights are returned", "other axis", "small fill", "scaled mask", "capped"],
+    ids=[
+        "weights are returned",
+        "other axis",
+        "small fill",
+        "scaled mask",
+        "capped",
+        "ones",
+        "transposed",
+        "flipped",
+        "swapped",
+    ],
 )
 def test_what_only_looks_like_attention(function):
     lowered = report_of(function, r(2, 3, 7, 8), r(2, 3, 7, 8), padding(2, 7)).lowered
     assert lowered["softmax"] == 1
     assert "attention" not in lowered
+
+
+@pytest.mark.parametrize(("norm_first", "activation"), [(False, "relu"), (True, "gelu")])
+@pytest.mark.parametrize("masks", ["none", "padding", "both"])
+def test_the_fast_path_of_pytorchs_encoder(norm_first, activation, masks):
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 32, activation=activation, batch_first=True, norm_first=norm_first)
+    hidden = ~padding(3, 5)[:, 0, 0] if masks != "none" else None
+    causal = torch.ones(5, 5, dtype=torch.bool).triu(1) if masks == "both" else None
+    lowered = report_of(layer.eval(), r(3, 5, 16), causal, hidden).lowered
+    assert (lowered["attention"], lowered["layer_norm"], lowered["matmul+add"]) == (1, 2, 2)
+
+
+@pytest.mark.parametrize("results", [1, 2])
+def test_the_fast_path_of_pytorchs_attention(results):
+    layer = torch.nn.MultiheadAttention(16, 2, batch_first=True).eval()
+    report = report_of(lambda x, hidden: layer(x, x, x, hidden)[:results], r(3, 5, 16), ~padding(3, 5)[:, 0, 0])
+    assert ("attention" if results == 1 else "softmax") in report.lowered
 
 
 def llama_norm(x, scale, shift):
@@ -248,6 +282,17 @@ def test_rope(dynamic):
     assert report_of(layer, r(2, 5, 24), r(2, 5, 4), dynamic=dynamic).lowered["rope"] == 1
 
 
+@both_kinds_of_shape
+@pytest.mark.parametrize("interleaves_angles", [True, False])
+def test_interleaved_rope(interleaves_angles, dynamic):
+    def layer(x, angles):
+        x, angles = x.unflatten(-1, (3, 8)), angles.unflatten(-1, (1, 4))
+        doubled = angles.repeat_interleave(2, -1) if interleaves_angles else torch.cat([angles, angles], -1)
+        return x * doubled.cos() + torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2) * doubled.sin()
+
+    assert report_of(layer, r(2, 5, 24), r(5, 4), dynamic=dynamic).lowered["rope"] == interleaves_angles
+
+
 def test_rope_from_half_tables():
     def layer(x, cos, sin):
         a, b = x.chunk(2, -1)
@@ -283,10 +328,10 @@ def test_single_primitives(function, name):
 
 def test_lookups():
     table, ids = weight(20, 8), torch.randint(20, (3, 4))
-    assert report_of(F.embedding, ids, table).lowered == {"gather": 1}
+    assert report_of(lambda ids, table: F.embedding(ids, table), ids, table).lowered == {"gather": 1}
     assert report_of(lambda x, ids: x.index_select(1, ids), r(3, 20, 2), ids[0]).lowered == {"gather": 1}
     with torch.no_grad(), pytest.raises(IndexError, match="is 20, expected 0 to 19"):
-        torch.compile(F.embedding, backend="primlet")(torch.full_like(ids, 20), table)
+        torch.compile(lambda ids: F.embedding(ids, table), backend="primlet")(torch.full_like(ids, 20))
 
 
 @pytest.mark.parametrize("select", [torch.masked_select, lambda x, mask: x[mask]])

@@ -59,6 +59,24 @@ def write_through_numpy(model):
     model.up.weight.detach().numpy()[...] *= 2
 
 
+def step_one_row(model):
+    model.up.weight.grad = torch.zeros(64, 64).index_fill(0, torch.tensor(37), 1)
+    torch.optim.Adam(model.parameters(), lr=1, fused=True).step()
+
+
+def write_and_say_so(model):
+    model.up.weight.detach().numpy()[37, 21] = 9
+    torch.autograd.graph.increment_version(model.up.weight)
+
+
+def swap(model):
+    torch.utils.swap_tensors(model.up.weight, torch.nn.Parameter(torch.randn(64, 64)))
+
+
+def transpose_data(model):
+    model.up.weight.data = torch.randn(64, 64).T
+
+
 def replace_data(model):
     model.up.weight.data = torch.randn(64, 64)
 
@@ -81,6 +99,10 @@ CHANGES = {
             write_one_element,
             write_in_inference_mode,
             write_through_numpy,
+            step_one_row,
+            write_and_say_so,
+            swap,
+            transpose_data,
             replace_data,
             replace_parameter,
         )
@@ -97,6 +119,14 @@ def test_a_change_gives_the_new_result(name):
     assert not torch.allclose(run(IDS), before)
     assert_same(run(IDS), model(IDS).detach())
     assert len(packs()) == others + 2
+
+
+def test_a_model_that_changes_its_type():
+    model = Model()
+    run = compiled(model)
+    run(IDS)
+    model.bfloat16()
+    assert_same(run(IDS), model(IDS).detach())
 
 
 def test_data_that_is_held_is_watched_at_each_write():

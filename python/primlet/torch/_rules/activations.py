@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -72,7 +71,7 @@ def _spelt_out(coefficient: float, x: Node, other: Node) -> Function | None:
         inner = _polynomial(other.args[0], x)
         return ("swish", inner[1]) if inner and inner.keys() == {1} else None
     outer, one = shifted(other) or (None, 0)
-    if coefficient != 0.5 or one != 1 or name_of(outer) not in _GELUS:
+    if outer is None or coefficient != 0.5 or one != 1 or name_of(outer) not in _GELUS:
         return None
     function, wanted = _GELUS[name_of(outer)]
     inner = _polynomial(outer.args[0], x)
@@ -96,19 +95,15 @@ def _polynomial(node: Any, x: Node, depth: int = _DEEPEST) -> dict[int, float] |
         return {1: 1}
     if is_number(node):
         return {0: node}
-    if (power := operands_of(node, "pow")) and power[0] is x and power[1] in (2, 3):
-        return {int(power[1]): 1}
+    if (raised := operands_of(node, "pow")) and raised[0] is x and raised[1] in (2, 3):
+        return {int(raised[1]): 1}
     pair = scaled(node) or operands_of(node, "mul") or operands_of(node, "add")
     if not pair or depth == 0:
         return None
     left, right = (_polynomial(each, x, depth - 1) for each in pair)
     if left is None or right is None:
         return None
-    result: Counter[int] = Counter()
-    if name_of(node) == "add":
-        result.update(left)
-        result.update(right)
-    else:
-        for power, coefficient in left.items():
-            result.update({power + other: coefficient * factor for other, factor in right.items()})
-    return dict(result)
+    terms = [*left.items(), *right.items()]
+    if name_of(node) != "add":
+        terms = [(p + q, a * b) for p, a in left.items() for q, b in right.items()]
+    return {power: sum(coefficient for each, coefficient in terms if each == power) for power, _ in terms}

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 
-from primlet.torch._nodes import arguments_of, insert, is_cast, is_tensor, name_of, shape_of, value
+from primlet.torch._nodes import arguments_of, insert, is_cast, is_tensor, is_view, layout_of, name_of, shape_of, value
 from primlet.torch._operands import Operands
 from primlet.torch._rules.patterns import either_order, is_number, scaled
+from primlet.torch._sizes import Sizes, normal
 from primlet.torch._steps import Refusal, Step
-from primlet.torch._views import Buffer, View
+from primlet.torch._views import Buffer, View, dense_strides
 
 aten = torch.ops.aten
 
@@ -40,17 +42,14 @@ def spelt_out(node: Node, operands: Operands) -> list[Step] | None:
     if name_of(softmax) not in ("_softmax", "_safe_softmax") or softmax.args[1] not in (-1, value(softmax).dim() - 1):
         return None
     scores = _Scores()
-    product = scores.read(softmax.args[0], node)
-    ranks = {value(each).dim() for each in [softmax, *scores.masked]}
-    if product is None or not ranks <= {3, 4}:
-        return None
-
+    product = scores.read(softmax.args[0], operands)
     # bmm has one batch axis. The batch and the heads are told apart where the scores have four axes.
-    shapes = {shape_of(each) for each in [softmax, *scores.masked] if value(each).dim() == 4}
-    query, key, values = (_unmerged(each) for each in (*product.args, node.args[1]))
-    batch = next(iter(shapes))[:2] if shapes else _batch_of(query)
-    if len(shapes) > 1:
+    shapes = {shape_of(each) for each in [softmax, *(masked for _, masked in scores.masks)]}
+    batches = {shape[:2] for shape in shapes if len(shape) == 4}
+    if product is None or len(batches) > 1 or max(map(len, shapes)) > 4:
         return None
+    query, key, values = map(_unmerged, (*product.args[-2:], node.args[1]))
+    batch = batches.pop() if batches else _batch_of(query)
     query, key = scores.unscaled(query), scores.unscaled(key)
     key, is_transposed = (key.args[0], False) if _swaps_last_axes(key) else (key, True)
     if not is_transposed:
@@ -67,7 +66,7 @@ def spelt_out(node: Node, operands: Operands) -> list[Step] | None:
     if is_transposed:
         heads[1] = heads[1].transposed()
     masks = []
-    for mask, masked in zip(scores.masks, scores.masked, strict=True):
+    for mask, masked in scores.masks:
         spread = operands.view(mask).expanded(shape_of(masked)).reshaped((*batch, *shape_of(masked)[-2:]))
         if spread is None:
             return None
@@ -80,22 +79,31 @@ class _Scores:
     """What happens between the first product and the softmax."""
 
     scale: float = 1
-    masks: list[Node] = field(default_factory=list)
-    masked: list[Node] = field(default_factory=list)  # The scores that each mask broadcasts to.
+    masks: list[tuple[Node, Node]] = field(default_factory=list)  # Each comes with the scores that it broadcasts to.
 
-    def read(self, node: Node, before: Node) -> Node | None:
+    def read(self, node: Node, operands: Operands) -> Node | None:
         """Walks back from the softmax's input, and returns the first product."""
         while (node := _alone(node)) is not None and name_of(node) != "bmm":
+            if name_of(node) == "baddbmm":
+                return self._biased(node)
             if product := scaled(node):
                 node, self.scale = product[0], self.scale * product[1]
                 continue
-            found = _masked(node, before) if self.scale == 1 else None
+            found = _masked(node, operands) if self.scale == 1 else None
             if found is None or shape_of(found[0]) != shape_of(node):
                 return None
-            self.masks.append(found[1])
-            self.masked.append(node)
+            self.masks.append((found[1], node))
             node = found[0]
         return node
+
+    def _biased(self, product: Node) -> Node | None:
+        given = arguments_of(product)
+        if not is_number(given["alpha"]) or given["beta"] not in (0, 1) or (given["beta"] and self.scale != 1):
+            return None
+        self.scale *= given["alpha"]
+        if given["beta"]:
+            self.masks.append((product.args[0], product))
+        return product
 
     def unscaled(self, node: Node) -> Node:
         """The query or the key, before a factor that the scale can take over."""
@@ -105,23 +113,32 @@ class _Scores:
         return product[0]
 
 
-def _masked(node: Node, before: Node) -> tuple[Node, Node] | None:
+def _masked(node: Node, operands: Operands) -> tuple[Node, Node] | None:
     """The scores and an additive mask, if the node applies one."""
     for scores, mask in either_order(node, "add"):
-        if is_tensor(mask) and _leads_to_product(scores):
-            return scores, mask
+        if is_tensor(mask) and value(mask).is_floating_point() and _leads_to_product(scores):
+            return scores, _absorbing(mask) if value(node).dtype == torch.float16 else mask
     if name_of(node) == "masked_fill":
         scores, condition, fill = node.args
-        choices = (_number_in(fill), 0.0)
     elif name_of(node) == "where":
         condition, scores, fill = node.args
-        choices = (0.0, _number_in(fill))
     else:
         return None
-    if None in choices or min(choices) > _ABSORBS_SCORES or not is_tensor(scores):
+    bias = _number_in(fill)
+    if bias is None or not bias <= _ABSORBS_SCORES or not is_tensor(scores):
         return None
-    numbers = (insert(before, aten.scalar_tensor.default, each, dtype=torch.float32, device="cpu") for each in choices)
-    return scores, insert(before, aten.where.self, condition, *numbers)
+    choices = (0.0, bias) if name_of(node) == "where" else (bias, 0.0)
+    return scores, insert(node, aten.where.self, condition, *map(operands.number, choices))
+
+
+def _absorbing(mask: Node) -> Node:
+    """In f16, adding the lowest number absorbs a score. The primitive adds in f32, where that takes a lower one."""
+    if "absorbing" not in mask.meta:
+        first = min(mask.users)
+        wide = insert(first, aten._to_copy.default, mask, dtype=torch.float32)
+        is_lowest = insert(first, aten.eq.Scalar, mask, torch.finfo(torch.float16).min)
+        mask.meta["absorbing"] = insert(first, aten.masked_fill.Scalar, wide, is_lowest, _ABSORBS_SCORES)
+    return mask.meta["absorbing"]
 
 
 def _leads_to_product(node: Any) -> bool:
@@ -130,19 +147,32 @@ def _leads_to_product(node: Any) -> bool:
         return _leads_to_product(product[0])
     if name_of(node) in ("add", "masked_fill", "where"):
         return any(map(_leads_to_product, node.args))
-    return name_of(node) == "bmm"
+    return name_of(node) in ("bmm", "baddbmm")
 
 
 def _alone(node: Node) -> Any:
     """The node before any casts and changes of the batch's shape. None if anything else reads one on the way."""
-    while len(node.users) == 1:
-        keeps_elements = name_of(node) in (*_RESHAPES, "clone", "alias", "detach") or (
-            name_of(node) == "expand" and shape_of(node) == shape_of(node.args[0])
-        )
-        if not (is_cast(node) or keeps_elements and shape_of(node)[-2:] == shape_of(node.args[0])[-2:]):
+    matrix = shape_of(node)[-2:]
+    while True:
+        first = node
+        while is_view(node) and len(node.users) == 1:
+            node = node.args[0]
+        if len(node.users) != 1 or not is_tensor(node):
+            return None
+        if first is not node and not all(_is_stack_of(matrix, each, node) for each in (first, node)):
+            return first
+        if not is_cast(node) and name_of(node) != "clone":
             return node
         node = node.args[0]
-    return None
+
+
+def _is_stack_of(matrix: Sizes, node: Node, root: Node) -> bool:
+    """Whether the node has all the root's elements, in row-major order, as matrices of that shape."""
+    shape, strides = shape_of(node), layout_of(node)[0]
+    is_dense = all(
+        size == 1 or have == want for size, have, want in zip(shape, strides, dense_strides(shape), strict=True)
+    )
+    return is_dense and shape[-2:] == matrix and normal(math.prod(shape)) == normal(math.prod(shape_of(root)))
 
 
 def _unmerged(node: Node) -> Node:
@@ -155,7 +185,7 @@ def _unmerged(node: Node) -> Node:
     return node
 
 
-def _batch_of(query: Node) -> tuple[Any, ...]:
+def _batch_of(query: Node) -> Sizes:
     return shape_of(query)[:2] if value(query).dim() == 4 else (1, shape_of(query)[0])
 
 
@@ -188,9 +218,13 @@ def _number_in(argument: Any) -> float | None:
     """The value of a number, or of a constant of rank 0."""
     if is_number(argument):
         return argument
-    if name_of(argument) in ("scalar_tensor", "full") and value(argument).dim() == 0:
-        return argument.args[-1] if is_number(argument.args[-1]) else None
-    return None
+    if not is_tensor(argument) or value(argument).dim() != 0:
+        return None
+    if name_of(argument) == "lift_fresh_copy":
+        with unset_fake_temporarily():
+            return float(getattr(argument.graph.owning_module, argument.args[0].target))
+    is_filled = name_of(argument) in ("scalar_tensor", "full") and is_number(argument.args[-1])
+    return float(argument.args[-1]) if is_filled else None
 
 
 def _boolean_form(mask: Node) -> Node:

@@ -42,7 +42,7 @@ def binary(node: Node, operands: Operands) -> list[Step] | None:
     if not pair:
         raise Refusal("it has an alpha or a rounding mode")
     dst = operands.floats(node)
-    src, operand = (operands.number(each, node) if is_number(each) else operands.floats(each) for each in pair)
+    src, operand = (operands.floats(operands.number(each) if is_number(each) else each) for each in pair)
     return [Step("binary", {"src": src, "operand": operand, "dst": dst}, {"function": _BINARY[name_of(node)]})]
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
+from dataclasses import replace
 from typing import Any
 
-import torch
 from torch.fx import Node
 
-from primlet.torch._nodes import arguments_of, insert, is_cast, is_tensor, is_view, name_of, root_of, shape_of, value
+from primlet._types import Pairing
+from primlet.torch._nodes import arguments_of, is_cast, is_tensor, is_view, name_of, root_of, shape_of, value
 from primlet.torch._operands import Operands
 from primlet.torch._rules.patterns import either_order, operands_of, scaled
 from primlet.torch._sizes import normal, quotient
@@ -17,88 +18,88 @@ from primlet.torch._steps import Step
 from primlet.torch._views import View
 
 
-def rotated_half(node: Node, operands: Operands) -> list[Step] | None:
-    """x * cos + cat(-second half of x, first half of x) * sin."""
+def from_whole_rows(node: Node, operands: Operands) -> list[Step] | None:
+    """x * cos + turned * sin, where each pair (a, b) of x is (-b, a) in `turned`."""
     for straight, crossed in either_order(node, "add"):
         for (x, cos), (turned, sin) in itertools.product(either_order(straight, "mul"), either_order(crossed, "mul")):
-            # The primitive takes one angle for both elements of a pair.
-            if is_tensor(x) and _is_turned(turned, x, operands):
-                is_paired = _halves_are_equal(cos, operands) and _halves_are_equal(sin, operands)
-                return _steps(node, operands.floats(x), cos, sin, operands) if is_paired else None
+            first, second, pairing = _joined(turned)
+            if name_of(first) != "neg" or not all(map(is_tensor, (x, cos, sin))):
+                continue
+            is_turned = _pairs(operands.view(x), pairing) == (operands.view(second), operands.view(first.args[0]))
+            if is_turned and all(_has_one_angle_a_pair(table, pairing, operands) for table in (cos, sin)):
+                tables = [_pairs(operands.floats(table), pairing)[0] for table in (cos, sin)]
+                return _steps(node, operands.floats(x), tables, pairing, operands)
     return None
 
 
-def joined_halves(node: Node, operands: Operands) -> list[Step] | None:
+def from_halves(node: Node, operands: Operands) -> list[Step] | None:
     """cat(a * cos - b * sin, b * cos + a * sin), where a and b are the halves of x."""
-    parts = _joined_on_last_axis(node)
-    terms = operands_of(parts[0], "sub") if parts else ()
+    first, second, pairing = _joined(node)
+    terms = operands_of(first, "sub")
     if not terms:
         return None
-    second = {frozenset(operands_of(term, "mul")) for term in operands_of(parts[1], "add")}
+    others = {frozenset(operands_of(term, "mul")) for term in operands_of(second, "add")}
     for (a, cos), (b, sin) in itertools.product(*(either_order(term, "mul") for term in terms)):
-        if all(map(is_tensor, (a, b, cos, sin))) and second == {frozenset((b, cos)), frozenset((a, sin))}:
-            first = operands.floats(a)
-            x = first.narrowed(-1, 0, shape_of(node)[-1]) if first.rank > 0 else first
-            if _halves(x) == (first, operands.view(b)) and shape_of(cos)[-1:] == first.shape[-1:]:
-                return _steps(node, x, cos, sin, operands)
+        if all(map(is_tensor, (a, b, cos, sin))) and others == {frozenset((b, cos)), frozenset((a, sin))}:
+            x = operands.floats(a).narrowed(-1, 0, shape_of(node)[-1]) if shape_of(a) else None
+            if x and _pairs(x, pairing) == (operands.view(a), operands.view(b)):
+                return _steps(node, x, [operands.floats(cos), operands.floats(sin)], pairing, operands)
     return None
 
 
-def _steps(node: Node, x: View, cos: Node, sin: Node, operands: Operands) -> list[Step] | None:
+def _steps(node: Node, x: View, tables: list[View], pairing: Pairing, operands: Operands) -> list[Step] | None:
     """The model's cosines and sines become the primitive's tables, in which each position has its own row."""
-    *rows, size = shape_of(cos)
-    half = x.shape[-1] // 2
-    if x.shape != shape_of(node) or shape_of(cos) != shape_of(sin) or size not in (half, 2 * half):
+    shape = tables[0].shape
+    if x.shape != shape_of(node) or tables[1].shape != shape or shape[-1:] != (x.shape[-1] // 2,):
         return None
-    count = normal(math.prod(rows))
-    cosines, sines = (operands.floats(table).reshaped((count, size)) for table in (cos, sin))
-    positions = operands.view(_row_numbers(cos)).narrowed(0, 0, count).reshaped(tuple(rows))
-    if cosines is None or sines is None or positions is None:
+    rows = normal(math.prod(shape[:-1]))
+    cos, sin = (table.reshaped((rows, shape[-1])) for table in tables)
+    positions = operands.count(rows).reshaped(shape[:-1])
+    if cos is None or sin is None or positions is None:
         return None
-    tables = {"cos": cosines.narrowed(1, 0, half), "sin": sines.narrowed(1, 0, half)}
-    return [Step("rope", {"src": x, "positions": positions, **tables, "dst": operands.floats(node)})]
+    tensors = {"src": x, "positions": positions, "cos": cos, "sin": sin, "dst": operands.floats(node)}
+    return [Step("rope", tensors, {"pairing": pairing})]
 
 
-def _halves(view: View) -> tuple[View, View] | None:
-    half = quotient(view.shape[-1], 2) if view.rank > 0 else None
-    return (view.narrowed(-1, 0, half), view.narrowed(-1, half, half)) if isinstance(half, int) else None
+def _pairs(view: View, pairing: Pairing) -> tuple[View, ...]:
+    """The first and the second element of each pair. There are none if the rows cannot be paired."""
+    count = quotient(view.shape[-1], 2) if view.rank > 0 else None
+    if not isinstance(count, int):
+        return ()
+    if pairing == "half_split":
+        return view.narrowed(-1, 0, count), view.narrowed(-1, count, count)
+    strides = (*view.strides[:-1], normal(2 * view.strides[-1]))
+    return tuple(replace(view.narrowed(-1, start, count), strides=strides) for start in (0, 1))
 
 
-def _joined_on_last_axis(node: Any) -> tuple[Node, ...]:
-    is_pair = name_of(node) == "cat" and len(node.args[0]) == 2
-    return tuple(node.args[0]) if is_pair and arguments_of(node)["dim"] in (-1, value(node).dim() - 1) else ()
+def _joined(node: Any) -> tuple[Any, Any, Pairing]:
+    """The nodes that give the first and the second element of each of the node's pairs, or None for both."""
+    is_flattened = name_of(node) in ("view", "_unsafe_view") and shape_of(node)[:-1] == shape_of(node.args[0])[:-2]
+    join = node.args[0] if is_flattened else node
+    is_pair = name_of(join) == ("stack" if is_flattened else "cat") and len(join.args[0]) == 2
+    first, second = (
+        join.args[0] if is_pair and arguments_of(join)["dim"] in (-1, value(join).dim() - 1) else (None, None)
+    )
+    return first, second, "interleaved" if is_flattened else "half_split"
 
 
-def _is_turned(node: Any, x: Node, operands: Operands) -> bool:
-    parts = _joined_on_last_axis(node)
-    if not parts or name_of(parts[0]) != "neg":
+def _has_one_angle_a_pair(node: Node, pairing: Pairing, operands: Operands) -> bool:
+    """Whether the way that a table was made shows that both elements of each pair are equal."""
+    if not _pairs(operands.view(node), pairing):
         return False
-    return _halves(operands.view(x)) == (operands.view(parts[1]), operands.view(parts[0].args[0]))
-
-
-def _halves_are_equal(node: Any, operands: Operands) -> bool:
-    if not is_tensor(node) or value(node).dim() == 0:
-        return False
-    if parts := _joined_on_last_axis(node):
-        return parts[0] is parts[1]
+    first, second, joined_as = _joined(node)
+    if first is not None:
+        return first is second and joined_as == pairing
     if is_view(node):
-        view, root = operands.view(node), operands.view(root_of(node))
+        view, root = operands.view(node), root_of(node)
         size = view.shape[-1]
-        starts_rows = all(quotient(step, size) is not None for step in (view.offset, *view.unexpanded().strides[:-1]))
-        same_rows = root.shape[-1:] == (size,) and view.strides[-1] == root.strides[-1] == 1 and root.is_whole
-        return same_rows and starts_rows and _halves_are_equal(root_of(node), operands)
-    if product := scaled(node):
-        return _halves_are_equal(product[0], operands)
-    return (name_of(node) in ("cos", "sin") or is_cast(node)) and _halves_are_equal(node.args[0], operands)
-
-
-def _row_numbers(table: Node) -> Node:
-    """0, 1 and so on, for each row. They are made once, right after the table, so that they divide no layer."""
-    if "row_numbers" not in table.meta:
-        table.meta["row_numbers"] = insert(table.next, _count_rows, table)
-    numbers: Node = table.meta["row_numbers"]
-    return numbers
-
-
-def _count_rows(table: torch.Tensor) -> torch.Tensor:
-    return torch.arange(table.numel() // table.shape[-1], device="cpu")
+        starts = (view.offset, *view.unexpanded().strides[:-1])
+        if view.strides[-1] != 1 or not all(quotient(start, size) is not None for start in starts):
+            return False
+        whole = operands.view(root)
+        if name_of(root) == "clone" and pairing == "interleaved":  # This is how repeat_interleave(2) is traced.
+            return whole.shape[-1] == 2 and (whole.strides[-1], operands.view(root.args[0]).strides[-1]) == (1, 0)
+        has_same_rows = whole.shape[-1:] == (size,) and whole.strides[-1] == 1 and whole.is_whole
+        return has_same_rows and _has_one_angle_a_pair(root, pairing, operands)
+    source = node.args[0] if name_of(node) in ("cos", "sin") or is_cast(node) else (scaled(node) or [None])[0]
+    return source is not None and _has_one_angle_a_pair(source, pairing, operands)
