@@ -140,3 +140,15 @@ def test_a_forked_child_runs_a_model_that_its_parent_compiled(tmp_path):
         print(os.wait()[1])
     """
     assert run_python(program, tmp_path) == "0"
+
+
+def test_the_installed_backend_is_found_without_an_import(tmp_path):
+    program = """
+        import torch
+        model, x = torch.compile(torch.nn.Linear(8, 8), backend="primlet"), torch.randn(2, 8)
+        import primlet.torch
+        with torch.no_grad(), primlet.torch.profile() as report:
+            model(x)
+        print(*report.lowered)
+    """
+    assert run_python(program, tmp_path) == "matmul"
