@@ -11,6 +11,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
     src/description.cpp
     src/fingerprint.cpp
     src/functions.cpp
+    src/lease.cpp
     src/module.cpp
     src/names.cpp
     src/numpy.cpp

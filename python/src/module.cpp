@@ -3,6 +3,7 @@
 #include "fingerprint.hpp"
 #include "functions.hpp"
 #include "gil.hpp"
+#include "lease.hpp"
 #include "names.hpp"
 #include "program.hpp"
 #include "streams.hpp"
@@ -160,6 +161,7 @@ void bind(nb::module_& module) {
     bind_packed_weights(module);
     bind_primitive(module);
     bind_program(module);
+    bind_leases(module);
     for (const char* type : {"Stream", "PackedWeights", "Primitive"})
         make_methods_plain(module.attr(type));
     module.def("describe", [](nb::handle given, const std::string& name) { return pair_of(describe(given, name)); });

@@ -2,68 +2,25 @@
 
 #include "arrays.hpp"
 #include "gil.hpp"
+#include "lease.hpp"
 #include "names.hpp"
 #include "packed.hpp"
 #include "streams.hpp"
 #include "torch_fields.hpp"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <primlet/memory.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstring>
-#include <sys/mman.h>
 
 namespace primlet::python {
 namespace {
 
 constexpr std::int64_t cache_line = 64;
-
-memory bytes_on_cpu(std::int64_t count) { return {shared_engine("cpu"), {u8, {count}}}; }
-
-/// The memory of one run's rooms. It then waits for the next run from any thread, because fresh pages would each
-/// fault. The GIL guards the idle ones.
-class arena {
-public:
-    explicit arena(std::int64_t bytes) {
-        if (!idle().empty())
-            own_.splice(own_.begin(), idle(), idle().begin());
-        if (own_.empty() || std::cmp_less(own_.front().size_bytes(), bytes)) {
-            own_.clear();
-            own_.push_front(bytes_on_cpu(bytes + bytes / 8)); // A sequence that grows need not allocate at each step.
-        }
-    }
-    arena(const arena&) = delete;
-    arena& operator=(const arena&) = delete;
-    ~arena() {
-        if (own_.front().size_bytes() <= most_kept_bytes)
-            idle().splice(idle().begin(), own_);
-    }
-
-    [[nodiscard]] std::byte* data() { return static_cast<std::byte*>(own_.front().data()); }
-    static void release_idle() { idle().clear(); }
-
-private:
-    static constexpr std::size_t most_kept_bytes = std::size_t{256} << 20U;
-
-    static std::list<memory>& idle() {
-        static auto& kept = *new std::list<memory>; // A daemon thread may outlive static destructors.
-        return kept;
-    }
-
-    std::list<memory> own_;
-};
-
-/// A large result, such as logits, gets fresh pages at each call, and small ones take longer to fault than to fill.
-void ask_for_huge_pages(void* data, std::int64_t bytes) {
-    constexpr std::size_t huge_page = std::size_t{2} << 20U;
-    auto left = static_cast<std::size_t>(std::max<std::int64_t>(bytes, 0));
-    if (left >= 2 * huge_page && std::align(huge_page, huge_page, data, left) != nullptr)
-        madvise(data, left / huge_page * huge_page, MADV_HUGEPAGE);
-}
 
 primlet_view view_of(const program::operand& operand, std::byte* buffer, const std::int64_t* sizes) {
     const std::int64_t* const layout = sizes + operand.layout_at;
@@ -93,15 +50,12 @@ std::vector<double> program::run(const std::vector<std::int64_t>& sizes, const n
                                  const nb::tuple& packs, bool timed) const {
     std::vector<std::byte*> buffers;
     buffers.reserve(tensors_.size() + rooms_.size());
-    std::list<memory> aligned_copies;
-    for (const auto [alignment, bytes_at, is_result] : tensors_) {
+    std::list<std::vector<std::byte>> aligned_copies;
+    for (const auto [alignment, bytes_at] : tensors_) {
         void* data = torch::address_of(tensors[buffers.size()]);
-        if (is_result)
-            ask_for_huge_pages(data, sizes[bytes_at]);
         // A file that is mapped as it lies may leave its tensors at any address.
         if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0 && sizes[bytes_at] > 0)
-            data =
-                std::memcpy(aligned_copies.emplace_back(bytes_on_cpu(sizes[bytes_at])).data(), data, sizes[bytes_at]);
+            data = std::memcpy(aligned_copies.emplace_back(sizes[bytes_at]).data(), data, sizes[bytes_at]);
         buffers.push_back(static_cast<std::byte*>(data));
     }
 
@@ -114,7 +68,7 @@ std::vector<double> program::run(const std::vector<std::int64_t>& sizes, const n
             largest = std::max(largest, sizes[bytes_at]);
         total += (largest + cache_line - 1) / cache_line * cache_line;
     }
-    arena space{total};
+    const lease space{static_cast<std::size_t>(total)};
     for (const std::int64_t start : starts)
         buffers.push_back(space.data() + start);
 
@@ -149,17 +103,16 @@ std::vector<double> program::run(const std::vector<std::int64_t>& sizes, const n
 void bind_program(nb::module_& module) {
     nb::class_<program>{module, "Program"}
         .def("__init__",
-             [](program* self, const std::vector<std::tuple<std::size_t, std::size_t, bool>>& tensors,
+             [](program* self, const std::vector<std::pair<std::size_t, std::size_t>>& tensors,
                 std::vector<program::room> rooms, const std::vector<step_fields>& steps) {
                  std::vector<program::given_tensor> given;
-                 for (const auto& [alignment, bytes_at, is_result] : tensors)
-                     given.push_back({alignment, bytes_at, is_result});
+                 for (const auto& [alignment, bytes_at] : tensors)
+                     given.push_back({alignment, bytes_at});
                  std::vector<program::step> parsed;
                  std::ranges::transform(steps, std::back_inserter(parsed), step_from);
                  new (self) program{std::move(given), std::move(rooms), std::move(parsed)};
              })
         .def("run", &program::run);
-    module.def("release_arenas", arena::release_idle);
 }
 
 } // namespace primlet::python

@@ -12,7 +12,6 @@ public:
     struct given_tensor {
         std::size_t alignment;
         std::size_t bytes_at;
-        bool is_result;
     };
 
     /// Buffers count the given tensors, and then the rooms. The table has an offset in bytes, a shape and strides.

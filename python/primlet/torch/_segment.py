@@ -18,6 +18,9 @@ from primlet.torch._weights import Packs
 
 _MODES: dict[str, MathMode] = {"tf32": "tf32", "bf16": "bf16"}
 
+# From this size on, glibc maps fresh pages for every allocation.
+_LEAST_LEASED_BYTES = 32 << 20
+
 _empty_strided = torch._C._dynamo.guards._empty_strided_cpu
 
 
@@ -51,9 +54,12 @@ class Segment:
             return name, places[view.buffer], view.dtype, view.rank, layout
 
         self._operands = [[operand(name, view) for name, view in step.tensors.items()] for step in steps]
-        self._tensors = [(alignments[buffer], table.place(buffer.bytes), buffer in written) for buffer in given]
+        self._tensors = [(alignments[buffer], table.place(buffer.bytes)) for buffer in given]
         self._rooms = [sorted({table.place(buffer.bytes) for buffer in room}) for room in rooms]
-        self._layouts = [(table.part(each.shape), table.part(each.strides), each.dtype) for each in self.outputs]
+        self._layouts = [
+            (table.part(each.shape), table.part(each.strides), each.dtype, table.place(each.bytes))
+            for each in self.outputs
+        ]
         # Dynamo checks the strides of a graph's inputs, but an operation may not give those that were predicted.
         self._unchecked = [
             (place, table.part(buffer.strides))
@@ -72,7 +78,12 @@ class Segment:
         for place, strides in self._unchecked:
             if inputs[place].stride() != sizes[strides]:
                 inputs[place] = _with_strides(inputs[place], sizes[strides])
-        outputs = [_empty_strided(sizes[shape], sizes[strides], dtype) for shape, strides, dtype in self._layouts]
+        outputs = [
+            _empty_strided(sizes[shape], sizes[strides], dtype)
+            if sizes[size] < _LEAST_LEASED_BYTES
+            else _leased(sizes[shape], sizes[strides], dtype, sizes[size])
+            for shape, strides, dtype, size in self._layouts
+        ]
         mode = _math_mode()
         program = self._programs.get(mode) or self._programs.setdefault(mode, self._program(mode))
         try:
@@ -93,6 +104,11 @@ class Segment:
             for step, operands in zip(self.steps, self._operands, strict=True)
         ]
         return _core.Program(self._tensors, self._rooms, steps)
+
+
+def _leased(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, size: int) -> torch.Tensor:
+    storage = torch.from_numpy(_core.lease(size)).untyped_storage()
+    return _empty_strided((0,), (1,), dtype).set_(storage, 0, shape, strides)
 
 
 def _with_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> torch.Tensor:

@@ -93,4 +93,4 @@ def _forget(storage: int) -> None:
     for key in list(_packs):
         if any(part[0] == storage for part in key[1]):
             _packs.pop(key, None)
-    _core.release_arenas()
+    _core.release_idle_blocks()

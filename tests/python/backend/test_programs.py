@@ -3,11 +3,14 @@
 import itertools
 import math
 import random
+import re
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 from compiling import assert_same, report_of, weight
+from programs import run_python
 
 import primlet.torch
 from primlet.torch import _backend
@@ -111,6 +114,20 @@ def test_an_operation_that_gives_other_strides_than_it_declared():
     assert report_of(lambda x: by_columns(x).sum(0), torch.randn(3, 4)).lowered == {"reduction": 1}
 
 
+def test_a_large_result_is_used_again_only_once_nothing_shows_it():
+    fill = torch.compile(lambda x: x.expand(2048, 4096).contiguous(), backend="primlet")
+    first = fill(torch.full([4096], 1.0))
+    address, row = first.data_ptr(), first[7].numpy()
+    del first
+    second = fill(torch.full([4096], 2.0))
+    assert (row == 1).all()
+    del row
+    third = fill(torch.full([4096], 3.0))
+    assert third.data_ptr() == address
+    assert (second == 2).all()
+    assert (third == 3).all()
+
+
 def test_constants_follow_the_sizes():
     def masked(x):
         return x + torch.ones(x.shape[0], x.shape[0]).tril().sum(1)
@@ -152,3 +169,10 @@ def test_the_report_gives_reasons_and_times():
     }
     assert all(row.calls == 1 and 0 < row.seconds < math.inf for row in report.rows)
     assert "PyTorch: no primitive does this" in str(report)
+
+
+def test_the_manuals_examples(tmp_path):
+    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/pytorch.md").read_text(), re.S)
+    printed = run_python("\n".join(examples), tmp_path)
+    assert printed.startswith("torch.Size([2, 100, 256])")
+    assert re.search(r"attention +1 +[\d.]+ +primlet", printed)
