@@ -92,6 +92,22 @@ TEST_CASE("a query that sees no key gives zeros, and NaN in a key reaches only t
         }
 }
 
+TEST_CASE("a boolean mask may hide any band of keys, and whole blocks of them") {
+    constexpr int queries = 70;
+    constexpr int keys = 400;
+    for (const int first : {0, 5, 130, 260})
+        for (const int width : {0, 1, 9, 140}) {
+            attention_case problem{{.key_heads = 2, .group = 2, .queries = queries, .keys = keys}};
+            const host_tensor mask = guarded({u8, {4, queries, keys}});
+            for (int index = 0; index < 4 * queries * keys; ++index) {
+                const int start = first + index / keys % queries + 11 * (index / keys / queries % 2);
+                set_element(mask, index, index % keys >= start && index % keys < start + width ? 1 : 0);
+            }
+            problem.args.mask = mask.view();
+            problem.check({.math = in_turn(std::array{math_mode::strict, math_mode::tf32})});
+        }
+}
+
 TEST_CASE("large scores do not overflow") {
     for (const int queries : {1, 20})
         for (const auto arranged : dense_layouts)

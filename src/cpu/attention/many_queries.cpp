@@ -3,6 +3,7 @@
 #include "cpu/attention/products.hpp"
 
 #include <cfloat>
+#include <cstring>
 
 namespace primlet::cpu::attention {
 namespace {
@@ -19,6 +20,17 @@ int64_t in_whole_steps(int64_t size) { return round_up(size, 16); }
 
 /// Of a row of so many terms.
 int64_t split_words(int64_t size, int terms) { return round_up(size, step_depth) / 2 * terms; }
+
+/// The end of the last byte in the range that is not zero, or the range's start if there is none.
+int64_t through_last_set(const std::byte* bytes, core::range range) {
+    std::uint64_t word = 0;
+    for (; range.size() >= 8; range.end -= 8)
+        if (std::memcpy(&word, bytes + range.end - 8, sizeof word); word != 0)
+            break;
+    while (range.size() > 0 && bytes[range.end - 1] == std::byte{})
+        --range.end;
+    return range.end;
+}
 
 /// It has room for either kind of products, since the scale of a call may rule out AMX.
 struct workspace_layout : float_arena {
@@ -152,8 +164,22 @@ private:
         return {copy, 1, 0, !mask->type.is_float()};
     }
 
+    /// How many of a block's keys are left without those at its end that a boolean mask hides from the whole strip.
+    /// Frameworks spell out causal masks and padding in this way. The first block keeps a key, to start the totals.
+    [[nodiscard]] int64_t without_hidden_end(const strip& own, int64_t first, int64_t count) const {
+        if (problem_.mask == nullptr || problem_.mask->type.is_float() || count <= 0)
+            return count;
+        int64_t left = first == 0 ? 1 : 0;
+        for (int64_t row = own.rows.end - 1; row >= own.rows.begin && left < count; --row) {
+            const tile keys = heads_.of_head(*problem_.mask, row % problem_.group).from(row / problem_.group, first);
+            left = keys.column_stride == 1 ? through_last_set(keys.data, {left, count}) : count;
+        }
+        return left;
+    }
+
     void add_block(const strip& own, int64_t first) {
-        const int64_t count = std::min(key_block, keys_seen_by_row(own.rows.end - 1) - first);
+        const int64_t count =
+            without_hidden_end(own, first, std::min(key_block, keys_seen_by_row(own.rows.end - 1) - first));
         if (count <= 0)
             return;
         std::array<float, widest_strip> limits{};
