@@ -9,7 +9,7 @@ from __future__ import annotations
 import torch
 from torch.fx import Graph, Node
 
-from primlet.torch._nodes import is_pure, is_tensor, is_view, name_of, operation_of, root_of, value
+from primlet.torch._nodes import is_pure, is_tensor, is_view, name_of, operation_of, returned_by, root_of, value
 from primlet.torch._operands import Operands
 from primlet.torch._rules import RULES
 from primlet.torch._rules.selection import select_with_primlet
@@ -72,7 +72,7 @@ def _from_floats(graph: Graph) -> set[Node]:
 
 def _constants(graph: Graph) -> set[Node]:
     """The nodes whose results follow from the call's sizes, and that the caller does not get."""
-    returned = {operation_of(root_of(node)) for node in graph.output_node().all_input_nodes}
+    returned = returned_by(graph)
     found = {node for node in graph.find_nodes(op="placeholder") if isinstance(value(node), torch.SymInt)}
     for node in graph.nodes:
         is_elsewhere = is_tensor(node) and not value(node).is_cpu  # Another device has streams to keep in order.

@@ -74,6 +74,17 @@ def root_of(node: Node) -> Node:
     return node
 
 
+def returned_by(graph: Graph) -> set[Node]:
+    """The nodes whose memory the caller gets. No other result and no later call may share it."""
+    found = set(graph.output_node().all_input_nodes)
+    for node in reversed(graph.nodes):
+        if node in found and (
+            operation_of(node) is not node or is_view(node) or getattr(node.target, "is_view", False)
+        ):
+            found.add(node.args[0])
+    return found
+
+
 def is_pure(node: Node) -> bool:
     """Whether the node only computes a result, and the same one each time."""
     if node.op != "call_function" or node.is_impure(impure_random=False):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch.fx import Graph, Node
 
-from primlet.torch._nodes import computation_of, is_pure, name_of, operation_of, root_of, symbols_of, value
+from primlet.torch._nodes import computation_of, is_pure, name_of, returned_by, symbols_of, value
 from primlet.torch._sizes import normal, symbols_in
 
 aten = torch.ops.aten
@@ -34,7 +34,7 @@ def _compute_sizes(graph: Graph) -> None:
 
 def _merge_repeats(graph: Graph) -> None:
     """Each layer of a model often makes the same mask, or casts the same input."""
-    returned = _returned(graph)
+    returned = returned_by(graph)
     first: dict[tuple[object, str], Node] = {}
     for node in list(graph.nodes):
         if is_pure(node) and node not in returned:
@@ -47,7 +47,7 @@ def _merge_repeats(graph: Graph) -> None:
 
 def _write_in_place(graph: Graph) -> None:
     """A functional graph changes a few rows of a cache by copying all of it twice."""
-    returned = _returned(graph)
+    returned = returned_by(graph)
     for write_back in graph.find_nodes(op="call_function", target=aten.copy_.default):
         cache, update = write_back.args[:2]
         readers = [user for user in cache.users if user is not write_back]
@@ -56,9 +56,3 @@ def _write_in_place(graph: Graph) -> None:
             update.target = _IN_PLACE[update.target]
             write_back.replace_all_uses_with(update)
             graph.erase_node(write_back)
-
-
-def _returned(graph: Graph) -> set[Node]:
-    """The nodes whose memory the caller gets, which no other result may share."""
-    roots = {root_of(node) for node in graph.output_node().all_input_nodes}
-    return roots | set(map(operation_of, roots))

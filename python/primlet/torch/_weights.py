@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import mmap
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +28,7 @@ class _Kept(NamedTuple):
 # A key has the pack's type and, for each part, its storage and its layout there.
 _Key = tuple[torch.dtype, tuple[tuple[Any, ...], ...]]
 _packs: dict[_Key, _Kept] = {}
+_keys_by_storage: dict[int, set[_Key]] = defaultdict(set)
 
 # Each program's packs for each instance of a model, so that a usual call checks all of them at once.
 _bound: dict[tuple[Packs, int], _Kept] = {}
@@ -80,17 +83,29 @@ def _current(pack: Pack, parameters: list[torch.Tensor]) -> _core.PackedWeights:
         _bound.clear()
         del _packs[key]
     if key not in _packs:
-        weights = (torch.cat([each.t() for each in views]).t() if len(views) > 1 else views[0]).to(pack.dtype)
+        weights = _gathered(views, pack)
         product = _core.Primitive(CPU, "matmul", {"src": ("f32", (None, None)), "weights": weights}, {}, [])
         _packs[key] = _Kept(state, product.pack_weights(None, {"weights": weights}))
+        for each in views:
+            _keys_by_storage[_writes.storage_of(each)].add(key)
     packed: _core.PackedWeights = _packs[key].value
     return packed
+
+
+def _gathered(views: list[torch.Tensor], pack: Pack) -> torch.Tensor:
+    """The weights as one aligned matrix. A copy has its own mapping, since the heap would keep its pages."""
+    if len(views) == 1 and views[0].dtype == pack.dtype and views[0].data_ptr() % pack.dtype.itemsize == 0:
+        return views[0]
+    pages = mmap.mmap(-1, math.prod(pack.shape) * pack.dtype.itemsize, flags=mmap.MAP_PRIVATE)
+    weights = torch.frombuffer(pages, dtype=pack.dtype).view(pack.shape[::-1]).t()
+    for columns, view in zip(weights.split([each.shape[1] for each in views], 1), views, strict=True):
+        columns.copy_(view)
+    return weights
 
 
 def _forget(storage: int) -> None:
     """The garbage collector may call this at any point, so it takes no lock."""
     _bound.clear()
-    for key in list(_packs):
-        if any(part[0] == storage for part in key[1]):
-            _packs.pop(key, None)
+    for key in _keys_by_storage.pop(storage, ()):
+        _packs.pop(key, None)
     _core.release_idle_blocks()

@@ -205,7 +205,12 @@ def test_the_fast_path_of_pytorchs_encoder(norm_first, activation, masks):
 @pytest.mark.parametrize("results", [1, 2])
 def test_the_fast_path_of_pytorchs_attention(results):
     layer = torch.nn.MultiheadAttention(16, 2, batch_first=True).eval()
-    report = report_of(lambda x, hidden: layer(x, x, x, hidden)[:results], r(3, 5, 16), ~padding(3, 5)[:, 0, 0])
+
+    # Under Dynamo, some releases take the module's slow path, whose strides differ.
+    def attend(x, hidden):
+        return [each.contiguous() for each in layer(x, x, x, hidden)[:results]]
+
+    report = report_of(attend, r(3, 5, 16), ~padding(3, 5)[:, 0, 0])
     assert ("attention" if results == 1 else "softmax") in report.lowered
 
 
@@ -378,6 +383,31 @@ def test_equal_results_stay_apart():
     ones += 1
     assert first.data_ptr() != second.data_ptr()
     assert compiled(r(3))[2].tolist() == [1, 1, 1]
+
+
+def test_a_constant_that_is_returned_as_a_view_is_made_anew():
+    compiled = torch.compile(lambda x: (x + 1, torch.ones(4).as_strided((2,), (2,))), backend="primlet")
+    compiled(r(3))[1].zero_()
+    assert compiled(r(3))[1].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        torch.tanh,
+        torch.sigmoid,
+        F.silu,
+        torch.exp,
+        lambda x: x.abs().log(),
+        lambda x: x.clamp(2, 1),
+        lambda x: x * -0.0,
+        lambda x: 3 / x,
+    ],
+)
+def test_small_and_large_values_keep_their_digits(function):
+    x = torch.tensor([-80, -20, -1e-3, -1e-20, 0, 1e-30, 1e-5, 0.3, 15, 80, math.nan])
+    actual = torch.compile(lambda x: function(x), backend="primlet")(x)
+    torch.testing.assert_close(actual, function(x), rtol=1e-5, atol=0, equal_nan=True)
 
 
 def test_random_numbers_are_drawn_as_in_eager_mode():

@@ -70,6 +70,8 @@ def write_and_say_so(model):
 
 
 def swap(model):
+    if torch.__version__ < "2.11":
+        pytest.skip("Dynamo itself keeps a weak reference to each parameter, which swap_tensors refuses")
     torch.utils.swap_tensors(model.up.weight, torch.nn.Parameter(torch.randn(64, 64)))
 
 
