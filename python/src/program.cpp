@@ -106,6 +106,7 @@ void bind_program(nb::module_& module) {
              [](program* self, const std::vector<std::pair<std::size_t, std::size_t>>& tensors,
                 std::vector<program::room> rooms, const std::vector<step_fields>& steps) {
                  std::vector<program::given_tensor> given;
+                 given.reserve(tensors.size());
                  for (const auto& [alignment, bytes_at] : tensors)
                      given.push_back({alignment, bytes_at});
                  std::vector<program::step> parsed;
