@@ -315,6 +315,7 @@ def test_tables_whose_halves_differ_are_no_rope():
     [
         (lambda x: x.softmax(1), "softmax"),
         (lambda x: x.log_softmax(-1), "softmax"),
+        (lambda x: x / 3, "binary"),
         (lambda x: x.sum(), "reduction"),
         (lambda x: x.mean((0, 2), keepdim=True), "reduction"),
         (lambda x: x.amax(1), "reduction"),
