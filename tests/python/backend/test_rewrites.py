@@ -315,7 +315,6 @@ def test_tables_whose_halves_differ_are_no_rope():
     [
         (lambda x: x.softmax(1), "softmax"),
         (lambda x: x.log_softmax(-1), "softmax"),
-        (lambda x: x / 3, "binary"),
         (lambda x: x.sum(), "reduction"),
         (lambda x: x.mean((0, 2), keepdim=True), "reduction"),
         (lambda x: x.amax(1), "reduction"),
@@ -330,6 +329,11 @@ def test_tables_whose_halves_differ_are_no_rope():
 def test_single_primitives(function, name):
     report = report_of(function, r(3, 5, 8))
     assert (report.lowered, report.left) == ({name: 1}, {})
+
+
+def test_a_scalar_operand_is_a_kept_constant():
+    report = report_of(lambda x: x / 3, r(3, 5, 8))
+    assert (report.lowered, report.left) == ({"binary": 1}, {"constants": 1})
 
 
 def test_lookups():
