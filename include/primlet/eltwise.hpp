@@ -37,6 +37,7 @@ enum class binary_function : primlet_function {
     div = PRIMLET_DIV,
     min = PRIMLET_MIN,
     max = PRIMLET_MAX,
+    prelu = PRIMLET_PRELU,
 };
 
 /// dst = function(src, operand), which broadcast together.

@@ -15,7 +15,7 @@ struct thread_grid {
 /// For matmul's quantize_src.
 inline constexpr std::int64_t per_row = PRIMLET_PER_ROW;
 
-struct matmul_op {
+struct matmul_op : detail::product {
     struct desc {
         tensor_desc src{};     ///< [batch..., M, K]
         tensor_desc weights{}; ///< [batch..., K, N]
@@ -33,23 +33,6 @@ struct matmul_op {
         thread_grid grid{};
     };
 
-    struct shapes {
-        tensor_desc src{};
-        tensor_desc weights{};
-    };
-
-    struct args {
-        const_view src{};
-        weights_arg weights{};
-        const_view bias{};
-        mutable_view dst{};
-        post_op_operands post_ops{};
-        quantization_args src_quantization{};
-        quantization_args weights_quantization{};
-        quantization_args dst_quantization{};
-        mutable_view scratch{}; ///< Optional; used instead of the stream's.
-    };
-
     static detail::op_builder describe(const desc& d) {
         detail::op_builder op{PRIMLET_OP_MATMUL};
         op.tensor(PRIMLET_ARG_SRC, d.src).tensor(PRIMLET_ARG_WEIGHTS, d.weights).tensor(PRIMLET_ARG_BIAS, d.bias);
@@ -60,30 +43,11 @@ struct matmul_op {
         op.option(PRIMLET_OPTION_MATH, static_cast<primlet_math>(d.math));
         return op;
     }
-
-    static detail::op_builder describe_inputs(const shapes& s) {
-        return detail::op_builder{}.tensor(PRIMLET_ARG_SRC, s.src).tensor(PRIMLET_ARG_WEIGHTS, s.weights);
-    }
-
-    static void bind(const args& a, unsigned post_op_operand_bits, detail::arg_list& list) {
-        list.tensor(PRIMLET_ARG_SRC, a.src).weights(a.weights).tensor(PRIMLET_ARG_BIAS, a.bias);
-        list.tensor(PRIMLET_ARG_DST, a.dst).post_ops(a.post_ops, post_op_operand_bits);
-        list.quantized(PRIMLET_ARG_SRC, a.src_quantization).quantized(PRIMLET_ARG_WEIGHTS, a.weights_quantization);
-        list.quantized(PRIMLET_ARG_DST, a.dst_quantization);
-    }
 };
 
-class matmul : public basic_primitive<matmul_op> {
+class matmul : public primitive_with_weights<matmul_op> {
 public:
-    using basic_primitive::basic_primitive;
-
-    /// Copies weights of any layout into the one that the kernels read fastest. Any matmul on the same engine whose
-    /// weights have that type and shape accepts the result. Scales and zero points stay with the caller.
-    [[nodiscard]] packed_weights pack_weights(stream& on, const const_view& weights) const {
-        const primlet_arg source{PRIMLET_ARG_WEIGHTS, &weights.raw(), nullptr};
-        return packed_weights{detail::make_handle(primlet_packed_weights_destroy, primlet_pack_weights, raw(), on.raw(),
-                                                  &source, std::size_t{1})};
-    }
+    using primitive_with_weights::primitive_with_weights;
 };
 
 } // namespace primlet

@@ -26,7 +26,12 @@
     X(PRIMLET_OP_RMS_NORM, rms_norm, norm)                                                                             \
     X(PRIMLET_OP_GATHER, gather, gather)                                                                               \
     X(PRIMLET_OP_ROPE, rope, rope)                                                                                     \
-    X(PRIMLET_OP_ATTENTION, attention, attention)
+    X(PRIMLET_OP_ATTENTION, attention, attention)                                                                      \
+    X(PRIMLET_OP_CONVOLUTION, convolution, convolution)                                                                \
+    X(PRIMLET_OP_TRANSPOSED_CONVOLUTION, transposed_convolution, convolution)                                          \
+    X(PRIMLET_OP_POOLING, pooling, pooling)                                                                            \
+    X(PRIMLET_OP_RESAMPLING, resampling, resampling)                                                                   \
+    X(PRIMLET_OP_GROUP_NORM, group_norm, group_norm)
 
 namespace primlet::names {
 
@@ -104,6 +109,17 @@ inline constexpr option_entry options[]{
     {PRIMLET_OPTION_ROTATED, "rotated"},
     {PRIMLET_OPTION_CAUSAL, "causal"},
     {.value = PRIMLET_OPTION_SCALE, .name = "scale", .is_real = true},
+    {PRIMLET_OPTION_STRIDE, "stride"},
+    {PRIMLET_OPTION_DILATION, "dilation"},
+    {PRIMLET_OPTION_PADDING, "padding"},
+    {PRIMLET_OPTION_PADDING_END, "padding_end"},
+    {PRIMLET_OPTION_OUTPUT_PADDING, "output_padding"},
+    {PRIMLET_OPTION_WINDOW, "window"},
+    {PRIMLET_OPTION_OUTPUT_SIZE, "output_size"},
+    {.value = PRIMLET_OPTION_SCALE_FACTOR, .name = "scale_factor", .is_real = true},
+    {PRIMLET_OPTION_CHANNEL_GROUPS, "groups"},
+    {PRIMLET_OPTION_CEIL_MODE, "ceil_mode"},
+    {PRIMLET_OPTION_COORDINATES, "coordinates"},
 };
 
 struct function_entry {
@@ -121,6 +137,7 @@ inline constexpr function_entry functions[]{
     {PRIMLET_DIV, "div"},
     {PRIMLET_MIN, "min"},
     {PRIMLET_MAX, "max"},
+    {PRIMLET_PRELU, "prelu"},
     {PRIMLET_RELU, "relu", 1},
     {PRIMLET_GELU_ERF, "gelu_erf"},
     {PRIMLET_GELU_TANH, "gelu_tanh"},
@@ -135,10 +152,15 @@ inline constexpr function_entry functions[]{
     {PRIMLET_SQRT, "sqrt"},
     {PRIMLET_ABS, "abs"},
     {PRIMLET_SQUARE, "square"},
+    {PRIMLET_HARDSIGMOID, "hardsigmoid", 2, 1.0F / 6, 0.5F},
+    {PRIMLET_HARDSWISH, "hardswish", 2, 1.0F / 6, 0.5F},
+    {PRIMLET_MISH, "mish"},
+    {PRIMLET_ELU, "elu", 1, 1},
+    {PRIMLET_SOFTPLUS, "softplus", 1, 1},
 };
 
 /// The functions that take an operand, which lead the list.
-inline constexpr std::span<const function_entry> binary_functions{functions, 6};
+inline constexpr std::span<const function_entry> binary_functions{functions, 7};
 
 inline constexpr entry reductions[]{
     {PRIMLET_REDUCE_SUM, "sum"},         {PRIMLET_REDUCE_MEAN, "mean"},
@@ -150,6 +172,13 @@ inline constexpr entry reductions[]{
 inline constexpr entry softmaxes[]{
     {PRIMLET_SOFTMAX_PLAIN, "plain"}, {PRIMLET_SOFTMAX_LOG, "log"}, {PRIMLET_SOFTMAX_INF_AS_ZERO, "inf_as_zero"}};
 inline constexpr entry pairings[]{{PRIMLET_ROPE_HALF_SPLIT, "half_split"}, {PRIMLET_ROPE_INTERLEAVED, "interleaved"}};
+inline constexpr entry poolings[]{{PRIMLET_POOL_MAX, "max"},
+                                  {PRIMLET_POOL_AVERAGE, "average"},
+                                  {PRIMLET_POOL_AVERAGE_WITH_PADDING, "average_with_padding"}};
+inline constexpr entry interpolations[]{{PRIMLET_RESAMPLE_NEAREST, "nearest"}, {PRIMLET_RESAMPLE_LINEAR, "linear"}};
+inline constexpr entry coordinate_maps[]{{PRIMLET_COORDINATES_HALF_PIXEL, "half_pixel"},
+                                         {PRIMLET_COORDINATES_ALIGN_CORNERS, "align_corners"},
+                                         {PRIMLET_COORDINATES_ASYMMETRIC, "asymmetric"}};
 inline constexpr entry causal_masks[]{{PRIMLET_CAUSAL_NONE, "none"},
                                       {PRIMLET_CAUSAL_TOP_LEFT, "top_left"},
                                       {PRIMLET_CAUSAL_BOTTOM_RIGHT, "bottom_right"}};
@@ -164,6 +193,8 @@ constexpr std::span<const entry> choices_of(primlet_op op, primlet_option_key ke
         return math_modes;
     if (key == PRIMLET_OPTION_CAUSAL)
         return causal_masks;
+    if (key == PRIMLET_OPTION_COORDINATES)
+        return coordinate_maps;
     if (key != PRIMLET_OPTION_ALGORITHM)
         return {};
     switch (op) {
@@ -171,6 +202,8 @@ constexpr std::span<const entry> choices_of(primlet_op op, primlet_option_key ke
     case PRIMLET_OP_SOFTMAX:
     case PRIMLET_OP_SOFTMAX_BACKWARD: return softmaxes;
     case PRIMLET_OP_ROPE: return pairings;
+    case PRIMLET_OP_POOLING: return poolings;
+    case PRIMLET_OP_RESAMPLING: return interpolations;
     default: return {};
     }
 }

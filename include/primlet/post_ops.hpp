@@ -22,10 +22,21 @@ inline post_op log() { return {{PRIMLET_LOG, 0, 0}}; }
 inline post_op sqrt() { return {{PRIMLET_SQRT, 0, 0}}; }
 inline post_op abs() { return {{PRIMLET_ABS, 0, 0}}; }
 inline post_op square() { return {{PRIMLET_SQUARE, 0, 0}}; }
+inline post_op mish() { return {{PRIMLET_MISH, 0, 0}}; }
+inline post_op elu(float alpha = 1) { return {{PRIMLET_ELU, alpha, 0}}; }
 inline post_op clip(float low, float high) { return {{PRIMLET_CLIP, low, high}}; }
 
 /// x * logistic(alpha * x). The default is SiLU.
 inline post_op swish(float alpha = 1) { return {{PRIMLET_SWISH, alpha, 0}}; }
+
+/// slope * x + offset, limited to [0, 1], and x times that.
+inline post_op hardsigmoid(float slope = 1.0F / 6, float offset = 0.5F) {
+    return {{PRIMLET_HARDSIGMOID, slope, offset}};
+}
+inline post_op hardswish(float slope = 1.0F / 6, float offset = 0.5F) { return {{PRIMLET_HARDSWISH, slope, offset}}; }
+
+/// log(1 + exp(alpha * x)) / alpha.
+inline post_op softplus(float alpha = 1) { return {{PRIMLET_SOFTPLUS, alpha, 0}}; }
 
 /// scale * x + shift.
 inline post_op linear(float scale, float shift = 0) { return {{PRIMLET_LINEAR, scale, shift}}; }
@@ -40,6 +51,9 @@ inline post_op sub(const tensor_desc& operand) { return {{PRIMLET_SUB, 0, 0}, op
 inline post_op div(const tensor_desc& operand) { return {{PRIMLET_DIV, 0, 0}, operand}; }
 inline post_op min(const tensor_desc& operand) { return {{PRIMLET_MIN, 0, 0}, operand}; }
 inline post_op max(const tensor_desc& operand) { return {{PRIMLET_MAX, 0, 0}, operand}; }
+
+/// x if x > 0, else x * slopes.
+inline post_op prelu(const tensor_desc& slopes) { return {{PRIMLET_PRELU, 0, 0}, slopes}; }
 
 /// The operands of a primitive's post-ops, in the order of those post-ops. It allocates nothing.
 class post_op_operands {

@@ -161,6 +161,37 @@ struct sized_by_src {
     static op_builder describe_inputs(const shapes& s) { return op_builder{}.tensor(PRIMLET_ARG_SRC, s.src); }
 };
 
+/// The base of an operation that multiplies src by weights.
+struct product {
+    struct shapes {
+        tensor_desc src{};
+        tensor_desc weights{};
+    };
+
+    static op_builder describe_inputs(const shapes& s) {
+        return op_builder{}.tensor(PRIMLET_ARG_SRC, s.src).tensor(PRIMLET_ARG_WEIGHTS, s.weights);
+    }
+
+    struct args {
+        const_view src{};
+        weights_arg weights{};
+        const_view bias{};
+        mutable_view dst{};
+        post_op_operands post_ops{};
+        quantization_args src_quantization{};
+        quantization_args weights_quantization{};
+        quantization_args dst_quantization{};
+        mutable_view scratch{}; ///< Optional; used instead of the stream's.
+    };
+
+    static void bind(const args& a, unsigned post_op_operand_bits, arg_list& list) {
+        list.tensor(PRIMLET_ARG_SRC, a.src).weights(a.weights).tensor(PRIMLET_ARG_BIAS, a.bias);
+        list.tensor(PRIMLET_ARG_DST, a.dst).post_ops(a.post_ops, post_op_operand_bits);
+        list.quantized(PRIMLET_ARG_SRC, a.src_quantization).quantized(PRIMLET_ARG_WEIGHTS, a.weights_quantization);
+        list.quantized(PRIMLET_ARG_DST, a.dst_quantization);
+    }
+};
+
 } // namespace detail
 
 /// A validated operation. `Op::shapes` lists the inputs, for the questions that depend on dynamic dimensions.
@@ -233,6 +264,20 @@ public:
 private:
     primitive_desc descriptor_;
     std::shared_ptr<primlet_primitive> handle_;
+};
+
+template <class Op>
+class primitive_with_weights : public basic_primitive<Op> {
+public:
+    using basic_primitive<Op>::basic_primitive;
+
+    /// Copies weights of any layout into the one that the kernels read fastest. primlet_pack_weights says which other
+    /// primitives accept the result. Scales and zero points stay with the caller.
+    [[nodiscard]] packed_weights pack_weights(stream& on, const const_view& weights) const {
+        const primlet_arg source{PRIMLET_ARG_WEIGHTS, &weights.raw(), nullptr};
+        return packed_weights{detail::make_handle(primlet_packed_weights_destroy, primlet_pack_weights, this->raw(),
+                                                  on.raw(), &source, std::size_t{1})};
+    }
 };
 
 } // namespace primlet

@@ -212,7 +212,12 @@ enum {
     PRIMLET_OP_RMS_NORM = 13,
     PRIMLET_OP_GATHER = 14,
     PRIMLET_OP_ROPE = 15,
-    PRIMLET_OP_ATTENTION = 16
+    PRIMLET_OP_ATTENTION = 16,
+    PRIMLET_OP_CONVOLUTION = 17,
+    PRIMLET_OP_TRANSPOSED_CONVOLUTION = 18,
+    PRIMLET_OP_POOLING = 19,
+    PRIMLET_OP_RESAMPLING = 20,
+    PRIMLET_OP_GROUP_NORM = 21
 };
 
 /* The role of a tensor in an operation. */
@@ -261,21 +266,35 @@ enum {
     PRIMLET_OPTION_ROTATE = 1,       /* matmul: 0 or 1 (default). Tasks that share rows start on different blocks. */
     PRIMLET_OPTION_GRID_ROWS = 2,    /* matmul: slices of M. 0 (default) lets the plan choose. */
     PRIMLET_OPTION_GRID_COLUMNS = 3, /* matmul: slices of N. Give both or neither. */
-    PRIMLET_OPTION_ALGORITHM = 4,    /* A primlet_reduction, _softmax or _rope (default 1), or a primlet_function. */
+    PRIMLET_OPTION_ALGORITHM = 4,    /* A primlet_function, or one of the operation's own kinds, by default 1. */
     PRIMLET_OPTION_AXIS = 5, /* From the end if negative. reduction: a list, by default all. softmax: by default -1. */
     PRIMLET_OPTION_KEEP_DIMS = 6,     /* reduction: 0 (default) drops the reduced axes, and 1 keeps them with size 1. */
     PRIMLET_OPTION_SATURATE = 7,      /* FP8 outputs: 0 or 1 (default). */
-    PRIMLET_OPTION_MATH = 8,          /* matmul and attention: a primlet_math. The default is 1. */
+    PRIMLET_OPTION_MATH = 8,          /* Products: a primlet_math. The default is 1. */
     PRIMLET_OPTION_ADAPT_TILES = 9,   /* cast_transpose: 0 or 1 (default). A small matrix takes smaller tiles. */
     PRIMLET_OPTION_QUANTIZE_SRC = 10, /* matmul: 0 (default), PRIMLET_PER_ROW, or how many of K share a scale. */
-    PRIMLET_OPTION_ALPHA = 11,    /* Real. Of a function. By default 1 for swish and linear, -inf for clip, else 0. */
-    PRIMLET_OPTION_BETA = 12,     /* Real. By default +inf for clip, else 0. */
-    PRIMLET_OPTION_EPSILON = 13,  /* Real. Norms: added to the variance. The default is 1e-5. */
-    PRIMLET_OPTION_BASE = 14,     /* Real. rope: of the frequencies. The default is 10000. */
-    PRIMLET_OPTION_ROTATED = 15,  /* rope: how much of a row turns. 0 (default) for all. */
-    PRIMLET_OPTION_CAUSAL = 16,   /* attention: a primlet_causal. The default is 0. */
-    PRIMLET_OPTION_SCALE = 17,    /* Real. attention: of the scores. The default is 1 / sqrt(size). */
-    PRIMLET_OPTION_GROUPS = 0x200 /* Plus a slot: a list of how many elements along each axis share a scale. */
+    PRIMLET_OPTION_ALPHA = 11,        /* Real. Of a function. <primlet/names.hpp> has the default for each. */
+    PRIMLET_OPTION_BETA = 12,         /* Real. Likewise. */
+    PRIMLET_OPTION_EPSILON = 13,      /* Real. Norms: added to the variance. The default is 1e-5. */
+    PRIMLET_OPTION_BASE = 14,         /* Real. rope: of the frequencies. The default is 10000. */
+    PRIMLET_OPTION_ROTATED = 15,      /* rope: how much of a row turns. 0 (default) for all. */
+    PRIMLET_OPTION_CAUSAL = 16,       /* attention: a primlet_causal. The default is 0. */
+    PRIMLET_OPTION_SCALE = 17,        /* Real. attention: of the scores. The default is 1 / sqrt(size). */
+
+    /* These lists have one entry for each spatial axis, or one for all of them. */
+    PRIMLET_OPTION_STRIDE = 18,         /* By default 1, but in pooling the window. */
+    PRIMLET_OPTION_DILATION = 19,       /* From one tap to the next. The default is 1. */
+    PRIMLET_OPTION_PADDING = 20,        /* Before the image. The default is 0. */
+    PRIMLET_OPTION_PADDING_END = 21,    /* After it. The default is the same as before it. */
+    PRIMLET_OPTION_OUTPUT_PADDING = 22, /* transposed_convolution: lengthens dst. The default is 0. */
+    PRIMLET_OPTION_WINDOW = 23,         /* pooling: its taps. */
+    PRIMLET_OPTION_OUTPUT_SIZE = 24,    /* Of resampling or adaptive pooling. */
+    PRIMLET_OPTION_SCALE_FACTOR = 25,   /* Real. resampling: in place of the output size. */
+
+    PRIMLET_OPTION_CHANNEL_GROUPS = 26, /* Convolutions and group_norm: how many. The default is 1. */
+    PRIMLET_OPTION_CEIL_MODE = 27,      /* pooling: 0 (default) or 1, which keeps a last window that is cut short. */
+    PRIMLET_OPTION_COORDINATES = 28,    /* resampling: a primlet_coordinates. The default is 1. */
+    PRIMLET_OPTION_GROUPS = 0x200       /* Plus a slot: a list of how many elements along each axis share a scale. */
 };
 
 #define PRIMLET_PER_ROW (-1)
@@ -303,6 +322,20 @@ enum {
 
 typedef int32_t primlet_rope;
 enum { PRIMLET_ROPE_HALF_SPLIT = 1, PRIMLET_ROPE_INTERLEAVED = 2 };
+
+typedef int32_t primlet_pooling;
+enum {
+    PRIMLET_POOL_MAX = 1,
+    PRIMLET_POOL_AVERAGE = 2, /* Of the taps within the image. */
+    PRIMLET_POOL_AVERAGE_WITH_PADDING = 3
+};
+
+typedef int32_t primlet_resampling;
+enum { PRIMLET_RESAMPLE_NEAREST = 1, PRIMLET_RESAMPLE_LINEAR = 2 };
+
+/* Where a pixel of resampling's dst lies in src. */
+typedef int32_t primlet_coordinates;
+enum { PRIMLET_COORDINATES_HALF_PIXEL = 1, PRIMLET_COORDINATES_ALIGN_CORNERS = 2, PRIMLET_COORDINATES_ASYMMETRIC = 3 };
 
 typedef int32_t primlet_causal;
 enum { PRIMLET_CAUSAL_NONE = 0, PRIMLET_CAUSAL_TOP_LEFT = 1, PRIMLET_CAUSAL_BOTTOM_RIGHT = 2 };
@@ -342,7 +375,13 @@ enum {
     PRIMLET_LOG = 17,
     PRIMLET_SQRT = 18,
     PRIMLET_ABS = 19,
-    PRIMLET_SQUARE = 20
+    PRIMLET_SQUARE = 20,
+    PRIMLET_HARDSIGMOID = 21, /* alpha * x + beta, limited to [0, 1] */
+    PRIMLET_HARDSWISH = 22,   /* x times that */
+    PRIMLET_MISH = 23,        /* x * tanh(log(1 + exp(x))) */
+    PRIMLET_ELU = 24,         /* x if x > 0, else alpha * (exp(x) - 1) */
+    PRIMLET_SOFTPLUS = 25,    /* log(1 + exp(alpha * x)) / alpha */
+    PRIMLET_PRELU = 26        /* x if x > 0, else x * y */
 };
 
 #define PRIMLET_MAX_POST_OPS 8
@@ -407,8 +446,9 @@ PRIMLET_API void primlet_primitive_destroy(primlet_primitive* primitive);
 PRIMLET_API primlet_status primlet_execute(const primlet_primitive* primitive, primlet_stream* stream,
                                            const primlet_arg* args, size_t arg_count);
 
-/* Copies the view in PRIMLET_ARG_WEIGHTS into the layout that the kernels read. Any primitive on the same engine
- * whose weights have that type and shape accepts the result. */
+/* Copies the view in PRIMLET_ARG_WEIGHTS into the layout that the kernels read. Any primitive of the same operation
+ * and engine accepts the result if its weights have that type and shape. A convolution must also have the same groups,
+ * and a transposed one the same stride and dilation too. */
 PRIMLET_API primlet_status primlet_pack_weights(const primlet_primitive* primitive, primlet_stream* stream,
                                                 const primlet_arg* args, size_t arg_count,
                                                 primlet_packed_weights** packed);

@@ -7,13 +7,6 @@
 namespace primlet::core {
 namespace {
 
-std::string option_name(primlet_option_key key) {
-    if ((key & ~0xFF) == PRIMLET_OPTION_GROUPS)
-        return text("option 'groups' of ", slot{key & 0xFF});
-    const names::option_entry* const known = names::find(names::options, key);
-    return known != nullptr ? text("option '", known->name, "'") : text("option ", key);
-}
-
 template <class T>
 std::vector<const T*> pointers_to(std::span<const T> items) {
     std::vector<const T*> pointers;
@@ -35,6 +28,13 @@ const T* take_first(std::vector<const T*>& items, std::int32_t T::* member, std:
 }
 
 } // namespace
+
+std::string option_name(primlet_option_key key) {
+    if ((key & ~0xFF) == PRIMLET_OPTION_GROUPS)
+        return text("option 'groups' of ", slot{key & 0xFF});
+    const names::option_entry* const known = names::find(names::options, key);
+    return known != nullptr ? text("option '", known->name, "'") : text("option ", key);
+}
 
 request::request(const primlet_op_desc& raw)
     : operands_(pointers_to(checked_span("operands", raw.operands, raw.operand_count))),
@@ -107,14 +107,27 @@ std::int64_t request::take_integer(primlet_option_key key, std::int64_t fallback
     return value;
 }
 
+fixed_vector<primlet_option, PRIMLET_MAX_RANK> request::take_entries(primlet_option_key key) {
+    fixed_vector<primlet_option, PRIMLET_MAX_RANK> entries;
+    while (const primlet_option* option = take_first(options_, &primlet_option::key, key)) {
+        if (entries.size() == PRIMLET_MAX_RANK)
+            invalid(option_name(key), " has too many entries, expected at most ", PRIMLET_MAX_RANK);
+        taken_.options.push_back(entries.push_back(*option));
+    }
+    return entries;
+}
+
 dims request::take_list(primlet_option_key key) {
     dims list;
-    while (const primlet_option* option = take_first(options_, &primlet_option::key, key)) {
-        if (list.size() == PRIMLET_MAX_RANK)
-            invalid(option_name(key), " has too many entries, expected at most ", PRIMLET_MAX_RANK);
-        list.push_back(option->value.integer);
-        taken_.options.push_back(*option);
-    }
+    for (const primlet_option& entry : take_entries(key))
+        list.push_back(entry.value.integer);
+    return list;
+}
+
+fixed_vector<double, PRIMLET_MAX_RANK> request::take_real_list(primlet_option_key key) {
+    fixed_vector<double, PRIMLET_MAX_RANK> list;
+    for (const primlet_option& entry : take_entries(key))
+        list.push_back(entry.value.real);
     return list;
 }
 

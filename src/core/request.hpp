@@ -33,6 +33,7 @@ public:
     double take_real(primlet_option_key key, double fallback, double lowest, double highest);
     std::optional<double> take_optional_real(primlet_option_key key, double lowest, double highest);
     dims take_list(primlet_option_key key);
+    fixed_vector<double, PRIMLET_MAX_RANK> take_real_list(primlet_option_key key);
     std::span<const primlet_post_op> take_post_ops();
 
     /// Refuses whatever is left.
@@ -41,12 +42,16 @@ public:
 private:
     const primlet_tensor_desc* take_operand(primlet_slot id);
     const primlet_option* take_option(primlet_option_key key);
+    fixed_vector<primlet_option, PRIMLET_MAX_RANK> take_entries(primlet_option_key key);
 
     std::vector<const primlet_operand*> operands_;
     std::vector<const primlet_option*> options_;
     std::span<const primlet_post_op> post_ops_;
     taken_settings taken_;
 };
+
+/// Such as "option 'stride'", for a message.
+std::string option_name(primlet_option_key key);
 
 /// A C array argument as a span.
 template <class T>

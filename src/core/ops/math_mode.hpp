@@ -1,4 +1,4 @@
-// The option that matmul and attention share.
+// The option that matmul, attention and convolution share.
 #pragma once
 
 #include "core/operation.hpp"

@@ -6,7 +6,9 @@ namespace primlet::core {
 
 using post_op_chain = fixed_vector<primlet_post_op, PRIMLET_MAX_POST_OPS>;
 
-constexpr bool takes_operand(primlet_function function) { return function >= PRIMLET_ADD && function <= PRIMLET_MAX; }
+constexpr bool takes_operand(primlet_function function) {
+    return (function >= PRIMLET_ADD && function <= PRIMLET_MAX) || function == PRIMLET_PRELU;
+}
 
 /// For a known function.
 std::string_view function_name(primlet_function function);
