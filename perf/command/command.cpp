@@ -38,7 +38,7 @@ struct given_problem {
             return;
         }
         try {
-            spelling = shapes.emplace(spelling).to_text();
+            spelling = shapes.emplace(spelling, from.owner.keys).to_text();
         } catch (const unsupported& reason) {
             lack = reason.what();
         }

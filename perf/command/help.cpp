@@ -29,6 +29,7 @@ options before it, and a comma list gives alternatives. Defaults are in brackets
 Examples:
   primlet-perf --matmul --mode=CP --bia-dt=f32 12544x3072:3072x768
   primlet-perf --matmul --mode=P --peer=onednn --attr-post-ops=,gelu_erf 128x384:384x1536
+  primlet-perf --conv --mode=P --peer=onednn --attr-fpmath=strict,relaxed mb1ic64ih56oc64kh3ph1
   primlet-perf --masked-select --mode=P --threads=1,2 --density=0.1,0.9 1024x1000
   primlet-perf --mode=P --json --batch=suites/matmul-f32
 

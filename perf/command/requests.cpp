@@ -123,7 +123,7 @@ private:
 
     void read_problem(const token& source, std::string_view word) const {
         const bool starts_with_digit = word.find_first_of("0123456789") == 0;
-        if (!starts_with_digit && (driver_ == nullptr || driver_->make != nullptr))
+        if (!starts_with_digit && (driver_ == nullptr || (driver_->make != nullptr && driver_->keys.empty())))
             refuse("expected an option such as --mode=P, or a problem such as 64x128:128x32");
         if (!own_)
             refuse("a problem needs a driver before it, such as --matmul");

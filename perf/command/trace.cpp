@@ -44,8 +44,18 @@ bool is_option(std::string_view word) {
     return word.size() > 2 && word.starts_with("--") && std::isalpha(static_cast<unsigned char>(word[2])) != 0;
 }
 
+/// Every descriptor of an image has its channels, as in mb1ic3ih224.
+bool is_descriptor(std::string_view word) {
+    const std::string_view entries = word.substr(0, word.find('n'));
+    const std::size_t channels = entries.find("ic");
+    return channels != std::string_view::npos && entries.find_first_of("0123456789", channels) == channels + 2 &&
+           entries.find_first_not_of("0123456789_.+-bcdefghikmopsw") == std::string_view::npos;
+}
+
 /// A bare number or a time of day counts only after an option.
 bool is_shapes(std::string_view word, bool starts_line) {
+    if (is_descriptor(word))
+        return true;
     const std::string_view sizes = word.substr(0, word.find_first_of("_n"));
     return !sizes.empty() && sizes.find_first_not_of("0123456789x:") == std::string_view::npos &&
            sizes.front() != 'x' && sizes.back() != 'x' && (!starts_line || sizes.find('x') != std::string_view::npos);
@@ -68,7 +78,7 @@ line_kind kind_of(std::string_view line) {
     for (std::string_view word = take_word(line); !word.empty(); word = take_word(line)) {
         if (word.starts_with('-'))
             continue;
-        if (names_driver && std::isdigit(static_cast<unsigned char>(word[0])) != 0)
+        if (names_driver && (std::isdigit(static_cast<unsigned char>(word[0])) != 0 || is_descriptor(word)))
             return line_kind::command;
         if (word != "\\" && !is_shapes(word, false))
             return line_kind::foreign;

@@ -23,6 +23,23 @@ bool ends_in_exponent(std::string_view word) {
     return (word.ends_with('e') || word.ends_with('E')) && ends_in_digit(word.substr(0, word.size() - 1));
 }
 
+/// Entries such as mb2, ph-1 or eps1e-5, each of whose keys is among the space-separated `keys`.
+std::map<std::string, std::string> read_descriptor(std::string_view rest, std::string_view keys) {
+    std::map<std::string, std::string> entries;
+    do {
+        const std::string key{rest.substr(0, rest.find_first_not_of("abcdefghijklmnopqrstuvwxyz"))};
+        if (!is_one_of(key, keys))
+            refuse("got '", rest, "', expected a number after each of some of: ", keys);
+        rest.remove_prefix(key.size());
+        const bool is_real = is_one_of(key, "eps alpha beta k");
+        const std::string& number = entries[key] =
+            rest.substr(0, rest.find_first_not_of(is_real ? "0123456789+-.ef" : "0123456789-"));
+        is_real ? void(read_real(number)) : void(read_integer(number));
+        rest.remove_prefix(std::min(rest.find_first_not_of('_', number.size()), rest.size()));
+    } while (!rest.empty());
+    return entries;
+}
+
 } // namespace
 
 std::vector<std::string> split(std::string_view list, char separator) {
@@ -70,6 +87,12 @@ std::string lower_case(std::string word) {
     for (char& letter : word)
         letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     return word;
+}
+
+std::string without_prefix(const std::string& word, std::string_view prefixes) {
+    const std::string name = lower_case(word);
+    const std::size_t end = name.find('_');
+    return name.substr(end != std::string::npos && is_one_of(name.substr(0, end), prefixes) ? end + 1 : 0);
 }
 
 std::int64_t read_integer(const std::string& word, std::int64_t lowest, std::int64_t highest) {
@@ -151,8 +174,9 @@ std::vector<dims> read_strides(const std::string& word, std::size_t tensors) {
     return lists;
 }
 
-problem_shapes::problem_shapes(const std::string& word) {
-    const std::size_t end = std::min(word.find_first_of("_n"), word.size());
+problem_shapes::problem_shapes(const std::string& word, std::string_view keys) {
+    // No key has an n in it.
+    const std::size_t end = std::min(word.find_first_of(keys.empty() ? "_n" : "n"), word.size());
     if (end < word.size()) {
         const std::size_t mark = word[end] == '_' ? end + 1 : end;
         if (word.compare(mark, 1, "n") != 0)
@@ -160,10 +184,17 @@ problem_shapes::problem_shapes(const std::string& word) {
         name = word.substr(mark + 1);
         std::erase(name, '"');
     }
+    if (!keys.empty()) {
+        descriptor = word.substr(0, end);
+        entries = read_descriptor(descriptor, keys);
+        return;
+    }
     read_all(split(word.substr(0, end), ':'), [&](const std::string& piece) { shapes.push_back(read_dims(piece)); });
 }
 
 std::string problem_shapes::to_text() const {
+    if (!descriptor.empty())
+        return name.empty() ? descriptor : text(descriptor, "n\"", name, '"');
     std::string joined;
     for (const dims& shape : shapes)
         joined += text(joined.empty() ? "" : ":", oracle::to_text(shape));

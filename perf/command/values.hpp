@@ -7,6 +7,7 @@
 #include <primlet/tensor.hpp>
 
 #include <exception>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -60,6 +61,10 @@ const auto& read_name(const std::string& word, const auto& list) {
 }
 
 std::string lower_case(std::string word);
+
+/// In lower case, and without any of the space-separated `prefixes` that an underscore follows.
+std::string without_prefix(const std::string& word, std::string_view prefixes);
+
 std::int64_t read_integer(const std::string& word, std::int64_t lowest = INT64_MIN, std::int64_t highest = INT64_MAX);
 double read_real(const std::string& word);
 bool read_bool(const std::string& word);
@@ -81,13 +86,16 @@ dims read_dims(const std::string& word, std::int64_t lowest = 0);
 /// One list of strides for each of `tensors`, joined by ':'. Those that are left out are empty.
 std::vector<dims> read_strides(const std::string& word, std::size_t tensors);
 
-/// DIMS[:DIMS...][[_]n"NAME"]
+/// DIMS[:DIMS...][[_]n"NAME"], or a descriptor such as mb2ic3_ih5[n"NAME"].
 struct problem_shapes {
-    explicit problem_shapes(const std::string& word);
+    /// It is a descriptor if there are `keys`, which spaces separate.
+    explicit problem_shapes(const std::string& word, std::string_view keys = {});
 
     [[nodiscard]] std::string to_text() const;
 
     std::vector<dims> shapes;
+    std::string descriptor;
+    std::map<std::string, std::string> entries; ///< The descriptor's numbers, by key.
     std::string name;
 };
 

@@ -68,6 +68,9 @@ struct driver {
 
     /// The options, and after them the problem, that repeat a traced call.
     std::string (*replay)(const traced_call&) = nullptr;
+
+    /// If its problems are descriptors such as ic3ih224, rather than shapes: their keys, separated by spaces.
+    std::string keys{};
 };
 
 template <class Problem>

@@ -130,7 +130,8 @@ driver eltwise_driver() {
 }
 
 driver binary_driver() {
-    return {"binary", "A:B", with_two_inputs({{"alg", "add", "NAME\tadd, sub, mul, div, min or max", check_function}}),
+    return {"binary", "A:B",
+            with_two_inputs({{"alg", "add", "NAME\tadd, sub, mul, div, min, max or prelu", check_function}}),
             make_problem<eltwise_problem<binary>>, replay};
 }
 

@@ -1,15 +1,11 @@
 #include "oracle/matmul.hpp"
 #include "drivers/attributes.hpp"
-#include "drivers/post_ops.hpp"
-#include "drivers/quantization.hpp"
-#include "oracle/math_modes.hpp"
+#include "drivers/product.hpp"
 
 #include <nlohmann/json.hpp>
 
 namespace primlet::perf {
 namespace {
-
-constexpr const char* supported_attributes = "attr-post-ops attr-scales attr-zero-points attr-fpmath";
 
 std::int64_t read_quantize_src(const std::string& word) {
     return word == "none" ? 0 : word == "row" ? per_row : read_integer(word, 1, INT32_MAX);
@@ -51,12 +47,11 @@ dims product_shape(const std::vector<dims>& shapes) {
     return dst;
 }
 
-std::string operand_name(std::size_t post_op_index) { return text("post_op_", post_op_index); }
-
-class matmul_problem final : public problem {
+class matmul_problem final : public product_problem {
 public:
     matmul_problem(const option_values& values, const problem_shapes& given, const settings& how)
-        : quantized_(values, "src wei dst", channel_axis::last), on_gpu_(how.engine != "cpu") {
+        : product_problem(values, channel_axis::last, read_math_mode(values.at("attr-fpmath"))),
+          on_gpu_(how.engine != "cpu") {
         const dims dst = product_shape(given.shapes);
         const std::vector<data_type> types = read_types(values.at("dt"), 3);
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
@@ -75,7 +70,7 @@ public:
                  .weights_quantization = quantized_.read(values, "weights", operands_),
                  .dst_quantization = quantized_.read(values, "dst", operands_),
                  .quantize_src = read_quantize_src(values.at("quantize-src")),
-                 .math = read_math_mode(values.at("attr-fpmath")),
+                 .math = math_,
                  .rotate = how.rotate,
                  .grid = how.grid};
 
@@ -83,120 +78,40 @@ public:
             desc_.bias = {type, masked_shape(dst, read_mask(values.at("bia_mask")))};
             operands_.push_back({"bias", {type, desc_.bias.shape()}});
         }
-        post_ops_ = read_post_ops(values.at("attr-post-ops"), {types[2], dst});
-        for (const auto& [name, op, steps] : post_ops_) {
-            if (op.operand)
-                operands_.push_back(
-                    {operand_name(desc_.post_ops.size()), {op.operand.type(), op.operand.shape(), steps}});
-            desc_.post_ops.push_back(op);
-        }
+        desc_.post_ops = add_post_ops(values);
     }
 
-    [[nodiscard]] std::vector<operand> operands() const override { return operands_; }
-
     [[nodiscard]] workload cost() const override {
-        const dims& src = operands_[0].arrangement.shape;
-        const auto outputs = static_cast<double>(oracle::element_count(operands_[2].arrangement.shape));
-        const bool in_int8 = oracle::is_integer(desc_.weights.type()) &&
-                             (oracle::is_integer(desc_.src.type()) || desc_.quantize_src != 0);
-        const bool in_bf16 =
-            desc_.src.type() == bf16 && (desc_.weights.type() == bf16 || oracle::is_integer(desc_.weights.type()));
-        return {.flops = 2 * outputs * static_cast<double>(src[src.size() - 1]),
-                .bytes = bytes_of(operands_),
-                .multiplies = in_int8   ? s8
-                              : in_bf16 ? bf16
-                                        : f32,
-                .bf16_products = oracle::bf16_products(desc_.math, desc_.src.type(), desc_.weights.type())};
+        const std::int64_t depth = src().shape[src().shape.size() - 1];
+        return cost_of(static_cast<double>(oracle::element_count(dst().shape)) * static_cast<double>(depth),
+                       desc_.quantize_src != 0);
     }
 
     void create(const engine& where) const override { const matmul dropped{where, desc_}; }
 
-    void fill(const tensor_set& tensors) const override {
-        std::uint64_t seed = 0;
-        for (const auto& [name, tensor] : tensors)
-            if (++seed; name != "dst" && !quantized_.fill(name, tensor, seed))
-                tensor.fill_typical(seed);
-        fill_dst(tensors.at("dst"));
-    }
-
     [[nodiscard]] std::unique_ptr<contender> prepare(stream& on) const override {
-        const matmul primitive{on.engine(), desc_};
-        return contender_on(on, primitive.descriptor().implementation(),
-                            [this, primitive, &on](const tensor_set& tensors) {
-                                matmul::args args = arguments(tensors);
-                                packed_weights packed;
-                                if (packed_)
-                                    args.weights = packed = primitive.pack_weights(on, args.weights.plain);
-                                return [primitive, &on, args, packed] { primitive.execute(on, args); };
-                            });
-    }
-
-    [[nodiscard]] oracle::mismatch check(const tensor_set& tensors, bool thorough) const override {
-        const matmul::args done = arguments(tensors);
-        oracle::matmul_inputs inputs{
-            .src = {done.src, done.src_quantization, desc_.src_quantization.groups},
-            .weights = {done.weights.plain, done.weights_quantization, desc_.weights_quantization.groups},
-            .bias = done.bias,
-            .quantize_src = desc_.quantize_src,
-            .math = desc_.math,
-            .on_gpu = on_gpu_};
-        std::optional<oracle::host_tensor> old_dst;
-        if (reads_dst())
-            fill_dst(old_dst.emplace(tensors.at("dst").arrangement()));
-        for (const post_op& step : desc_.post_ops)
-            inputs.steps.push_back({step.raw, step.raw.function == PRIMLET_SUM && old_dst
-                                                  ? old_dst->view()
-                                                  : view_or_absent(tensors, operand_name(inputs.steps.size()))});
-        return oracle::check_matmul(inputs, {done.dst, done.dst_quantization}, thorough ? 2e7 : 2e6);
+        return contender_for(matmul{on.engine(), desc_}, on);
     }
 
     [[nodiscard]] nlohmann::json describe() const override {
-        nlohmann::json chain = nlohmann::json::array();
-        for (const auto& [name, op, steps] : post_ops_)
-            chain.push_back({{"name", name},
-                             {"alpha", op.raw.alpha},
-                             {"beta", op.raw.beta},
-                             {"operand", operand_name(chain.size())}});
-        return {{"op", "matmul"},
-                {"packed", packed_},
-                {"post_ops", chain},
-                {"math", names::find(names::math_modes, static_cast<primlet_math>(desc_.math))->name},
-                {"quantizes_src", desc_.quantize_src != 0},
-                {"groups",
-                 {{"src", listed(desc_.src_quantization.groups)},
-                  {"weights", listed(desc_.weights_quantization.groups)},
-                  {"dst", listed({})}}}};
+        nlohmann::json op = description_of("matmul");
+        op["quantizes_src"] = desc_.quantize_src != 0;
+        op["groups"] = {
+            {"src", desc_.src_quantization.groups}, {"weights", desc_.weights_quantization.groups}, {"dst", dims{}}};
+        return op;
     }
 
 private:
-    static std::vector<std::int64_t> listed(const dims& values) { return {values.begin(), values.end()}; }
-
-    [[nodiscard]] matmul::args arguments(const tensor_set& tensors) const {
-        matmul::args args{.src = tensors.at("src").view(),
-                          .weights = tensors.at("weights").view(),
-                          .bias = view_or_absent(tensors, "bias"),
-                          .dst = tensors.at("dst").view(),
-                          .src_quantization = quantization_operands::arguments(tensors, "src"),
-                          .weights_quantization = quantization_operands::arguments(tensors, "weights"),
-                          .dst_quantization = quantization_operands::arguments(tensors, "dst")};
-        for (std::size_t index = 0; index < post_ops_.size(); ++index)
-            if (const const_view operand = view_or_absent(tensors, operand_name(index)))
-                args.post_ops.push_back(operand);
-        return args;
+    [[nodiscard]] oracle::mismatch compare(oracle::product_inputs inputs, const oracle::quantized_view& result,
+                                           double budget) const override {
+        inputs.src.groups = desc_.src_quantization.groups;
+        inputs.weights.groups = desc_.weights_quantization.groups;
+        inputs.quantize_src = desc_.quantize_src;
+        inputs.on_gpu = on_gpu_;
+        return oracle::check_matmul(inputs, result, budget);
     }
 
-    [[nodiscard]] bool reads_dst() const {
-        return std::ranges::any_of(desc_.post_ops,
-                                   [](const post_op& step) { return step.raw.function == PRIMLET_SUM; });
-    }
-
-    void fill_dst(const oracle::host_tensor& dst) const { reads_dst() ? dst.fill_typical(0) : dst.poison(); }
-
-    std::vector<operand> operands_;
-    std::vector<named_post_op> post_ops_;
-    quantization_operands quantized_;
     matmul::desc desc_;
-    bool packed_ = false;
     bool on_gpu_;
 };
 
@@ -236,8 +151,8 @@ driver matmul_driver() {
         {"runtime_dims_masks", "0", "S:W\tBit i is set if dimension i is dynamic", read_runtime_masks},
         {"grouped", "", "", check_grouped},
     };
-    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, supported_attributes), make_problem<matmul_problem>,
-            replay};
+    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, product_problem::attributes),
+            make_problem<matmul_problem>, replay};
 }
 
 } // namespace primlet::perf

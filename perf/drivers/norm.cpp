@@ -1,18 +1,11 @@
 #include "oracle/norm.hpp"
 #include "drivers/attributes.hpp"
-#include "drivers/driver.hpp"
+#include "drivers/norm_flags.hpp"
 
 #include <nlohmann/json.hpp>
 
 namespace primlet::perf {
 namespace {
-
-void check_flags(const std::string& word) {
-    if (word != "none" && word.find_first_not_of("CHMG") != std::string::npos)
-        refuse("got '", word, "', expected any of C (scale), H (shift) and M (RMS)");
-    if (word.find('G') != std::string::npos)
-        skip("primlet's norms find their own statistics");
-}
 
 /// primlet keeps no statistics, so any valid layout of them will do.
 void check_statistics_tag(const std::string& word) try {
@@ -87,14 +80,9 @@ std::unique_ptr<problem> make_norm(const option_values& values, const problem_sh
 }
 
 std::string replay(const traced_call& call) {
-    const traced_tensor* const scale = call.find_tensor("scale");
-    const traced_tensor* const shift = call.find_tensor("shift");
-    std::string options =
-        text("--dt=", call.types({"src", "dst"}), " --flags=", scale != nullptr ? "C" : "", shift != nullptr ? "H" : "",
-             call.op() == "rms_norm" ? "M" : "", " --eps=", call.option("epsilon"), " --inplace=", call.in_place("src"),
-             " --strides=", call.strides({"src", "dst"}));
-    if (scale != nullptr || shift != nullptr)
-        options += " --ss_dt=" + (scale != nullptr ? scale : shift)->type;
+    std::string options = text("--dt=", call.types({"src", "dst"}), replay_scale_and_shift(call),
+                               call.op() == "rms_norm" ? "M" : "", " --eps=", call.option("epsilon"),
+                               " --inplace=", call.in_place("src"), " --strides=", call.strides({"src", "dst"}));
     if (call.find_tensor("residual") != nullptr)
         options += call.find_tensor("sum") != nullptr ? " --residual=sum" : " --residual=add";
     return text(options, ' ', call.tensor("src").shape_word());
@@ -111,7 +99,7 @@ driver layer_norm_driver() {
                          tags_option("tag", "S:D", "src and dst"),
                          {"stat_tag", "any", "", check_statistics_tag},
                          strides_option("S:D"),
-                         {"flags", "", "LETTERS\tC for a scale, H for a shift, M for rms_norm", check_flags},
+                         norm_flags_option("CHM", "C for a scale, H for a shift, M for rms_norm"),
                          {"eps", "1e-05", "X\tAdded to the variance", read_real},
                          {"residual", "none", "none|add|sum\tAdds a residual, or also outputs the sum", read_residual},
                          in_place_option()},

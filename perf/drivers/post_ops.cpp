@@ -5,25 +5,26 @@
 #include "drivers/masks.hpp"
 #include "oracle/tensor.hpp"
 
+#include <nlohmann/json.hpp>
+
 namespace primlet::perf {
 namespace {
 
 using fields = std::vector<std::string>;
 
-constexpr std::string_view absent_functions = "elu hardsigmoid hardswish mish pow round soft_relu srelu "
-                                              "eq ne ge gt le lt mul_inplace select prelu dw";
+constexpr std::string_view absent_functions = "pow round eq ne ge gt le lt mul_inplace select dw";
 
 /// The forms with _dst or _v2 differ from the plain ones only in their gradients.
 std::string function_named(const std::string& word) {
-    std::string name = lower_case(word);
-    if (name.starts_with("eltwise_") || name.starts_with("binary_"))
-        name.erase(0, name.find('_') + 1);
+    std::string name = without_prefix(word, "eltwise binary");
     for (const std::string_view ending : {"_use_dst_for_bwd", "_dst"})
         if (const std::string stem = name.substr(0, name.size() - ending.size());
             name.ends_with(ending) && is_one_of(stem, "clip_v2 elu exp logistic relu sqrt tanh"))
             name = stem;
     if (name == "clip_v2")
         return "clip";
+    if (is_one_of(name, "soft_relu srelu"))
+        return "softplus";
     if (name.starts_with("dw_k"))
         return "dw";
     if (names::find(names::functions, name) == nullptr && !is_one_of(name, absent_functions))
@@ -56,7 +57,7 @@ named_post_op read_sum(const fields& given, data_type dst) {
 }
 
 /// BINARY:DT[:MASK[:TAG[:STRIDES]]]
-named_post_op read_binary(const fields& given, const dims& dst) {
+named_post_op read_binary(const fields& given, const dims& dst, const std::string& usual_tag) {
     if (given.size() < 2 || given.size() > 5)
         refuse("the post-op ", given[0], " takes a type and perhaps a mask, as in ", given[0], ":f32:per_oc");
     const data_type type = read_type(given[1]);
@@ -64,7 +65,7 @@ named_post_op read_binary(const fields& given, const dims& dst) {
         masked_shape(dst, given.size() > 2 ? read_policy(given[2], dst.size(), channel_axis::second) : 0);
     if (given.size() > 3 && given[3] == "grouped")
         skip("primlet has no grouped tensors");
-    const dims order = read_tag(given.size() > 3 ? given[3] : "any", dst.size());
+    const dims order = read_tag(given.size() > 3 && given[3] != "any" ? given[3] : usual_tag, dst.size());
     const dims strides = given.size() > 4 ? read_dims(given[4]) : oracle::dense_strides(shape, order);
     if (!dst.empty() && strides.size() != dst.size())
         refuse("got the strides ", given[4], " for the post-op ", given[0], ", expected ", dst.size(), " of them");
@@ -74,13 +75,22 @@ named_post_op read_binary(const fields& given, const dims& dst) {
     return step;
 }
 
-named_post_op read_post_op(const std::string& entry, const tensor_desc& dst) {
-    const fields given = split(entry, ':');
+bool is_type(const std::string& word) {
+    for (primlet_type type = 1; const char* name = primlet_type_name(type); ++type)
+        if (word == name)
+            return true;
+    return false;
+}
+
+named_post_op read_post_op(const std::string& entry, const tensor_desc& dst, const std::string& usual_tag) {
+    fields given = split(entry, ':');
     const std::string name = function_named(given[0]);
-    if (is_one_of(name, "select prelu dw"))
+    if (is_one_of(name, "select dw"))
         skip("primlet has no function ", name);
+    if (name == "prelu" && (given.size() == 1 || !is_type(given[1]))) // benchdnn's prelu[:MASK] has f32 slopes.
+        given.insert(given.begin() + 1, "f32");
     if (names::find(names::binary_functions, name) != nullptr || is_one_of(name, "eq ne ge gt le lt mul_inplace"))
-        return read_binary(given, dst.shape());
+        return read_binary(given, dst.shape(), usual_tag);
     return name == "sum" ? read_sum(given, dst.type()) : read_eltwise(given);
 }
 
@@ -96,15 +106,28 @@ named_post_op read_function(const std::string& word, double alpha, double beta) 
               static_cast<float>(known->parameters > 1 ? beta : 0)}}};
 }
 
-std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_desc& dst) {
+std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_desc& dst,
+                                         const std::string& usual_tag) {
     std::vector<named_post_op> chain;
     read_all(split_entries(word), [&](const std::string& entry) {
-        named_post_op step = read_post_op(entry, dst);
+        named_post_op step = read_post_op(entry, dst, usual_tag);
         if (chain.size() == PRIMLET_MAX_POST_OPS)
             skip("primlet takes at most ", PRIMLET_MAX_POST_OPS, " post-ops");
         chain.push_back(std::move(step));
     });
     return chain;
+}
+
+std::string operand_name(std::size_t post_op_index) { return text("post_op_", post_op_index); }
+
+nlohmann::json describe_post_ops(const std::vector<named_post_op>& chain) {
+    nlohmann::json steps = nlohmann::json::array();
+    for (const named_post_op& step : chain)
+        steps.push_back({{"name", step.name},
+                         {"alpha", step.op.raw.alpha},
+                         {"beta", step.op.raw.beta},
+                         {"operand", operand_name(steps.size())}});
+    return steps;
 }
 
 std::string replay_post_ops(const traced_call& call, std::size_t rank) {

@@ -5,6 +5,8 @@
 
 #include <primlet/post_ops.hpp>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <string>
 #include <vector>
 
@@ -19,8 +21,15 @@ struct named_post_op {
 /// By benchdnn's name. It drops the parameters that the function does not read.
 named_post_op read_function(const std::string& word, double alpha, double beta);
 
-/// An absent `dst` only checks the spelling.
-std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_desc& dst);
+/// An absent `dst` only checks the spelling. An operand without a tag of its own has `usual_tag`.
+std::vector<named_post_op> read_post_ops(const std::string& word, const tensor_desc& dst,
+                                         const std::string& usual_tag = "abx");
+
+/// What a problem calls the operand of a post-op.
+std::string operand_name(std::size_t post_op_index);
+
+/// For the peers.
+nlohmann::json describe_post_ops(const std::vector<named_post_op>& chain);
 
 /// --attr-post-ops for a traced call whose dst has this rank, after a space.
 std::string replay_post_ops(const traced_call& call, std::size_t rank);

@@ -48,7 +48,7 @@ std::vector<entry> read_entries(const std::string& word) {
 
 /// The scales or the zero points of one tensor.
 struct quantization_values {
-    tensor_desc desc{}; ///< Absent if the option does not name that tensor.
+    tensor_desc desc{};
     dims groups{};
     std::optional<double> common{};
 };
@@ -65,6 +65,40 @@ quantization_values values_of(const entry& given, const dims& shape, data_type u
     }
     const std::int64_t mask = read_policy(given.policy, shape.size(), channels);
     return {{given.type.value_or(usual_type), masked_shape(grid, mask)}, groups, given.common};
+}
+
+/// The last entry of an option that names this operand.
+std::optional<entry> entry_for(const std::string& word, const std::string& tensor) {
+    std::optional<entry> found;
+    for (const entry& each : read_entries(word))
+        if (each.tensor == (tensor == "weights" ? "wei" : tensor))
+            found = each;
+    return found;
+}
+
+/// oneDNN's weights have their output channels on axis 0, or on axes 0 and 1 if they have groups.
+bool is_per_channel(const entry& given) {
+    const std::int64_t mask = read_policy(given.policy, 5, channel_axis::second);
+    const bool of_outputs = given.tensor == "wei" ? lower_case(given.policy) == "per_oc" || mask == 1 || mask == 3
+                                                  : given.tensor == "dst" && mask == 2;
+    if (!given.last_groups.empty() || (mask != 0 && !of_outputs))
+        skip("primlet's convolutions take one scale and one zero point for src, and for the weights and dst at most "
+             "one for each output channel");
+    return mask != 0;
+}
+
+/// `describe` gives what follows a tensor's name in its entry.
+template <class Describe>
+std::string replay_entries(const traced_call& call, Describe describe) {
+    std::string options;
+    for (const auto& [flag, suffix] : {std::pair{"scales", "_scales"}, {"zero-points", "_zero_points"}}) {
+        std::string entries;
+        for (const std::string owner : {"src", "weights", "dst"})
+            if (const traced_tensor* const values = call.find_tensor(owner + suffix))
+                entries += text(entries.empty() ? "" : "+", owner.substr(0, 3), ':', describe(owner, *values));
+        options += text(" --attr-", flag, '=', entries);
+    }
+    return options;
 }
 
 } // namespace
@@ -86,12 +120,10 @@ quantization quantization_operands::read(const option_values& values, const std:
     dims groups = masked_shape(shape, 0);
     dims varies = groups;
     const auto read_one = [&](const char* option_name, const std::string& name, data_type usual_type) {
-        quantization_values given;
-        for (const entry& each : read_entries(values.at(option_name)))
-            if (each.tensor == (tensor == "weights" ? "wei" : tensor))
-                given = values_of(each, shape, usual_type, channels_);
-        if (!given.desc)
-            return given.desc;
+        const std::optional<entry> named = entry_for(values.at(option_name), tensor);
+        if (!named)
+            return tensor_desc{};
+        const quantization_values given = values_of(*named, shape, usual_type, channels_);
         operands.push_back({name, {given.desc.type(), given.desc.shape()}});
         if (given.common)
             common_[name] = *given.common;
@@ -110,6 +142,22 @@ quantization quantization_operands::read(const option_values& values, const std:
     return {scales, zero_points, scales || zero_points ? groups : dims{}};
 }
 
+quantization quantization_operands::read_for_channels(const option_values& values, const std::string& tensor,
+                                                      std::int64_t channels, std::vector<operand>& operands) {
+    const auto read_one = [&](const char* option_name, const std::string& name, data_type usual_type) {
+        const std::optional<entry> given = entry_for(values.at(option_name), tensor);
+        if (!given)
+            return tensor_desc{};
+        const tensor_desc desc{given->type.value_or(usual_type), is_per_channel(*given) ? dims{channels} : dims{}};
+        operands.push_back({name, {desc.type(), desc.shape()}});
+        if (given->common)
+            common_[name] = *given->common;
+        return desc;
+    };
+    return {read_one("attr-scales", tensor + "_scales", f32),
+            read_one("attr-zero-points", tensor + "_zero_points", s32)};
+}
+
 bool quantization_operands::fill(const std::string& name, const oracle::host_tensor& tensor, std::uint64_t seed) const {
     if (common_.contains(name))
         tensor.fill_uniform(0, common_.at(name), common_.at(name));
@@ -123,20 +171,17 @@ bool quantization_operands::fill(const std::string& name, const oracle::host_ten
 }
 
 std::string replay_quantization(const traced_call& call, std::size_t rank) {
-    std::string options;
-    for (const auto& [flag, suffix] : {std::pair{"scales", "_scales"}, {"zero-points", "_zero_points"}}) {
-        std::string entries;
-        for (const std::string owner : {"src", "weights", "dst"}) {
-            const traced_tensor* const values = call.find_tensor(owner + suffix);
-            if (values == nullptr)
-                continue;
-            const std::string* const groups = call.find_option(owner + "_groups");
-            entries += text(entries.empty() ? "" : "+", owner.substr(0, 3), ':', values->mask(rank), ':', values->type,
-                            ':', dims_word(aligned_right(groups != nullptr ? read_dims(*groups) : dims{}, rank, 1)));
-        }
-        options += text(" --attr-", flag, '=', entries);
-    }
-    return options;
+    return replay_entries(call, [&](const std::string& owner, const traced_tensor& values) {
+        const std::string* const groups = call.find_option(owner + "_groups");
+        return text(values.mask(rank), ':', values.type, ':',
+                    dims_word(aligned_right(groups != nullptr ? read_dims(*groups) : dims{}, rank, 1)));
+    });
+}
+
+std::string replay_channel_quantization(const traced_call& call) {
+    return replay_entries(call, [](const std::string& owner, const traced_tensor& values) {
+        return text(values.rank() == 0 || owner == "src" ? "0:" : "per_oc:", values.type);
+    });
 }
 
 } // namespace primlet::perf

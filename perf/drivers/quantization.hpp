@@ -14,6 +14,9 @@ void check_quantization(const std::string& word);
 /// --attr-scales and --attr-zero-points for a traced call whose problem has this rank, each after a space.
 std::string replay_quantization(const traced_call& call, std::size_t rank);
 
+/// The same for a convolution.
+std::string replay_channel_quantization(const traced_call& call);
+
 class quantization_operands {
 public:
     /// Skips a problem with scales or zero points for any but the space-separated `tensors`.
@@ -21,6 +24,10 @@ public:
 
     /// Reads --attr-scales and --attr-zero-points for one of the operands, and adds to them.
     quantization read(const option_values& values, const std::string& tensor, std::vector<operand>& operands);
+
+    /// The same for a convolution, where each is a scalar or has a value for each of the output channels.
+    quantization read_for_channels(const option_values& values, const std::string& tensor, std::int64_t channels,
+                                   std::vector<operand>& operands);
 
     /// Fills this operand if it is one of ours.
     [[nodiscard]] bool fill(const std::string& name, const oracle::host_tensor& tensor, std::uint64_t seed) const;

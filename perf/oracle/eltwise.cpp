@@ -2,6 +2,8 @@
 
 #include "oracle/sampling.hpp"
 
+#include <primlet/names.hpp>
+
 namespace primlet::oracle {
 
 mismatch check_eltwise(const primlet_post_op& function, const const_view& x, const const_view& y,
@@ -10,7 +12,7 @@ mismatch check_eltwise(const primlet_post_op& function, const const_view& x, con
     const strided_values xs{x, shape};
     const strided_values ys{y ? y : x, shape};
     const strided_values actual{output, shape};
-    const bool is_gated = y && (function.function < PRIMLET_ADD || function.function > PRIMLET_MAX);
+    const bool is_gated = y && names::find(names::binary_functions, function.function) == nullptr;
     return check_elements(output, samples, [&](const dims& index) {
         estimate expected = apply(function, {xs.at(index)}, ys.at(index)).stored_as(f32);
         if (is_gated)

@@ -25,6 +25,13 @@ double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 /// A closed gate gives 0, which is the limit at infinity.
 double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
 
+/// log(1 + exp(x)), without overflow.
+double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+
+double hardsigmoid(double x, double slope, double offset) {
+    return std::isnan(x) ? x : std::clamp(gated(x, slope) + offset, 0.0, 1.0);
+}
+
 estimate activation(double y, double steepest_slope, const estimate& x) {
     return {y, steepest_slope * x.tolerance + 8 * epsilon * std::max(1.0, std::abs(y))};
 }
@@ -112,6 +119,15 @@ estimate apply(const primlet_post_op& op, estimate x, double operand) {
     case PRIMLET_SQRT: return monotonic([](double at) { return std::sqrt(at); }, x, 0.5);
     case PRIMLET_ABS: return {std::abs(v), x.tolerance};
     case PRIMLET_SQUARE: return monotonic([](double at) { return at * at; }, x, 0.5);
+    case PRIMLET_HARDSIGMOID: return activation(hardsigmoid(v, alpha, op.beta), std::abs(alpha), x);
+    case PRIMLET_HARDSWISH: return activation(gated(v, hardsigmoid(v, alpha, op.beta)), 2 + std::abs(op.beta), x);
+    case PRIMLET_MISH: return activation(gated(v, std::tanh(softplus(v))), 1.1, x);
+    case PRIMLET_ELU: return activation(v > 0 ? v : alpha * std::expm1(v), std::max(1.0, std::abs(alpha)), x);
+    case PRIMLET_SOFTPLUS: return activation(softplus(alpha * v) / alpha, 1, x);
+    case PRIMLET_PRELU:
+        return v > x.tolerance
+                   ? estimate{v, x.tolerance}
+                   : rounded_sum(v > 0 ? v : v * operand, 0, std::max(1.0, std::abs(operand)) * x.tolerance);
     default: throw std::logic_error("the oracle does not know this function");
     }
 }

@@ -1,10 +1,7 @@
 #include "oracle/matmul.hpp"
 
-#include "oracle/math_modes.hpp"
-
 #include <cmath>
 #include <span>
-#include <utility>
 
 namespace primlet::oracle {
 namespace {
@@ -41,66 +38,17 @@ void round_to_int8(std::span<double> group) {
         value = std::nearbyint(static_cast<float>(value * multiplier)) * double{scale};
 }
 
-/// A zero point or a group's scale may be applied before the product, and leaves a value with all the bits of an f32.
-data_type multiplied_type(const quantized_view& factor) {
-    return factor.values.zero_points || !factor.groups.empty() ? f32 : factor.tensor.type();
-}
-
-/// The relative error that a term may have beyond f32's. On a GPU, TF32 cuts both factors to 10 bits, and FP8 tensor
-/// cores keep about 14 bits of a sum.
-double coarseness_of(const matmul_inputs& inputs) {
-    const data_type type = inputs.src.tensor.type();
-    if (is_integer(type) || inputs.quantize_src != 0)
-        return 0;
-    if (!inputs.on_gpu)
-        return splitting_error(inputs.math, multiplied_type(inputs.src), multiplied_type(inputs.weights));
-    if (type != f32)
-        return bits_of(type) == 8 ? 0x1p-11 : 0;
-    if (inputs.math == math_mode::bf16)
-        return splitting_error(inputs.math, f32, f32);
-    return inputs.math == math_mode::tf32 ? 0x1p-9 : 0;
-}
-
-/// Whether the result never passes through a float.
-bool is_exact(const matmul_inputs& inputs, const quantized_view& dst) {
-    const std::size_t bias_rank = inputs.bias ? inputs.bias.shape().size() : 0;
-    const bool bias_is_row = bias_rank < 2 || inputs.bias.shape()[bias_rank - 2] == 1;
-    const bool has_groups = !inputs.src.groups.empty() || !inputs.weights.groups.empty();
-    if (dst.values.zero_points && (has_groups || bits_of(inputs.weights.tensor.type()) == 4))
-        return false;
-    return dst.tensor.type() == s32 && is_integer(inputs.src.tensor.type()) &&
-           is_integer(inputs.weights.tensor.type()) && !inputs.src.values.scales && !inputs.weights.values.scales &&
-           !dst.values.scales && inputs.steps.empty() && (!inputs.bias || (inputs.bias.type() == s32 && bias_is_row));
-}
-
 class element_check {
 public:
-    element_check(const matmul_inputs& inputs, const quantized_view& dst)
-        : shape_(dst.tensor.shape()), depth_(inputs.src.tensor.shape()[inputs.src.tensor.shape().size() - 1]),
-          src_(inputs.src, shape_.size(), shape_.size() - 1, depth_),
-          weights_(inputs.weights, shape_.size(), shape_.size() - 2, depth_), dst_(dst), actual_(dst.tensor, shape_),
-          src_group_(inputs.quantize_src < 0 ? depth_ : inputs.quantize_src), coarseness_(coarseness_of(inputs)),
-          is_exact_(is_exact(inputs, dst)) {
-        if (inputs.bias)
-            steps_.emplace_back(primlet_post_op{PRIMLET_ADD, 0, 0}, strided_values{inputs.bias, shape_});
-        for (const matmul_step& step : inputs.steps)
-            steps_.emplace_back(step.op, strided_values{step.operand ? step.operand : dst.tensor, shape_});
-    }
+    element_check(const product_inputs& inputs, const quantized_view& dst)
+        : rank_(dst.tensor.shape().size()), depth_(inputs.src.tensor.shape()[inputs.src.tensor.shape().size() - 1]),
+          src_(inputs.src, rank_, rank_ - 1, depth_), weights_(inputs.weights, rank_, rank_ - 2, depth_),
+          src_group_(inputs.quantize_src < 0 ? depth_ : inputs.quantize_src), error_(product_error(inputs, depth_)),
+          epilogue_(inputs, dst) {}
 
     [[nodiscard]] std::int64_t depth() const { return depth_; }
 
-    mismatch operator()(const dims& index) {
-        estimate expected = product(index);
-        for (const auto& [op, operand] : steps_)
-            expected = apply(op, expected, operand.at(index));
-        if (dst_.values.scales)
-            expected = apply({PRIMLET_MUL, 0, 0}, expected, 1 / value_for(dst_.values.scales, {}, index));
-        if (dst_.values.zero_points)
-            expected = apply({PRIMLET_ADD, 0, 0}, expected, value_for(dst_.values.zero_points, {}, index));
-        if (is_exact_)
-            expected.tolerance = 0;
-        return expected.stored_as(dst_.tensor.type()).compare("dst", index, actual_.at(index));
-    }
+    mismatch operator()(const dims& index) { return epilogue_.compare(product(index), index); }
 
 private:
     estimate product(const dims& index) {
@@ -115,24 +63,21 @@ private:
             magnitude += std::abs(row[k] * column[k]);
         }
         // An infinite term makes the result exact.
-        return {sum, std::isfinite(magnitude) ? ((8 + 2 * std::sqrt(depth_)) * epsilon + coarseness_) * magnitude : 0};
+        return {sum, std::isfinite(magnitude) ? error_ * magnitude : 0};
     }
 
-    dims shape_;
+    std::size_t rank_;
     std::int64_t depth_;
     factor_line src_;
     factor_line weights_;
-    quantized_view dst_;
-    strided_values actual_;
     std::int64_t src_group_;
-    double coarseness_;
-    bool is_exact_;
-    std::vector<std::pair<primlet_post_op, strided_values>> steps_;
+    double error_;
+    epilogue epilogue_;
 };
 
 } // namespace
 
-mismatch check_matmul(const matmul_inputs& inputs, const quantized_view& dst, double budget) {
+mismatch check_matmul(const product_inputs& inputs, const quantized_view& dst, double budget) {
     if (element_count(dst.tensor.shape()) == 0)
         return {};
     element_check check{inputs, dst};

@@ -93,12 +93,12 @@ void product::check(weights_form form, stream& on) const {
 
     const host_tensor old_dst{dst.arrangement()};
     old_dst.fill_typical(0);
-    oracle::matmul_inputs inputs{.src = {src.view(), src_values.arguments(), src_values.groups},
-                                 .weights = {weights.view(), weights_values.arguments(), weights_values.groups},
-                                 .bias = arguments().bias,
-                                 .quantize_src = quantize_src,
-                                 .math = math,
-                                 .on_gpu = tested_engine_name != "cpu"};
+    oracle::product_inputs inputs{.src = {src.view(), src_values.arguments(), src_values.groups},
+                                  .weights = {weights.view(), weights_values.arguments(), weights_values.groups},
+                                  .bias = arguments().bias,
+                                  .quantize_src = quantize_src,
+                                  .math = math,
+                                  .on_gpu = tested_engine_name != "cpu"};
     auto operand = operands.begin();
     for (const post_op& step : post_ops)
         inputs.steps.push_back({step.raw, step.operand ? operand++->view() : old_dst.view()});
