@@ -69,7 +69,8 @@ private:
 
     /// Sets that share a tensor share its copy too, so that --cold-cache rotates no more than it does for primlet.
     dnnl::memory memory_for(int slot, const std::string& name, void* data) {
-        dnnl::memory given{name == "weights" && recipe_.weights ? recipe_.weights : given_.at(name), cpu_, data};
+        dnnl::memory given{name == "weights" && !recipe_.weights.is_zero() ? recipe_.weights : given_.at(name), cpu_,
+                           data};
         const bool may_differ = name == "weights" ? op_.value("packed", false) : chosen_.at(name) != given_.at(name);
         const dnnl::memory::desc wanted = recipe_.desc.query_md(dnnl::query::exec_arg_md, slot);
         if (!may_differ || wanted.is_zero() || wanted == given.get_desc())
