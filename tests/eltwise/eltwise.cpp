@@ -10,8 +10,9 @@
 namespace primlet::test {
 namespace {
 
-constexpr std::array binary_functions{binary_function::add, binary_function::sub, binary_function::mul,
-                                      binary_function::div, binary_function::min, binary_function::max};
+constexpr std::array binary_functions{binary_function::add,  binary_function::sub, binary_function::mul,
+                                      binary_function::div,  binary_function::min, binary_function::max,
+                                      binary_function::prelu};
 
 post_op as_post_op(binary_function function) { return {{static_cast<primlet_function>(function), 0, 0}}; }
 
@@ -21,7 +22,7 @@ void run_function(stream& on, const post_op& function, const const_view& x, cons
     const primlet_function id = function.raw.function;
     if (!y)
         run<eltwise>(on, {x.desc(), dst.type(), function}, {x, dst});
-    else if (id >= PRIMLET_ADD && id <= PRIMLET_MAX)
+    else if (std::ranges::count(binary_functions, binary_function{id}) != 0)
         run<binary>(on, {x.desc(), y.desc(), dst.type(), binary_function{id}}, {x, y, dst});
     else
         run<gated_activation>(on, {x.desc(), y.desc(), dst.type(), function}, {x, y, dst});
@@ -59,6 +60,11 @@ void check_on_all_floats(const std::vector<post_op>& functions, std::uint64_t st
 
 TEST_CASE("exp and log stay within 4 ULP on a dense sample of all floats" * doctest::test_suite("slow")) {
     check_on_all_floats({exp(), log()}, 211);
+}
+
+TEST_CASE("the CPU's own activations stay within their bound on a dense sample of all floats" *
+          doctest::test_suite("slow")) {
+    check_on_all_floats({hardsigmoid(), hardswish(), mish(), elu(), elu(-20), softplus(), softplus(0.3F)}, 1009);
 }
 
 TEST_SUITE_BEGIN("eltwise");
@@ -190,6 +196,20 @@ TEST_CASE("special values, in every lane") {
     CHECK((x[0] == -infinity && x[1] == 0 && x[3] == infinity));
 }
 
+TEST_CASE("activations reach their limits exactly") {
+    const auto limits_of = [](const post_op& function) {
+        std::vector<float> x{-infinity, infinity};
+        run_function(default_stream(), function, view(x, {2}), {}, view(x, {2}));
+        return x;
+    };
+    for (const post_op& gate : {hardswish(), mish(), softplus(), softplus(1e-3F)})
+        CHECK(limits_of(gate) == std::vector<float>{0, infinity});
+    CHECK(limits_of(softplus(-1)) == std::vector<float>{-infinity, 0});
+    CHECK(limits_of(elu(1.5F)) == std::vector<float>{-1.5F, infinity});
+    CHECK(limits_of(hardsigmoid()) == std::vector<float>{0, 1});
+    CHECK(limits_of(hardsigmoid(0, 0.25F)) == std::vector<float>{0.25F, 0.25F});
+}
+
 TEST_CASE("in place, layouts and threads change no bit") {
     for (const data_type type : f32_types) {
         const layout dense{type, {301, 531}};
@@ -248,7 +268,7 @@ TEST_CASE("matmul takes the same functions as post-ops") {
     const layout dst{f32, {9, 70}};
     for (const post_op& function : functions_of_one())
         product{9, 11, 70}.then(function).check(weights_form::packed);
-    for (const auto with_operand : {sub, div, min, max})
+    for (const auto with_operand : {sub, div, min, max, prelu})
         product{{f32, {9, 11}}, {f32, {11, 70}}, dst}.then(with_operand, {f32, {70}}).check(weights_form::plain);
 }
 

@@ -14,7 +14,9 @@ inline std::vector<post_op> activations() {
 
 inline std::vector<post_op> functions_of_one() {
     std::vector<post_op> all = activations();
-    all.insert(all.end(), {exp(), log(), sqrt(), abs(), square()});
+    all.insert(all.end(),
+               {exp(), log(), sqrt(), abs(), square(), mish(), elu(), elu(-20), softplus(), softplus(-2.5F)});
+    all.insert(all.end(), {hardsigmoid(), hardsigmoid(-0.2F, 0.1F), hardswish(), hardswish(0, 0.5F)});
     return all;
 }
 

@@ -152,7 +152,10 @@ TEST_CASE("what cuBLASLt cannot take is refused with what would work, and nothin
                   {"src is f32", "weights are f16"}, status::unsupported);
     check_refused([] { product{{f32, {4, 4}}, {s4, {4, 4}}, {f32, {4, 4}}}.run(weights_form::plain); },
                   {"weights are s4"}, status::unsupported);
-    check_refused([] { product{4, 4, 4}.then(exp()).run(weights_form::plain); }, {"post-op is exp"},
+    for (const post_op& step : {exp(), hardsigmoid(), hardswish(), mish(), elu(), softplus()})
+        check_refused([&] { product{4, 4, 4}.then(step).run(weights_form::plain); }, {"post-op is", "on a GPU"},
+                      status::unsupported);
+    check_refused([] { product{4, 4, 4}.then(prelu, {f32, {4}}).run(weights_form::plain); }, {"post-op is prelu"},
                   status::unsupported);
     product scaled{4, 4, 4};
     scaled.dst_values.add_scales({f32, {}});

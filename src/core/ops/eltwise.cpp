@@ -25,7 +25,7 @@ primlet_post_op take_function(request& wanted, primlet_op op) {
     check_function(taken, -1);
     if (takes_operand(taken.function) != of_two_values || taken.function == PRIMLET_SUM)
         invalid("the function is ", function_name(taken.function), ", expected ",
-                of_two_values ? "add, sub, mul, div, min or max" : "a function of one value");
+                of_two_values ? "add, sub, mul, div, min, max or prelu" : "a function of one value");
     return taken;
 }
 

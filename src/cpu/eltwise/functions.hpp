@@ -20,8 +20,8 @@ PRIMLET_INLINE vfloat gated(vfloat x, vfloat z) {
     return xsimd::select(z > closed, vfloat(0.0F), x / (quick_exp(at_most(z, closed)) + 1.0F));
 }
 
-/// tanh |x| = h / (1 - h), for h = (1 - e^-2|x|) / 2. The polynomial gives h itself, so nothing cancels near 0.
-PRIMLET_INLINE vfloat tanh(vfloat x) {
+/// h = (1 - e^-2|x|) / 2. The polynomial gives h itself, so nothing cancels near 0.
+PRIMLET_INLINE vfloat half_rise(vfloat x) {
     const vfloat size = at_most(xsimd::abs(x), vfloat(10.0F));
     // e^-2|x| = power * e^(-2 rest).
     const vfloat shifted = mul_add(size, vfloat(-2.88539008F), vfloat(exponent_shift));
@@ -29,9 +29,55 @@ PRIMLET_INLINE vfloat tanh(vfloat x) {
     const vfloat rest = mul_add(shifted - exponent_shift, vfloat(0.346573590F), size);
     const vfloat h_of_rest = mul_add(
         polynomial(rest, -0.0444240309F, 0.133865282F, -0.333337605F, 0.666661739F, -0.99999994F), rest * rest, rest);
-    const vfloat h = mul_add(power, h_of_rest, mul_add(power, vfloat(-0.5F), vfloat(0.5F)));
+    return mul_add(power, h_of_rest, mul_add(power, vfloat(-0.5F), vfloat(0.5F)));
+}
+
+PRIMLET_INLINE vfloat tanh(vfloat x) {
+    const vfloat h = half_rise(x);
     return h / (vfloat(1.0F) - h) | (x & vfloat(-0.0F));
 }
+
+PRIMLET_INLINE vfloat elu(vfloat x, vfloat alpha) {
+    return xsimd::select(x < vfloat(0.0F), half_rise(x * 0.5F) * -2.0F * alpha, x);
+}
+
+/// tanh log(1 + e) = n / (n + 2), for n = e (e + 2).
+PRIMLET_INLINE vfloat mish(vfloat x) {
+    const vfloat closed(-80.0F); // Below this, the gate is about to be subnormal, which is slow.
+    const vfloat e = quick_exp(at_least(at_most(x, vfloat(20.0F)), closed));
+    const vfloat n = e * (e + 2.0F);
+    return xsimd::select(x < closed, vfloat(0.0F), x * (n / (n + 2.0F)));
+}
+
+/// log(1 + e^z) = max(z, 0) + log(1 + e^-|z|), in which nothing overflows.
+PRIMLET_INLINE vfloat softplus(vfloat x, vfloat alpha) {
+    const vfloat z = x * alpha;
+    const vfloat decay = quick_exp(z | vfloat(-0.0F));
+    const vfloat tail = decay * polynomial(decay, 0.0053648036F, -0.0300657135F, 0.0792044178F, -0.137537926F,
+                                           0.191536501F, -0.248571619F, 0.33321324F, -0.499996483F, 1.0F);
+    return xsimd::select(z > vfloat(0.0F), x, vfloat(0.0F)) + tail / alpha;
+}
+
+/// slope * x + offset, limited to [0, 1].
+class hard_gate {
+public:
+    PRIMLET_INLINE hard_gate(float slope, float offset)
+        : slope_(slope), offset_(offset), reach_(slope == 0 ? 0 : __builtin_inff()) {}
+
+    PRIMLET_INLINE vfloat operator()(vfloat x) const {
+        const vfloat line = mul_add(at_least(at_most(x, reach_), -reach_), slope_, offset_);
+        return at_most(at_least(line, vfloat(0.0F)), vfloat(1.0F));
+    }
+
+private:
+    vfloat slope_;
+    vfloat offset_;
+    vfloat reach_; ///< It bounds x if the slope is 0, because 0 * inf is NaN.
+};
+
+PRIMLET_INLINE vfloat hardswish(vfloat x, vfloat gate) { return xsimd::select(gate == vfloat(0.0F), gate, x * gate); }
+
+PRIMLET_INLINE vfloat leaky(vfloat x, vfloat slope) { return xsimd::select(x > vfloat(0.0F), x, x * slope); }
 
 PRIMLET_INLINE vfloat gelu_tanh(vfloat x) {
     // 0.5 (1 + tanh u) = logistic(2u), and 2u = sqrt(8 / pi) (x + 0.044715 x^3).
@@ -57,7 +103,7 @@ PRIMLET_INLINE void with_function(const primlet_post_op& op, Visit visit, VisitP
     case PRIMLET_RELU:
         if (op.alpha == 0) // This case is separate because 0 * -inf is NaN.
             return visit([](vfloat x) { return relu(x); });
-        return visit([=](vfloat x) { return xsimd::select(x > vfloat(0.0F), x, x * alpha); });
+        return visit([=](vfloat x) { return leaky(x, alpha); });
     case PRIMLET_SWISH:
         if (op.alpha == 0) // Adding -0 changes nothing, not even the sign of a zero.
             return visit(linear(0.5F, -0.0F));
@@ -73,12 +119,19 @@ PRIMLET_INLINE void with_function(const primlet_post_op& op, Visit visit, VisitP
     case PRIMLET_SQRT: return visit([](vfloat x) { return square_root(x); });
     case PRIMLET_ABS: return visit([](vfloat x) { return xsimd::abs(x); });
     case PRIMLET_SQUARE: return visit([](vfloat x) { return x * x; });
+    case PRIMLET_HARDSIGMOID: return visit(hard_gate{op.alpha, op.beta});
+    case PRIMLET_HARDSWISH:
+        return visit([gate = hard_gate{op.alpha, op.beta}](vfloat x) { return hardswish(x, gate(x)); });
+    case PRIMLET_MISH: return visit([](vfloat x) { return mish(x); });
+    case PRIMLET_ELU: return visit([=](vfloat x) { return elu(x, alpha); });
+    case PRIMLET_SOFTPLUS: return visit([=](vfloat x) { return softplus(x, alpha); });
     case PRIMLET_ADD: return visit_pair([](vfloat x, vfloat y) { return x + y; });
     case PRIMLET_SUB: return visit_pair([](vfloat x, vfloat y) { return x - y; });
     case PRIMLET_MUL: return visit_pair([](vfloat x, vfloat y) { return x * y; });
     case PRIMLET_DIV: return visit_pair([](vfloat x, vfloat y) { return x / y; });
     case PRIMLET_MIN: return visit_pair([](vfloat x, vfloat y) { return min_or_nan(x, y); });
     case PRIMLET_MAX: return visit_pair([](vfloat x, vfloat y) { return max_or_nan(x, y); });
+    case PRIMLET_PRELU: return visit_pair([](vfloat x, vfloat y) { return leaky(x, y); });
     default: __builtin_unreachable();
     }
 }

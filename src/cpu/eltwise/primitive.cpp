@@ -14,6 +14,9 @@ double element_ns(primlet_function function) {
     case PRIMLET_SWISH:
     case PRIMLET_TANH:
     case PRIMLET_LOGISTIC:
+    case PRIMLET_MISH:
+    case PRIMLET_ELU:
+    case PRIMLET_SOFTPLUS:
     case PRIMLET_EXP:
     case PRIMLET_LOG: return 0.35;
     case PRIMLET_SQRT:

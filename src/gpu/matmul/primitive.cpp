@@ -124,7 +124,7 @@ std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& de
     for (const primlet_post_op& step : static_cast<const core::matmul&>(*op).post_ops())
         if (step.function > PRIMLET_MUL)
             core::unsupported("a post-op is ", core::function_name(step.function),
-                              ", expected an activation, sum, add or mul on a GPU");
+                              ", expected relu, a GELU, swish, tanh, logistic, clip, linear, sum, add or mul on a GPU");
     return std::make_unique<matmul>(std::move(op), device);
 }
 
