@@ -5,7 +5,8 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/*/tier/*.cpp)
 
 # A polynomial is a long chain of steps. Without this GCC emits one vector's chain after another's, and the processor
 # cannot look far enough ahead to overlap them.
-file(GLOB with_polynomials cpu/attention/tier/*.cpp cpu/attention/tier/*/*.cpp cpu/eltwise/tier/*.cpp cpu/*/tier/helpers.cpp)
+file(GLOB with_polynomials cpu/attention/tier/*.cpp cpu/attention/tier/*/*.cpp cpu/eltwise/tier/*.cpp
+    cpu/group_norm/tier/*.cpp cpu/*/tier/helpers.cpp)
 set_source_files_properties(${with_polynomials}
     PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
