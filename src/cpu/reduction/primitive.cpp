@@ -1,6 +1,7 @@
 // The reduction driver. It shares the tiles between threads, or the subtrees of a few tiles.
 #include "cpu/primitive.hpp"
 
+#include "cpu/reduction/reduce.hpp"
 #include "cpu/reduction/tile_task.hpp"
 
 #include <limits>
@@ -9,7 +10,7 @@ namespace primlet::cpu::reduction {
 namespace {
 
 template <class Real>
-void reduce(const core::reduction_problem& problem, const machine& host, const core::call& current) {
+void reduce_as(const core::reduction_problem& problem, const machine& host, const core::call& current) {
     const isa& set = host.instructions;
     executor& workers = stream::workers_of(current.on);
     const primlet_type read_as = std::is_same_v<Real, double> ? PRIMLET_F64 : problem.src_type.id;
@@ -73,33 +74,39 @@ public:
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
         const core::tensor_desc& src = *core::find(largest, PRIMLET_ARG_SRC);
         const core::data_type dst = core::find(largest, PRIMLET_ARG_DST)->type;
-        const std::int64_t real_bytes = src.type == PRIMLET_F64 || dst == PRIMLET_F64 ? 8 : 4;
-        const std::int64_t partial_bytes =
-            partial_results<float>::padded(std::min(src.elements(), reduction_plan::widest_tile)) *
-            (real_bytes + (has_indices(op().algorithm()) ? 8 : 0));
-        // A narrower tile may have more leaves, but its stack deepens more slowly than it narrows.
-        const std::int64_t partials = stack_depth(4 * core::ceil_div(src.elements(), reduction_plan::widest_tile)) +
-                                      (threads > 1 ? reduction_plan::most_subtrees_per_thread : 0);
-        return threads * (sizeof(reduction_workspace<float>) / 4 * real_bytes + partials * partial_bytes);
+        return reduction::scratch_bound(src, dst, op().algorithm(), threads);
     }
 
-    void execute(const core::call& current) const override {
-        const core::reduction_problem problem = op().problem(current.args);
-        if (problem.kept.elements() == 0)
-            return;
-        if (problem.reduced.elements() == 0)
-            fill_outputs(problem, host_.instructions, stream::workers_of(current.on));
-        else if (problem.src_type == PRIMLET_F64 || problem.dst_type == PRIMLET_F64)
-            reduce<double>(problem, host_, current);
-        else
-            reduce<float>(problem, host_, current);
-    }
+    void execute(const core::call& current) const override { reduce(op().problem(current.args), host_, current); }
 
 private:
     machine host_;
 };
 
 } // namespace
+
+void reduce(const core::reduction_problem& problem, const machine& host, const core::call& current) {
+    if (problem.kept.elements() == 0)
+        return;
+    if (problem.reduced.elements() == 0)
+        fill_outputs(problem, host.instructions, stream::workers_of(current.on));
+    else if (problem.src_type == PRIMLET_F64 || problem.dst_type == PRIMLET_F64)
+        reduce_as<double>(problem, host, current);
+    else
+        reduce_as<float>(problem, host, current);
+}
+
+std::size_t scratch_bound(const core::tensor_desc& src, core::data_type dst, primlet_reduction algorithm, int threads) {
+    const std::int64_t real_bytes = src.type == PRIMLET_F64 || dst == PRIMLET_F64 ? 8 : 4;
+    const std::int64_t partial_bytes =
+        partial_results<float>::padded(std::min(src.elements(), reduction_plan::widest_tile)) *
+        (real_bytes + (has_indices(algorithm) ? 8 : 0));
+    // A narrower tile may have more leaves, but its stack deepens more slowly than it narrows.
+    const std::int64_t partials = stack_depth(4 * core::ceil_div(src.elements(), reduction_plan::widest_tile)) +
+                                  (threads > 1 ? reduction_plan::most_subtrees_per_thread : 0);
+    return threads * (sizeof(reduction_workspace<float>) / 4 * real_bytes + partials * partial_bytes);
+}
+
 } // namespace primlet::cpu::reduction
 
 namespace primlet::cpu {
