@@ -8,7 +8,7 @@ endfunction()
 
 set(processors cortex-a53 neoverse-n1 max)
 set(their_tiers baseline neon_dotprod neon_bf16)
-set(suites_with_own_kernels . low_precision low_precision|conversion)
+set(suites_with_own_kernels . low_precision|convolution low_precision|conversion|convolution)
 foreach(processor tier own_kernels IN ZIP_LISTS processors their_tiers suites_with_own_kernels)
     foreach(suite IN LISTS kernel_suites)
         set(command ${tests} --emulated=${tier} --test-suite=${suite})

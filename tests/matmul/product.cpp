@@ -76,8 +76,10 @@ matmul::args product::arguments() const {
     return args;
 }
 
+void product::reset_dst() const { std::ranges::any_of(post_ops, is_sum) ? dst.fill_typical(0) : dst.poison(); }
+
 void product::run(weights_form form, stream& on) const {
-    std::ranges::any_of(post_ops, is_sum) ? dst.fill_typical(0) : dst.poison();
+    reset_dst();
     const matmul primitive{on.engine(), describe()};
     matmul::args args = arguments();
     packed_weights packed;
@@ -90,7 +92,10 @@ void product::check(weights_form form, stream& on) const {
     INFO("src ", summary(src.view()), ", weights ", summary(weights.view()), ", dst ", summary(dst.view()), ", packed ",
          form == weights_form::packed, ", threads ", on.threads());
     run(form, on);
+    check_by([](const auto& inputs, const auto& result) { return oracle::check_matmul(inputs, result, 2e6); });
+}
 
+void product::check_by(const oracle_check& compare) const {
     const host_tensor old_dst{dst.arrangement()};
     old_dst.fill_typical(0);
     oracle::product_inputs inputs{.src = {src.view(), src_values.arguments(), src_values.groups},
@@ -102,7 +107,7 @@ void product::check(weights_form form, stream& on) const {
     auto operand = operands.begin();
     for (const post_op& step : post_ops)
         inputs.steps.push_back({step.raw, step.operand ? operand++->view() : old_dst.view()});
-    check_matches(oracle::check_matmul(inputs, {dst.view(), dst_values.arguments()}, 2e6));
+    check_matches(compare(inputs, {dst.view(), dst_values.arguments()}));
     if (std::ranges::none_of(post_ops, is_sum))
         check_gaps_untouched(dst);
 }

@@ -60,6 +60,14 @@ struct product {
     bool rotate = true;
     thread_grid grid;
     mutable_view scratch;
+
+protected:
+    using oracle_check = std::function<oracle::mismatch(const oracle::product_inputs&, const oracle::quantized_view&)>;
+
+    void reset_dst() const;
+
+    /// Compares what a call left in dst by this oracle, and checks that it left the gaps alone.
+    void check_by(const oracle_check& compare) const;
 };
 
 } // namespace primlet::test
