@@ -43,8 +43,8 @@ dims weights_strides(const image_descriptor& given, const dims& taps, const std:
 class convolution_problem : public product_problem {
 public:
     [[nodiscard]] workload cost() const final {
-        auto multiply_adds = static_cast<double>(src().shape[0] * (src().shape[1] / geometry_.groups)) *
-                             static_cast<double>(dst().shape[1]);
+        const std::int64_t group_inputs = src().shape[1] / geometry_.groups;
+        auto multiply_adds = static_cast<double>(src().shape[0] * group_inputs) * static_cast<double>(dst().shape[1]);
         for (std::size_t axis = 0; axis < window_.taps.size(); ++axis)
             multiply_adds *= static_cast<double>(taps_inside(axis));
         return cost_of(multiply_adds);

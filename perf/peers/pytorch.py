@@ -84,7 +84,14 @@ def function_call(step: Message, x: torch.Tensor, y: torch.Tensor | None, out: t
         "swish": lambda: aten.silu(x, out=out) if alpha == 1 else torch.mul(x, torch.sigmoid(x * alpha), out=out),
         "clip": lambda: torch.clamp(x, alpha, beta, out=out),
         "linear": lambda: torch.mul(x, alpha, out=out).add_(beta),
+        "mish": lambda: torch.ops.aten.mish.out(x, out=out),
+        "elu": lambda: aten.elu(x, alpha, out=out),
+        "softplus": lambda: aten.softplus(x, alpha, out=out),
+        "prelu": lambda: out.copy_(torch.ops.aten._prelu_kernel(x, y)),
     }
+    if math.isclose(alpha, 1 / 6, rel_tol=1e-4) and beta == 0.5:  # Its own take no parameters.
+        calls["hardsigmoid"] = lambda: aten.hardsigmoid(x, out=out)
+        calls["hardswish"] = lambda: aten.hardswish(x, out=out)
     if name not in calls:
         raise ValueError(f"it has no function {name}")
     return calls[name]
@@ -186,6 +193,92 @@ def matmul_call(op: Message, tensors: Tensors) -> Call:
     return call
 
 
+def with_post_ops(op: Message, tensors: Tensors, first: Callable[[], torch.Tensor]) -> Call:
+    """For an operator that returns a new tensor, on which the post-ops then work in place."""
+    output = op.get("output", "dst")
+
+    def call() -> Tensors:
+        result = first()
+        for step in op["post_ops"]:
+            function_call(step, result, tensors.get(step["operand"]), result)()
+        return {output: result}
+
+    return call
+
+
+def has_even_padding(op: Message, tensors: Tensors) -> bool:
+    """Whether padding both ends alike gives the same windows."""
+    sizes = (
+        tensors["src"].shape[2:],
+        tensors["dst"].shape[2:],
+        op["window"],
+        op["stride"],
+        op["dilation"],
+        op["padding"],
+    )
+    return all(
+        (size + 2 * padding - (taps - 1) * dilation - 1) // stride + 1 == wanted
+        for size, wanted, taps, stride, dilation, padding in zip(*sizes, strict=True)
+    )
+
+
+def convolution_call(op: Message, tensors: Tensors) -> Call:
+    src, weights, padding, extra = tensors["src"], tensors["weights"], op["padding"], [0] * len(op["padding"])
+    if any(name.endswith(("_scales", "_zero_points")) for name in tensors):
+        raise ValueError("this peer takes no scales or zero points")
+    if op["packed"] and src.stride(1) == 1:
+        weights = weights.movedim(1, -1).contiguous().movedim(-1, 1)  # As a channels-last model keeps them.
+    bias = tensors["bias"].to(src.dtype) if "bias" in tensors else None
+    sides: list[int] = []
+    if op["transposed"]:
+        extra = [
+            before - after + more
+            for before, after, more in zip(padding, op["padding_end"], op["output_padding"], strict=True)
+        ]
+    elif not has_even_padding(op, tensors):
+        sides = [side for pair in zip(padding[::-1], op["padding_end"][::-1], strict=True) for side in pair]
+        padding = extra
+    options = (op["stride"], padding, op["dilation"], op["transposed"], extra, op["groups"])
+    return with_post_ops(
+        op,
+        tensors,
+        lambda: torch.convolution(torch.nn.functional.pad(src, sides) if sides else src, weights, bias, *options),
+    )
+
+
+def pooling_call(op: Message, tensors: Tensors) -> Call:
+    src, sizes, is_max = tensors["src"], tensors["dst"].shape[2:], op["algorithm"] == "max"
+    name = f"{'max' if is_max else 'avg'}_pool{len(sizes)}d"
+    if "window" not in op:
+        adaptive = getattr(torch.nn.functional, f"adaptive_{name}")
+        return lambda: {"dst": adaptive(src, sizes)}
+    if not has_even_padding(op, tensors) or (not is_max and max(op["dilation"]) > 1):
+        raise ValueError("it pads both ends alike, and only its max has a dilation")
+    last = {"dilation": op["dilation"]} if is_max else {"count_include_pad": op["algorithm"] != "average"}
+    pool = functools.partial(getattr(torch.nn.functional, name), src, op["window"], op["stride"], op["padding"], **last)
+    return lambda: {"dst": pool()}
+
+
+def resampling_call(op: Message, tensors: Tensors) -> Call:
+    src, sizes, coordinates = tensors["src"], tensors["dst"].shape[2:], op["coordinates"]
+    linear = ("linear", "bilinear", "trilinear")[len(sizes) - 1]
+    modes = {
+        ("nearest", "asymmetric"): ("nearest", None),
+        ("nearest", "half_pixel"): ("nearest-exact", None),
+        ("linear", "half_pixel"): (linear, False),
+        ("linear", "align_corners"): (linear, True),
+    }
+    if (op["algorithm"], coordinates) not in modes:
+        raise ValueError(f"its {op['algorithm']} has no {coordinates}")
+    mode, aligned = modes[op["algorithm"], coordinates]
+    return lambda: {"dst": torch.nn.functional.interpolate(src, sizes, mode=mode, align_corners=aligned)}
+
+
+def group_norm_call(op: Message, tensors: Tensors) -> Call:
+    src, scale, shift = tensors["src"], tensors.get("scale"), tensors.get("shift")
+    return with_post_ops(op, tensors, lambda: torch.group_norm(src, op["groups"], scale, shift, op["epsilon"]))
+
+
 def reduction_call(op: Message, tensors: Tensors) -> Call:
     src, dst, axes = tensors["src"], tensors["dst"], op["axes"]
     common = {"dim": axes, "keepdim": True, "out": dst}
@@ -270,6 +363,10 @@ OPERATIONS = {
     "rope": rope_call,
     "quantize": quantize_call,
     "attention": attention_call,
+    "convolution": convolution_call,
+    "pooling": pooling_call,
+    "resampling": resampling_call,
+    "group_norm": group_norm_call,
 }
 
 

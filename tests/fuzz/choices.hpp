@@ -70,6 +70,11 @@ public:
         case PRIMLET_OP_ATTENTION:
             need(PRIMLET_ARG_QUERY, 4), need(PRIMLET_ARG_KEY, 4), need(PRIMLET_ARG_VALUE, 4);
             break;
+        case PRIMLET_OP_CONVOLUTION:
+        case PRIMLET_OP_TRANSPOSED_CONVOLUTION:
+        case PRIMLET_OP_POOLING:
+        case PRIMLET_OP_RESAMPLING:
+        case PRIMLET_OP_GROUP_NORM: all = image_operands(op); break;
         default: need(PRIMLET_ARG_SRC, 2);
         }
         switch (op) {
@@ -102,8 +107,10 @@ public:
         }
         if (op >= PRIMLET_OP_ELTWISE && op <= PRIMLET_OP_GATED_ACTIVATION && !rarely()) // They have no default.
             all.push_back({PRIMLET_OPTION_ALGORITHM, {code_in(names::functions)}});
-        if ((op == PRIMLET_OP_MATMUL || op == PRIMLET_OP_ATTENTION) && below(2) == 1)
+        if ((op == PRIMLET_OP_MATMUL || op == PRIMLET_OP_ATTENTION || convolves(op)) && below(2) == 1)
             all.push_back({PRIMLET_OPTION_MATH, {code_in(names::math_modes)}});
+        if (op >= PRIMLET_OP_CONVOLUTION && op <= PRIMLET_OP_GROUP_NORM)
+            add_image_options(op, all);
         return all;
     }
 
@@ -115,8 +122,76 @@ public:
     }
 
 private:
+    static bool convolves(primlet_op op) {
+        return op == PRIMLET_OP_CONVOLUTION || op == PRIMLET_OP_TRANSPOSED_CONVOLUTION;
+    }
+
+    /// Sizes that are drawn independently would hardly ever fit together, or be small enough to run.
+    std::vector<primlet_operand> image_operands(primlet_op op) {
+        spatial_axes_ = one_of({2, 1, 3});
+        groups_ = one_of({1, 2, 3, 17});
+        const auto channels = [&] { return one_of<std::int64_t>({4, 1, 1, 2, 3, 16, 17, 32}); };
+        const auto image = [&](std::int64_t first, std::int64_t second, std::initializer_list<std::int64_t> usual) {
+            primlet_tensor_desc desc{
+                one_of<primlet_type>({PRIMLET_F32, PRIMLET_F32, PRIMLET_BF16, PRIMLET_F16, PRIMLET_S8, PRIMLET_U8}),
+                spatial_axes_ + 2,
+                {first, second}};
+            for (int axis = 0; axis < desc.rank; ++axis) {
+                if (axis >= 2)
+                    desc.dims[axis] = one_of(usual);
+                if (below(16) == 15)
+                    desc.dims[axis] = below(2) == 0 ? PRIMLET_DYNAMIC : size();
+            }
+            return desc;
+        };
+        const std::int64_t inputs = channels();
+        const std::int64_t outputs = channels();
+        std::vector<primlet_operand> all{
+            {PRIMLET_ARG_SRC, image(one_of({1, 2, 0}), groups_ * inputs, {5, 1, 2, 3, 8, 13})}};
+        if (op == PRIMLET_OP_CONVOLUTION)
+            all.push_back({PRIMLET_ARG_WEIGHTS, image(groups_ * outputs, inputs, {3, 3, 1, 2, 5})});
+        if (op == PRIMLET_OP_TRANSPOSED_CONVOLUTION)
+            all.push_back({PRIMLET_ARG_WEIGHTS, image(groups_ * inputs, outputs, {3, 1, 2, 4})});
+        if (convolves(op) && below(2) == 1)
+            all.push_back({PRIMLET_ARG_BIAS, {PRIMLET_F32, 1, {groups_ * outputs}}});
+        return all;
+    }
+
+    void add_image_options(primlet_op op, std::vector<primlet_option>& all) {
+        const auto list = [&](primlet_option_key key, std::initializer_list<std::int64_t> usual) {
+            for (int entry = below(2) == 0 ? 1 : spatial_axes_; entry > 0; --entry)
+                all.push_back({key, {rarely() ? wild() : one_of(usual)}});
+        };
+        if (convolves(op) || op == PRIMLET_OP_GROUP_NORM)
+            all.push_back({PRIMLET_OPTION_CHANNEL_GROUPS, {groups_}});
+        if (op == PRIMLET_OP_GROUP_NORM)
+            return;
+        if (!convolves(op))
+            all.push_back({PRIMLET_OPTION_ALGORITHM, {code(1, op == PRIMLET_OP_POOLING ? 3 : 2)}});
+        if (op == PRIMLET_OP_RESAMPLING)
+            all.push_back({PRIMLET_OPTION_COORDINATES, {code_in(names::coordinate_maps)}});
+        if (op == PRIMLET_OP_RESAMPLING && below(2) == 1)
+            return all.push_back(
+                {PRIMLET_OPTION_SCALE_FACTOR, {.real = below(4) == 3 ? real() : one_of({2.0, 0.5, 1.3})}});
+        if (op == PRIMLET_OP_RESAMPLING || (op == PRIMLET_OP_POOLING && below(4) == 3))
+            return list(PRIMLET_OPTION_OUTPUT_SIZE, {3, 1, 2, 7, 16});
+        if (op == PRIMLET_OP_POOLING) {
+            list(PRIMLET_OPTION_WINDOW, {2, 1, 3, 5});
+            all.push_back({PRIMLET_OPTION_CEIL_MODE, {code(0, 1)}});
+        }
+        for (const primlet_option_key key : {PRIMLET_OPTION_STRIDE, PRIMLET_OPTION_DILATION})
+            if (below(2) == 1)
+                list(key, {1, 2, 3, 1 << 24});
+        for (const primlet_option_key key :
+             {PRIMLET_OPTION_PADDING, PRIMLET_OPTION_PADDING_END, PRIMLET_OPTION_OUTPUT_PADDING})
+            if (below(2) == 1 && (key != PRIMLET_OPTION_OUTPUT_PADDING || op == PRIMLET_OP_TRANSPOSED_CONVOLUTION))
+                list(key, {1, 0, 2, 6, 1 << 24});
+    }
+
     FuzzedDataProvider bytes_;
     std::array<std::int64_t, 4> sizes_{};
+    int spatial_axes_ = 2; ///< This and the next are those of the last image that was drawn.
+    std::int64_t groups_ = 1;
 };
 
 } // namespace primlet::fuzz

@@ -7,12 +7,21 @@ namespace {
 
 constexpr std::int64_t width = every_primitive::width;
 constexpr std::int64_t heads = 4;
+constexpr std::int64_t channels = 32;
 
 tensor_desc matrix() { return {f32, {dynamic, width}}; }
 tensor_desc by_head() { return {f32, {1, heads, dynamic, width / heads}}; }
 
 mutable_view as_heads(const mutable_view& rows) {
     return swap_axes(split_axis(split_axis(rows, 1, heads), 0, 1), 1, 2);
+}
+
+tensor_desc image() { return {f32, {1, channels, dynamic, width / channels}}; }
+
+/// A channels-last image over the same elements, with a row of pixels for each row.
+mutable_view as_image(const mutable_view& rows, std::int64_t depth = channels) {
+    const dims shape = rows.shape();
+    return {rows.data(), {f32, {1, depth, shape[0], shape[1] / depth}}, {0, 1, width, depth}};
 }
 
 } // namespace
@@ -102,9 +111,44 @@ every_primitive::every_primitive(stream& on, const inputs& given) : given_(given
             const mutable_view x = as_heads(v.x);
             return attention::args{slice(x, 2, 0, queries), x, x, slice(as_heads(v.y), 2, 0, queries)};
         });
+    add_image_steps(on);
 
     for (const names::entry& op : names::operations)
         REQUIRE_MESSAGE(operations_.contains(op.value), op.name, " has no step here");
+}
+
+void every_primitive::add_image_steps(stream& on) {
+    const engine& where = on.engine();
+    for (const auto& [groups, math] :
+         {std::pair{std::int64_t{1}, math_mode::strict}, {1, math_mode::relaxed}, {channels, math_mode::strict}}) {
+        const const_view weights = view(floats(given_.weights), {channels, channels / groups, 3, 3});
+        const convolution layer{where,
+                                {.src = image(),
+                                 .weights = weights.desc(),
+                                 .padding = 1,
+                                 .groups = groups,
+                                 .post_ops = {add(image()), hardswish()},
+                                 .math = math}};
+        const packed_weights packed = math == math_mode::relaxed ? layer.pack_weights(on, weights) : packed_weights{};
+        add_step(layer, [weights, packed](const views& v) {
+            return convolution::args{.src = as_image(v.x),
+                                     .weights = packed.raw() != nullptr ? weights_arg{packed} : weights,
+                                     .dst = as_image(v.y),
+                                     .post_ops = {as_image(v.x)}};
+        });
+    }
+    const const_view halving = view(floats(given_.weights), {channels, channels / 2, 1, 2});
+    add_step(transposed_convolution{where, {.src = image(), .weights = halving.desc(), .stride = {1, 2}}},
+             [halving](const views& v) {
+                 return transposed_convolution::args{
+                     .src = as_image(v.x), .weights = halving, .dst = as_image(v.y, channels / 2)};
+             });
+    add_step(pooling{where, {.src = image(), .window = 3, .stride = 1, .padding = 1}},
+             [](const views& v) { return pooling::args{as_image(v.x), as_image(v.y)}; });
+    add_step(resampling{where, {.src = image(), .kind = interpolation::linear, .scale_factor = {1, 0.5}}},
+             [](const views& v) { return resampling::args{as_image(v.x), as_image(slice(v.y, 1, 0, width / 2))}; });
+    add_step(group_norm{where, {.src = image(), .groups = 4, .post_ops = {swish()}}},
+             [](const views& v) { return group_norm::args{.src = as_image(v.x), .dst = as_image(v.y)}; });
 }
 
 std::size_t every_primitive::execute(stream& on, std::int64_t rows, outputs& results) const {

@@ -40,6 +40,8 @@ private:
     template <class Op, class Bind>
     void add_step(const basic_primitive<Op>& primitive, const Bind& bind);
 
+    void add_image_steps(stream& on);
+
     const inputs& given_;
     std::vector<std::function<void(stream&, const views&)>> steps_;
     std::set<primlet_op> operations_;

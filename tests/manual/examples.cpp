@@ -204,6 +204,31 @@ TEST_CASE_FIXTURE(setting, "reduction.md") {
     CHECK(y[batch * 384 - 1] == 1);
 }
 
+TEST_CASE_FIXTURE(setting, "group_norm.md") {
+    const mutable_view image = tensor({batch, 64, m, n}, 5);
+    const const_view weight = tensor({64}, 3);
+    const const_view bias = tensor({64}, 1);
+#include "group_norm_1.inc"
+    CHECK(first(image) == Approx(1 / (1 + std::exp(-1))));
+}
+
+TEST_CASE_FIXTURE(setting, "pooling.md") {
+    const mutable_view image = tensor({batch, 64, 4, 4});
+    const mutable_view pooled = tensor({batch, 64, 2, 2});
+    const mutable_view features = tensor({batch, 64, 1, 1});
+    *static_cast<float*>(image.data()) = 8;
+#include "pooling_1.inc"
+    CHECK((first(pooled) == 8 && first(features) == 2));
+}
+
+TEST_CASE_FIXTURE(setting, "resampling.md") {
+    const mutable_view image = tensor({batch, 8, m, n});
+    const mutable_view doubled = tensor({batch, 8, 2 * m, 2 * n});
+    *static_cast<float*>(image.data()) = 8;
+#include "resampling_1.inc"
+    CHECK((first(doubled) == 8 && first(slice(doubled, 3, 1, 1)) == 6));
+}
+
 TEST_CASE_FIXTURE(setting, "reorder.md") {
     const auto [r, c] = std::array{m, n};
     float* const x = array(r * c);

@@ -32,6 +32,8 @@ std::map<std::string, bool> rows_that_accept(data_type type) {
         }
         return false;
     };
+    const tensor_desc images{type, {4, 4, 8, 8}};
+    const tensor_desc others{f32, {4, 4, 8, 8}};
     return {
         {"matmul, src", multiplies(true)},
         {"matmul, weights", multiplies(false)},
@@ -51,6 +53,13 @@ std::map<std::string, bool> rows_that_accept(data_type type) {
         {"gather", accepts<gather>({.table = x, .indices = {s32, {4}}})},
         {"rope", accepts<rope>({.src = x, .positions = {s32, {32}}})},
         {"attention", accepts<attention>({.query = heads, .key = heads, .value = heads})},
+        {"convolution, src", accepts<convolution>({.src = images, .weights = others})},
+        {"convolution, weights", accepts<convolution>({.src = others, .weights = images})},
+        {"transposed_convolution, src", accepts<transposed_convolution>({.src = images, .weights = others})},
+        {"transposed_convolution, weights", accepts<transposed_convolution>({.src = others, .weights = images})},
+        {"pooling", accepts<pooling>({.src = images, .window = 2})},
+        {"resampling", accepts<resampling>({.src = images, .output_size = 2})},
+        {"group_norm", accepts<group_norm>({.src = images})},
     };
 }
 

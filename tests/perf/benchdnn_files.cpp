@@ -15,19 +15,24 @@ TEST_CASE("each problem of each of benchdnn's files passes, or is skipped for a 
     };
     std::map<std::string, counts> unseen{{"test_binary_ci", {972, 6040}},
                                          {"test_binary_smoke", {60, 250}},
-                                         {"test_conv_smoke", {0, 252}},
-                                         {"test_deconv_smoke", {0, 224}},
-                                         {"test_eltwise_ci", {528, 4800}},
-                                         {"test_eltwise_smoke", {66, 210}},
-                                         {"test_gnorm_ci", {0, 3440}},
+                                         {"test_conv_smoke", {180, 252}},
+                                         {"test_deconv_smoke", {160, 224}},
+                                         {"test_eltwise_ci", {720, 4800}},
+                                         {"test_eltwise_smoke", {90, 210}},
+                                         {"test_gnorm_ci", {560, 3440}},
                                          {"test_lnorm_smoke", {36, 188}},
                                          {"test_matmul_smoke", {208, 208}},
                                          {"test_matmul_grouped_ci", {0, 621}},
-                                         {"test_pool_smoke", {0, 396}},
+                                         {"test_pool_smoke", {198, 396}},
                                          {"test_reduction_smoke", {120, 784}},
                                          {"test_reorder_smoke", {576, 1152}},
-                                         {"test_resampling_smoke", {0, 72}},
+                                         {"test_resampling_smoke", {24, 72}},
                                          {"test_softmax_smoke", {72, 104}},
+                                         {"shapes_resnet_50_v1_5", {23, 23}},
+                                         {"shapes_mobilenet", {11, 11}},
+                                         {"shapes_mobilenet_dw", {9, 9}},
+                                         {"shapes_vgg_11", {10, 10}},
+                                         {"shapes_yolov2", {14, 14}},
                                          {"shapes_2d_ci", {17, 17}},
                                          {"shapes_bert", {4, 4}},
                                          {"shapes_nlp", {23, 23}}};
@@ -50,6 +55,16 @@ TEST_CASE("each problem of each of benchdnn's files passes, or is skipped for a 
             CHECK_MESSAGE(found == expected.mapped(), found.passed, " of ", found.problems, " passed");
     }
     CHECK(unseen.empty());
+}
+
+TEST_CASE("all of benchdnn's shapes of images pass, channels-last and channels-first" *
+          doctest::test_suite("benchdnn")) {
+    const auto list = [](const std::string& file) { return " '--batch=" PRIMLET_BENCHDNN_INPUTS "/" + file + "' "; };
+    CHECK(column(json_lines("--conv --stag=axb,abx" + list("conv/shapes_basic") + "--deconv --stag=axb,abx" +
+                            list("deconv/shapes_ci") + "--pool --tag=axb,abx --alg=max,avg_p" +
+                            list("pool/shapes_basic") + "--gnorm --tag=axb,abx" + list("gnorm/shapes_ci") +
+                            "--resampling --tag=axb,abx --alg=nearest,linear" + list("resampling/shapes_ci")),
+                 "status") == strings(2 * (54 + 48 + 2 * 32 + 10 + 2 * 16), "passed"));
 }
 
 TEST_CASE("benchdnn's softmax shapes pass in both directions" * doctest::test_suite("benchdnn")) {

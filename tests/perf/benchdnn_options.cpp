@@ -2,29 +2,6 @@
 #include "perf/tool.hpp"
 
 namespace primlet::test {
-namespace {
-
-using cases = std::initializer_list<std::pair<std::string, std::string>>;
-
-void check_calls(const std::string& first, cases expected) {
-    for (const auto& [rest, words] : expected) {
-        const std::string trace = trace_of(first + rest);
-        const bool has_words =
-            trace.find(words + ' ') != std::string::npos || trace.find(words + ':') != std::string::npos;
-        CHECK_MESSAGE(has_words, first, rest, " gave: ", trace);
-    }
-}
-
-void check_skips(cases expected) {
-    for (const auto& [arguments, reason] : expected) {
-        const nlohmann::json line = json_lines(arguments).at(0);
-        INFO(arguments, " gave: ", line.dump());
-        CHECK(line["status"] == "skipped");
-        CHECK(line.value("reason", "").find(reason) != std::string::npos);
-    }
-}
-
-} // namespace
 
 TEST_SUITE_BEGIN("perf");
 
@@ -104,6 +81,8 @@ TEST_CASE("benchdnn's other spellings run as it means them") {
          {"--matmul --attr-fpmath=any 2x3:3x4", "math=bf16"},
          {"--matmul --runtime_dims_masks=1 2x3:3x4", "weights:f32:3x4:packed"},
          {"--matmul --attr-dropout=0 --attr-rounding-mode=dst:environment --encoding=:: 2x3:3x4", "dst:f32:2x4"},
+         {"--matmul --attr-post-ops=prelu:per_oc+soft_relu:2 2x3:3x4", "post_op0=prelu post_op1=softplus:2"},
+         {"--matmul --attr-post-ops=prelu 2x3:3x4", "post_op0:f32:1x1"},
          {"--mode=R --buffer-prefix=a --softmax 2x3", "src:f32:2x3"}});
     CHECK(problems("--matmul --bia-dt=undef,f32 --bia_mask=2,3 2x3:3x4").size() == 3);
 }
@@ -116,12 +95,11 @@ TEST_CASE("a valid problem that primlet lacks is skipped with the reason") {
                                               {"--dt=f4_e2m1", "f4_e2m1"},
                                               {"--dt=f32:u2:f32", "u2"},
                                               {"--dt=s32", "src is s32"},
-                                              {"--attr-post-ops=mish", "mish"},
+                                              {"--attr-post-ops=round", "round"},
                                               {"--attr-post-ops=linear:2:1:3", "scale"},
                                               {"--attr-post-ops=sum:1:2", "zero point"},
                                               {"--dt=bf16 --attr-post-ops=sum:1:0:f32", "type of its own"},
                                               {"--attr-post-ops=select:f32.per_tensor.abx:common", "select"},
-                                              {"--attr-post-ops=prelu:per_oc", "prelu"},
                                               {"--attr-post-ops=mul_inplace:f32", "mul_inplace"},
                                               {"--attr-post-ops=mul:f32:3:grouped", "grouped"},
                                               {"--attr-post-ops=add:f32" + repeated("+add:f32", 8), "at most 8"},
@@ -152,16 +130,14 @@ TEST_CASE("the problems of a driver that primlet lacks are skipped") {
     for (const std::string arguments :
          {"--bnorm --flags=GR --check-alg=alg_0 mb1ic2ih3eps1e-5_n\\\"a\\\"", "--brgemm --bs=2 --bia_dt=f32 2x3:3x4",
           "--concat --axis=1 --sdt=f32 --ddt=undef --stag=abx:abx:aBx16b 2x3:2x4:2x5",
-          "--conv --dir=BWD_WB --alg=WINO --attr-post-ops=dw:k3s1p1:u8 g2mb1_ic4oc4_ih5oh5kh3ph-1dh0nname",
-          "--deconv --attr-scales=attr_post_op_dw_wei:per_oc ic4oc4iw5kw3", "--gated_mlp --activation=swish 2x3x4",
-          "--gnorm g2ic4iw4", "--graph --dt=0:f32+1:bf16 --in-shapes=0:2x3+1:3x4 --case=op/f32/add.json",
-          "--ip --cfg=u8s8u8 mb2ic3oc4", "--lrn --alg=ACROSS ic3ih4ls5alpha0.001beta0.75k2",
-          "--pool --alg=pooling_avg_exclude_padding ic3iw4kw2", "--prelu --sdt=f32:f32 2x3:1x3",
-          "--resampling --alg=linear ic3ih4oh8", "--rnn --alg=LBR_GRU --direction=concat --l=2 l1t2mb3_sic4",
-          "--sdpa --mask=buffer 1x2x3x4:1x2x4x3:1x2x3x4", "--shuffle --group=2 2x4",
-          "--sum --scales=0.5:2 --attr-scales=msrc1:common:2 2x3", "--zeropad --tag=aBx8b 2x3"})
+          "--gated_mlp --activation=swish 2x3x4",
+          "--graph --dt=0:f32+1:bf16 --in-shapes=0:2x3+1:3x4 --case=op/f32/add.json", "--ip --cfg=u8s8u8 mb2ic3oc4",
+          "--lrn --alg=ACROSS ic3ih4ls5alpha0.001beta0.75k2", "--prelu --sdt=f32:f32 2x3:1x3",
+          "--rnn --alg=LBR_GRU --direction=concat --l=2 l1t2mb3_sic4", "--sdpa --mask=buffer 1x2x3x4:1x2x4x3:1x2x3x4",
+          "--shuffle --group=2 2x4", "--sum --scales=0.5:2 --attr-scales=msrc1:common:2 2x3",
+          "--zeropad --tag=aBx8b 2x3"})
         check_skips({{arguments, "no driver " + arguments.substr(0, arguments.find(' '))}});
-    CHECK(column(json_lines("--conv --mb=1,2 --match=keep ic1iw1nkeep ic1iw1ndrop --softmax 2x2"), "status") ==
+    CHECK(column(json_lines("--bnorm --mb=1,2 --match=keep ic1iw1nkeep ic1iw1ndrop --softmax 2x2"), "status") ==
           strings{"skipped", "skipped", "passed"});
 }
 
@@ -181,7 +157,7 @@ TEST_CASE("a typo is an error even where the problem would be skipped") {
                                   "--matmul --case=a.json",
                                   "--matmul -vv 2x2:2x2",
                                   "--matmul --dt=f4_e2m1:f33:f32 2x2:2x2",
-                                  "--matmul --attr-post-ops=mish+rleu 2x2:2x2",
+                                  "--matmul --attr-post-ops=round+rleu 2x2:2x2",
                                   "--matmul --attr-post-ops=elu:one 2x2:2x2",
                                   "--matmul --attr-post-ops=add:f32:per_co 2x2:2x2",
                                   "--matmul --attr-scales=dst:mx+wie:per_oc 2x2:2x2",

@@ -1,11 +1,15 @@
 #include "oracle/attention.hpp"
 #include "oracle/conversion.hpp"
+#include "oracle/convolution.hpp"
 #include "oracle/eltwise.hpp"
 #include "oracle/gather.hpp"
+#include "oracle/group_norm.hpp"
 #include "oracle/masked_select.hpp"
 #include "oracle/matmul.hpp"
 #include "oracle/norm.hpp"
+#include "oracle/pooling.hpp"
 #include "oracle/reduction.hpp"
+#include "oracle/resampling.hpp"
 #include "oracle/rope.hpp"
 #include "oracle/softmax.hpp"
 #include "perf/tool.hpp"
@@ -119,6 +123,37 @@ TEST_CASE("the oracle notices a wrong result") {
     CHECK(oracle::check_masked_select(view(ones, {2}), view(&all, {}), selected, 2));
 }
 
+TEST_CASE("the oracles of images take a right result, and notice one that is nearly right") {
+    const std::vector<float> ramp{1, 2, 3, 4};
+    const const_view src = view(ramp, {1, 1, 4});
+    const auto check_only = [](std::vector<float> right, const auto& found) {
+        const mutable_view dst = view(right, {1, 1, right.size()});
+        check_matches(found(dst));
+        right.back() *= 1.0001F;
+        CHECK(found(dst));
+    };
+    const const_view taps = view(ramp, {1, 1, 2});
+    check_only({2, 8, 4}, [&](const mutable_view& dst) {
+        return oracle::check_convolution({.stride = 2, .padding = 1}, {{src}, {taps}}, {dst});
+    });
+    check_only({2, 2, 4, 3, 6, 4}, [&](const mutable_view& dst) {
+        return oracle::check_convolution({.is_transposed = true, .stride = 2, .padding = 1}, {{src}, {taps}}, {dst});
+    });
+    check_only({1, 3, 2}, [&](const mutable_view& dst) {
+        return oracle::check_pooling(
+            {.kind = pooling_kind::average_with_padding, .window = 3, .stride = 2, .padding = 1, .ceil_mode = true},
+            {src, dst});
+    });
+    check_only({2, 3, 4},
+               [&](const mutable_view& dst) { return oracle::check_pooling({.output_size = 3}, {src, dst}); });
+    check_only({1.5, 3.5}, [&](const mutable_view& dst) {
+        return oracle::check_resampling({.kind = interpolation::linear, .output_size = 2}, {src, dst});
+    });
+    check_only({-1, -1.0F / 3, 1.0F / 3, 1}, [&](const mutable_view& dst) {
+        return oracle::check_group_norm({.epsilon = 1}, {.src = src, .dst = dst});
+    });
+}
+
 TEST_SUITE_END();
 
 // CTest runs each of these alone, and reports it as skipped if its input is missing.
@@ -149,6 +184,16 @@ TEST_CASE("oneDNN runs as a peer" * doctest::test_suite("onednn")) {
                "--lnorm --flags=CH,CM 30x40");
 }
 
+TEST_CASE("oneDNN runs on images, in its own layouts and in given ones" * doctest::test_suite("onednn")) {
+    check_peer("onednn",
+               "--conv --stag=any,abx --attr-post-ops=,add:f32:per_tensor+prelu:per_oc+sum g2ic8oc12ih9kh3sh2ph1 "
+               "--reset --dt=s8:s8:f32 --attr-scales=src:common:0.25+wei:per_oc g4ic4oc4iw9kw1 "
+               "--deconv g2ic8oc12ih5oh12kh3sh2ph0 ic3oc5iw6kw2dw1");
+    check_peer("onednn",
+               "--pool --tag=any,abx --alg=max,avg_np,avg_p ic19ih9oh5kh3sh2ph1 ic8ih6oh2 "
+               "--resampling --alg=nearest,linear ic19ih4oh8 --gnorm --flags=CH --inplace=true,false g2ic32ih5");
+}
+
 TEST_CASE("the rounds end early only for a very slow peer" * doctest::test_suite("onednn")) {
     const std::vector<nlohmann::json> lines =
         json_lines("--max-ms-per-prb=50 --mode=P --threads=1 --peer=onednn --matmul 30x40:40x50 --dt=f32:s4:f32 "
@@ -171,6 +216,10 @@ TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
         "--lnorm --flags=CH,CM --residual=sum 30x40 --attention --causal=top_left 1x4x9x8:1x2x9x8");
     check_peer("pytorch", "--rope --alg=half_split,interleaved --table-rows=0,9 1x2x5x8:5 "
                           "--quantize --attr-scales=,dst:per_ocic:f32:32x1 64x5");
+    check_peer("pytorch",
+               "--conv --attr-post-ops=mish g2ic8oc12ih9kh3sh2ph1 ic3oc4iw9ow9kw2 --deconv ic3oc5ih4oh9kh3sh2ph0 "
+               "--pool --alg=max,avg_np,avg_p ic5ih8kh3sh2ph1 ic5ih7oh3 --gnorm --flags=CH g2ic8ih5 "
+               "--resampling --alg=nearest,linear ic5ih4oh8");
 }
 
 TEST_CASE("every driver checks its results on a GPU" * doctest::test_suite("emulator")) {
@@ -203,6 +252,10 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
         "status");
     CHECK(statuses ==
           std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9 + 33 + 24 + 14 + 8 + 16, "passed"));
+    CHECK(column(json_lines("--batch=suites/conv-f32 --batch=suites/conv-low-precision --batch=suites/conv-winograd "
+                            "--batch=suites/conv-varied --batch=suites/pooling --batch=suites/resampling "
+                            "--batch=suites/group-norm"),
+                 "status") == std::vector<std::string>(114 + 228 + 56 + 16 + 18 + 14 + 14, "passed"));
 }
 
 } // namespace primlet::test

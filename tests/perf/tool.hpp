@@ -65,6 +65,27 @@ inline std::string trace_of(const std::string& arguments) {
     return run.output;
 }
 
+using cases = std::initializer_list<std::pair<std::string, std::string>>;
+
+/// Each command is `first` and the rest of a case, and its trace must hold that case's words.
+inline void check_calls(const std::string& first, cases expected) {
+    for (const auto& [rest, words] : expected) {
+        const std::string trace = trace_of(first + rest);
+        const bool has_words =
+            trace.find(words + ' ') != std::string::npos || trace.find(words + ':') != std::string::npos;
+        CHECK_MESSAGE(has_words, first, rest, " gave: ", trace);
+    }
+}
+
+inline void check_skips(cases expected) {
+    for (const auto& [arguments, reason] : expected) {
+        const nlohmann::json line = json_lines(arguments).at(0);
+        INFO(arguments, " gave: ", line.dump());
+        CHECK(line["status"] == "skipped");
+        CHECK(line.value("reason", "").find(reason) != std::string::npos);
+    }
+}
+
 inline std::string repeated(const std::string& piece, int times) {
     std::string whole;
     for (int count = 0; count < times; ++count)

@@ -75,7 +75,17 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--gather --dt=bf16:f32 --tag=ba 9x4:2x3",
           "--rope --alg=interleaved --base=1e5 --rotated=4 --table-rows=9 --index-dt=s64 2x3x6:3",
           "--attention --tag=acbd --causal=bottom_right --mask-dt=boolean --mask-axes=9 --scale=0.5 2x4x3x8:2x2x5x8",
-          "--attention --attr-fpmath=tf32 --query-lengths=1x3 --key-lengths=5x2 2x4x3x8:2x2x5x8:2x2x5x6"}) {
+          "--attention --attr-fpmath=tf32 --query-lengths=1x3 --key-lengths=5x2 2x4x3x8:2x2x5x8:2x2x5x6",
+          "--conv --attr-fpmath=relaxed --attr-post-ops=prelu:per_oc+add:f32:per_tensor+hardswish:0.25:0.5 "
+          "ic4ih9oc6kh3sh2ph1",
+          "--conv --dt=u8:s8:s8 --stag=abx --wtag=hwigo --attr-scales=src:common:2+wei:per_oc+dst:2 "
+          "--attr-zero-points=src:0:3 g2ic4oc6ih9oh8kh3ph0dh1_iw5kw1",
+          "--deconv --dir=FWD_I --dt=bf16 g2ic4iw5oc6ow12kw3sw2pw0",
+          "--pool --alg=avg_p --tag=abx ic3id6od3kd3sd2",
+          "--pool --dt=u8 ic3ih7oh2",
+          "--resampling --alg=linear --coordinates=align_corners ic3ih4oh9",
+          "--gnorm --flags=CH --inplace=true --attr-post-ops=swish:1 g2ic4ih3iw4eps1e-5",
+          "--gnorm --dt=bf16:f32 g3ic6"}) {
         const std::string first = calls(original);
         CHECK(first.find(" # impl=") != std::string::npos);
         all += first;
@@ -116,6 +126,15 @@ TEST_CASE("calls that primlet-perf never makes itself are replayed too") {
     CHECK(replayed("matmul src:f32:2x3x32:96x32x1 weights:s8:32x4:4x1 weights_scales:f32:4:1 dst:f32:2x3x4:12x4x1 "
                    "math=strict quantize_src=0 rotate=1 grid_rows=0 grid_columns=0")
               .ends_with("wei:4:f32:1x1x1 2x3x32:1x32x4"));
+    CHECK(
+        replayed("convolution src:f32:1x2x5x6:60x30x6x1 weights:f32:3x2x3x3:packed dst:f32:1x3x5x6:90x30x6x1 groups=1 "
+                 "padding=1 math=strict")
+            .ends_with(" mb1ic2ih5iw6oc3oh5ow6kh3kw3sh1sw1ph1pw1"));
+    CHECK(replayed("pooling src:f32:1x2x5:10x5x1 dst:f32:1x2x3:6x3x1 algorithm=max window=2 ceil_mode=1")
+              .ends_with(" mb1ic2iw5ow3kw2sw2pw0"));
+    CHECK(replayed("resampling src:f32:1x2x5:10x5x1 dst:f32:1x2x7:14x7x1 algorithm=nearest coordinates=asymmetric "
+                   "scale_factor=1.5")
+              .ends_with(" mb1ic2iw5ow7"));
 }
 
 TEST_CASE("a malformed call is refused with its place") {
@@ -182,7 +201,7 @@ TEST_CASE("another program's output in a trace is left out") {
           "\x1B[32mloading\x1B[0m\x1B[K"s, "[rank0]: "s, "#####"s, "----"s, "\0\0\0\xFF"s, "42\n12:30:01\n2x faster\n"s,
           "model.py:3: UserWarning: don't \"use\" --this # at all \\\n  warnings.warn(\n"s,
           "Flags:\n--batch=32\n--mode=train\n--softmax\n224x224\n"s, "--- step 1 ---\n--matmul is slow\n"s,
-          "primlet: softmax engine=cpu thr"s, "primlet: pooling src:f32 # impl=any\n"s}) {
+          "primlet: softmax engine=cpu thr"s, "primlet: shuffle src:f32 # impl=any\n"s}) {
         INFO(noise);
         std::string trace = noise;
         for (const char* shape : {"2x3", "200x3000", "2x3"})
@@ -211,6 +230,7 @@ TEST_CASE("calls that are pasted into a batch file keep the lines around them, a
                   "1 --softmax --threads=1 --isa=baseline --strides=3x1:3x1 2x3",
                   "0 --eltwise --threads=1 --isa=baseline --alg=abs 5",
                   "0 --eltwise --threads=1 --isa=baseline --alg=exp 5"});
+    CHECK(counted_calls("50%\n" + call("2x3") + "--pool ic3iw4kw2\n").back() == "0 --pool --threads=1 ic3iw4kw2");
     for (const char* typo : {"--mdoe=P\n", "--matmull 2x2:2x2\n", "--matmul 2y2:2x2\n", "--sdt=f33 2x2\n"})
         check_usage_error(trace_file{call("2x3") + typo}.option, {"trace:2:"});
     check_usage_error(trace_file{"# " + call("2x3") + "softmax 2x2\n"}.option, {"trace:2: 'softmax'"});

@@ -143,7 +143,8 @@ recipe group_norm_recipe(const dnnl::engine& cpu, const nlohmann::json& op, cons
     for (const auto& [slot, name, bit] :
          {std::tuple{DNNL_ARG_SCALE, "scale", flag::use_scale}, {DNNL_ARG_SHIFT, "shift", flag::use_shift}})
         if (tensors.contains(name)) {
-            if (tensors.at(slots[slot] = name).get_data_type() != dnnl::memory::data_type::f32)
+            slots[slot] = name;
+            if (tensors.at(name).get_data_type() != dnnl::memory::data_type::f32)
                 skip("its scale and shift are f32");
             flags |= bit;
         }
