@@ -72,15 +72,17 @@ std::vector<descriptors> layouts_to_try(const nlohmann::json& op, const descript
                 tensor = with_tag(tensor, order);
         return changed;
     };
-    if (op["op"] == "convolution")
-        return {all_images_as(tag::any)};
-    // The others cannot choose the layout of src themselves.
-    using for_each_rank = std::array<tag, 3>;
-    std::vector<descriptors> all{given};
-    for (const for_each_rank& order :
-         {for_each_rank{tag::aBc16b, tag::aBcd16b, tag::aBcde16b}, for_each_rank{tag::aBc8b, tag::aBcd8b, tag::aBcde8b},
-          for_each_rank{tag::abc, tag::abcd, tag::abcde}})
-        all.push_back(all_images_as(order.at(rank - 3)));
+    const auto of_rank = [&](std::array<tag, 3> orders) { return all_images_as(orders.at(rank - 3)); };
+    // Only a convolution can choose for itself. Its choice is the best but for groups, where blocks can be 1.6 times
+    // faster.
+    const bool convolves = op["op"] == "convolution";
+    std::vector<descriptors> all{convolves ? all_images_as(tag::any) : given};
+    if (!convolves || op["groups"] > 1) {
+        all.push_back(of_rank({tag::aBc16b, tag::aBcd16b, tag::aBcde16b}));
+        all.push_back(of_rank({tag::aBc8b, tag::aBcd8b, tag::aBcde8b}));
+    }
+    if (!convolves)
+        all.push_back(of_rank({tag::abc, tag::abcd, tag::abcde}));
     return all;
 }
 
