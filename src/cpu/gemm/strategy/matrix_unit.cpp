@@ -81,7 +81,9 @@ void multiply(block& own) {
     const core::range columns = own.place.columns;
     const residency in_l1{src_stays(work, sizes.parts), steps_in_l1(work)};
     const bool leaves_l2 = !fits_l2(work, sizes.parts.grid);
-    const bool prefetches_weights = leaves_l2 && !(work.is_one_tile() && work.is_packed()) && !takes_bands(work);
+    // Many tasks each have room for their share of a layer, but the model's other layers have pushed it out.
+    const bool has_cold_weights = leaves_l2 || (work.is_packed() && sizes.parts.grid.tasks > 2);
+    const bool prefetches_weights = has_cold_weights && !(work.is_one_tile() && work.is_packed()) && !takes_bands(work);
 
     if (sizes.stages_whole_block)
         own.weights.stage(own.depth(), columns);
