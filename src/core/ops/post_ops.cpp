@@ -19,6 +19,11 @@ void check_function(const primlet_post_op& step, int place) {
                 known->parameters < 1 ? "both" : "beta");
     if (step.function == PRIMLET_CLIP && !std::islessequal(step.alpha, step.beta))
         invalid(owner(), " (clip) has the range [", step.alpha, ", ", step.beta, "], expected low <= high");
+    if (step.function == PRIMLET_SOFTPLUS && step.alpha == 0)
+        invalid(owner(), " (softplus) has alpha 0, expected one other than 0");
+    if (step.function >= PRIMLET_HARDSIGMOID && !(std::isfinite(step.alpha) && std::isfinite(step.beta)))
+        invalid(owner(), " (", known->name, ") has alpha ", step.alpha, " and beta ", step.beta,
+                ", expected finite numbers");
 }
 
 post_op_chain checked_post_ops(std::span<const primlet_post_op> raw) {

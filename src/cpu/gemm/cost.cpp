@@ -71,7 +71,8 @@ double cell_ns(const job& work, const block_costs& costs, int grid_rows, int gri
     const double overrun_ns = cuts_rows ? overrun_bytes * overrun_byte_ns : 0;
 
     return compute_ns(work, rows, columns) + border_ns + overrun_ns +
-           work.src_bytes(rows) * (first_read_ns(grid_columns) + (work.how.takes_src() ? 0 : copy_byte_ns)) +
+           work.src_bytes(rows) *
+               (first_read_ns(grid_columns) + (work.how.takes_src() && work.source.rows.is_dense ? 0 : copy_byte_ns)) +
            (work.reads_panels_in_place() ? 0 : weights_bytes * (matrices + rereads) * copy_byte_ns) +
            weights_bytes * (matrices * first_read_ns(batch == 1 ? grid_rows : 1) + rereads * reread_ns);
 }

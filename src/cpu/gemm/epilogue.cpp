@@ -1,5 +1,7 @@
 #include "cpu/gemm/epilogue.hpp"
 
+#include "cpu/gemm/post_op.hpp"
+
 #include <bit>
 #include <utility>
 
@@ -10,11 +12,6 @@ using std::int64_t;
 
 constexpr core::data_type f32{PRIMLET_F32};
 constexpr core::data_type s32{PRIMLET_S32};
-
-template <class T>
-dense_rows<T> rows_of(const tile& matrix) {
-    return {reinterpret_cast<T*>(matrix.data), matrix.row_stride};
-}
 
 /// The terms are stored modulo 2^32, which is undone by a change that brings them back into range.
 int64_t unwrapped(std::int32_t stored, int64_t change) { return static_cast<std::int32_t>(stored + change) - change; }
@@ -124,23 +121,8 @@ void epilogue::finish_with_post_ops(const finished_tile& done, bool applies_term
 
 void epilogue::apply(const core::matmul_step& post_op, const finished_tile& done, tile_size size,
                      const tile& out) const {
-    alignas(64) std::array<float, max_tile_floats> gathered;
-    tile operand{};
-    if (core::takes_operand(post_op.op.function) || post_op.op.function == PRIMLET_SUM) { // That of a sum is dst.
-        operand = operand_of(post_op, done);
-        if (operand.type != f32 || (operand.column_stride != 1 && size.columns > 1)) {
-            const bool is_one_row = operand.row_stride == 0;
-            const tile copy = tile::of(gathered.data(), is_one_row ? 0 : done.width);
-            how_.mover.move(operand, copy, {is_one_row ? 1 : size.rows, size.columns});
-            operand = copy;
-        }
-    }
-    how_.helpers.apply_post_op({post_op.op,
-                                {done.sums, done.width},
-                                rows_of<const float>(operand),
-                                rows_of<float>(out),
-                                size.rows,
-                                size.columns});
+    apply_post_op(how_, post_op.op, {done.sums, done.width},
+                  reads_operand(post_op.op) ? operand_of(post_op, done) : tile{}, size, out);
 }
 
 } // namespace primlet::cpu::gemm

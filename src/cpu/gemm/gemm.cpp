@@ -37,6 +37,13 @@ void run_unit(const plan& planned, const work_item& item, std::byte* scratch) {
 
 } // namespace
 
+std::string multiplier::name(std::int64_t k, std::int64_t n) const {
+    const method& own = how(k, n);
+    const char* const type = own.is_integer() ? "int8" : own.src == src_form::f32 ? "f32" : "bf16";
+    return core::text("gemm_", type, own.products.count > 1 ? core::text('x', own.products.count) : "", ':',
+                      own.instructions);
+}
+
 void multiplier::pack(const packed_layout& layout, const tile& from, std::int64_t panel, std::byte* packed) const {
     const std::int64_t column = panel * layout.panel_width;
     std::int32_t* sums = nullptr;

@@ -19,6 +19,9 @@ public:
         return split_ && std::min(k, n) >= least_split_side ? *split_ : how_;
     }
 
+    /// Its kernels, such as "gemm_bf16x3:amx".
+    [[nodiscard]] std::string name(std::int64_t k, std::int64_t n) const;
+
     /// Whether the problem is faster as dst^T = weights^T x src^T. Transposed f32 weights under very few rows are then
     /// read in place, as the long side of dot products.
     [[nodiscard]] bool prefers_transposed(const core::matmul_problem& problem) const {

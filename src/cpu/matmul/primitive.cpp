@@ -44,12 +44,7 @@ public:
     [[nodiscard]] std::string implementation() const override {
         const core::dims& weights = core::find(op().parameters(), PRIMLET_ARG_WEIGHTS)->shape;
         const auto at_most = [](std::int64_t size) { return size == core::dynamic ? INT64_MAX : size; };
-        const gemm::method& how = gemm_.how(at_most(weights[weights.size() - 2]), at_most(weights.back()));
-        return core::text("gemm_",
-                          how.is_integer()                 ? "int8"
-                          : how.src == gemm::src_form::f32 ? "f32"
-                                                           : "bf16",
-                          how.products.count > 1 ? core::text('x', how.products.count) : "", ':', how.instructions);
+        return gemm_.name(at_most(weights[weights.size() - 2]), at_most(weights.back()));
     }
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/ops/matmul.hpp"
-#include "cpu/gemm/method.hpp"
+#include "cpu/gemm/types.hpp"
 
 namespace primlet::cpu::matmul {
 
@@ -11,8 +11,5 @@ gemm::operand_types checked_types(const core::matmul& op);
 
 /// Refuses an s32 product of integers that could not be exact.
 void check_exactness(const core::matmul& op, const gemm::method& how);
-
-/// Refuses a K whose integer sum could overflow. It may be dynamic.
-void check_depth(const gemm::method& how, std::int64_t k);
 
 } // namespace primlet::cpu::matmul

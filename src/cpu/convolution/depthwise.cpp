@@ -1,0 +1,187 @@
+#include "cpu/convolution/depthwise.hpp"
+
+#include "cpu/convolution/output.hpp"
+#include "cpu/convolution/packing.hpp"
+#include "cpu/convolution/staging.hpp"
+#include "cpu/gemm/even_parts.hpp"
+
+#include <utility>
+
+namespace primlet::cpu::convolution {
+namespace {
+
+using core::ceil_div;
+using std::int64_t;
+
+constexpr int64_t most_taps = 1024;
+constexpr int64_t staged_channels = 64;
+constexpr int64_t most_staged_floats = 1 << 20;
+
+/// The floats that so many lines of so many pixels read, as a double since it may be huge.
+double staged_floats_for(const core::window& axes, int64_t lines, int64_t pixels) {
+    const auto read = [&](int axis, int64_t outputs) {
+        const core::window_axis& own = axes[axis];
+        return static_cast<double>(std::clamp<int64_t>((outputs - 1) * own.stride + own.span(), 0, own.input));
+    };
+    return read(0, 1) * read(1, lines) * read(2, pixels) * staged_channels;
+}
+
+double serial_ns(const job& work) {
+    const core::convolution_problem& problem = work.problem;
+    const int64_t pixels = problem.images * problem.axes[0].output * problem.axes[1].output * problem.axes[2].output;
+    return static_cast<double>(pixels * ceil_div(problem.weights.groups, work.kernels.lanes)) *
+           (1.5 + 0.2 * static_cast<double>(problem.weights.tap_count()));
+}
+
+} // namespace
+
+/// A float could not hold every s32 result exactly, so those are left to GEMM.
+bool depthwise::fits(const job& work) {
+    return is_depthwise(work.problem.weights) && !work.gemm.how().types.all_integers &&
+           work.problem.weights.tap_count() <= most_taps &&
+           (reads_src_in_place(work) || staged_floats_for(work.problem.axes, 1, 1) <= most_staged_floats);
+}
+
+depthwise::piece_size::piece_size(const job& work) {
+    const core::convolution_problem& problem = work.problem;
+    const core::window& axes = problem.axes;
+    const bool is_staged = !reads_src_in_place(work);
+
+    // The weights of a piece stay in L1, and so does a line of results that has further steps to take.
+    const int64_t most = is_staged || !output{work}.is_direct()
+                             ? staged_channels
+                             : std::clamp(4096 / std::max<int64_t>(problem.weights.tap_count(), 1), staged_channels,
+                                          output::most_channels);
+    channels = std::min(gemm::even_length(problem.weights.groups, most, staged_channels),
+                        core::round_up(problem.weights.groups, 16));
+    pixels = gemm::even_length(axes[2].output, 128, 1);
+    const int64_t other_pieces = problem.images * axes[0].output * ceil_div(problem.weights.groups, channels);
+    lines = gemm::length_of_parts(axes[1].output, ceil_div(work.threads > 1 ? 4 * work.threads : 1, other_pieces), 1);
+    if (!is_staged)
+        return;
+    const double room = std::clamp<double>(4 * staged_floats_for(axes, 1, 1), 64 << 10, most_staged_floats);
+    lines = std::min<int64_t>(lines, 64);
+    while (staged_floats_for(axes, lines, pixels) > room)
+        lines > 1 ? lines = ceil_div(lines, 2) : pixels = ceil_div(pixels, 2);
+    staged_floats = static_cast<int64_t>(staged_floats_for(axes, lines, pixels));
+}
+
+depthwise::depthwise(const job& work)
+    : work_(work), size_(work), chunks_(ceil_div(work.problem.weights.groups, size_.channels)),
+      bands_(ceil_div(work.problem.axes[1].output, size_.lines)),
+      columns_(ceil_div(work.problem.axes[2].output, size_.pixels)),
+      split_(serial_ns(work), work.problem.images * work.problem.axes[0].output * bands_ * columns_ * chunks_,
+             work.threads) {}
+
+std::string depthwise::describe() const {
+    return core::text("algorithm=depthwise tasks=", split_.tasks, " piece=", size_.lines, 'x', size_.pixels, 'x',
+                      size_.channels, " copy=", reads_src_in_place(work_) ? "none" : "src");
+}
+
+class depthwise::task {
+public:
+    task(const depthwise& plan, float* workspace)
+        : plan_(plan), work_(plan.work_), problem_(work_.problem), pitch_(plan.size_.channels), out_(work_),
+          results_(workspace), weights_(results_ + plan.size_.pixels * pitch_),
+          staged_(weights_ + (problem_.weights.tap_count() + 1) * pitch_) {}
+
+    void run(int64_t piece) {
+        const auto take = [&](int64_t count, int64_t size, int64_t total) {
+            const int64_t first = std::exchange(piece, piece / count) % count * size;
+            return core::range{first, std::min(first + size, total)};
+        };
+        const core::window& axes = problem_.axes;
+        const core::range channels = take(plan_.chunks_, pitch_, problem_.weights.groups);
+        const core::range pixels = take(plan_.columns_, plan_.size_.pixels, axes[2].output);
+        const core::range lines = take(plan_.bands_, plan_.size_.lines, axes[1].output);
+        const core::range plane = take(axes[0].output, 1, axes[0].output);
+        if (channels.begin != channels_.begin)
+            take_channels(channels);
+        const staged_box src{work_,
+                             piece,
+                             channels,
+                             {inputs_of(axes[0], plane), inputs_of(axes[1], lines), inputs_of(axes[2], pixels)},
+                             staged_};
+        for (int64_t line = lines.begin; line < lines.end; ++line)
+            run_line(src, {piece, channels.begin, {plane.begin, line, pixels.begin}}, pixels);
+    }
+
+private:
+    /// Widens the weights, less their zero points.
+    void take_channels(core::range channels) {
+        channels_ = channels;
+        out_.take_channels(channels);
+        const core::filter& given = problem_.weights;
+        const tile_mover& mover = work_.gemm.how().mover;
+        const int64_t taps = given.tap_count();
+        if (channels.size() % work_.kernels.lanes != 0)
+            std::fill_n(weights_, (taps + 1) * pitch_, 0.0F);
+        const tile from =
+            tile{given.data, given.type, given.tap_strides[2], given.group_stride}.from(0, channels.begin);
+        for (int64_t line = 0; line < given.taps[0] * given.taps[1]; ++line)
+            mover.move(
+                from.moved(line / given.taps[1] * given.tap_strides[0] + line % given.taps[1] * given.tap_strides[1]),
+                tile::of(weights_ + line * given.taps[2] * pitch_, pitch_), {given.taps[2], channels.size()});
+        if (const core::image& given_points = problem_.weights_values.zero_points;
+            given_points.data != nullptr && taps > 0) {
+            const tile row = tile::of(weights_ + taps * pitch_, 0);
+            mover.move(line_at(given_points, {0, channels.begin, {}}), row, {1, channels.size()});
+            mover.combine(tile::of(weights_, pitch_), arithmetic::subtract, row, {taps, channels.size()});
+        }
+    }
+
+    void run_line(const staged_box& src, const position& first, core::range all_pixels) const {
+        const core::window& axes = problem_.axes;
+        const tile dst = line_at(problem_.dst, first);
+        const dense_rows<float> out = out_.is_direct()
+                                          ? dense_rows<float>{reinterpret_cast<float*>(dst.data), dst.row_stride}
+                                          : dense_rows<float>{results_, pitch_};
+        const core::for_each_axis<int64_t> weights_strides{axes[1].taps * axes[2].taps * pitch_, axes[2].taps * pitch_,
+                                                           pitch_};
+        box taps{axes[0].taps_inside(first.pixel[0]), axes[1].taps_inside(first.pixel[1]), {}};
+        for_each_stretch(axes[2], all_pixels, [&](core::range pixels, core::range across) {
+            taps[2] = across;
+            depthwise_args args{.src = {},
+                                .weights = weights_,
+                                .taps = {},
+                                .pixels = pixels.size(),
+                                .channels = channels_.size(),
+                                .terms = out_.terms(),
+                                .out = {out.data + (pixels.begin - all_pixels.begin) * out.stride, out.stride}};
+            if (taps[0].size() > 0 && taps[1].size() > 0 && taps[2].size() > 0) {
+                core::for_each_axis<int64_t> corner{first.pixel[0], first.pixel[1], pixels.begin};
+                for (int axis = 0; axis < core::spatial_axes; ++axis) {
+                    const int64_t count = taps[axis].size();
+                    corner[axis] = axes[axis].input_of(corner[axis], taps[axis].begin);
+                    args.taps[axis] = {count, count > 1 ? axes[axis].dilation * src.strides[axis] : 0,
+                                       weights_strides[axis]};
+                    args.weights += taps[axis].begin * weights_strides[axis];
+                }
+                args.src = {src.at(corner), pixels.size() > 1 ? axes[2].stride * src.strides[2] : 0};
+            }
+            work_.kernels.depthwise(args);
+        });
+        if (!out_.is_direct())
+            out_.finish(out, first, all_pixels.size());
+    }
+
+    const depthwise& plan_;
+    const job& work_;
+    const core::convolution_problem& problem_;
+    int64_t pitch_;
+    output out_;
+    float* results_; ///< Of one line.
+    float* weights_; ///< A row for each tap, and one for the zero points.
+    float* staged_;
+    core::range channels_{-1, -1};
+};
+
+void depthwise::run(executor& workers, std::byte* scratch) const {
+    workers.for_each(split_.tasks, split_.units, [&](const work_item& item) {
+        task own{*this, reinterpret_cast<float*>(scratch) + item.task * task_floats()};
+        for (int64_t piece = split_.part(item).begin; piece < split_.part(item).end; ++piece)
+            own.run(piece);
+    });
+}
+
+} // namespace primlet::cpu::convolution

@@ -1,0 +1,78 @@
+// The contract between the convolution's algorithms and a tier's kernels. Strides count elements unless they are of
+// bytes.
+#pragma once
+
+#include "cpu/gemm/microkernel.hpp"
+#include "cpu/runtime/tiers.hpp"
+
+namespace primlet::cpu::convolution {
+
+using gemm::dense_rows;
+
+/// What a kernel applies to its sums: clip(sum * scale + bias). Both arrays are padded to whole vectors.
+struct channel_terms {
+    const float* scales;
+    const float* bias;
+    float low;
+    float high;
+};
+
+/// The taps along one axis.
+struct tap_walk {
+    std::int64_t count;
+    std::int64_t src_stride;
+    std::int64_t weights_stride;
+};
+
+/// Some pixels of one line of dst, which all have the same taps inside the image. Channels are dense everywhere.
+struct depthwise_args {
+    dense_rows<const float> src; ///< The first of those taps, for each pixel.
+    const float* weights;        ///< Padded to whole vectors.
+    tap_walk taps[3];
+    std::int64_t pixels;
+    std::int64_t channels;
+    channel_terms terms;
+    dense_rows<float> out;
+};
+
+/// Winograd's F(4x4, 3x3) turns a patch of 6x6 inputs into a tile of 4x4 outputs, with a product for each of 36 points.
+constexpr int patch_side = 6;
+constexpr int tile_side = 4;
+constexpr int points = patch_side * patch_side;
+
+struct tile_output {
+    float* first;
+    std::int64_t line_stride;
+    std::int64_t pixel_stride;
+    std::int64_t lines; ///< These two are up to tile_side.
+    std::int64_t pixels;
+    std::int64_t channels;
+    channel_terms terms;
+};
+
+/// In the transforms, each point is a row that is padded to whole vectors.
+struct kernel_table {
+    int lanes;
+
+    void (*copy_rows)(dense_rows<const std::byte> from, dense_rows<std::byte> to, std::int64_t rows,
+                      std::int64_t bytes);
+    void (*fill_rows)(std::byte value, dense_rows<std::byte> to, std::int64_t rows, std::int64_t bytes);
+
+    void (*depthwise)(const depthwise_args&);
+
+    /// Takes these channels of each pixel of a patch.
+    void (*transform_patch)(const float* const* pixels, std::int64_t first, std::int64_t count, dense_rows<float> to);
+
+    /// Takes whole vectors from each of the nine taps.
+    void (*transform_filter)(dense_rows<const float> taps, std::int64_t count, dense_rows<float> to);
+
+    /// Returns whether all the tile's sums were finite.
+    bool (*transform_tile)(dense_rows<const float> products, const tile_output&);
+
+    /// Writes a tile from a row of sums for each of its pixels.
+    void (*write_tile)(dense_rows<const float> sums, const tile_output&);
+};
+
+PRIMLET_DECLARE_PER_TIER(kernel_table, kernels)
+
+} // namespace primlet::cpu::convolution

@@ -1,0 +1,55 @@
+#include "cpu/gemm/types.hpp"
+
+namespace primlet::cpu::gemm {
+namespace {
+
+bool is_all_integers(const core::signature& tensors) {
+    const auto type_of = [&](primlet_slot id) { return core::find(tensors, id)->type; };
+    const auto is_real = [](const core::parameter& each) {
+        const core::dims& shape = each.desc.shape;
+        const bool is_integer_row = each.desc.type == PRIMLET_S32 && (shape.size() < 2 || shape[shape.size() - 2] == 1);
+        return (each.id == PRIMLET_ARG_BIAS && !is_integer_row) ||
+               (each.id >= PRIMLET_ARG_SCALES && each.id < PRIMLET_ARG_ZERO_POINTS);
+    };
+    return type_of(PRIMLET_ARG_DST) == PRIMLET_S32 && type_of(PRIMLET_ARG_SRC).is_code() &&
+           type_of(PRIMLET_ARG_WEIGHTS).is_code() && std::ranges::none_of(tensors, is_real);
+}
+
+bool zero_points_fit_weights(const core::signature& tensors) {
+    const core::tensor_desc* points = core::find(tensors, PRIMLET_ARG_ZERO_POINTS + primlet_slot{PRIMLET_ARG_WEIGHTS});
+    return points == nullptr || points->type == core::find(tensors, PRIMLET_ARG_WEIGHTS)->type;
+}
+
+bool is_plain_f32(const core::parameter& each) { return each.id < PRIMLET_ARG_SCALES && each.desc.type == PRIMLET_F32; }
+
+} // namespace
+
+operand_types types_of(const core::signature& tensors, const core::post_op_chain& post_ops, primlet_math math) {
+    const auto has_zero_points = [&](primlet_slot owner) {
+        const bool has = core::find(tensors, PRIMLET_ARG_ZERO_POINTS + owner) != nullptr;
+        if (const core::data_type type = core::find(tensors, owner)->type; has && !type.is_code())
+            core::unsupported(core::slot{owner}, " is ", type, ", expected an integer type with zero points");
+        return has;
+    };
+    return {.src = core::find(tensors, PRIMLET_ARG_SRC)->type,
+            .weights = core::find(tensors, PRIMLET_ARG_WEIGHTS)->type,
+            .src_zero_points = has_zero_points(PRIMLET_ARG_SRC),
+            .weights_zero_points = has_zero_points(PRIMLET_ARG_WEIGHTS),
+            .zero_points_fit_weights = zero_points_fit_weights(tensors),
+            .math = math,
+            .all_f32 = std::ranges::all_of(tensors, is_plain_f32),
+            .all_integers = post_ops.empty() && is_all_integers(tensors)};
+}
+
+void check_depth(const method& how, std::int64_t k) {
+    if (!how.is_exact())
+        return;
+    const operand_types& types = how.types;
+    const std::int64_t largest_src = types.src == PRIMLET_U8 || types.src_zero_points ? 255 : 128;
+    const std::int64_t longest = INT32_MAX / (largest_src * (types.has_asymmetric_weights() ? 255 : 128));
+    if (k > longest)
+        core::unsupported("K is ", k, ", expected at most ", longest, " so that a sum of ", types.src, " times ",
+                          types.weights, " cannot overflow s32");
+}
+
+} // namespace primlet::cpu::gemm
