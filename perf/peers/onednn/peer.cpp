@@ -143,7 +143,8 @@ private:
 
     /// Each layout that has a real kernel takes turns with the others, and its best turn counts.
     [[nodiscard]] descriptors fastest_of(const std::vector<descriptors>& layouts, tensor_set tensors) const {
-        tensors.at("src") = tensors.at("src").clone(); // A call may overwrite it.
+        oracle::host_tensor& output = tensors.at(op_.value("output", "dst"));
+        output = output.clone(); // The call that is checked may read what it holds.
         std::list<variant> variants;
         std::map<std::size_t, std::function<void()>> calls;
         for (std::size_t index = 0; index < layouts.size(); ++index)
