@@ -22,9 +22,15 @@ double winograd_error(const convolution_geometry& geometry, const product_inputs
     const bool is_depthwise = inputs.src.tensor.shape()[1] == geometry.groups;
     if (inputs.math == math_mode::strict || is_integer(inputs.src.tensor.type()) || weights.size() < 4 || is_depthwise)
         return 0;
-    for (std::size_t axis = weights.size() - 4; axis < weights.size() - 2; ++axis)
-        if (weights[axis + 2] != 3 || along(geometry.stride, axis, 1) != 1 || along(geometry.dilation, axis, 1) != 1)
+    for (std::size_t axis = weights.size() - 4; axis < weights.size() - 2; ++axis) {
+        // The outputs of a transposed layer that are a stride apart are a dense layer, with some of its taps.
+        const std::int64_t stride = along(geometry.stride, axis, 1);
+        const std::int64_t dilation = along(geometry.dilation, axis, 1);
+        const std::int64_t step = stride / dilation;
+        const std::int64_t taps = weights[axis + 2];
+        if ((stride > 1 && !geometry.is_transposed) || stride % dilation != 0 || taps <= 2 * step || taps >= 4 * step)
             return 0;
+    }
     return 4 * (inputs.math == math_mode::relaxed ? 3e-6 : 2e-5);
 }
 
@@ -124,7 +130,10 @@ private:
         std::int64_t count = src_shape_[0] * geometry_.groups;
         for (std::size_t axis = 2; axis < index.size(); count *= src_shape_[axis++]) {
             const bool is_tiled = axis + 2 >= index.size();
-            const std::int64_t middle = input_of(axis - 2, index[axis], 1);
+            const std::int64_t padding = along(geometry_.padding, axis - 2, 0);
+            const std::int64_t middle = geometry_.is_transposed
+                                            ? (index[axis] + padding) / along(geometry_.stride, axis - 2, 1) - 1
+                                            : index[axis] - padding + 1;
             std::vector<tap> near;
             for (std::int64_t input = is_tiled ? std::max<std::int64_t>(middle - 6, 0) : 0;
                  input < src_shape_[axis] && (!is_tiled || input <= middle + 6); ++input)

@@ -36,7 +36,7 @@ TEST_SUITE_BEGIN("convolution");
 TEST_CASE("each mode keeps its relative error, on signed and on rectified inputs") {
     for (const layer_shape& shape :
          {three_by_three(16, 16, {30, 30}), three_by_three(64, 64, {28, 28}), three_by_three(256, 48, {14, 14}),
-          three_by_three(512, 32, {7, 7}), three_by_three(33, 40, {50, 9}, 0)})
+          three_by_three(512, 32, {7, 7}), three_by_three(1024, 16, {12, 12}), three_by_three(33, 40, {50, 9}, 0)})
         for (const math_mode math : math_modes)
             for (const double lowest : {-1, 0}) {
                 if (!runs_next_case())
@@ -76,12 +76,17 @@ TEST_CASE("3x3 layers of every size around a tile's, with any padding") {
 
 TEST_CASE("the modes hold for 3x3 layers of other types, in groups, transposed, dilated and in three dimensions") {
     const layer_shape plain = three_by_three(64, 64, {12, 13});
-    std::vector<layer_shape> shapes(5, plain);
+    std::vector<layer_shape> shapes(7, plain);
     shapes[1].groups = 2;
     shapes[2].is_transposed = true;
     shapes[3].dilation = 2;
     shapes[4].image = {2, 12, 13};
     shapes[4].taps = {1, 3, 3};
+    for (const std::int64_t taps : {5, 6}) { // Some or all phases of these have 3x3 taps.
+        shapes[taps].taps = taps;
+        shapes[taps].stride = 2;
+        shapes[taps].is_transposed = true;
+    }
     for (const layer_shape& shape : shapes)
         for (const layer_types& types : {layer_types{f32}, {f16}, {bf16}, {f32, bf16}, {f32, s8}, {u8, s8, f32}}) {
             if (!runs_next_case())

@@ -108,6 +108,13 @@ TEST_CASE("a convolution refuses bad arguments, and writes nothing") {
     CHECK(is_poisoned(problem.dst));
 }
 
+TEST_CASE("a convolution refuses a zero point that src's type cannot hold, and writes nothing") {
+    layer problem{{.inputs = 4, .outputs = 4, .image = {9}, .taps = 3, .padding = 1}, {u8, s8, f32}};
+    problem.src_values.zero_points = uniform({s32, {}}, 0, 300, 300);
+    check_refused([&] { problem.run(weights_form::packed); }, {"zero point", "300", "255"});
+    CHECK(is_poisoned(problem.dst));
+}
+
 TEST_CASE("a pack is refused by another operation, shape or number of groups, and nothing is written") {
     const layer_shape plain{.inputs = 8, .outputs = 8, .image = {9, 9}, .taps = 3};
     const auto check_pack_refused = [](const layer_shape& packer, const layer_shape& user) {

@@ -128,6 +128,13 @@ TEST_CASE("channels around each tile's width, also within groups") {
         }
 }
 
+TEST_CASE("a transposed layer with few outputs, whose phases have few taps or many") {
+    for (const std::int64_t outputs : {1, 2, 3, 4, 5})
+        for (const std::int64_t inputs : {3, 8, 17, 32, 64})
+            check_shape(
+                {.inputs = inputs, .outputs = outputs, .image = {5, 6}, .taps = 3, .stride = 2, .is_transposed = true});
+}
+
 TEST_CASE("one pixel, one output, windows over nothing but padding, and strides beyond the kernel") {
     for (const layer_shape& edge : std::vector<layer_shape>{
              {.image = {1}},

@@ -99,7 +99,7 @@ TEST_CASE("scales and zero points, for a whole tensor or for each channel") {
                 problem.weights_values.add_zero_points({s8, any_sharing(shape)});
             if (oracle::is_integer(src)) {
                 problem.src_values.add_scales({f32, {}});
-                problem.src_values.add_zero_points({s32, {}});
+                problem.src_values.zero_points = uniform({s32, {}}, next_turn(1000), src == u8 ? 0 : -128, 127);
             }
             if (oracle::is_integer(dst)) { // These scales leave most results within the range of 8 bits.
                 const double scale = oracle::is_integer(src) ? 1e4 : 50;

@@ -50,6 +50,11 @@ TEST_CASE("a convolution's bias, algorithm and scales are benchdnn's") {
     CHECK(trace_of("--conv --dir=FWD_I ic3oc4iw5kw1").find("bias") == std::string::npos);
 }
 
+TEST_CASE("a 3x3 layer takes Winograd's method only where its mode permits that") {
+    check_calls("--conv --attr-fpmath=", {{"relaxed ic32oc32ih12kh3ph1", "algorithm=winograd"}});
+    CHECK(trace_of("--conv ic32oc32ih12kh3ph1").find("winograd") == std::string::npos);
+}
+
 TEST_CASE("a problem on images that primlet lacks is skipped with the reason") {
     check_skips({{"--conv --dir=BWD_WB ic3oc4iw5kw1", "forward"},
                  {"--conv ic3oc4iw9ow3kw3pw0", "negative padding"},
