@@ -20,7 +20,7 @@ class Eltwise(Primitive):
 
 
 class Binary(Primitive):
-    """dst = function(src, operand), which is add, sub, mul, div, min or max."""
+    """dst = function(src, operand), which is add, sub, mul, div, min, max or prelu."""
 
     def __init__(
         self, engine: Engine, *, src: Description, operand: Description, dst: Description = None, function: str = "add"

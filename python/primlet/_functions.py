@@ -8,7 +8,21 @@ from typing import Any
 from primlet import _core
 from primlet._core import run
 from primlet._tracing import traceable
-from primlet._types import Array, ArrayT, Axes, Causal, DType, MathMode, Pairing, UnsupportedError
+from primlet._types import (
+    Array,
+    ArrayT,
+    Axes,
+    Causal,
+    Coordinates,
+    DType,
+    Factors,
+    Interpolation,
+    MathMode,
+    Pairing,
+    PerAxis,
+    PoolingKind,
+    UnsupportedError,
+)
 
 
 @traceable
@@ -107,14 +121,16 @@ def eltwise(
     dtype: DType = None,
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """`op` is gelu_erf, gelu_tanh, tanh, logistic, exp, log, sqrt, abs or square, or one with parameters: relu (alpha
-    is the slope below 0), swish (x * logistic(alpha * x)), clip (to [alpha, beta]) or linear (alpha * x + beta)."""
+    """`op` is gelu_erf, gelu_tanh, tanh, logistic, exp, log, sqrt, abs, square or mish, or one with parameters: relu
+    (alpha is the slope below 0), swish (x * logistic(alpha * x)), clip (to [alpha, beta]), linear (alpha * x + beta),
+    hardsigmoid (that, within [0, 1]), hardswish (x times that), elu (alpha * (exp(x) - 1) below 0) or softplus
+    (log(1 + exp(alpha * x)) / alpha)."""
     return run("eltwise", {"src": x}, {"function": (op, alpha, beta)}, {"dst": out}, dtype)
 
 
 @traceable
 def binary(a: ArrayT, b: Array | float, op: str, *, dtype: DType = None, out: ArrayT | None = None) -> ArrayT:
-    """`op` is add, sub, mul, div, min or max. The two broadcast together."""
+    """`op` is add, sub, mul, div, min, max or prelu (a, but a * b below 0). The two broadcast together."""
     return run("binary", {"src": a, "operand": b}, {"function": op}, {"dst": out}, dtype)
 
 
@@ -210,3 +226,122 @@ def rope(
     `positions` broadcast to x without its last axis. Tables `cos` and `sin` of [positions, R / 2] replace `base`."""
     inputs = {"src": x, "positions": positions, "cos": cos, "sin": sin}
     return run("rope", inputs, {"pairing": pairing, "base": base, "rotated": rotated}, {"dst": out}, dtype)
+
+
+@traceable
+def convolution(
+    x: ArrayT,
+    weights: Array,
+    bias: Array | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    padding_end: PerAxis | None = None,
+    math: MathMode = "strict",
+    dtype: DType = None,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """x is [N, IC, spatial...] and the weights are [OC, IC / groups, taps...], as in PyTorch. `padding_end` is the
+    padding after the image, if that differs. The result's type and `math` are as for matmul."""
+    options = {
+        "stride": stride,
+        "padding": padding,
+        "padding_end": padding_end,
+        "dilation": dilation,
+        "groups": groups,
+        "math": math,
+    }
+    return run("convolution", {"src": x, "weights": weights, "bias": bias}, options, {"dst": out}, dtype)
+
+
+@traceable
+def transposed_convolution(
+    x: ArrayT,
+    weights: Array,
+    bias: Array | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    padding_end: PerAxis | None = None,
+    math: MathMode = "strict",
+    dtype: DType = None,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """The transpose of convolution, with weights of [IC, OC / groups, taps...]. The padding shortens the result, and
+    `output_padding` lengthens it."""
+    options = {
+        "stride": stride,
+        "padding": padding,
+        "padding_end": padding_end,
+        "output_padding": output_padding,
+        "dilation": dilation,
+        "groups": groups,
+        "math": math,
+    }
+    return run("transposed_convolution", {"src": x, "weights": weights, "bias": bias}, options, {"dst": out}, dtype)
+
+
+@traceable
+def pooling(
+    x: ArrayT,
+    op: PoolingKind,
+    window: PerAxis | None = None,
+    stride: PerAxis | None = None,
+    padding: PerAxis | None = None,
+    dilation: PerAxis | None = None,
+    *,
+    padding_end: PerAxis | None = None,
+    ceil_mode: bool = False,
+    output_size: PerAxis | None = None,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """`op` is max, average or average_with_padding, over each window of [N, C, spatial...]. The stride is by default
+    the window. With `output_size` instead, the windows adapt to the image, and 1 gives global pooling."""
+    options = {
+        "algorithm": op,
+        "window": window,
+        "stride": stride,
+        "padding": padding,
+        "padding_end": padding_end,
+        "dilation": dilation,
+        "ceil_mode": bool(ceil_mode),
+        "output_size": output_size,
+    }
+    return run("pooling", {"src": x}, options, {"dst": out}, None)
+
+
+@traceable
+def resampling(
+    x: ArrayT,
+    op: Interpolation,
+    output_size: PerAxis | None = None,
+    scale_factor: Factors | None = None,
+    *,
+    coordinates: Coordinates = "half_pixel",
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """[N, C, spatial...] at another size. `op` is nearest or linear, and `coordinates` are half_pixel, align_corners
+    or asymmetric. PyTorch's "nearest" is nearest with asymmetric."""
+    options = {"algorithm": op, "output_size": output_size, "scale_factor": scale_factor, "coordinates": coordinates}
+    return run("resampling", {"src": x}, options, {"dst": out}, None)
+
+
+@traceable
+def group_norm(
+    x: ArrayT,
+    groups: int,
+    scale: Array | None = None,
+    shift: Array | None = None,
+    eps: float = 1e-5,
+    *,
+    dtype: DType = None,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """As layer_norm, over each group of channels of each image in [N, C, spatial...]. `scale` and `shift` are [C]."""
+    inputs = {"src": x, "scale": scale, "shift": shift}
+    return run("group_norm", inputs, {"groups": groups, "epsilon": eps}, {"dst": out}, dtype)

@@ -25,9 +25,14 @@ _SCHEMA_TYPES = {
     "ArrayT": "Tensor",
     "Axes": "int[1]?",
     "Causal": "str?",
+    "Coordinates": "str",
     "DType": "ScalarType",
+    "Factors": "float[]",
+    "Interpolation": "str",
     "MathMode": "str",
     "Pairing": "str",
+    "PerAxis": "SymInt[1]",
+    "PoolingKind": "str",
     "tuple[ArrayT, ArrayT, ArrayT, ArrayT]": "(Tensor, Tensor, Tensor, Tensor)",
 }
 _INDEX_PARAMETERS = ("indices", "positions", "query_lengths", "key_lengths")
@@ -37,6 +42,9 @@ _library = torch.library.Library("primlet", "DEF")
 
 # The names of each function's parameters that take arrays.
 _arrays: dict[str, tuple[str, ...]] = {}
+
+# And of those that take a list, or one number in its place.
+_lists: dict[str, tuple[str, ...]] = {}
 
 
 def _dtypes_by_name() -> dict[str, torch.dtype]:
@@ -69,6 +77,7 @@ def _define(name: str, function: Callable[..., Any]) -> None:
     names = [each.name for each in parameters]
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     _arrays[name] = tuple(each.name for each in parameters if each.annotation.startswith("Array"))
+    _lists[name] = tuple(each.name for each in parameters if each.annotation.startswith(("Axes", "Factors", "PerAxis")))
 
     def named(args: tuple[Any, ...]) -> dict[str, Any]:
         return {key: value for key, value in zip(names, args, strict=False) if value is not None}
@@ -131,8 +140,7 @@ def record(name: str, given: dict[str, Any]) -> Any:
     if name == "attention":
         lengths = given["query_lengths"], given["key_lengths"]
         given["causal"] = named_causal(given["causal"], given["q"], given["k"], *lengths)
-    if name == "reduce" and isinstance(given["axis"], int):
-        given["axis"] = [given["axis"]]
+    given |= {key: [given[key]] for key in _lists[name] if isinstance(given[key], _NUMBERS)}
     given |= {key: _as_tensor(key, given[key], tensors[0]) for key in numbers}
 
     result = getattr(torch.ops.primlet, name).default(**given)

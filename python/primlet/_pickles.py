@@ -7,14 +7,20 @@ public interface, and so outlast any change to layouts or private attributes.
 from __future__ import annotations
 
 import copyreg
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
+
+import numpy
 
 import primlet
 from primlet import _core
 from primlet._core import Engine, PackedWeights, Stream
+from primlet._packing import pack_for_convolution
 
 FORMAT = 1
+
+_NUMPY_TYPES = {"f32": "float32", "bf16": "bfloat16", "f16": "float16", "s8": "int8", "u8": "uint8"}
 
 Reduced: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -34,12 +40,30 @@ def restore(version: int, kind: str, *fields: Any) -> object:
         return Stream(engine, threads=threads)
     if kind == "weights":
         return _core.pack_bytes(*fields)
+    if kind == "convolution_weights":
+        return _packed_for_convolution(*fields)
     if kind != "primitive":
         raise ValueError(f"the pickle holds a {kind!r}, expected one of primlet's objects")
     name_or_class, *recipe = fields
     primitive = object.__new__(getattr(primlet, name_or_class) if isinstance(name_or_class, str) else name_or_class)
     primlet.Primitive.__init__(primitive, *recipe)
     return primitive
+
+
+def _packed_for_convolution(
+    engine: Engine, description: tuple[str, tuple[int, ...]], plain: bytes, op: str, options: dict[str, Any]
+) -> PackedWeights:
+    dtype, shape = description
+    weights = numpy.frombuffer(plain, _NUMPY_TYPES[dtype])
+    if weights.size != math.prod(shape):
+        raise ValueError(f"the pickle has {weights.size} weights, expected {math.prod(shape)}")
+    return pack_for_convolution(engine, op, options, weights.reshape(shape))
+
+
+def _store_weights(packed: PackedWeights) -> Reduced:
+    fields = packed._engine, (packed.dtype, packed.shape), packed._to_bytes()
+    op, options = packed._layer
+    return stored("weights", *fields) if op == "matmul" else stored("convolution_weights", *fields, op, options)
 
 
 def _store_stream(stream: Stream) -> Reduced:
@@ -50,4 +74,4 @@ def _store_stream(stream: Stream) -> Reduced:
 
 copyreg.pickle(Engine, lambda engine: stored("engine", engine.name, engine._max_isa))
 copyreg.pickle(Stream, _store_stream)
-copyreg.pickle(PackedWeights, lambda it: stored("weights", it._engine, (it.dtype, it.shape), it._to_bytes()))
+copyreg.pickle(PackedWeights, _store_weights)

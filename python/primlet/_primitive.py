@@ -73,6 +73,13 @@ class Primitive:
         return self._handle.scratch_size(threads, largest)
 
 
+def post_op_steps(post_ops: Sequence[Function]) -> list[tuple[Any, ...]]:
+    """Each as a tuple that starts with its name."""
+    if isinstance(post_ops, str):
+        raise TypeError(f"post_ops is {post_ops!r}, expected a list")
+    return [tuple(step) if isinstance(step, (tuple, list)) and step else (step,) for step in post_ops]
+
+
 def quantization_tensors(**sides: Quantization | None) -> dict[str, object]:
     tensors: dict[str, object] = {}
     for name, side in sides.items():

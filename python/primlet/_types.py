@@ -34,8 +34,15 @@ Function: TypeAlias = str | tuple[Any, ...]
 
 Axes: TypeAlias = int | Sequence[int] | None
 Causal: TypeAlias = Literal["top_left", "bottom_right"] | None
+Coordinates: TypeAlias = Literal["half_pixel", "align_corners", "asymmetric"]
+Interpolation: TypeAlias = Literal["nearest", "linear"]
 MathMode: TypeAlias = Literal["strict", "relaxed", "tf32", "bf16"]
 Pairing: TypeAlias = Literal["half_split", "interleaved"]
+PoolingKind: TypeAlias = Literal["max", "average", "average_with_padding"]
+
+# An entry for each spatial axis, or one for all.
+PerAxis: TypeAlias = int | Sequence[int]
+Factors: TypeAlias = float | Sequence[float]
 
 
 @dataclass(frozen=True, eq=False)

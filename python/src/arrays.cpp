@@ -7,6 +7,8 @@
 
 #include <primlet/error.hpp>
 
+#include <algorithm>
+
 namespace primlet::python {
 namespace {
 
@@ -66,6 +68,22 @@ array allocate_like(const array& model, const primlet_tensor_desc& desc, bool ze
     const nb::object fields = nb::make_tuple(result.storage, primlet_type_name(desc.type), shape_of(desc));
     result.object = checked(unless_exiting([&] { return PyObject_CallObject(nibbles_type.ptr(), fields.ptr()); }));
     return result;
+}
+
+array allocate_channels_last_like(const array& model, const primlet_tensor_desc& desc) {
+    primlet_tensor_desc in_memory = desc;
+    std::rotate(in_memory.dims + 1, in_memory.dims + 2, in_memory.dims + desc.rank);
+    primlet_view layout{};
+    check(primlet_view_init(&layout, nullptr, &in_memory));
+    std::rotate(layout.strides + 1, layout.strides + desc.rank - 1, layout.strides + desc.rank);
+    layout.desc = desc;
+    return model.is_torch ? torch::allocate_strided_like(model, layout) : numpy::allocate_strided(layout);
+}
+
+bool is_channels_last(const primlet_view& image) {
+    const primlet_tensor_desc& desc = image.desc;
+    return desc.rank > 2 && desc.dims[1] > 1 && image.strides[1] == 1 &&
+           std::any_of(desc.dims + 2, desc.dims + desc.rank, [](std::int64_t size) { return size > 1; });
 }
 
 array scalar_beside(const array& model, double value) {

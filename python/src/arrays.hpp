@@ -30,6 +30,12 @@ void finish_writing(const array& output);
 /// A dense array of the same kind as `model`, on its engine.
 array allocate_like(const array& model, const primlet_tensor_desc& desc, bool zeroed = false);
 
+/// Likewise, but with axis 1 innermost in memory.
+array allocate_channels_last_like(const array& model, const primlet_tensor_desc& desc);
+
+/// Whether an image's channels are neighbours in memory. With one channel or one pixel, it counts as row-major.
+bool is_channels_last(const primlet_view& image);
+
 /// An f32 of rank 0 on `model`'s engine.
 array scalar_beside(const array& model, double value);
 

@@ -16,6 +16,8 @@ bool takes_reals(primlet_slot slot) {
            slot < PRIMLET_ARG_ZERO_POINTS;
 }
 
+bool takes_images(primlet_op op) { return op >= PRIMLET_OP_CONVOLUTION && op <= PRIMLET_OP_GROUP_NORM; }
+
 } // namespace
 
 call::call(const nb::dict& inputs) {
@@ -63,20 +65,24 @@ const array& call::model() const {
     return first != arguments_.end() ? first->tensor : numpy_on_cpu;
 }
 
-array& call::add_output(std::string_view name, nb::handle given, const primlet_tensor_desc& desc) {
+array& call::add_output(std::string_view name, nb::handle given, const primlet_tensor_desc& desc, bool channels_last) {
     const primlet_slot slot = slot_named(name);
     if (given.is_none() && std::count(desc.dims, desc.dims + desc.rank, PRIMLET_DYNAMIC) != 0)
         wrong_value(name, " is None, expected an array, since the inputs do not settle its shape");
-    array tensor =
-        given.is_none() ? allocate_like(model(), desc, slot == PRIMLET_ARG_AMAX) : borrow(given, name, access::write);
+    array tensor = !given.is_none() ? borrow(given, name, access::write)
+                   : channels_last  ? allocate_channels_last_like(model(), desc)
+                                    : allocate_like(model(), desc, slot == PRIMLET_ARG_AMAX);
     arguments_.push_back({slot, name, std::move(tensor), true});
     return arguments_.back().tensor;
 }
 
 void call::add_outputs(const primitive& what, const nb::dict& outputs, std::span<const primlet_operand> inputs) {
+    const argument* const image = takes_images(what.op()) ? find(PRIMLET_ARG_SRC) : nullptr;
+    const bool channels_last = image != nullptr && is_channels_last(image->tensor.view);
     for (const auto [key, given] : outputs) {
         const std::string_view name = string_from(key, "a tensor's name");
-        add_output(name, given, given.is_none() ? what.tensor(slot_named(name), inputs) : primlet_tensor_desc{});
+        add_output(name, given, given.is_none() ? what.tensor(slot_named(name), inputs) : primlet_tensor_desc{},
+                   channels_last);
     }
 }
 
@@ -138,7 +144,7 @@ packed_weights call::pack_weights(const primitive& what, stream* chosen) {
         handle = {packed, primlet_packed_weights_destroy};
         return status;
     });
-    return {primlet::packed_weights{handle}, what.where()};
+    return {primlet::packed_weights{handle}, what.where(), what.op(), what.options()};
 }
 
 nb::object call::results() const {

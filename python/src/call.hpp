@@ -27,9 +27,10 @@ public:
     [[nodiscard]] const array& model() const;
 
     /// Allocates the output unless it is given. Adding another moves the result.
-    array& add_output(std::string_view name, nb::handle given, const primlet_tensor_desc& desc);
+    array& add_output(std::string_view name, nb::handle given, const primlet_tensor_desc& desc,
+                      bool channels_last = false);
 
-    /// As above, for each entry.
+    /// As above, for each entry. An operation on images gives channels-last where src is.
     void add_outputs(const primitive& what, const nb::dict& outputs, std::span<const primlet_operand> inputs);
 
     /// Without a stream, it borrows one on the CPU, and PyTorch's current one on a GPU.

@@ -23,7 +23,8 @@ std::vector<primlet_option> options_from(primlet_op op, const nb::dict& options)
 
 primitive::primitive(const engine& where, primlet_op op, std::span<const primlet_operand> operands,
                      std::span<const primlet_option> options, std::span<const primlet_post_op> post_ops)
-    : engine_(where), desc_(nullptr, primlet_primitive_desc_destroy), handle_(nullptr, primlet_primitive_destroy) {
+    : engine_(where), op_(op), options_(options.begin(), options.end()), desc_(nullptr, primlet_primitive_desc_destroy),
+      handle_(nullptr, primlet_primitive_destroy) {
     const primlet_op_desc wanted{
         sizeof wanted,  op, operands.data(), operands.size(), options.data(), options.size(), post_ops.data(),
         post_ops.size()};

@@ -20,6 +20,8 @@ public:
               std::span<const primlet_option> options, std::span<const primlet_post_op> post_ops = {});
 
     [[nodiscard]] const engine& where() const { return engine_; }
+    [[nodiscard]] primlet_op op() const { return op_; }
+    [[nodiscard]] const std::vector<primlet_option>& options() const { return options_; }
     [[nodiscard]] const primlet_primitive* raw() const { return handle_.get(); }
     [[nodiscard]] const char* implementation() const { return primlet_primitive_desc_implementation(desc_.get()); }
     [[nodiscard]] primlet_tensor_desc tensor(primlet_slot slot, std::span<const primlet_operand> inputs) const;
@@ -27,6 +29,8 @@ public:
 
 private:
     engine engine_;
+    primlet_op op_;
+    std::vector<primlet_option> options_;
     std::unique_ptr<primlet_primitive_desc, void (*)(primlet_primitive_desc*)> desc_;
     std::unique_ptr<primlet_primitive, void (*)(primlet_primitive*)> handle_;
 };

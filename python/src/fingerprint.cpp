@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <numeric>
 #include <span>
 
 namespace primlet::python {
@@ -48,6 +49,26 @@ std::uint64_t fingerprint(const nb::list& tensors, const std::vector<std::size_t
             hash = mixed(hash, word);
     }
     return hash;
+}
+
+std::uint64_t digest(const nb::list& tensors, const std::vector<std::size_t>& spans) {
+    sample lanes{}; // Apart, so that their multiplications overlap.
+    const auto take = [&](const std::byte* bytes, std::size_t length) {
+        sample words{};
+        std::memcpy(words.data(), bytes, length);
+        for (std::size_t lane = 0; lane < lanes.size(); ++lane)
+            lanes[lane] = mixed(lanes[lane], words[lane]);
+    };
+    for (std::size_t index = 0; index < spans.size(); ++index) {
+        const auto* const data = static_cast<const std::byte*>(torch::address_of(tensors[index]));
+        lanes[0] = mixed(lanes[0], reinterpret_cast<std::uintptr_t>(data));
+        std::size_t done = 0;
+        for (; done + sizeof(sample) <= spans[index]; done += sizeof(sample))
+            take(data + done, sizeof(sample));
+        if (done < spans[index])
+            take(data + done, spans[index] - done);
+    }
+    return std::accumulate(lanes.begin(), lanes.end(), std::uint64_t{0}, mixed);
 }
 
 } // namespace primlet::python

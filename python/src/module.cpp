@@ -100,6 +100,7 @@ void bind_packed_weights(nb::module_& module) {
         .def_prop_ro("dtype", [](const packed_weights& self) { return primlet_type_name(self.desc().raw().type); })
         .def_prop_ro("shape", [](const packed_weights& self) { return shape_of(self.desc().raw()); })
         .def_prop_ro("_engine", [](const packed_weights& self) { return self.where; })
+        .def_prop_ro("_layer", layer_of)
         .def("_to_bytes", to_bytes);
     define_copies(type);
     module.def("pack_bytes", pack_bytes);
@@ -169,6 +170,7 @@ void bind(nb::module_& module) {
     module.def("matmul", matmul, "inputs"_a, "options"_a, "out"_a.none(), "dtype"_a.none());
     module.def("masked_select", masked_select, "inputs"_a);
     module.def("fingerprint", fingerprint);
+    module.def("digest", digest);
     module.def("set_num_threads", set_default_threads, "n"_a, "Sets the threads for CPU calls that get no Stream.");
     module.def("get_num_threads", default_threads);
     module.attr("PER_ROW") = PRIMLET_PER_ROW;

@@ -78,6 +78,9 @@ void append_option(primlet_op op, std::string_view name, nb::handle value, std::
         refuse_name(names::options, name, "an option");
     if (const std::span choices = names::choices_of(op, key); !choices.empty()) {
         options.push_back({key, {look_up(choices, value, name).value}});
+    } else if (key == PRIMLET_OPTION_SCALE_FACTOR && is_sequence(value)) {
+        for (const nb::handle each : value)
+            options.push_back(real_option(key, real_from(each, name)));
     } else if (names::is_real(key)) {
         options.push_back(real_option(key, real_from(value, name)));
     } else if (is_sequence(value)) {

@@ -98,6 +98,19 @@ array allocate(const primlet_tensor_desc& desc, bool zeroed) {
     return view_of(checked(unless_exiting(make)), "the result");
 }
 
+array allocate_strided(const primlet_view& layout) {
+    const primlet_tensor_desc& desc = layout.desc;
+    std::array<npy_intp, PRIMLET_MAX_RANK> strides{};
+    for (int axis = 0; axis < desc.rank; ++axis)
+        strides[axis] = layout.strides[axis] * (primlet_type_bits(desc.type) / 8);
+    PyArray_Descr* const dtype = dtypes[desc.type];
+    Py_INCREF(dtype); // The call takes over a reference.
+    const auto make = [&] {
+        return PyArray_NewFromDescr(&PyArray_Type, dtype, desc.rank, desc.dims, strides.data(), nullptr, 0, nullptr);
+    };
+    return view_of(checked(unless_exiting(make)), "the result");
+}
+
 primlet_type type_from(nb::handle dtype) {
     PyArray_Descr* converted = nullptr;
     PyArray_DescrConverter(dtype.ptr(), &converted);

@@ -15,6 +15,7 @@ array borrow(nb::handle given, std::string_view name, access mode);
 void finish_writing(const array& output);
 
 array allocate(const primlet_tensor_desc& desc, bool zeroed);
+array allocate_strided(const primlet_view& layout); ///< It must have no gaps.
 primlet_type type_from(nb::handle dtype);
 
 } // namespace primlet::python::numpy

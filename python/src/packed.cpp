@@ -4,6 +4,7 @@
 
 #include <primlet/matmul.hpp>
 #include <primlet/memory.hpp>
+#include <primlet/names.hpp>
 
 namespace primlet::python {
 
@@ -27,7 +28,25 @@ packed_weights pack_bytes(const engine& where, nb::handle description, const nb:
     // The layout follows from the weights alone, so any src that this engine multiplies by them will do.
     const data_type src = where.name() == "cpu" ? f32 : bits_of(weights.type()) == 8 ? f8_e4m3 : weights.type();
     const matmul product{where, {.src = {src, {dynamic, dynamic}}, .weights = weights}};
-    return {product.pack_weights(on, copy.view()), where};
+    return {product.pack_weights(on, copy.view()), where, PRIMLET_OP_MATMUL, {}};
+}
+
+nb::tuple layer_of(const packed_weights& packed) {
+    const auto values_of = [&](primlet_option_key key) {
+        nb::list values;
+        for (const primlet_option& option : packed.options)
+            if (option.key == key)
+                values.append(option.value.integer);
+        return nb::tuple{values};
+    };
+    nb::dict options;
+    const nb::tuple groups = values_of(PRIMLET_OPTION_CHANNEL_GROUPS);
+    options["groups"] = groups.empty() ? nb::cast(1) : nb::borrow(groups[0]);
+    if (packed.op == PRIMLET_OP_TRANSPOSED_CONVOLUTION) {
+        options["stride"] = values_of(PRIMLET_OPTION_STRIDE);
+        options["dilation"] = values_of(PRIMLET_OPTION_DILATION);
+    }
+    return nb::make_tuple(std::string{names::find(names::operations, packed.op)->name}.c_str(), options);
 }
 
 } // namespace primlet::python

@@ -171,6 +171,17 @@ array allocate_like(const array& model, const primlet_tensor_desc& desc, bool ze
     return result;
 }
 
+array allocate_strided_like(const array& model, const primlet_view& layout) {
+    primlet_tensor_desc strides = layout.desc;
+    std::copy_n(layout.strides, strides.rank, strides.dims);
+    const nb::handle dtype = pytorch.dtypes[layout.desc.type];
+    array result =
+        fresh(model.storage.attr("new_empty_strided")(shape_of(layout.desc), shape_of(strides), "dtype"_a = dtype),
+              model, layout.desc);
+    std::copy_n(layout.strides, strides.rank, result.view.strides);
+    return result;
+}
+
 array scalar_beside(const array& model, double value) {
     const nb::handle f32 = pytorch.dtypes[PRIMLET_F32];
     return fresh(model.storage.attr("new_full")(nb::tuple(), narrowed(value), "dtype"_a = f32), model,

@@ -13,6 +13,7 @@ array borrow(nb::handle tensor, std::string_view name, access mode);
 void finish_writing(const array& output);
 
 array allocate_like(const array& model, const primlet_tensor_desc& desc, bool zeroed);
+array allocate_strided_like(const array& model, const primlet_view& layout);
 array scalar_beside(const array& model, double value);
 
 /// The cudaStream_t or hipStream_t on which PyTorch now queues this thread's work for a GPU.

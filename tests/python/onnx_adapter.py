@@ -144,6 +144,104 @@ def attention(query, key, value, mask=None, past_key=None, past_value=None, key_
     return join_heads(y, query), k, v, Missing("attention's scores as an output; the other outputs match")
 
 
+def pads_of(totals, auto_pad, pads=None):
+    """`totals` are what SAME would add along each axis."""
+    if auto_pad in (b"SAME_UPPER", b"SAME_LOWER"):
+        halves = [total // 2 for total in totals], [total - total // 2 for total in totals]
+        before, after = halves if auto_pad == b"SAME_UPPER" else halves[::-1]
+        return {"padding": before, "padding_end": after}
+    return {"padding": pads[: len(totals)], "padding_end": pads[len(totals) :]} if pads else {}
+
+
+def window_of(x, taps, *, auto_pad=b"NOTSET", pads=None, strides=None, dilations=None, kernel_shape=None):
+    strides, dilations = strides or [1] * len(taps), dilations or [1] * len(taps)
+    axes = zip(x.shape[2:], taps, strides, dilations, strict=True)
+    totals = [max(0, (count - 1) * gap - (size - 1) % stride) for size, count, stride, gap in axes]
+    return {"stride": strides, "dilation": dilations, **pads_of(totals, auto_pad, pads)}
+
+
+def conv(x, w, bias=None, *, group=1, **window):
+    return primlet.convolution(x, w, bias, groups=group, **window_of(x, w.shape[2:], **window))
+
+
+def quantized_conv(x, w, sides, dst, *, group=1, **window):
+    arguments = {"src": x, "weights": w}
+    arguments |= {f"{name}_quantization": primlet.Quantization(*side) for name, side in sides.items()}
+    layer = primlet.Convolution(CPU, dst=dst, groups=group, **arguments, **window_of(x, w.shape[2:], **window))
+    return layer.execute(**arguments)
+
+
+def conv_integer(x, w, x_zero_point=None, w_zero_point=None, **attributes):
+    return quantized_conv(x, w, {"src": (None, x_zero_point), "weights": (None, w_zero_point)}, np.int32, **attributes)
+
+
+def qlinear_conv(x, x_scale, x_zero_point, w, w_scale, w_zero_point, y_scale, y_zero_point, **attributes):
+    sides = {"src": (x_scale, x_zero_point), "weights": (w_scale, w_zero_point), "dst": (y_scale, y_zero_point)}
+    return quantized_conv(x, w, sides, y_zero_point.dtype, **attributes)
+
+
+def conv_transpose(x, w, bias=None, *, group=1, auto_pad=b"NOTSET", pads=None, output_shape=None, **attributes):
+    rank = x.ndim - 2
+    strides, dilations = (attributes.get(name, [1] * rank) for name in ("strides", "dilations"))
+    more = np.array(attributes.get("output_padding", [0] * rank))
+    whole = (np.array(x.shape[2:]) - 1) * strides + (np.array(w.shape[2:]) - 1) * dilations + 1 + more
+    excess = whole - (output_shape or np.array(x.shape[2:]) * strides)
+    if output_shape:
+        more, auto_pad = more + np.maximum(-excess, 0), auto_pad if auto_pad == b"SAME_UPPER" else b"SAME_LOWER"
+    padding = pads_of(np.maximum(excess, 0).tolist(), auto_pad, pads)
+    return primlet.transposed_convolution(
+        x, w, bias, strides, output_padding=more.tolist(), groups=group, dilation=dilations, **padding
+    )
+
+
+def pool(x, op, *, kernel_shape, ceil_mode=0, **window):
+    return primlet.pooling(x, op, kernel_shape, ceil_mode=ceil_mode, **window_of(x, kernel_shape, **window))
+
+
+def max_pool(x, *, storage_order=0, **attributes):
+    return pool(x, "max", **attributes), Missing("the indices of maxima; the maxima match")
+
+
+def average_pool(x, *, count_include_pad=0, **attributes):
+    if not count_include_pad:
+        return pool(x, "average", **attributes)
+    # ONNX also counts the taps of a last window that overhang the padding, so the padding grows to hold them.
+    taps, ceil_mode = attributes["kernel_shape"], attributes.pop("ceil_mode", 0)
+    window = window_of(x, taps, **attributes)
+    sizes = primlet.Pooling(CPU, src=x, window=taps, ceil_mode=ceil_mode, **window).describe()[1][2:]
+    reach = (np.array(sizes) - 1) * window["stride"] + (np.array(taps) - 1) * window["dilation"] + 1
+    window["padding_end"] = np.maximum(reach - x.shape[2:] - window.get("padding", 0), 0).tolist()
+    return primlet.pooling(x, "average_with_padding", taps, **window)
+
+
+def global_lp_pool(x, *, p=2):
+    if p > 2:
+        raise Missing("norms of an order above 2")
+    return primlet.reduce(x, f"l{p}", tuple(range(2, x.ndim)), True)
+
+
+def resize(x, roi=None, scales=None, sizes=None, *, mode=b"nearest", axes=None, antialias=0, **attributes):
+    coordinates = attributes.get("coordinate_transformation_mode", b"half_pixel").decode()
+    rounding = attributes.get("nearest_mode", b"round_prefer_floor").decode()
+    if mode == b"cubic" or antialias:
+        raise Missing("cubic interpolation and antialiasing")
+    if attributes.get("keep_aspect_ratio_policy", b"stretch") != b"stretch":
+        raise Missing("a policy for the aspect ratio")
+    nearest = {"half_pixel": "round_prefer_", "asymmetric": "floor"}
+    if (
+        coordinates not in (*nearest, "align_corners")
+        or (mode == b"nearest" and not rounding.startswith(nearest.get(coordinates, "none")))
+        or (coordinates == "align_corners" and sizes is None and (scales * x.shape % 1).any())
+    ):
+        raise Missing("other maps of coordinates and roundings")
+    given = dict(zip(axes or range(x.ndim), (scales if sizes is None else sizes).tolist(), strict=True))
+    size = {"scale_factor" if sizes is None else "output_size": [given[axis] for axis in range(2, x.ndim)]}
+    # primlet takes the later of two pixels that are equally near, which is the earlier one of the mirror image.
+    is_mirrored = mode == b"nearest" and rounding == "round_prefer_floor" and sizes is not None
+    mirrored = tuple(range(2, x.ndim)) if is_mirrored else ()
+    return np.flip(primlet.resampling(np.flip(x, mirrored), mode.decode(), coordinates=coordinates, **size), mirrored)
+
+
 OPERATORS = {
     "Softmax": lambda x, axis=-1: primlet.softmax(x, axis),
     "LogSoftmax": lambda x, axis=-1: primlet.log_softmax(x, axis),
@@ -171,4 +269,22 @@ OPERATORS = {
     "Gelu": lambda x, approximate=b"none": primlet.eltwise(x, "gelu_tanh" if approximate == b"tanh" else "gelu_erf"),
     "RotaryEmbedding": rotary_embedding,
     "Attention": attention,
+    "Conv": conv,
+    "ConvInteger": conv_integer,
+    "QLinearConv": qlinear_conv,
+    "ConvTranspose": conv_transpose,
+    "MaxPool": max_pool,
+    "AveragePool": average_pool,
+    "GlobalAveragePool": lambda x: primlet.pooling(x, "average", output_size=1),
+    "GlobalMaxPool": lambda x: primlet.pooling(x, "max", output_size=1),
+    "GlobalLpPool": global_lp_pool,
+    "Resize": resize,
+    "GroupNormalization": lambda x, *both, num_groups, epsilon=1e-5: primlet.group_norm(x, num_groups, *both, epsilon),
+    "InstanceNormalization": lambda x, *both, epsilon=1e-5: primlet.group_norm(x, x.shape[1], *both, epsilon),
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: primlet.eltwise(x, "hardsigmoid", alpha, beta),
+    "HardSwish": lambda x: primlet.eltwise(x, "hardswish"),
+    "Mish": lambda x: primlet.eltwise(x, "mish"),
+    "Elu": lambda x, alpha=1.0: primlet.eltwise(x, "elu", alpha),
+    "Softplus": lambda x: primlet.eltwise(x, "softplus"),
+    "PRelu": lambda x, slopes: primlet.binary(x, slopes, "prelu"),
 }

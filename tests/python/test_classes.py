@@ -100,6 +100,7 @@ def test_nibbles_are_low_first():
 
 
 PLACES = np.arange(20)
+FILTERS = W[:4, :9].reshape(2, 2, 3, 3)
 LIKE_FUNCTIONS = [
     (primlet.Reduction, {"src": X}, {"algorithm": "l2", "axes": [0]}, lambda: primlet.reduce(X, "l2", 0)),
     (primlet.Softmax, {"src": X}, {"algorithm": "log", "axis": 0}, lambda: primlet.log_softmax(X, 0)),
@@ -118,6 +119,21 @@ LIKE_FUNCTIONS = [
         {"scale": 0.1},
         lambda: primlet.attention(HEADS, HEADS[:, :, :7], HEADS[:, :, :7], scale=0.1),
     ),
+    (
+        primlet.Convolution,
+        {"src": HEADS, "weights": FILTERS},
+        {"stride": (1, 2), "padding": 1},
+        lambda: primlet.convolution(HEADS, FILTERS, None, (1, 2), 1),
+    ),
+    (
+        primlet.TransposedConvolution,
+        {"src": HEADS, "weights": FILTERS},
+        {"stride": 2, "output_padding": 1},
+        lambda: primlet.transposed_convolution(HEADS, FILTERS, None, 2, 0, 1),
+    ),
+    (primlet.Pooling, {"src": HEADS}, {"window": 3, "stride": 2}, lambda: primlet.pooling(HEADS, "max", 3, 2)),
+    (primlet.Resampling, {"src": HEADS}, {"scale_factor": [1, 2.0]}, lambda: HEADS.repeat(2, 3)),
+    (primlet.GroupNorm, {"src": HEADS}, {"groups": 2}, lambda: primlet.group_norm(HEADS, 2)),
 ]
 
 

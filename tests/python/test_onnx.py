@@ -57,7 +57,7 @@ def test_node(case):
 def test_the_published_counts_are_true():
     passed, skipped = collections.Counter(), collections.Counter()
     for case in CASES:
-        operator = re.sub("^(Reduce|Arg).*", r"\1*", case.model.graph.node[0].op_type)
+        operator = re.sub("^(Reduce|Arg|Global).*", r"\1*", case.model.graph.node[0].op_type)
         (skipped if check(case) else passed)[operator] += 1
     counts = {name: (passed[name], skipped[name]) for name in passed | skipped}
     counts["All"] = (passed.total(), skipped.total())

@@ -22,6 +22,7 @@ class EveryFunction(torch.nn.Module):
     def forward(self, x, ids):
         half, row, heads, bytes_ = x.bfloat16(), x[0, 0], x.unflatten(2, (2, 4)).transpose(1, 2), ids.to(torch.int8)
         lengths, table = ids[:, 0] + 1, torch.arange(6.0).view(3, 2)
+        filters = torch.arange(48.0).view(8, 2, 3)
         return [
             primlet.matmul(x, half.mT),
             primlet.matmul(half[:1], half.mT, 2, math="bf16"),
@@ -58,6 +59,15 @@ class EveryFunction(torch.nn.Module):
             primlet.gather(x, 1, dtype="bf16"),
             primlet.rope(heads, ids[:, None], pairing="interleaved", base=100),
             primlet.rope(half, 2, rotated=4, cos=table, sin=table),
+            primlet.eltwise(x, "hardswish"),
+            primlet.convolution(x.mT, filters, row, 2, 1, groups=4, padding_end=2),
+            primlet.convolution(heads.bfloat16().contiguous(), filters[..., None].bfloat16(), dtype="f32"),
+            primlet.transposed_convolution(x.mT, filters, None, [3], 1, 2, 2, 2),
+            primlet.pooling(x.mT, "max", 2, 3, 1, ceil_mode=True),
+            primlet.pooling(heads, "average", output_size=(x.shape[1] - 1, 1)),
+            primlet.resampling(x.mT, "linear", scale_factor=1.5),
+            primlet.resampling(heads, "nearest", x.shape[1:]),
+            primlet.group_norm(half.mT, 2, row, eps=0.1),
         ]
 
 
@@ -106,7 +116,7 @@ def test_each_function_is_an_operator_that_passes_opcheck():
             return super().call_function(target, args, kwargs)
 
     traced = make_fx(EveryFunction())(*inputs(4, 5))
-    assert operators_in(traced.graph) == FUNCTIONS and len(FUNCTIONS) == 17
+    assert operators_in(traced.graph) == FUNCTIONS and len(FUNCTIONS) == 22
     Checker(traced).run(*inputs(4, 5))
 
 

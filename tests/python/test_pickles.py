@@ -52,6 +52,15 @@ def test_a_layer_with_packed_weights(copied, dtype):
         copied(layer).execute(src=X, weights=packed, post_ops=[weights[0]])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, np.int8])
+@pytest.mark.parametrize("kind", [primlet.Convolution, primlet.TransposedConvolution])
+def test_a_convolutions_pack_comes_back_as_one(copied, kind, dtype):
+    x, weights = (X * 20).astype(dtype).reshape(2, 8, 10, 16), (W[:8, :36] * 20).astype(dtype).reshape(8, 4, 3, 3)
+    layer = kind(CPU, src=x, weights=weights, groups=2, stride=(2, 3), dilation=2)
+    packed = copied(copied(layer.pack_weights(None, weights)))
+    assert_array_equal(copied(layer).execute(src=x, weights=packed), layer.execute(src=x, weights=weights))
+
+
 def test_quantised_weights(copied):
     wanted = primlet.Quantization(("f16", (2, 3)), ("u4", (2, 3)), (32, 1))
     codes, found = copied(primlet.Quantize(CPU, src=W[:33, :3], dst="u4", dst_quantization=wanted)).execute(

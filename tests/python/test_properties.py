@@ -190,6 +190,11 @@ FUNCTIONS = {
     ("clip", -1, 2): lambda x: np.clip(x, -1, 2),
     ("clip", None, 2): lambda x: np.minimum(x, 2),
     ("linear", 2, 1): lambda x: 2 * x + 1,
+    ("hardsigmoid",): lambda x: np.clip(x / 6 + 0.5, 0, 1),
+    ("hardswish", 0.25, 0.5): lambda x: times_gate(x, np.clip(x / 4 + 0.5, 0, 1)),
+    ("mish",): lambda x: times_gate(x, np.tanh(np.logaddexp(0, x))),
+    ("elu", 2): lambda x: np.where(x > 0, x, 2 * np.expm1(x)),
+    ("softplus", 2): lambda x: np.logaddexp(0, 2 * x) / 2,
     **{(name,): getattr(np, name) for name in ("tanh", "exp", "log", "sqrt", "abs", "square")},
 }
 
