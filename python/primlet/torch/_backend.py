@@ -17,9 +17,12 @@ from primlet.torch import _report
 from primlet.torch._assembly import assemble
 from primlet.torch._decompositions import DECOMPOSITIONS
 from primlet.torch._fusion import fuse
+from primlet.torch._interpolation import keep_interpolations
+from primlet.torch._layouts import choose_layouts
 from primlet.torch._lowering import lower
 from primlet.torch._products import pack_and_join
 from primlet.torch._settings import fix_settings
+from primlet.torch._strides import correct_strides
 from primlet.torch._tidy import tidy
 
 
@@ -34,30 +37,42 @@ def backend(
         _say_that_gradients_are_needed()
         return _report.left_whole(module.forward, "it needs gradients")
     fix_settings(module)
+    keep_interpolations(module)
+    correct_strides(module)
     # A tensor that was made in inference mode has no version, so a change to it could not be seen.
     parameters = {
         PlainAOTInput(place)
         for place, each in enumerate(example_inputs)
         if isinstance(each, torch.nn.Parameter) and not each.is_inference()
     }
+    inputs = module.graph.find_nodes(op="placeholder")
+    state = {PlainAOTInput(place) for place, node in enumerate(inputs) if _is_held_by_a_module(node)}
     compiled: Callable[..., Any] = aot_module_simplified(
         module,
         example_inputs,
         fw_compiler=make_boxed_compiler(lambda graph, _: graph.forward),
-        inference_compiler=make_boxed_compiler(functools.partial(_compile, parameters=parameters)),
+        inference_compiler=make_boxed_compiler(functools.partial(_compile, parameters=parameters, state=state)),
         decompositions=DECOMPOSITIONS,
         keep_inference_input_mutations=True,
     )
     return compiled
 
 
-def _compile(module: GraphModule, example_inputs: Sequence[Any], parameters: set[PlainAOTInput]) -> Callable[..., Any]:
+def _compile(
+    module: GraphModule, example_inputs: Sequence[Any], parameters: set[PlainAOTInput], state: set[PlainAOTInput]
+) -> Callable[..., Any]:
     tidy(module.graph)
-    plan = lower(module.graph)
-    fuse(plan)
     inputs = module.graph.find_nodes(op="placeholder")
-    pack_and_join(plan, {node for node in inputs if node.meta.get("desc") in parameters})
+    watched, held = ({node for node in inputs if node.meta.get("desc") in each} for each in (parameters, state))
+    plan = lower(module.graph, watched, held)
+    choose_layouts(plan)
+    fuse(plan)
+    pack_and_join(plan, watched)
     return assemble(module, plan)
+
+
+def _is_held_by_a_module(placeholder: Node) -> bool:
+    return bool(placeholder.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
 def _records_gradient(node: Node) -> bool:

@@ -8,10 +8,12 @@ from dataclasses import replace
 import torch
 
 from primlet.torch._nodes import is_written
-from primlet.torch._steps import Plan, Step
+from primlet.torch._steps import CONVOLUTIONS, Plan, Step
 from primlet.torch._views import View, through
 
 _NORMS = ("layer_norm", "rms_norm")
+_WITH_POST_OPS = ("matmul", *CONVOLUTIONS, "group_norm")
+_OF_IMAGES = (*CONVOLUTIONS, "pooling", "resampling", "group_norm")
 _COMMUTATIVE = ("add", "mul", "min", "max")
 
 
@@ -45,10 +47,16 @@ def _reading_through(reader: Step, copy: Step) -> Step | None:
         if view.buffer is copy["dst"].buffer:
             direct = through(view, copy["dst"], copy["src"])
             # A copy that makes rows dense is cheaper than reading them with gaps. Products pack either way.
-            if direct is None or (view.has_dense_rows and not direct.has_dense_rows and reader.op != "matmul"):
+            if direct is None or (reader.op != "matmul" and _is_harder(reader, direct, view)):
                 return None
             reader = reader.having(**{name: direct})
     return reader
+
+
+def _is_harder(step: Step, view: View, than: View) -> bool:
+    if step.op in _OF_IMAGES and view.rank > 2:
+        return view.inner_axis != 1 and not view.has_dense_rows
+    return than.has_dense_rows and not view.has_dense_rows
 
 
 def _merge_into_producers(plan: Plan) -> None:
@@ -75,9 +83,9 @@ def _merged(producer: Step, consumer: Step, name: str) -> Step | None:
         return through(producer["dst"], consumer[name], view.expanded(consumer["dst"].shape))
 
     dst = aligned(consumer["dst"]) if producer["dst"].is_whole else None
-    if dst is None or (producer["dst"].has_dense_rows and not dst.has_dense_rows):
+    if dst is None or _is_harder(producer, dst, producer["dst"]):
         return None
-    for merge in (_with_copy, _with_post_op, _with_scale_or_shift):
+    for merge in (_with_copy, _with_post_op, _with_scale_or_shift, _with_shift_of_channels):
         for merged in merge(producer.having(dst=dst), consumer, name, aligned):
             if merged.objection is None:
                 return merged
@@ -94,7 +102,7 @@ def _with_copy(producer: Step, consumer: Step, name: str, aligned: _Align) -> It
 
 
 def _with_post_op(producer: Step, consumer: Step, name: str, aligned: _Align) -> Iterator[Step]:
-    if producer.op != "matmul" or consumer.op not in ("eltwise", "binary"):
+    if producer.op not in _WITH_POST_OPS or consumer.op not in ("eltwise", "binary"):
         return
     extended = replace(producer, post_ops=(*producer.post_ops, consumer.options["function"]))
     if consumer.op == "eltwise":
@@ -110,6 +118,19 @@ def _with_scale_or_shift(producer: Step, consumer: Step, name: str, aligned: _Al
     operand = _other_operand(consumer, name, aligned)
     if role and role not in producer.tensors and operand and operand.shape == producer["dst"].shape[-1:]:
         yield producer.having(**{role: operand})
+
+
+def _with_shift_of_channels(producer: Step, consumer: Step, name: str, aligned: _Align) -> Iterator[Step]:
+    """A scale and a shift of each channel are a depthwise convolution of one tap, which is one pass with post-ops."""
+    if [step.options["function"] for step in (producer, consumer) if step.op == "binary"] != ["mul", "add"]:
+        return
+    src, dst, scale = producer["src"], producer["dst"], producer["operand"].unexpanded()
+    shift = _other_operand(consumer, name, aligned)
+    if shift is None or src.shape != dst.shape or src.rank < 3 or not src.inner_axis == dst.inner_axis == 1:
+        return
+    if scale.shape == shift.shape == (channels := src.shape[1], *[1] * (src.rank - 2)) and isinstance(channels, int):
+        tensors = {"src": src, "weights": scale.unsqueezed(1), "bias": shift.axes([0]), "dst": dst}
+        yield Step("convolution", tensors, {"groups": channels, "math": "strict"})
 
 
 def _other_operand(binary: Step, name: str, aligned: _Align) -> View | None:

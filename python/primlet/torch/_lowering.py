@@ -16,8 +16,9 @@ from primlet.torch._rules.selection import select_with_primlet
 from primlet.torch._steps import Plan, Refusal, Step
 
 
-def lower(graph: Graph) -> Plan:
-    operands = Operands(graph)
+def lower(graph: Graph, parameters: set[Node], state: set[Node]) -> Plan:
+    """`parameters` are the inputs whose versions can be watched, and `state` all that the model holds."""
+    operands = Operands(graph, parameters, state)
     from_floats = _from_floats(graph)
     work: list[Step | Node] = []
     reasons: dict[Node, str] = {}

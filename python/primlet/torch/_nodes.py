@@ -43,10 +43,12 @@ def layout_of(node: Node) -> tuple[Sizes, Size]:
 
 
 def name_of(argument: object) -> str:
-    """ATen's name for a node's operation, such as "add". It is empty for anything else."""
+    """ATen's name for a node's operation, such as "add", or "primlet.NAME". It is empty for anything else."""
     if not isinstance(argument, Node) or not isinstance(argument.target, torch._ops.OpOverload):
         return ""
     name: str = argument.target.overloadpacket.__name__
+    if argument.target.namespace == "primlet":
+        return f"primlet.{name}"
     return name if argument.target.namespace == "aten" else ""
 
 
@@ -64,7 +66,16 @@ def arguments_of(node: Node) -> dict[str, Any]:
 
 def is_view(node: Node) -> bool:
     operation = operation_of(node)
+    if name_of(operation) == "as_strided":
+        return _steps_of(node) == _steps_of(node.args[0])
     return name_of(operation) in _VIEWS and operation.target is not torch.ops.aten.view.dtype
+
+
+def _steps_of(node: Node) -> object:
+    """The layout, but for the strides of axes of size 1. Global pooling sets those, to say that it is channels-last."""
+    tensor = value(node)
+    axes = zip(shape_of(node), tensor.stride(), strict=True)
+    return [(size, size != 1 and normal(stride)) for size, stride in axes], normal(tensor.storage_offset())
 
 
 def root_of(node: Node) -> Node:
@@ -92,7 +103,7 @@ def is_pure(node: Node) -> bool:
     if not isinstance(node.target, torch._ops.OpOverload):
         return node.target is operator.getitem or isinstance(value(node), (int, *torch.types.py_sym_types))
     is_random = torch.Tag.nondeterministic_seeded in node.target.tags and arguments_of(node).get("dropout_p") != 0
-    return node.target.namespace in ("aten", "prims") and not is_random and bool(node.target._schema.returns)
+    return node.target.namespace in ("aten", "prims", "primlet") and not is_random and bool(node.target._schema.returns)
 
 
 def is_cast(argument: Any) -> bool:

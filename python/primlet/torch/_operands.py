@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch.fx import Graph, Node
 
+from primlet.torch._formulas import Formulas
 from primlet.torch._nodes import (
     FLOATS,
     computation_of,
@@ -24,7 +25,8 @@ from primlet.torch._views import Buffer, View
 
 
 class Operands:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, parameters: set[Node], state: set[Node]) -> None:
+        self.formulas = Formulas(parameters, state, self._buffer_if_plain)
         self.buffers: dict[Node, Buffer] = {}
         self.symbols = symbols_of(graph)
         self._views: dict[Node, View] = {}
@@ -52,6 +54,12 @@ class Operands:
             end = insert(self._first, compute_length, *symbols) if symbols else length
             self._counts[length] = self.view(insert(self._first, torch.ops.aten.arange.default, end, device="cpu"))
         return self._counts[length]
+
+    def _buffer_if_plain(self, node: Node) -> Buffer | None:
+        try:
+            return self.view(node).buffer
+        except Refusal:
+            return None
 
     def _view(self, node: Node) -> View:
         if not is_tensor(node):

@@ -54,8 +54,9 @@ def _join(plan: Plan, origins: _Origins) -> None:
     groups: dict[object, list[Step]] = defaultdict(list)
     for step in plan.steps:
         bias = step.tensors.get("bias")
-        if step.pack and not step.post_ops and (bias is None or bias.shape == step.pack.shape[1:] and origins.of(bias)):
-            groups[step["src"], step.pack.dtype, step["dst"].dtype, bias and bias.dtype].append(step)
+        pack = step.pack if isinstance(step.pack, Pack) else None
+        if pack and not step.post_ops and (bias is None or bias.shape == pack.shape[1:] and origins.of(bias)):
+            groups[step["src"], pack.dtype, step["dst"].dtype, bias and bias.dtype].append(step)
     changes: dict[Step, list[Step]] = {}
     for group in groups.values():
         for start in range(0, len(group) - 1, _MOST_JOINED):
@@ -68,7 +69,7 @@ def _join(plan: Plan, origins: _Origins) -> None:
 
 def _joined(members: list[Step], origins: _Origins) -> tuple[list[Step], list[Step]]:
     """The steps of one wide product, and a copy to each member's dst. Readers skip those copies where they can."""
-    first, packs = members[0], [member.pack for member in members if member.pack]
+    first, packs = members[0], [member.pack for member in members if isinstance(member.pack, Pack)]
     pack = Pack(tuple(each.parts[0] for each in packs), packs[0].dtype)
     columns = pack.shape[1]
     tensors = {"src": first["src"], "dst": Buffer.dense(first["dst"].dtype, (*first["dst"].shape[:-1], columns)).whole}

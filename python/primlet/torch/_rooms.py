@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from primlet.torch._steps import Step
 from primlet.torch._views import Buffer, View
 
-_MAY_WORK_IN_PLACE = ("eltwise", "binary", "gated_activation", "layer_norm", "rms_norm", "rope", "softmax")
+_MAY_WORK_IN_PLACE = (
+    *("eltwise", "binary", "gated_activation", "rope", "softmax"),
+    *("layer_norm", "rms_norm", "group_norm"),
+)
 
 
 def share_rooms(steps: Sequence[Step], buffers: set[Buffer]) -> list[list[Buffer]]:

@@ -10,9 +10,10 @@ import torch
 
 from primlet import _core
 from primlet._types import MathMode
+from primlet.torch._formulas import Kept
 from primlet.torch._rooms import share_rooms
 from primlet.torch._sizes import Table, normal
-from primlet.torch._steps import Step
+from primlet.torch._steps import CONVOLUTIONS, Step
 from primlet.torch._views import Buffer, View
 from primlet.torch._weights import Packs
 
@@ -24,9 +25,9 @@ _LEAST_LEASED_BYTES = 32 << 20
 _empty_strided = torch._C._dynamo.guards._empty_strided_cpu
 
 
-def _math_mode() -> MathMode:
-    """torch.set_float32_matmul_precision sets this too. Dynamo does not recompile when it changes."""
-    return _MODES.get(torch._C._get_fp32_precision_getter("mkldnn", "matmul"), "relaxed")
+def _math_mode(kind: str) -> MathMode:
+    """For "matmul", which torch.set_float32_matmul_precision sets, or "conv". A change does not recompile."""
+    return _MODES.get(torch._C._get_fp32_precision_getter("mkldnn", kind), "relaxed")
 
 
 class Segment:
@@ -35,16 +36,17 @@ class Segment:
 
     def __init__(self, steps: Sequence[Step], read_later: set[Buffer]) -> None:
         self.steps = steps
-        self.packs = Packs([step.pack for step in steps if step.pack])
         written = dict.fromkeys(view.buffer for step in steps for view in step.outputs)
         alignments: dict[Buffer, int] = {}
         for view in (view for step in steps for view in step.tensors.values()):
             alignments[view.buffer] = max(alignments.get(view.buffer, 1), view.dtype.itemsize)
-        self.inputs = [buffer for buffer in alignments if buffer not in written]
+        kept = [buffer for buffer in alignments if isinstance(buffer, Kept)]
+        self.packs = Packs([step.pack for step in steps if step.pack], kept)
+        self.inputs = [buffer for buffer in alignments if buffer not in written and not isinstance(buffer, Kept)]
         self.outputs = [buffer for buffer in written if buffer in read_later]
 
         table = Table()
-        given = [*self.inputs, *self.outputs]
+        given = [*self.inputs, *kept, *self.outputs]
         rooms = share_rooms(steps, written.keys() - read_later)
         places = {buffer: place for place, buffer in enumerate(given)}
         places |= {buffer: place for place, room in enumerate(rooms, len(given)) for buffer in room}
@@ -68,7 +70,8 @@ class Segment:
         ]
         self.symbols = table.symbols()
         self._sizes = functools.lru_cache(maxsize=1)(table.evaluator())
-        self._programs: dict[MathMode, _core.Program] = {}
+        self._programs: dict[tuple[MathMode, MathMode], _core.Program] = {}
+        self._convolves = any(step.op in CONVOLUTIONS for step in steps)
 
     def run(
         self, symbols: list[int], inputs: list[Any], parameters: list[Any], seconds: list[float] | None = None
@@ -84,10 +87,11 @@ class Segment:
             else _leased(sizes[shape], sizes[strides], dtype, sizes[size])
             for shape, strides, dtype, size in self._layouts
         ]
-        mode = _math_mode()
-        program = self._programs.get(mode) or self._programs.setdefault(mode, self._program(mode))
+        modes = _math_mode("matmul"), _math_mode("conv") if self._convolves else "strict"
+        program = self._programs.get(modes) or self._programs.setdefault(modes, self._program(*modes))
+        packs, kept = self.packs.of(parameters)
         try:
-            times = program.run(sizes, inputs + outputs, self.packs.of(parameters), seconds is not None)
+            times = program.run(sizes, inputs + kept + outputs, packs, seconds is not None)
         except ValueError as error:
             if str(error).startswith("gather: indices"):
                 raise IndexError(str(error)) from None
@@ -96,11 +100,11 @@ class Segment:
             seconds += times
         return outputs
 
-    def _program(self, mode: MathMode) -> _core.Program:
+    def _program(self, mode: MathMode, convolutions_mode: MathMode) -> _core.Program:
         packed = [step for step in self.steps if step.pack]
         places = {step: place for place, step in enumerate(packed)}
         steps = [
-            (step.primitive(mode), operands, places.get(step, -1))
+            (step.primitive(convolutions_mode if step.op in CONVOLUTIONS else mode), operands, places.get(step, -1))
             for step, operands in zip(self.steps, self._operands, strict=True)
         ]
         return _core.Program(self._tensors, self._rooms, steps)

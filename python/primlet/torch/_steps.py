@@ -14,12 +14,15 @@ from torch.fx import Node
 
 from primlet import _core
 from primlet._types import Function, MathMode
+from primlet.torch._formulas import Formula
+from primlet.torch._sizes import Sizes
 from primlet.torch._views import Buffer, View
 
 CPU = _core.Engine()
 
 _OUTPUTS = ("dst", "sum")
-_WITH_MATH = ("matmul", "attention")
+CONVOLUTIONS = ("convolution", "transposed_convolution")
+_WITH_MATH = ("matmul", "attention", *CONVOLUTIONS)
 
 
 class Refusal(Exception):
@@ -37,6 +40,25 @@ class Pack:
     def shape(self) -> tuple[int, int]:
         return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
 
+    @property
+    def sources(self) -> list[Buffer]:
+        return [part.buffer for part in self.parts]
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """A convolution's weights, which are packed once for that operation with those options."""
+
+    formula: Formula
+    dtype: torch.dtype
+    shape: Sizes
+    op: str
+    options: Mapping[str, Any]
+
+    @property
+    def sources(self) -> list[Buffer]:
+        return list(self.formula.sources)
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -46,7 +68,7 @@ class Step:
     tensors: Mapping[str, View]
     options: Mapping[str, Any] = field(default_factory=dict)
     post_ops: tuple[Function, ...] = ()
-    pack: Pack | None = None
+    pack: Pack | Filters | None = None
 
     def __getitem__(self, name: str) -> View:
         return self.tensors[name]
@@ -68,12 +90,12 @@ class Step:
 
     def primitive(self, math: MathMode) -> _core.Primitive:
         """It raises ValueError or TypeError if the library refuses."""
-        operands: dict[str, View | Pack] = {**self.tensors, **({"weights": self.pack} if self.pack else {})}
+        operands: dict[str, View | Pack | Filters] = {**self.tensors, **({"weights": self.pack} if self.pack else {})}
         descriptions = {
             name: (each.dtype, [size if isinstance(size, int) else None for size in each.shape])
             for name, each in operands.items()
         }
-        options = {**self.options, **({"math": math} if self.op in _WITH_MATH else {})}
+        options = {**({"math": math} if self.op in _WITH_MATH else {}), **self.options}
         return _core.Primitive(CPU, self.op, descriptions, options, list(self.post_ops))
 
     @functools.cached_property

@@ -52,6 +52,11 @@ class View:
         return self.rank == 0 or self.strides[-1] == 1 or self.shape[-1] == 1
 
     @property
+    def inner_axis(self) -> int | None:
+        """The axis along which elements are neighbours."""
+        return next((axis for axis in range(self.rank) if self.strides[axis] == 1 and self.shape[axis] != 1), None)
+
+    @property
     def is_whole(self) -> bool:
         """Whether it has each element of its buffer once."""
         order = _memory_order(self.shape, self.strides)

@@ -1,4 +1,4 @@
-"""The packed copies of parameters. All graphs share them, and they follow their parameters' changes and lifetimes."""
+"""Packs and other values made from weights. All graphs share them, and they follow the weights' changes and lives."""
 
 from __future__ import annotations
 
@@ -7,89 +7,123 @@ import mmap
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from primlet import _core
+from primlet._packing import pack_for_convolution
 from primlet.torch import _writes
-from primlet.torch._steps import CPU, Pack
+from primlet.torch._formulas import Kept, is_read_whole
+from primlet.torch._steps import CPU, Filters, Pack
 from primlet.torch._views import Buffer
 
 
-class _Kept(NamedTuple):
+class _Entry(NamedTuple):
     """A value, and the state of the parameters that it was made from."""
 
     state: object
     value: Any
 
 
-# A key has the pack's type and, for each part, its storage and its layout there.
-_Key = tuple[torch.dtype, tuple[tuple[Any, ...], ...]]
-_packs: dict[_Key, _Kept] = {}
-_keys_by_storage: dict[int, set[_Key]] = defaultdict(set)
+# A key says how a value is made, and has the storage of each source and its layout there.
+_packs: dict[Hashable, _Entry] = {}
+_keys_by_storage: dict[int, set[Hashable]] = defaultdict(set)
 
 # Each program's packs for each instance of a model, so that a usual call checks all of them at once.
-_bound: dict[tuple[Packs, int], _Kept] = {}
+_bound: dict[tuple[Packs, int], _Entry] = {}
 
 _packing = threading.Lock()
 os.register_at_fork(after_in_child=_packing._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Packs:
-    """The packs of one program."""
+    """The packs of one program, and the vectors that it keeps."""
 
-    def __init__(self, packs: Sequence[Pack]) -> None:
-        self._packs = packs
-        self.sources: list[Buffer] = list(dict.fromkeys(part.buffer for pack in packs for part in pack.parts))
-        self._spans = [source.bytes for source in self.sources]
+    def __init__(self, packs: Sequence[Pack | Filters], vectors: Sequence[Kept]) -> None:
+        self._packs, self._vectors = packs, vectors
+        self._watch = _Watch([source for each in (*packs, *vectors) for source in each.sources])
+        self.sources = self._watch.sources
 
-    def of(self, parameters: list[torch.Tensor]) -> tuple[_core.PackedWeights, ...]:
+    def of(self, parameters: list[torch.Tensor]) -> tuple[tuple[_core.PackedWeights, ...], list[torch.Tensor]]:
         """There is a parameter for each source."""
         if not parameters:
-            return ()
+            return (), []
         key = self, id(parameters[0])
-        kept = _bound.get(key)
-        if kept is None or kept.state != self._state(parameters):
+        entry = _bound.get(key)
+        if entry is None or entry.state != self._state(parameters):
             with _packing:
                 for parameter in parameters:
                     _writes.watch(parameter, _forget)
                 state = self._state(parameters)
                 by_source = dict(zip(self.sources, parameters, strict=True))
                 # The largest go first, while there is most room for the copies that joining and casting make.
-                order = sorted(self._packs, key=lambda pack: -math.prod(pack.shape))
-                current = {pack: _current(pack, [by_source[part.buffer] for part in pack.parts]) for pack in order}
-                kept = _bound[key] = _Kept(state, tuple(current[pack] for pack in self._packs))
-        packs: tuple[_core.PackedWeights, ...] = kept.value
-        return packs
+                order = sorted([*self._packs, *self._vectors], key=lambda each: -math.prod(each.shape))
+                current = {each: _current(each, by_source) for each in order}
+                values = tuple(current[each] for each in self._packs), [current[each] for each in self._vectors]
+                entry = _bound[key] = _Entry(state, values)
+        packs, vectors = entry.value
+        return packs, vectors
 
     def _state(self, parameters: list[torch.Tensor]) -> object:
-        return _core.fingerprint(parameters, self._spans), _writes.all_versions()
+        return self._watch.state(parameters), _writes.all_versions()
 
 
-def _current(pack: Pack, parameters: list[torch.Tensor]) -> _core.PackedWeights:
-    views = [
-        parameter.detach().as_strided(part.shape, part.strides, parameter.storage_offset() + part.offset)
-        for parameter, part in zip(parameters, pack.parts, strict=True)
-    ]
-    key = (
-        pack.dtype,
-        tuple((_writes.storage_of(each), each.storage_offset(), each.shape, each.stride()) for each in views),
-    )
-    spans = [part.buffer.bytes for part in pack.parts]
-    state = _core.fingerprint(parameters, spans), [_writes.version(parameter) for parameter in parameters]
+class _Watch:
+    """Hashes some tensors: matrices by their versions and samples, and then vectors by all their bytes."""
+
+    def __init__(self, sources: Sequence[Buffer]) -> None:
+        self.sources = sorted(dict.fromkeys(sources), key=is_read_whole)
+        self._sampled = [each.bytes for each in self.sources if not is_read_whole(each)]
+        self._whole = [each.bytes for each in self.sources if is_read_whole(each)]
+
+    def state(self, tensors: list[torch.Tensor]) -> object:
+        return _core.fingerprint(tensors, self._sampled), _core.digest(tensors[len(self._sampled) :], self._whole)
+
+
+def _current(wanted: Pack | Filters | Kept, by_source: Mapping[Buffer, torch.Tensor]) -> Any:
+    watch = _Watch(wanted.sources)
+    tensors = {source: by_source[source].detach() for source in watch.sources}
+    key, make = _recipe(wanted, tensors)
+    originals = [by_source[source] for source in watch.sources]
+    state = watch.state(originals), list(map(_writes.version, originals))
     if key in _packs and _packs[key].state != state:
         _bound.clear()
         del _packs[key]
     if key not in _packs:
-        weights = _gathered(views, pack)
-        product = _core.Primitive(CPU, "matmul", {"src": ("f32", (None, None)), "weights": weights}, {}, [])
-        _packs[key] = _Kept(state, product.pack_weights(None, {"weights": weights}))
-        for each in views:
+        _packs[key] = _Entry(state, make())
+        for each in originals:
             _keys_by_storage[_writes.storage_of(each)].add(key)
-    packed: _core.PackedWeights = _packs[key].value
-    return packed
+    return _packs[key].value
+
+
+def _recipe(
+    wanted: Pack | Filters | Kept, tensors: Mapping[Buffer, torch.Tensor]
+) -> tuple[Hashable, Callable[[], object]]:
+    """The key of a value, and a function that makes it."""
+    if isinstance(wanted, Pack):
+        views = [
+            whole.as_strided(part.shape, part.strides, whole.storage_offset() + part.offset)
+            for part in wanted.parts
+            for whole in [tensors[part.buffer]]
+        ]
+        return (wanted.dtype, *map(_place_of, views)), lambda: _pack_for_matmul(_gathered(views, wanted))
+    formula = wanted.formula
+    text = repr(formula.spelt_out({source: _place_of(each) for source, each in tensors.items()}))
+    if isinstance(wanted, Kept):
+        return text, lambda: formula.of(tensors)
+    op, options = wanted.op, wanted.options
+    return (text, op, *options.items()), lambda: pack_for_convolution(CPU, op, options, formula.of(tensors))
+
+
+def _place_of(tensor: torch.Tensor) -> Hashable:
+    return _writes.storage_of(tensor), tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def _pack_for_matmul(weights: torch.Tensor) -> _core.PackedWeights:
+    product = _core.Primitive(CPU, "matmul", {"src": ("f32", (None, None)), "weights": weights}, {}, [])
+    return product.pack_weights(None, {"weights": weights})
 
 
 def _gathered(views: list[torch.Tensor], pack: Pack) -> torch.Tensor:

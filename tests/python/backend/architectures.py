@@ -1,8 +1,12 @@
 """Tiny models with random weights from transformers and timm, and inputs of any size for them."""
 
+import functools
+
 import timm
 import torch
 import transformers
+from timm.models._efficientnet_blocks import SqueezeExcite
+from timm.models._efficientnet_builder import decode_arch_def
 
 VOCABULARY = 101
 
@@ -29,6 +33,9 @@ def randomised(model):
                 each.normal_(std=each[0].numel() ** -0.5)
             else:
                 each.add_(torch.randn_like(each) * 0.2)
+        for name, each in model.named_buffers():
+            if name.endswith(("running_mean", "running_var")):
+                each.add_(torch.rand_like(each) * 0.3)
     return model.eval()
 
 
@@ -43,6 +50,20 @@ def language_model(kind, attention="sdpa", **fields):
 
 def from_timm(name, **fields):
     return randomised(timm.create_model(name, num_classes=10, **fields))
+
+
+def mobilenet():
+    blocks = decode_arch_def([["ds_r1_k3_s1_e1_c16_nre"], ["ir_r2_k5_s2_e3_c24_se0.25"]])
+    squeeze = functools.partial(SqueezeExcite, gate_layer="hard_sigmoid")
+    return randomised(
+        timm.models.MobileNetV3(blocks, 10, num_features=32, act_layer=torch.nn.Hardswish, se_layer=squeeze)
+    )
+
+
+def detr():
+    backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1], out_indices=[2])
+    fields = {"backbone_config": backbone, "num_queries": 5}
+    return from_transformers("detr", "AutoModelForObjectDetection", "eager", **DECODER, **fields)
 
 
 def text(batch, length):
@@ -70,6 +91,10 @@ def images(batch, _length):
 
 def timm_images(batch, _length):
     return {"x": torch.randn(batch, 3, 32, 32)}
+
+
+def sized_images(batch, length):
+    return {"x": torch.randn(batch, 3, 32 + length, 40 + length)}
 
 
 def spectrograms(batch, length):

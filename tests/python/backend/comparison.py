@@ -22,7 +22,7 @@ def assert_matches(result, expected, precision=None):
 
 
 def assert_lowered(report, *expected):
-    """Each of these ran on primlet, and so did every product."""
+    """Each of these ran on primlet, and so did every product, convolution and batch norm."""
     assert set(expected) <= {*report.lowered, *(name.split("+")[0] for name in report.lowered)}, str(report)
-    products = ("mm", "matmul", "linear", "einsum", "attention", "transformer")
+    products = ("mm", "matmul", "linear", "einsum", "attention", "transformer", "conv", "batch_norm", "pool")
     assert not [name for name in report.left if any(word in name for word in products)], str(report)

@@ -35,13 +35,14 @@ def decoder(kind, lowered, **fields):
     return Architecture(lambda: tiny.language_model(kind, **fields), tiny.prompts, lowered)
 
 
-def vision(name, lowered, **fields):
-    return Architecture(lambda: tiny.from_timm(name, **fields), tiny.timm_images, lowered)
+def vision(name, lowered, inputs=tiny.timm_images, **fields):
+    return Architecture(lambda: tiny.from_timm(name, **fields), inputs, lowered)
 
 
 BERT = "gather layer_norm attention matmul+gelu_erf"
 VIT = "layer_norm attention matmul+gelu_erf"
 LLAMA = "gather rms_norm rope attention gated_activation"
+RESNET = "convolution+relu convolution+add+relu pooling"
 SPELT_OUT = {"attention": "eager"}
 
 ARCHITECTURES = {
@@ -68,10 +69,17 @@ ARCHITECTURES = {
         "t5", "gather rms_norm attention matmul+relu", tiny.translations, d_ff=88, d_kv=16, num_decoder_layers=1
     ),
     "bart": encoder("bart", BERT, tiny.translations, **tiny.DECODER),
-    "whisper": encoder("whisper", BERT, tiny.spectrograms, num_mel_bins=8, max_source_positions=20, **tiny.DECODER),
+    "whisper": encoder(
+        "whisper",
+        f"{BERT} convolution+gelu_erf",
+        tiny.spectrograms,
+        num_mel_bins=8,
+        max_source_positions=20,
+        **tiny.DECODER,
+    ),
     "wav2vec2": encoder(
         "wav2vec2",
-        VIT,
+        f"{VIT} convolution group_norm+gelu_erf",
         tiny.waves,
         conv_dim=(16, 16),
         conv_stride=(5, 2),
@@ -84,9 +92,25 @@ ARCHITECTURES = {
         "swin_tiny_patch4_window7_224", VIT, img_size=32, window_size=4, embed_dim=32, depths=(2,), num_heads=(2,)
     ),
     "convnext": vision(
-        "convnext_tiny", "layer_norm matmul+gelu_erf", depths=(1, 1, 1, 1), dims=(16, 16, 32, 32), patch_size=2
+        "convnext_tiny",
+        "convolution layer_norm matmul+gelu_erf",
+        depths=(1, 1, 1, 1),
+        dims=(16, 16, 32, 32),
+        patch_size=2,
     ),
-    "resnet": vision("resnet10t", "matmul", channels=(8, 8, 16, 16)),
+    "resnet": vision("resnet10t", RESNET, channels=(8, 8, 16, 16)),
+    "mobilenet_v3": Architecture(
+        tiny.mobilenet, tiny.sized_images, "convolution+hardswish convolution+hardsigmoid convolution+add"
+    ),
+    "xcit": vision(
+        "xcit_nano_12_p8_224",
+        "convolution+gelu_erf+mul+add softmax",
+        img_size=32,
+        embed_dim=32,
+        depth=1,
+        cls_attn_layers=1,
+    ),
+    "detr": Architecture(tiny.detr, tiny.images, f"{RESNET} attention"),
 }
 SIZES = [(2, 9), (3, 13), (5, 30)]
 
@@ -110,9 +134,22 @@ def compare(name, sizes, dtype=torch.float32, precision=None, **options):
         assert_matches(compiled(**given), result, precision)  # A call outside a profile may take another path.
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+def in_ci(*names):
+    return [pytest.param(name, marks=() if name in names else pytest.mark.full) for name in ARCHITECTURES]
+
+
+# Dynamo is slow to trace these with dynamic sizes.
+LARGE = ("xcit", "detr")
+
+
+@pytest.mark.parametrize("name", in_ci(*ARCHITECTURES.keys() - LARGE))
 def test_any_size(name):
     compare(name, SIZES, dynamic=True)
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_a_fixed_size(name):
+    compare(name, SIZES[:1])
 
 
 @pytest.mark.full
@@ -121,11 +158,7 @@ def test_a_fixed_size_and_then_others(name):
     compare(name, [(1, 9), *SIZES])
 
 
-def in_ci(*names):
-    return [pytest.param(name, marks=() if name in names else pytest.mark.full) for name in ARCHITECTURES]
-
-
-@pytest.mark.parametrize("name", in_ci("llama", "t5", "vit"))
+@pytest.mark.parametrize("name", in_ci("llama", "t5", "vit", "resnet"))
 def test_bf16(name):
     compare(name, SIZES[:1], torch.bfloat16)
 

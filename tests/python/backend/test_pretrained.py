@@ -67,6 +67,30 @@ def test_vit():
     compare([model], model, problems, "layer_norm attention matmul+gelu_erf")
 
 
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k"])
+def test_resnet(name):
+    model = pytest.importorskip("timm").create_model(f"hf_hub:timm/{name}", pretrained=True).eval()
+    problems = [torch.randn(1, 3, 224, 224), torch.randn(2, 3, 160, 203)]
+    compare([model], model, problems, "convolution+relu convolution+add+relu pooling")
+
+
+def test_detr():
+    model = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    mask = torch.ones(2, 200, 264, dtype=torch.long)
+    mask[1, :, 190:] = 0
+    problems = [{"pixel_values": torch.randn(2, 3, 200, 264) * mask[:, None], "pixel_mask": mask}]
+    compare([model], lambda given: model(**given), problems, "convolution+relu convolution+add+relu pooling attention")
+
+
+def test_whisper():
+    name = "openai/whisper-tiny"
+    model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name, dtype=torch.float32)
+    chirp = torch.linspace(0, 100, 48000).square().sin()
+    features = transformers.AutoFeatureExtractor.from_pretrained(name)(chirp, sampling_rate=16000, return_tensors="pt")
+    problems = [{**features, "decoder_input_ids": torch.tensor([[50258, 50259, 50359, 50363]])}]
+    compare([model], lambda given: model(**given), problems, "convolution+gelu_erf attention matmul+gelu_erf")
+
+
 @pytest.mark.parametrize(
     "name, cache, lowered",
     [

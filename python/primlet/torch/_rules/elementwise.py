@@ -7,11 +7,11 @@ from torch.fx import Node
 from primlet._types import Function
 from primlet.torch._nodes import name_of, shape_of
 from primlet.torch._operands import Operands
-from primlet.torch._rules.activations import NAMED, activation
+from primlet.torch._rules.activations import NAMED, activation, below_zero
 from primlet.torch._rules.patterns import either_order, is_number, operands_of, scaled, shifted
 from primlet.torch._steps import Refusal, Step
 
-UNARY = [*NAMED, "pow", "neg", "rsub"]
+UNARY = [*NAMED, "pow", "neg", "rsub", "log1p"]
 
 _BINARY = {"add": "add", "sub": "sub", "mul": "mul", "div": "div", "maximum": "max", "minimum": "min"}
 
@@ -44,6 +44,17 @@ def binary(node: Node, operands: Operands) -> list[Step] | None:
     dst = operands.floats(node)
     src, operand = (operands.floats(operands.number(each) if is_number(each) else each) for each in pair)
     return [Step("binary", {"src": src, "operand": operand, "dst": dst}, {"function": _BINARY[name_of(node)]})]
+
+
+def prelu(node: Node, operands: Operands) -> list[Step] | None:
+    """The operator, or where(x > 0, x, x * slopes)."""
+    pairs = [node.args] if name_of(node) == "_prelu_kernel" else []
+    if found := below_zero(node):
+        pairs = [pair for pair in either_order(found[1], "mul") if pair[0] is found[0]]
+    for x, slopes in pairs:
+        tensors = {"src": operands.floats(x), "operand": operands.floats(slopes), "dst": operands.floats(node)}
+        return [Step("binary", tensors, {"function": "prelu"})]
+    return None
 
 
 def _affine(node: Node) -> tuple[Node, Function] | None:

@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 from torch.fx import Node
 
-from primlet.torch._nodes import arguments_of, name_of
+from primlet.torch._nodes import arguments_of, name_of, operation_of
 
 
 def is_number(argument: object) -> TypeGuard[float]:
@@ -26,6 +26,12 @@ def operands_of(argument: Any, name: str) -> tuple[Any, ...]:
         return ()
     arguments = arguments_of(argument)
     return argument.args if arguments.get("alpha", 1) == 1 and arguments.get("rounding_mode") is None else ()
+
+
+def only_first_result(node: Node) -> bool:
+    """Whether the node is its operation's first result, and nothing reads another."""
+    operation = operation_of(node)
+    return operation is node or all(user.args[1] == 0 for user in operation.users)
 
 
 def either_order(argument: Any, name: str) -> Iterator[tuple[Any, Any]]:
