@@ -16,7 +16,7 @@ import model_figures
 from main import ROOT, draw_charts
 from results import Results
 
-from .catalog import CONTENDERS, MODELS, REFERENCE, Case, Settings
+from .catalog import CONTENDERS, DEFAULT_MODELS, MODELS, REFERENCE, Case, Settings
 from .preparation import Entry, Preparation
 from .timing import time_case
 
@@ -35,7 +35,8 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark --pytorch", description=__doc__)
     add, folder, cores = parser.add_argument, ROOT / "build-benchmark", len(os.sched_getaffinity(0))
-    add("--models", nargs="+", choices=MODELS, default=list(MODELS), metavar="NAME", help=", ".join(MODELS))
+    names = f"{', '.join(MODELS)}; default: the first {len(DEFAULT_MODELS)}"
+    add("--models", nargs="+", choices=MODELS, default=DEFAULT_MODELS, metavar="NAME", help=names)
     add("--contenders", nargs="+", choices=CONTENDERS, metavar="NAME", help=", ".join(CONTENDERS))
     add("--batches", nargs="*", type=positive, default=[1, 8], metavar="N", help="default: 1 8")
     add("--cores", type=positive, default=cores, metavar="N", help="default: all")
@@ -46,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--static-cache", action="store_true", help="primlet generates with a static cache, not a growing one")
     add("--cold", action=argparse.BooleanOptionalAction, help="time first calls with empty caches; default: likewise")
     add("--random-weights", action="store_true", help="make the models from their sizes, without the network")
-    add("--layers", type=positive, metavar="N", help="of each model, for a trial; implies --random-weights")
+    add("--layers", type=positive, metavar="N", help="of each transformer, for a trial; implies --random-weights")
     add("--backend", default="primlet", help="a backend of torch.compile to time in primlet's place")
     add("--timeout", type=positive, default=900, metavar="SECONDS", help="for one export or compilation")
     add("--output", type=Path, default=folder / "pytorch", metavar="FOLDER", help="default: build-benchmark/pytorch")

@@ -8,15 +8,21 @@ from typing import Any
 
 LENGTH = 128
 PROMPT_TOKENS = NEW_TOKENS = 32
+TIMM = "timm"
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
     repository: str
-    architecture: str  # A class of transformers.
+    architecture: str  # A class of transformers, or TIMM.
     layers: int
     sizes: dict[str, Any]  # Where the published configuration differs from the class's default.
+
+    @property
+    def is_from_timm(self) -> bool:
+        """Its repository is then timm's name for it, and its weights are always random."""
+        return self.architecture == TIMM
 
 
 MINILM_SIZES = {"hidden_size": 384, "intermediate_size": 1536}
@@ -37,8 +43,14 @@ MODELS = {
         Model("GPT-2", "openai-community/gpt2", "GPT2LMHeadModel", 12, {}),
         Model("T5-small", "google-t5/t5-small", "T5ForConditionalGeneration", 6, {}),
         Model("SmolLM2", "HuggingFaceTB/SmolLM2-135M-Instruct", "LlamaForCausalLM", 30, SMOLLM2_SIZES),
+        Model("ResNet-18", "resnet18", TIMM, 8, {}),
+        Model("ResNet-50", "resnet50", TIMM, 16, {}),
+        Model("MobileNetV3", "mobilenetv3_large_100", TIMM, 15, {}),
+        Model("ConvNeXt-tiny", "convnext_tiny", TIMM, 18, {}),
+        Model("XCiT-large", "xcit_large_24_p8_224", TIMM, 24, {}),
     )
 }
+DEFAULT_MODELS = [name for name, model in MODELS.items() if not model.is_from_timm]
 
 
 @dataclass(frozen=True)
@@ -106,6 +118,8 @@ class Settings:
 
     def folder(self, model: Model) -> Path:
         """Holds the model's checkpoint and exports."""
+        if model.is_from_timm:
+            return self.cache / f"{model.name}-random"
         return self.cache / (
             f"{model.name}-random-{self.layers or model.layers}" if self.random_weights else model.name
         )

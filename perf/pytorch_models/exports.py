@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from .catalog import Case, Model, Settings
-from .networks import Network, inputs_of, load
+from .networks import Classifier, Network, inputs_of, load
 
 ONNX_OPSET = 23  # The first that has Attention and RMSNormalization. The optimiser finds no attention in older ones.
 
@@ -26,6 +26,9 @@ def export_onnx(network: Network, example: torch.Tensor, file: Path) -> None:
     exported = torch.onnx.export(
         network, (example,), dynamo=True, dynamic_shapes=({0: "batch"},), opset_version=ONNX_OPSET, verbose=False
     )
+    if isinstance(network, Classifier):  # ONNX Runtime optimises these when it loads them.
+        exported.save(file, external_data=True)
+        return
     config = network.model.config
     family = "gpt2" if config.model_type == "llama" else config.model_type  # As ONNX Runtime's own Llama tools do.
     fused = optimize_model(exported.model_proto, family, config.num_attention_heads, config.hidden_size, opt_level=0)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
+import safetensors.torch
 import torch
 import transformers
 from client import model_folder
@@ -9,7 +12,9 @@ from client import model_folder
 from .catalog import LENGTH, MODELS, PROMPT_TOKENS, Case, Model, Settings
 
 # These imports take seconds, so the process from which the workers fork makes them once.
-CLASSES = {model.architecture: getattr(transformers, model.architecture) for model in MODELS.values()}
+CLASSES = {
+    model.architecture: getattr(transformers, model.architecture) for model in MODELS.values() if not model.is_from_timm
+}
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
@@ -32,6 +37,37 @@ class Network(torch.nn.Module):  # type: ignore[misc]
         return self.model(inputs, attention_mask=mask, use_cache=False)[0]
 
 
+class Classifier(Network):
+    """A model from timm. It takes row-major images, and each contender may then lay them out as it likes."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        torch.nn.Module.__init__(self)
+        self.model, self.generates = model, False
+        self.eval()
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(inputs)
+
+
+def from_timm(model: Model) -> torch.nn.Module:
+    import timm  # Only now, since the default models do not need it.
+
+    return timm.create_model(model.repository)
+
+
+def write_random_classifier(model: Model, file: Path) -> None:
+    torch.manual_seed(0)
+    made = from_timm(model)
+    for vector in (each for each in made.parameters() if each.ndim == 1):
+        vector.data += 0.1 * torch.randn_like(vector)  # Some gains start at 0, which would hide a whole branch.
+    for norm in (each for each in made.modules() if isinstance(each, torch.nn.BatchNorm2d)):
+        norm.momentum = 1.0
+    # The statistics of a batch keep the activations from vanishing or overflowing, as trained ones do.
+    if any(isinstance(each, torch.nn.BatchNorm2d) for each in made.modules()):
+        made.train()(torch.randn(4, 3, 96, 96))
+    safetensors.torch.save_file(made.state_dict(), file)
+
+
 def unused_parts(model: Model) -> dict[str, bool]:
     return {"add_pooling_layer": False} if model.architecture == "BertModel" else {}
 
@@ -42,6 +78,9 @@ def write_checkpoint(model: Model, settings: Settings) -> None:
     if (folder / "model.safetensors").exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
+    if model.is_from_timm:
+        write_random_classifier(model, folder / "model.safetensors")
+        return
     if not settings.random_weights:
         published = model_folder(model.repository)
         for name in ("config.json", "model.safetensors"):
@@ -58,12 +97,16 @@ def write_checkpoint(model: Model, settings: Settings) -> None:
 
 
 def load(model: Model, settings: Settings, dtype: torch.dtype = torch.float32) -> Network:
+    if model.is_from_timm:
+        made = from_timm(model)
+        made.load_state_dict(safetensors.torch.load_file(settings.folder(model) / "model.safetensors"))
+        return Classifier(made.to(dtype))
     kind = CLASSES[model.architecture]
     return Network(kind.from_pretrained(settings.folder(model), dtype=dtype, **unused_parts(model)))
 
 
 def inputs_of(case: Case, dtype: torch.dtype = torch.float32) -> torch.Tensor:
     generator = torch.Generator().manual_seed(0)
-    if case.model.architecture.endswith("ImageClassification"):
+    if case.model.is_from_timm or case.model.architecture.endswith("ImageClassification"):
         return torch.randn(case.batch, 3, 224, 224, generator=generator).to(dtype)
     return torch.randint(1000, 30000, (case.batch, PROMPT_TOKENS if case.generates else LENGTH), generator=generator)

@@ -33,8 +33,12 @@ def generation(network: Network, prompt: torch.Tensor, **options: str) -> Call:
 
 
 def pytorch_call(network: Network, case: Case, contender: Contender, settings: Settings) -> Call:
-    inputs = inputs_of(case, network.model.dtype)
+    inputs = inputs_of(case, next(network.parameters()).dtype)
     torch.set_float32_matmul_precision("high" if contender.precision == "high" else "highest")
+    if contender.precision == "high":
+        torch.backends.mkldnn.conv.fp32_precision = "tf32"
+    if case.model.is_from_timm and contender.is_peer:  # It is PyTorch's advice for speed on a CPU.
+        network.to(memory_format=torch.channels_last)
     if not contender.compiles:
         eager: Call = torch.inference_mode()(generation(network, inputs) if case.generates else lambda: network(inputs))
         return eager
