@@ -1,4 +1,5 @@
-// The ways to combine taps. A combiner holds `Count` vectors, each of which gets one add() for each tap.
+// The ways to combine taps. A combiner holds one vector of outputs, and gets one add() for each tap. It keeps the
+// compiler's own vector types, because GCC leaves an array of structs of xsimd's in memory.
 #pragma once
 
 #include "cpu/pooling/kernels.hpp"
@@ -6,49 +7,42 @@
 
 namespace primlet::cpu::pooling::PRIMLET_TIER {
 
+using floats = raw<float>;
+
+PRIMLET_INLINE floats as_raw(vfloat x) { return bits_as<floats>(x); }
+PRIMLET_INLINE vfloat as_batch(floats x) { return bits_as<vfloat>(x); }
+
 struct combiner {
     static constexpr bool has_one_tap = false;
     static constexpr bool divides = false;
     static constexpr bool is_weighted = false;
-    static constexpr float neutral = 0; ///< A tap of this value changes nothing.
-
-    PRIMLET_INLINE void end_tap() {}
+    static constexpr bool has_blocks = false; ///< It needs an end_block() after every `block_taps`.
+    static constexpr float neutral = 0;       ///< A tap of this value changes nothing.
 };
 
 template <class Vector>
-struct copy_of {
-    template <int Count>
-    struct type : combiner {
-        static constexpr bool has_one_tap = true;
+struct copy_of : combiner {
+    static constexpr bool has_one_tap = true;
 
-        PRIMLET_INLINE void add(int part, Vector x) { values[part] = x; }
-        [[nodiscard]] PRIMLET_INLINE Vector result(int part) const { return values[part]; }
+    PRIMLET_INLINE void add(Vector x) { value = x; }
+    [[nodiscard]] PRIMLET_INLINE Vector result() const { return value; }
 
-        Vector values[Count];
-    };
+    Vector value;
 };
 
 /// A sum of squares is NaN only if a term is, and takes one instruction where a test and a select take two.
-template <int Count>
 struct float_max : combiner {
     static constexpr float neutral = -__builtin_inff();
 
-    PRIMLET_INLINE float_max() {
-        for_each_of<Count>([&](int part) {
-            most[part] = vfloat(neutral);
-            squares[part] = vfloat(1.0F); // The sum is then never subnormal, which is slow.
-        });
+    PRIMLET_INLINE void add(vfloat x) {
+        most = as_raw(max_or_second(as_batch(most), x));
+        squares = as_raw(mul_add(x, x, as_batch(squares)));
     }
 
-    PRIMLET_INLINE void add(int part, vfloat x) {
-        most[part] = max_or_second(most[part], x);
-        accumulate(squares[part], x, x);
-    }
+    [[nodiscard]] PRIMLET_INLINE vfloat result() const { return with_nans_of(as_batch(squares), as_batch(most)); }
 
-    [[nodiscard]] PRIMLET_INLINE vfloat result(int part) const { return with_nans_of(squares[part], most[part]); }
-
-    vfloat most[Count];
-    vfloat squares[Count];
+    floats most = floats{} + neutral;
+    floats squares = floats{} + 1.0F; ///< It is then never subnormal, which is slow.
 };
 
 template <class Raw>
@@ -56,110 +50,102 @@ PRIMLET_INLINE Raw larger_of(Raw a, Raw b) {
     return a > b ? a : b;
 }
 
+template <class Raw>
+PRIMLET_INLINE Raw smaller_of(Raw a, Raw b) {
+    return a < b ? a : b;
+}
+
 /// Compares floats of 16 bits as integers. Negative ones are then in reverse order, and a NaN lies beyond the infinity
 /// of its sign.
 template <std::uint16_t MinusInfinity>
-struct half_max {
+struct half_max : combiner {
     using unsigned_shorts = raw<std::uint16_t>;
 
-    template <int Count>
-    struct type : combiner {
-        PRIMLET_INLINE type() {
-            for_each_of<Count>([&](int part) {
-                most_unsigned[part] = unsigned_shorts{} + MinusInfinity;
-                most[part] = least[part] = bits_as<vshort>(most_unsigned[part]);
-            });
-        }
+    PRIMLET_INLINE void add(vbyte x) {
+        most = larger_of(most, bits_as<vshort>(x));
+        least = smaller_of(least, bits_as<vshort>(x));
+        most_unsigned = larger_of(most_unsigned, bits_as<unsigned_shorts>(x));
+    }
 
-        PRIMLET_INLINE void add(int part, vbyte bytes) {
-            const auto x = bits_as<vshort>(bytes);
-            const vshort least_yet = least[part];
-            most[part] = larger_of(most[part], x);
-            least[part] = least_yet < x ? least_yet : x;
-            most_unsigned[part] = larger_of(most_unsigned[part], bits_as<unsigned_shorts>(x));
-        }
+    [[nodiscard]] PRIMLET_INLINE vbyte result() const {
+        const vshort found = most >= 0 ? most : least;
+        return bits_as<vbyte>(most_unsigned > MinusInfinity ? bits_as<vshort>(most_unsigned) : found);
+    }
 
-        [[nodiscard]] PRIMLET_INLINE vbyte result(int part) const {
-            const vshort found = most[part] >= 0 ? most[part] : least[part];
-            return bits_as<vbyte>(most_unsigned[part] > MinusInfinity ? bits_as<vshort>(most_unsigned[part]) : found);
-        }
-
-        vshort most[Count];
-        vshort least[Count];
-        unsigned_shorts most_unsigned[Count];
-    };
+    unsigned_shorts most_unsigned = unsigned_shorts{} + MinusInfinity;
+    vshort most = vshort{} + static_cast<std::int16_t>(MinusInfinity);
+    vshort least = most;
 };
 
 template <class Byte, Byte Lowest>
-struct byte_max {
-    template <int Count>
-    struct type : combiner {
-        PRIMLET_INLINE type() {
-            for_each_of<Count>([&](int part) { most[part] = raw<Byte>{} + Lowest; });
-        }
+struct byte_max : combiner {
+    PRIMLET_INLINE void add(vbyte x) { most = larger_of(most, bits_as<raw<Byte>>(x)); }
+    [[nodiscard]] PRIMLET_INLINE vbyte result() const { return bits_as<vbyte>(most); }
 
-        PRIMLET_INLINE void add(int part, vbyte x) { most[part] = larger_of(most[part], bits_as<raw<Byte>>(x)); }
-        [[nodiscard]] PRIMLET_INLINE vbyte result(int part) const { return bits_as<vbyte>(most[part]); }
-
-        raw<Byte> most[Count];
-    };
+    raw<Byte> most = raw<Byte>{} + Lowest;
 };
 
-template <int Count>
 struct sum : combiner {
     static constexpr bool divides = true;
 
-    PRIMLET_INLINE sum() {
-        for_each_of<Count>([&](int part) { sums[part] = vfloat(0.0F); });
-    }
+    PRIMLET_INLINE void add(vfloat x) { terms += as_raw(x); }
+    [[nodiscard]] PRIMLET_INLINE vfloat result() const { return as_batch(terms); }
 
-    PRIMLET_INLINE void add(int part, vfloat x) { sums[part] += x; }
-    [[nodiscard]] PRIMLET_INLINE vfloat result(int part) const { return sums[part]; }
-
-    vfloat sums[Count];
+    floats terms{};
 };
 
-template <int Count>
-struct long_sum : sum<Count> {
-    PRIMLET_INLINE void end_tap() {
-        if (++pending < longest_chain / 2) [[likely]] // A result may be the sum of such sums.
-            return;
-        pending = 0;
-        for_each_of<Count>([&](int part) {
-            low[part] = total<0>(part);
-            high[part] = total<1>(part);
-            this->sums[part] = vfloat(0.0F);
-        });
+/// A result may be the sum of such sums, so each gets half of the longest chain.
+constexpr int block_taps = longest_chain / 2;
+
+struct long_sum : sum {
+    static constexpr bool has_blocks = true;
+
+    PRIMLET_INLINE void end_block() {
+        low += to_double(half_of<0>(terms));
+        high += to_double(half_of<1>(terms));
+        terms = floats{};
     }
 
-    [[nodiscard]] PRIMLET_INLINE vfloat result(int part) const {
+    [[nodiscard]] PRIMLET_INLINE vfloat result() {
         using half = raw<float, lanes / 2>;
-        return bits_as<vfloat>(
-            join(__builtin_convertvector(total<0>(part), half), __builtin_convertvector(total<1>(part), half)));
+        end_block();
+        return as_batch(join(__builtin_convertvector(low, half), __builtin_convertvector(high, half)));
     }
 
-    template <int Half>
-    [[nodiscard]] PRIMLET_INLINE raw<double> total(int part) const {
-        return (Half == 0 ? low[part] : high[part]) + to_double(half_of<Half>(bits_as<raw<float>>(this->sums[part])));
-    }
-
-    raw<double> low[Count]{};
-    raw<double> high[Count]{};
-    int pending = 0;
+    raw<double> low{};
+    raw<double> high{};
 };
 
-template <int Count>
 struct weighted_sum : combiner {
     static constexpr bool is_weighted = true;
 
-    PRIMLET_INLINE weighted_sum() {
-        for_each_of<Count>([&](int part) { sums[part] = vfloat(-0.0F); });
+    PRIMLET_INLINE void add(vfloat x, vfloat weight) { terms = as_raw(mul_add(x, weight, as_batch(terms))); }
+    [[nodiscard]] PRIMLET_INLINE vfloat result() const { return as_batch(terms); }
+
+    floats terms = -floats{};
+};
+
+/// So many vectors of outputs that take their taps in step.
+template <class Combiner, int Count>
+struct combiners {
+    /// read(part) gives each one its tap.
+    template <class Read>
+    PRIMLET_INLINE void add(Read read, [[maybe_unused]] vfloat weight) {
+        for_each_of<Count>([&](int part) {
+            if constexpr (Combiner::is_weighted)
+                parts[part].add(read(part), weight);
+            else
+                parts[part].add(read(part));
+        });
+        if constexpr (Combiner::has_blocks)
+            if (--left_in_block == 0) [[unlikely]] {
+                left_in_block = block_taps;
+                for_each_of<Count>([&](int part) { parts[part].end_block(); });
+            }
     }
 
-    PRIMLET_INLINE void add(int part, vfloat x, vfloat weight) { sums[part] = mul_add(x, weight, sums[part]); }
-    [[nodiscard]] PRIMLET_INLINE vfloat result(int part) const { return sums[part]; }
-
-    vfloat sums[Count];
+    Combiner parts[Count];
+    int left_in_block = block_taps;
 };
 
 } // namespace primlet::cpu::pooling::PRIMLET_TIER

@@ -70,45 +70,41 @@ PRIMLET_INLINE void write(const target& dst, std::int64_t at, const vfloat (&x)[
     }
 }
 
-/// Calls visit(address, weight) for each tap. Only a weighted sum reads the weights.
+/// Calls visit(address, weight) for each tap, of which each axis has at least one. Only a weighted sum has weights.
 template <bool IsWeighted, class Visit>
 PRIMLET_INLINE void for_each_tap(const pixel_args& args, const taps& inner, const std::byte* first, Visit visit) {
-    const auto weight_of = [](const taps& own, std::int64_t tap) { return IsWeighted ? own.weights[tap] : 1.0F; };
-    const auto& [planes, rows] = args.outer;
-    for (std::int64_t plane = 0; plane < planes.own.count; ++plane)
-        for (std::int64_t row = 0; row < rows.own.count; ++row) {
-            const std::byte* const from = first + plane * planes.step + row * rows.step;
-            const float outer_weight = weight_of(planes.own, plane) * weight_of(rows.own, row);
-            for (std::int64_t tap = 0; tap < inner.count; ++tap)
-                visit(from + tap * args.inner_step, outer_weight * weight_of(inner, tap));
+    const auto along = [](const taps& own, std::int64_t step, const std::byte* from, float weight, auto inside) {
+        for (std::int64_t tap = 0;; from += step) {
+            inside(from, IsWeighted ? weight * own.weights[tap] : weight);
+            if (++tap == own.count)
+                break;
         }
+    };
+    const auto along_rows = [&](const std::byte* plane, float plane_weight) {
+        along(args.outer[1].own, args.outer[1].step, plane, plane_weight, [&](const std::byte* row, float weight) {
+            along(inner, args.inner_step, row, weight, visit);
+        });
+    };
+    along(args.outer[0].own, args.outer[0].step, first, 1, along_rows);
 }
 
 /// Makes `Count` vectors of one pixel, which start `at` units into it.
-template <template <int> class Combiner, class Input, int Count>
+template <class Combiner, class Input, int Count>
 PRIMLET_INLINE void combine_block(const pixel_args& args, const taps& inner, const std::byte* first, const target& dst,
                                   std::int64_t at, std::int64_t count = Input::width) {
-    using kind = Combiner<Count>;
-    kind all;
+    combiners<Combiner, Count> all;
     const auto add = [&](const std::byte* from, float weight) {
-        for_each_of<Count>([&](int part) {
-            const auto x = Input::read(from + part * Input::width * Input::unit_bytes, count);
-            if constexpr (kind::is_weighted)
-                all.add(part, x, vfloat(weight));
-            else
-                all.add(part, x);
-        });
-        all.end_tap();
+        all.add([=](int part) { return Input::read(from + part * Input::width * Input::unit_bytes, count); },
+                vfloat(weight));
     };
-    first += at * Input::unit_bytes;
-    if constexpr (kind::has_one_tap)
-        add(first, 1);
-    else
-        for_each_tap<kind::is_weighted>(args, inner, first, add);
+    if constexpr (Combiner::has_one_tap)
+        add(first + at * Input::unit_bytes, 1);
+    else if (first != nullptr) [[likely]]
+        for_each_tap<Combiner::is_weighted>(args, inner, first + at * Input::unit_bytes, add);
 
-    decltype(all.result(0)) results[Count];
-    for_each_of<Count>([&](int part) { results[part] = all.result(part); });
-    if constexpr (kind::divides) {
+    decltype(all.parts[0].result()) results[Count];
+    for_each_of<Count>([&](int part) { results[part] = all.parts[part].result(); });
+    if constexpr (Combiner::divides) {
         const float divisor = args.divisor * inner.divisor;
         if (dst.type == PRIMLET_S8 || dst.type == PRIMLET_U8) // A reciprocal would round some ties the wrong way.
             for_each_of<Count>([&](int part) { results[part] /= vfloat(divisor); });
@@ -118,15 +114,19 @@ PRIMLET_INLINE void combine_block(const pixel_args& args, const taps& inner, con
     write(dst, at, results, count);
 }
 
-template <template <int> class Combiner, class Input>
-[[gnu::flatten]] void combine_pixels(const pixel_args& given) {
-    const pixel_args args = given;
+/// Unless `Type` is 0, dst has that type.
+template <class Combiner, class Input, primlet_type Type>
+[[gnu::flatten, gnu::noinline]] void combine_pixels_as(const pixel_args& args) {
     constexpr std::int64_t width = Input::width;
     const std::int64_t units = args.channels * Input::units_per_channel;
+    const bool has_rows = args.outer[0].own.count > 0 && args.outer[1].own.count > 0;
     for (std::int64_t pixel = 0; pixel < args.pixels; ++pixel) {
         const taps& inner = args.inner[args.pixel_stride == 0 ? pixel : 0];
-        const std::byte* const first = args.src + inner.first * args.inner_stride + pixel * args.pixel_stride;
-        const target dst{args.dst.data + pixel * args.dst.stride, 0, args.dst.type, args.dst.non_temporal};
+        const bool has_taps = Combiner::has_one_tap || (has_rows && inner.count > 0);
+        const std::byte* const first =
+            has_taps ? args.src + inner.first * args.inner_stride + pixel * args.pixel_stride : nullptr;
+        const target dst{args.dst.data + pixel * args.dst.stride, 0, Type != 0 ? Type : args.dst.type,
+                         args.dst.non_temporal};
         std::int64_t at = 0;
         for (; at + 4 * width <= units; at += 4 * width)
             combine_block<Combiner, Input, 4>(args, inner, first, dst, at);
@@ -140,6 +140,15 @@ template <template <int> class Combiner, class Input>
     }
 }
 
+/// For a src of this `Type`.
+template <class Combiner, class Input, primlet_type Type>
+void combine_pixels(const pixel_args& args) {
+    if constexpr (Combiner::divides || Combiner::is_weighted)
+        if (args.dst.type != Type)
+            return combine_pixels_as<Combiner, Input, Type == PRIMLET_F32 ? 0 : PRIMLET_F32>(args);
+    combine_pixels_as<Combiner, Input, Type>(args);
+}
+
 template <class Combiner>
 PRIMLET_INLINE vfloat combine_lookup(const line_taps& along, const lookup& own, const float* line) {
     const std::int64_t at = own.first_output;
@@ -148,18 +157,14 @@ PRIMLET_INLINE vfloat combine_lookup(const line_taps& along, const lookup& own, 
     if constexpr (Combiner::has_one_tap) {
         return look_up(from, places);
     } else {
-        Combiner all;
+        combiners<Combiner, 1> all;
         vfloat left = load(along.counts + at);
         for (std::int64_t tap = 0; tap < own.most_taps; ++tap, left -= vfloat(1.0F)) {
             const vfloat x =
                 xsimd::select(left > vfloat(0.0F), look_up(from + tap * along.step, places), vfloat(Combiner::neutral));
-            if constexpr (Combiner::is_weighted)
-                all.add(0, x, load(along.weights[tap] + at));
-            else
-                all.add(0, x);
-            all.end_tap();
+            all.add([=](int /*part*/) { return x; }, load(along.weights[Combiner::is_weighted ? tap : 0] + at));
         }
-        return all.result(0);
+        return all.parts[0].result();
     }
 }
 
@@ -180,27 +185,27 @@ template <class Combiner>
     }
 }
 
-template <class Format, template <int> class Max, class MaxInput>
-constexpr void add_type(kernel_table& table, primlet_type type) {
-    const auto slot = [&](combination how) -> auto& { return table.combine_pixels[static_cast<int>(how)][type]; };
-    slot(combination::copy) = combine_pixels<copy_of<vbyte>::type, undecoded<sizeof(typename Format::stored)>>;
-    slot(combination::max) = combine_pixels<Max, MaxInput>;
-    slot(combination::sum) = combine_pixels<sum, decoded<Format>>;
-    slot(combination::long_sum) = combine_pixels<long_sum, decoded<Format>>;
-    slot(combination::weighted) = combine_pixels<weighted_sum, decoded<Format>>;
+template <primlet_type Type, class Format, class Max, class MaxInput>
+constexpr void add_type(kernel_table& table) {
+    const auto slot = [&](combination how) -> auto& { return table.combine_pixels[static_cast<int>(how)][Type]; };
+    slot(combination::copy) = combine_pixels_as<copy_of<vbyte>, undecoded<sizeof(typename Format::stored)>, 0>;
+    slot(combination::max) = combine_pixels<Max, MaxInput, Type>;
+    slot(combination::sum) = combine_pixels<sum, decoded<Format>, Type>;
+    slot(combination::long_sum) = combine_pixels<long_sum, decoded<Format>, Type>;
+    slot(combination::weighted) = combine_pixels<weighted_sum, decoded<Format>, Type>;
 }
 
 constexpr kernel_table all_kernels() {
     kernel_table table{lanes,
                        lookup_reach,
                        {},
-                       {combine_lines<copy_of<vfloat>::type<1>>, combine_lines<float_max<1>>, combine_lines<sum<1>>,
-                        combine_lines<long_sum<1>>, combine_lines<weighted_sum<1>>}};
-    add_type<real_format<float>, float_max, decoded<real_format<float>>>(table, PRIMLET_F32);
-    add_type<bf16_format, half_max<0xFF80>::type, undecoded<2>>(table, PRIMLET_BF16);
-    add_type<f16_format, half_max<0xFC00>::type, undecoded<2>>(table, PRIMLET_F16);
-    add_type<byte_format<std::int8_t>, byte_max<std::int8_t, -128>::type, undecoded<1>>(table, PRIMLET_S8);
-    add_type<byte_format<std::uint8_t>, byte_max<std::uint8_t, 0>::type, undecoded<1>>(table, PRIMLET_U8);
+                       {combine_lines<copy_of<vfloat>>, combine_lines<float_max>, combine_lines<sum>,
+                        combine_lines<long_sum>, combine_lines<weighted_sum>}};
+    add_type<PRIMLET_F32, real_format<float>, float_max, decoded<real_format<float>>>(table);
+    add_type<PRIMLET_BF16, bf16_format, half_max<0xFF80>, undecoded<2>>(table);
+    add_type<PRIMLET_F16, f16_format, half_max<0xFC00>, undecoded<2>>(table);
+    add_type<PRIMLET_S8, byte_format<std::int8_t>, byte_max<std::int8_t, -128>, undecoded<1>>(table);
+    add_type<PRIMLET_U8, byte_format<std::uint8_t>, byte_max<std::uint8_t, 0>, undecoded<1>>(table);
     return table;
 }
 
