@@ -291,6 +291,8 @@ TEST_CASE("refusals") {
     check_refused([&] { gated_activation{cpu, {.gate = row, .src = row, .function = sum()}}; },
                   {"sum", "of one value"});
     check_refused([&] { eltwise{cpu, {.src = row, .function = clip(1, 0)}}; }, {"low <= high"});
+    check_refused([&] { eltwise{cpu, {.src = row, .function = softplus(0)}}; }, {"softplus", "other than 0"});
+    check_refused([&] { eltwise{cpu, {.src = row, .function = elu(infinity)}}; }, {"elu", "finite"});
     check_refused([&] { eltwise{cpu, {.src = row, .function = relu(nan)}}; }, {"'alpha' is nan"});
     check_refused([&] { binary{cpu, {.src = row, .operand = row, .function = binary_function{PRIMLET_EXP}}}; },
                   {"exp", "add, sub"});

@@ -125,7 +125,7 @@ TEST_CASE("every count of channels, and every width") {
 TEST_CASE("every layout of each tensor") {
     const std::array<pooling::desc, 3> all{
         {{.window = {3}, .stride = {2}, .padding = {1}}, {.window = {3}, .stride = {1}}, {.output_size = {1}}}};
-    for (const dims& shape : {dims{2, 3, 5, 37}, dims{2, 19, 8, 35}})
+    for (const dims& shape : {dims{2, 3, 5, 37}, dims{2, 19, 8, 35}, dims{1, 9, 3, 70}})
         for (std::size_t input = 0; input < every_image_layout(f32, shape, true).size(); ++input)
             for (std::size_t output = 0; output < every_image_layout(f32, shape, false).size(); ++output)
                 if (runs_next_case()) {
@@ -164,6 +164,14 @@ TEST_CASE("max orders any bits of 16") {
     }
 }
 
+TEST_CASE("windows on either side of the longest list of taps") {
+    for (const dims& window : {dims{7, 8}, dims{3, 19}, dims{28, 28}, dims{28, 29}})
+        for (const int stride : {1, 30})
+            for (const data_type type : pixel_types)
+                check_both_layouts({.kind = in_turn(kinds), .window = window, .stride = {stride}, .padding = {1}}, type,
+                                   {1, in_turn(std::array{2, 40, 450}), 30, 70});
+}
+
 TEST_CASE("long sums stay within their bound") {
     for (const dims& shape : {dims{1, 3, 300, 400}, dims{1, 9, 200'000}, dims{1, 20, 30, 31, 32}})
         for (const int size : {1, 2})
@@ -187,12 +195,18 @@ TEST_CASE("long rows, and windows that fit no buffer") {
     }
 }
 
+TEST_CASE("images beyond the caches") {
+    const dims shape{1, 64, beyond_cache_bytes() / 4 / 64 / 100, 100};
+    check_both_layouts({.window = {3}, .stride = {2}, .padding = {1}}, f32, shape);
+}
+
 TEST_CASE("neither the threads nor the batch change a bit") {
     const std::array<pooling::desc, 3> all{{{.kind = average, .window = {3}, .stride = {2}},
                                             {.kind = average, .window = {5}, .stride = {1}},
                                             {.kind = average, .output_size = {1}}}};
     for (const pooling::desc& desc : all)
-        for (const dims& shape : {dims{3, 200, 7, 7}, dims{2, 48, 40, 41}, dims{2, 3, 90, 200}})
+        for (const dims& shape :
+             {dims{3, 384, 7, 7}, dims{3, 385, 7, 7}, dims{3, 9, 16, 17}, dims{2, 48, 40, 41}, dims{2, 3, 90, 200}})
             for (const bool is_interleaved : {true, false})
                 if (runs_next_case())
                     check_same_bits(

@@ -30,9 +30,12 @@ std::int64_t bytes_along(const core::image& image, int axis) { return image.stri
 
 class worker {
 public:
-    worker(const plan& planned, const machine& host, bool non_temporal, std::byte* workspace)
+    worker(const plan& planned, const machine& host, const memory_policy& policy, std::byte* workspace)
         : plan_(planned), images_(planned.work.images), kernels_(kernels_for(host.instructions)),
-          mover_(host.instructions), non_temporal_(non_temporal), workspace_(workspace), layout_(planned.layout()),
+          mover_(host.instructions), non_temporal_(policy.non_temporal && !planned.stages_dst),
+          prefetches_(policy.prefetch != prefetching::by_hardware && !planned.stages_src &&
+                      planned.work.axes[height]->dilation == 1 && bytes_along(images_.src, height) > 0),
+          workspace_(workspace), layout_(planned.layout()),
           tables_{{{&slice_taps_}, {buffer<taps>(layout_.rows)}, {buffer<taps>(layout_.columns)}}},
           line_taps_{.lookups = buffer<lookup>(layout_.lookups),
                      .lookup_count = 0,
@@ -137,14 +140,29 @@ private:
         const core::image line = channels_last(
             workspace_ + layout_.lines, plan_.only_selects() ? src.type : real_type<float>, channels, {1, 1, inputs});
         pixel_args args = down_columns(src, row, 1, channels, {line.data, bytes_along(line, width), line.type.id});
-        if (src.strides[width] == channels) {
-            args.channels *= inputs;
-        } else {
-            args.pixels = inputs;
-            args.pixel_stride = bytes_along(src, width);
+        const bool pixels_adjoin = src.strides[width] == channels;
+        args.channels *= pixels_adjoin ? inputs : 1;
+        for (std::int64_t pixel = 0; pixel < inputs; pixel += pixels_adjoin ? inputs : 1) {
+            args.src = src.data + pixel * bytes_along(src, width);
+            args.dst.data = line.data + pixel * args.dst.stride;
+            combine(src.type, args);
         }
-        combine(src.type, args);
         return line;
+    }
+
+    /// The rows that the next row of outputs adds, if they are one dense range.
+    [[nodiscard]] lookahead lookahead_from(const core::image& src, std::int64_t row, std::int64_t channels) const {
+        if (!prefetches_ || row + 1 == tables_[height].outputs.size() || src.strides[width] != channels)
+            return {};
+        const taps& own = tables_[height].entries[row];
+        const taps& next = tables_[height].entries[row + 1];
+        const std::int64_t first = std::max(own.first + own.count, next.first);
+        const std::int64_t rows = next.first + next.count - first;
+        const std::int64_t row_bytes = tables_[width].inputs.size() * bytes_along(src, width);
+        if (rows <= 0 || (rows > 1 && bytes_along(src, height) > row_bytes + row_bytes / 8))
+            return {};
+        return {reinterpret_cast<std::uintptr_t>(src.data) + first * bytes_along(src, height),
+                core::ceil_div((rows - 1) * bytes_along(src, height) + row_bytes, tables_[width].outputs.size())};
     }
 
     void make_pixels(core::image src, const core::image& dst, std::int64_t channels) const {
@@ -170,7 +188,8 @@ private:
                                 .pixels = outputs[width],
                                 .channels = channels,
                                 .divisor = slice_taps_.divisor * own.divisor,
-                                .dst = target_in(part_of(made, 0, {0, row, 0}), width, channels)});
+                                .dst = target_in(part_of(made, 0, {0, row, 0}), width, channels),
+                                .ahead = lookahead_from(src, row, channels)});
         }
         if (plan_.stages_dst)
             move(made, dst, channels, outputs);
@@ -213,6 +232,7 @@ private:
     const kernel_table& kernels_;
     tile_mover mover_;
     bool non_temporal_;
+    bool prefetches_;
     std::byte* workspace_;
     workspace_layout layout_;
     std::int64_t line_pitch_ = plan_.line_pitch();
@@ -221,11 +241,14 @@ private:
     line_taps line_taps_;
 };
 
-memory_use memory_use_of(const core::image_pair& images) {
+memory_use memory_use_of(const core::image_pair& images, const topology& caches, int threads) {
     const auto bytes_of = [&](const sizes& box) {
         return images.batch * images.channels * box[depth] * box[height] * box[width] * images.src.type.bytes();
     };
-    return {.bytes = bytes_of(images.inputs) + bytes_of(images.outputs)};
+    const std::int64_t bytes = bytes_of(images.inputs) + bytes_of(images.outputs);
+    // The loads hop between the rows of a window, so each miss of L3 waits. Prefetching gains a third once some miss,
+    // and costs a sixth while none does.
+    return {.bytes = bytes, .is_compute_heavy = bytes > caches.lasting_cache_bytes(threads) / 4 * 3};
 }
 
 /// What share_pieces takes.
@@ -234,9 +257,7 @@ struct shared_job {
     [[nodiscard]] std::int64_t workspace_bytes() const { return planned.layout().end; }
     [[nodiscard]] std::string describe() const { return core::text(planned.describe(), ' ', policy.describe()); }
 
-    void run(core::range own, std::byte* workspace) const {
-        worker{planned, host, policy.non_temporal && !planned.stages_dst, workspace}.run(own);
-    }
+    void run(core::range own, std::byte* workspace) const { worker{planned, host, policy, workspace}.run(own); }
 
     plan planned;
     const machine& host;
@@ -248,7 +269,7 @@ struct shared_job {
 void execute(const job& wanted, const machine& host, const core::call& current) {
     const int threads = current.on.threads();
     const shared_job shared{plan{wanted, kernels_for(host.instructions), threads}, host,
-                            memory_policy{host, threads, memory_use_of(wanted.images)}};
+                            memory_policy{host, threads, memory_use_of(wanted.images, host.layout, threads)}};
     share_pieces(shared, shared.planned.work_ns, current);
 }
 

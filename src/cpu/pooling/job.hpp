@@ -25,7 +25,7 @@ protected:
 struct job {
     core::image_pair images;
     core::for_each_axis<const axis_taps*> axes;
-    combination how; ///< Any sum is `sum` here.
+    combination how; ///< It is not one of the long forms.
 };
 
 /// The images are not empty.

@@ -12,12 +12,14 @@ namespace primlet::cpu::pooling {
 enum class combination : std::uint8_t {
     copy, ///< There is one tap.
     max,
+    long_max,
     sum,
     long_sum, ///< It adds in blocks, whose sums it keeps in f64.
     weighted, ///< There are one or two taps along each axis.
 };
 
-/// Only so many terms are added one after another, which keeps an average within its error bound.
+/// A window with more taps is long. Only so many terms are added one after another, which keeps an average within its
+/// error bound.
 constexpr std::int64_t longest_chain = 56;
 
 /// The taps of one output along one axis that lie within the image.
@@ -44,6 +46,12 @@ struct target {
     bool non_temporal = false;
 };
 
+/// What the next call will read from memory, which this one prefetches at an even pace.
+struct lookahead {
+    std::uintptr_t first = 0;
+    std::int64_t pace = 0; ///< In bytes for each pixel.
+};
+
 /// The lanes run along dense channels.
 struct pixel_args {
     const std::byte* src;
@@ -54,13 +62,11 @@ struct pixel_args {
     std::int64_t inner_stride;
     std::int64_t inner_step;
 
-    /// Unless this is 0, all pixels have the first one's taps, and each one's lie so many bytes after the last one's.
-    std::int64_t pixel_stride = 0;
-
-    std::int64_t pixels;
+    std::int64_t pixels; ///< There is at least one.
     std::int64_t channels;
     float divisor; ///< Sums are divided by this and by the inner taps' own. If it is 0, they are not divided at all.
     target dst;    ///< It has src's type. For sums and weighted sums, either of the two may be f32 instead.
+    lookahead ahead{};
 };
 
 /// So many consecutive outputs of a line, at most a vector, have their first taps within reach of one lookup.
@@ -80,6 +86,8 @@ struct line_taps {
     std::int64_t outputs;
     std::int64_t step; ///< In floats, from one tap to the next.
 };
+
+constexpr int lines_at_once = 4;
 
 /// The lanes run along lines of f32, each of which may be read for a lookup's reach beyond its end.
 struct line_args {

@@ -67,8 +67,8 @@ plan::plan(const job& wanted, const kernel_table& kernels, int threads)
     const std::int64_t outer_taps = work.axes[depth]->most_taps * work.axes[height]->most_taps;
     const std::int64_t inner_taps = work.axes[width]->most_taps;
     const std::int64_t chain = chosen == method::direct ? outer_taps * inner_taps : outer_taps + inner_taps;
-    if (how == combination::sum && chain > longest_chain)
-        how = combination::long_sum;
+    if (chain > longest_chain)
+        how = how == combination::sum ? combination::long_sum : combination::long_max;
 
     const core::image_pair& images = work.images;
     const auto [slices, rows, columns] = images.outputs;
@@ -101,14 +101,12 @@ bool plan::suits_lines() const {
     const std::int64_t channels = images.src.strides[width] == 1 ? 1 : images.channels;
     if (images.inputs[width] == 1 || !has_dense_lines(images.src, channels, 2) || span(width) * channels > longest_span)
         return false;
-    if (2 * images.channels <= kernels_.lanes)
-        return true;
-    // Transposing planes costs more than lookups that fill half of their lanes, or that follow many rows.
-    const double filled =
-        std::min(static_cast<double>(images.outputs[width]),
-                 static_cast<double>(kernels_.lookup_reach) / std::max(work.axes[width]->stride, 1.0));
-    return channels == 1 && has_dense_lines(images.dst, 1, images.outputs[width]) &&
-           (filled > 0.75 * static_cast<double>(kernels_.lanes) || work.axes[height]->most_taps >= 24);
+    if (2 * images.channels <= kernels_.lanes) // Lines are not worth making if most of their pixels are skipped.
+        return channels == 1 || work.axes[width]->stride < 4 * static_cast<double>(span(width));
+    // Many planes are faster transposed, unless they are wide, and the lookups fill their lanes or follow many rows.
+    const bool is_wide = std::max(images.inputs[width], images.outputs[width]) >= 4 * kernels_.lanes;
+    return channels == 1 && is_wide && has_dense_lines(images.dst, 1, images.outputs[width]) &&
+           (work.axes[width]->stride < 3 || work.axes[height]->most_taps >= 24);
 }
 
 void plan::choose_method() {
@@ -122,11 +120,12 @@ void plan::choose_method() {
     stages_src = images.channels > 1 && images.src.channel_stride != 1;
     stages_dst = images.channels > 1 && images.dst.channel_stride != 1;
 
-    // These count the loads and stores for each output, beside its own store.
+    // The two sides below are the cost of each output, in loads. A store to the line counts as two.
     const auto outer = static_cast<double>(work.axes[depth]->most_taps * work.axes[height]->most_taps);
     const auto inner = static_cast<double>(work.axes[width]->most_taps);
-    if ((outer + 1) * work.axes[width]->stride + inner < outer * inner && images.outputs[width] > 1 &&
-        span(width) <= longest_span && images.src.strides[width] != 0)
+    const double load = only_selects() || element_bytes_ == 4 ? 1 : 2; // The others are converted too.
+    if ((outer * load + 2) * work.axes[width]->stride + inner < outer * inner * load && images.outputs[width] > 1 &&
+        span(width) <= longest_span)
         chosen = method::separable;
 }
 
@@ -135,11 +134,12 @@ std::int64_t plan::line_pitch() const {
 }
 
 void plan::fit_lines() {
-    const std::int64_t longest = std::max(line_bytes / 4 / interleaved, 2 * span(width));
+    const std::int64_t longest = std::max(line_bytes / 4 / lines_at_once / interleaved, 2 * span(width));
     while (inputs_for(width, piece.columns) > longest && halve(piece.columns)) {
     }
     const std::int64_t line = std::max(line_pitch(), piece.columns * interleaved);
-    band = std::clamp<std::int64_t>(line_bytes / 8 / line, 1, piece.rows);
+    const std::int64_t fitting = line_bytes / 8 / line / lines_at_once * lines_at_once;
+    band = std::min(std::max<std::int64_t>(fitting, line < line_bytes / 8 ? lines_at_once : 1), piece.rows);
     if (interleaved == 1) // A piece takes several small planes, to be worth its cost.
         piece.channels = std::clamp<std::int64_t>(16384 / (piece.rows * line), 1, piece.channels);
 }
@@ -153,7 +153,7 @@ void plan::fit_pixels() {
             return inputs_for(width, piece.columns) * piece.channels > line_bytes / 256 * block;
         };
         // Each piece makes the ends of its line again, so the line should be several windows long.
-        while (is_too_long() && ((inputs_for(width, piece.columns) > 8 * span(width) && halve(piece.columns)) ||
+        while (is_too_long() && ((inputs_for(width, piece.columns) > 4 * span(width) && halve(piece.columns)) ||
                                  halve(piece.channels, block, block))) {
         }
     }

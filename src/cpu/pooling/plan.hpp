@@ -46,7 +46,7 @@ public:
     [[nodiscard]] std::int64_t line_pitch() const;
 
     /// Whether a line has src's type at first, since nothing in it is rounded.
-    [[nodiscard]] bool only_selects() const { return how == combination::copy || how == combination::max; }
+    [[nodiscard]] bool only_selects() const { return work.how == combination::copy || work.how == combination::max; }
 
     job work; ///< Its axes are in src's memory order.
     method chosen = method::direct;

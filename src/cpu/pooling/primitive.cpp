@@ -68,7 +68,7 @@ std::optional<core::reduction_problem> as_reduction(const core::pooling_problem&
         return std::nullopt;
     const std::int64_t pixels = reduced.reduced[0].size;
     const std::int64_t stride = reduced.reduced[0].strides[0];
-    if (stride != 1 && (stride < 0 || src.channel_stride != 1 || pixels <= 256))
+    if (stride != 1 && (stride < 0 || src.channel_stride != 1 || (pixels <= 256 && channels <= 384)))
         return std::nullopt;
     reduced.kept.push_back({batch, {src.batch_stride, dst.batch_stride}});
     reduced.kept.push_back({channels, {src.channel_stride, dst.channel_stride}});

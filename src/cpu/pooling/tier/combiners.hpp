@@ -1,5 +1,6 @@
-// The ways to combine taps. A combiner holds one vector of outputs, and gets one add() for each tap. It keeps the
-// compiler's own vector types, because GCC leaves an array of structs of xsimd's in memory.
+// The ways to combine taps. A combiner holds one vector of outputs, and gets one add() for each tap. For the first,
+// start() does the same in fewer steps. It keeps the compiler's own vector types, because GCC leaves an array of
+// structs of xsimd's in memory.
 #pragma once
 
 #include "cpu/pooling/kernels.hpp"
@@ -24,7 +25,7 @@ template <class Vector>
 struct copy_of : combiner {
     static constexpr bool has_one_tap = true;
 
-    PRIMLET_INLINE void add(Vector x) { value = x; }
+    PRIMLET_INLINE void start(Vector x) { value = x; }
     [[nodiscard]] PRIMLET_INLINE Vector result() const { return value; }
 
     Vector value;
@@ -34,8 +35,13 @@ struct copy_of : combiner {
 struct float_max : combiner {
     static constexpr float neutral = -__builtin_inff();
 
+    PRIMLET_INLINE void start(vfloat x) {
+        most = as_raw(x);
+        squares = as_raw(mul_add(x, x, as_batch(squares)));
+    }
+
     PRIMLET_INLINE void add(vfloat x) {
-        most = as_raw(max_or_second(as_batch(most), x));
+        most = as_raw(max_or_second(x, as_batch(most))); // In the other order, GCC loads x twice.
         squares = as_raw(mul_add(x, x, as_batch(squares)));
     }
 
@@ -61,6 +67,11 @@ template <std::uint16_t MinusInfinity>
 struct half_max : combiner {
     using unsigned_shorts = raw<std::uint16_t>;
 
+    PRIMLET_INLINE void start(vbyte x) {
+        most = least = bits_as<vshort>(x);
+        most_unsigned = bits_as<unsigned_shorts>(x);
+    }
+
     PRIMLET_INLINE void add(vbyte x) {
         most = larger_of(most, bits_as<vshort>(x));
         least = smaller_of(least, bits_as<vshort>(x));
@@ -79,6 +90,7 @@ struct half_max : combiner {
 
 template <class Byte, Byte Lowest>
 struct byte_max : combiner {
+    PRIMLET_INLINE void start(vbyte x) { most = bits_as<raw<Byte>>(x); }
     PRIMLET_INLINE void add(vbyte x) { most = larger_of(most, bits_as<raw<Byte>>(x)); }
     [[nodiscard]] PRIMLET_INLINE vbyte result() const { return bits_as<vbyte>(most); }
 
@@ -88,6 +100,7 @@ struct byte_max : combiner {
 struct sum : combiner {
     static constexpr bool divides = true;
 
+    PRIMLET_INLINE void start(vfloat x) { terms = as_raw(x); }
     PRIMLET_INLINE void add(vfloat x) { terms += as_raw(x); }
     [[nodiscard]] PRIMLET_INLINE vfloat result() const { return as_batch(terms); }
 
@@ -119,6 +132,7 @@ struct long_sum : sum {
 struct weighted_sum : combiner {
     static constexpr bool is_weighted = true;
 
+    PRIMLET_INLINE void start(vfloat x, vfloat weight) { terms = as_raw(x * weight); }
     PRIMLET_INLINE void add(vfloat x, vfloat weight) { terms = as_raw(mul_add(x, weight, as_batch(terms))); }
     [[nodiscard]] PRIMLET_INLINE vfloat result() const { return as_batch(terms); }
 
@@ -130,11 +144,21 @@ template <class Combiner, int Count>
 struct combiners {
     /// read(part) gives each one its tap.
     template <class Read>
+    PRIMLET_INLINE void start(Read read, [[maybe_unused]] vfloat weight) {
+        for_each_of<Count>([&](int part) {
+            if constexpr (Combiner::is_weighted)
+                parts[part].start(read(part), weight);
+            else
+                parts[part].start(read(part));
+        });
+    }
+
+    template <class Read>
     PRIMLET_INLINE void add(Read read, [[maybe_unused]] vfloat weight) {
         for_each_of<Count>([&](int part) {
             if constexpr (Combiner::is_weighted)
                 parts[part].add(read(part), weight);
-            else
+            else if constexpr (!Combiner::has_one_tap)
                 parts[part].add(read(part));
         });
         if constexpr (Combiner::has_blocks)
