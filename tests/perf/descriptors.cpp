@@ -78,7 +78,7 @@ TEST_CASE("a bad descriptor is an error that names its entry or its sizes") {
     check_usage_error("--conv ic3oc4iw5kw1sw0", {"entry sw", "got 0"});
     check_usage_error("--conv ic3oc4iw5kw1pw-1", {"entry pw", "got -1"});
     check_usage_error("--deconv ic3oc4iw9223372036854775807kw1sw9", {"entry iw"});
-    check_usage_error("--conv ic60000oc1ih6000000kh1", {"too big"});
+    check_usage_error("--conv ic600oc1ih600000kh1", {"too big"});
     check_usage_error("--pool ic3iw8ow4sw2", {"no kernel"});
     check_usage_error("--resampling ic3iw8", {"lacks the entry ow"});
     check_usage_error("--gnorm g3ic4iw3", {"3", "4"});
