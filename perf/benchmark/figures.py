@@ -69,6 +69,14 @@ SPEEDUPS = {
     "Transposes and conversions": Figure("reorder"),
     "FP8 cast_transpose": Figure("cast-transpose"),
     "masked_select": Figure("masked-select"),
+    "f32 convolution": Figure("conv-f32"),
+    "bf16 convolution": Figure("conv-low-precision", "--dt=bf16"),
+    "int8 convolution": Figure("conv-low-precision", "--dt=u8"),
+    "3×3 layers in `relaxed`": Figure("conv-winograd", "fpmath=relaxed"),
+    "3×3 layers in `tf32`": Figure("conv-winograd", "fpmath=tf32"),
+    "Pooling": Figure("pooling"),
+    "Resampling": Figure("resampling"),
+    "group_norm": Figure("group-norm"),
 }
 WEIGHTS = {
     "bf16": "--dt=f32:bf16:f32",

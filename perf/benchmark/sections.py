@@ -40,6 +40,13 @@ CPU_SUITES = {
     "norm": ONEDNN,
     "eltwise": ONEDNN,
     "binary": ONEDNN,
+    "conv-f32": ONEDNN,
+    "conv-low-precision": ONEDNN,
+    "conv-winograd": ONEDNN,
+    "conv-varied": ONEDNN,
+    "pooling": ONEDNN,
+    "resampling": ONEDNN,
+    "group-norm": ONEDNN,
 }
 GPU_SUITES = ("softmax-f16", "reduction", "cast-transpose", "masked-select", "reorder")
 

@@ -212,6 +212,15 @@ TEST_CASE_FIXTURE(setting, "group_norm.md") {
     CHECK(first(image) == Approx(1 / (1 + std::exp(-1))));
 }
 
+TEST_CASE_FIXTURE(setting, "convolution.md") {
+    const mutable_view image = tensor({batch, 32, 8, 8}, 1);
+    const mutable_view features = tensor({batch, 64, 8, 8});
+    const float* const w = array(64 * 32 * 9, 0.5F);
+    const float* const b = array(64, 1.0F);
+#include "convolution_1.inc"
+    CHECK(first(features) == Approx(65));
+}
+
 TEST_CASE_FIXTURE(setting, "pooling.md") {
     const mutable_view image = tensor({batch, 64, 4, 4});
     const mutable_view pooled = tensor({batch, 64, 2, 2});

@@ -26,6 +26,18 @@ double staged_floats_for(const core::window& axes, int64_t lines, int64_t pixels
     return read(0, 1) * read(1, lines) * read(2, pixels) * staged_channels;
 }
 
+/// By the number of lines, or null if the taps have no sliding kernels.
+const sliding_kernel* sliding_kernels_for(const job& work) {
+    const auto& [planes, lines, across] = work.problem.axes;
+    const bool is_square =
+        lines.taps == across.taps && lines.stride == across.stride && lines.dilation == 1 && across.dilation == 1;
+    if (!is_flat(work.problem.axes) || !is_square || across.taps % 2 == 0 || across.taps < 3 ||
+        across.taps > most_sliding_taps || across.stride > 2)
+        return nullptr;
+    const sliding_kernel* const found = work.kernels.sliding[across.taps / 2 - 1][across.stride - 1];
+    return found[0] != nullptr ? found : nullptr;
+}
+
 double serial_ns(const job& work) {
     const core::convolution_problem& problem = work.problem;
     const int64_t pixels = problem.images * problem.axes[0].output * problem.axes[1].output * problem.axes[2].output;
@@ -56,7 +68,8 @@ depthwise::piece_size::piece_size(const job& work) {
                         core::round_up(problem.weights.groups, 16));
     pixels = gemm::even_length(axes[2].output, 128, 1);
     const int64_t other_pieces = problem.images * axes[0].output * ceil_div(problem.weights.groups, channels);
-    lines = gemm::length_of_parts(axes[1].output, ceil_div(work.threads > 1 ? 4 * work.threads : 1, other_pieces), 1);
+    lines = gemm::length_of_parts(axes[1].output, ceil_div(work.threads > 1 ? 4 * work.threads : 1, other_pieces),
+                                  sliding_lines);
     if (!is_staged)
         return;
     const double room = std::clamp<double>(4 * staged_floats_for(axes, 1, 1), 64 << 10, most_staged_floats);
@@ -81,9 +94,12 @@ std::string depthwise::describe() const {
 class depthwise::task {
 public:
     task(const depthwise& plan, float* workspace)
-        : plan_(plan), work_(plan.work_), problem_(work_.problem), pitch_(plan.size_.channels), out_(work_),
-          results_(workspace), weights_(results_ + plan.size_.pixels * pitch_),
-          staged_(weights_ + (problem_.weights.tap_count() + 1) * pitch_) {}
+        : plan_(plan), work_(plan.work_), problem_(work_.problem), sliding_(sliding_kernels_for(work_)),
+          pitch_(plan.size_.channels), out_(work_), results_(workspace),
+          zeros_(results_ + sliding_lines * plan.size_.pixels * pitch_), weights_(zeros_ + pitch_),
+          staged_(weights_ + (problem_.weights.tap_count() + 1) * pitch_) {
+        std::fill_n(zeros_, pitch_, 0.0F);
+    }
 
     void run(int64_t piece) {
         const auto take = [&](int64_t count, int64_t size, int64_t total) {
@@ -102,8 +118,9 @@ public:
                              channels,
                              {inputs_of(axes[0], plane), inputs_of(axes[1], lines), inputs_of(axes[2], pixels)},
                              staged_};
-        for (int64_t line = lines.begin; line < lines.end; ++line)
-            run_line(src, {piece, channels.begin, {plane.begin, line, pixels.begin}}, pixels);
+        for (int64_t line = lines.begin; line < lines.end; line += sliding_lines)
+            run_lines(src, {piece, channels.begin, {plane.begin, line, pixels.begin}},
+                      {std::min<int64_t>(sliding_lines, lines.end - line), pixels.size()});
     }
 
 private:
@@ -130,47 +147,88 @@ private:
         }
     }
 
-    void run_line(const staged_box& src, const position& first, core::range all_pixels) const {
+    /// The rows of `size` are lines, and its columns are pixels.
+    void run_lines(const staged_box& src, position first, tile_size size) const {
+        const core::image& dst = problem_.dst;
+        const dense_rows<float> out =
+            out_.is_direct() ? dense_rows<float>{reinterpret_cast<float*>(line_at(dst, first).data), dst.strides[2]}
+                             : dense_rows<float>{results_, pitch_};
+        const int64_t line_stride = out_.is_direct() ? dst.strides[1] : size.columns * pitch_;
+        const int64_t slid = sliding_ != nullptr ? channels_.size() & -work_.kernels.lanes : 0;
+        if (slid > 0)
+            sliding_[size.rows - 1](sliding_call(src, first, size, slid, out, line_stride));
+        for (int64_t line = 0; line < size.rows; ++line, ++first.pixel[1]) {
+            const dense_rows<float> own{out.data + line * line_stride, out.stride};
+            if (slid < channels_.size())
+                take_any_taps(src, first, size.columns, slid, own);
+            if (!out_.is_direct())
+                out_.finish(own, first, size.columns);
+        }
+    }
+
+    [[nodiscard]] sliding_args sliding_call(const staged_box& src, const position& first, tile_size size,
+                                            int64_t channels, dense_rows<float> out, int64_t line_stride) const {
+        const auto& [planes, lines, across] = problem_.axes;
+        const core::range read = inputs_of(across, {first.pixel[2], first.pixel[2] + size.columns});
+        sliding_args args{.src = {},
+                          .padding = read.begin - across.input_of(first.pixel[2], 0),
+                          .inputs = read.size(),
+                          .weights = {weights_, pitch_},
+                          .pixels = size.columns,
+                          .channels = channels,
+                          .terms = out_.terms(),
+                          .out = out,
+                          .out_line_stride = line_stride};
+        for (int64_t line = 0; line < (size.rows - 1) * lines.stride + lines.taps; ++line) {
+            const int64_t y = lines.input_of(first.pixel[1], line);
+            args.src[line] = y >= 0 && y < lines.input && read.size() > 0
+                                 ? dense_rows<const float>{src.at({0, y, read.begin}), src.strides[2]}
+                                 : dense_rows<const float>{zeros_, 0};
+        }
+        return args;
+    }
+
+    /// One line, from this one of the piece's channels on.
+    void take_any_taps(const staged_box& src, const position& first, int64_t count, int64_t channel,
+                       dense_rows<float> out) const {
         const core::window& axes = problem_.axes;
-        const tile dst = line_at(problem_.dst, first);
-        const dense_rows<float> out = out_.is_direct()
-                                          ? dense_rows<float>{reinterpret_cast<float*>(dst.data), dst.row_stride}
-                                          : dense_rows<float>{results_, pitch_};
         const core::for_each_axis<int64_t> weights_strides{axes[1].taps * axes[2].taps * pitch_, axes[2].taps * pitch_,
                                                            pitch_};
         box taps{axes[0].taps_inside(first.pixel[0]), axes[1].taps_inside(first.pixel[1]), {}};
-        for_each_stretch(axes[2], all_pixels, [&](core::range pixels, core::range across) {
-            taps[2] = across;
-            depthwise_args args{.src = {},
-                                .weights = weights_,
-                                .taps = {},
-                                .pixels = pixels.size(),
-                                .channels = channels_.size(),
-                                .terms = out_.terms(),
-                                .out = {out.data + (pixels.begin - all_pixels.begin) * out.stride, out.stride}};
-            if (taps[0].size() > 0 && taps[1].size() > 0 && taps[2].size() > 0) {
-                core::for_each_axis<int64_t> corner{first.pixel[0], first.pixel[1], pixels.begin};
-                for (int axis = 0; axis < core::spatial_axes; ++axis) {
-                    const int64_t count = taps[axis].size();
-                    corner[axis] = axes[axis].input_of(corner[axis], taps[axis].begin);
-                    args.taps[axis] = {count, count > 1 ? axes[axis].dilation * src.strides[axis] : 0,
-                                       weights_strides[axis]};
-                    args.weights += taps[axis].begin * weights_strides[axis];
+        for_each_stretch(
+            axes[2], {first.pixel[2], first.pixel[2] + count}, [&](core::range pixels, core::range across) {
+                taps[2] = across;
+                depthwise_args args{
+                    .src = {},
+                    .weights = weights_ + channel,
+                    .taps = {},
+                    .pixels = pixels.size(),
+                    .channels = channels_.size() - channel,
+                    .terms = out_.terms(channel),
+                    .out = {out.data + (pixels.begin - first.pixel[2]) * out.stride + channel, out.stride}};
+                if (taps[0].size() > 0 && taps[1].size() > 0 && taps[2].size() > 0) {
+                    core::for_each_axis<int64_t> corner{first.pixel[0], first.pixel[1], pixels.begin};
+                    for (int axis = 0; axis < core::spatial_axes; ++axis) {
+                        const int64_t inside = taps[axis].size();
+                        corner[axis] = axes[axis].input_of(corner[axis], taps[axis].begin);
+                        args.taps[axis] = {inside, inside > 1 ? axes[axis].dilation * src.strides[axis] : 0,
+                                           weights_strides[axis]};
+                        args.weights += taps[axis].begin * weights_strides[axis];
+                    }
+                    args.src = {src.at(corner) + channel, pixels.size() > 1 ? axes[2].stride * src.strides[2] : 0};
                 }
-                args.src = {src.at(corner), pixels.size() > 1 ? axes[2].stride * src.strides[2] : 0};
-            }
-            work_.kernels.depthwise(args);
-        });
-        if (!out_.is_direct())
-            out_.finish(out, first, all_pixels.size());
+                work_.kernels.depthwise(args);
+            });
     }
 
     const depthwise& plan_;
     const job& work_;
     const core::convolution_problem& problem_;
+    const sliding_kernel* sliding_;
     int64_t pitch_;
     output out_;
-    float* results_; ///< Of one line.
+    float* results_; ///< Of the lines that a kernel takes at once.
+    float* zeros_;
     float* weights_; ///< A row for each tap, and one for the zero points.
     float* staged_;
     core::range channels_{-1, -1};

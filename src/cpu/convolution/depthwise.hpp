@@ -29,7 +29,8 @@ private:
     class task;
 
     [[nodiscard]] std::int64_t task_floats() const {
-        return size_.staged_floats + (work_.problem.weights.tap_count() + 1 + size_.pixels) * size_.channels;
+        return size_.staged_floats +
+               (work_.problem.weights.tap_count() + 2 + sliding_lines * size_.pixels) * size_.channels;
     }
 
     const job& work_;

@@ -31,6 +31,11 @@ inline tile line_at(const core::image& view, const position& at) {
         at.pixel[1] * view.strides[1] + at.pixel[2] * view.strides[2]);
 }
 
+/// Whether the window moves within the first plane of the image.
+inline bool is_flat(const core::window& axes) {
+    return axes[0].taps == 1 && axes[0].output == 1 && axes[0].padding == 0;
+}
+
 /// The part of the image that these outputs read. It may be empty.
 inline core::range inputs_of(const core::window_axis& axis, core::range outputs) {
     const std::int64_t first = std::clamp<std::int64_t>(axis.input_of(outputs.begin, 0), 0, axis.input);

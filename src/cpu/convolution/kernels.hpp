@@ -35,6 +35,27 @@ struct depthwise_args {
     dense_rows<float> out;
 };
 
+/// A sliding kernel takes up to so many lines of dst, which read up to so many of src.
+constexpr int sliding_lines = 2;
+constexpr int most_sliding_taps = 7;
+constexpr int most_slid_lines = 2 * (sliding_lines - 1) + most_sliding_taps;
+
+/// Whole vectors of channels of some lines of dst, under square taps without dilation.
+struct sliding_args {
+    /// Each from its first pixel that is read. One in the padding is a row of zeros with a stride of 0.
+    dense_rows<const float> src[most_slid_lines];
+    std::int64_t padding; ///< So many taps of the first output come before that pixel.
+    std::int64_t inputs;  ///< So many pixels follow.
+    dense_rows<const float> weights;
+    std::int64_t pixels;
+    std::int64_t channels;
+    channel_terms terms;
+    dense_rows<float> out;
+    std::int64_t out_line_stride;
+};
+
+using sliding_kernel = void (*)(const sliding_args&);
+
 /// Winograd's F(4x4, 3x3) turns a patch of 6x6 inputs into a tile of 4x4 outputs, with a product for each of 36 points.
 constexpr int patch_side = 6;
 constexpr int tile_side = 4;
@@ -59,6 +80,9 @@ struct kernel_table {
     void (*fill_rows)(std::byte value, dense_rows<std::byte> to, std::int64_t rows, std::int64_t bytes);
 
     void (*depthwise)(const depthwise_args&);
+
+    /// By [taps / 2 - 1][stride - 1][lines - 1].
+    sliding_kernel sliding[most_sliding_taps / 2][2][sliding_lines];
 
     /// Takes these channels of each pixel of a patch.
     void (*transform_patch)(const float* const* pixels, std::int64_t first, std::int64_t count, dense_rows<float> to);

@@ -20,7 +20,9 @@ public:
 
     /// Sets the channels that terms() and finish() are for.
     void take_channels(core::range channels);
-    [[nodiscard]] channel_terms terms() const { return {scales_.data(), bias_.data(), low_, high_}; }
+    [[nodiscard]] channel_terms terms(std::int64_t skipped = 0) const {
+        return {scales_.data() + skipped, bias_.data() + skipped, low_, high_};
+    }
 
     /// Takes so many pixels of a line to dst. Their rows are padded to whole vectors, and are overwritten.
     void finish(dense_rows<float> results, position first, std::int64_t pixels) const;

@@ -53,8 +53,7 @@ bool winograd::fits(const job& work) {
     const auto has_three_taps = [](const core::window_axis& axis) {
         return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
     };
-    const bool is_flat = axes[0].taps == 1 && axes[0].output == 1 && axes[0].padding == 0;
-    return is_allowed(work.gemm) && is_flat && has_three_taps(axes[1]) && has_three_taps(axes[2]) &&
+    return is_allowed(work.gemm) && is_flat(axes) && has_three_taps(axes[1]) && has_three_taps(axes[2]) &&
            weights.groups == 1 && std::min(weights.inputs, weights.outputs) >= least_channels &&
            weights.inputs <= most_inputs &&
            9 * axes[1].output * axes[2].output >

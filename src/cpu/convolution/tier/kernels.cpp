@@ -1,23 +1,34 @@
 #include "cpu/convolution/tier/depthwise.hpp"
+#include "cpu/convolution/tier/sliding.hpp"
 #include "cpu/convolution/tier/winograd.hpp"
 
 namespace primlet::cpu::convolution::PRIMLET_TIER {
 namespace {
 
-/// A window's rows are often only a vector or two long, where a call of memcpy would take most of the time.
-[[gnu::flatten]] void copy_rows(dense_rows<const std::byte> from, dense_rows<std::byte> to, std::int64_t rows,
-                                std::int64_t bytes) {
-    const std::int64_t whole = bytes & -vector_bytes;
+/// Copies in pieces of the widest size that fits, of which the last may overlap the one before.
+template <int Piece>
+PRIMLET_INLINE void copy_in_pieces(dense_rows<const std::byte> from, dense_rows<std::byte> to, std::int64_t rows,
+                                   std::int64_t bytes) {
+    if constexpr (Piece > 1)
+        if (bytes < Piece)
+            return copy_in_pieces<Piece / 2>(from, to, rows, bytes);
+    using piece = raw<std::uint8_t, Piece>;
+    const std::int64_t last = bytes - Piece;
     for (std::int64_t row = 0; row < rows; ++row) {
         const std::byte* const src = from.data + row * from.stride;
         std::byte* const dst = to.data + row * to.stride;
-        for (std::int64_t at = 0; at < whole; at += vector_bytes) {
-            store_raw(dst + at, load_raw<vbyte>(src + at));
+        for (std::int64_t at = 0; at < last; at += Piece) {
+            store_raw(dst + at, load_raw<piece>(src + at));
             asm(""); // Or the compiler calls memcpy after all.
         }
-        if (whole < bytes)
-            store_bytes_up_to(dst + whole, load_padded(src + whole, bytes - whole), bytes - whole);
+        store_raw(dst + last, load_raw<piece>(src + last));
     }
+}
+
+/// A window's rows are often only a vector or two long, where a call of memcpy would take most of the time.
+[[gnu::flatten]] void copy_rows(dense_rows<const std::byte> from, dense_rows<std::byte> to, std::int64_t rows,
+                                std::int64_t bytes) {
+    copy_in_pieces<vector_bytes>(from, to, rows, bytes);
 }
 
 [[gnu::flatten]] void fill_rows(std::byte value, dense_rows<std::byte> to, std::int64_t rows, std::int64_t bytes) {
@@ -29,7 +40,16 @@ namespace {
 
 } // namespace
 
-constinit const kernel_table kernels{lanes,           copy_rows,        fill_rows,      depthwise,
-                                     transform_patch, transform_filter, transform_tile, write_tile};
+constinit const kernel_table kernels{.lanes = lanes,
+                                     .copy_rows = copy_rows,
+                                     .fill_rows = fill_rows,
+                                     .depthwise = depthwise,
+                                     .sliding = {{{slide<3, 1, 1>, slide<3, 1, 2>}, {slide<3, 2, 1>, slide<3, 2, 2>}},
+                                                 {{slide<5, 1, 1>, slide<5, 1, 2>}, {slide<5, 2, 1>, slide<5, 2, 2>}},
+                                                 {{slide<7, 1, 1>, slide<7, 1, 2>}, {}}},
+                                     .transform_patch = transform_patch,
+                                     .transform_filter = transform_filter,
+                                     .transform_tile = transform_tile,
+                                     .write_tile = write_tile};
 
 } // namespace primlet::cpu::convolution::PRIMLET_TIER
