@@ -48,10 +48,14 @@ double serial_ns(const job& work) {
 } // namespace
 
 /// A float could not hold every s32 result exactly, so those are left to GEMM.
+bool depthwise::fits(const gemm::operand_types& types, const core::filter& weights, const core::window& axes,
+                     bool is_in_place) {
+    return is_depthwise(weights) && !types.all_integers && weights.tap_count() <= most_taps &&
+           (is_in_place || staged_floats_for(axes, 1, 1) <= most_staged_floats);
+}
+
 bool depthwise::fits(const job& work) {
-    return is_depthwise(work.problem.weights) && !work.gemm.how().types.all_integers &&
-           work.problem.weights.tap_count() <= most_taps &&
-           (reads_src_in_place(work) || staged_floats_for(work.problem.axes, 1, 1) <= most_staged_floats);
+    return fits(work.gemm.how().types, work.problem.weights, work.problem.axes, reads_src_in_place(work));
 }
 
 depthwise::piece_size::piece_size(const job& work) {
@@ -124,13 +128,19 @@ public:
     }
 
 private:
-    /// Widens the weights, less their zero points.
+    /// Weights that the kernels cannot read in place are widened, less their zero points.
     void take_channels(core::range channels) {
         channels_ = channels;
         out_.take_channels(channels);
         const core::filter& given = problem_.weights;
         const tile_mover& mover = work_.gemm.how().mover;
         const int64_t taps = given.tap_count();
+        if (given.type == PRIMLET_F32 && given.group_stride == 1 && channels.size() % work_.kernels.lanes == 0 &&
+            given.taps[0] == 1 && given.tap_strides[1] == given.taps[2] * given.tap_strides[2]) {
+            taps_ = {reinterpret_cast<const float*>(given.data) + channels.begin, given.tap_strides[2]};
+            return;
+        }
+        taps_ = {weights_, pitch_};
         if (channels.size() % work_.kernels.lanes != 0)
             std::fill_n(weights_, (taps + 1) * pitch_, 0.0F);
         const tile from =
@@ -173,7 +183,7 @@ private:
         sliding_args args{.src = {},
                           .padding = read.begin - across.input_of(first.pixel[2], 0),
                           .inputs = read.size(),
-                          .weights = {weights_, pitch_},
+                          .weights = taps_,
                           .pixels = size.columns,
                           .channels = channels,
                           .terms = out_.terms(),
@@ -192,15 +202,15 @@ private:
     void take_any_taps(const staged_box& src, const position& first, int64_t count, int64_t channel,
                        dense_rows<float> out) const {
         const core::window& axes = problem_.axes;
-        const core::for_each_axis<int64_t> weights_strides{axes[1].taps * axes[2].taps * pitch_, axes[2].taps * pitch_,
-                                                           pitch_};
+        const core::for_each_axis<int64_t> weights_strides{axes[1].taps * axes[2].taps * taps_.stride,
+                                                           axes[2].taps * taps_.stride, taps_.stride};
         box taps{axes[0].taps_inside(first.pixel[0]), axes[1].taps_inside(first.pixel[1]), {}};
         for_each_stretch(
             axes[2], {first.pixel[2], first.pixel[2] + count}, [&](core::range pixels, core::range across) {
                 taps[2] = across;
                 depthwise_args args{
                     .src = {},
-                    .weights = weights_ + channel,
+                    .weights = taps_.data + channel,
                     .taps = {},
                     .pixels = pixels.size(),
                     .channels = channels_.size() - channel,
@@ -231,6 +241,7 @@ private:
     float* zeros_;
     float* weights_; ///< A row for each tap, and one for the zero points.
     float* staged_;
+    dense_rows<const float> taps_{}; ///< The weights, as the kernels read them.
     core::range channels_{-1, -1};
 };
 

@@ -9,6 +9,8 @@ class depthwise {
 public:
     static constexpr std::int64_t most_task_bytes = 5 << 20;
 
+    static bool fits(const gemm::operand_types& types, const core::filter& weights, const core::window& axes,
+                     bool is_in_place);
     static bool fits(const job& work);
     explicit depthwise(const job& work);
 

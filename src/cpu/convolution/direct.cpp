@@ -108,7 +108,7 @@ core::matmul_problem product_of(const core::convolution_problem& problem, const 
     product.dst = fold.stack_of(problem.dst, weights.outputs);
     product.src_values = fold.stack_of(problem.src_values, 0);
     product.weights_values = fold.stack_of(problem.weights_values, weights.outputs);
-    product.packed = &panels;
+    product.packed = product.k > 0 ? &panels : nullptr; // A phase without taps has no panels, nor their sums.
     for (const core::convolution_step& step : problem.steps)
         product.steps.push_back({step.op, fold.stack_of(step.operand, weights.outputs)});
     return product;

@@ -34,6 +34,14 @@ void copy_depthwise(const tile_mover& mover, const core::filter& from, const cor
         mover.move(channels_of_tap(from, tap), channels_of_tap(to, tap), {1, from.groups});
 }
 
+/// Every set gets the room of the largest. That need not be the deepest, since the format depends on the depth.
+panel_pack::panel_pack(const gemm::multiplier& gemm, const phases& sets, const core::filter& weights)
+    : gemm_(gemm), phases_(sets), weights_(weights) {
+    for (int64_t set = 0; set < sets.sets(); ++set)
+        set_bytes_ = std::max(
+            set_bytes_, weights.groups * gemm.layout_of(sets.taps_of(set, weights).depth(), weights.outputs).bytes());
+}
+
 /// Some rows of one panel. A filter's K is no single stride, so they pass through a dense buffer.
 struct panel_pack::band {
     /// Calls visit(plain, staged, size) for the rows of each tap.

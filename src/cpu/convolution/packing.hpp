@@ -20,9 +20,7 @@ void copy_depthwise(const tile_mover& mover, const core::filter& from, const cor
 /// Any other pack has GEMM's panels: a matrix for each set of taps and each group, whose K is [taps...][input].
 class panel_pack {
 public:
-    panel_pack(const gemm::multiplier& gemm, const phases& sets, const core::filter& weights)
-        : gemm_(gemm), phases_(sets), weights_(weights),
-          set_bytes_(weights.groups * gemm.layout_of(sets.taps_of(0, weights).depth(), weights.outputs).bytes()) {}
+    panel_pack(const gemm::multiplier& gemm, const phases& sets, const core::filter& weights);
 
     [[nodiscard]] std::int64_t offset_of(std::int64_t set) const { return set * set_bytes_; }
     [[nodiscard]] std::int64_t bytes() const { return offset_of(phases_.sets()); }
@@ -40,7 +38,7 @@ private:
     const gemm::multiplier& gemm_;
     const phases& phases_;
     core::filter weights_;
-    std::int64_t set_bytes_;
+    std::int64_t set_bytes_ = 0;
 };
 
 } // namespace primlet::cpu::convolution

@@ -11,7 +11,7 @@ public:
     /// A forward convolution is its own single phase.
     phases(const core::convolution& op, const core::filter& weights);
 
-    /// How many sets of taps there are. Set 0 is the largest.
+    /// How many sets of taps there are. Set 0 has the most taps.
     [[nodiscard]] std::int64_t sets() const { return sets_[0] * sets_[1] * sets_[2]; }
     [[nodiscard]] core::filter taps_of(std::int64_t set, core::filter weights) const;
 

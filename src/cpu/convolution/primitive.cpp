@@ -69,9 +69,8 @@ public:
         if (!desc.is_static())
             return gemm_.name(INT64_MAX, INT64_MAX);
         const core::filter weights = sizes_of(desc);
-        return is_depthwise(weights) && !gemm_.how().types.all_integers
-                   ? core::text("depthwise:", host_.instructions.tier_name())
-                   : gemm_.name(weights.depth(), weights.outputs);
+        return is_always_depthwise() ? core::text("depthwise:", host_.instructions.tier_name())
+                                     : gemm_.name(weights.depth(), weights.outputs);
     }
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
@@ -85,11 +84,15 @@ public:
         const int64_t depth = product_of(std::array{product_of(sets.taps_of(0, sizes).taps), inputs});
 
         // Plain weights are packed here first. A panel's sides are padded to 16 at most, and sums may follow it.
-        const int64_t pack_bytes = product_of(std::array{sets.sets(), op().groups(), depth + 32, outputs + 16,
-                                                         int64_t{gemm_.how().types.weights.bytes()}});
+        const int64_t pack_bytes = is_always_depthwise()
+                                       ? 0
+                                       : product_of(std::array{sets.sets(), op().groups(), depth + 32, outputs + 16,
+                                                               int64_t{gemm_.how().types.weights.bytes()}});
+        const bool may_take_winograd =
+            winograd::is_allowed(gemm_) && op().groups() == 1 && std::min(sizes.taps[1], sizes.taps[2]) >= 3;
         const auto task_bytes = std::max({static_cast<int64_t>(gemm_.scratch_bound({INT32_MAX, outputs, depth})),
                                           op().groups() > 1 ? depthwise::most_task_bytes : 0,
-                                          winograd::is_allowed(gemm_) && depth >= 9 ? winograd::most_task_bytes : 0});
+                                          may_take_winograd ? winograd::most_task_bytes : 0});
         return pack_bytes + core::scratch_alignment + task_bytes * threads;
     }
 
@@ -159,6 +162,20 @@ public:
 private:
     [[nodiscard]] core::filter sizes_of(const core::tensor_desc& weights) const {
         return op().filter_of({weights, nullptr, core::dims(weights.rank(), 0), 0, 0});
+    }
+
+    /// Whatever the size and the layout of the image.
+    [[nodiscard]] bool is_always_depthwise() const {
+        const core::tensor_desc& desc = *core::find(op().parameters(), PRIMLET_ARG_WEIGHTS);
+        if (!desc.is_static())
+            return false;
+        const core::filter weights = sizes_of(desc);
+        core::window axes = op().axes();
+        for (int axis = 0; axis < core::spatial_axes; ++axis) {
+            axes[axis].taps = weights.taps[axis];
+            axes[axis].input = core::max_size;
+        }
+        return depthwise::fits(gemm_.how().types, weights, axes, false);
     }
 
     void check_depth(const core::filter& weights) const {

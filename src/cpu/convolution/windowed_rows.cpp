@@ -27,7 +27,7 @@ public:
             const core::range own{first, std::min(first + most, pixels_.end)};
             const core::range read = inputs_of(axis_, own);
             if (read.size() > 0)
-                mover_.move(line.from(read.begin, 0), staged, {read.size(), inputs_});
+                move(line.from(read.begin, 0), staged, {read.size(), inputs_});
             copy_from(staged, read.begin, own);
         }
     }
@@ -38,12 +38,20 @@ private:
     }
     [[nodiscard]] bool is_dense(const tile& line) const { return needs_no_mover(line) && line.row_stride == inputs_; }
 
+    void move(const tile& from, const tile& to, tile_size size) const {
+        if (needs_no_mover(from))
+            work_.kernels.copy_rows({from.data, from.row_stride * bytes_}, {to.data, to.row_stride * bytes_}, size.rows,
+                                    size.columns * bytes_);
+        else
+            mover_.move(from, to, size);
+    }
+
     [[nodiscard]] core::range within_piece(core::range columns) const {
         return {std::max(columns.begin, columns_.begin), std::min(columns.end, columns_.end)};
     }
-    [[nodiscard]] dense_rows<std::byte> place_of(int64_t pixel, int64_t column) const {
-        return {to_.data + ((pixel - pixels_.begin) * to_.row_stride + column - columns_.begin) * bytes_,
-                to_.row_stride * bytes_};
+    [[nodiscard]] tile place_of(int64_t pixel, int64_t column) const {
+        return {to_.data + ((pixel - pixels_.begin) * to_.row_stride + column - columns_.begin) * bytes_, to_.type,
+                to_.row_stride, 1};
     }
 
     /// Padding means 0, which for integers is their zero point.
@@ -51,13 +59,12 @@ private:
         const core::range columns = within_piece(all_columns);
         if (columns.size() <= 0)
             return;
-        const dense_rows<std::byte> to = place_of(pixels.begin, columns.begin);
+        const tile to = place_of(pixels.begin, columns.begin);
         const auto real = static_cast<float>(work_.src_zero_point);
         if (bytes_ > 1 && work_.src_zero_point != 0)
-            return mover_.move(tile::repeating(real), {to.data, to_.type, to_.row_stride, 1},
-                               {pixels.size(), columns.size()});
-        work_.kernels.fill_rows(static_cast<std::byte>(work_.src_zero_point), to, pixels.size(),
-                                columns.size() * bytes_);
+            return mover_.move(tile::repeating(real), to, {pixels.size(), columns.size()});
+        work_.kernels.fill_rows(static_cast<std::byte>(work_.src_zero_point), {to.data, to.row_stride * bytes_},
+                                pixels.size(), columns.size() * bytes_);
     }
 
     /// The line starts at the input `origin`.
@@ -74,13 +81,8 @@ private:
                     continue;
                 const int64_t offset = (axis_.input_of(pixels.begin, tap) - origin) * line.row_stride +
                                        (columns.begin - tap * inputs_) * (joins_taps ? 1 : line.column_stride);
-                const dense_rows<std::byte> to = place_of(pixels.begin, columns.begin);
-                if (needs_no_mover(line))
-                    work_.kernels.copy_rows({line.data + offset * bytes_, step * bytes_}, to, pixels.size(),
-                                            columns.size() * bytes_);
-                else
-                    mover_.move({line.moved(offset).data, line.type, step, line.column_stride},
-                                {to.data, to_.type, to_.row_stride, 1}, {pixels.size(), columns.size()});
+                move({line.moved(offset).data, line.type, step, line.column_stride},
+                     place_of(pixels.begin, columns.begin), {pixels.size(), columns.size()});
             }
         });
     }

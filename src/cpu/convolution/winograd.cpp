@@ -13,13 +13,9 @@ namespace {
 using core::ceil_div;
 using std::int64_t;
 
-int64_t knob(const char* name, int64_t usual) {
-    const char* v = getenv(name);
-    return v ? atoll(v) : usual;
-}
+/// The error grows with the root of the input channels, and at 1024 it is just over that of `relaxed`.
+int64_t most_inputs(primlet_math math) { return math == PRIMLET_MATH_RELAXED ? 512 : 1024; }
 
-/// The error grows with the root of the input channels, and beyond these it would pass that of `relaxed`.
-constexpr int64_t most_inputs = 1024;
 constexpr int64_t least_channels = 16;
 
 /// Transforming the weights takes as long as multiplying so many tiles by them.
@@ -28,13 +24,16 @@ constexpr int64_t filter_cost_in_tiles = 5;
 /// Transforming a patch takes as long as multiplying it by so many output channels.
 constexpr int64_t patch_cost_in_channels = 8;
 
+/// One point of a piece of the transformed weights stays in L1 while the tiles pass.
+constexpr int64_t piece_floats = 4096;
+
 /// So many tiles of one line are staged and finished together.
 constexpr int64_t run_tiles = 8;
 constexpr int64_t run_pixels = run_tiles * tile_side;
 
 // With the staged patches, these keep a task within most_task_bytes.
 constexpr int64_t most_patch_floats = 768 << 10;
-constexpr int64_t most_kept_floats = 640 << 10;
+constexpr int64_t most_kept_floats = 600 << 10;
 
 int64_t tiles_along(const core::window_axis& axis) { return ceil_div(axis.output, tile_side); }
 
@@ -55,7 +54,7 @@ bool winograd::fits(const job& work) {
     };
     return is_allowed(work.gemm) && is_flat(axes) && has_three_taps(axes[1]) && has_three_taps(axes[2]) &&
            weights.groups == 1 && std::min(weights.inputs, weights.outputs) >= least_channels &&
-           weights.inputs <= most_inputs &&
+           weights.inputs <= most_inputs(work.gemm.how().types.math) &&
            9 * axes[1].output * axes[2].output >
                points * (tiles_along(axes[1]) * tiles_along(axes[2]) + filter_cost_in_tiles);
 }
@@ -64,7 +63,7 @@ winograd::winograd(const job& work)
     : work_(work), layout_(work.gemm.layout_of(work.problem.weights.depth(), work.problem.weights.outputs)),
       inputs_(work.problem.weights.inputs), tiles_across_(tiles_along(work.problem.axes[2])),
       tiles_down_(tiles_along(work.problem.axes[1])), tiles_(work.problem.images * tiles_down_ * tiles_across_),
-      kc_(gemm::even_length(inputs_, knob("KC", 64) * 64 / layout_.panel_width, 16)) {
+      kc_(gemm::even_length(inputs_, piece_floats / layout_.panel_width, 16)) {
     choose_blocks();
     lay_out_workspace();
 }
@@ -83,9 +82,8 @@ void winograd::choose_blocks() {
         const int64_t sharers = threads / parts;
 
         // Kept filters leave a block free to be small enough for L2.
-        const bool keeps = points * padded_inputs * columns <= knob("KEEP", most_kept_floats);
-        const int64_t most_tiles =
-            std::min(keeps ? knob("TK", 24) : knob("T", 96), most_patch_floats / (points * padded_inputs));
+        const bool keeps = points * padded_inputs * columns <= most_kept_floats;
+        const int64_t most_tiles = std::min<int64_t>(keeps ? 24 : 64, most_patch_floats / (points * padded_inputs));
         const int64_t blocks = std::min(core::round_up(ceil_div(tiles_, most_tiles), sharers), tiles_);
         const int64_t turns = ceil_div(blocks, sharers);
         const double cost =

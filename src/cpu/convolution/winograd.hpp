@@ -11,7 +11,7 @@ namespace primlet::cpu::convolution {
 
 class winograd {
 public:
-    static constexpr std::int64_t most_task_bytes = (8 << 20) - 4096;
+    static constexpr std::int64_t most_task_bytes = 7 << 20;
 
     /// Whether any layer of these types may take it.
     static bool is_allowed(const gemm::multiplier& gemm);
