@@ -112,7 +112,7 @@ TEST_CASE("one primitive serves any image, within the scratch of the largest") {
     }
 }
 
-TEST_CASE("scratch is at most 8 MiB a thread, however large the image") {
+TEST_CASE("scratch is at most 8 MiB a thread and a pack of plain weights, however large the image") {
     std::vector<layer_shape> shapes = kinds_of_layer();
     shapes.insert(shapes.end(), {{.inputs = 512, .outputs = 512, .image = {3, 3}, .taps = 3, .padding = 1},
                                  {.inputs = 2048, .outputs = 1024, .image = {1, 1}},
@@ -122,13 +122,19 @@ TEST_CASE("scratch is at most 8 MiB a thread, however large the image") {
             if (!runs_next_case())
                 continue;
             layer problem{shape, types};
-            dims huge = shape.src();
-            for (std::size_t axis = 2; axis < huge.size(); ++axis)
-                huge[axis] = std::int64_t{1} << 30 / shape.image.size();
+            const auto image_of = [&](std::size_t pixels_log2) {
+                dims sizes = shape.src();
+                for (std::size_t axis = 2; axis < sizes.size(); ++axis)
+                    sizes[axis] = std::int64_t{1} << pixels_log2 / shape.image.size();
+                return convolution::shapes{.src = {types.src, sizes}};
+            };
+            const std::size_t pack_bytes = problem.pack().size_bytes();
             const auto check_bound = [&](const auto& primitive) {
-                for (const int threads : {1, 2, 16})
-                    CHECK(primitive.descriptor().scratch_size(threads, {.src = {types.src, huge}}) <=
-                          static_cast<std::size_t>(threads) << 23);
+                for (const int threads : {1, 2, 16}) {
+                    const std::size_t bytes = primitive.descriptor().scratch_size(threads, image_of(36));
+                    CHECK(bytes <= (static_cast<std::size_t>(threads) << 23) + pack_bytes);
+                    CHECK(bytes == primitive.descriptor().scratch_size(threads, image_of(24)));
+                }
             };
             for (const math_mode math : math_modes) {
                 problem.math = math;

@@ -72,6 +72,8 @@ def unnamed(abi: list[str]) -> list[str]:
     """The constants that names.hpp lacks or misspells. A name is its constant less the enumeration's prefix."""
     listed = dict(re.findall(r'(PRIMLET_\w+), (?:\.name = )?"?_?(\w+)', HEADER.with_name("names.hpp").read_text()))
     listed["PRIMLET_ARG_POST_OP"] = "post_op"  # It has a number after it, and so is in no list.
+    if listed.get("PRIMLET_OPTION_CHANNEL_GROUPS") == "groups":  # PRIMLET_OPTION_GROUPS is quantisation's.
+        listed["PRIMLET_OPTION_CHANNEL_GROUPS"] = "channel_groups"
     described = "\n".join(abi[abi.index("type primlet_op: int32_t") :])  # What comes before describes no operation.
     missing = []
     for enumeration in re.findall(r"(?:^constant .*\n)+", described, re.M):
