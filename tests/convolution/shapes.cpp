@@ -114,6 +114,22 @@ TEST_CASE("every width of a depthwise row, on channels around each vector's leng
             }
 }
 
+TEST_CASE("square depthwise windows with any padding, also on long rows and when transposed") {
+    for (int turn = 0; turn < 120; ++turn) {
+        const std::int64_t channels = any_of(2, 8, 17, 70);
+        layer_shape shape{.inputs = channels, .outputs = channels, .groups = channels, .is_transposed = turn % 6 == 0};
+        do {
+            shape.image = {any_of(1, 2, 3, 4, 7, 10), any_of(1, 2, 5, 6, 9, 23, 131, 270)};
+            shape.taps = any_of(3, 3, 5, 7);
+            shape.stride = any_of(1, 2);
+            shape.padding = {any_of(0, 1, 2, 3, 9), any_of(0, 1, 2, 3, 9)};
+            shape.padding_end = {any_of(0, 1, 2, 3, 8), any_of(0, 1, 2, 3, 8, 140)};
+        } while (!shape.fits());
+        check_shape(shape, next_turn(2) == 0 ? layer_types{f32}
+                                             : in_turn(std::array{layer_types{bf16}, layer_types{u8, s8, f32}}));
+    }
+}
+
 TEST_CASE("channels around each tile's width, also within groups") {
     for (const std::int64_t channels : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 63, 64, 65, 97, 129})
         for (const std::int64_t groups : {1, 2}) {
