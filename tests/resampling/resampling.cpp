@@ -125,7 +125,8 @@ TEST_CASE("long axes, shrunk and stretched a long way") {
 TEST_CASE("outputs beyond the caches") {
     for (const auto& [type, kind] : {std::pair{f32, interpolation::linear}, {u8, interpolation::nearest}}) {
         const std::int64_t rows = beyond_cache_bytes() * 8 / bits_of(type) / (64 * 512);
-        check_both_layouts({.kind = kind, .output_size = {rows, 512}}, type, {1, 64, 9, 50});
+        for (const int channels : {64, 67})
+            check_both_layouts({.kind = kind, .output_size = {rows, 512}}, type, {1, channels, 9, 50});
     }
 }
 
