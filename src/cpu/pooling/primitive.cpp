@@ -62,7 +62,6 @@ std::optional<core::reduction_problem> as_reduction(const core::pooling_problem&
                                     {}};
     for (int axis = 0; axis < core::spatial_axes; ++axis)
         reduced.reduced.push_back({inputs[axis], {src.strides[axis]}});
-    reduced.reduced.sort_by(0);
     reduced.reduced.merge();
     if (!src.type.is_float() || reduced.reduced.size() != 1)
         return std::nullopt;
@@ -72,7 +71,6 @@ std::optional<core::reduction_problem> as_reduction(const core::pooling_problem&
         return std::nullopt;
     reduced.kept.push_back({batch, {src.batch_stride, dst.batch_stride}});
     reduced.kept.push_back({channels, {src.channel_stride, dst.channel_stride}});
-    reduced.kept.sort_by(0);
     reduced.kept.merge();
     return reduced;
 }
