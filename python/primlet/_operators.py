@@ -140,7 +140,9 @@ def record(name: str, given: dict[str, Any]) -> Any:
     if name == "attention":
         lengths = given["query_lengths"], given["key_lengths"]
         given["causal"] = named_causal(given["causal"], given["q"], given["k"], *lengths)
-    given |= {key: [given[key]] for key in _lists[name] if isinstance(given[key], _NUMBERS)}
+    given |= {key: [given[key]] for key in _lists[name] if isinstance(given[key], (*_NUMBERS, torch.Tensor))}
+    if given.get("output_size") is not None and torch.jit.is_tracing():  # Its sizes are tensors, which no list takes.
+        given["output_size"] = [int(each) for each in given["output_size"]]
     given |= {key: _as_tensor(key, given[key], tensors[0]) for key in numbers}
 
     result = getattr(torch.ops.primlet, name).default(**given)

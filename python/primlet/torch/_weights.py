@@ -53,7 +53,8 @@ class Packs:
         key = self, id(parameters[0])
         entry = _bound.get(key)
         if entry is None or entry.state != self._state(parameters):
-            with _packing:
+            # PyTorch inspects a graph's first call through a mode, whose use of `.data` would give each a witness.
+            with _packing, torch._C._DisableTorchDispatch():
                 for parameter in parameters:
                     _writes.watch(parameter, _forget)
                 state = self._state(parameters)

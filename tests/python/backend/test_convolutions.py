@@ -11,7 +11,7 @@ from compiling import assert_same, report_of, weight
 from torch import nn
 
 import primlet.torch
-from primlet.torch import _segment, _weights
+from primlet.torch import _segment, _weights, _writes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -214,6 +214,7 @@ def test_graphs_share_what_is_folded_and_dropping_the_model_frees_it():
     compiled(r(2, 8, 5, 7))
     first = kept()
     assert len(first) == len(others) + 4
+    assert not _writes._witnesses.keys() & {_writes.storage_of(each) for each in model.parameters()}
     compiled(r(3, 8, 6, 9))
     assert kept() == first
     del model, compiled
