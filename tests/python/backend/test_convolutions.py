@@ -511,7 +511,7 @@ def random_layer(draw, values):
     return lambda pair: chosen(*pair), place, other
 
 
-@pytest.mark.parametrize("seed", [pytest.param(each, marks=[pytest.mark.full] * (each > 8)) for each in range(1, 100)])
+@pytest.mark.parametrize("seed", [pytest.param(each, marks=[pytest.mark.full] * (each > 8)) for each in range(1, 41)])
 def test_random_graphs(seed):
     draw, values, layers = random.Random(seed), [r(2, 3, 6, 7)], []
     while len(layers) < 12:

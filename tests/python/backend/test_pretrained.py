@@ -1,5 +1,7 @@
 """Whole models with their published weights, which are downloaded by name."""
 
+import copy
+
 import pytest
 import torch
 
@@ -86,9 +88,19 @@ def test_whisper():
     name = "openai/whisper-tiny"
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name, dtype=torch.float32)
     chirp = torch.linspace(0, 100, 48000).square().sin()
-    features = transformers.AutoFeatureExtractor.from_pretrained(name)(chirp, sampling_rate=16000, return_tensors="pt")
-    problems = [{**features, "decoder_input_ids": torch.tensor([[50258, 50259, 50359, 50363]])}]
-    compare([model], lambda given: model(**given), problems, "convolution+gelu_erf attention matmul+gelu_erf")
+    extract = transformers.AutoFeatureExtractor.from_pretrained(name)
+    x = extract(chirp, sampling_rate=16000, return_tensors="pt").input_features
+    exact = copy.deepcopy(model.get_encoder()).double()(x.double()).last_hidden_state
+    errors = []
+
+    def logits(features):
+        result = model(features, decoder_input_ids=torch.tensor([[50258, 50259, 50359, 50363]]))
+        errors.append((result.encoder_last_hidden_state - exact).norm())
+        return result.logits
+
+    compare([model], logits, [x], "convolution+gelu_erf attention matmul+gelu_erf")
+    # Eager's own rounding in the encoder's states exceeds the usual tolerance, so f64 judges both.
+    assert errors[1] <= 2 * errors[0]
 
 
 @pytest.mark.parametrize(
