@@ -61,6 +61,23 @@ constexpr int patch_side = 6;
 constexpr int tile_side = 4;
 constexpr int points = patch_side * patch_side;
 
+/// The products take up to so many input channels at a time, and each tile's transformed patch has room for them.
+constexpr std::int64_t piece_inputs = 64;
+
+/// One piece of the products of some tiles with one panel. The strides lead from one tap or point to the next.
+struct few_tiles_args {
+    dense_rows<const float> taps;    ///< Each is [input][width].
+    dense_rows<const float> patches; ///< Each is [tile][piece_inputs].
+    dense_rows<float> products;      ///< Each is [tile][width].
+    std::int64_t tiles;
+    std::int64_t depth;
+    std::int64_t width;
+    bool adds; ///< Otherwise the products start from zeros.
+    std::uintptr_t next_taps;
+};
+
+using few_tiles_kernel = void (*)(const few_tiles_args&);
+
 struct tile_output {
     float* first;
     std::int64_t line_stride;
@@ -84,11 +101,13 @@ struct kernel_table {
     /// By [taps / 2 - 1][stride - 1][lines - 1].
     sliding_kernel sliding[most_sliding_taps / 2][2][sliding_lines];
 
-    /// Takes these channels of each pixel of a patch.
-    void (*transform_patch)(const float* const* pixels, std::int64_t first, std::int64_t count, dense_rows<float> to);
+    /// Takes so many channels of each pixel of a patch.
+    void (*transform_patch)(const float* const* pixels, std::int64_t count, dense_rows<float> to);
 
     /// Takes whole vectors from each of the nine taps.
     void (*transform_filter)(dense_rows<const float> taps, std::int64_t count, dense_rows<float> to);
+
+    few_tiles_kernel few_tiles; ///< It may be null.
 
     /// Returns whether all the tile's sums were finite.
     bool (*transform_tile)(dense_rows<const float> products, const tile_output&);

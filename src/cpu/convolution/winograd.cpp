@@ -16,6 +16,10 @@ using std::int64_t;
 /// The error grows with the root of the input channels, and at 1024 it is just over that of `relaxed`.
 int64_t most_inputs(primlet_math math) { return math == PRIMLET_MATH_RELAXED ? 512 : 1024; }
 
+int64_t knob(const char* name, int64_t usual) {
+    const char* v = getenv(name);
+    return v ? atoll(v) : usual;
+}
 constexpr int64_t least_channels = 16;
 
 /// Transforming the weights takes as long as multiplying so many tiles by them.
@@ -24,8 +28,8 @@ constexpr int64_t filter_cost_in_tiles = 5;
 /// Transforming a patch takes as long as multiplying it by so many output channels.
 constexpr int64_t patch_cost_in_channels = 8;
 
-/// One point of a piece of the transformed weights stays in L1 while the tiles pass.
-constexpr int64_t piece_floats = 4096;
+/// Up to so many tiles transform the weights in registers, where the tier can.
+constexpr int64_t most_few_tiles = 8;
 
 /// So many tiles of one line are staged and finished together.
 constexpr int64_t run_tiles = 8;
@@ -63,7 +67,7 @@ winograd::winograd(const job& work)
     : work_(work), layout_(work.gemm.layout_of(work.problem.weights.depth(), work.problem.weights.outputs)),
       inputs_(work.problem.weights.inputs), tiles_across_(tiles_along(work.problem.axes[2])),
       tiles_down_(tiles_along(work.problem.axes[1])), tiles_(work.problem.images * tiles_down_ * tiles_across_),
-      kc_(gemm::even_length(inputs_, piece_floats / layout_.panel_width, 16)) {
+      kc_(gemm::even_length(inputs_, piece_inputs, 16)) {
     choose_blocks();
     lay_out_workspace();
 }
@@ -72,7 +76,7 @@ winograd::winograd(const job& work)
 /// patches. This takes the split that should finish soonest.
 void winograd::choose_blocks() {
     const int64_t width = layout_.panel_width;
-    const int64_t padded_inputs = core::round_up(inputs_, kc_);
+    const int64_t padded_inputs = ceil_div(inputs_, kc_) * piece_inputs;
     const double product_ns = static_cast<double>(points * inputs_) / work_.kernels.lanes * 0.15;
     const int threads =
         useful_threads(product_ns * static_cast<double>(tiles_) * static_cast<double>(layout_.n), work_.threads);
@@ -82,8 +86,9 @@ void winograd::choose_blocks() {
         const int64_t sharers = threads / parts;
 
         // Kept filters leave a block free to be small enough for L2.
-        const bool keeps = points * padded_inputs * columns <= most_kept_floats;
-        const int64_t most_tiles = std::min<int64_t>(keeps ? 24 : 64, most_patch_floats / (points * padded_inputs));
+        const bool keeps = points * padded_inputs * columns <= knob("KEEP", most_kept_floats);
+        const int64_t most_tiles =
+            std::min<int64_t>(keeps ? 24 : knob("T", 64), most_patch_floats / (points * padded_inputs));
         const int64_t blocks = std::min(core::round_up(ceil_div(tiles_, most_tiles), sharers), tiles_);
         const int64_t turns = ceil_div(blocks, sharers);
         const double cost =
@@ -106,10 +111,10 @@ void winograd::lay_out_workspace() {
     const int64_t pieces = ceil_div(inputs_, kc_);
     const int64_t pitch = core::round_up(inputs_, 16);
     const auto take = [&](int64_t floats) { return std::exchange(task_floats_, task_floats_ + floats); };
-    patch_stride_ = odd_line_pitch(tiles * kc_);
+    patch_stride_ = odd_line_pitch(tiles * piece_inputs);
     filter_stride_ = odd_line_pitch(kc_ * width);
     product_stride_ = odd_line_pitch(tiles * width);
-    take(pieces * points * patch_stride_);
+    take((keeps_patches() ? pieces : 1) * points * patch_stride_);
     filters_ = take((keeps_filters_ ? pieces * ceil_div(layout_.panels(), parts_) : 1) * points * filter_stride_);
     products_ = take(points * product_stride_);
     results_ = take(tile_side * run_pixels * width);
@@ -129,27 +134,21 @@ public:
           micro_(*work_.gemm.how().kernel_for(1, layout_.k, layout_.n).tiles), out_(work_), workspace_(workspace),
           tiles_(tiles) {}
 
-    void transform_patches() const {
-        std::fill_n(workspace_ + plan_.zeros_, plan_.inputs_, 0.0F);
-        for_each_run([&](int64_t first, int64_t count, const position& corner) {
-            const staged_box src = stage(corner, count);
-            for (int64_t tile = 0; tile < count; ++tile) {
-                const patch pixels = patch_at(src, corner, tile);
-                for (int64_t k = 0; k < plan_.inputs_; k += plan_.kc_)
-                    work_.kernels.transform_patch(pixels.data(), k, std::min(plan_.kc_, plan_.inputs_ - k),
-                                                  {patches_at(k) + (first + tile) * plan_.kc_, plan_.patch_stride_});
-            }
-        });
-    }
-
     /// It `has_filters` if the task's last block was under these panels.
     void run_panels(core::range panels, bool has_filters) {
+        std::fill_n(workspace_ + plan_.zeros_, plan_.inputs_, 0.0F);
         float* filters = workspace_ + plan_.filters_;
         for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
             column_ = panel * layout_.panel_width;
             width_ = layout_.width_at(column_);
             for (int64_t k = 0; k < plan_.inputs_; k += plan_.kc_) {
                 const int64_t depth = std::min(plan_.kc_, plan_.inputs_ - k);
+                if (panel == panels.begin)
+                    transform_patches({k, k + depth});
+                if (takes_few_tiles()) {
+                    multiply_few_tiles(k, depth);
+                    continue;
+                }
                 if (!has_filters)
                     work_.kernels.transform_filter({weights_at(k), plan_.inputs_ * width_}, depth * width_,
                                                    {filters, plan_.filter_stride_});
@@ -164,7 +163,7 @@ private:
     using patch = std::array<const float*, points>;
 
     [[nodiscard]] float* patches_at(int64_t k) const {
-        return workspace_ + k / plan_.kc_ * points * plan_.patch_stride_;
+        return workspace_ + (plan_.keeps_patches() ? k / plan_.kc_ * points * plan_.patch_stride_ : 0);
     }
     [[nodiscard]] const float* weights_at(int64_t k) const {
         return reinterpret_cast<const float*>(layout_.view(work_.panels, k, column_).data);
@@ -184,11 +183,11 @@ private:
         }
     }
 
-    [[nodiscard]] staged_box stage(const position& corner, int64_t tiles) const {
+    [[nodiscard]] staged_box stage(const position& corner, int64_t tiles, core::range channels) const {
         const auto [z, y, x] = corner.pixel;
         return {work_,
                 corner.image,
-                {0, plan_.inputs_},
+                channels,
                 {core::range{0, 1}, inputs_of(problem_.axes[1], {y, y + tile_side}),
                  inputs_of(problem_.axes[2], {x, x + tiles * tile_side})},
                 workspace_ + plan_.staged_};
@@ -206,6 +205,16 @@ private:
         return pixels;
     }
 
+    void transform_patches(core::range channels) const {
+        float* const patches = patches_at(channels.begin);
+        for_each_run([&](int64_t first, int64_t count, const position& corner) {
+            const staged_box src = stage(corner, count, channels);
+            for (int64_t tile = 0; tile < count; ++tile)
+                work_.kernels.transform_patch(patch_at(src, corner, tile).data(), channels.size(),
+                                              {patches + (first + tile) * piece_inputs, plan_.patch_stride_});
+        });
+    }
+
     [[nodiscard]] gemm::tile_args product_of(const float* weights, int64_t depth) const {
         gemm::tile_args args{};
         args.b = {reinterpret_cast<const std::byte*>(weights), width_ * gemm::word_bytes, 0};
@@ -216,22 +225,42 @@ private:
         return args;
     }
 
+    [[nodiscard]] bool takes_few_tiles() const {
+        return work_.kernels.few_tiles != nullptr && tiles_.size() <= knob("FEW", most_few_tiles) &&
+               !plan_.keeps_filters_;
+    }
+
+    /// The first tap of the piece that starts at this input, or at the end that of the next panel.
+    [[nodiscard]] std::uintptr_t next_taps(int64_t k) const {
+        return reinterpret_cast<std::uintptr_t>(weights_at(k < plan_.inputs_ ? k : layout_.k));
+    }
+
+    void multiply_few_tiles(int64_t k, int64_t depth) const {
+        work_.kernels.few_tiles({.taps = {weights_at(k), plan_.inputs_ * width_},
+                                 .patches = {patches_at(k), plan_.patch_stride_},
+                                 .products = {workspace_ + plan_.products_, plan_.product_stride_},
+                                 .tiles = tiles_.size(),
+                                 .depth = depth,
+                                 .width = width_,
+                                 .adds = k > 0,
+                                 .next_taps = next_taps(k + depth)});
+    }
+
     /// Meanwhile it may prefetch the weights that are transformed next: a quarter of one tap's for each point.
     void multiply(const float* filters, int64_t k, int64_t depth, bool prefetches) const {
         const int64_t vectors = work_.gemm.how().vectors_in(width_);
         const int64_t count = ceil_div(tiles_.size(), micro_.tallest[vectors]);
         const int64_t tap_bytes = plan_.inputs_ * width_ * gemm::word_bytes;
-        const std::uintptr_t next =
-            reinterpret_cast<std::uintptr_t>(weights_at(k + depth)) + (k + depth < plan_.inputs_ ? 0 : 8 * tap_bytes);
+        const std::uintptr_t next = next_taps(k + depth);
         const int64_t lines = ceil_div(width_ * micro_.k_unroll, 64);
         for (int64_t point = 0; point < points; ++point) {
             gemm::tile_args args = product_of(filters + point * plan_.filter_stride_, depth);
-            args.a_stride = plan_.kc_ * gemm::word_bytes;
+            args.a_stride = piece_inputs * gemm::word_bytes;
             args.next_weights = {next + point / 4 * tap_bytes + point % 4 * depth * width_, 64, prefetches ? lines : 0};
             const float* const patches = patches_at(k) + point * plan_.patch_stride_;
             float* const products = workspace_ + plan_.products_ + point * plan_.product_stride_;
             gemm::for_each_tile(tiles_.size(), count, [&](int64_t /*index*/, int64_t row, int64_t height) {
-                args.a = reinterpret_cast<const std::byte*>(patches + row * plan_.kc_);
+                args.a = reinterpret_cast<const std::byte*>(patches + row * piece_inputs);
                 args.c = products + row * width_;
                 args.start = k > 0 ? args.c : nullptr;
                 micro_.tiles[vectors][height](args);
@@ -274,7 +303,7 @@ private:
     /// directly.
     void redo(position corner, int64_t tile, const tile_output& to) const {
         corner.pixel[2] += tile * tile_side;
-        const patch pixels = patch_at(stage(corner, 1), corner, 0);
+        const patch pixels = patch_at(stage(corner, 1, {0, plan_.inputs_}), corner, 0);
         alignas(64) std::array<float, gemm::max_tile_floats> sums;
         for (int64_t pixel = 0; pixel < tile_side * tile_side; ++pixel)
             for (int64_t tap = 0; tap < 9; ++tap) {
@@ -305,7 +334,6 @@ void winograd::run(executor& workers, std::byte* scratch) const {
         const int64_t part = item.unit / blocks_;
         task own{*this, reinterpret_cast<float*>(scratch) + item.task * task_floats_,
                  core::even_part(tiles_, blocks_, item.unit % blocks_)};
-        own.transform_patches();
         own.run_panels(core::even_part(layout_.panels(), parts_, part),
                        keeps_filters_ && item.previous_unit >= 0 && item.previous_unit / blocks_ == part);
     });

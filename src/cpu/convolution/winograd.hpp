@@ -27,6 +27,9 @@ public:
 private:
     class task;
 
+    /// Under a single panel, each piece of the patches takes the last one's place, and so stays in L2.
+    [[nodiscard]] bool keeps_patches() const { return parts_ < layout_.panels(); }
+
     void choose_blocks();
     void lay_out_workspace();
 

@@ -1,6 +1,6 @@
 #include "cpu/convolution/tier/depthwise.hpp"
+#include "cpu/convolution/tier/few_tiles.hpp"
 #include "cpu/convolution/tier/sliding.hpp"
-#include "cpu/convolution/tier/winograd.hpp"
 
 namespace primlet::cpu::convolution::PRIMLET_TIER {
 namespace {
@@ -49,6 +49,7 @@ constinit const kernel_table kernels{.lanes = lanes,
                                                  {{slide<7, 1, 1>, slide<7, 1, 2>}, {}}},
                                      .transform_patch = transform_patch,
                                      .transform_filter = transform_filter,
+                                     .few_tiles = few_tiles(),
                                      .transform_tile = transform_tile,
                                      .write_tile = write_tile};
 

@@ -76,12 +76,14 @@ PRIMLET_INLINE void transform_square(Read read, Write write) {
     }
 }
 
-/// Stores rows of points one after another, which takes a single pointer.
+/// Stores rows of points one after another, which takes a single pointer. No prefetcher follows 36 streams, and on a
+/// Xeon stores wait for their misses one at a time, so it prefetches them.
 struct point_writer {
     PRIMLET_INLINE void operator()(int /*row*/, const vectors<patch_side>& row) {
         PRIMLET_UNROLL
         for (int column = 0; column < patch_side; ++column) {
             store(reinterpret_cast<float*>(next), row.at[column]);
+            prefetch_to_l1(next + 2 * cache_line);
             next += stride * sizeof(float);
             asm("" : "+r"(next)); // Or GCC keeps 36 addresses on the stack.
         }
@@ -91,11 +93,10 @@ struct point_writer {
     std::int64_t stride;
 };
 
-[[gnu::flatten]] inline void transform_patch(const float* const* pixels, std::int64_t first, std::int64_t count,
-                                             dense_rows<float> to) {
+[[gnu::flatten]] inline void transform_patch(const float* const* pixels, std::int64_t count, dense_rows<float> to) {
     const auto transform = [&](std::int64_t at, std::int64_t left) {
         transform_square<patch_side, patch_side, of_inputs>(
-            [&](int row, int column) { return load_up_to(pixels[row * patch_side + column] + first + at, left); },
+            [&](int row, int column) { return load_up_to(pixels[row * patch_side + column] + at, left); },
             point_writer{address_of(to.data + at), to.stride});
     };
     std::int64_t at = 0;
