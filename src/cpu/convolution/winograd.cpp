@@ -16,10 +16,6 @@ using std::int64_t;
 /// The error grows with the root of the input channels, and at 1024 it is just over that of `relaxed`.
 int64_t most_inputs(primlet_math math) { return math == PRIMLET_MATH_RELAXED ? 512 : 1024; }
 
-int64_t knob(const char* name, int64_t usual) {
-    const char* v = getenv(name);
-    return v ? atoll(v) : usual;
-}
 constexpr int64_t least_channels = 16;
 
 /// Transforming the weights takes as long as multiplying so many tiles by them.
@@ -86,9 +82,8 @@ void winograd::choose_blocks() {
         const int64_t sharers = threads / parts;
 
         // Kept filters leave a block free to be small enough for L2.
-        const bool keeps = points * padded_inputs * columns <= knob("KEEP", most_kept_floats);
-        const int64_t most_tiles =
-            std::min<int64_t>(keeps ? 24 : knob("T", 64), most_patch_floats / (points * padded_inputs));
+        const bool keeps = points * padded_inputs * columns <= most_kept_floats;
+        const int64_t most_tiles = std::min<int64_t>(keeps ? 24 : 64, most_patch_floats / (points * padded_inputs));
         const int64_t blocks = std::min(core::round_up(ceil_div(tiles_, most_tiles), sharers), tiles_);
         const int64_t turns = ceil_div(blocks, sharers);
         const double cost =
@@ -226,8 +221,7 @@ private:
     }
 
     [[nodiscard]] bool takes_few_tiles() const {
-        return work_.kernels.few_tiles != nullptr && tiles_.size() <= knob("FEW", most_few_tiles) &&
-               !plan_.keeps_filters_;
+        return work_.kernels.few_tiles != nullptr && tiles_.size() <= most_few_tiles && !plan_.keeps_filters_;
     }
 
     /// The first tap of the piece that starts at this input, or at the end that of the next panel.
