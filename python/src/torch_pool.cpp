@@ -35,23 +35,46 @@ bool find_pool() {
 }
 
 /// Addresses are drawn at random for each program, so only a fork leaves the library at the same one.
-bool parent_has_same_library() {
+bool has_same_library(pid_t process) {
     Dl_info library{};
     dladdr(reinterpret_cast<void*>(pool.parallel_for), &library);
     const std::string start = text(std::hex, reinterpret_cast<std::uintptr_t>(library.dli_fbase), '-');
-    std::ifstream mappings{"/proc/" + std::to_string(getppid()) + "/maps"};
+    std::ifstream mappings{text("/proc/", process, "/maps")};
     for (std::string line; std::getline(mappings, line);)
         if (line.starts_with(start))
             return true;
     return false;
 }
 
+/// It is 0 if the process has ended.
+int status_of(pid_t process, std::string_view field) {
+    std::ifstream status{text("/proc/", process, "/status")};
+    for (std::string line; std::getline(status, line);)
+        if (line.starts_with(field))
+            return std::stoi(line.substr(field.size()));
+    return 0;
+}
+
+/// A pool's threads last as long as their process, so one with a single thread had no pool when it forked. The workers
+/// of a server are often forked so. With threads of their own they would fight the pool that PyTorch starts there.
+bool forebears_may_have_pool() {
+    for (pid_t process = getppid(); has_same_library(process); process = status_of(process, "PPid:"))
+        if (status_of(process, "Threads:") != 1)
+            return true;
+    return false;
+}
+
+/// The parent may have ended already, and then nothing is known of its threads.
+void after_fork() {
+    const pid_t parent = getppid();
+    is_inherited = find_pool() && (is_inherited || status_of(parent, "Threads:") != 1 || !has_same_library(parent));
+}
+
 } // namespace
 
 void watch_for_forks() {
-    is_inherited = find_pool() && parent_has_same_library(); // The fork may have come before this module.
-    nb::module_::import_("os").attr("register_at_fork")("after_in_child"_a =
-                                                            nb::cpp_function([] { is_inherited = find_pool(); }));
+    is_inherited = find_pool() && forebears_may_have_pool(); // The fork may have come before this module.
+    nb::module_::import_("os").attr("register_at_fork")("after_in_child"_a = nb::cpp_function(after_fork));
 }
 
 int pool_threads() {

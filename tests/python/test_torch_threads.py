@@ -68,6 +68,22 @@ def test_a_forked_child_does_not_wait_for_pytorchs_threads(in_parent, tmp_path):
     assert run_python(program, tmp_path) == "0"
 
 
+@pytest.mark.parametrize("in_parent", ["", "import primlet"])
+def test_a_child_that_was_forked_before_any_work_shares_pytorchs_threads(in_parent, tmp_path):
+    program = f"""
+        import os, torch
+        {in_parent}
+        if os.fork() == 0:
+            import primlet
+            x = torch.ones(512, 512) + 0
+            before = set(os.listdir("/proc/self/task"))
+            is_right = all(primlet.matmul(x, x)[0, 0] == 512 for _ in range(20))
+            os._exit(int(not is_right or set(os.listdir("/proc/self/task")) != before))
+        print(os.wait()[1])
+    """
+    assert run_python(program, tmp_path) == "0"
+
+
 def test_binding_the_main_thread_leaves_every_cpu(tmp_path):
     program = """
         import os, torch, numpy, primlet
