@@ -101,7 +101,7 @@ REFUSALS = [
     (lambda: primlet.reorder(X, object()), TypeError, "data type"),
     (lambda: primlet.eltwise(X, "add"), ValueError, "^eltwise: "),
     (lambda: primlet.eltwise(X, "tanh", 2), ValueError, "alpha"),
-    (lambda: primlet.binary(X, X, "relu"), ValueError, "expected one of add, sub, mul, div, min, max$"),
+    (lambda: primlet.binary(X, X, "relu"), ValueError, "expected one of add, sub, mul, div, min, max, prelu$"),
     (lambda: primlet.binary(X, X, None), TypeError, "None, expected a string"),
     (lambda: primlet.layer_norm(X, eps="small"), TypeError, "expected a real number"),
     (lambda: primlet.gather(X, [0, 2]), ValueError, r"indices\[1\] is 2"),

@@ -185,7 +185,7 @@ def test_autocast_packs_its_casts():
     model, others = Model(), packs()
     with torch.autocast("cpu"), torch.no_grad():
         assert_same(compiled(model)(IDS), model(IDS))
-    assert [pack.dtype for pack in packs() if pack not in others] == ["bf16", "bf16"]
+    assert [pack.dtype for pack in packs() if id(pack) not in map(id, others)] == ["bf16", "bf16"]
 
 
 def test_a_model_that_was_made_in_inference_mode_follows_changes():
