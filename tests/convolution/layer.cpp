@@ -42,6 +42,7 @@ const std::vector<layer_shape>& kinds_of_layer() {
         {.batch = 2, .inputs = 15, .outputs = 21, .image = {6, 7}, .taps = 3, .padding = 1, .groups = 3},
         {.batch = 2, .inputs = 35, .outputs = 35, .image = {7, 19}, .taps = 3, .padding = 1, .groups = 35},
         {.batch = 2, .inputs = 48, .outputs = 48, .image = {9, 11}, .taps = 5, .stride = 2, .padding = 2, .groups = 48},
+        {.batch = 2, .inputs = 76, .outputs = 76, .image = {5, 9}, .taps = 3, .padding = 1, .groups = 19},
         {.batch = 2, .inputs = 9, .outputs = 27, .image = {5, 6}, .taps = 3, .padding = 1, .groups = 9},
         {.batch = 2,
          .inputs = 20,

@@ -130,6 +130,22 @@ TEST_CASE("square depthwise windows with any padding, also on long rows and when
     }
 }
 
+TEST_CASE("groups that share a vector, in either form and with any taps") {
+    for (int turn = 0; turn < 72; ++turn) {
+        const std::int64_t groups = any_of(2, 3, 9, 20);
+        const std::int64_t channels = groups * any_of(2, 4, 8, 16);
+        check_shape({.inputs = channels,
+                     .outputs = channels,
+                     .image = {any_of(3, 6), any_of(3, 7, 14)},
+                     .taps = any_of(1, 3, 3),
+                     .stride = any_of(1, 1, 2),
+                     .padding = any_of(0, 1),
+                     .groups = groups,
+                     .is_transposed = turn % 5 == 0},
+                    turn % 2 == 0 ? layer_types{f32} : in_turn(usual_types));
+    }
+}
+
 TEST_CASE("channels around each tile's width, also within groups") {
     for (const std::int64_t channels : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 63, 64, 65, 97, 129})
         for (const std::int64_t groups : {1, 2}) {

@@ -1,4 +1,5 @@
-// The algorithm for layers in which each channel is a group. It computes in f32, a band of some channels at a time.
+// The algorithm for layers whose groups are one channel or a few. It computes in f32, a band of some channels at a
+// time.
 #pragma once
 
 #include "cpu/convolution/job.hpp"
@@ -9,8 +10,7 @@ class depthwise {
 public:
     static constexpr std::int64_t most_task_bytes = 5 << 20;
 
-    static bool fits(const gemm::operand_types& types, const core::filter& weights, const core::window& axes,
-                     bool is_in_place);
+    static bool fits(const gemm::method& how, const core::filter& weights, const core::window& axes, bool is_in_place);
     static bool fits(const job& work);
     explicit depthwise(const job& work);
 
@@ -32,7 +32,7 @@ private:
 
     [[nodiscard]] std::int64_t task_floats() const {
         return size_.staged_floats +
-               (work_.problem.weights.tap_count() + 2 + sliding_lines * size_.pixels) * size_.channels;
+               (work_.problem.weights.depth() + 2 + sliding_lines * size_.pixels) * size_.channels;
     }
 
     const job& work_;

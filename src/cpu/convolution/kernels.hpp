@@ -24,10 +24,13 @@ struct tap_walk {
     std::int64_t weights_stride;
 };
 
+/// Groups of 2, 4 or 8 channels take the depthwise kernel too, since GEMM would leave most of its lanes idle.
+constexpr int widest_narrow_group = 8;
+
 /// Some pixels of one line of dst, which all have the same taps inside the image. Channels are dense everywhere.
 struct depthwise_args {
-    dense_rows<const float> src; ///< The first of those taps, for each pixel.
-    const float* weights;        ///< Padded to whole vectors.
+    dense_rows<const float> src;     ///< The first of those taps, for each pixel.
+    dense_rows<const float> weights; ///< A row for each output of a group, padded to whole vectors.
     tap_walk taps[3];
     std::int64_t pixels;
     std::int64_t channels;
@@ -96,7 +99,8 @@ struct kernel_table {
                       std::int64_t bytes);
     void (*fill_rows)(std::byte value, dense_rows<std::byte> to, std::int64_t rows, std::int64_t bytes);
 
-    void (*depthwise)(const depthwise_args&);
+    /// By the logarithm of a group's width, as far as a vector holds one.
+    void (*depthwise[4])(const depthwise_args&);
 
     /// By [taps / 2 - 1][stride - 1][lines - 1].
     sliding_kernel sliding[most_sliding_taps / 2][2][sliding_lines];

@@ -15,23 +15,26 @@ int64_t offset_of_tap(const core::filter& weights, int64_t tap) {
            tap % width * weights.tap_strides[2];
 }
 
-tile channels_of_tap(const core::filter& weights, int64_t tap) {
-    return tile{weights.data, weights.type, 0, weights.group_stride}.moved(offset_of_tap(weights, tap));
-}
-
 } // namespace
 
 core::filter in_depthwise_pack(core::filter weights, std::byte* pack) {
-    const int64_t row = weights.taps[2] * weights.groups;
     weights.data = pack;
-    weights.group_stride = 1;
-    weights.tap_strides = {weights.taps[1] * row, row, weights.groups};
+    weights.input_stride = 1;
+    weights.group_stride = weights.inputs;
+    weights.output_stride = weights.groups * weights.inputs;
+    const int64_t tap = weights.outputs * weights.output_stride;
+    weights.tap_strides = {weights.taps[1] * weights.taps[2] * tap, weights.taps[2] * tap, tap};
     return weights;
 }
 
+tile depthwise_row(const core::filter& weights, int64_t row) {
+    return tile{weights.data, weights.type, weights.group_stride, weights.input_stride}.moved(
+        offset_of_tap(weights, row / weights.outputs) + row % weights.outputs * weights.output_stride);
+}
+
 void copy_depthwise(const tile_mover& mover, const core::filter& from, const core::filter& to) {
-    for (int64_t tap = 0; tap < from.tap_count(); ++tap)
-        mover.move(channels_of_tap(from, tap), channels_of_tap(to, tap), {1, from.groups});
+    for (int64_t row = 0; row < from.tap_count() * from.outputs; ++row)
+        mover.move(depthwise_row(from, row), depthwise_row(to, row), {from.groups, from.inputs});
 }
 
 /// Every set gets the room of the largest. That need not be the deepest, since the format depends on the depth.

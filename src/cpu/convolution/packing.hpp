@@ -1,18 +1,24 @@
 // How the weights of a convolution are packed. That depends on their type and shape, the groups and the phases alone.
 #pragma once
 
+#include "cpu/convolution/kernels.hpp"
 #include "cpu/convolution/phases.hpp"
 #include "cpu/gemm/gemm.hpp"
 
 namespace primlet::cpu::convolution {
 
-/// Each channel is a group of its own.
-inline bool is_depthwise(const core::filter& weights) {
-    return weights.groups > 1 && weights.inputs == 1 && weights.outputs == 1;
+/// Each channel is a group of its own, or a vector of so many lanes holds whole groups.
+inline bool is_depthwise(const core::filter& weights, std::int64_t lanes) {
+    const std::int64_t width = weights.inputs;
+    return weights.groups > 1 && weights.outputs == width && width > 0 && width <= widest_narrow_group &&
+           lanes % width == 0;
 }
 
-/// The same weights as they lie in a depthwise pack, which is [taps...][channel].
+/// The same weights as they lie in a depthwise pack, which is [taps...][output][group][input].
 core::filter in_depthwise_pack(core::filter weights, std::byte* pack);
+
+/// One such row of any weights, as [group][input]. Rows count the taps and then the outputs.
+tile depthwise_row(const core::filter& weights, std::int64_t row);
 
 /// Copies depthwise weights to others of their shape.
 void copy_depthwise(const tile_mover& mover, const core::filter& from, const core::filter& to);

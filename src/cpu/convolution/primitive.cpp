@@ -107,7 +107,7 @@ public:
 
         // A depthwise pack is only another layout of plain weights.
         std::byte* panels = problem.packed != nullptr ? problem.packed->data.get() : nullptr;
-        const bool is_plain = problem.packed == nullptr || is_depthwise(problem.weights);
+        const bool is_plain = problem.packed == nullptr || is_depthwise(problem.weights, gemm_.how().lanes);
         if (is_plain && problem.packed != nullptr)
             problem.weights = in_depthwise_pack(problem.weights, panels);
 
@@ -142,9 +142,9 @@ public:
         const core::filter weights = op().filter_of(given);
         const phases sets{op(), weights};
         const panel_pack panels{gemm_, sets, weights};
-        const std::size_t bytes = is_depthwise(weights) ? given.bytes() : panels.bytes();
+        const std::size_t bytes = is_depthwise(weights, gemm_.how().lanes) ? given.bytes() : panels.bytes();
         core::packed_weights packed{given, layout_, bytes, allocate_host_memory(bytes)};
-        if (is_depthwise(weights))
+        if (is_depthwise(weights, gemm_.how().lanes))
             copy_depthwise(gemm_.how().mover, weights, in_depthwise_pack(weights, packed.data.get()));
         else
             panels.pack(stream::workers_of(on), packed.data.get());
@@ -153,7 +153,7 @@ public:
 
     void unpack(core::stream& on, const core::packed_weights& packed, const core::arguments& args) const override {
         const core::filter weights = op().filter_of(args[PRIMLET_ARG_WEIGHTS]);
-        if (is_depthwise(weights))
+        if (is_depthwise(weights, gemm_.how().lanes))
             copy_depthwise(gemm_.how().mover, in_depthwise_pack(weights, packed.data.get()), weights);
         else if (!args[PRIMLET_ARG_WEIGHTS].empty())
             panel_pack{gemm_, {op(), weights}, weights}.unpack(stream::workers_of(on), packed.data.get());
@@ -175,7 +175,7 @@ private:
             axes[axis].taps = weights.taps[axis];
             axes[axis].input = core::max_size;
         }
-        return depthwise::fits(gemm_.how().types, weights, axes, false);
+        return depthwise::fits(gemm_.how(), weights, axes, false);
     }
 
     void check_depth(const core::filter& weights) const {

@@ -40,17 +40,18 @@ PRIMLET_INLINE void copy_in_pieces(dense_rows<const std::byte> from, dense_rows<
 
 } // namespace
 
-constinit const kernel_table kernels{.lanes = lanes,
-                                     .copy_rows = copy_rows,
-                                     .fill_rows = fill_rows,
-                                     .depthwise = depthwise,
-                                     .sliding = {{{slide<3, 1, 1>, slide<3, 1, 2>}, {slide<3, 2, 1>, slide<3, 2, 2>}},
-                                                 {{slide<5, 1, 1>, slide<5, 1, 2>}, {slide<5, 2, 1>, slide<5, 2, 2>}},
-                                                 {{slide<7, 1, 1>, slide<7, 1, 2>}, {}}},
-                                     .transform_patch = transform_patch,
-                                     .transform_filter = transform_filter,
-                                     .few_tiles = few_tiles(),
-                                     .transform_tile = transform_tile,
-                                     .write_tile = write_tile};
+constinit const kernel_table kernels{
+    .lanes = lanes,
+    .copy_rows = copy_rows,
+    .fill_rows = fill_rows,
+    .depthwise = {depthwise<1>, depthwise<2>, depthwise<4>, depthwise<(lanes < 8 ? lanes : 8)>},
+    .sliding = {{{slide<3, 1, 1>, slide<3, 1, 2>}, {slide<3, 2, 1>, slide<3, 2, 2>}},
+                {{slide<5, 1, 1>, slide<5, 1, 2>}, {slide<5, 2, 1>, slide<5, 2, 2>}},
+                {{slide<7, 1, 1>, slide<7, 1, 2>}, {}}},
+    .transform_patch = transform_patch,
+    .transform_filter = transform_filter,
+    .few_tiles = few_tiles(),
+    .transform_tile = transform_tile,
+    .write_tile = write_tile};
 
 } // namespace primlet::cpu::convolution::PRIMLET_TIER
