@@ -104,11 +104,13 @@ core::matmul_problem product_of(const core::convolution_problem& problem, const 
     product.batch = fold.batch();
     product.batch_count = core::tensor_desc{{}, product.batch}.elements();
     product.src = fold.stack_of(pixels && fold.has_even_rows(*pixels) ? *pixels : core::image{}, weights.inputs);
-    product.weights = fold.stack_of(core::image{nullptr, weights.type, 0, 1, {}}, 1);
+    // A phase without taps has no panels, nor their sums, so it takes empty plain weights.
+    const bool has_panels = product.k > 0;
+    product.packed = has_panels ? &panels : nullptr;
+    product.weights = fold.stack_of(core::image{nullptr, weights.type, 0, has_panels ? 1 : 0, {}}, 1);
     product.dst = fold.stack_of(problem.dst, weights.outputs);
     product.src_values = fold.stack_of(problem.src_values, 0);
     product.weights_values = fold.stack_of(problem.weights_values, weights.outputs);
-    product.packed = product.k > 0 ? &panels : nullptr; // A phase without taps has no panels, nor their sums.
     for (const core::convolution_step& step : problem.steps)
         product.steps.push_back({step.op, fold.stack_of(step.operand, weights.outputs)});
     return product;

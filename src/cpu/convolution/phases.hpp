@@ -13,6 +13,7 @@ public:
 
     /// How many sets of taps there are. Set 0 has the most taps.
     [[nodiscard]] std::int64_t sets() const { return sets_[0] * sets_[1] * sets_[2]; }
+    [[nodiscard]] const core::for_each_axis<std::int64_t>& sets_by_axis() const { return sets_; }
     [[nodiscard]] core::filter taps_of(std::int64_t set, core::filter weights) const;
 
     /// Calls visit(forward problem, its set of taps) for each phase. A phase that meets no tap has a depth of 0.

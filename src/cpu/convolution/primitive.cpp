@@ -79,15 +79,16 @@ public:
         const int64_t inputs = op().is_transposed() ? in_group : weights[1];
         const int64_t outputs = op().is_transposed() ? weights[1] : in_group;
         core::filter sizes{};
-        sizes.taps = core::spatial_sizes(weights);
+        std::ranges::transform(core::spatial_sizes(weights), sizes.taps.begin(),
+                               [](int64_t taps) { return std::clamp<int64_t>(taps, 1, core::max_window_term); });
         const phases sets{op(), sizes};
         const int64_t depth = product_of(std::array{product_of(sets.taps_of(0, sizes).taps), inputs});
 
         // Plain weights are packed here first. A panel's sides are padded to 16 at most, and sums may follow it.
-        const int64_t pack_bytes = is_always_depthwise()
-                                       ? 0
-                                       : product_of(std::array{sets.sets(), op().groups(), depth + 32, outputs + 16,
-                                                               int64_t{gemm_.how().types.weights.bytes()}});
+        const int64_t pack_bytes =
+            is_always_depthwise() ? 0
+                                  : product_of(std::array{product_of(sets.sets_by_axis()), op().groups(), depth + 32,
+                                                          outputs + 16, int64_t{gemm_.how().types.weights.bytes()}});
         const bool may_take_winograd =
             winograd::is_allowed(gemm_) && op().groups() == 1 && std::min(sizes.taps[1], sizes.taps[2]) >= 3;
         const auto task_bytes = std::max({static_cast<int64_t>(gemm_.scratch_bound({INT32_MAX, outputs, depth})),
