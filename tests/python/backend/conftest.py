@@ -12,3 +12,6 @@ def fresh_compiler():
 
     torch.compiler.reset()
     torch.manual_seed(0)
+    # Under dynamic=True, PyTorch 2.10 changes this for each call, and calls from several threads may leave it changed.
+    with torch._dynamo.config.patch(assume_static_by_default=True):
+        yield
