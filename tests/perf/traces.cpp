@@ -76,10 +76,10 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--rope --alg=interleaved --base=1e5 --rotated=4 --table-rows=9 --index-dt=s64 2x3x6:3",
           "--attention --tag=acbd --causal=bottom_right --mask-dt=boolean --mask-axes=9 --scale=0.5 2x4x3x8:2x2x5x8",
           "--attention --attr-fpmath=tf32 --query-lengths=1x3 --key-lengths=5x2 2x4x3x8:2x2x5x8:2x2x5x6",
-          "--conv --attr-fpmath=relaxed --attr-post-ops=prelu:per_oc+add:f32:per_tensor+hardswish:0.25:0.5 "
-          "ic4ih9oc6kh3sh2ph1",
-          "--conv --dt=u8:s8:s8 --stag=abx --wtag=hwigo --attr-scales=src:common:2+wei:per_oc+dst:2 "
-          "--attr-zero-points=src:0:3 g2ic4oc6ih9oh8kh3ph0dh1_iw5kw1",
+          ("--conv --attr-fpmath=relaxed --attr-post-ops=prelu:per_oc+add:f32:per_tensor+hardswish:0.25:0.5 "
+           "ic4ih9oc6kh3sh2ph1"),
+          ("--conv --dt=u8:s8:s8 --stag=abx --wtag=hwigo --attr-scales=src:common:2+wei:per_oc+dst:2 "
+           "--attr-zero-points=src:0:3 g2ic4oc6ih9oh8kh3ph0dh1_iw5kw1"),
           "--deconv --dir=FWD_I --dt=bf16 g2ic4iw5oc6ow12kw3sw2pw0",
           "--pool --alg=avg_p --tag=abx ic3id6od3kd3sd2",
           "--pool --dt=u8 ic3ih7oh2",
