@@ -79,10 +79,15 @@ inline constexpr slot_entry slots[]{
     {PRIMLET_ARG_VALUE, "value"},
     {.value = PRIMLET_ARG_QUERY_LENGTHS, .name = "query_lengths", .holds_counts = true},
     {.value = PRIMLET_ARG_KEY_LENGTHS, .name = "key_lengths", .holds_counts = true},
+    {PRIMLET_ARG_PACKED, "packed"},
+    {.value = PRIMLET_ARG_GROUP_SIZES, .name = "group_sizes", .holds_counts = true},
+    {PRIMLET_ARG_DOWN_WEIGHTS, "down_weights"},
+    {PRIMLET_ARG_ROUTING, "routing"},
 };
 
 /// These constants are added to a slot, and their names follow the slot's, as in "weights_scales" and "src_groups".
-inline constexpr entry slot_suffixes[]{{PRIMLET_ARG_SCALES, "_scales"}, {PRIMLET_ARG_ZERO_POINTS, "_zero_points"}};
+inline constexpr entry slot_suffixes[]{
+    {PRIMLET_ARG_SCALES, "_scales"}, {PRIMLET_ARG_ZERO_POINTS, "_zero_points"}, {PRIMLET_ARG_OFFSETS, "_offsets"}};
 inline constexpr entry option_suffixes[]{{PRIMLET_OPTION_GROUPS, "_groups"}};
 
 struct option_entry {
@@ -120,6 +125,8 @@ inline constexpr option_entry options[]{
     {PRIMLET_OPTION_CHANNEL_GROUPS, "groups"},
     {PRIMLET_OPTION_CEIL_MODE, "ceil_mode"},
     {PRIMLET_OPTION_COORDINATES, "coordinates"},
+    {PRIMLET_OPTION_K, "k"},
+    {PRIMLET_OPTION_LARGEST, "largest"},
 };
 
 struct function_entry {

@@ -21,10 +21,17 @@ public:
     /// The type and shape of the weights that were packed.
     [[nodiscard]] tensor_desc desc() const { return handle_ ? *primlet_packed_weights_desc(raw()) : tensor_desc{}; }
 
-    /// Writes those weights, bit for bit, to a view of that type and shape on the same engine.
-    void unpack(stream& on, const mutable_view& weights) const {
-        check(primlet_unpack_weights(raw(), on.raw(), &weights.raw()));
+    /// The types and shapes of the scales, zero points and offsets that it holds, without their groups.
+    [[nodiscard]] quantization held() const {
+        const auto desc_of = [&](primlet_slot kind) {
+            const primlet_tensor_desc* found = primlet_packed_weights_tensor(raw(), kind + PRIMLET_ARG_WEIGHTS);
+            return found != nullptr ? *found : tensor_desc{};
+        };
+        return {desc_of(PRIMLET_ARG_SCALES), desc_of(PRIMLET_ARG_ZERO_POINTS), {}, desc_of(PRIMLET_ARG_OFFSETS)};
     }
+
+    /// Writes any of what it holds, bit for bit, to views of those types and shapes on the same engine.
+    inline void unpack(stream& on, const mutable_view& weights, const quantization_outputs& values = {}) const;
 
     [[nodiscard]] const primlet_packed_weights* raw() const { return handle_.get(); }
 
@@ -78,7 +85,7 @@ public:
 
     op_builder& quantized(primlet_slot slot, const quantization& how) {
         tensor(PRIMLET_ARG_SCALES + slot, how.scales).tensor(PRIMLET_ARG_ZERO_POINTS + slot, how.zero_points);
-        return options(PRIMLET_OPTION_GROUPS + slot, how.groups);
+        return tensor(PRIMLET_ARG_OFFSETS + slot, how.offsets).options(PRIMLET_OPTION_GROUPS + slot, how.groups);
     }
 
     op_builder& post_ops(const std::vector<post_op>& chain) {
@@ -121,15 +128,17 @@ public:
         return *this;
     }
 
-    arg_list& quantized(primlet_slot slot, const quantization_args& values) {
-        return tensor(PRIMLET_ARG_SCALES + slot, values.scales)
-            .tensor(PRIMLET_ARG_ZERO_POINTS + slot, values.zero_points);
+    /// For quantization_args or quantization_outputs.
+    template <class Values>
+    arg_list& quantized(primlet_slot slot, const Values& values) {
+        tensor(PRIMLET_ARG_SCALES + slot, values.scales).tensor(PRIMLET_ARG_ZERO_POINTS + slot, values.zero_points);
+        return tensor(PRIMLET_ARG_OFFSETS + slot, values.offsets);
     }
 
-    arg_list& weights(const weights_arg& weights) {
+    arg_list& weights(const weights_arg& weights, primlet_slot slot = PRIMLET_ARG_WEIGHTS) {
         if (weights.packed == nullptr)
-            return tensor(PRIMLET_ARG_WEIGHTS, weights.plain);
-        args_[size_++] = {PRIMLET_ARG_WEIGHTS, nullptr, weights.packed};
+            return tensor(slot, weights.plain);
+        args_[size_++] = {slot, nullptr, weights.packed};
         return *this;
     }
 
@@ -193,6 +202,12 @@ struct product {
 };
 
 } // namespace detail
+
+void packed_weights::unpack(stream& on, const mutable_view& weights, const quantization_outputs& values) const {
+    detail::arg_list list;
+    list.tensor(PRIMLET_ARG_WEIGHTS, weights).quantized(PRIMLET_ARG_WEIGHTS, values);
+    check(primlet_unpack(raw(), on.raw(), list.data(), list.size()));
+}
 
 /// A validated operation. `Op::shapes` lists the inputs, for the questions that depend on dynamic dimensions.
 template <class Op>
@@ -272,11 +287,34 @@ public:
     using basic_primitive<Op>::basic_primitive;
 
     /// Copies weights of any layout into the one that the kernels read fastest. primlet_pack_weights says which other
-    /// primitives accept the result. Scales and zero points stay with the caller.
-    [[nodiscard]] packed_weights pack_weights(stream& on, const const_view& weights) const {
-        const primlet_arg source{PRIMLET_ARG_WEIGHTS, &weights.raw(), nullptr};
+    /// primitives accept the result. The pack holds any `values`, and lies in `memory` if that is given.
+    [[nodiscard]] packed_weights pack_weights(stream& on, const const_view& weights,
+                                              const quantization_args& values = {},
+                                              const mutable_view& memory = {}) const {
+        return pack(PRIMLET_ARG_WEIGHTS, on, weights, values, memory);
+    }
+
+    /// The bytes of such a pack. Only the types and shapes of `values` matter.
+    [[nodiscard]] std::size_t packed_size(const tensor_desc& weights, const quantization& values = {}) const {
+        return pack_size(PRIMLET_ARG_WEIGHTS, weights, values);
+    }
+
+protected:
+    [[nodiscard]] packed_weights pack(primlet_slot slot, stream& on, const const_view& weights,
+                                      const quantization_args& values, const mutable_view& memory) const {
+        detail::arg_list list;
+        list.tensor(slot, weights).quantized(slot, values).tensor(PRIMLET_ARG_PACKED, memory);
         return packed_weights{detail::make_handle(primlet_packed_weights_destroy, primlet_pack_weights, this->raw(),
-                                                  on.raw(), &source, std::size_t{1})};
+                                                  on.raw(), list.data(), list.size())};
+    }
+
+    [[nodiscard]] std::size_t pack_size(primlet_slot slot, const tensor_desc& weights,
+                                        const quantization& values) const {
+        detail::op_builder sources;
+        sources.tensor(slot, weights).quantized(slot, values);
+        std::size_t bytes = 0;
+        check(primlet_pack_size(this->raw(), sources.raw().operands, sources.raw().operand_count, &bytes));
+        return bytes;
     }
 };
 

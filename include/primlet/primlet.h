@@ -61,11 +61,27 @@ enum {
     PRIMLET_U64 = 16,
     PRIMLET_S4 = 17, /* Two values a byte, low nibble first. */
     PRIMLET_U4 = 18,
-    PRIMLET_BOOL = 19 /* One byte; any non-zero value is true. */
+    PRIMLET_BOOL = 19, /* One byte; any non-zero value is true. */
+
+    /* GGUF's block types. A block holds 32 or 256 elements with their scales. A view's shape and strides still count
+     * elements: its blocks run along the axis whose stride is 1, and that size and every other stride are whole blocks.
+     */
+    PRIMLET_Q8_0 = 20,
+    PRIMLET_Q4_0 = 21,
+    PRIMLET_Q5_0 = 22,
+    PRIMLET_Q4_K = 23,
+    PRIMLET_Q5_K = 24,
+    PRIMLET_Q6_K = 25,
+    PRIMLET_IQ4_NL = 26,
+    PRIMLET_MXFP4 = 27
 };
 
-/* The width of a type in bits, or 0 if there is no such type. */
+/* The width of a type in bits, or 0 if there is no such type. For a block type it is the width of a code. */
 PRIMLET_API int32_t primlet_type_bits(primlet_type type);
+
+/* The elements and the bytes in a block, or 0 for a type without blocks. */
+PRIMLET_API int32_t primlet_block_elements(primlet_type type);
+PRIMLET_API int32_t primlet_block_bytes(primlet_type type);
 
 /* A type's name, such as "bf16", or NULL if there is no such type. */
 PRIMLET_API const char* primlet_type_name(primlet_type type);
@@ -217,7 +233,10 @@ enum {
     PRIMLET_OP_TRANSPOSED_CONVOLUTION = 18,
     PRIMLET_OP_POOLING = 19,
     PRIMLET_OP_RESAMPLING = 20,
-    PRIMLET_OP_GROUP_NORM = 21
+    PRIMLET_OP_GROUP_NORM = 21,
+    PRIMLET_OP_TOP_K = 22,
+    PRIMLET_OP_GROUPED_MATMUL = 23,
+    PRIMLET_OP_EXPERTS = 24
 };
 
 /* The role of a tensor in an operation. */
@@ -251,9 +270,14 @@ enum {
     PRIMLET_ARG_VALUE = 26,
     PRIMLET_ARG_QUERY_LENGTHS = 27,
     PRIMLET_ARG_KEY_LENGTHS = 28,
-    PRIMLET_ARG_POST_OP = 0x100,    /* Plus i: the operand of post-op i. */
-    PRIMLET_ARG_SCALES = 0x200,     /* Plus a slot: the scales of that quantised tensor. */
-    PRIMLET_ARG_ZERO_POINTS = 0x300 /* Plus a slot: its zero points. */
+    PRIMLET_ARG_PACKED = 29, /* Optional when packing: a dense 1-D u8 view, which then holds the pack. */
+    PRIMLET_ARG_GROUP_SIZES = 30,
+    PRIMLET_ARG_DOWN_WEIGHTS = 31,
+    PRIMLET_ARG_ROUTING = 32,        /* experts: the weight of each chosen expert in a token's sum. */
+    PRIMLET_ARG_POST_OP = 0x100,     /* Plus i: the operand of post-op i. */
+    PRIMLET_ARG_SCALES = 0x200,      /* Plus a slot: the scales of that quantised tensor. */
+    PRIMLET_ARG_ZERO_POINTS = 0x300, /* Plus a slot: its zero points. */
+    PRIMLET_ARG_OFFSETS = 0x400      /* Plus the slot of weights: real numbers that are added after the scales. */
 };
 
 typedef struct primlet_operand {
@@ -294,6 +318,8 @@ enum {
     PRIMLET_OPTION_CHANNEL_GROUPS = 26, /* Convolutions and group_norm: how many. The default is 1. */
     PRIMLET_OPTION_CEIL_MODE = 27,      /* pooling: 0 (default) or 1, which keeps a last window that is cut short. */
     PRIMLET_OPTION_COORDINATES = 28,    /* resampling: a primlet_coordinates. The default is 1. */
+    PRIMLET_OPTION_K = 29,              /* top_k: how many values it keeps. */
+    PRIMLET_OPTION_LARGEST = 30,        /* top_k: 1 (default) keeps the largest values, and 0 the smallest. */
     PRIMLET_OPTION_GROUPS = 0x200       /* Plus a slot: a list of how many elements along each axis share a scale. */
 };
 
@@ -319,6 +345,10 @@ enum {
     PRIMLET_SOFTMAX_LOG = 2,
     PRIMLET_SOFTMAX_INF_AS_ZERO = 3 /* Plain, but a row of all -inf gives zeros rather than NaN. */
 };
+
+/* How quantize chooses its scales. */
+typedef int32_t primlet_recipe;
+enum { PRIMLET_RECIPE_RANGE = 1, PRIMLET_RECIPE_LEAST_ERROR = 2 };
 
 typedef int32_t primlet_rope;
 enum { PRIMLET_ROPE_HALF_SPLIT = 1, PRIMLET_ROPE_INTERLEAVED = 2 };
@@ -446,22 +476,43 @@ PRIMLET_API void primlet_primitive_destroy(primlet_primitive* primitive);
 PRIMLET_API primlet_status primlet_execute(const primlet_primitive* primitive, primlet_stream* stream,
                                            const primlet_arg* args, size_t arg_count);
 
-/* Copies the view in PRIMLET_ARG_WEIGHTS into the layout that the kernels read. Any primitive of the same operation
- * and engine accepts the result if its weights have that type and shape. A convolution must also have the same groups,
- * and a transposed one the same stride and dilation too. */
+/* Copies one view of weights into the layout that the kernels read. Any primitive of the same operation and engine
+ * accepts the result if its weights have that type and shape. A convolution must also have the same groups, and a
+ * transposed one the same stride and dilation too.
+ *
+ * `args` may also have all of the weights' scales, zero points and offsets. The pack then holds them, a call passes
+ * none, and a primitive that accepts it must describe them alike.
+ *
+ * With PRIMLET_ARG_PACKED, the pack lies in that memory, which starts at a multiple of PRIMLET_PACKED_ALIGNMENT and
+ * must stay unchanged while the pack is in use. */
 PRIMLET_API primlet_status primlet_pack_weights(const primlet_primitive* primitive, primlet_stream* stream,
                                                 const primlet_arg* args, size_t arg_count,
                                                 primlet_packed_weights** packed);
 PRIMLET_API void primlet_packed_weights_destroy(primlet_packed_weights* packed);
 PRIMLET_API size_t primlet_packed_weights_size(const primlet_packed_weights* packed);
 
+#define PRIMLET_PACKED_ALIGNMENT 64
+
+/* The bytes that a pack of these tensors will take. They are those that primlet_pack_weights will be given. */
+PRIMLET_API primlet_status primlet_pack_size(const primlet_primitive* primitive, const primlet_operand* sources,
+                                             size_t source_count, size_t* bytes);
+
 /* The type and shape of the weights that were packed. It lives as long as the handle. */
 PRIMLET_API const primlet_tensor_desc* primlet_packed_weights_desc(const primlet_packed_weights* packed);
+
+/* The same for any slot, or NULL if the pack holds no such tensor. Here and in primlet_unpack, the slot of the weights
+ * is always PRIMLET_ARG_WEIGHTS. */
+PRIMLET_API const primlet_tensor_desc* primlet_packed_weights_tensor(const primlet_packed_weights* packed,
+                                                                     primlet_slot slot);
 
 /* Writes the weights that were packed, bit for bit, to a view of their type and shape on the same engine. It returns
  * when they are written. */
 PRIMLET_API primlet_status primlet_unpack_weights(const primlet_packed_weights* packed, primlet_stream* stream,
                                                   const primlet_view* weights);
+
+/* The same for any of the tensors that the pack holds. */
+PRIMLET_API primlet_status primlet_unpack(const primlet_packed_weights* packed, primlet_stream* stream,
+                                          const primlet_arg* args, size_t arg_count);
 
 /* ---- One-call GEMM ---- */
 

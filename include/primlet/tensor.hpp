@@ -34,6 +34,14 @@ enum class data_type : primlet_type {
     s4 = PRIMLET_S4,
     u4 = PRIMLET_U4,
     boolean = PRIMLET_BOOL,
+    q8_0 = PRIMLET_Q8_0,
+    q4_0 = PRIMLET_Q4_0,
+    q5_0 = PRIMLET_Q5_0,
+    q4_k = PRIMLET_Q4_K,
+    q5_k = PRIMLET_Q5_K,
+    q6_k = PRIMLET_Q6_K,
+    iq4_nl = PRIMLET_IQ4_NL,
+    mxfp4 = PRIMLET_MXFP4,
 };
 
 // Spelled out, because nvcc and some older compilers mishandle `using enum`.
@@ -44,8 +52,15 @@ inline constexpr data_type s4 = data_type::s4, s8 = data_type::s8, s16 = data_ty
 inline constexpr data_type u4 = data_type::u4, u8 = data_type::u8, u16 = data_type::u16;
 inline constexpr data_type s32 = data_type::s32, s64 = data_type::s64, u32 = data_type::u32, u64 = data_type::u64;
 inline constexpr data_type boolean = data_type::boolean;
+inline constexpr data_type q8_0 = data_type::q8_0, q4_0 = data_type::q4_0, q5_0 = data_type::q5_0;
+inline constexpr data_type q4_k = data_type::q4_k, q5_k = data_type::q5_k, q6_k = data_type::q6_k;
+inline constexpr data_type iq4_nl = data_type::iq4_nl, mxfp4 = data_type::mxfp4;
 
 inline int bits_of(data_type type) { return primlet_type_bits(static_cast<primlet_type>(type)); }
+
+/// The elements and the bytes in a block, or 0 for a type without blocks.
+inline int block_elements(data_type type) { return primlet_block_elements(static_cast<primlet_type>(type)); }
+inline int block_bytes(data_type type) { return primlet_block_bytes(static_cast<primlet_type>(type)); }
 
 inline std::string_view name_of(data_type type) {
     const char* name = primlet_type_name(static_cast<primlet_type>(type));

@@ -41,7 +41,14 @@ View slice(const View& tensor, int axis, std::int64_t first, std::int64_t count)
                                                   std::to_string(shape[along]));
     shape[along] = count;
     const bool is_empty = std::ranges::find(shape, 0) != shape.end();
-    const std::int64_t bits = is_empty ? 0 : first * tensor.strides()[along] * bits_of(tensor.type());
+    const std::int64_t offset = is_empty ? 0 : first * tensor.strides()[along];
+    const int block = block_elements(tensor.type());
+    if (block != 0 && offset % block != 0)
+        throw error(status::invalid_argument,
+                    "slice: it starts inside a block, expected an offset that is a multiple of " +
+                        std::to_string(block));
+    const std::int64_t bits =
+        block != 0 ? offset / block * block_bytes(tensor.type()) * 8 : offset * bits_of(tensor.type());
     if (bits % 8 != 0)
         throw error(status::invalid_argument, "slice: it starts inside a byte, expected an even offset in 4-bit types");
     return {static_cast<char*>(tensor.raw().data) + bits / 8, {tensor.type(), shape}, tensor.strides()};

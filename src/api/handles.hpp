@@ -51,6 +51,9 @@ private:
     primlet_stream& stream_;
 };
 
+/// The name of its operation, which starts a message, or null.
+const char* context_of(const primlet_primitive* primitive);
+
 /// Executes, and traces the call if PRIMLET_VERBOSE is set.
 void execute(const core::primitive& what, core::stream& on, std::span<const primlet_arg> args);
 

@@ -6,15 +6,15 @@ using namespace primlet;
 
 namespace {
 
-const char* context_of(const primlet_primitive* primitive) {
-    return primitive != nullptr ? core::operation_name(primitive->impl->op().id()) : nullptr;
-}
-
 const char* context_of(const primlet_primitive_desc* desc) {
-    return desc != nullptr ? context_of(&desc->primitive) : nullptr;
+    return desc != nullptr ? api::context_of(&desc->primitive) : nullptr;
 }
 
 } // namespace
+
+const char* api::context_of(const primlet_primitive* primitive) {
+    return primitive != nullptr ? core::operation_name(primitive->impl->op().id()) : nullptr;
+}
 
 void api::execute(const core::primitive& what, core::stream& on, std::span<const primlet_arg> args) {
     const core::arguments checked{what.op().parameters(), args};
@@ -79,52 +79,10 @@ void primlet_primitive_destroy(primlet_primitive* primitive) { delete primitive;
 
 primlet_status primlet_execute(const primlet_primitive* primitive, primlet_stream* stream, const primlet_arg* args,
                                size_t arg_count) {
-    return api::guarded(context_of(primitive), [&] {
+    return api::guarded(api::context_of(primitive), [&] {
         const primlet_primitive& what = api::required("primitive", primitive);
         const api::stream_claim on{stream};
         on.require_engine(*what.engine);
         api::execute(*what.impl, *on, core::checked_span("args", args, arg_count));
-    });
-}
-
-primlet_status primlet_pack_weights(const primlet_primitive* primitive, primlet_stream* stream, const primlet_arg* args,
-                                    size_t arg_count, primlet_packed_weights** packed) {
-    return api::guarded(context_of(primitive), [&] {
-        primlet_packed_weights*& result = api::result_handle("packed", packed);
-        const primlet_primitive& what = api::required("primitive", primitive);
-        const api::stream_claim on{stream};
-        on.require_engine(*what.engine);
-
-        core::signature sources;
-        for (const core::parameter& parameter : what.impl->op().parameters())
-            if (parameter.packable)
-                sources.push_back({.id = parameter.id, .desc = parameter.desc});
-        if (sources.empty())
-            core::invalid("this primitive has no weights to pack");
-        const core::arguments checked{sources, core::checked_span("args", args, arg_count)};
-        result = new primlet_packed_weights{what.impl->pack(*on, checked), what.engine, what.impl,
-                                            checked[PRIMLET_ARG_WEIGHTS].to_c()};
-    });
-}
-
-void primlet_packed_weights_destroy(primlet_packed_weights* packed) { delete packed; }
-
-size_t primlet_packed_weights_size(const primlet_packed_weights* packed) {
-    return packed != nullptr ? packed->bytes : 0;
-}
-
-const primlet_tensor_desc* primlet_packed_weights_desc(const primlet_packed_weights* packed) {
-    return packed != nullptr ? &packed->c_desc : nullptr;
-}
-
-primlet_status primlet_unpack_weights(const primlet_packed_weights* packed, primlet_stream* stream,
-                                      const primlet_view* weights) {
-    return api::guarded("unpack", [&] {
-        const primlet_packed_weights& source = api::required("packed", packed);
-        const api::stream_claim on{stream};
-        on.require_engine(*source.engine);
-        const core::signature targets{{.id = PRIMLET_ARG_WEIGHTS, .desc = source.desc, .mode = core::access::write}};
-        const primlet_arg target{PRIMLET_ARG_WEIGHTS, &api::required("weights", weights), nullptr};
-        source.packer->unpack(*on, source, {targets, {&target, 1}});
     });
 }

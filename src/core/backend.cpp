@@ -26,7 +26,11 @@ std::byte* call::scratch(std::size_t bytes) const {
     return static_cast<std::byte*>(start);
 }
 
-packed_weights primitive::pack(stream& /*on*/, const arguments& /*args*/) const {
+std::size_t primitive::packed_size(const packed_weights& /*packed*/) const {
+    unsupported("this engine does not pack weights");
+}
+
+void primitive::pack(stream& /*on*/, const arguments& /*args*/, packed_weights& /*packed*/) const {
     unsupported("this engine does not pack weights");
 }
 

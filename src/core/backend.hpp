@@ -20,11 +20,21 @@ struct buffer_release {
 /// Memory on an engine.
 using buffer = std::unique_ptr<std::byte[], buffer_release>;
 
-struct packed_weights {
+/// The scales, zero points or offsets in a pack.
+struct held_values {
+    primlet_slot kind; ///< One of value_kinds.
     tensor_desc desc;
-    std::string layout; ///< Names the engine and the kernels that can read it.
-    std::size_t bytes;
-    buffer data;
+};
+
+struct packed_weights {
+    primlet_slot source; ///< Which of its packer's tensors it holds.
+    tensor_desc desc;
+    fixed_vector<held_values, 3> values{};
+    dims groups{};        ///< Those of the values, if it holds any.
+    std::string layout{}; ///< Names the engine and the kernels that can read it.
+    std::size_t bytes = 0;
+    std::byte* data = nullptr;
+    buffer owned{}; ///< Null if the data is the caller's.
 };
 
 class stream {
@@ -81,10 +91,15 @@ public:
 
     virtual void execute(const call& current) const = 0;
 
-    /// Only for operations with a packable parameter.
-    [[nodiscard]] virtual packed_weights pack(stream& on, const arguments& args) const;
+    // These three are only for operations with a packable parameter.
 
-    /// Writes what this primitive has packed to the weights in `args`.
+    /// The bytes of a pack, of which only the source, the descriptor and the values are known yet.
+    [[nodiscard]] virtual std::size_t packed_size(const packed_weights& packed) const;
+
+    /// Fills its data, and sets its layout and groups.
+    virtual void pack(stream& on, const arguments& args, packed_weights& packed) const;
+
+    /// Writes those of its tensors that are in `args`, where the weights are always PRIMLET_ARG_WEIGHTS.
     virtual void unpack(stream& on, const packed_weights& packed, const arguments& args) const;
 };
 
@@ -122,5 +137,5 @@ private:
 struct primlet_packed_weights : primlet::core::packed_weights {
     std::shared_ptr<const primlet::core::engine> engine;
     std::shared_ptr<const primlet::core::primitive> packer;
-    primlet_tensor_desc c_desc;
+    std::vector<primlet_operand> tensors; ///< The weights come first.
 };

@@ -11,15 +11,16 @@ struct matrix_stack {
     std::int64_t column_stride;
     dims batch_strides;
     data_type type;
+    std::int64_t first = 0; ///< The offset of the first matrix.
 
     /// The offset of matrix `index`, counted in row-major order over `batch`.
     [[nodiscard]] std::int64_t offset(const dims& batch, std::int64_t index) const {
-        std::int64_t total = 0;
+        std::int64_t total = first;
         for (int axis = batch_strides.size() - 1; axis > 0; --axis) {
             total += index % batch[axis] * batch_strides[axis];
             index /= batch[axis];
         }
-        return batch_strides.empty() ? 0 : total + index * batch_strides[0];
+        return batch_strides.empty() ? first : total + index * batch_strides[0];
     }
 };
 

@@ -16,12 +16,15 @@ struct parameter {
     tensor_desc desc;
     access mode = access::read;
     bool optional = false;    ///< It may be left out of a call.
-    bool packable = false;    ///< It may be passed as packed weights.
+    bool packable = false;    ///< It may be packed: weights, or their scales, zero points or offsets.
     bool follows_dst = false; ///< It broadcasts to dst, and so never decides the size of a problem.
     bool in_place = false;    ///< The output may be exactly this tensor.
 };
 
-constexpr int max_parameters = 18;
+/// What may be added to a slot, in the order in which a pack holds those tensors.
+constexpr std::array<primlet_slot, 3> value_kinds{PRIMLET_ARG_SCALES, PRIMLET_ARG_ZERO_POINTS, PRIMLET_ARG_OFFSETS};
+
+constexpr int max_parameters = 19;
 
 using signature = std::vector<parameter>;
 
@@ -31,7 +34,7 @@ public:
     /// Refuses unknown, repeated and missing arguments, any that differ from their parameter, and overlapping outputs.
     arguments(const signature& parameters, std::span<const primlet_arg> args);
 
-    /// Null if the argument was left out. Packed weights have a type and a shape, but no elements.
+    /// Null if the argument was left out. What a pack holds has a type and a shape, but no elements.
     [[nodiscard]] const tensor* find(primlet_slot id) const {
         for (int index = 0; index < ids_.size(); ++index)
             if (ids_[index] == id)
@@ -43,21 +46,31 @@ public:
     const tensor& operator[](primlet_slot id) const { return *find(id); }
 
     [[nodiscard]] std::span<const primlet_slot> slots() const { return {ids_.begin(), ids_.end()}; }
-    [[nodiscard]] const packed_weights* packed() const { return packed_; }
+
+    /// The pack that holds this tensor, or null.
+    [[nodiscard]] const packed_weights* packed(primlet_slot id = PRIMLET_ARG_WEIGHTS) const {
+        const tensor* const found = find(id);
+        return found != nullptr ? roles_[found - tensors_.data()].pack : nullptr;
+    }
+
+    /// Refuses an output that overlaps a pack in the caller's memory.
+    void refuse_overlap_with(const packed_weights& pack) const;
 
 private:
     struct role {
         bool is_output;
         bool in_place;
+        const packed_weights* pack;
     };
 
     void add(const parameter& expected, const primlet_arg& arg);
+    void add_packed(const parameter& expected, const packed_weights& pack, const tensor_desc& held);
+    void add_held_values(const signature& parameters, primlet_slot owner, const packed_weights& pack);
     void refuse_overlap() const;
 
     fixed_vector<primlet_slot, max_parameters + 1> ids_; // One more, for scratch.
     std::array<role, max_parameters + 1> roles_;
     std::array<tensor, max_parameters + 1> tensors_;
-    const packed_weights* packed_ = nullptr;
 };
 
 /// The descriptor of a parameter, or null.

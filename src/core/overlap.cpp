@@ -170,8 +170,8 @@ overlap overlap_between(const tensor& a, const tensor& b) {
     if (a.empty() || b.empty() || address(a, a.end_byte) <= address(b, b.first_byte) ||
         address(b, b.end_byte) <= address(a, a.first_byte))
         return overlap::none;
-    if (a.type.bits() == 4 || b.type.bits() == 4)
-        return overlap::certain; // Nibbles cannot be written apart, so such a tensor claims its whole span.
+    if (a.type.bits() == 4 || b.type.bits() == 4 || a.type.has_blocks() || b.type.has_blocks())
+        return overlap::certain; // Such elements cannot be written apart, so the tensor claims its whole span.
 
     // Count up from a's first byte and down from b's last: they meet if the steps add up to the distance.
     bounded_sum sum;

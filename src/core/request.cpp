@@ -27,6 +27,12 @@ const T* take_first(std::vector<const T*>& items, std::int32_t T::* member, std:
     return item;
 }
 
+tensor_desc without_blocks(slot name, const tensor_desc& desc) {
+    if (desc.type.has_blocks())
+        unsupported(name, " is ", desc.type, ", expected a type without blocks");
+    return desc;
+}
+
 } // namespace
 
 std::string option_name(primlet_option_key key) {
@@ -52,14 +58,16 @@ const primlet_tensor_desc* request::take_operand(primlet_slot id) {
 
 std::optional<tensor_desc> request::take_optional_input(primlet_slot id) {
     const primlet_tensor_desc* raw = take_operand(id);
-    return raw != nullptr ? std::optional{checked_desc({id}, *raw)} : std::nullopt;
+    return raw != nullptr ? std::optional{without_blocks({id}, checked_desc({id}, *raw))} : std::nullopt;
 }
 
-tensor_desc request::take_input(primlet_slot id) {
-    const std::optional<tensor_desc> desc = take_optional_input(id);
-    if (!desc)
+tensor_desc request::take_input(primlet_slot id) { return without_blocks({id}, take_input_or_blocks(id)); }
+
+tensor_desc request::take_input_or_blocks(primlet_slot id) {
+    const primlet_tensor_desc* raw = take_operand(id);
+    if (raw == nullptr)
         invalid(slot{id}, " is missing, expected its type and shape");
-    return *desc;
+    return checked_desc({id}, *raw);
 }
 
 requested_output request::take_output(primlet_slot id, data_type default_type) {
@@ -67,8 +75,8 @@ requested_output request::take_output(primlet_slot id, data_type default_type) {
     if (raw == nullptr)
         return {default_type, std::nullopt};
     if (raw->rank == PRIMLET_INFERRED_RANK)
-        return {checked_desc({id}, {raw->type, 0, {}}).type, std::nullopt};
-    const tensor_desc desc = checked_desc({id}, *raw);
+        return {without_blocks({id}, checked_desc({id}, {raw->type, 0, {}})).type, std::nullopt};
+    const tensor_desc desc = without_blocks({id}, checked_desc({id}, *raw));
     return {desc.type, desc.shape};
 }
 

@@ -27,6 +27,9 @@ public:
     explicit request(const primlet_op_desc& raw);
 
     tensor_desc take_input(primlet_slot id);
+
+    /// Only this takes a block type.
+    tensor_desc take_input_or_blocks(primlet_slot id);
     std::optional<tensor_desc> take_optional_input(primlet_slot id);
     requested_output take_output(primlet_slot id, data_type default_type);
     std::int64_t take_integer(primlet_option_key key, std::int64_t fallback, std::int64_t lowest, std::int64_t highest);

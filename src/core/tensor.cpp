@@ -21,6 +21,16 @@ void check_desc(slot name, const primlet_tensor_desc& raw, bool allow_dynamic, t
     check_size(name, desc);
 }
 
+void check_whole_blocks(slot name, const tensor& view) {
+    const int block = view.type.block_elements();
+    bool is_whole = std::ranges::count(view.strides, 1) == 1;
+    for (int axis = 0; axis < view.rank(); ++axis)
+        is_whole &= (view.strides[axis] == 1 ? view.shape[axis] : view.strides[axis]) % block == 0;
+    if (!is_whole)
+        invalid(name, " is ", view, " with strides ", view.strides, ", expected whole blocks of ", block,
+                ": a stride of 1 along one axis, whose size is a multiple of that, as is every other stride");
+}
+
 /// Finds the bytes that a non-empty view reaches.
 void measure_extent(slot name, tensor& view) {
     const int element_bytes = view.type.bytes();
@@ -36,9 +46,15 @@ void measure_extent(slot name, tensor& view) {
                     ", whose offsets overflow; expected at most 2^53 elements along an axis");
         (reach < 0 ? lowest : highest) += reach;
     }
-    const int shift = view.type.bits() == 4 ? 1 : 0;
-    view.first_byte = (lowest >> shift) * element_bytes;
-    view.end_byte = ((highest >> shift) + 1) * element_bytes;
+    if (view.type.has_blocks()) {
+        check_whole_blocks(name, view);
+        view.first_byte = -view.type.bytes_of(-lowest);
+        view.end_byte = view.type.bytes_of(highest + 1);
+    } else {
+        const int shift = view.type.bits() == 4 ? 1 : 0;
+        view.first_byte = (lowest >> shift) * element_bytes;
+        view.end_byte = ((highest >> shift) + 1) * element_bytes;
+    }
 
     const auto address = reinterpret_cast<std::uintptr_t>(view.data);
     if (address < static_cast<std::uintptr_t>(-view.first_byte) || address + view.end_byte < address)
@@ -99,6 +115,18 @@ void check_view(slot name, const primlet_view& raw, tensor& result) {
     measure_extent(name, result);
 }
 
+void check_blocks(slot name, const tensor_desc& desc, int axis) {
+    if (const int block = desc.type.block_elements();
+        block != 0 && desc.shape[axis] != dynamic && desc.shape[axis] % block != 0)
+        invalid(name, " is ", desc, ", expected a multiple of its block of ", block, " along axis ", axis);
+}
+
+void check_blocks(slot name, const tensor& view, int axis) {
+    if (view.type.has_blocks() && !view.empty() && view.strides[axis] != 1)
+        invalid(name, " is ", view, " with strides ", view.strides, ", expected its blocks along axis ", axis,
+                ", with a stride of 1");
+}
+
 dims dense_strides(const dims& shape) {
     dims strides(shape.size(), 1);
     for (int axis = shape.size() - 1; axis > 0; --axis)
@@ -113,9 +141,10 @@ void append(std::string& out, slot name) {
         out += known->name;
     else if (name.id >= PRIMLET_ARG_POST_OP && name.id < PRIMLET_ARG_POST_OP + PRIMLET_MAX_POST_OPS)
         out += text("the operand of post-op ", name.id - PRIMLET_ARG_POST_OP);
-    else if (const primlet_slot owner = name.id & 0xFF;
-             name.id - owner == PRIMLET_ARG_SCALES || name.id - owner == PRIMLET_ARG_ZERO_POINTS)
-        out += text(slot{owner}, name.id - owner == PRIMLET_ARG_SCALES ? "'s scales" : "'s zero points");
+    else if (const primlet_slot kind = name.id & ~0xFF; names::find(names::slot_suffixes, kind) != nullptr)
+        out += text(slot{name.id - kind}, kind == PRIMLET_ARG_SCALES        ? "'s scales"
+                                          : kind == PRIMLET_ARG_ZERO_POINTS ? "'s zero points"
+                                                                            : "'s offsets");
     else
         out += text("slot ", name.id);
 }

@@ -37,7 +37,7 @@ struct tensor_desc {
     }
 
     /// For a static shape, stored densely.
-    [[nodiscard]] std::int64_t bytes() const { return (elements() * type.bits() + 7) / 8; }
+    [[nodiscard]] std::int64_t bytes() const { return type.bytes_of(elements()); }
 
     /// Whether `actual` is this descriptor with some dynamic dimensions filled in.
     [[nodiscard]] bool admits(const tensor_desc& actual) const;
@@ -69,6 +69,10 @@ void check_view(slot name, const primlet_view& raw, tensor& result);
 
 /// Refuses a shape whose static dimensions, empty ones aside, hold more than max_size bytes.
 void check_size(slot name, const tensor_desc& desc);
+
+/// These refuse a tensor of a block type unless it has whole blocks along this axis. Others pass.
+void check_blocks(slot name, const tensor_desc& desc, int axis);
+void check_blocks(slot name, const tensor& view, int axis);
 
 dims dense_strides(const dims& shape);
 

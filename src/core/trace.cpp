@@ -35,8 +35,8 @@ std::string tensor_word(const parameter& which, const operation& op, const argum
     const tensor& given = args[which.id];
     std::string word = text(names::slot_name(which.id), ':', given.type);
     if (given.rank() > 0)
-        word += text(':', joined(given.shape), ':',
-                     which.packable && args.packed() != nullptr ? "packed" : joined(given.strides));
+        word +=
+            text(':', joined(given.shape), ':', args.packed(which.id) != nullptr ? "packed" : joined(given.strides));
     if (const names::slot_entry* known = names::find(names::slots, which.id);
         known != nullptr && known->holds_counts && !on.is_capturing())
         return text(word, '=', joined(counts_in(given, on)));

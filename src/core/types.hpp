@@ -30,6 +30,17 @@ struct data_type {
     [[nodiscard]] constexpr bool is_code() const { return is_unsigned_code() || id == PRIMLET_S8 || id == PRIMLET_S4; }
     [[nodiscard]] constexpr bool is_unsigned_code() const { return id == PRIMLET_U8 || id == PRIMLET_U4; }
 
+    /// Whether its elements come in blocks, with their scales. bits() is then the width of a code.
+    [[nodiscard]] constexpr bool has_blocks() const { return id >= PRIMLET_Q8_0 && id <= PRIMLET_MXFP4; }
+    [[nodiscard]] constexpr int block_elements() const { return is_known() ? table[id].block_elements : 0; }
+    [[nodiscard]] constexpr int block_bytes() const { return is_known() ? table[id].block_bytes : 0; }
+
+    /// The bytes of so many dense elements, rounded up.
+    [[nodiscard]] constexpr std::int64_t bytes_of(std::int64_t elements) const {
+        return has_blocks() ? (elements + block_elements() - 1) / block_elements() * block_bytes()
+                            : (elements * bits() + 7) / 8;
+    }
+
     bool operator==(const data_type&) const = default;
     constexpr bool operator==(primlet_type other) const { return id == other; }
 
@@ -37,12 +48,17 @@ private:
     struct facts {
         const char* name;
         int bits;
+        int block_elements;
+        int block_bytes;
     };
-    static constexpr std::array<facts, 20> table{{
-        {nullptr, 0},   {"f32", 32},    {"f64", 64},         {"f16", 16},         {"bf16", 16},
-        {"f8_e4m3", 8}, {"f8_e5m2", 8}, {"f8_e4m3_fnuz", 8}, {"f8_e5m2_fnuz", 8}, {"s8", 8},
-        {"u8", 8},      {"s16", 16},    {"u16", 16},         {"s32", 32},         {"u32", 32},
-        {"s64", 64},    {"u64", 64},    {"s4", 4},           {"u4", 4},           {"boolean", 8},
+    static constexpr std::array<facts, 28> table{{
+        {nullptr, 0, 0, 0},        {"f32", 32, 0, 0},     {"f64", 64, 0, 0},     {"f16", 16, 0, 0},
+        {"bf16", 16, 0, 0},        {"f8_e4m3", 8, 0, 0},  {"f8_e5m2", 8, 0, 0},  {"f8_e4m3_fnuz", 8, 0, 0},
+        {"f8_e5m2_fnuz", 8, 0, 0}, {"s8", 8, 0, 0},       {"u8", 8, 0, 0},       {"s16", 16, 0, 0},
+        {"u16", 16, 0, 0},         {"s32", 32, 0, 0},     {"u32", 32, 0, 0},     {"s64", 64, 0, 0},
+        {"u64", 64, 0, 0},         {"s4", 4, 0, 0},       {"u4", 4, 0, 0},       {"boolean", 8, 0, 0},
+        {"q8_0", 8, 32, 34},       {"q4_0", 4, 32, 18},   {"q5_0", 5, 32, 22},   {"q4_k", 4, 256, 144},
+        {"q5_k", 5, 256, 176},     {"q6_k", 6, 256, 210}, {"iq4_nl", 4, 32, 18}, {"mxfp4", 4, 32, 17},
     }};
 };
 

@@ -22,17 +22,16 @@ cpu::machine machine_of(const char* description) { return {newest, cpu::syntheti
 
 /// Dense rows of src, and packed weights. No tensor has data.
 core::matmul_problem problem_of(std::int64_t m, std::int64_t k, std::int64_t n, std::int64_t batch = 1) {
-    static const core::packed_weights packed{};
     core::matmul_problem problem{};
     problem.m = m, problem.k = k, problem.n = n, problem.batch_count = batch;
     problem.src = {nullptr, k, 1, {}, {PRIMLET_F32}};
     problem.dst = {nullptr, n, 1, {}, {PRIMLET_F32}};
-    problem.packed = &packed;
+    problem.packed.is_packed = true;
     return problem;
 }
 
 core::matmul_problem with_plain_weights(core::matmul_problem problem, bool transposed = false) {
-    problem.packed = nullptr;
+    problem.packed.is_packed = false;
     problem.weights.row_stride = transposed ? 1 : problem.n;
     problem.weights.column_stride = transposed ? problem.k : 1;
     return problem;

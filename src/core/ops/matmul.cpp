@@ -1,6 +1,5 @@
 #include "core/ops/matmul.hpp"
 
-#include "core/backend.hpp"
 #include "core/broadcast.hpp"
 #include "core/ops/math_mode.hpp"
 #include "core/ops/registry.hpp"
@@ -10,84 +9,14 @@ namespace {
 
 dims leading_axes(const dims& shape) { return {shape.begin(), shape.size() - 2}; }
 
-/// Packed matrices lie one after another, so their batch strides are those of a dense stack of 1x1 matrices.
-matrix_stack packed_stack(const tensor& weights, const dims& result) {
-    tensor stack = weights;
-    stack.shape[stack.rank() - 1] = stack.shape[stack.rank() - 2] = 1;
-    stack.strides = dense_strides(stack.shape);
-    for (int axis = 0; axis < stack.rank(); ++axis)
-        if (stack.shape[axis] == 1)
-            stack.strides[axis] = 0;
-    return stack_of(stack, result);
-}
-
-template <class Visit>
-void for_each_stack_with_rows(matmul_problem& problem, Visit visit) {
-    visit(problem.src);
-    visit(problem.dst);
-    for (matrix_stack* values : {&problem.src_values.scales, &problem.src_values.zero_points})
-        if (values->data != nullptr)
-            visit(*values);
-    for (matmul_step& step : problem.steps)
-        visit(step.operand);
-}
-
-/// [B, M, K] x [K, N] is one product of B * M rows, if the rows of every tensor are evenly spaced.
-void fold_batches_into_rows(matmul_problem& problem) {
-    const std::array shared{&problem.weights, &problem.weights_values.scales, &problem.weights_values.zero_points};
-    const auto is_shared = [](const matrix_stack* stack) {
-        return stack->batch_strides.empty() || stack->batch_strides.back() == 0;
-    };
-    while (!problem.batch.empty() && std::ranges::all_of(shared, is_shared) && problem.src_values.group_rows == 1) {
-        bool evenly_spaced = true;
-        for_each_stack_with_rows(problem, [&](const matrix_stack& stack) {
-            evenly_spaced &= problem.m == 1 || stack.batch_strides.back() == stack.row_stride * problem.m;
-        });
-        if (!evenly_spaced)
-            return;
-        for_each_stack_with_rows(problem, [&](matrix_stack& stack) {
-            if (problem.m == 1)
-                stack.row_stride = stack.batch_strides.back();
-            stack.batch_strides.pop_back();
-        });
-        for (matrix_stack* stack : shared)
-            if (!stack->batch_strides.empty())
-                stack->batch_strides.pop_back();
-        problem.m *= problem.batch.back();
-        problem.batch.pop_back();
-    }
-}
-
-void describe_values(const arguments& args, primlet_slot owner, const quantization& how, const dims& result,
-                     quantized_stack& values) {
-    const auto stack_for = [&](primlet_slot kind) {
-        const tensor* given = args.find(kind + owner);
-        return given != nullptr && !given->empty() ? stack_of(*given, result) : matrix_stack{};
-    };
-    const int rank = args[owner].rank();
-    values = {stack_for(PRIMLET_ARG_SCALES), stack_for(PRIMLET_ARG_ZERO_POINTS), how.group(rank - 2),
-              how.group(rank - 1)};
-}
-
 } // namespace
 
-void matmul_problem::transpose() {
-    const auto swap_strides = [](matrix_stack& stack) { std::swap(stack.row_stride, stack.column_stride); };
-    for_each_stack_with_rows(*this, swap_strides);
-    for (matrix_stack* stack : {&weights, &weights_values.scales, &weights_values.zero_points})
-        swap_strides(*stack);
-    for (quantized_stack* values : {&src_values, &weights_values})
-        std::swap(values->group_rows, values->group_columns);
-    std::swap(src, weights);
-    std::swap(src_values, weights_values);
-    std::swap(m, n);
-}
-
 matmul::matmul(request& wanted)
-    : operation(PRIMLET_OP_MATMUL), post_ops_(checked_post_ops(wanted.take_post_ops())), math_(take_math(wanted)) {
+    : operation(PRIMLET_OP_MATMUL), post_ops_(checked_post_ops(wanted.take_post_ops())), math_(take_math(wanted)),
+      weights_(wanted, PRIMLET_ARG_WEIGHTS) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
     add_parameter({.id = PRIMLET_ARG_SRC, .desc = src});
-    add_parameter({.id = PRIMLET_ARG_WEIGHTS, .desc = wanted.take_input(PRIMLET_ARG_WEIGHTS), .packable = true});
+    add_parameter(weights_.tensor());
     if (const auto bias = wanted.take_optional_input(PRIMLET_ARG_BIAS))
         add_parameter({.id = PRIMLET_ARG_BIAS, .desc = *bias, .follows_dst = true});
     for (int index = 0; index < post_ops_.size(); ++index)
@@ -111,22 +40,18 @@ void matmul::take_quantization(request& wanted) {
     const tensor_desc weights = parameters()[1].desc;
     const int rank = std::max(src.rank(), weights.rank());
     src_ = {wanted, PRIMLET_ARG_SRC, src.rank()};
-    weights_ = {wanted, PRIMLET_ARG_WEIGHTS, weights.rank()};
     dst_ = {wanted, PRIMLET_ARG_DST, rank};
-    for (const auto& [side, whole_axes] :
-         {std::pair{&src_, src.rank() - 2}, {&weights_, weights.rank() - 2}, {&dst_, rank}})
-        for (const parameter& values : side->parameters()) {
-            for (int axis = 0; axis < whole_axes; ++axis)
-                if (side->group(axis) != 1)
-                    unsupported(slot{values.id}, " have groups along axis ", axis,
-                                ", expected groups only along the last two axes of src or the weights");
+    src_.refuse_groups(src.rank() - 2);
+    dst_.refuse_groups(rank);
+    for (const quantization* side : std::initializer_list<const quantization*>{&src_, &weights_.values(), &dst_})
+        for (const parameter& values : side->parameters())
             add_parameter(values);
-        }
 
     quantize_src_ = wanted.take_integer(PRIMLET_OPTION_QUANTIZE_SRC, 0, PRIMLET_PER_ROW, max_size);
-    if (quantize_src_ != 0 && (!src.type.is_float() || !src_.parameters().empty() || !weights.type.is_code()))
+    if (quantize_src_ != 0 &&
+        (!src.type.is_float() || !src_.parameters().empty() || !(weights.type.is_code() || weights.type.has_blocks())))
         invalid("quantize_src is set with src in ", src.type, " and weights in ", weights.type,
-                ", expected a float src without scales or zero points, and weights in s8, u8, s4 or u4");
+                ", expected a float src without scales or zero points, and weights in s8, u8, s4, u4 or a block type");
 }
 
 std::int64_t matmul::src_group() const {
@@ -134,18 +59,11 @@ std::int64_t matmul::src_group() const {
     return quantize_src_ > 0 ? quantize_src_ : src_.may_vary(axis) ? src_.group(axis) : 0;
 }
 
-std::int64_t matmul::weights_group() const {
-    const int axis = parameters()[1].desc.rank() - 2;
-    return weights_.may_vary(axis) ? weights_.group(axis) : 0;
-}
-
 dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
     const dims& src = inputs[PRIMLET_ARG_SRC].shape;
     const dims& weights = inputs[PRIMLET_ARG_WEIGHTS].shape;
     if (src.size() < 2)
         invalid("src has shape ", src, ", expected [..., M, K]");
-    if (weights.size() < 2)
-        invalid("weights have shape ", weights, ", expected [..., K, N]");
     if (!may_equal(src.back(), weights[weights.size() - 2]))
         invalid("weights have shape ", weights, " and src has shape ", src, ", expected weights with K = ", src.back(),
                 " rows");
@@ -158,7 +76,7 @@ dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
     result->push_back(weights.back());
 
     src_.check(inputs, src);
-    weights_.check(inputs, weights);
+    weights_.check(inputs);
     dst_.check(inputs, *result);
     for (const parameter& input : parameters())
         if (input.follows_dst && input.id < PRIMLET_ARG_SCALES)
@@ -170,19 +88,16 @@ dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
 matmul_problem matmul::problem(const arguments& args) const {
     check_output(args, PRIMLET_ARG_DST);
     const dims& shape = args[PRIMLET_ARG_DST].shape;
-    const tensor& weights = args[PRIMLET_ARG_WEIGHTS];
 
     matmul_problem problem;
     problem.m = shape[shape.size() - 2];
     problem.n = shape.back();
     problem.k = args[PRIMLET_ARG_SRC].shape.back();
     problem.batch = batch_of(shape);
-    problem.packed = args.packed();
     problem.src = stack_of(args[PRIMLET_ARG_SRC], shape);
-    problem.weights = problem.packed != nullptr ? packed_stack(weights, shape) : stack_of(weights, shape);
+    weights_.describe(args, shape, problem);
     problem.dst = stack_of(args[PRIMLET_ARG_DST], shape);
     describe_values(args, PRIMLET_ARG_SRC, src_, shape, problem.src_values);
-    describe_values(args, PRIMLET_ARG_WEIGHTS, weights_, shape, problem.weights_values);
 
     if (const tensor* bias = args.find(PRIMLET_ARG_BIAS))
         problem.steps.push_back({{PRIMLET_ADD, 0, 0}, stack_of(*bias, shape)});
@@ -197,7 +112,6 @@ matmul_problem matmul::problem(const arguments& args) const {
         problem.steps.push_back({{values.id < PRIMLET_ARG_ZERO_POINTS ? PRIMLET_DIV : PRIMLET_ADD, 0, 0},
                                  stack_of(args[values.id], shape)});
 
-    fold_batches_into_rows(problem);
     problem.batch_count = tensor_desc{{}, problem.batch}.elements();
     return problem;
 }

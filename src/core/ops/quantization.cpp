@@ -6,17 +6,18 @@
 
 namespace primlet::core {
 
-quantization::quantization(request& wanted, primlet_slot owner, int rank)
+quantization::quantization(request& wanted, primlet_slot owner, int rank, bool of_product_weights)
     : groups_(wanted.take_list(PRIMLET_OPTION_GROUPS + owner)) {
-    if (const auto scales = wanted.take_optional_input(PRIMLET_ARG_SCALES + owner)) {
-        if (!scales->type.is_float() || scales->type == PRIMLET_F64)
-            unsupported(slot{owner}, "'s scales are ", scales->type, ", expected f32, bf16 or f16");
-        parameters_.push_back({.id = PRIMLET_ARG_SCALES + owner, .desc = *scales, .follows_dst = true});
-    }
-    if (const auto points = wanted.take_optional_input(PRIMLET_ARG_ZERO_POINTS + owner)) {
-        if (points->type != PRIMLET_S32 && !points->type.is_code())
-            unsupported(slot{owner}, "'s zero points are ", points->type, ", expected s32, s8, u8, s4 or u4");
-        parameters_.push_back({.id = PRIMLET_ARG_ZERO_POINTS + owner, .desc = *points, .follows_dst = true});
+    for (const primlet_slot kind : std::span{value_kinds}.first(of_product_weights ? 3 : 2)) {
+        const std::optional<tensor_desc> values = wanted.take_optional_input(kind + owner);
+        if (!values)
+            continue;
+        const bool are_integers = kind == PRIMLET_ARG_ZERO_POINTS;
+        if (are_integers ? values->type != PRIMLET_S32 && !values->type.is_code() : !values->type.computes_in_f32())
+            unsupported(slot{kind + owner}, " are ", values->type, ", expected ",
+                        are_integers ? "s32, s8, u8, s4 or u4" : "f32, bf16 or f16");
+        parameters_.push_back(
+            {.id = kind + owner, .desc = *values, .packable = of_product_weights, .follows_dst = true});
     }
     if (groups_.empty())
         groups_ = dims(rank, 1);
@@ -36,6 +37,13 @@ void quantization::check(shape_source inputs, const dims& shape) const {
         if (!broadcasts_to(inputs[each.id].shape, grid))
             invalid(slot{each.id}, " have shape ", inputs[each.id].shape, ", expected one that broadcasts to ", grid,
                     grid == shape ? "" : text(", the groups of ", groups_, " in ", shape));
+}
+
+void quantization::refuse_groups(int axes) const {
+    for (int axis = 0; axis < axes; ++axis)
+        if (groups_[axis] != 1)
+            unsupported(slot{parameters_[0].id}, " have groups along axis ", axis,
+                        ", expected groups only along the last two axes of src or the weights");
 }
 
 bool quantization::may_vary(int axis) const {

@@ -42,9 +42,8 @@ public:
     panel_product(const panel_multiplier& panels, std::span<float> scratch)
         : gemm_(panels.multiplier()), scratch_(scratch) {
         // Zeroing the whole problem would take longer than a small product.
-        problem_.packed = nullptr;
         for (core::quantized_stack* values : {&problem_.src_values, &problem_.weights_values})
-            values->scales.data = values->zero_points.data = nullptr;
+            values->scales.data = values->zero_points.data = values->offsets.data = nullptr;
     }
     panel_product(const panel_product&) = delete;
     panel_product& operator=(const panel_product&) = delete;

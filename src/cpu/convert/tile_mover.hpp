@@ -43,8 +43,10 @@ struct tile {
         return tile{stack.data, stack.type, stack.row_stride, stack.column_stride}.moved(stack.offset(batch, index));
     }
 
-    /// The part that starts this many elements on.
+    /// The part that starts this many elements on. In a block type, those are whole blocks.
     [[nodiscard]] tile moved(std::int64_t offset) const {
+        if (type.has_blocks()) [[unlikely]]
+            return {data + offset / type.block_elements() * type.block_bytes(), type, row_stride, column_stride};
         if (type.bits() != 4) [[likely]]
             return {data + offset * type.bytes(), type, row_stride, column_stride};
         offset += odd ? 1 : 0;

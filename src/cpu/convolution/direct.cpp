@@ -46,7 +46,7 @@ public:
     }
 
     [[nodiscard]] core::quantized_stack stack_of(const core::quantized_channels& values, int64_t channels) const {
-        return {stack_of(values.scales, channels), stack_of(values.zero_points, channels), 1, 1};
+        return {stack_of(values.scales, channels), stack_of(values.zero_points, channels), {}, 1, 1};
     }
 
 private:
@@ -93,7 +93,7 @@ std::optional<core::image> single_taps(const core::convolution_problem& problem)
 }
 
 /// Its src has no data unless the windows are the rows of a matrix.
-core::matmul_problem product_of(const core::convolution_problem& problem, const core::packed_weights& panels) {
+core::matmul_problem product_of(const core::convolution_problem& problem, const std::byte* panels) {
     const folding fold{problem};
     const core::filter& weights = problem.weights;
     const std::optional<core::image> pixels = single_taps(problem);
@@ -106,7 +106,7 @@ core::matmul_problem product_of(const core::convolution_problem& problem, const 
     product.src = fold.stack_of(pixels && fold.has_even_rows(*pixels) ? *pixels : core::image{}, weights.inputs);
     // A phase without taps has no panels, nor their sums, so it takes empty plain weights.
     const bool has_panels = product.k > 0;
-    product.packed = has_panels ? &panels : nullptr;
+    product.packed = {has_panels, panels};
     product.weights = fold.stack_of(core::image{nullptr, weights.type, 0, has_panels ? 1 : 0, {}}, 1);
     product.dst = fold.stack_of(problem.dst, weights.outputs);
     product.src_values = fold.stack_of(problem.src_values, 0);
@@ -119,11 +119,7 @@ core::matmul_problem product_of(const core::convolution_problem& problem, const 
 } // namespace
 
 direct::direct(const job& work)
-    : panels_{.desc = {},
-              .layout = {},
-              .bytes = 0,
-              .data = {const_cast<std::byte*>(work.panels), {[](std::byte*, int) {}, 0}}},
-      product_(product_of(work.problem, panels_)), pixels_(product_.src, product_.batch, product_.k),
+    : product_(product_of(work.problem, work.panels)), pixels_(product_.src, product_.batch, product_.k),
       windows_(work, product_.m),
       plan_(work.gemm.make_plan(product_,
                                 product_.src.data != nullptr ? static_cast<const gemm::row_source&>(pixels_) : windows_,

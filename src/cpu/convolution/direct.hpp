@@ -17,7 +17,6 @@ public:
     void run(executor& workers, std::byte* scratch) const { gemm::run(plan_, workers, scratch); }
 
 private:
-    core::packed_weights panels_; ///< It owns nothing.
     core::matmul_problem product_;
     gemm::strided_rows pixels_;
     windowed_rows windows_;

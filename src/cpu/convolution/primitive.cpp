@@ -7,7 +7,6 @@
 #include "cpu/convolution/winograd.hpp"
 #include "cpu/gemm/scale_grid.hpp"
 #include "cpu/gemm/types.hpp"
-#include "cpu/runtime/host_memory.hpp"
 
 namespace primlet::cpu::convolution {
 namespace {
@@ -107,7 +106,7 @@ public:
             return;
 
         // A depthwise pack is only another layout of plain weights.
-        std::byte* panels = problem.packed != nullptr ? problem.packed->data.get() : nullptr;
+        std::byte* panels = problem.packed != nullptr ? problem.packed->data : nullptr;
         const bool is_plain = problem.packed == nullptr || is_depthwise(problem.weights, gemm_.how().lanes);
         if (is_plain && problem.packed != nullptr)
             problem.weights = in_depthwise_pack(problem.weights, panels);
@@ -138,26 +137,27 @@ public:
         });
     }
 
-    [[nodiscard]] core::packed_weights pack(core::stream& on, const core::arguments& args) const override {
-        const core::tensor& given = args[PRIMLET_ARG_WEIGHTS];
-        const core::filter weights = op().filter_of(given);
-        const phases sets{op(), weights};
-        const panel_pack panels{gemm_, sets, weights};
-        const std::size_t bytes = is_depthwise(weights, gemm_.how().lanes) ? given.bytes() : panels.bytes();
-        core::packed_weights packed{given, layout_, bytes, allocate_host_memory(bytes)};
+    [[nodiscard]] std::size_t packed_size(const core::packed_weights& packed) const override {
+        const core::filter weights = sizes_of(packed.desc);
+        return is_depthwise(weights, gemm_.how().lanes) ? packed.desc.bytes()
+                                                        : panel_pack{gemm_, {op(), weights}, weights}.bytes();
+    }
+
+    void pack(core::stream& on, const core::arguments& args, core::packed_weights& packed) const override {
+        const core::filter weights = op().filter_of(args[PRIMLET_ARG_WEIGHTS]);
+        packed.layout = layout_;
         if (is_depthwise(weights, gemm_.how().lanes))
-            copy_depthwise(gemm_.how().mover, weights, in_depthwise_pack(weights, packed.data.get()));
+            copy_depthwise(gemm_.how().mover, weights, in_depthwise_pack(weights, packed.data));
         else
-            panels.pack(stream::workers_of(on), packed.data.get());
-        return packed;
+            panel_pack{gemm_, {op(), weights}, weights}.pack(stream::workers_of(on), packed.data);
     }
 
     void unpack(core::stream& on, const core::packed_weights& packed, const core::arguments& args) const override {
         const core::filter weights = op().filter_of(args[PRIMLET_ARG_WEIGHTS]);
         if (is_depthwise(weights, gemm_.how().lanes))
-            copy_depthwise(gemm_.how().mover, in_depthwise_pack(weights, packed.data.get()), weights);
+            copy_depthwise(gemm_.how().mover, in_depthwise_pack(weights, packed.data), weights);
         else if (!args[PRIMLET_ARG_WEIGHTS].empty())
-            panel_pack{gemm_, {op(), weights}, weights}.unpack(stream::workers_of(on), packed.data.get());
+            panel_pack{gemm_, {op(), weights}, weights}.unpack(stream::workers_of(on), packed.data);
     }
 
 private:

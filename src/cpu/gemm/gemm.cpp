@@ -1,5 +1,6 @@
 #include "cpu/gemm/gemm.hpp"
 
+#include "core/text.hpp"
 #include "cpu/gemm/block.hpp"
 #include "cpu/gemm/split_k.hpp"
 

@@ -26,7 +26,7 @@ public:
     /// read in place, as the long side of dot products.
     [[nodiscard]] bool prefers_transposed(const core::matmul_problem& problem) const {
         const auto takes_dots = [&](std::int64_t n) { return layout_of(problem.k, n).format == &formats::f32_columns; };
-        return how_.types.all_f32 && problem.packed == nullptr && problem.weights.row_stride == 1 &&
+        return how_.types.all_f32 && !problem.packed.is_packed && problem.weights.row_stride == 1 &&
                takes_dots(problem.m) && !takes_dots(problem.n) && !how(problem.k, problem.n).splits();
     }
 

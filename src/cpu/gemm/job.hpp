@@ -1,8 +1,7 @@
 // One call, with its kernel chosen: all that a strategy plans from.
 #pragma once
 
-#include "core/backend.hpp"
-#include "core/ops/matmul.hpp"
+#include "core/ops/matmul_problem.hpp"
 #include "cpu/gemm/packed_format.hpp"
 #include "cpu/gemm/row_source.hpp"
 #include "cpu/runtime/machine.hpp"
@@ -19,7 +18,7 @@ struct job {
                        ? host.layout.l2_bytes / word_bytes / host.layout.threads_per_core(threads)
                        : host.layout.l2_bytes / word_bytes) {}
 
-    [[nodiscard]] bool is_packed() const { return problem.packed != nullptr; }
+    [[nodiscard]] bool is_packed() const { return problem.packed.is_packed; }
     [[nodiscard]] bool reads_panels_in_place() const { return is_packed() && micro.widen == nullptr; }
     [[nodiscard]] bool is_one_tile() const { return m <= micro.mr; }
     [[nodiscard]] std::int64_t strips() const { return core::ceil_div(n, micro.nr); }

@@ -1,7 +1,7 @@
 // The scales or the zero points of a matrix, with one value for each group of its rows and columns.
 #pragma once
 
-#include "core/ops/matmul.hpp"
+#include "core/ops/matmul_problem.hpp"
 #include "cpu/convert/tile_mover.hpp"
 
 namespace primlet::cpu::gemm {

@@ -1,5 +1,7 @@
 #include "cpu/gemm/types.hpp"
 
+#include <bit>
+
 namespace primlet::cpu::gemm {
 namespace {
 
@@ -20,6 +22,11 @@ bool zero_points_fit_weights(const core::signature& tensors) {
     return points == nullptr || points->type == core::find(tensors, PRIMLET_ARG_WEIGHTS)->type;
 }
 
+void check_has_codes(core::slot name, core::data_type type) {
+    if (!type.is_code())
+        core::unsupported(name, " is ", type, ", expected an integer type with zero points");
+}
+
 bool is_plain_f32(const core::parameter& each) { return each.id < PRIMLET_ARG_SCALES && each.desc.type == PRIMLET_F32; }
 
 } // namespace
@@ -27,8 +34,8 @@ bool is_plain_f32(const core::parameter& each) { return each.id < PRIMLET_ARG_SC
 operand_types types_of(const core::signature& tensors, const core::post_op_chain& post_ops, primlet_math math) {
     const auto has_zero_points = [&](primlet_slot owner) {
         const bool has = core::find(tensors, PRIMLET_ARG_ZERO_POINTS + owner) != nullptr;
-        if (const core::data_type type = core::find(tensors, owner)->type; has && !type.is_code())
-            core::unsupported(core::slot{owner}, " is ", type, ", expected an integer type with zero points");
+        if (has)
+            check_has_codes({owner}, core::find(tensors, owner)->type);
         return has;
     };
     return {.src = core::find(tensors, PRIMLET_ARG_SRC)->type,
@@ -39,6 +46,34 @@ operand_types types_of(const core::signature& tensors, const core::post_op_chain
             .math = math,
             .all_f32 = std::ranges::all_of(tensors, is_plain_f32),
             .all_integers = post_ops.empty() && is_all_integers(tensors)};
+}
+
+void describe_weights(const core::weights_operand& weights, std::int64_t quantize_src, operand_types& types) {
+    types.weights = weights.tensor().desc.type;
+    types.weights_group = weights.group();
+    types.quantize_src = quantize_src;
+    types.weights_zero_points = false;
+    for (const core::parameter& each : weights.values().parameters()) {
+        const primlet_slot kind = each.id - weights.tensor().id;
+        if (kind == PRIMLET_ARG_ZERO_POINTS) {
+            check_has_codes({weights.tensor().id}, types.weights);
+            types.weights_zero_points = true;
+            types.zero_points_fit_weights = each.desc.type == types.weights;
+        }
+        if (kind == PRIMLET_ARG_OFFSETS)
+            core::unsupported("TODO offsets");
+    }
+    if (types.weights.has_blocks())
+        core::unsupported("TODO blocks");
+
+    if (const std::int64_t group = types.quantize_src;
+        group > 0 && (group < 16 || group > 1024 || !std::has_single_bit(static_cast<std::uint64_t>(group))))
+        core::unsupported("quantize_src is ", group, ", expected per_row or a power of two from 16 to 1024");
+    if (types.quantize_src != 0 && types.has_odd_weights_groups())
+        core::unsupported("the weights' scales or zero points change every ", types.weights_group,
+                          " along K, expected groups of a multiple of 16 with quantize_src");
+    if (types.weights_group != 0 && types.weights == PRIMLET_F32)
+        core::unsupported("the weights are f32, expected a narrower type with groups along K");
 }
 
 void check_depth(const method& how, std::int64_t k) {

@@ -26,7 +26,7 @@ public:
     /// This block's matrix, where the caller keeps it.
     [[nodiscard]] tile plain() const { return place_.matrix_of(work_.problem.weights); }
     [[nodiscard]] const std::byte* packed() const {
-        return work_.problem.packed->data.get() +
+        return work_.problem.packed.data +
                work_.problem.weights.offset(work_.problem.batch, place_.matrix) * work_.layout.bytes();
     }
     [[nodiscard]] const quantization_grids& quantization() const { return given_; }

@@ -1,40 +1,17 @@
-// matmul, as a client of GEMM: it checks the types, and shares packing between threads.
+// matmul, as a client of GEMM.
 #include "cpu/primitive.hpp"
 
-#include "cpu/gemm/gemm.hpp"
+#include "cpu/gemm/packer.hpp"
 #include "cpu/matmul/types.hpp"
-#include "cpu/runtime/host_memory.hpp"
 
 namespace primlet::cpu::matmul {
 namespace {
-
-/// The panels of a batch of weights, as units of work.
-struct panel_units {
-    panel_units(const gemm::multiplier& gemm, const core::tensor& weights)
-        : layout(gemm.layout_of(weights.shape[weights.rank() - 2], weights.shape.back())),
-          batch(core::batch_of(weights.shape)), stack(core::stack_of(weights, weights.shape)),
-          matrices(core::tensor_desc{{}, batch}.elements()) {}
-
-    /// Calls visit(plain matrix, offset of the packed matrix, panel) for each.
-    template <class Visit>
-    void for_each(executor& workers, int tasks, Visit visit) const {
-        workers.for_each(tasks, layout.bytes() == 0 ? 0 : matrices * layout.panels(), [&](const work_item& item) {
-            const std::int64_t matrix = item.unit / layout.panels();
-            visit(tile::of(stack, batch, matrix), matrix * layout.bytes(), item.unit % layout.panels());
-        });
-    }
-
-    gemm::packed_layout layout;
-    core::dims batch;
-    core::matrix_stack stack;
-    std::int64_t matrices;
-};
 
 class primitive final : public core::primitive_for<core::matmul> {
 public:
     primitive(operation_ptr described, const machine& host)
         : primitive_for(std::move(described)), gemm_(checked_types(op()), host),
-          tier_(core::text("cpu:", host.instructions.tier_name(), ':')) {
+          packer_(gemm_, op().weights(), host.instructions) {
         const core::tensor_desc& weights = *core::find(op().parameters(), PRIMLET_ARG_WEIGHTS);
         check_exactness(op(), gemm_.how());
         check_depth(gemm_.how(), core::find(op().parameters(), PRIMLET_ARG_SRC)->shape.back());
@@ -63,8 +40,8 @@ public:
 
     void execute(const core::call& current) const override {
         core::matmul_problem problem = op().problem(current.args);
-        if (problem.packed != nullptr)
-            check_layout(problem.packed->layout, gemm_.layout_of(problem.k, problem.n));
+        packer_.bind(current.args, current.args[PRIMLET_ARG_DST].shape, problem);
+        problem.fold_batches();
         check_depth(gemm_.how(), problem.k);
         if (problem.batch_count == 0 || problem.m == 0 || problem.n == 0)
             return;
@@ -80,42 +57,21 @@ public:
         gemm::run(plan, workers, scratch);
     }
 
-    [[nodiscard]] core::packed_weights pack(core::stream& on, const core::arguments& args) const override {
-        const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
-        const panel_units panels{gemm_, weights};
-        const std::size_t bytes = panels.matrices * panels.layout.bytes();
-        core::packed_weights packed{weights, core::text(tier_, panels.layout.format->name), bytes,
-                                    allocate_host_memory(bytes)};
-        executor& workers = stream::workers_of(on);
-        panels.for_each(workers, useful_threads(static_cast<double>(bytes) * 0.1, workers.threads()),
-                        [&](const tile& plain, std::int64_t offset, std::int64_t panel) {
-                            gemm_.pack(panels.layout, plain, panel, packed.data.get() + offset);
-                        });
-        return packed;
+    [[nodiscard]] std::size_t packed_size(const core::packed_weights& packed) const override {
+        return packer_.packed_size(packed);
+    }
+
+    void pack(core::stream& on, const core::arguments& args, core::packed_weights& packed) const override {
+        packer_.pack(stream::workers_of(on), args, packed);
     }
 
     void unpack(core::stream& on, const core::packed_weights& packed, const core::arguments& args) const override {
-        const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
-        if (weights.empty())
-            return;
-        const panel_units panels{gemm_, weights};
-        executor& workers = stream::workers_of(on);
-        // Two panels of nibbles may share a byte, so one task writes them all.
-        const int tasks =
-            weights.type.bits() == 4 ? 1 : useful_threads(static_cast<double>(packed.bytes) * 0.2, workers.threads());
-        panels.for_each(workers, tasks, [&](const tile& plain, std::int64_t offset, std::int64_t panel) {
-            gemm_.unpack(panels.layout, packed.data.get() + offset, panel, plain);
-        });
+        packer_.unpack(stream::workers_of(on), packed, args);
     }
 
 private:
-    void check_layout(std::string_view given, const gemm::packed_layout& expected) const {
-        if (!given.starts_with(tier_) || given.substr(tier_.size()) != expected.format->name)
-            core::invalid("weights were packed for ", given, ", expected ", tier_, expected.format->name);
-    }
-
     gemm::multiplier gemm_;
-    std::string tier_; ///< A pack records this, and then the name of its format.
+    gemm::packer packer_;
 };
 
 } // namespace

@@ -1,7 +1,5 @@
 #include "cpu/matmul/types.hpp"
 
-#include <bit>
-
 namespace primlet::cpu::matmul {
 namespace {
 
@@ -11,10 +9,10 @@ void check_type(const core::parameter& tensor) {
     const data_type type = tensor.desc.type;
     const bool is_common = type.computes_in_f32() || type.is_fp8() || type == PRIMLET_S8 || type == PRIMLET_U8;
     const char* const other = tensor.id == PRIMLET_ARG_SRC       ? ""
-                              : tensor.id == PRIMLET_ARG_WEIGHTS ? ", s4, u4"
+                              : tensor.id == PRIMLET_ARG_WEIGHTS ? ", a block type, s4, u4"
                                                                  : ", s32";
-    const bool is_other =
-        tensor.id == PRIMLET_ARG_WEIGHTS ? type.is_code() : tensor.id != PRIMLET_ARG_SRC && type == PRIMLET_S32;
+    const bool is_other = tensor.id == PRIMLET_ARG_WEIGHTS ? type.is_code() || type.has_blocks()
+                                                           : tensor.id != PRIMLET_ARG_SRC && type == PRIMLET_S32;
     if (!is_common && !is_other && tensor.id < PRIMLET_ARG_SCALES)
         core::unsupported(core::slot{tensor.id}, " is ", type, ", expected f32, bf16, f16, an FP8 type", other,
                           ", s8 or u8");
@@ -26,17 +24,7 @@ gemm::operand_types checked_types(const core::matmul& op) {
     std::ranges::for_each(op.parameters(), check_type);
     gemm::operand_types types = gemm::types_of(op.parameters(), op.post_ops(), op.math());
     types.src_group = op.src_group();
-    types.weights_group = op.weights_group();
-    types.quantize_src = op.quantize_src();
-
-    if (const std::int64_t group = types.quantize_src;
-        group > 0 && (group < 16 || group > 1024 || !std::has_single_bit(static_cast<std::uint64_t>(group))))
-        core::unsupported("quantize_src is ", group, ", expected per_row or a power of two from 16 to 1024");
-    if (types.quantize_src != 0 && types.has_odd_weights_groups())
-        core::unsupported("the weights' scales or zero points change every ", types.weights_group,
-                          " along K, expected groups of a multiple of 16 with quantize_src");
-    if (types.weights_group != 0 && types.weights == PRIMLET_F32)
-        core::unsupported("the weights are f32, expected a narrower type with groups along K");
+    gemm::describe_weights(op.weights(), op.quantize_src(), types);
     return types;
 }
 

@@ -41,17 +41,20 @@ public:
         return scratch_bytes(true);
     }
 
-    [[nodiscard]] core::packed_weights pack(core::stream& on, const core::arguments& args) const override {
+    [[nodiscard]] std::size_t packed_size(const core::packed_weights& packed) const override {
+        if (!packed.values.empty())
+            core::unsupported("weights's scales are passed, expected none since a pack on a GPU cannot hold them");
+        return packed_view({packed.desc, nullptr, {}, 0, 0}).bytes();
+    }
+
+    void pack(core::stream& on, const core::arguments& args, core::packed_weights& packed) const override {
         const runtime::device_scope scope{static_cast<stream&>(on).device()};
         static_cast<stream&>(on).check_reachable(args);
-        on.wait(); // Refuses a capture, before an allocation can spoil it.
         const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
         core::tensor target = packed_view(weights);
-        const std::size_t bytes = target.bytes();
-        core::packed_weights packed{weights, on.owner().name(), bytes, on.owner().allocate(bytes)};
-        target.data = packed.data.get();
+        target.data = packed.data;
+        packed.layout = on.owner().name();
         copy_weights(on, weights.shape, weights, target);
-        return packed;
     }
 
     void unpack(core::stream& on, const core::packed_weights& packed, const core::arguments& args) const override {
@@ -60,7 +63,7 @@ public:
         on.wait(); // Refuses a capture.
         const core::tensor& weights = args[PRIMLET_ARG_WEIGHTS];
         core::tensor source = packed_view(weights);
-        source.data = packed.data.get();
+        source.data = packed.data;
         copy_weights(on, weights.shape, source, weights);
     }
 
@@ -93,11 +96,11 @@ private:
 
     void enqueue(const core::call& current, native_stream queue) const override {
         core::matmul_problem problem = op().problem(current.args);
-        if (problem.packed != nullptr) {
-            if (problem.packed->layout != current.on.owner().name())
-                core::invalid("weights were packed on ", problem.packed->layout, ", expected ",
-                              current.on.owner().name());
-            problem.weights.data = problem.packed->data.get();
+        problem.fold_batches();
+        if (const core::packed_weights* packed = current.args.packed()) {
+            if (packed->layout != current.on.owner().name())
+                core::invalid("weights were packed on ", packed->layout, ", expected ", current.on.owner().name());
+            problem.weights.data = packed->data;
             problem.weights.row_stride = 1;
             problem.weights.column_stride = packed_pitch(problem.k);
             for (std::int64_t& stride : problem.weights.batch_strides)

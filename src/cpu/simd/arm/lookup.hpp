@@ -9,4 +9,8 @@ PRIMLET_INLINE vfloat look_up(const float* from, vint places) {
     return vreinterpretq_f32_u8(vqtbl2q_u8(table, bits_as<uint8x16_t>(bytes)));
 }
 
+PRIMLET_INLINE vbyte look_up_bytes(const void* table, vbyte places) {
+    return bits_as<vbyte>(vqtbl1q_u8(load_raw<uint8x16_t>(table), bits_as<uint8x16_t>(places)));
+}
+
 } // namespace primlet::cpu::PRIMLET_TIER

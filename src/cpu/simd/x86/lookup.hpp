@@ -16,4 +16,20 @@ PRIMLET_INLINE vfloat look_up(const float* from, vint places) {
 }
 #endif
 
+#if PRIMLET_TIER_WIDTH > 128
+PRIMLET_INLINE raw<std::uint8_t, 16> look_up_bytes(const void* table, raw<std::uint8_t, 16> places) {
+    return bits_as<decltype(places)>(_mm_shuffle_epi8(load_raw<__m128i>(table), bits_as<__m128i>(places)));
+}
+
+PRIMLET_INLINE vbyte look_up_bytes(const void* table, vbyte places) {
+#if PRIMLET_TIER_WIDTH == 512
+    return bits_as<vbyte>(
+        _mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(0xFFFF, load_raw<__m128i>(table)), bits_as<__m512i>(places)));
+#else
+    return bits_as<vbyte>(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_raw<__m128i>(table)), bits_as<__m256i>(places)));
+#endif
+}
+#endif
+
 } // namespace primlet::cpu::PRIMLET_TIER
