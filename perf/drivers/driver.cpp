@@ -1,6 +1,7 @@
 #include "drivers/driver.hpp"
 
 #include "gpu/contender.hpp"
+#include "oracle/blocks.hpp"
 
 namespace primlet::perf {
 namespace {
@@ -122,8 +123,9 @@ double bytes_of(const std::vector<operand>& operands) {
     double total = 0;
     for (const operand& each : operands) {
         const oracle::layout& tensor = each.arrangement;
-        total += std::min(static_cast<double>(oracle::element_count(tensor.shape)) * bits_of(tensor.type) / 8,
-                          tensor.span_bytes());
+        total +=
+            std::min(static_cast<double>(oracle::element_count(tensor.shape)) * oracle::bytes_per_element(tensor.type),
+                     tensor.span_bytes());
     }
     return total;
 }

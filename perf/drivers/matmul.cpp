@@ -1,6 +1,7 @@
 #include "oracle/matmul.hpp"
 #include "drivers/attributes.hpp"
 #include "drivers/product.hpp"
+#include "oracle/blocks.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -31,6 +32,13 @@ void check_grouped(const std::string& word) {
     skip("primlet has no grouped matmul");
 }
 
+void check_offsets(const std::string& word) {
+    check_quantization(word);
+    for (const std::string& entry : split_entries(word))
+        if (!entry.starts_with("wei:"))
+            skip("in primlet, only the weights have offsets");
+}
+
 dims product_shape(const std::vector<dims>& shapes) {
     if (shapes.size() != 2 && shapes.size() != 3)
         refuse("expected the shapes of src and of the weights, as in 64x128:128x32");
@@ -47,11 +55,18 @@ dims product_shape(const std::vector<dims>& shapes) {
     return dst;
 }
 
+/// Unless a layout is named, blocks run along K.
+oracle::layout weights_layout(data_type type, const dims& shape, const std::string& tag, const dims& strides) {
+    if (oracle::has_blocks(type) && strides.empty() && is_one_of(tag, "any packed"))
+        return oracle::blocks_along_k(type, shape);
+    return layout_of("the weights", type, shape, tag, strides);
+}
+
 class matmul_problem final : public product_problem {
 public:
     matmul_problem(const option_values& values, const problem_shapes& given, const settings& how)
         : product_problem(values, channel_axis::last, read_math_mode(values.at("attr-fpmath"))),
-          on_gpu_(how.engine != "cpu") {
+          on_gpu_(how.engine != "cpu"), times_packing_(values.at("timed") == "packing") {
         const dims dst = product_shape(given.shapes);
         const std::vector<data_type> types = read_types(values.at("dt"), 3);
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
@@ -59,10 +74,13 @@ public:
         const std::string& weights_tag = values.at("wtag");
 
         operands_ = {{"src", layout_of("src", types[0], given.shapes[0], values.at("stag"), strides[0])},
-                     {"weights", layout_of("the weights", types[1], given.shapes[1], weights_tag, strides[1])},
+                     {"weights", weights_layout(types[1], given.shapes[1], weights_tag, strides[1])},
                      {"dst", layout_of("dst", types[2], dst, values.at("dtag"), strides[2]), true}};
         packed_ = weights_tag == "packed" ||
                   (weights_tag == "any" && dst.size() == 2 && strides[1].empty() && runtime[1] == 0);
+        packs_values_ = !on_gpu_ && read_bool(values.at("pack-scales"));
+        if (times_packing_ && on_gpu_)
+            skip("--timed=packing is for the cpu engine");
         desc_ = {.src = {types[0], with_dynamic(given.shapes[0], runtime[0])},
                  .weights = {types[1], with_dynamic(given.shapes[1], runtime[1])},
                  .dst = types[2],
@@ -82,6 +100,8 @@ public:
     }
 
     [[nodiscard]] workload cost() const override {
+        if (times_packing_)
+            return {.bytes = bytes_of(packed_operands())};
         const std::int64_t depth = src().shape[src().shape.size() - 1];
         return cost_of(static_cast<double>(oracle::element_count(dst().shape)) * static_cast<double>(depth),
                        desc_.quantize_src != 0);
@@ -90,10 +110,13 @@ public:
     void create(const engine& where) const override { const matmul dropped{where, desc_}; }
 
     [[nodiscard]] std::unique_ptr<contender> prepare(stream& on) const override {
-        return contender_for(matmul{on.engine(), desc_}, on);
+        const matmul product{on.engine(), desc_};
+        return times_packing_ ? packing_contender(product, on) : contender_for(product, on);
     }
 
     [[nodiscard]] nlohmann::json describe() const override {
+        if (times_packing_ || desc_.weights_quantization.offsets)
+            skip(times_packing_ ? "its packing is not timed" : "it takes no offsets");
         nlohmann::json op = description_of("matmul");
         op["quantizes_src"] = desc_.quantize_src != 0;
         op["groups"] = {
@@ -102,6 +125,31 @@ public:
     }
 
 private:
+    [[nodiscard]] std::vector<operand> packed_operands() const {
+        std::vector<operand> sources = operands_;
+        std::erase_if(sources, [&](const operand& each) {
+            return packs_values_ ? !each.name.starts_with("weights") : each.name != "weights";
+        });
+        return sources;
+    }
+
+    /// Each call packs into the same memory, so page faults do not count. One product beforehand gives the check a dst.
+    [[nodiscard]] std::unique_ptr<contender> packing_contender(const matmul& product, stream& on) const {
+        const auto binder = [this, product, &on](const tensor_set& tensors) {
+            matmul::args args = arguments(tensors);
+            const const_view source = args.weights.plain;
+            const quantization_args values = take_packed_values(args);
+            const quantization held = packs_values_ ? desc_.weights_quantization : quantization{};
+            const oracle::host_tensor memory{{u8, {product.packed_size(source.desc(), held)}}};
+            const auto pack = [=, &on] { return product.pack_weights(on, source, values, memory.view()); };
+            const packed_weights packed = pack();
+            args.weights = packed;
+            product.execute(on, args);
+            return [pack] { pack(); };
+        };
+        return contender_on(on, "packing for " + product.descriptor().implementation(), binder);
+    }
+
     [[nodiscard]] oracle::mismatch compare(oracle::product_inputs inputs, const oracle::quantized_view& result,
                                            double budget) const override {
         inputs.src.groups = desc_.src_quantization.groups;
@@ -113,7 +161,16 @@ private:
 
     matmul::desc desc_;
     bool on_gpu_;
+    bool times_packing_;
 };
+
+/// A trace does not show where a scalar was, so that counts as in the pack.
+bool keeps_values_outside(const traced_call& call) {
+    return std::ranges::any_of(names::slot_suffixes, [&](const names::entry& suffix) {
+        const traced_tensor* const values = call.find_tensor(text("weights", suffix.name));
+        return values != nullptr && values->rank() > 0 && !values->is_packed;
+    });
+}
 
 std::string replay(const traced_call& call) {
     const std::size_t rank = call.tensor("dst").rank();
@@ -122,7 +179,7 @@ std::string replay(const traced_call& call) {
         text("--dt=", call.types(tensors), " --strides=", call.strides(tensors, rank), replay_post_ops(call, rank),
              replay_quantization(call, rank), " --rotate=", call.truth("rotate"));
     if (call.tensor("weights").is_packed)
-        options += " --wtag=packed";
+        options += keeps_values_outside(call) ? " --wtag=packed --pack-scales=false" : " --wtag=packed";
     if (const traced_tensor* bias = call.find_tensor("bias"))
         options += text(" --bia-dt=", bias->type, " --bia_mask=", bias->mask(rank));
     if (const std::int64_t group = read_integer(call.option("quantize_src")); group != 0)
@@ -148,6 +205,11 @@ driver matmul_driver() {
         {"bia_mask", "2", "MASK\tBit i is set if the bias spans dimension i", read_mask, "bia-dt"},
         {"quantize-src", "none", "none|row|N\tRounds a float src to int8, with a scale for each row or N of K",
          read_quantize_src},
+        {"attr-offsets", "", "wei:...\tReal numbers added to the scaled weights, spelt as scales are", check_offsets},
+        {"pack-scales", "true", "true|false\tWhether a pack holds the weights' scales, zero points and offsets",
+         read_bool},
+        {"timed", "product", "product|packing\tTimes the product, or the packing of its weights",
+         [](const std::string& word) { read_choice(word, "product packing"); }},
         {"runtime_dims_masks", "0", "S:W\tBit i is set if dimension i is dynamic", read_runtime_masks},
         {"grouped", "", "", check_grouped},
     };

@@ -1,8 +1,11 @@
 #include "drivers/product.hpp"
 
+#include "oracle/blocks.hpp"
 #include "oracle/math_modes.hpp"
 
 #include <nlohmann/json.hpp>
+
+#include <utility>
 
 namespace primlet::perf {
 
@@ -42,7 +45,7 @@ std::vector<post_op> product_problem::add_post_ops(const option_values& values, 
 }
 
 workload product_problem::cost_of(double multiply_adds, bool quantizes_src) const {
-    const bool has_codes = oracle::is_integer(weights().type);
+    const bool has_codes = oracle::is_integer(weights().type) || oracle::has_blocks(weights().type);
     const bool in_int8 = has_codes && (oracle::is_integer(src().type) || quantizes_src);
     const bool in_bf16 = src().type == bf16 && (weights().type == bf16 || has_codes);
     return {.flops = 2 * multiply_adds,
@@ -72,6 +75,10 @@ matmul::args product_problem::arguments(const tensor_set& tensors) const {
         if (const const_view operand = view_or_absent(tensors, operand_name(index)))
             args.post_ops.push_back(operand);
     return args;
+}
+
+quantization_args product_problem::take_packed_values(matmul::args& args) const {
+    return packs_values_ ? std::exchange(args.weights_quantization, {}) : quantization_args{};
 }
 
 bool product_problem::reads_dst() const {

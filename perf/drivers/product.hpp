@@ -37,23 +37,28 @@ protected:
 
     template <class Primitive>
     [[nodiscard]] std::unique_ptr<contender> contender_for(const Primitive& primitive, stream& on) const {
-        return contender_on(on, primitive.descriptor().implementation(),
-                            [this, primitive, &on](const tensor_set& tensors) {
-                                typename Primitive::args args = arguments(tensors);
-                                packed_weights packed;
-                                if (packed_)
-                                    args.weights = packed = primitive.pack_weights(on, args.weights.plain);
-                                return [primitive, &on, args, packed] { primitive.execute(on, args); };
-                            });
+        return contender_on(
+            on, primitive.descriptor().implementation(), [this, primitive, &on](const tensor_set& tensors) {
+                typename Primitive::args args = arguments(tensors);
+                packed_weights packed;
+                if (packed_)
+                    args.weights = packed = primitive.pack_weights(on, args.weights.plain, take_packed_values(args));
+                return [primitive, &on, args, packed] { primitive.execute(on, args); };
+            });
     }
+
+    [[nodiscard]] matmul::args arguments(const tensor_set& tensors) const;
+
+    /// Removes from a call those of the weights' values that their pack holds.
+    [[nodiscard]] quantization_args take_packed_values(matmul::args& args) const;
 
     std::vector<operand> operands_; ///< It starts with src, the weights and dst.
     quantization_operands quantized_;
     math_mode math_;
     bool packed_ = false;
+    bool packs_values_ = false;
 
 private:
-    [[nodiscard]] matmul::args arguments(const tensor_set& tensors) const;
     [[nodiscard]] bool reads_dst() const;
     void fill_dst(const oracle::host_tensor& tensor) const;
 

@@ -91,12 +91,14 @@ bool is_per_channel(const entry& given) {
 template <class Describe>
 std::string replay_entries(const traced_call& call, Describe describe) {
     std::string options;
-    for (const auto& [flag, suffix] : {std::pair{"scales", "_scales"}, {"zero-points", "_zero_points"}}) {
+    for (const auto& [flag, suffix] :
+         {std::pair{"scales", "_scales"}, {"zero-points", "_zero_points"}, {"offsets", "_offsets"}}) {
         std::string entries;
         for (const std::string owner : {"src", "weights", "dst"})
             if (const traced_tensor* const values = call.find_tensor(owner + suffix))
                 entries += text(entries.empty() ? "" : "+", owner.substr(0, 3), ':', describe(owner, *values));
-        options += text(" --attr-", flag, '=', entries);
+        if (!entries.empty())
+            options += text(" --attr-", flag, '=', entries);
     }
     return options;
 }
@@ -120,7 +122,8 @@ quantization quantization_operands::read(const option_values& values, const std:
     dims groups = masked_shape(shape, 0);
     dims varies = groups;
     const auto read_one = [&](const char* option_name, const std::string& name, data_type usual_type) {
-        const std::optional<entry> named = entry_for(values.at(option_name), tensor);
+        const std::optional<entry> named =
+            values.contains(option_name) ? entry_for(values.at(option_name), tensor) : std::nullopt;
         if (!named)
             return tensor_desc{};
         const quantization_values given = values_of(*named, shape, usual_type, channels_);
@@ -131,7 +134,7 @@ quantization quantization_operands::read(const option_values& values, const std:
             if (given.desc.shape()[axis] == 1 && (given.groups[axis] == 1 || varies[axis] != 1))
                 continue;
             if (varies[axis] != 1 && groups[axis] != given.groups[axis])
-                skip("primlet's scales and zero points share their groups");
+                skip("primlet's scales, zero points and offsets share their groups");
             groups[axis] = given.groups[axis];
             varies[axis] = given.desc.shape()[axis];
         }
@@ -139,7 +142,8 @@ quantization quantization_operands::read(const option_values& values, const std:
     };
     const tensor_desc scales = read_one("attr-scales", tensor + "_scales", f32);
     const tensor_desc zero_points = read_one("attr-zero-points", tensor + "_zero_points", s32);
-    return {scales, zero_points, scales || zero_points ? groups : dims{}};
+    const tensor_desc offsets = read_one("attr-offsets", tensor + "_offsets", f32);
+    return {scales, zero_points, scales || zero_points || offsets ? groups : dims{}, offsets};
 }
 
 quantization quantization_operands::read_for_channels(const option_values& values, const std::string& tensor,
@@ -165,6 +169,8 @@ bool quantization_operands::fill(const std::string& name, const oracle::host_ten
         tensor.fill_uniform(seed, 0.25, 4);
     else if (name.ends_with("_zero_points"))
         tensor.fill_uniform(seed, 0, 9);
+    else if (name.ends_with("_offsets"))
+        tensor.fill_uniform(seed, -16, 4);
     else
         return false;
     return true;

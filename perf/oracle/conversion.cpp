@@ -1,5 +1,6 @@
 #include "oracle/conversion.hpp"
 
+#include "oracle/blocks.hpp"
 #include "oracle/formats.hpp"
 
 #include <cmath>
@@ -28,7 +29,8 @@ mismatch check_reorder(const quantized_view& src, const quantized_view& dst, boo
                        : "dst at " + to_text(index) + " is not a copy of src";
 
         // f64 has enough bits that rounding each result to f32 gives exactly f32's arithmetic.
-        double x = decode(from, element_at(src.tensor, index));
+        double x = has_blocks(from) ? rounded(f32, value_for(src.tensor, {}, index))
+                                    : decode(from, element_at(src.tensor, index));
         const auto step = [&](const const_view& values, const dims& groups, auto operation) {
             if (values)
                 x = rounded(real, operation(x, rounded(real, value_for(values, groups, index))));

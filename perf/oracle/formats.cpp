@@ -1,5 +1,7 @@
 #include "oracle/formats.hpp"
 
+#include "oracle/blocks.hpp"
+
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -92,7 +94,9 @@ std::vector<float> all_values(data_type type) {
 
 } // namespace
 
-bool is_integer(data_type type) { return type == s64 || type == s32 || type == s8 || type == u8 || bits_of(type) == 4; }
+bool is_integer(data_type type) {
+    return type == s64 || type == s32 || type == s8 || type == u8 || type == s4 || type == u4;
+}
 
 double decode(data_type type, const std::byte* element) {
     switch (type) {
@@ -141,7 +145,7 @@ double ulp(data_type type, double value) {
 double largest_finite(data_type type) { return facts_of(type).largest; }
 
 element_reader::element_reader(const const_view& tensor)
-    : data_(tensor.data()), type_(tensor.type()), bytes_(bits_of(type_) / 8) {
+    : data_(tensor.data()), type_(tensor.type()), bytes_(has_blocks(type_) ? block_bytes(type_) : bits_of(type_) / 8) {
     static const std::map<data_type, std::vector<float>> tables = [] {
         std::map<data_type, std::vector<float>> all;
         for (const data_type type : {bf16, f16, f8_e4m3, f8_e5m2, f8_e4m3_fnuz, f8_e5m2_fnuz, s8, u8, boolean, s4, u4})
@@ -150,6 +154,11 @@ element_reader::element_reader(const const_view& tensor)
     }();
     if (bytes_ <= 2)
         table_ = tables.at(type_).data();
+}
+
+double element_reader::decoded(std::int64_t offset) const {
+    const auto* const first = static_cast<const std::byte*>(data_);
+    return bytes_ > 8 ? decode_in_blocks(type_, first, offset) : decode(type_, first + offset * bytes_);
 }
 
 } // namespace primlet::oracle

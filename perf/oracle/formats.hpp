@@ -37,13 +37,15 @@ public:
             return table_[static_cast<const std::uint8_t*>(data_)[offset]];
         if (bytes_ == 0)
             return table_[static_cast<const std::uint8_t*>(data_)[offset >> 1] >> (offset & 1) * 4 & 15];
-        return decode(type_, static_cast<const std::byte*>(data_) + offset * bytes_);
+        return decoded(offset);
     }
 
 private:
+    [[nodiscard]] double decoded(std::int64_t offset) const;
+
     const void* data_;
     data_type type_;
-    int bytes_;
+    int bytes_;                    ///< Of an element, or of a whole block.
     const float* table_ = nullptr; ///< Every value of a type of 16 bits or fewer.
 };
 

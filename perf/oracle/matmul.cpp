@@ -11,12 +11,14 @@ class factor_line {
 public:
     factor_line(const quantized_view& factor, std::size_t rank, std::size_t k_axis, std::int64_t depth)
         : stored_(factor.tensor, {}, rank, k_axis), scales_(factor.values.scales, factor.groups, rank, k_axis),
-          zero_points_(factor.values.zero_points, factor.groups, rank, k_axis), reals_(depth) {}
+          zero_points_(factor.values.zero_points, factor.groups, rank, k_axis),
+          offsets_(factor.values.offsets, factor.groups, rank, k_axis), reals_(depth) {}
 
     std::span<double> through(const dims& index) {
         stored_.combine(index, reals_, [](double /*before*/, double value) { return value; });
         zero_points_.combine(index, reals_, std::minus{});
         scales_.combine(index, reals_, std::multiplies{});
+        offsets_.combine(index, reals_, std::plus{});
         return reals_;
     }
 
@@ -24,6 +26,7 @@ private:
     line_reader stored_;
     line_reader scales_;
     line_reader zero_points_;
+    line_reader offsets_;
     std::vector<double> reals_;
 };
 

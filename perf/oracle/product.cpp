@@ -1,5 +1,6 @@
 #include "oracle/product.hpp"
 
+#include "oracle/blocks.hpp"
 #include "oracle/math_modes.hpp"
 
 #include <cmath>
@@ -7,9 +8,11 @@
 namespace primlet::oracle {
 namespace {
 
-/// A zero point or a group's scale may be applied before the product, and leaves a value with all the bits of an f32.
+/// A zero point, an offset or a group's scale may be applied before the product, and leaves a value with all the bits
+/// of an f32.
 data_type multiplied_type(const quantized_view& factor) {
-    return factor.values.zero_points || !factor.groups.empty() ? f32 : factor.tensor.type();
+    const bool has_groups = !factor.groups.empty() || has_blocks(factor.tensor.type());
+    return factor.values.zero_points || factor.values.offsets || has_groups ? f32 : factor.tensor.type();
 }
 
 /// The relative error that a term may have beyond f32's. On a GPU, TF32 cuts both factors to 10 bits, and FP8 tensor
@@ -36,7 +39,8 @@ bool is_exact(const product_inputs& inputs, const quantized_view& dst) {
         return false;
     return dst.tensor.type() == s32 && is_integer(inputs.src.tensor.type()) &&
            is_integer(inputs.weights.tensor.type()) && !inputs.src.values.scales && !inputs.weights.values.scales &&
-           !dst.values.scales && inputs.steps.empty() && (!inputs.bias || (inputs.bias.type() == s32 && bias_is_row));
+           !inputs.weights.values.offsets && !dst.values.scales && inputs.steps.empty() &&
+           (!inputs.bias || (inputs.bias.type() == s32 && bias_is_row));
 }
 
 const_view with_trailing_axes(const const_view& tensor, std::size_t count) {

@@ -1,5 +1,6 @@
 #include "oracle/tensor.hpp"
 
+#include "oracle/blocks.hpp"
 #include "oracle/formats.hpp"
 
 #include <cmath>
@@ -45,7 +46,7 @@ double layout::span_bytes() const {
         (strides[axis] < 0 ? below : above) +=
             static_cast<double>(shape[axis] - 1) * std::abs(static_cast<double>(strides[axis]));
     }
-    return std::ceil(below * bits_of(type) / 8) + std::ceil(above * bits_of(type) / 8);
+    return std::ceil(below * bytes_per_element(type)) + std::ceil(above * bytes_per_element(type));
 }
 
 std::int64_t layout::origin_bytes() const {
@@ -55,6 +56,8 @@ std::int64_t layout::origin_bytes() const {
             return 0;
         origin -= (shape[axis] - 1) * std::min<std::int64_t>(strides[axis], 0);
     }
+    if (has_blocks(type))
+        return origin / block_elements(type) * block_bytes(type);
     return bits_of(type) == 4 ? (origin + 1) / 2 : origin * element_bytes();
 }
 
@@ -96,6 +99,8 @@ void host_tensor::fill_random_bits(std::uint64_t seed) const {
 }
 
 void host_tensor::fill_uniform(std::uint64_t seed, double low, double high) const {
+    if (has_blocks(layout_.type)) // Blocks have a range of their own.
+        return fill_blocks(layout_.type, {begin(), size_}, seed);
     random_bits random{seed};
     const std::size_t bytes = layout_.element_bytes();
     // Encoding a small float is slow, so beyond a start they repeat earlier ones, picked at random.
