@@ -15,7 +15,8 @@ class choices {
 public:
     choices(const std::uint8_t* data, std::size_t size) : bytes_(data, size) {
         for (std::int64_t& each : sizes_)
-            each = one_of<std::int64_t>({4, 1, 0, 2, 3, 5, 7, 8, 15, 16, 17, 31, 32, 33, 48, 64, 65, 100, 128, 257});
+            each =
+                one_of<std::int64_t>({4, 1, 0, 2, 3, 5, 7, 8, 15, 16, 17, 31, 32, 33, 48, 64, 65, 100, 128, 256, 257});
     }
 
     /// Every choice has its most ordinary value once the bytes run out.
@@ -48,7 +49,7 @@ public:
     std::int64_t size() { return rarely() ? wild() : below(8) == 7 ? 1 : sizes_[below(sizes_.size())]; }
 
     primlet_tensor_desc tensor(int usual_rank) {
-        primlet_tensor_desc desc{below(2) == 1 ? code(1, PRIMLET_BOOL) : PRIMLET_F32, usual_rank, {}};
+        primlet_tensor_desc desc{below(2) == 1 ? code(1, PRIMLET_MXFP4) : PRIMLET_F32, usual_rank, {}};
         if (below(4) == 3)
             desc.rank = code(PRIMLET_INFERRED_RANK, PRIMLET_MAX_RANK);
         for (int axis = 0; axis < std::min(desc.rank, PRIMLET_MAX_RANK); ++axis)

@@ -58,8 +58,11 @@ bool lay_out(tensor& made, choices& choose) {
     if (is_empty)
         return true;
     const int bits = primlet_type_bits(desc.type);
-    const std::int64_t first = lowest * bits >> 3;
-    made.bytes.resize(((highest + 1) * bits + 7) / 8 - first);
+    // 256 elements of any type are whole bytes.
+    const int block = primlet_block_elements(desc.type);
+    const int bytes_of_256 = block != 0 ? 256 / block * primlet_block_bytes(desc.type) : 32 * bits;
+    const std::int64_t first = lowest * bytes_of_256 >> 8;
+    made.bytes.resize(((highest + 1) * bytes_of_256 + 255) / 256 - first);
     made.view.data = made.bytes.data() - first;
     // Zeros and small integers are valid indices and lengths. Other patterns give infinities and NaN too.
     const int pattern = choose.below(256);

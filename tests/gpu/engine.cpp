@@ -135,6 +135,8 @@ TEST_CASE("a GPU engine describes its device, and refuses what is a CPU's") {
     if (backend == "rocm")
         check_refused([&] { const matmul refused{gpu, {.src = {f32, {2, 2}}, .weights = {f32, {2, 2}}}}; },
                       {"rocm engine has no matmul"}, status::unsupported);
+    const tensor_desc blocks{q4_0, {32, 32}};
+    check_refused([&] { const reorder refused{gpu, {.src = blocks}}; }, {"q4_0", "on a GPU"}, status::unsupported);
 
     stream on_cpu{engine{}};
     const memory row{gpu, {f32, {4}}};

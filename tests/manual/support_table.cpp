@@ -22,11 +22,11 @@ bool accepts(const typename Primitive::desc& desc) try {
 
 /// By the first cell of its row.
 std::map<std::string, bool> rows_that_accept(data_type type) {
-    const tensor_desc x{type, {32, 32}};
+    const tensor_desc x{type, {256, 256}};
     const tensor_desc heads{type, {1, 1, 32, 32}};
     const auto multiplies = [&](bool as_src) {
         for (const data_type partner : {type, f32, f8_e4m3}) {
-            const tensor_desc other{partner, {32, 32}};
+            const tensor_desc other{partner, {256, 256}};
             if (accepts<matmul>({.src = as_src ? x : other, .weights = as_src ? other : x, .dst = f32}))
                 return true;
         }
@@ -37,21 +37,21 @@ std::map<std::string, bool> rows_that_accept(data_type type) {
     return {
         {"matmul, src", multiplies(true)},
         {"matmul, weights", multiplies(false)},
-        {"masked_select", accepts<masked_select>({.src = x, .mask = {boolean, {32, 32}}})},
+        {"masked_select", accepts<masked_select>({.src = x, .mask = {boolean, {256, 256}}})},
         {"reduction", accepts<reduction>({.src = x})},
         {"softmax", accepts<softmax>({.src = x})},
         {"softmax_backward", accepts<softmax_backward>({.dst = x, .diff_dst = x})},
         {"cast_transpose", accepts<cast_transpose>({.src = x})},
         {"reorder, converting", accepts<reorder>({.src = x, .dst = f32})},
-        {"reorder, copying", accepts<reorder>({.src = x})},
-        {"quantize", accepts<quantize>({.src = x, .dst_quantization = {.scales = {f32, {32}}}})},
+        {"reorder, copying", accepts<reorder>({.src = x, .dst = type})},
+        {"quantize", accepts<quantize>({.src = x, .dst_quantization = {.scales = {f32, {256}}}})},
         {"eltwise", accepts<eltwise>({.src = x, .function = relu()})},
         {"binary", accepts<binary>({.src = x, .operand = x, .function = binary_function::add})},
         {"gated_activation", accepts<gated_activation>({.gate = x, .src = x})},
         {"layer_norm", accepts<layer_norm>({.src = x})},
         {"rms_norm", accepts<rms_norm>({.src = x})},
         {"gather", accepts<gather>({.table = x, .indices = {s32, {4}}})},
-        {"rope", accepts<rope>({.src = x, .positions = {s32, {32}}})},
+        {"rope", accepts<rope>({.src = x, .positions = {s32, {256}}})},
         {"attention", accepts<attention>({.query = heads, .key = heads, .value = heads})},
         {"convolution, src", accepts<convolution>({.src = images, .weights = others})},
         {"convolution, weights", accepts<convolution>({.src = others, .weights = images})},
@@ -67,6 +67,7 @@ std::map<std::string, bool> rows_that_accept(data_type type) {
 std::string expanded(std::string cell) {
     for (const auto& [word, types] :
          {std::pair<std::string, std::string>{"Bytes", "f64 Floats FP8 s8 u8 s16 u16 s32 u32 s64 u64 boolean"},
+          {"Blocks", "q8_0 q4_0 q5_0 q4_k q5_k q6_k iq4_nl mxfp4"},
           {"Floats", "f32 bf16 f16"},
           {"FP8", "f8_e4m3 f8_e5m2 f8_e4m3_fnuz f8_e5m2_fnuz"}})
         if (const std::size_t place = cell.find(word); place != std::string::npos)

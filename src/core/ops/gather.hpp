@@ -10,7 +10,7 @@ struct gather_problem {
     const tensor& indices;
     const tensor& dst;
     shared_axes<2> picks; ///< With the strides of the indices and of dst, in dst's memory order.
-    shared_axes<2> row;   ///< With those of the table and of dst.
+    shared_axes<2> row;   ///< With those of the table and of dst. Any blocks run along the innermost.
 };
 
 class gather final : public operation {

@@ -21,20 +21,27 @@ reorder_matrices::reorder_matrices(const reorder_problem& problem, std::int64_t 
 
 reorder::reorder(request& wanted)
     : operation(PRIMLET_OP_REORDER), saturate_(wanted.take_integer(PRIMLET_OPTION_SATURATE, 1, 0, 1) != 0) {
-    const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
+    const tensor_desc src = wanted.take_input_or_blocks(PRIMLET_ARG_SRC);
     add_parameter({.id = PRIMLET_ARG_SRC, .desc = src});
     src_ = {wanted, PRIMLET_ARG_SRC, src.rank()};
     dst_ = {wanted, PRIMLET_ARG_DST, src.rank()};
     for (const quantization* side : {&src_, &dst_})
         for (const parameter& values : side->parameters()) {
+            if (src.type.has_blocks())
+                unsupported(slot{values.id}, " are described, expected none with src in ", src.type);
             if (values.desc.type.bits() == 4)
                 unsupported(slot{values.id}, " are ", values.desc.type, ", expected s32, s8 or u8");
             add_parameter(values);
         }
-    const requested_output dst = wanted.take_output(PRIMLET_ARG_DST, src.type);
+    const requested_output dst =
+        wanted.take_output(PRIMLET_ARG_DST, src.type.has_blocks() ? data_type{PRIMLET_F32} : src.type);
     const bool only_moves = dst.type == src.type && parameters().size() == 1 && src.type.bits() >= 8;
     add_output(PRIMLET_ARG_DST, dst);
 
+    if (src.type.has_blocks()) {
+        check_types({}, {PRIMLET_ARG_SRC});
+        return;
+    }
     for (const auto& [name, type] : {std::pair{"src", src.type}, {"dst", dst.type}})
         if (!only_moves && !type.is_float() && !type.is_fp8() && type != PRIMLET_S32 && type != PRIMLET_S8 &&
             type != PRIMLET_U8)
@@ -43,6 +50,11 @@ reorder::reorder(request& wanted)
 
 dims reorder::infer(shape_source inputs, primlet_slot /*output*/) const {
     const dims& shape = inputs[PRIMLET_ARG_SRC].shape;
+    // Only a view says along which axis its blocks run.
+    if (const int block = inputs[PRIMLET_ARG_SRC].type.block_elements();
+        block != 0 &&
+        std::ranges::none_of(shape, [&](std::int64_t size) { return size == dynamic || size % block == 0; }))
+        invalid("src is ", inputs[PRIMLET_ARG_SRC], ", expected a multiple of its block of ", block, " along an axis");
     src_.check(inputs, shape);
     dst_.check(inputs, shape);
     return shape;

@@ -1,8 +1,8 @@
-// The gather driver. It checks the indices, and then copies each row, or converts it with tile_mover.
+// The gather driver. It checks the indices, and then copies each row, or converts or dequantises it.
 #include "cpu/primitive.hpp"
 
 #include "core/ops/gather.hpp"
-#include "cpu/convert/tile_mover.hpp"
+#include "cpu/blocks/dequantizer.hpp"
 #include "cpu/indices.hpp"
 #include "cpu/runtime/memory_policy.hpp"
 
@@ -29,7 +29,7 @@ void with_copy_of(std::int64_t bytes, Visit visit) {
 class row_gatherer {
 public:
     row_gatherer(const core::gather_problem& problem, const machine& host)
-        : problem_(problem), mover_(host.instructions),
+        : problem_(problem), mover_(host.instructions), dequantizer_(host.instructions),
           is_cached_(memory_policy{host, 1, {.bytes = static_cast<std::int64_t>(problem.table.bytes())}}.level ==
                      cache_level::l2),
           outer_(problem.row), columns_(outer_.take_innermost()), rows_(outer_.take_innermost()),
@@ -66,8 +66,9 @@ public:
             (size.columns == 1 || (from.column_stride == 1 && to.column_stride == 1)))
             return with_copy_of(size.columns * from.type.bytes(), for_each_row);
         for_each_row([&](std::byte* target, std::byte* source) {
-            mover_.move({source, from.type, from.row_stride, from.column_stride},
-                        {target, to.type, to.row_stride, to.column_stride}, size);
+            const tile row{source, from.type, from.row_stride, from.column_stride};
+            const tile place{target, to.type, to.row_stride, to.column_stride};
+            from.type.has_blocks() ? dequantizer_.move(row, place, size) : mover_.move(row, place, size);
         });
     }
 
@@ -84,17 +85,19 @@ private:
     /// Tasks get equal numbers of pieces, so a short last one would leave a task idle.
     [[nodiscard]] std::int64_t even_columns() const {
         const std::int64_t across = core::ceil_div(columns_.size, most_columns());
-        return std::min(columns_.size, core::round_up(core::ceil_div(columns_.size, across), 16));
+        const int unit = std::max(problem_.table.type.block_elements(), 16);
+        return std::min(columns_.size, core::round_up(core::ceil_div(columns_.size, across), unit));
     }
 
     template <class Index, class Move>
     void move_rows(const Index* indices, std::int64_t count, const tile from, const tile to, Move move) const {
         const std::int64_t index_stride = indices_.strides[0];
-        const std::int64_t table_stride = problem_.table.strides[0] * from.type.bytes();
+        const std::int64_t row_stride = problem_.table.strides[0];
+        const std::int64_t table_stride = from.type.bytes_of(std::abs(row_stride)) * (row_stride < 0 ? -1 : 1);
         const std::int64_t dst_stride = indices_.strides[1] * to.type.bytes();
         // No hardware prefetcher can guess where a row starts, but it follows the rest of the row.
         const std::int64_t prefetched =
-            is_cached_ || from.column_stride > 1 ? 0 : std::min<std::int64_t>(piece_columns_ * from.type.bytes(), 256);
+            is_cached_ || from.column_stride > 1 ? 0 : std::min<std::int64_t>(from.type.bytes_of(piece_columns_), 256);
         for (std::int64_t row = 0; row < count; ++row) {
             for (std::int64_t line = 0; line < prefetched && row + 4 < count; line += 64)
                 __builtin_prefetch(from.data + indices[(row + 4) * index_stride] * table_stride + line);
@@ -106,6 +109,7 @@ private:
 
     const core::gather_problem& problem_;
     tile_mover mover_;
+    blocks::dequantizer dequantizer_;
     bool is_cached_; ///< The table fits each core's L2.
 
     core::shared_axes<2> outer_;

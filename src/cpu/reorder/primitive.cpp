@@ -1,8 +1,9 @@
-// The reorder driver. It cuts the tensor into tiles for tile_mover, or leaves it to a permutation.
+// The reorder driver. It cuts the tensor into tiles for tile_mover or the dequantizer, or leaves it to a permutation.
 #include "cpu/primitive.hpp"
 
 #include "core/arithmetic.hpp"
 #include "core/ops/reorder.hpp"
+#include "cpu/blocks/dequantizer.hpp"
 #include "cpu/reorder/permutation.hpp"
 #include "cpu/runtime/memory_policy.hpp"
 
@@ -28,8 +29,8 @@ enum class write_mode : std::uint8_t {
 class tiled_reorder {
 public:
     tiled_reorder(const problem_type& problem, const machine& host, int threads)
-        : problem_(problem), mover_(host.instructions, problem.saturate), stack_(problem, chunk_elements),
-          policy_(host, threads, {.bytes = bytes()}),
+        : problem_(problem), mover_(host.instructions, problem.saturate), dequantizer_(host.instructions),
+          stack_(problem, chunk_elements), policy_(host, threads, {.bytes = bytes()}),
           mode_(stack_.transposes ? mode_for_transpose(host) : mode_for_copy(host)) {
         policy_.non_temporal &= mode_ == write_mode::buffered || mode_ == write_mode::streamed;
         const int tasks = useful_threads(work_ns(), threads);
@@ -40,12 +41,15 @@ public:
             piece_.columns = buffer_stride_ = std::min(stack_.columns.size, area);
             piece_.rows = std::min(stack_.rows.size, area / piece_.columns);
         }
+        if (const std::int64_t block = problem.tensors[src]->type.block_elements(); block != 0)
+            piece_.columns = std::max(piece_.columns / block, std::int64_t{1}) * block;
         across_ = core::ceil_div(stack_.columns.size, piece_.columns);
         down_ = core::ceil_div(stack_.rows.size, piece_.rows);
     }
 
     [[nodiscard]] std::int64_t bytes() const {
-        return problem_.axes.elements() * (element_bytes(src) + element_bytes(dst));
+        return problem_.tensors[src]->type.bytes_of(problem_.axes.elements()) +
+               problem_.axes.elements() * element_bytes(dst);
     }
     [[nodiscard]] double work_ns() const {
         const bool is_slow = stack_.transposes && bytes() > 192 << 10; // A transpose in L2 is as fast as a copy.
@@ -67,7 +71,7 @@ public:
                 const std::int64_t gap = std::abs(stack_.outer[axis].strides[role]);
                 is_short |= gap != 0 && gap * element_bytes(role) < 256;
             }
-        return is_short && !problem_.quantizes;
+        return is_short && !needs_scales();
     }
 
     [[nodiscard]] std::string describe() const {
@@ -88,6 +92,8 @@ public:
                                     : tile_at(dst, corner);
             if (problem_.quantizes)
                 quantize(corner, target, size);
+            else if (problem_.tensors[src]->type.has_blocks())
+                dequantizer_.move(tile_at(src, corner), target, size);
             else if (mode_ == write_mode::streamed)
                 mover_.write_out(tile_at(src, corner), target, size, true);
             else if (mode_ == write_mode::prefetched)
@@ -114,6 +120,8 @@ private:
 
     [[nodiscard]] tile_size whole() const { return {stack_.rows.size, stack_.columns.size}; }
 
+    [[nodiscard]] bool needs_scales() const { return problem_.quantizes || problem_.tensors[src]->type.has_blocks(); }
+
     [[nodiscard]] bool changes_values() const {
         return problem_.quantizes || problem_.tensors[dst]->type != problem_.tensors[src]->type;
     }
@@ -132,7 +140,7 @@ private:
     /// A transpose has many lines of dst open at once. That is slow if they alias, or if they miss L2 and each store
     /// straddles two of them.
     [[nodiscard]] write_mode mode_for_transpose(const machine& host) const {
-        if (problem_.quantizes || (policy_.non_temporal && (changes_values() || !is_thin())))
+        if (needs_scales() || (policy_.non_temporal && (changes_values() || !is_thin())))
             return write_mode::buffered;
         if (is_thin() || element_bytes(src) < element_bytes(dst)) // The mover widens from a buffer of its own.
             return write_mode::direct;
@@ -234,6 +242,7 @@ private:
 
     const problem_type& problem_;
     tile_mover mover_;
+    blocks::dequantizer dequantizer_;
     core::reorder_matrices stack_;
     memory_policy policy_;
     write_mode mode_;

@@ -170,6 +170,8 @@ void enqueue_reorder(const problem_type& problem, native_stream queue, const mac
 }
 
 std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& device) {
+    if (const core::data_type type = core::find(op->parameters(), PRIMLET_ARG_SRC)->type; type.has_blocks())
+        core::unsupported("src is ", type, ", expected a type without blocks on a GPU");
     return std::make_unique<reorder>(std::move(op), device, "tiled");
 }
 
