@@ -36,7 +36,7 @@ from primlet._movement import CastTranspose, Gather, MaskedSelect, Quantize, Reo
 from primlet._primitive import Primitive
 from primlet._products import Convolution, Matmul, TransposedConvolution
 from primlet._reductions import LayerNorm, Reduction, RmsNorm, Softmax, SoftmaxBackward
-from primlet._types import Nibbles, Quantization, UnsupportedError
+from primlet._types import Blocks, Nibbles, Quantization, UnsupportedError
 
 __version__: str = _core.version
 
@@ -45,6 +45,7 @@ _tracing.register_operators_with_pytorch()
 __all__ = [
     "Attention",
     "Binary",
+    "Blocks",
     "CastTranspose",
     "Convolution",
     "Eltwise",

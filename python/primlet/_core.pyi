@@ -1,6 +1,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from primlet._types import Quantization
+
 PER_ROW: int
 version: str
 
@@ -46,7 +48,8 @@ class Stream:
 class PackedWeights:
     _engine: Engine
     _layer: tuple[str, dict[str, Any]]
-    def _to_bytes(self) -> bytes: ...
+    _recipe: Any
+    def unpack(self) -> tuple[Any, Quantization]: ...
     @property
     def nbytes(self) -> int: ...
     @property
@@ -65,7 +68,10 @@ class Primitive:
     def describe(self, name: str, inputs: _Named, /) -> tuple[str, tuple[int | None, ...]]: ...
     def scratch_size(self, threads: int, largest: _Named, /) -> int: ...
     def execute(self, stream: Stream | None, inputs: _Named, outputs: _Named) -> Any: ...
-    def pack_weights(self, stream: Stream | None, inputs: _Named) -> PackedWeights: ...
+    def pack_weights(
+        self, stream: Stream | None, inputs: _Named, memory: object = None, recipe: object = None
+    ) -> PackedWeights: ...
+    def packed_size(self, sources: _Named, /) -> int: ...
 
 # program.hpp describes the fields.
 class Program:

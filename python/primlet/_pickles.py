@@ -17,10 +17,12 @@ import primlet
 from primlet import _core
 from primlet._core import Engine, PackedWeights, Stream
 from primlet._packing import pack_for_convolution
+from primlet._types import Blocks, Nibbles, Quantization
 
 FORMAT = 1
 
 _NUMPY_TYPES = {"f32": "float32", "bf16": "bfloat16", "f16": "float16", "s8": "int8", "u8": "uint8"}
+_ENCODED: dict[str, type[Nibbles | Blocks]] = {"nibbles": Nibbles, "blocks": Blocks}
 
 Reduced: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -42,6 +44,11 @@ def restore(version: int, kind: str, *fields: Any) -> object:
         return _core.pack_bytes(*fields)
     if kind == "convolution_weights":
         return _packed_for_convolution(*fields)
+    if kind == "pack":
+        return _packed_again(*fields)
+    if kind in _ENCODED:
+        data, dtype, shape, transposed = fields
+        return _ENCODED[kind](data, dtype, shape, transposed=transposed)
     if kind != "primitive":
         raise ValueError(f"the pickle holds a {kind!r}, expected one of primlet's objects")
     name_or_class, *recipe = fields
@@ -60,10 +67,27 @@ def _packed_for_convolution(
     return pack_for_convolution(engine, op, options, weights.reshape(shape))
 
 
+def _packed_again(recipe: tuple[Any, ...], name: str, weights: Any, values: tuple[Any, Any, Any]) -> PackedWeights:
+    scales, zero_points, offsets = values
+    packer = primlet._primitive.PrimitiveWithWeights(*recipe)
+    return packer._pack(name, None, weights, Quantization(scales, zero_points, offsets=offsets))
+
+
 def _store_weights(packed: PackedWeights) -> Reduced:
-    fields = packed._engine, (packed.dtype, packed.shape), packed._to_bytes()
+    weights, held = packed.unpack()
+    values = held.scales, held.zero_points, held.offsets
     op, options = packed._layer
+    is_bare = all(each is None for each in values) and not isinstance(weights, Blocks)
+    if not is_bare or op not in ("matmul", "convolution", "transposed_convolution"):
+        recipe, name = packed._recipe
+        return stored("pack", tuple(recipe), name, weights, values)
+    plain = weights.data if isinstance(weights, Nibbles) else weights
+    fields = packed._engine, (packed.dtype, packed.shape), plain.tobytes()
     return stored("weights", *fields) if op == "matmul" else stored("convolution_weights", *fields, op, options)
+
+
+def _store_encoded(tensor: Nibbles | Blocks) -> Reduced:
+    return stored(type(tensor).__name__.lower(), tensor.data, tensor.dtype, tensor.shape, tensor.transposed)
 
 
 def _store_stream(stream: Stream) -> Reduced:
@@ -75,3 +99,5 @@ def _store_stream(stream: Stream) -> Reduced:
 copyreg.pickle(Engine, lambda engine: stored("engine", engine.name, engine._max_isa))
 copyreg.pickle(Stream, _store_stream)
 copyreg.pickle(PackedWeights, _store_weights)
+copyreg.pickle(Nibbles, _store_encoded)
+copyreg.pickle(Blocks, _store_encoded)

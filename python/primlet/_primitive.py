@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import primlet
 from primlet import _core, _pickles
-from primlet._core import Engine
-from primlet._types import Description, Function, Quantization
+from primlet._core import Engine, PackedWeights, Stream
+from primlet._types import Array, Description, Function, Quantization, as_bytes
 
 
 class _Recipe(NamedTuple):
@@ -73,6 +73,44 @@ class Primitive:
         return self._handle.scratch_size(threads, largest)
 
 
+class PrimitiveWithWeights(Primitive):
+    """One whose weights can be packed."""
+
+    def pack_weights(
+        self,
+        stream: Stream | None,
+        weights: Array,
+        weights_quantization: Quantization | None = None,
+        *,
+        memory: object = None,
+    ) -> PackedWeights:
+        """A copy in the layout that the kernels read fastest. Any primitive of this class and engine takes it if it
+        has such weights and groups, and, if it is a transposed convolution, this stride and dilation.
+
+        Unless it is a convolution's, the pack also holds the values in `weights_quantization`. A call then passes none.
+
+        With `memory`, a 1-D uint8 array or any writable buffer of `packed_size` bytes, the pack lies there and keeps it
+        alive. Nothing else may write to it meanwhile."""
+        return self._pack("weights", stream, weights, weights_quantization, memory)
+
+    def packed_size(self, weights: Description, weights_quantization: Quantization | None = None) -> int:
+        """The bytes of `memory` that pack_weights needs for these tensors, at any address."""
+        return self._packed_size("weights", weights, weights_quantization)
+
+    def _pack(
+        self, name: str, stream: Stream | None, weights: Array, values: Quantization | None, memory: object = None
+    ) -> PackedWeights:
+        target = None if memory is None else as_bytes(memory)
+        return self._handle.pack_weights(stream, _with_values(name, weights, values), target, (self._recipe, name))
+
+    def _packed_size(self, name: str, weights: Description, values: Quantization | None) -> int:
+        return self._handle.packed_size(_with_values(name, weights, values))
+
+
+def _with_values(name: str, weights: object, values: Quantization | None) -> dict[str, object]:
+    return {name: weights} | quantization_tensors(**{name: values})
+
+
 def post_op_steps(post_ops: Sequence[Function]) -> list[tuple[Any, ...]]:
     """Each as a tuple that starts with its name."""
     if isinstance(post_ops, str):
@@ -84,7 +122,9 @@ def quantization_tensors(**sides: Quantization | None) -> dict[str, object]:
     tensors: dict[str, object] = {}
     for name, side in sides.items():
         if isinstance(side, Quantization):
-            tensors |= {f"{name}_scales": side.scales, f"{name}_zero_points": side.zero_points}
+            tensors[f"{name}_scales"] = side.scales
+            tensors[f"{name}_zero_points"] = side.zero_points
+            tensors[f"{name}_offsets"] = side.offsets
         elif side is not None:
             raise TypeError(f"{name}_quantization is a {type(side).__name__}, expected a Quantization")
     return tensors

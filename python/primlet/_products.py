@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from primlet._core import PER_ROW, Engine, PackedWeights, Stream
-from primlet._primitive import Primitive, post_op_steps, quantization_options, quantization_tensors
+from primlet._primitive import PrimitiveWithWeights, post_op_steps, quantization_options, quantization_tensors
 from primlet._types import Array, Description, Function, MathMode, PerAxis, Quantization
 
 _WITH_OPERAND = ("add", "sub", "mul", "div", "min", "max", "prelu")
@@ -20,7 +20,7 @@ def _needs_of(steps: tuple[tuple[Any, ...], ...]) -> tuple[tuple[str, ...], bool
     return names, any(step[0] == "sum" for step in steps)
 
 
-class _Product(Primitive):
+class _Product(PrimitiveWithWeights):
     def __init__(
         self,
         engine: Engine,
@@ -36,11 +36,6 @@ class _Product(Primitive):
             if step[0] in _WITH_OPERAND and len(step) == 2:
                 steps[place], tensors[f"post_op{place}"] = step[:1], step[1]
         super().__init__(engine, op, tensors, options | quantization_options(**sides), steps)
-
-    def pack_weights(self, stream: Stream | None, weights: Array) -> PackedWeights:
-        """A copy in the layout that the kernels read fastest. Any primitive of this class and engine takes it if it
-        has such weights and groups, and, if it is a transposed convolution, this stride and dilation."""
-        return self._handle.pack_weights(stream, {"weights": weights})
 
     def execute(
         self,

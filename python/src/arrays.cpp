@@ -13,35 +13,88 @@ namespace primlet::python {
 namespace {
 
 nb::handle nibbles_type;
+nb::handle blocks_type;
 
-bool is_nibbles(nb::handle given) { return given.type().is(nibbles_type); }
+/// Nibbles and Blocks hold elements of their own type in an array of bytes.
+bool is_encoded(nb::handle given) { return given.type().is(nibbles_type) || given.type().is(blocks_type); }
+
+bool has_blocks(primlet_type type) { return primlet_block_elements(type) != 0; }
+
+bool has_nibbles(primlet_type type) { return type == PRIMLET_S4 || type == PRIMLET_U4; }
 
 /// `dense` has been through primlet_view_init, so this cannot overflow.
-std::int64_t bytes_of_nibbles(const primlet_view& dense) {
+std::int64_t bytes_of(const primlet_view& dense) {
     std::int64_t count = 1;
     for (int axis = 0; axis < dense.desc.rank; ++axis)
         count *= dense.desc.dims[axis];
-    return (count + 1) / 2;
+    const primlet_type type = dense.desc.type;
+    if (has_blocks(type))
+        return count / primlet_block_elements(type) * primlet_block_bytes(type);
+    return (count * primlet_type_bits(type) + 7) / 8;
 }
+
+bool is_dense(const primlet_view& view) {
+    std::int64_t pitch = 1;
+    bool has_gaps = false;
+    for (int axis = view.desc.rank - 1; axis >= 0; pitch *= view.desc.dims[axis--])
+        has_gaps |= view.desc.dims[axis] > 1 && view.strides[axis] != pitch;
+    return !has_gaps || pitch == 0;
+}
+
+void swap_last_two(std::int64_t* values, int rank) { std::swap(values[rank - 2], values[rank - 1]); }
 
 array borrow_plain(nb::handle given, std::string_view name, access mode) {
     const bool is_tensor = !numpy::is_array(given) && torch::is_tensor(given);
     return is_tensor ? torch::borrow(given, name, mode) : numpy::borrow(given, name, mode);
 }
 
-array borrow_nibbles(nb::handle given, std::string_view name, access mode) {
+void check_nibbles(const primlet_view& bytes, const primlet_view& dense, std::string_view name) {
+    if (!has_nibbles(dense.desc.type))
+        wrong_type(name, " holds nibbles of ", primlet_type_name(dense.desc.type), ", expected s4 or u4");
+    if (bytes.desc.type != PRIMLET_U8 || bytes.desc.rank != 1 || bytes.desc.dims[0] != bytes_of(dense) ||
+        !is_dense(bytes))
+        wrong_value(name, " has the wrong data for its nibbles, expected a dense 1-D uint8 array of ", bytes_of(dense),
+                    " bytes");
+}
+
+void check_blocks(const primlet_view& bytes, const primlet_view& dense, std::string_view name) {
+    const primlet_tensor_desc& desc = dense.desc;
+    const char* const type = primlet_type_name(desc.type);
+    if (!has_blocks(desc.type))
+        wrong_type(name, " holds blocks of ", type, ", expected a block type such as q4_k");
+    const int elements = primlet_block_elements(desc.type);
+    if (desc.rank == 0 || desc.dims[desc.rank - 1] % elements != 0)
+        wrong_value(name, " has shape ", shown(shape_of(desc)), ", expected a last size that is a multiple of ",
+                    elements, ", the block of ", type);
+    if (bytes.desc.type != PRIMLET_U8)
+        wrong_type(name, " has data of ", primlet_type_name(bytes.desc.type), ", expected uint8");
+    if (!is_dense(bytes))
+        wrong_value(name, " has data with gaps or in another order, expected dense row-major bytes");
+    if (bytes_of(bytes) != bytes_of(dense))
+        wrong_value(name, " has ", bytes_of(bytes), " bytes, expected ", bytes_of(dense), " for ", type, " of shape ",
+                    shown(shape_of(desc)));
+    // A GGUF file lists sizes innermost first, and a shape in that order has as many bytes as the right one.
+    const int block_bytes = primlet_block_bytes(desc.type);
+    const std::int64_t row_bytes = desc.dims[desc.rank - 1] / elements * block_bytes;
+    if (const std::int64_t given = bytes.desc.rank > 1 ? bytes.desc.dims[bytes.desc.rank - 1] : row_bytes;
+        given != row_bytes && given != block_bytes)
+        wrong_value(name, " has rows of ", given, " bytes, expected ", row_bytes, " for ", type, " of shape ",
+                    shown(shape_of(desc)));
+}
+
+array borrow_encoded(nb::handle given, std::string_view name, access mode) {
     array result = borrow_plain(nb::getattr(given, "data"), name, mode);
     const primlet_view bytes = result.view;
-    const primlet_tensor_desc desc =
-        desc_from(type_from(nb::getattr(given, "dtype")), nb::getattr(given, "shape"), name);
-    if (primlet_type_bits(desc.type) != 4)
-        wrong_type(name, " holds nibbles of ", primlet_type_name(desc.type), ", expected s4 or u4");
-    check(primlet_view_init(&result.view, bytes.data, &desc));
-    const std::int64_t needed = bytes_of_nibbles(result.view);
-    if (bytes.desc.type != PRIMLET_U8 || bytes.desc.rank != 1 || bytes.desc.dims[0] != needed ||
-        (needed > 1 && bytes.strides[0] != 1))
-        wrong_value(name, " has the wrong data for its nibbles, expected a dense 1-D uint8 array of ", needed,
-                    " bytes");
+    primlet_tensor_desc stored = desc_from(type_from(nb::getattr(given, "dtype")), nb::getattr(given, "shape"), name);
+    const bool is_transposed = nb::cast<bool>(nb::getattr(given, "transposed")) && stored.rank >= 2;
+    if (is_transposed)
+        swap_last_two(stored.dims, stored.rank);
+    check(primlet_view_init(&result.view, bytes.data, &stored));
+    (given.type().is(blocks_type) ? check_blocks : check_nibbles)(bytes, result.view, name);
+    if (is_transposed) {
+        swap_last_two(result.view.desc.dims, stored.rank);
+        swap_last_two(result.view.strides, stored.rank);
+    }
     result.object = nb::borrow(given);
     return result;
 }
@@ -49,7 +102,7 @@ array borrow_nibbles(nb::handle given, std::string_view name, access mode) {
 } // namespace
 
 array borrow(nb::handle given, std::string_view name, access mode) {
-    return is_nibbles(given) ? borrow_nibbles(given, name, mode) : borrow_plain(given, name, mode);
+    return is_encoded(given) ? borrow_encoded(given, name, mode) : borrow_plain(given, name, mode);
 }
 
 void finish_writing(const array& output) {
@@ -57,16 +110,17 @@ void finish_writing(const array& output) {
 }
 
 array allocate_like(const array& model, const primlet_tensor_desc& desc, bool zeroed) {
-    if (primlet_type_bits(desc.type) != 4)
+    if (!has_nibbles(desc.type) && !has_blocks(desc.type))
         return model.is_torch ? torch::allocate_like(model, desc, zeroed) : numpy::allocate(desc, zeroed);
-    primlet_view nibbles{};
-    check(primlet_view_init(&nibbles, nullptr, &desc));
+    primlet_view encoded{};
+    check(primlet_view_init(&encoded, nullptr, &desc));
     // Zeroed, since half of the last byte may never be written.
-    array result = allocate_like(model, {PRIMLET_U8, 1, {bytes_of_nibbles(nibbles)}}, true);
-    nibbles.data = result.view.data;
-    result.view = nibbles;
+    array result = allocate_like(model, {PRIMLET_U8, 1, {bytes_of(encoded)}}, true);
+    encoded.data = result.view.data;
+    result.view = encoded;
+    const nb::handle type = has_blocks(desc.type) ? blocks_type : nibbles_type;
     const nb::object fields = nb::make_tuple(result.storage, primlet_type_name(desc.type), shape_of(desc));
-    result.object = checked(unless_exiting([&] { return PyObject_CallObject(nibbles_type.ptr(), fields.ptr()); }));
+    result.object = checked(unless_exiting([&] { return PyObject_CallObject(type.ptr(), fields.ptr()); }));
     return result;
 }
 
@@ -103,7 +157,7 @@ primlet_type type_from(nb::handle dtype) {
 }
 
 primlet_tensor_desc describe(nb::handle given, std::string_view name) {
-    if (numpy::is_array(given) || numpy::is_scalar(given) || is_nibbles(given) || torch::is_tensor(given))
+    if (numpy::is_array(given) || numpy::is_scalar(given) || is_encoded(given) || torch::is_tensor(given))
         return borrow(given, name, access::describe).view.desc;
     if (nb::isinstance<nb::float_>(given))
         return {PRIMLET_F32, 0, {}};
@@ -117,7 +171,9 @@ primlet_tensor_desc describe(nb::handle given, std::string_view name) {
 
 void load_array_libraries() {
     numpy::load();
-    nibbles_type = nb::getattr(nb::module_::import_("primlet._types"), "Nibbles").release();
+    const nb::module_ types = nb::module_::import_("primlet._types");
+    nibbles_type = nb::getattr(types, "Nibbles").release();
+    blocks_type = nb::getattr(types, "Blocks").release();
 }
 
 } // namespace primlet::python

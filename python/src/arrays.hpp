@@ -21,7 +21,7 @@ struct array {
     int device = 0;
 };
 
-/// Takes a NumPy array, a PyTorch tensor or Nibbles. For reading, also whatever numpy.asarray takes.
+/// Takes a NumPy array, a PyTorch tensor, Nibbles or Blocks. For reading, also whatever numpy.asarray takes.
 array borrow(nb::handle given, std::string_view name, access mode);
 
 /// Call it once a borrowed output has been written.

@@ -13,10 +13,25 @@ namespace {
 /// Elsewhere a Python number keeps the type that NumPy gives it.
 bool takes_reals(primlet_slot slot) {
     return slot != PRIMLET_ARG_MASK && slot != PRIMLET_ARG_INDICES && slot != PRIMLET_ARG_POSITIONS &&
-           slot < PRIMLET_ARG_ZERO_POINTS;
+           (slot < PRIMLET_ARG_ZERO_POINTS || slot >= PRIMLET_ARG_OFFSETS);
 }
 
 bool takes_images(primlet_op op) { return op >= PRIMLET_OP_CONVOLUTION && op <= PRIMLET_OP_GROUP_NORM; }
+
+/// The part of `memory` from its first aligned address on, since NumPy cannot be asked for an alignment.
+array aligned_for_pack(nb::handle memory, std::size_t needed) {
+    array result = borrow(memory, "memory", access::write);
+    primlet_view& bytes = result.view;
+    if (bytes.desc.type != PRIMLET_U8)
+        wrong_type("memory is ", primlet_type_name(bytes.desc.type), ", expected uint8");
+    if (bytes.desc.rank != 1 || static_cast<std::size_t>(bytes.desc.dims[0]) < needed || bytes.strides[0] != 1)
+        wrong_value("memory has shape ", shown(shape_of(bytes.desc)), ", expected at least ", needed,
+                    " bytes in one dimension, without gaps");
+    const std::uintptr_t gap = -reinterpret_cast<std::uintptr_t>(bytes.data) % PRIMLET_PACKED_ALIGNMENT;
+    bytes.data = static_cast<std::byte*>(bytes.data) + gap;
+    bytes.desc.dims[0] -= static_cast<std::int64_t>(gap);
+    return result;
+}
 
 } // namespace
 
@@ -27,8 +42,8 @@ call::call(const nb::dict& inputs) {
             continue;
         const std::string_view name = string_from(key, "a tensor's name");
         const primlet_slot slot = slot_named(name);
-        if (slot == PRIMLET_ARG_WEIGHTS && nb::isinstance<packed_weights>(given)) {
-            packed_ = nb::cast<const packed_weights*>(given);
+        if (name.ends_with("weights") && nb::isinstance<packed_weights>(given)) {
+            packs_.emplace_back(slot, nb::cast<const packed_weights*>(given));
         } else if ((PyFloat_CheckExact(given.ptr()) || PyLong_CheckExact(given.ptr()) ||
                     (slot == PRIMLET_ARG_SCALE && PyFloat_Check(given.ptr()))) &&
                    takes_reals(slot)) {
@@ -48,14 +63,26 @@ call::argument* call::find(primlet_slot slot) {
     return found != arguments_.end() ? &*found : nullptr;
 }
 
-std::vector<primlet_operand> call::input_operands() const {
+std::vector<primlet_operand> call::array_operands() const {
     std::vector<primlet_operand> operands;
     operands.reserve(arguments_.size() + 1);
     for (const argument& each : arguments_)
         if (!each.is_output)
             operands.push_back({each.slot, each.tensor.view.desc});
-    if (packed_ != nullptr)
-        operands.push_back({PRIMLET_ARG_WEIGHTS, *primlet_packed_weights_desc(packed_->raw())});
+    return operands;
+}
+
+std::vector<primlet_operand> call::input_operands() const {
+    std::vector<primlet_operand> operands = array_operands();
+    for (const auto& [slot, pack] : packs_)
+        operands.push_back({slot, *primlet_packed_weights_desc(pack->raw())});
+    return operands;
+}
+
+std::vector<primlet_operand> call::described_inputs(std::vector<primlet_option>& options) const {
+    std::vector<primlet_operand> operands = array_operands();
+    for (const auto& [slot, pack] : packs_)
+        pack->describe_as(slot, operands, options);
     return operands;
 }
 
@@ -96,8 +123,8 @@ void call::run(const primitive& what, stream* chosen, bool needs_scratch, Action
             wrong_value(each.name, " is on ", each.tensor.engine, ", expected ", engine_name);
         args.push_back({each.slot, &each.tensor.view, nullptr});
     }
-    if (packed_ != nullptr)
-        args.push_back({PRIMLET_ARG_WEIGHTS, nullptr, packed_->raw()});
+    for (const auto& [slot, pack] : packs_)
+        args.push_back({slot, nullptr, pack->raw()});
     const auto run_on = [&](stream& on) {
         const gil_release others_may_run;
         check(action(on.raw(), args));
@@ -136,7 +163,15 @@ void call::execute(const primitive& what, stream* chosen) {
             finish_writing(each.tensor);
 }
 
-packed_weights call::pack_weights(const primitive& what, stream* chosen) {
+packed_weights call::pack_weights(const primitive& what, stream* chosen, nb::handle memory) {
+    const auto weights = std::ranges::min_element(arguments_, {}, &argument::slot);
+    const primlet_slot slot = weights != arguments_.end() ? weights->slot : PRIMLET_ARG_WEIGHTS;
+    nb::object owner;
+    if (!memory.is_none()) {
+        array bytes = aligned_for_pack(memory, what.packed_size(array_operands()));
+        owner = nb::make_tuple(bytes.storage, bytes.lease.is_valid() ? bytes.lease : nb::none());
+        arguments_.push_back({PRIMLET_ARG_PACKED, "memory", std::move(bytes), true});
+    }
     std::shared_ptr<primlet_packed_weights> handle;
     run(what, chosen, false, [&](primlet_stream* on, std::span<const primlet_arg> args) {
         primlet_packed_weights* packed = nullptr;
@@ -144,7 +179,9 @@ packed_weights call::pack_weights(const primitive& what, stream* chosen) {
         handle = {packed, primlet_packed_weights_destroy};
         return status;
     });
-    return {primlet::packed_weights{handle}, what.where(), what.op(), what.options()};
+    if (!memory.is_none())
+        finish_writing(arguments_.back().tensor);
+    return {primlet::packed_weights{handle}, what.where(), what.op(), what.options(), slot, owner};
 }
 
 nb::object call::results() const {

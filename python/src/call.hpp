@@ -23,6 +23,9 @@ public:
     [[nodiscard]] argument* find(primlet_slot slot);
     [[nodiscard]] std::vector<primlet_operand> input_operands() const;
 
+    /// The same with what any packs hold, whose groups it adds to the options.
+    [[nodiscard]] std::vector<primlet_operand> described_inputs(std::vector<primlet_option>& options) const;
+
     /// The first array, whose kind and engine the results take.
     [[nodiscard]] const array& model() const;
 
@@ -35,17 +38,21 @@ public:
 
     /// Without a stream, it borrows one on the CPU, and PyTorch's current one on a GPU.
     void execute(const primitive& what, stream* chosen);
-    packed_weights pack_weights(const primitive& what, stream* chosen);
+
+    /// The pack lies in `memory`, from its first aligned address on, unless that is None.
+    packed_weights pack_weights(const primitive& what, stream* chosen, nb::handle memory);
 
     /// The one output, or a tuple of several.
     [[nodiscard]] nb::object results() const;
 
 private:
+    [[nodiscard]] std::vector<primlet_operand> array_operands() const;
+
     template <class Action>
     void run(const primitive& what, stream* chosen, bool needs_scratch, Action action);
 
     std::vector<argument> arguments_;
-    const packed_weights* packed_ = nullptr;
+    std::vector<std::pair<primlet_slot, const packed_weights*>> packs_;
 };
 
 } // namespace primlet::python

@@ -48,4 +48,10 @@ std::size_t primitive::scratch_size(int threads, std::span<const primlet_operand
     return bytes;
 }
 
+std::size_t primitive::packed_size(std::span<const primlet_operand> sources) const {
+    std::size_t bytes = 0;
+    check(primlet_pack_size(raw(), sources.data(), sources.size(), &bytes));
+    return bytes + PRIMLET_PACKED_ALIGNMENT - 1;
+}
+
 } // namespace primlet::python

@@ -27,6 +27,9 @@ public:
     [[nodiscard]] primlet_tensor_desc tensor(primlet_slot slot, std::span<const primlet_operand> inputs) const;
     [[nodiscard]] std::size_t scratch_size(int threads, std::span<const primlet_operand> largest) const;
 
+    /// The bytes that hold a pack of these tensors, wherever they start.
+    [[nodiscard]] std::size_t packed_size(std::span<const primlet_operand> sources) const;
+
 private:
     engine engine_;
     primlet_op op_;

@@ -42,14 +42,15 @@ primlet_type natural_result(primlet_op op, call& current) {
 
 std::shared_ptr<const primitive> primitive_for(primlet_op op, call& current, const nb::dict& options,
                                                nb::handle dtype) {
-    std::vector<primlet_operand> operands = current.input_operands();
+    std::vector<primlet_option> chosen = options_from(op, options);
+    std::vector<primlet_operand> operands = current.described_inputs(chosen);
     if (op == PRIMLET_OP_CAST_TRANSPOSE) // Its scale needs no description.
         std::erase_if(operands, [](const primlet_operand& each) { return each.slot == PRIMLET_ARG_SCALE; });
     const primlet_type type = dtype.is_none() ? natural_result(op, current) : type_from(dtype);
     if (type != PRIMLET_UNDEFINED)
         operands.push_back({op == PRIMLET_OP_SOFTMAX_BACKWARD ? PRIMLET_ARG_DIFF_SRC : PRIMLET_ARG_DST,
                             {type, PRIMLET_INFERRED_RANK, {}}});
-    return cached_primitive(shared_engine(current.model().engine), op, operands, options_from(op, options));
+    return cached_primitive(shared_engine(current.model().engine), op, operands, chosen);
 }
 
 /// Inserts an axis of size 1, with this many axes after it.

@@ -101,7 +101,10 @@ void bind_packed_weights(nb::module_& module) {
         .def_prop_ro("shape", [](const packed_weights& self) { return shape_of(self.desc().raw()); })
         .def_prop_ro("_engine", [](const packed_weights& self) { return self.where; })
         .def_prop_ro("_layer", layer_of)
-        .def("_to_bytes", to_bytes);
+        .def_prop_ro("_recipe",
+                     [](const packed_weights& self) { return self.recipe.is_valid() ? self.recipe : nb::none(); })
+        .def("unpack", unpack,
+             "The weights that were packed and their Quantization, bit for bit, in new NumPy arrays.");
     define_copies(type);
     module.def("pack_bytes", pack_bytes);
 }
@@ -135,10 +138,14 @@ void bind_primitive(nb::module_& module) {
             "stream"_a.none(), "inputs"_a, "outputs"_a)
         .def(
             "pack_weights",
-            [](const primitive& self, own_stream* on, const nb::dict& inputs) {
-                return call{inputs}.pack_weights(self, on);
+            [](const primitive& self, own_stream* on, const nb::dict& inputs, nb::handle memory, nb::handle recipe) {
+                packed_weights packed = call{inputs}.pack_weights(self, on, memory);
+                packed.recipe = nb::borrow(recipe);
+                return packed;
             },
-            "stream"_a.none(), "inputs"_a);
+            "stream"_a.none(), "inputs"_a, "memory"_a = nb::none(), "recipe"_a = nb::none())
+        .def("packed_size",
+             [](const primitive& self, const nb::dict& sources) { return self.packed_size(operands_from(sources)); });
 }
 
 /// Some releases of torch.compile take nanobind's own kind of method for a plain function, and call it without its

@@ -10,7 +10,7 @@ namespace primlet::python {
 
 /// What NumPy, ml_dtypes and PyTorch all call each primlet_type. Null for those that they do not store as primlet does.
 inline constexpr auto dtype_names = [] {
-    std::array<const char*, PRIMLET_BOOL + 1> names{};
+    std::array<const char*, PRIMLET_MXFP4 + 1> names{};
     names[PRIMLET_F32] = "float32";
     names[PRIMLET_F64] = "float64";
     names[PRIMLET_F16] = "float16";
