@@ -74,6 +74,19 @@ TEST_CASE_FIXTURE(setting, "matmul.md on quantisation") {
     CHECK(first(y) == 2 * k);
 }
 
+TEST_CASE_FIXTURE(setting, "compressed-weights.md") {
+    const mutable_view x = tensor({m, k}, 1);
+    const mutable_view y = tensor({m, n});
+    const const_view codes = view(array<std::uint8_t>(k * n / 2, 0x22), s4, {k, n});
+    const const_view scales = ones(f16, {k / 32, n});
+    const mutable_view codes_again = view(array<std::uint8_t>(k * n / 2), s4, {k, n});
+    const mutable_view scales_again = view(array<std::uint16_t>(k / 32 * n), f16, {k / 32, n});
+#include "compressed-weights_1.inc"
+    CHECK(first(y) == 2 * k);
+    CHECK(*static_cast<const std::uint8_t*>(codes_again.data()) == 0x22);
+    CHECK(*static_cast<const std::uint16_t*>(scales_again.data()) == f16_one);
+}
+
 TEST_CASE_FIXTURE(setting, "matmul.md on sgemm") {
     const float* const a = array(m * k, 1.0F);
     const float* const b = array(n * k, 2.0F);

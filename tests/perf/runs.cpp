@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include <bit>
+#include <cmath>
 
 namespace primlet::test {
 namespace {
@@ -72,6 +73,17 @@ TEST_CASE("a math mode is timed beside the strict one, each with its error") {
     CHECK(line.at("relative_error") < 4e-3);
     CHECK((line.at("relative_error") > 1e-3) == line.at("impl").get<std::string>().starts_with("gemm_bf16"));
     CHECK(tool_run{command}.says("error / peer's"));
+}
+
+TEST_CASE("packing is timed by the bytes that it reads") {
+    const std::string command = "--max-ms-per-prb=5 --mode=CP --matmul --timed=packing --dt=f32:s8:f32 "
+                                "--attr-scales=wei:per_ocic:f16:32x1 --pack-scales=true,false 1x256:256x64";
+    std::vector<long> kilobytes;
+    for (const nlohmann::json& line : json_lines(command)) {
+        CHECK(line.at("status") == "passed");
+        kilobytes.push_back(std::lround(line.at("gbytes_per_s").get<double>() * line.at("time_us").get<double>()));
+    }
+    CHECK(kilobytes == std::vector<long>{17, 16});
 }
 
 TEST_CASE("a failed problem gives its reason and exit status 1, and the others still run") {
@@ -248,7 +260,8 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
                    "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder "
                    "--batch=suites/reduction-varied --batch=suites/softmax-varied --batch=suites/matmul-low-precision "
                    "--batch=suites/matmul-weight-only --batch=suites/matmul-decode --batch=suites/eltwise "
-                   "--batch=suites/binary "
+                   "--batch=suites/binary --batch=suites/matmul-compressed --batch=suites/matmul-packing "
+                   "--batch=suites/dequantize "
                    "--batch=suites/norm --batch=suites/attention --batch=suites/attention-varied"),
         "status");
     CHECK(statuses ==

@@ -56,6 +56,11 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--matmul --dt=f32:u4:f32 --attr-zero-points=wei:3:u4:32x1 --quantize-src=32 3x64:64x6",
           "--quantize --ddt=u4 --attr-scales=dst:3:f16:32x1 --attr-zero-points=dst:3:u8:32x1 64x6",
           "--matmul --dt=s8:s8:f32 --attr-scales=src:0:2+wei:0:3:f16 2x3x8:2x8x5",
+          "--matmul --dt=f32:u4:f32 --attr-offsets=wei:3:f16:32x1 --pack-scales=false 3x64:64x6",
+          "--matmul --dt=f32:q4_k:f32 --quantize-src=32 3x256:256x6",
+          "--matmul --dt=bf16:q5_0:f32 2x3x64:2x64x6",
+          "--reorder --sdt=q8_0 --ddt=f16 --stag=ba --dtag=ab 64x3",
+          "--gather --dt=q6_k:bf16 9x256:5",
           "--matmul 4x0:0x4",
           "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1",
           "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7",
@@ -107,7 +112,7 @@ TEST_CASE("a trace gives a call's tensors, what they overwrite or count, and eve
     CHECK(described(
               "--matmul --dt=f32:s8:f32 --attr-scales=wei:3:f16:32x1 --attr-post-ops=relu:0.1+add:f32:2 3x64:64x6") ==
           "primlet: matmul engine=cpu threads=1 src:f32:3x64:64x1 weights:s8:64x6:packed post_op1:f32:1x6:0x1 "
-          "weights_scales:f16:2x6:6x1 dst:f32:3x6:6x1 math=strict weights_groups=32x1 quantize_src=0 rotate=1 "
+          "weights_scales:f16:2x6:packed dst:f32:3x6:6x1 math=strict weights_groups=32x1 quantize_src=0 rotate=1 "
           "grid_rows=0 grid_columns=0 post_op0=relu:0.1 post_op1=add");
 }
 
