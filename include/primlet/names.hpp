@@ -31,7 +31,8 @@
     X(PRIMLET_OP_TRANSPOSED_CONVOLUTION, transposed_convolution, convolution)                                          \
     X(PRIMLET_OP_POOLING, pooling, pooling)                                                                            \
     X(PRIMLET_OP_RESAMPLING, resampling, resampling)                                                                   \
-    X(PRIMLET_OP_GROUP_NORM, group_norm, group_norm)
+    X(PRIMLET_OP_GROUP_NORM, group_norm, group_norm)                                                                   \
+    X(PRIMLET_OP_TOP_K, top_k, top_k)
 
 namespace primlet::names {
 
@@ -178,6 +179,7 @@ inline constexpr entry reductions[]{
 };
 inline constexpr entry softmaxes[]{
     {PRIMLET_SOFTMAX_PLAIN, "plain"}, {PRIMLET_SOFTMAX_LOG, "log"}, {PRIMLET_SOFTMAX_INF_AS_ZERO, "inf_as_zero"}};
+inline constexpr entry recipes[]{{PRIMLET_RECIPE_RANGE, "range"}, {PRIMLET_RECIPE_LEAST_ERROR, "least_error"}};
 inline constexpr entry pairings[]{{PRIMLET_ROPE_HALF_SPLIT, "half_split"}, {PRIMLET_ROPE_INTERLEAVED, "interleaved"}};
 inline constexpr entry poolings[]{{PRIMLET_POOL_MAX, "max"},
                                   {PRIMLET_POOL_AVERAGE, "average"},
@@ -208,6 +210,7 @@ constexpr std::span<const entry> choices_of(primlet_op op, primlet_option_key ke
     case PRIMLET_OP_REDUCTION: return reductions;
     case PRIMLET_OP_SOFTMAX:
     case PRIMLET_OP_SOFTMAX_BACKWARD: return softmaxes;
+    case PRIMLET_OP_QUANTIZE: return recipes;
     case PRIMLET_OP_ROPE: return pairings;
     case PRIMLET_OP_POOLING: return poolings;
     case PRIMLET_OP_RESAMPLING: return interpolations;

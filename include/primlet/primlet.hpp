@@ -18,4 +18,5 @@
 #include <primlet/resampling.hpp>
 #include <primlet/rope.hpp>
 #include <primlet/softmax.hpp>
+#include <primlet/top_k.hpp>
 #include <primlet/views.hpp>

@@ -143,6 +143,11 @@ class Draw:
         table = [self.size_near(self.between(2, max(2**24 / width, 2))), width]
         return f"--dt={self.choose(**FLOATS)} {self.layout(table, 'tag', 0)} {joined(table)}:{count}"
 
+    def top_k(self) -> str:
+        shape = self.shape(2)
+        k = min(self.size_near(self.between(1, 200)), shape[-1])
+        return f"--dt={self.choose(**FLOATS)} --k={k} {self.layout(shape, 'tag')} {joined(shape)}"
+
     def rope(self) -> str:
         size = self.random.choice((32, 64, 64, 80, 96, 128, 128, 256))
         heads, length = self.size_near(self.between(1, 64)), self.size_near(self.between(1, 1024))
@@ -170,6 +175,7 @@ ONLY_ON_CPU = (
     Draw.gated_activation,
     Draw.lnorm,
     Draw.gather,
+    Draw.top_k,
     Draw.rope,
     Draw.attention,
 )

@@ -123,6 +123,13 @@ def gather_call(_op: Message, tensors: Tensors) -> Call:
     return lambda: torch.index_select(table, 0, indices, out=out)
 
 
+def top_k_call(op: Message, tensors: Tensors) -> Call:
+    src, out = tensors["src"], (tensors["dst"], tensors["indices"])
+    if out[1].dtype != torch.int64:
+        raise ValueError("its indices are s64")
+    return lambda: torch.topk(src, op["k"], op["axis"], op["largest"], out=out)
+
+
 def rope_call(op: Message, tensors: Tensors) -> Call:
     src, positions, out = tensors["src"], tensors["positions"].long(), tensors[op["output"]]
     if op["rotated"] not in (0, src.shape[-1]) or out is src:
@@ -145,7 +152,9 @@ def rope_call(op: Message, tensors: Tensors) -> Call:
     return call
 
 
-def quantize_call(_op: Message, tensors: Tensors) -> Call:
+def quantize_call(op: Message, tensors: Tensors) -> Call:
+    if op["searches"]:
+        raise ValueError("this peer does not search for scales")
     src, dst, scales = tensors["src"], tensors["dst"], tensors["dst_scales"]
     if "dst_zero_points" in tensors or src.dim() != 2 or scales.shape[-1] != src.shape[-1]:
         raise ValueError("this peer takes one matrix, with scales along its columns and no zero points")
@@ -360,6 +369,7 @@ OPERATIONS = {
     "gated_activation": eltwise_call,
     "norm": norm_call,
     "gather": gather_call,
+    "top_k": top_k_call,
     "rope": rope_call,
     "quantize": quantize_call,
     "attention": attention_call,

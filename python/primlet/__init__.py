@@ -29,13 +29,14 @@ from primlet._functions import (
     rope,
     softmax,
     softmax_backward,
+    top_k,
     transposed_convolution,
 )
 from primlet._images import GroupNorm, Pooling, Resampling
 from primlet._movement import CastTranspose, Gather, MaskedSelect, Quantize, Reorder
 from primlet._primitive import Primitive
 from primlet._products import Convolution, Matmul, TransposedConvolution
-from primlet._reductions import LayerNorm, Reduction, RmsNorm, Softmax, SoftmaxBackward
+from primlet._reductions import LayerNorm, Reduction, RmsNorm, Softmax, SoftmaxBackward, TopK
 from primlet._types import Blocks, Nibbles, Quantization, UnsupportedError
 
 __version__: str = _core.version
@@ -70,6 +71,7 @@ __all__ = [
     "Softmax",
     "SoftmaxBackward",
     "Stream",
+    "TopK",
     "TransposedConvolution",
     "UnsupportedError",
     "attention",
@@ -95,5 +97,6 @@ __all__ = [
     "set_num_threads",
     "softmax",
     "softmax_backward",
+    "top_k",
     "transposed_convolution",
 ]

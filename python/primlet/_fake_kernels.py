@@ -22,6 +22,10 @@ def _reduce_shape(call: Any) -> Sequence[int]:
     return [1 if axis in axes else size for axis, size in enumerate(call.x.shape) if call.keepdims or axis not in axes]
 
 
+def _top_k_shape(call: Any) -> Sequence[int]:
+    return [call.k if axis == call.axis % call.x.ndim else size for axis, size in enumerate(call.x.shape)]
+
+
 def _per_axis(call: Any, name: str, default: Any = None) -> list[Any]:
     given = getattr(call, name)
     given = default if given is None else given
@@ -85,6 +89,7 @@ _SHAPES: dict[str, Callable[[Any], Sequence[int]]] = {
     "pooling": _pooling_shape,
     "reduce": _reduce_shape,
     "resampling": _resampling_shape,
+    "top_k": _top_k_shape,
     "transposed_convolution": _transposed_convolution_shape,
 }
 
@@ -127,6 +132,8 @@ def fake_result(name: str, arguments: dict[str, Any]) -> Any:
         order = 0, *range(2, len(shape)), 1
         return torch.empty_permuted(shape, order, dtype=dtype or first.dtype, device=first.device)
     result = first.new_empty(shape, dtype=dtype)
+    if name == "top_k":
+        return result, result.new_empty(shape, dtype=torch.int64)
     if name != "cast_transpose":
         return result
     return result, result.new_empty(shape[::-1]), *(first.new_empty((), dtype=torch.float32) for _ in range(2))

@@ -210,6 +210,14 @@ def gather(table: ArrayT, indices: Array | int, *, dtype: DType = None, out: Arr
 
 
 @traceable
+def top_k(x: ArrayT, k: int, axis: int = -1, largest: bool = True) -> tuple[ArrayT, ArrayT]:
+    """The k largest or smallest elements along an axis, the best first, and their int64 indices. The first of a tie
+    wins, and NaN counts as larger than any number."""
+    options = {"k": (k,), "axis": (axis,), "largest": bool(largest)}
+    return run("top_k", {"src": x}, options, {"dst": None, "indices": None}, None)
+
+
+@traceable
 def rope(
     x: ArrayT,
     positions: Array | int,

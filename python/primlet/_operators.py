@@ -33,6 +33,7 @@ _SCHEMA_TYPES = {
     "Pairing": "str",
     "PerAxis": "SymInt[1]",
     "PoolingKind": "str",
+    "tuple[ArrayT, ArrayT]": "(Tensor, Tensor)",
     "tuple[ArrayT, ArrayT, ArrayT, ArrayT]": "(Tensor, Tensor, Tensor, Tensor)",
 }
 _INDEX_PARAMETERS = ("indices", "positions", "query_lengths", "key_lengths")

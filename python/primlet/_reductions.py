@@ -121,3 +121,26 @@ class RmsNorm(_Norm):
     """With x = src + residual: x / sqrt(mean(x * x) + epsilon) * scale + shift."""
 
     _op = "rms_norm"
+
+
+class TopK(Primitive):
+    """The k largest or smallest elements along an axis, the best first, and their indices."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        src: Description,
+        k: int,
+        indices: Description = None,
+        axis: int = -1,
+        largest: bool = True,
+    ) -> None:
+        options = {"k": (k,), "axis": (axis,), "largest": bool(largest)}
+        super().__init__(engine, "top_k", {"src": src, "indices": indices}, options)
+
+    def execute(
+        self, stream: Stream | None = None, *, src: Array, dst: Array | None = None, indices: Array | None = None
+    ) -> Any:
+        """Returns the values and the indices."""
+        return self._handle.execute(stream, {"src": src}, {"dst": dst, "indices": indices})

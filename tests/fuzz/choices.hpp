@@ -110,6 +110,8 @@ public:
             all.push_back({PRIMLET_OPTION_ALGORITHM, {code_in(names::functions)}});
         if ((op == PRIMLET_OP_MATMUL || op == PRIMLET_OP_ATTENTION || convolves(op)) && below(2) == 1)
             all.push_back({PRIMLET_OPTION_MATH, {code_in(names::math_modes)}});
+        if (op == PRIMLET_OP_TOP_K && below(2) == 1)
+            all.push_back({PRIMLET_OPTION_K, {size()}});
         if (op >= PRIMLET_OP_CONVOLUTION && op <= PRIMLET_OP_GROUP_NORM)
             add_image_options(op, all);
         return all;

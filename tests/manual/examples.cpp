@@ -178,6 +178,18 @@ TEST_CASE_FIXTURE(setting, "gather.md") {
     CHECK(x[batch * length * 576 - 1] == 1);
 }
 
+TEST_CASE_FIXTURE(setting, "top_k.md") {
+    const std::int64_t tokens = 3;
+    float* const scores = array(tokens * 32);
+    scores[32 + 20] = 5;
+    float* const best = array(tokens * 8);
+    auto* const ids = array<std::int32_t>(tokens * 8);
+#include "top_k_1.inc"
+    CHECK(best[8] == 5);
+    CHECK(ids[8] == 20);
+    CHECK(ids[9] == 0);
+}
+
 TEST_CASE_FIXTURE(setting, "masked_select.md") {
     const std::int64_t rows = 3;
     const std::int64_t capacity = 1000;

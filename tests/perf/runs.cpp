@@ -227,7 +227,7 @@ TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
         "pytorch",
         "--eltwise --alg=log 30x40 --binary --alg=max 30x40:30x1 --gated-activation 30x40:30x40 --gather 9x4:2x3 "
         "--lnorm --flags=CH,CM --residual=sum 30x40 --attention --causal=top_left 1x4x9x8:1x2x9x8");
-    check_peer("pytorch", "--rope --alg=half_split,interleaved --table-rows=0,9 1x2x5x8:5 "
+    check_peer("pytorch", "--rope --alg=half_split,interleaved --table-rows=0,9 1x2x5x8:5 --top-k --k=3 5x40 "
                           "--quantize --attr-scales=,dst:per_ocic:f32:32x1 64x5");
     check_peer("pytorch",
                "--conv --attr-post-ops=mish g2ic8oc12ih9kh3sh2ph1 ic3oc4iw9ow9kw2 --deconv ic3oc5ih4oh9kh3sh2ph0 "
@@ -261,7 +261,7 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
                    "--batch=suites/reduction-varied --batch=suites/softmax-varied --batch=suites/matmul-low-precision "
                    "--batch=suites/matmul-weight-only --batch=suites/matmul-decode --batch=suites/eltwise "
                    "--batch=suites/binary --batch=suites/matmul-compressed --batch=suites/matmul-packing "
-                   "--batch=suites/dequantize "
+                   "--batch=suites/dequantize --batch=suites/top-k "
                    "--batch=suites/norm --batch=suites/attention --batch=suites/attention-varied"),
         "status");
     CHECK(statuses ==

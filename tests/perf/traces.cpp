@@ -78,6 +78,8 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--lnorm --flags=CHM --ss_dt=bf16 --residual=sum --eps=1e-12 --inplace=true 2x5x7",
           "--lnorm --flags=H --residual=add 5x7",
           "--gather --dt=bf16:f32 --tag=ba 9x4:2x3",
+          "--top-k --dt=bf16 --index-dt=s32 --k=3 --axis=0 --largest=false --tag=ba 9x4",
+          "--quantize --alg=least_error --ddt=s4 64x6",
           "--rope --alg=interleaved --base=1e5 --rotated=4 --table-rows=9 --index-dt=s64 2x3x6:3",
           "--attention --tag=acbd --causal=bottom_right --mask-dt=boolean --mask-axes=9 --scale=0.5 2x4x3x8:2x2x5x8",
           "--attention --attr-fpmath=tf32 --query-lengths=1x3 --key-lengths=5x2 2x4x3x8:2x2x5x8:2x2x5x6",

@@ -55,6 +55,8 @@ class EveryFunction(torch.nn.Module):
             primlet.attention(heads, heads, heads[..., :3], causal=True, scale=0.3),
             primlet.attention(heads.half(), heads[:, :1], heads[:, :1], ids[:, None, None] > 0, False),
             primlet.attention(heads[:, :, :1], heads, heads, causal="bottom_right", key_lengths=lengths),
+            *primlet.top_k(half, 3),
+            *primlet.top_k(x.mT, 2, 1, largest=False),
             primlet.gather(table, ids),
             primlet.gather(x, 1, dtype="bf16"),
             primlet.rope(heads, ids[:, None], pairing="interleaved", base=100),

@@ -70,7 +70,8 @@ def _merge_into_producers(plan: Plan) -> None:
                 continue
             original = writers[buffer][0]
             [producer] = changes.get(original, [original])
-            merged = _merged(producer, consumer, name) if view.shape == consumer["dst"].shape else None
+            fits = producer["dst"].buffer is buffer and view.shape == consumer["dst"].shape
+            merged = _merged(producer, consumer, name) if fits else None
             if merged is not None:
                 changes |= {original: [], consumer: [merged]}
                 break

@@ -39,7 +39,7 @@ def lower(graph: Graph, parameters: set[Node], state: set[Node]) -> Plan:
             work += reversed(steps)
             needed.update(view.buffer.node for step in steps for view in step.inputs.values())
     visible = {buffer for node, buffer in operands.buffers.items() if node in read_by_pytorch}
-    return Plan(work[::-1], reasons, operands.buffers, visible, operands.symbols, _constants(graph))
+    return Plan(_without_repeats(work[::-1]), reasons, operands.buffers, visible, operands.symbols, _constants(graph))
 
 
 def _steps_for(node: Node, operands: Operands, is_from_floats: bool) -> list[Step]:
@@ -60,6 +60,14 @@ def _steps_for(node: Node, operands: Operands, is_from_floats: bool) -> list[Ste
                 return steps
             reason = objection
     raise Refusal(reason)
+
+
+def _without_repeats(work: list[Step | Node]) -> list[Step | Node]:
+    """Each result of an operation may give the same step, which writes them all. The first of those stays."""
+    firsts: dict[object, Step | Node] = {}
+    for each in work:
+        firsts.setdefault(tuple(each.outputs) if isinstance(each, Step) and len(each.outputs) > 1 else each, each)
+    return list(firsts.values())
 
 
 def _from_floats(graph: Graph) -> set[Node]:

@@ -75,11 +75,14 @@ class Step:
 
     @property
     def inputs(self) -> dict[str, View]:
-        return {name: view for name, view in self.tensors.items() if name not in _OUTPUTS}
+        return {name: view for name, view in self.tensors.items() if not self._writes(name)}
 
     @property
     def outputs(self) -> list[View]:
-        return [view for name, view in self.tensors.items() if name in _OUTPUTS]
+        return [view for name, view in self.tensors.items() if self._writes(name)]
+
+    def _writes(self, name: str) -> bool:
+        return name in _OUTPUTS or (self.op, name) == ("top_k", "indices")
 
     @property
     def label(self) -> str:

@@ -344,6 +344,25 @@ def test_lookups():
         torch.compile(lambda ids: F.embedding(ids, table), backend="primlet")(torch.full_like(ids, 20))
 
 
+def route(x):
+    scores, ids = x.softmax(-1).topk(3)
+    return scores / scores.sum(-1, keepdim=True), ids + 1, ids.clone(), x.gather(-1, ids)
+
+
+@both_kinds_of_shape
+@pytest.mark.parametrize(
+    "function", [route, lambda x: x.topk(2, 0, largest=False).values.exp(), lambda x: x.mT.topk(4).indices]
+)
+def test_top_k_is_one_call_whichever_results_are_read(function, dynamic):
+    report = report_of(function, r(6, 9), dynamic=dynamic)
+    assert (report.lowered["top_k"], report.left["aten.topk"]) == (1, 0)
+
+
+def test_top_k_of_integers_or_with_a_changing_k_stays_in_pytorch():
+    assert "aten.topk" in report_of(lambda x: x.topk(2), torch.randperm(9)).left
+    assert "aten.topk" in report_of(lambda x: x.topk(len(x) // 2), r(9), dynamic=True).left
+
+
 @pytest.mark.parametrize("select", [torch.masked_select, lambda x, mask: x[mask]])
 def test_masked_select(select):
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):

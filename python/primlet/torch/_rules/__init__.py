@@ -39,6 +39,7 @@ RULES: dict[str, list[Rule]] = {
     **dict.fromkeys(["maximum", "minimum"], _ARITHMETIC),
     **dict.fromkeys(["clone", "_to_copy"], [movement.copy]),
     **dict.fromkeys(["embedding", "index_select"], [movement.gather]),
+    "topk": [reductions.top_k],
     "cat": [rope.from_halves, movement.concatenation],
     "stack": [movement.concatenation],
     "add": [convolutions.folded, rope.from_whole_rows, *_ARITHMETIC],

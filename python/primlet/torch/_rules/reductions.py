@@ -1,12 +1,14 @@
-"""Reductions and softmax."""
+"""Reductions, softmax and top_k."""
 
 from __future__ import annotations
 
+import torch
 from torch.fx import Node
 
 from primlet.torch._nodes import arguments_of, name_of, operation_of
 from primlet.torch._operands import Operands
 from primlet.torch._steps import Refusal, Step
+from primlet.torch._views import Buffer
 
 ALGORITHMS = {
     "sum": "sum",
@@ -46,3 +48,19 @@ def reduction(node: Node, operands: Operands) -> list[Step] | None:
 def softmax(node: Node, operands: Operands) -> list[Step] | None:
     tensors = {"src": operands.floats(node.args[0]), "dst": operands.floats(node)}
     return [Step("softmax", tensors, {"algorithm": SOFTMAXES[name_of(node)], "axis": node.args[1]})]
+
+
+def top_k(node: Node, operands: Operands) -> list[Step] | None:
+    """The values and the indices both give this one step."""
+    operation = operation_of(node)
+    given = arguments_of(operation)
+    if not isinstance(given["k"], int):
+        raise Refusal("k changes from call to call")
+    src = operands.floats(given["self"])
+    read = {each.args[1]: operands.view(each) for each in (*operation.users, node)}
+    shape = operands.view(node).shape
+    dst, indices = (
+        read.get(place) or Buffer.dense(dtype, shape).whole for place, dtype in enumerate([src.dtype, torch.int64])
+    )
+    options = {"k": given["k"], "axis": given["dim"], "largest": bool(given["largest"])}
+    return [Step("top_k", {"src": src, "dst": dst, "indices": indices}, options)]
