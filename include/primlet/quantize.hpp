@@ -5,6 +5,12 @@
 
 namespace primlet {
 
+/// How the scales and zero points are chosen.
+enum class quantize_recipe : primlet_recipe {
+    range = PRIMLET_RECIPE_RANGE,             ///< The codes cover each group's range.
+    least_error = PRIMLET_RECIPE_LEAST_ERROR, ///< A search for the least squared error. A scale may be negative.
+};
+
 struct quantize_op : detail::sized_by_src {
     struct desc {
         tensor_desc src{};   ///< [batch..., K, N] of f32, bf16 or f16.
@@ -12,6 +18,7 @@ struct quantize_op : detail::sized_by_src {
 
         /// As a matmul takes it. Without zero points the range is symmetric, and dst must be signed.
         quantization dst_quantization{};
+        quantize_recipe recipe = quantize_recipe::range;
     };
 
     struct args {
@@ -25,6 +32,7 @@ struct quantize_op : detail::sized_by_src {
     static detail::op_builder describe(const desc& d) {
         detail::op_builder op{PRIMLET_OP_QUANTIZE};
         op.tensor(PRIMLET_ARG_SRC, d.src).tensor(PRIMLET_ARG_DST, d.dst).quantized(PRIMLET_ARG_DST, d.dst_quantization);
+        op.option(PRIMLET_OPTION_ALGORITHM, static_cast<primlet_recipe>(d.recipe));
         return op;
     }
 

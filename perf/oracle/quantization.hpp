@@ -51,4 +51,8 @@ double value_for(const const_view& values, const dims& groups, const dims& index
 /// Codes, scales and zero points must all be exactly what docs/quantize.md says.
 mismatch check_quantize(const const_view& src, const quantized_view& dst, double samples = 5e4);
 
+/// For the recipe of least error. Each code must be the nearest for the scale and zero point that were stored, and no
+/// group's squared error may exceed that of the values which cover its range.
+mismatch check_least_error(const const_view& src, const quantized_view& dst, double samples = 5e3);
+
 } // namespace primlet::oracle

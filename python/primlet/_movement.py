@@ -6,7 +6,7 @@ from typing import Any
 
 from primlet._core import Engine, Stream
 from primlet._primitive import Primitive, quantization_options, quantization_tensors
-from primlet._types import Array, Description, Quantization
+from primlet._types import Array, Description, Quantization, QuantizeRecipe
 
 
 class Gather(Primitive):
@@ -93,13 +93,24 @@ class Reorder(Primitive):
 
 
 class Quantize(Primitive):
-    """Rounds float weights to s8, u8, s4 or u4, and finds the scales and zero points that a Matmul takes."""
+    """Rounds float weights to s8, u8, s4 or u4, and finds the scales and zero points that a Matmul takes.
+
+    The recipe "range" covers each group's range, and "least_error" searches for the least squared error.
+    """
 
     def __init__(
-        self, engine: Engine, *, src: Description, dst: Description = "s8", dst_quantization: Quantization
+        self,
+        engine: Engine,
+        *,
+        src: Description,
+        dst: Description = "s8",
+        dst_quantization: Quantization,
+        recipe: QuantizeRecipe = "range",
     ) -> None:
         tensors = {"src": src, "dst": dst, **quantization_tensors(dst=dst_quantization)}
-        super().__init__(engine, "quantize", tensors, quantization_options(dst=dst_quantization))
+        super().__init__(
+            engine, "quantize", tensors, {"algorithm": recipe, **quantization_options(dst=dst_quantization)}
+        )
 
     def execute(
         self,

@@ -42,6 +42,7 @@ Interpolation: TypeAlias = Literal["nearest", "linear"]
 MathMode: TypeAlias = Literal["strict", "relaxed", "tf32", "bf16"]
 Pairing: TypeAlias = Literal["half_split", "interleaved"]
 PoolingKind: TypeAlias = Literal["max", "average", "average_with_padding"]
+QuantizeRecipe: TypeAlias = Literal["range", "least_error"]
 
 # An entry for each spatial axis, or one for all.
 PerAxis: TypeAlias = int | Sequence[int]

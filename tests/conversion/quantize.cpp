@@ -15,17 +15,36 @@ struct quantization_case {
     void check(stream& on = default_stream()) const {
         INFO(summary(src.view()), " to ", summary(dst.view()), ", groups ", oracle::to_text(values.groups));
         dst.poison();
-        run<quantize>(on, {.src = src.desc(), .dst = dst.desc().type(), .dst_quantization = values.describe()},
-                      {.src = src.view(),
-                       .dst = dst.view(),
-                       .scales = values.scales_view(),
-                       .zero_points = values.zero_points ? values.zero_points->view() : mutable_view{}});
-        check_matches(oracle::check_quantize(src.view(), {dst.view(), values.arguments(), values.groups}, 2e3));
+        run<quantize>(
+            on, {.src = src.desc(), .dst = dst.desc().type(), .dst_quantization = values.describe(), .recipe = recipe},
+            {.src = src.view(),
+             .dst = dst.view(),
+             .scales = values.scales_view(),
+             .zero_points = values.zero_points ? values.zero_points->view() : mutable_view{}});
+        const oracle::quantized_view done{dst.view(), values.arguments(), values.groups};
+        check_matches(recipe == quantize_recipe::range ? oracle::check_quantize(src.view(), done, 2e3)
+                                                       : oracle::check_least_error(src.view(), done, 100));
+    }
+
+    /// Of all the elements, as the last call left them.
+    [[nodiscard]] double squared_error() const {
+        double sum = 0;
+        const quantization_args found = values.arguments();
+        check_matches(oracle::check_elements(src.view(), 1e9, [&](const dims& index) -> oracle::mismatch {
+            const double zero_point =
+                found.zero_points ? oracle::value_for(found.zero_points, values.groups, index) : 0;
+            const double kept = (oracle::value_for(dst.view(), {}, index) - zero_point) *
+                                oracle::value_for(found.scales, values.groups, index);
+            sum += std::pow(kept - oracle::value_for(src.view(), {}, index), 2);
+            return {};
+        }));
+        return sum;
     }
 
     host_tensor src;
     host_tensor dst;
     quantized_values values;
+    quantize_recipe recipe = quantize_recipe::range;
 };
 
 } // namespace
@@ -48,6 +67,8 @@ TEST_CASE("every type, layout and axis of groups") {
                                           groups};
                 if (codes == u8 || codes == u4 || next_turn(2) == 0)
                     problem.values.add_zero_points(in_turn(every_layout(in_turn(std::array{codes, s32}), grid, false)));
+                problem.check(in_turn(varied_streams()));
+                problem.recipe = quantize_recipe::least_error;
                 problem.check(in_turn(varied_streams()));
             }
 }
@@ -156,6 +177,52 @@ TEST_CASE("a scale that its type rounds down clips no element by more than one s
             }
 }
 
+TEST_CASE("the search lowers the error of bell-shaped weights, with the same bits on any threads") {
+    constexpr std::int64_t rows = 512;
+    constexpr std::int64_t columns = 134;
+    for (const auto& [codes, group, share] :
+         {std::tuple{s4, 32, 0.9}, {u4, 32, 0.93}, {s8, 32, 0.85}, {s4, 512, 0.85}}) {
+        if (!runs_next_case())
+            continue;
+        const dims grid{rows / group, columns};
+        quantization_case problem{{f32, {rows, columns}, {1, rows}}, {codes, {rows, columns}}, {f16, grid}, {group, 1}};
+        oracle::random_bits random{1};
+        std::generate_n(floats(problem.src), rows * columns, [&] {
+            double sum = -3;
+            for (int term = 0; term < 6; ++term)
+                sum += random.unit();
+            return static_cast<float>(sum);
+        });
+        if (codes == u4)
+            problem.values.add_zero_points({u4, grid});
+        problem.check();
+        const double covering = problem.squared_error();
+        problem.recipe = quantize_recipe::least_error;
+        problem.check(varied_streams().front());
+        CHECK(problem.squared_error() < share * covering);
+        const host_tensor expected = problem.dst.clone();
+        for (stream& on : varied_streams()) {
+            problem.check(on);
+            CHECK(problem.dst.same_bytes(expected));
+        }
+    }
+}
+
+TEST_CASE("the search keeps weights that are codes already, and leaves zeros, NaN and infinity to the range") {
+    quantization_case problem{{f32, {4, 5}}, {s4, {4, 5}}, {f16, {5}}};
+    std::ranges::copy(std::array<float, 20>{4, 0, nan, infinity, 1e-12F, -3.5, 0, 1, 1, 0, 0.5, 0, 2, 2, 0, -1},
+                      floats(problem.src));
+    problem.recipe = quantize_recipe::least_error;
+    problem.check();
+    const oracle::element_reader scales{problem.values.arguments().scales};
+    CHECK(scales[0] == -0.5);
+    CHECK(oracle::element_reader{problem.dst.view()}[0] == -8);
+    CHECK(scales[1] == 1);
+    CHECK(std::isnan(scales[2]));
+    CHECK(std::isinf(scales[3]));
+    CHECK(scales[4] == 0x1p-24);
+}
+
 TEST_CASE("a matmul takes groups of any size, also where the last one is short") {
     constexpr std::int64_t k = 4304;
     for (const std::int64_t group : {32, 128, 24, 1000, 8192})
@@ -193,6 +260,8 @@ TEST_CASE("quantize refuses what it cannot describe") {
         };
     };
     check_refused(create(s8, {}), {"scales are missing"});
+    check_refused([] { quantize{tested_engine(), {.src = {f32, {64, 10}}, .recipe = quantize_recipe{3}}}; },
+                  {"'algorithm' is 3", "1 to 2"});
     check_refused(create(bf16, {.scales = {f32, {10}}}), {"dst is bf16", "s8, u8, s4 or u4"});
     check_refused(create(u4, {.scales = {f32, {10}}}), {"u4", "zero points"});
     check_refused(create(u8, {.scales = {f32, {10}}, .zero_points = {s8, {10}}}), {"zero points are s8", "u8"});

@@ -80,6 +80,18 @@ def test_an_unknown_math_mode_is_refused():
             call()
 
 
+def test_the_search_has_less_error_than_the_range():
+    def error(**recipe):
+        wanted = primlet.Quantization(("f16", (2, 64)), None, (32, 1))
+        codes, found = primlet.Quantize(CPU, src=W, dst_quantization=wanted, **recipe).execute(src=W)
+        return np.square(codes * found.scales.astype(np.float32).repeat(32, 0) - W).sum()
+
+    assert error(recipe="least_error") < 0.9 * error(recipe="range")
+    assert error(recipe="range") == error()
+    with pytest.raises(ValueError, match="range, least_error"):
+        error(recipe="best")
+
+
 @pytest.mark.parametrize(("dtype", "zero_points"), [("s8", None), ("s4", None), ("u4", ("u4", (2, 64)))])
 def test_quantised_weights(dtype, zero_points):
     wanted = primlet.Quantization(("f16", (2, 64)), zero_points, (32, 1))

@@ -12,7 +12,10 @@ constexpr primlet_slot zero_points = PRIMLET_ARG_ZERO_POINTS + dst;
 
 } // namespace
 
-quantize::quantize(request& wanted) : operation(PRIMLET_OP_QUANTIZE) {
+quantize::quantize(request& wanted)
+    : operation(PRIMLET_OP_QUANTIZE),
+      recipe_(static_cast<primlet_recipe>(
+          wanted.take_integer(PRIMLET_OPTION_ALGORITHM, PRIMLET_RECIPE_RANGE, 1, PRIMLET_RECIPE_LEAST_ERROR))) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
     if (src.rank() < 2)
         invalid("src has shape ", src.shape, ", expected [..., K, N]");
@@ -78,7 +81,8 @@ quantize_problem quantize::problem(const arguments& args) const {
                              stack_of(args[PRIMLET_ARG_SRC], shape),
                              stack_of(args[dst], shape),
                              stack_of(args[scales], shape),
-                             args.find(zero_points) != nullptr ? stack_of(args[zero_points], shape) : matrix_stack{}};
+                             args.find(zero_points) != nullptr ? stack_of(args[zero_points], shape) : matrix_stack{},
+                             recipe_};
     if (const std::int64_t along_rows = sharing(args, rank - 1); along_rows > 1 || problem.columns == 0) {
         problem.group = along_rows;
         std::swap(problem.rows, problem.columns);

@@ -15,6 +15,7 @@ struct quantize_problem {
     matrix_stack dst;
     matrix_stack scales;
     matrix_stack zero_points; ///< Its data is null if the range is symmetric.
+    primlet_recipe recipe;
 };
 
 class quantize final : public operation {
@@ -24,6 +25,8 @@ public:
     /// Refuses shapes that do not fit together.
     [[nodiscard]] quantize_problem problem(const arguments& args) const;
 
+    [[nodiscard]] primlet_recipe recipe() const { return recipe_; }
+
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
 
 private:
@@ -32,6 +35,7 @@ private:
 
     void check_values(shape_source tensors) const;
 
+    primlet_recipe recipe_;
     quantization dst_;
 };
 

@@ -1,10 +1,11 @@
 // A tile is the groups that a task takes at once. The task reads them twice: first for their ranges, and then to scale
-// and round them. The second pass goes through an f32 buffer, a chunk at a time.
+// and round them. The second pass goes through an f32 buffer, a chunk at a time. A search for the least error
+// reads them twice more in between.
 #pragma once
 
 #include "core/ops/quantize.hpp"
 #include "cpu/convert/tile_mover.hpp"
-#include "cpu/quantize/kernels.hpp"
+#include "cpu/quantize/scale_search.hpp"
 #include "cpu/runtime/executor.hpp"
 
 #include <cmath>
@@ -54,17 +55,22 @@ protected:
             .from(corner_.group * problem_.group + row, corner_.column);
     }
 
-    /// Computes and stores the scales and zero points. The strides are those of the groups in the arrays. A tile of one
-    /// group may ask for several `copies` of its values.
+    /// Stores a value for each group and reads it back, so that the codes fit the value as its type rounded it. The
+    /// strides are those of the groups in `kept`. A tile of one group may ask for several `copies` of its values.
+    void store(float* kept, const core::matrix_stack& stack, std::int64_t group_stride, std::int64_t column_stride,
+               std::int64_t copies = 1) const {
+        tile stored = tile::of(stack, problem_.batch, corner_.matrix).from(corner_.group, corner_.column);
+        stored.row_stride = size_.rows > 1 ? stored.row_stride : 0;
+        tile own = tile::of(kept, group_stride);
+        own.column_stride = column_stride;
+        mover_.move(own, stored, size_);
+        mover_.move(stored, own, {size_.rows * copies, size_.columns});
+    }
+
+    /// Computes and stores the scales and zero points that cover the ranges. The arguments are those of `store`.
     void choose_scales(std::int64_t group_stride, std::int64_t column_stride, std::int64_t copies = 1) {
-        // Each value is read back once it is stored, so that the codes fit the value as its type rounded it.
         const auto keep = [&](values& kept, const core::matrix_stack& stack) {
-            tile stored = tile::of(stack, problem_.batch, corner_.matrix).from(corner_.group, corner_.column);
-            stored.row_stride = size_.rows > 1 ? stored.row_stride : 0;
-            tile own = tile::of(kept.data(), group_stride);
-            own.column_stride = column_stride;
-            mover_.move(own, stored, size_);
-            mover_.move(stored, own, {size_.rows * copies, size_.columns});
+            store(kept.data(), stack, group_stride, column_stride, copies);
         };
         const bool has_zero_points = problem_.zero_points.data != nullptr;
         const std::int64_t count = size_.rows * size_.columns;
@@ -113,7 +119,7 @@ protected:
 };
 
 /// A tile in which each group takes one lane of a vector. That suits any layout.
-class tile_across_groups : group_tile {
+class tile_across_groups : protected group_tile {
 public:
     tile_across_groups(const core::quantize_problem& problem, const isa& set) : group_tile(problem, set), set_(set) {}
 
@@ -165,7 +171,7 @@ public:
         });
     }
 
-private:
+protected:
     /// A narrow tile of a long group fills the vectors by folding this many rows into one.
     static constexpr std::int64_t folded_rows = 16;
     static constexpr std::int64_t widest_folded = most_tile_groups / folded_rows;
@@ -176,9 +182,11 @@ private:
         return tile::of(buffer_.data() + group * size_.columns, pitch() / fold_);
     }
 
-    void begin(tile_corner corner, tile_size most) {
+    void begin(tile_corner corner, tile_size most, bool may_fold = true) {
         start(corner, most);
-        fold_ = size_.rows == 1 && size_.columns <= widest_folded && length_ >= 4 * folded_rows ? folded_rows : 1;
+        fold_ = may_fold && size_.rows == 1 && size_.columns <= widest_folded && length_ >= 4 * folded_rows
+                    ? folded_rows
+                    : 1;
         clear_ranges(width());
     }
 
@@ -217,6 +225,7 @@ private:
         });
     }
 
+private:
     /// Widens the ranges of the first folded row to hold those of another tile's first `rows`.
     void merge_ranges(const tile_across_groups& from, std::int64_t rows) {
         for (values ends : {from.least_, from.most_})
@@ -227,6 +236,40 @@ private:
 
     const isa& set_;
     std::int64_t fold_ = 1;
+};
+
+/// The same for the recipe of least error, whose arithmetic outweighs a transpose.
+class searching_tile : tile_across_groups {
+public:
+    searching_tile(const core::quantize_problem& problem, const isa& set)
+        : tile_across_groups(problem, set), search_(problem, kernels_.search) {}
+
+    static tile_size largest(const core::quantize_problem& problem) {
+        const std::int64_t fitting = std::max<std::int64_t>(most_searched_groups / problem.columns, 1);
+        return {std::min(tile_across_groups::largest(problem).rows, fitting), most_searched_groups};
+    }
+
+    /// Quantises a tile, and returns its height in groups.
+    std::int64_t run(tile_corner corner, tile_size most) {
+        begin(corner, most, false);
+        measure({0, length_});
+        choose_scales(size_.columns, 1);
+        const auto show_rows = [&](auto visit) {
+            for_each_chunk({0, length_}, false,
+                           [&](const grouped_rows& rows, std::int64_t, tile_size) { visit(rows); });
+        };
+        const auto store_scales = [&](float* scales) { store(scales, problem_.scales, size_.columns, 1); };
+        search_.improve({least_.data(), most_.data(), width()}, scales_.data(), zero_points_.data(), show_rows,
+                        store_scales);
+        store_scales(scales_.data());
+        if (problem_.zero_points.data != nullptr)
+            store(zero_points_.data(), problem_.zero_points, size_.columns, 1);
+        encode({0, length_});
+        return size_.rows;
+    }
+
+private:
+    scale_search search_;
 };
 
 /// A tile whose groups are contiguous, as in weights that are stored transposed. Vectors lie along the groups.

@@ -27,9 +27,49 @@ struct group_kernels {
                   std::int64_t to_stride);
 };
 
+constexpr int most_trials = 16;
+constexpr std::int64_t most_searched_groups = 128;
+
+struct group_ranges {
+    const float* least;
+    const float* most;
+    std::int64_t count;
+};
+
+struct search_space {
+    float least_code;
+    float most_code;
+    bool has_zero_points;
+    float overshoots[most_trials]; ///< How far beyond the last code each trial puts a group's extreme.
+};
+
+/// Another scale for each group, and what comes of it. With y = x / that scale and q = its code - the zero point, the
+/// sums are of (y - q)², (y - q) q and q². In those terms they neither overflow nor cancel.
+struct alignas(64) trial {
+    float factors[most_searched_groups]; ///< The group's given scale, divided by this one.
+    float zero_points[most_searched_groups];
+    float errors[most_searched_groups];
+    float products[most_searched_groups];
+    float squares[most_searched_groups];
+};
+
+/// For the recipe of least error. Each column is a group, and `scales` are those that cover their ranges.
+struct search_kernels {
+    /// Sets the factors and zero points of all the trials.
+    void (*propose)(const group_ranges&, const search_space&, const float* scales, trial* trials);
+
+    /// Adds these rows to the sums of the first `count` trials.
+    void (*measure)(const grouped_rows&, const search_space&, const float* scales, trial* trials, int count);
+
+    /// Finds the trial whose codes allow the least error, and writes its zero point and a scale that fits those codes.
+    void (*fit_best)(const trial* trials, std::int64_t groups, const float* scales, float* to_scales,
+                     float* to_zero_points);
+};
+
 struct kernel_table {
     group_kernels down_columns;
     group_kernels along_rows;
+    search_kernels search;
 };
 
 PRIMLET_DECLARE_PER_TIER(kernel_table, kernels)

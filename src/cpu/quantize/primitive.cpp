@@ -25,7 +25,8 @@ void run_tiles(const core::quantize_problem& problem, const isa& set, const core
     const std::int64_t across = core::ceil_div(problem.columns, most.columns);
     const bool is_serial = shares_bytes(problem.dst, problem.group) || shares_bytes(problem.zero_points, 1);
     executor& workers = stream::workers_of(current.on);
-    const double work_ns = static_cast<double>(current.args[PRIMLET_ARG_SRC].elements()) * 0.4;
+    const double work_ns = static_cast<double>(current.args[PRIMLET_ARG_SRC].elements()) *
+                           (std::is_same_v<Tile, searching_tile> ? 3 : 0.4);
     const std::int64_t tiles = core::tensor_desc{{}, problem.batch}.elements() * down * across;
     const int threads = is_serial ? 1 : workers.threads();
     const work_split split{work_ns, tiles, threads};
@@ -34,13 +35,14 @@ void run_tiles(const core::quantize_problem& problem, const isa& set, const core
     };
 
     // Sharing a tile takes two forks, so it pays only if each task gets plenty of work.
-    constexpr bool is_across = std::is_same_v<Tile, tile_across_groups>;
+    constexpr bool may_share = std::is_same_v<Tile, tile_across_groups>;
     const int sharers = useful_threads(work_ns / static_cast<double>(4 * tiles), threads);
-    const bool shares_tiles = is_across && most.rows == 1 && sharers >= 2 * tiles;
+    const bool shares_tiles = may_share && most.rows == 1 && sharers >= 2 * tiles;
     if (current.plan != nullptr)
         *current.plan = core::text("tasks=", shares_tiles ? sharers : split.tasks, " group=", problem.group,
-                                   " lanes=", is_across ? "across" : "along", shares_tiles ? " shared=true" : "");
-    if constexpr (is_across)
+                                   " lanes=", std::is_same_v<Tile, tile_along_groups> ? "along" : "across",
+                                   shares_tiles ? " shared=true" : "");
+    if constexpr (may_share)
         if (shares_tiles) {
             Tile worker{problem, set};
             for (std::int64_t index = 0; index < tiles; ++index)
@@ -62,7 +64,8 @@ public:
     primitive(operation_ptr described, const machine& host) : primitive_for(std::move(described)), host_(host) {}
 
     [[nodiscard]] std::string implementation() const override {
-        return core::text("min_max:", host_.instructions.tier_name());
+        return core::text(op().recipe() == PRIMLET_RECIPE_RANGE ? "min_max:" : "search:",
+                          host_.instructions.tier_name());
     }
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
@@ -73,7 +76,9 @@ public:
         const core::quantize_problem problem = op().problem(current.args);
         if (current.args[PRIMLET_ARG_SRC].empty())
             return;
-        if (tile_along_groups::suits(problem))
+        if (problem.recipe == PRIMLET_RECIPE_LEAST_ERROR)
+            run_tiles<searching_tile>(problem, host_.instructions, current);
+        else if (tile_along_groups::suits(problem))
             run_tiles<tile_along_groups>(problem, host_.instructions, current);
         else
             run_tiles<tile_across_groups>(problem, host_.instructions, current);

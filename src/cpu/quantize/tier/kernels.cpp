@@ -127,8 +127,102 @@ PRIMLET_INLINE range range_of_group(auto format, const auto* group, std::int64_t
     });
 }
 
+/// The nearest whole number between two whole bounds, which are small. Adding so large a number drops the fraction.
+PRIMLET_INLINE vfloat nearest_between(vfloat x, vfloat least, vfloat most) {
+    const vfloat shift(0x1.8p23F);
+    return (min_or_second(max_or_second(x, least), most) + shift) - shift;
+}
+
+/// Without zero points, a group's extreme goes to the negative side, which has one code more. With them, the middle of
+/// its range goes to the middle of the codes.
+[[gnu::flatten]] void propose(const group_ranges& groups, const search_space& space, const float* scales,
+                              trial* trials) {
+    const vfloat least_code(space.least_code);
+    const vfloat most_code(space.most_code);
+    const vfloat half(0.5F);
+    for (std::int64_t at = 0; at < groups.count; at += lanes) {
+        const vfloat least = load(groups.least + at) / load(scales + at);
+        const vfloat most = load(groups.most + at) / load(scales + at);
+        const vfloat extreme =
+            space.has_zero_points ? (most - least) * half : xsimd::select(most > -least, -most, -least);
+        const vfloat reach = space.has_zero_points ? (most_code - least_code) * half : -least_code;
+        for (int index = 0; index < most_trials; ++index) {
+            const vfloat factor = (reach + vfloat(space.overshoots[index])) / extreme;
+            const vfloat centred = (least_code + most_code - (least + most) * factor) * half;
+            store(trials[index].factors + at, factor);
+            store(trials[index].zero_points + at,
+                  space.has_zero_points ? nearest_between(centred, least_code, most_code) : vfloat(0.0F));
+        }
+    }
+}
+
+PRIMLET_INLINE void add_to_sums(const float* values, std::int64_t rows, const search_space& space, trial& tried,
+                                std::int64_t at) {
+    const vfloat factor = load(tried.factors + at);
+    const vfloat least = vfloat(space.least_code) - load(tried.zero_points + at);
+    const vfloat most = vfloat(space.most_code) - load(tried.zero_points + at);
+    vfloat errors(0.0F);
+    vfloat products(0.0F);
+    vfloat squares(0.0F);
+    for (std::int64_t row = 0; row < rows; ++row) {
+        const vfloat y = load(values + row * lanes) * factor;
+        const vfloat code = nearest_between(y, least, most);
+        errors = mul_add(y - code, y - code, errors);
+        products = mul_add(y - code, code, products);
+        squares = mul_add(code, code, squares);
+    }
+    store(tried.errors + at, load(tried.errors + at) + errors);
+    store(tried.products + at, load(tried.products + at) + products);
+    store(tried.squares + at, load(tried.squares + at) + squares);
+}
+
+/// The trials share one conversion and one division of each element.
+[[gnu::flatten]] void measure(const grouped_rows& given, const search_space& space, const float* scales, trial* trials,
+                              int count) {
+    constexpr std::int64_t together = 64;
+    const grouped_rows all = given;
+    alignas(cache_line) float values[together * lanes];
+    for (std::int64_t at = 0; at < all.length; at += lanes)
+        for (std::int64_t first = 0; first < all.rows; first += together) {
+            const std::int64_t rows = smaller(together, all.rows - first);
+            with_rows(all.src, [&](auto format, auto row_at) {
+                for (std::int64_t row = 0; row < rows; ++row)
+                    store(values + row * lanes,
+                          load_as_real(format, row_at(first + row) + at, all.length - at) / load(scales + at));
+            });
+            for (int index = 0; index < count; ++index)
+                add_to_sums(values, rows, space, trials[index], at);
+        }
+}
+
+/// The scale of least squares, Σ x q / Σ q², shrinks every layer a little, and that compounds through a model. This
+/// takes Σ x² / Σ x q, whose error is as good as equal, and is orthogonal to the weights.
+[[gnu::flatten]] void fit_best(const trial* trials, std::int64_t groups, const float* scales, float* to_scales,
+                               float* to_zero_points) {
+    for (std::int64_t at = 0; at < groups; at += lanes) {
+        vfloat least_error(__builtin_inff());
+        vfloat ratio(__builtin_nanf(""));
+        vfloat zero_point(0.0F);
+        for (const trial* tried = trials; tried < trials + most_trials; ++tried) {
+            const vfloat step = vfloat(1.0F) / load(tried->factors + at);
+            const vfloat errors = load(tried->errors + at);
+            const vfloat products = load(tried->products + at);
+            const vfloat squares = load(tried->squares + at);
+            const vfloat error = (errors - products * products / squares) * step * step;
+            const vfloat correction = (products + errors) / (squares + products);
+            const auto is_better = error < least_error;
+            least_error = xsimd::select(is_better, error, least_error);
+            ratio = xsimd::select(is_better, mul_add(correction, step, step), ratio);
+            zero_point = xsimd::select(is_better, load(tried->zero_points + at), zero_point);
+        }
+        store(to_scales + at, ratio * load(scales + at));
+        store(to_zero_points + at, zero_point);
+    }
+}
+
 } // namespace
 
-constinit const kernel_table kernels{{widen_down, scale_down}, {widen_along, scale_along}};
+constinit const kernel_table kernels{
+    {widen_down, scale_down}, {widen_along, scale_along}, {propose, measure, fit_best}};
 
 } // namespace primlet::cpu::quantize::PRIMLET_TIER
