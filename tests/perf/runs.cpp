@@ -264,8 +264,8 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
                    "--batch=suites/dequantize --batch=suites/top-k "
                    "--batch=suites/norm --batch=suites/attention --batch=suites/attention-varied"),
         "status");
-    CHECK(statuses ==
-          std::vector<std::string>(26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9 + 33 + 24 + 14 + 8 + 16, "passed"));
+    CHECK(statuses == std::vector<std::string>(
+                          26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9 + 33 + 24 + 14 + 8 + 16 + 8, "passed"));
     CHECK(column(json_lines("--batch=suites/conv-f32 --batch=suites/conv-low-precision --batch=suites/conv-winograd "
                             "--batch=suites/conv-varied --batch=suites/pooling --batch=suites/resampling "
                             "--batch=suites/group-norm"),
