@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from primlet.torch import _report
 from primlet.torch._assembly import assemble
+from primlet.torch._compression import Compression, compression_in
 from primlet.torch._decompositions import DECOMPOSITIONS
 from primlet.torch._fusion import fuse
 from primlet.torch._interpolation import keep_interpolations
@@ -27,9 +28,15 @@ from primlet.torch._tidy import tidy
 
 
 def backend(
-    module: GraphModule, example_inputs: Sequence[Any], *, mode: object = None, options: object = None
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: object = None,
+    options: Mapping[str, object] | None = None,
 ) -> Callable[..., Any]:
-    """Compiles one graph for Dynamo. torch.compile's `mode` and `options` are Inductor's, and change nothing."""
+    """Compiles one graph for Dynamo. The option "weights" may be "int8" or "int4". torch.compile's `mode` and its
+    other options are Inductor's, and change nothing."""
+    compression = compression_in(options)
     # Otherwise Dynamo may not see that a parameter has another type or layout, and a program would misread it.
     torch._dynamo.config.skip_tensor_guards_with_matching_dict_tags = False
     torch._dynamo.config.use_recursive_dict_tags_for_guards = False
@@ -51,7 +58,9 @@ def backend(
         module,
         example_inputs,
         fw_compiler=make_boxed_compiler(lambda graph, _: graph.forward),
-        inference_compiler=make_boxed_compiler(functools.partial(_compile, parameters=parameters, state=state)),
+        inference_compiler=make_boxed_compiler(
+            functools.partial(_compile, parameters=parameters, state=state, compression=compression)
+        ),
         decompositions=DECOMPOSITIONS,
         keep_inference_input_mutations=True,
     )
@@ -59,7 +68,11 @@ def backend(
 
 
 def _compile(
-    module: GraphModule, example_inputs: Sequence[Any], parameters: set[PlainAOTInput], state: set[PlainAOTInput]
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    parameters: set[PlainAOTInput],
+    state: set[PlainAOTInput],
+    compression: Compression | None,
 ) -> Callable[..., Any]:
     tidy(module.graph)
     inputs = module.graph.find_nodes(op="placeholder")
@@ -67,7 +80,7 @@ def _compile(
     plan = lower(module.graph, watched, held)
     choose_layouts(plan)
     fuse(plan)
-    pack_and_join(plan, watched)
+    pack_and_join(plan, watched, compression)
     return assemble(module, plan)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from torch.fx import Node
 
+from primlet.torch._compression import Compression
 from primlet.torch._fusion import read_through_copies
 from primlet.torch._nodes import is_written
 from primlet.torch._sizes import symbols_in
@@ -17,9 +18,9 @@ from primlet.torch._views import Buffer, View, through
 _MOST_JOINED = 3
 
 
-def pack_and_join(plan: Plan, parameters: set[Node]) -> None:
+def pack_and_join(plan: Plan, parameters: set[Node], compression: Compression | None) -> None:
     origins = _Origins(plan, parameters)
-    plan.substitute({step: [_packed(step, origins)] for step in plan.steps if step.op == "matmul"})
+    plan.substitute({step: [_packed(step, origins, compression)] for step in plan.steps if step.op == "matmul"})
     _join(plan, origins)
     _drop_unread(plan)
     read_through_copies(plan)
@@ -40,14 +41,14 @@ class _Origins:
         return None if symbols_in([*origin.shape, *origin.strides, origin.offset, origin.buffer.bytes]) else origin
 
 
-def _packed(product: Step, origins: _Origins) -> Step:
+def _packed(product: Step, origins: _Origins, compression: Compression | None) -> Step:
     weights = product["weights"]
     batch = weights.axes(range(weights.rank - 2))
     origin = origins.of(weights.axes([-2, -1])) if batch.unexpanded().rank == 0 else None
     if origin is None or 0 in origin.shape:
         return product
     tensors = {name: view for name, view in product.tensors.items() if name != "weights"}
-    return replace(product, tensors=tensors, pack=Pack((origin,), weights.dtype))
+    return replace(product, tensors=tensors, pack=Pack((origin,), weights.dtype, compression))
 
 
 def _join(plan: Plan, origins: _Origins) -> None:
@@ -70,7 +71,7 @@ def _join(plan: Plan, origins: _Origins) -> None:
 def _joined(members: list[Step], origins: _Origins) -> tuple[list[Step], list[Step]]:
     """The steps of one wide product, and a copy to each member's dst. Readers skip those copies where they can."""
     first, packs = members[0], [member.pack for member in members if isinstance(member.pack, Pack)]
-    pack = Pack(tuple(each.parts[0] for each in packs), packs[0].dtype)
+    pack = replace(packs[0], parts=tuple(each.parts[0] for each in packs))
     columns = pack.shape[1]
     tensors = {"src": first["src"], "dst": Buffer.dense(first["dst"].dtype, (*first["dst"].shape[:-1], columns)).whole}
     if "bias" in first.tensors:

@@ -14,6 +14,7 @@ from torch.fx import Node
 
 from primlet import _core
 from primlet._types import Function, MathMode
+from primlet.torch._compression import Compression
 from primlet.torch._formulas import Formula
 from primlet.torch._sizes import Sizes
 from primlet.torch._views import Buffer, View
@@ -31,10 +32,11 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Pack:
-    """Weights that are packed once: views of parameters, side by side along N, in this type."""
+    """Weights that are packed once: views of parameters, side by side along N, in this type or compressed."""
 
     parts: tuple[View, ...]
     dtype: torch.dtype
+    compression: Compression | None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -43,6 +45,14 @@ class Pack:
     @property
     def sources(self) -> list[Buffer]:
         return [part.buffer for part in self.parts]
+
+    def description(self) -> tuple[dict[str, object], dict[str, object]]:
+        """The tensors and the options that a matmul of this pack is created with."""
+        if self.compression is None:
+            return {"weights": (self.dtype, self.shape)}, {}
+        values = self.compression.quantization(self.shape)
+        tensors: dict[str, object] = {"weights": (self.compression.codes, self.shape), "weights_scales": values.scales}
+        return tensors, {"weights_groups": values.groups}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +104,14 @@ class Step:
     def primitive(self, math: MathMode) -> _core.Primitive:
         """It raises ValueError or TypeError if the library refuses."""
         operands: dict[str, View | Pack | Filters] = {**self.tensors, **({"weights": self.pack} if self.pack else {})}
-        descriptions = {
+        descriptions: dict[str, object] = {
             name: (each.dtype, [size if isinstance(size, int) else None for size in each.shape])
             for name, each in operands.items()
         }
         options = {**({"math": math} if self.op in _WITH_MATH else {}), **self.options}
+        if isinstance(self.pack, Pack):
+            of_pack, options_of_pack = self.pack.description()
+            descriptions, options = descriptions | of_pack, options | options_of_pack
         return _core.Primitive(CPU, self.op, descriptions, options, list(self.post_ops))
 
     @functools.cached_property

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 
 from primlet import _core
+from primlet._movement import Quantize
 from primlet._packing import pack_for_convolution
 from primlet.torch import _writes
 from primlet.torch._formulas import Kept, is_read_whole
@@ -109,7 +110,8 @@ def _recipe(
             for part in wanted.parts
             for whole in [tensors[part.buffer]]
         ]
-        return (wanted.dtype, *map(_place_of, views)), lambda: _pack_for_matmul(_gathered(views, wanted))
+        key = wanted.dtype, wanted.compression, *map(_place_of, views)
+        return key, lambda: _pack_for_matmul(_gathered(views, wanted), wanted)
     formula = wanted.formula
     text = repr(formula.spelt_out({source: _place_of(each) for source, each in tensors.items()}))
     if isinstance(wanted, Kept):
@@ -122,9 +124,16 @@ def _place_of(tensor: torch.Tensor) -> Hashable:
     return _writes.storage_of(tensor), tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()
 
 
-def _pack_for_matmul(weights: torch.Tensor) -> _core.PackedWeights:
-    product = _core.Primitive(CPU, "matmul", {"src": ("f32", (None, None)), "weights": weights}, {}, [])
-    return product.pack_weights(None, {"weights": weights})
+def _pack_for_matmul(weights: torch.Tensor, pack: Pack) -> _core.PackedWeights:
+    sources = {"weights": weights}
+    if pack.compression is not None:
+        codes, values = pack.compression.codes, pack.compression.quantization(pack.shape)
+        quantize = Quantize(CPU, src=weights, dst=codes, dst_quantization=values, recipe="least_error")
+        sources["weights"], found = quantize.execute(src=weights)
+        sources["weights_scales"] = found.scales
+    tensors, options = pack.description()
+    product = _core.Primitive(CPU, "matmul", {"src": ("f32", (None, None)), **tensors}, options, [])
+    return product.pack_weights(None, sources)
 
 
 def _gathered(views: list[torch.Tensor], pack: Pack) -> torch.Tensor:
