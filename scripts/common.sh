@@ -6,7 +6,7 @@ build_packages=(g++ make cmake libtbb-dev libxsimd-dev libhwloc-dev nlohmann-jso
 rocm_packages=(hipcc libamdhip64-dev rocm-device-libs)
 clang_packages=(clang-19 libclang-rt-19-dev)
 lint_packages=("${build_packages[@]}" "${rocm_packages[@]}" "${clang_packages[@]}" clang-format-19 clang-tidy-19
-    doctest-dev libboost-context-dev libomp-19-dev python3-dev python3-venv)
+    doctest-dev jq libboost-context-dev libomp-19-dev python3-dev python3-venv)
 peers_dir=${PRIMLET_PEERS_DIR:-$PWD/build-peers}
 
 # CMake options: for a build with Clang and no peer or GPU module, and for that under sanitizers, with the fuzzers.

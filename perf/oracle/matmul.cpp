@@ -12,14 +12,20 @@ public:
     factor_line(const quantized_view& factor, std::size_t rank, std::size_t k_axis, std::int64_t depth)
         : stored_(factor.tensor, {}, rank, k_axis), scales_(factor.values.scales, factor.groups, rank, k_axis),
           zero_points_(factor.values.zero_points, factor.groups, rank, k_axis),
-          offsets_(factor.values.offsets, factor.groups, rank, k_axis), reals_(depth) {}
+          offsets_(factor.values.offsets, factor.groups, rank, k_axis), reals_(depth), added_(depth) {}
 
     std::span<double> through(const dims& index) {
         stored_.combine(index, reals_, [](double /*before*/, double value) { return value; });
         zero_points_.combine(index, reals_, std::minus{});
         scales_.combine(index, reals_, std::multiplies{});
         offsets_.combine(index, reals_, std::plus{});
+        offsets_.combine(index, added_, [](double /*before*/, double value) { return value; });
         return reals_;
+    }
+
+    /// Of an element of that line. An offset is multiplied apart from the rest, so they may cancel in the sum.
+    [[nodiscard]] double magnitude(std::int64_t k) const {
+        return std::abs(reals_[k] - added_[k]) + std::abs(added_[k]);
     }
 
 private:
@@ -28,6 +34,7 @@ private:
     line_reader zero_points_;
     line_reader offsets_;
     std::vector<double> reals_;
+    std::vector<double> added_;
 };
 
 /// What quantize_src makes of one group, with the roundings that docs/matmul.md states.
@@ -63,7 +70,7 @@ private:
         double magnitude = 0;
         for (std::int64_t k = 0; k < depth_; ++k) {
             sum += row[k] * column[k];
-            magnitude += std::abs(row[k] * column[k]);
+            magnitude += std::abs(row[k]) * weights_.magnitude(k);
         }
         // An infinite term makes the result exact.
         return {sum, std::isfinite(magnitude) ? error_ * magnitude : 0};

@@ -215,7 +215,7 @@ TEST_CASE("NaN and infinity in src reach their own row, and no other") {
     for_each_recipe([](const recipe& each) {
         if (bits_of(each.src.type) < 16 || bits_of(each.dst.type) < 16)
             return;
-        for (const float special : {nan, infinity})
+        for (const float special : {nan, each.weights.offsets == spread::none ? infinity : nan})
             for (const int m : {3, 35}) {
                 const product problem = each.make(m, 35, 40);
                 const std::int64_t k = 35;
@@ -237,7 +237,7 @@ TEST_CASE("packed weights stay compressed, and scratch is at most 4 MiB a thread
         huge.src = {each.src.type, {1'000'000, k}};
         huge.weights = {each.weights.type, {k, 100'000}};
         for (quantization* side : {&huge.src_quantization, &huge.weights_quantization, &huge.dst_quantization})
-            for (tensor_desc* values : {&side->scales, &side->zero_points})
+            for (tensor_desc* values : {&side->scales, &side->zero_points, &side->offsets})
                 if (*values && !values->shape().empty())
                     *values = {values->type(),
                                {values->shape()[0] == 1 ? 1 : dynamic, values->shape()[1] == 1 ? 1 : dynamic}};

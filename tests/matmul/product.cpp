@@ -1,5 +1,7 @@
 #include "matmul/product.hpp"
 
+#include <utility>
+
 namespace primlet::test {
 namespace {
 
@@ -21,12 +23,22 @@ void quantized_values::add_zero_points(const layout& arrangement) {
     zero_points.emplace(guarded(arrangement)).fill_uniform(next_turn(1000), -9, 9);
 }
 
+void quantized_values::add_offsets(const layout& arrangement) {
+    offsets.emplace(guarded(arrangement)).fill_uniform(next_turn(1000), -9, 9);
+}
+
 quantization quantized_values::describe() const {
-    return {scales ? scales->desc() : tensor_desc{}, zero_points ? zero_points->desc() : tensor_desc{}, groups};
+    const auto desc_of = [](const std::optional<host_tensor>& values) {
+        return values ? values->desc() : tensor_desc{};
+    };
+    return {desc_of(scales), desc_of(zero_points), groups, desc_of(offsets)};
 }
 
 quantization_args quantized_values::arguments() const {
-    return {scales_view(), zero_points ? zero_points->view() : const_view{}};
+    const auto view_of = [](const std::optional<host_tensor>& values) {
+        return values ? values->view() : const_view{};
+    };
+    return {view_of(scales), view_of(zero_points), view_of(offsets)};
 }
 
 product::product(const layout& src_layout, const layout& weights_layout, const layout& dst_layout)
@@ -83,8 +95,11 @@ void product::run(weights_form form, stream& on) const {
     const matmul primitive{on.engine(), describe()};
     matmul::args args = arguments();
     packed_weights packed;
-    if (form == weights_form::packed)
-        args.weights = packed = primitive.pack_weights(on, weights.view());
+    if (form == weights_form::packed) {
+        const bool holds_values = tested_engine_name == "cpu" && next_turn(2) == 0;
+        args.weights = packed = primitive.pack_weights(
+            on, weights.view(), holds_values ? std::exchange(args.weights_quantization, {}) : quantization_args{});
+    }
     primitive.execute(on, args);
 }
 

@@ -9,11 +9,12 @@ namespace primlet::test {
 enum class weights_form : std::uint8_t { plain, packed };
 inline constexpr std::array both_forms{weights_form::plain, weights_form::packed};
 
-/// The scales and zero points of one tensor.
+/// The scales, zero points and offsets of one tensor.
 struct quantized_values {
     /// Each gets random values.
     void add_scales(const layout& arrangement);
     void add_zero_points(const layout& arrangement);
+    void add_offsets(const layout& arrangement);
 
     [[nodiscard]] quantization describe() const;
     [[nodiscard]] quantization_args arguments() const;
@@ -22,6 +23,7 @@ struct quantized_values {
 
     std::optional<host_tensor> scales;
     std::optional<host_tensor> zero_points;
+    std::optional<host_tensor> offsets;
     dims groups;
 };
 
@@ -41,7 +43,8 @@ struct product {
     /// With plain weights.
     [[nodiscard]] matmul::args arguments() const;
 
-    /// Poisons dst first, or fills it with the same random values if a sum reads it.
+    /// Poisons dst first, or fills it with the same random values if a sum reads it. On the CPU, half of the packs hold
+    /// the weights' values.
     void run(weights_form form, stream& on = default_stream()) const;
 
     void check(weights_form form, stream& on = default_stream()) const;

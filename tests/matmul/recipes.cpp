@@ -18,6 +18,8 @@ quantized_values values_for(const quantized_type& how, const dims& shape, std::s
         values.add_scales(arrangement(in_turn(std::array{f32, f32, bf16, f16}), how.scales));
     if (how.zero_points != spread::none)
         values.add_zero_points(arrangement(in_turn(std::array{s32, s8, u8, s4, u4}), how.zero_points));
+    if (how.offsets != spread::none)
+        values.add_offsets(arrangement(in_turn(std::array{f32, bf16, f16}), how.offsets));
     if (how.group > 1) {
         values.groups = std::vector<std::int64_t>(shape.size(), 1);
         values.groups[k_axis] = how.group;
@@ -73,17 +75,19 @@ const std::vector<recipe>& all_recipes() {
         {{f32}, {s4, per_group, none, 32}, {f32}},
         {{bf16}, {u4, per_group, per_group, 128}, {bf16}},
         {{f32}, {s4, per_line, per_line}, {f32}},
+        {{f32}, {u4, per_group, none, 64, per_group}, {f32}, 0, math_mode::bf16},
         {{f32}, {bf16, per_group, none, 32}, {f32}},
 
         {{f32}, {s8, per_line}, {f32}, per_row},
         {{bf16}, {u8, per_line, per_line}, {bf16}, per_row},
         {{f32}, {s8, per_group, none, 32}, {f32}, 32},
         {{f32}, {s8, per_line}, {f32}, 512},
+        {{f32}, {u8, per_group, none, 32, per_group}, {f32}, 64},
         {{f32}, {s4, per_group, none, 32}, {f32}, 32},
         {{f16}, {u4, per_group, per_group, 128}, {f16}, 64},
         {{f32}, {s4, per_group, per_group, 16}, {f32}, per_row},
 
-        {{f32}, {u4, per_group, per_group, 24}, {f32}},
+        {{f32}, {u4, per_group, per_group, 24, per_line}, {f32}},
         {{s8, per_group, none, 10}, {s8, per_group, none, 1}, {f32}},
         {{bf16}, {f8_e4m3, per_group, none, 7}, {bf16}},
 

@@ -13,6 +13,7 @@ struct quantized_type {
     spread scales = spread::none;
     spread zero_points = spread::none;
     std::int64_t group = 1;
+    spread offsets = spread::none;
 };
 
 struct recipe {

@@ -1,4 +1,5 @@
-#include "matmul/product.hpp"
+#include "matmul/recipes.hpp"
+#include "oracle/conversion.hpp"
 
 namespace primlet::test {
 
@@ -28,6 +29,37 @@ TEST_CASE("packed weights of every type unpack to their own bits, in any layout"
                 packed.unpack(on, restored.view());
                 CHECK(restored.same_bytes(weights));
             }
+}
+
+TEST_CASE("a pack gives back the values that it holds, and is hardly larger than they and the weights" *
+          doctest::test_suite("low_precision")) {
+    for (const recipe& each : all_recipes()) {
+        if (!runs_next_case())
+            continue;
+        INFO(each.name());
+        const product problem = each.make(1, 1050, 515);
+        const quantized_values& given = problem.weights_values;
+        const matmul primitive{tested_engine(), problem.describe()};
+        const packed_weights packed =
+            primitive.pack_weights(in_turn(varied_streams()), problem.weights.view(), given.arguments());
+        CHECK(packed.size_bytes() == primitive.packed_size(problem.weights.desc(), given.describe()));
+
+        std::size_t source_bytes = problem.weights.size_bytes();
+        for (const auto& [values, output] : {std::pair{&given.scales, &quantization_outputs::scales},
+                                             {&given.zero_points, &quantization_outputs::zero_points},
+                                             {&given.offsets, &quantization_outputs::offsets}}) {
+            if (!values->has_value())
+                continue;
+            const host_tensor& original = values->value();
+            const host_tensor restored = poisoned({original.desc().type(), original.desc().shape()});
+            quantization_outputs outputs;
+            outputs.*output = restored.view();
+            packed.unpack(default_stream(), {}, outputs);
+            check_matches(oracle::check_reorder({original.view()}, {restored.view()}));
+            source_bytes += restored.size_bytes();
+        }
+        CHECK(static_cast<double>(packed.size_bytes()) <= 1.1 * static_cast<double>(source_bytes));
+    }
 }
 
 TEST_CASE("unpacking refuses another type or shape, and a view that overlaps itself" * doctest::test_suite("api")) {

@@ -31,7 +31,7 @@ epilogue::epilogue(const block_place& place, const row_terms& of_rows, const wei
                                                                    .row_sums = of_rows.sums,
                                                                    .row_scales = of_rows.scales} {
     const term_arrays& arrays = place.planned.places.column_terms;
-    const auto& [scales, zero_points] = weights.quantization();
+    const auto& [scales, zero_points, offsets] = weights.quantization();
     const bool keeps_integers = how_.keeps_integers();
     if (how_.group == 0 && scales)
         terms_.scales = reinterpret_cast<const float*>(column_row(scales, f32, arrays.scales, true));

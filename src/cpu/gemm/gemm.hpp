@@ -44,8 +44,8 @@ public:
     }
 
     /// How a matrix of weights is packed for any product with it.
-    [[nodiscard]] packed_layout layout_of(std::int64_t k, std::int64_t n) const {
-        return {how_, how_.kernel_for(1, k, n), k, n};
+    [[nodiscard]] packed_layout layout_of(std::int64_t k, std::int64_t n, const panel_types& values = {}) const {
+        return {how_, how_.kernel_for(1, k, n), k, n, values};
     }
 
     /// Packs one panel of a matrix, with its columns' sums if the format has them.

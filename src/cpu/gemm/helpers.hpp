@@ -33,6 +33,25 @@ struct interleave_args {
 /// flip_sign adds 128 to signed bytes, or takes it from unsigned ones. widen makes src_form::s16.
 enum class recoding : std::uint8_t { copy, flip_sign, widen };
 
+/// So much of K shares a factor.
+constexpr std::int64_t factor_group = 256;
+
+/// to[group][column] = value * multiplier + addend, for some of the kernel's groups and one panel's columns.
+struct expand_args {
+    const std::byte* values; ///< By [k / values_group][column].
+    primlet_type type;
+    std::int64_t values_group;
+    const std::byte* factors; ///< Unless they are null, these f16 by [k / factor_group][column] are the multipliers.
+    std::int64_t stride;      ///< Of both.
+    std::int64_t columns;
+    std::int64_t first_k;
+    std::int64_t group; ///< The kernel's.
+    std::int64_t groups;
+    float multiplier;
+    float addend;
+    dense_rows<float> to;
+};
+
 /// A tile's sums over a whole chunk of K. They may be overwritten.
 struct finished_tile {
     float* sums;
@@ -87,6 +106,8 @@ struct helper_kernels {
     /// to = round(from * multiplier), with one multiplier for each 2^group_bits. It pads to 64 bytes with zeros.
     void (*quantize)(const float* from, std::int64_t count, int group_bits, const float* multipliers, std::byte* to);
     void (*sum_groups)(const std::byte* from, std::int64_t count, std::int64_t group, bool is_signed, float* sums);
+    void (*sum_float_groups)(const float* from, std::int64_t count, std::int64_t group, float* sums);
+    void (*expand_values)(const expand_args&);
 
     /// Takes `count` bytes of each row, and then zeros up to a multiple of 64, or of a vector if it widens, and recodes
     /// them all. It may work in place, or widen the second half of each row of `to`.

@@ -13,7 +13,7 @@ struct job {
     job(const method& chosen, const machine& processor, const core::matmul_problem& given, const row_source& rows,
         const core::matmul_schedule& wanted, int available)
         : how(chosen), host(processor), problem(given), source(rows), schedule(wanted), threads(available), m(given.m),
-          n(given.n), k(given.k), micro(how.kernel_for(m, k, n)), layout(how, micro, k, n),
+          n(given.n), k(given.k), micro(how.kernel_for(m, k, n)), layout(how, micro, k, n, given.packed.in_panels),
           l2_words(threads > host.layout.cores
                        ? host.layout.l2_bytes / word_bytes / host.layout.threads_per_core(threads)
                        : host.layout.l2_bytes / word_bytes) {}
@@ -22,6 +22,16 @@ struct job {
     [[nodiscard]] bool reads_panels_in_place() const { return is_packed() && micro.widen == nullptr; }
     [[nodiscard]] bool is_one_tile() const { return m <= micro.mr; }
     [[nodiscard]] std::int64_t strips() const { return core::ceil_div(n, micro.nr); }
+
+    /// The zero point of the codes as the kernel reads them, before any of the caller's.
+    [[nodiscard]] int code_zero_point() const { return micro.weights_offset - how.types.weights_shift(); }
+
+    [[nodiscard]] zero_point_correction correction() const {
+        if (!how.types.weights_zero_points && code_zero_point() == 0)
+            return zero_point_correction::none;
+        const bool may_start = micro.takes_starts && !how.types.weights_zero_points && !how.adds_offsets();
+        return may_start ? zero_point_correction::by_start : zero_point_correction::by_column;
+    }
 
     /// How many elements of src a word holds, as the kernel reads it.
     [[nodiscard]] std::int64_t per_word() const { return word_bytes >> (std::min(how.src_bytes(), word_bytes) >> 1); }
@@ -32,7 +42,7 @@ struct job {
         return static_cast<double>(rows) * static_cast<double>(k) * how.types.src.bytes();
     }
     [[nodiscard]] double weights_bytes(std::int64_t columns) const {
-        return static_cast<double>(columns) * static_cast<double>(layout.column_bytes);
+        return static_cast<double>(columns) * static_cast<double>(layout.column_bytes + layout.value_bytes);
     }
     [[nodiscard]] double working_set(std::int64_t rows, std::int64_t columns) const {
         return src_bytes(rows) + weights_bytes(columns) +

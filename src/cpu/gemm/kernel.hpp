@@ -9,7 +9,7 @@ namespace primlet::cpu::gemm {
 struct packed_format;
 
 namespace formats {
-extern const packed_format f32, f32_columns, f16, fp8, bf16, int8, int4;
+extern const packed_format f32, f32_columns, f16, fp8, bf16, int8, int4, uint5, uint6, table4;
 }
 
 /// What src must be for a kernel. In s16, each four elements are in the order 0, 2, 1, 3. For terms, see
@@ -40,6 +40,7 @@ struct split_weights {
     float gain = 1;
     int most_products = 0; ///< More would be no faster than f32.
     const split_helpers* helpers = nullptr;
+    bool dequantizes = false; ///< It applies the weights' groups as it splits them, and rounds the results to one term.
 };
 
 /// The rows that fit one pair of types, up to the first that takes every shape, must agree on src, the lanes and the
@@ -60,6 +61,9 @@ struct kernel {
     group_lengths groups{};
     int weights_offset = 0;      ///< The kernel adds this to each weight, to make it unsigned.
     bool symmetric_only = false; ///< It subtracts no zero points from the weights.
+    bool takes_starts = false;   ///< See zero_point_correction::by_start.
+    primlet_type only_type =
+        PRIMLET_UNDEFINED; ///< Unless it is undefined, the kernel reads no other of its format's types.
     shape_limits limits{};
 
     float cost = 1;        ///< Of a multiply-add, as a multiple of one in f32.

@@ -9,8 +9,9 @@ namespace primlet::cpu::gemm {
 namespace {
 
 /// Nibbles are summed in groups even without scales along K, since a pack has no room for their columns' sums.
+/// So are codes with offsets, which only those kernels add.
 bool has_groups(const operand_types& types) {
-    return types.src_group != 0 || types.weights_group != 0 || types.weights.bits() == 4;
+    return types.src_group != 0 || types.weights_group != 0 || types.weights.bits() == 4 || types.weights_offsets;
 }
 
 /// Within groups the weights' sums are not at hand, so there src can have no zero point.
@@ -29,8 +30,13 @@ std::int64_t group_length(const kernel& row, const operand_types& types) {
 }
 
 bool fits(const kernel& row, const operand_types& types, const term_products& products) {
-    if ((row.src >= src_form::s16) != multiplies_integers(types) || !row.format->holds(types.weights) ||
+    if ((row.src >= src_form::s16) != multiplies_integers(types) || !row.format->holds(types.stored_weights()) ||
+        (row.only_type != PRIMLET_UNDEFINED && types.weights != row.only_type) ||
         row.split.terms != products.weights_terms || row.split.most_products < products.count)
+        return false;
+    // Rounding a weight to one term takes the bf16 mode, and no other row that splits can add an offset.
+    const bool may_dequantize = types.math == PRIMLET_MATH_BF16 && (types.blocks.has_blocks() || types.weights_offsets);
+    if (row.split.dequantizes ? !may_dequantize : row.src == src_form::terms && types.weights_offsets)
         return false;
     if (row.src == src_form::bf16)
         return types.src == PRIMLET_BF16 && !has_groups(types);
@@ -68,7 +74,8 @@ std::optional<method> method::splitting(const operand_types& given, const isa& s
 }
 
 method::method(const operand_types& given, const isa& set, const term_products& of_terms)
-    : types(given), products(of_terms), helpers(helpers_for(set)), rescale(helpers.rescale), mover(set) {
+    : types(given), products(of_terms), helpers(helpers_for(set)), block_kernels(blocks::kernels_for(set)),
+      rescale(helpers.rescale), mover(set) {
     find_candidates(set);
     for (const kernel_table* table : tables_for(set)) // Products that keep subnormals must not lose them here.
         if (table != nullptr && table->flushing_rescale != nullptr && src != src_form::f32 && !splits())

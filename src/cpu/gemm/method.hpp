@@ -3,6 +3,7 @@
 
 #include "core/fixed_vector.hpp"
 #include "core/types.hpp"
+#include "cpu/blocks/kernels.hpp"
 #include "cpu/convert/tile_mover.hpp"
 #include "cpu/gemm/kernel.hpp"
 
@@ -13,12 +14,14 @@ namespace primlet::cpu::gemm {
 /// The types and the quantisation of a product. The defaults describe one in f32.
 struct operand_types {
     core::data_type src{PRIMLET_F32};
-    core::data_type weights{PRIMLET_F32};
-    std::int64_t src_group = 0; ///< So much of K shares scales and zero points, or 0 if all of it does.
+    core::data_type weights{PRIMLET_F32}; ///< For a block type, this is the integer type that holds its codes.
+    core::data_type blocks{};             ///< The weights' block type, if they have one.
+    std::int64_t src_group = 0;           ///< So much of K shares scales and zero points, or 0 if all of it does.
     std::int64_t weights_group = 0;
     std::int64_t quantize_src = 0;
     bool src_zero_points = false;
     bool weights_zero_points = false;
+    bool weights_offsets = false;
     bool zero_points_fit_weights = true; ///< Their type has no value that the weights' lacks.
     primlet_math math = PRIMLET_MATH_STRICT;
     bool all_f32 = true;       ///< Every other tensor is f32 too, and none is quantised.
@@ -27,8 +30,16 @@ struct operand_types {
     /// No kernel's group fits such a one, so the weights are dequantised before they are multiplied.
     [[nodiscard]] bool has_odd_weights_groups() const { return weights_group % 16 != 0; }
 
-    /// Unsigned weights are packed less this, as signed ones.
-    [[nodiscard]] int weights_shift() const { return weights.is_unsigned_code() ? 1 << (weights.bits() - 1) : 0; }
+    /// The type in which the caller keeps the weights.
+    [[nodiscard]] core::data_type stored_weights() const { return blocks.has_blocks() ? blocks : weights; }
+
+    /// What a packed code lacks of its weight. Unsigned types are packed as signed ones, and codes of 5 and 6 bits keep
+    /// their zero point.
+    [[nodiscard]] int weights_shift() const {
+        if (blocks.bits() == 5 || blocks.bits() == 6)
+            return -cpu::blocks::format_of(blocks.id).zero_point;
+        return weights.is_unsigned_code() ? 1 << (weights.bits() - 1) : 0;
+    }
 
     /// Whether the packed weights have zero points, be they the caller's or that shift.
     [[nodiscard]] bool has_asymmetric_weights() const { return weights_zero_points || weights_shift() != 0; }
@@ -78,6 +89,14 @@ public:
     [[nodiscard]] bool needs_row_sums() const { return is_integer() && (group != 0 || types.has_asymmetric_weights()); }
     [[nodiscard]] bool needs_column_sums() const { return is_exact() && (types.src_zero_points || src_offset() != 0); }
 
+    /// Whether the kernels add the weights' offsets, times the sums of src.
+    [[nodiscard]] bool adds_offsets() const {
+        return types.weights_offsets && !types.has_odd_weights_groups() && !splits();
+    }
+
+    /// Whether the kernels have terms for each row and group.
+    [[nodiscard]] bool has_row_groups() const { return group != 0 && (is_integer() || adds_offsets()); }
+
     [[nodiscard]] std::int64_t in_whole_vectors(std::int64_t columns) const { return (columns + lanes - 1) & -lanes; }
     [[nodiscard]] std::int64_t vectors_in(std::int64_t width) const { return width >> __builtin_ctzll(lanes); }
 
@@ -88,6 +107,7 @@ public:
     std::int64_t lanes = 0;
     std::int64_t group = 0; ///< See group_terms. It is a power of two, or 0 if the kernels sum over all of K.
     const helper_kernels& helpers;
+    const blocks::kernel_table& block_kernels;
     rescale_kernel rescale;
     tile_mover mover;
 

@@ -34,19 +34,29 @@ struct panel_view {
     std::int64_t panel_stride; ///< For tiles that span several panels.
 };
 
+/// How an integer kernel takes the weights' zero points out of a group's sums. All three give the same bits.
+enum class zero_point_correction : std::uint8_t {
+    none,
+    by_column,
+    by_start ///< All columns have the same, so row_sums hold the whole correction as s32, and the sums start from it.
+};
+
 /// Where scales change along K, a micro-kernel sums each group of K apart, scales that sum and adds it to the total:
-///     total += (sum + zero_point * row_sum) * (scale * row_scale)
-/// Float kernels have no row terms, and subtract the zero points as they widen the weights.
+///     total += (sum + zero_point * row_sum) * row_scale * scale + min * (row_sum * row_scale)
+/// Float kernels have no row scales, and subtract the zero points as they widen the weights.
 struct group_terms {
     std::int64_t length;
     dense_rows<const float> scales; ///< By [group][column]. The stride is 0 if all groups have the same.
     dense_rows<const float> zero_points;
-    const float* row_scales; ///< By [row][group].
-    const float* row_sums;   ///< Likewise, and negated.
+    dense_rows<const float> mins; ///< The negated offsets, or null.
+    const std::uint8_t* table;    ///< What the codes of table4 stand for, plus the kernel's weights_offset.
+    const float* row_scales;      ///< By [row][group]. They are null if each row has only one.
+    const float* row_sums;        ///< Likewise, and negated.
     std::int64_t row_stride;
+    zero_point_correction correction;
 
-    /// The scales of the next strip, where the caller keeps them. Tiles of a few rows prefetch `count` lines for each
-    /// group, and groups lie `step` bytes apart.
+    /// The scales of the next strip. Tiles of a few rows prefetch `count` lines for each group, and groups lie `step`
+    /// bytes apart.
     prefetch_walk next_scales;
 };
 
@@ -122,6 +132,7 @@ struct widen_args {
     std::int64_t width;
     std::int64_t group; ///< So much of K shares a row of zero points.
     dense_rows<const float> zero_points;
+    const std::uint8_t* table;
     dense_rows<std::byte> to;
 };
 

@@ -2,9 +2,10 @@
 //
 // Columns form panels, which follow each other. A panel spans all of K, and is stored as [K / kr][width][kr]: kr
 // elements that follow each other along K lie together. The last panel is only as wide as it must be, in whole vectors.
+// Any sums of the columns follow the panels, and then any values of their groups.
 #pragma once
 
-#include "cpu/gemm/method.hpp"
+#include "cpu/gemm/value_layout.hpp"
 
 namespace primlet::cpu::gemm {
 
@@ -34,17 +35,31 @@ struct packed_format {
 
     /// Writes the panel that starts at `column` back to its place in `to`.
     void (*unpack)(const method&, const packed_layout&, const std::byte* packed, std::int64_t column, const tile& to);
+
+    /// Whether a column's kr elements take several words. Each word then has a row of its own, and so that those lie a
+    /// fixed distance apart, every panel has the full width.
+    [[nodiscard]] bool spans_words() const { return kr * bits > 32; }
 };
+
+// Each format that holds a block type packs it with these.
+void pack_blocks(const pack_args& args);
+void unpack_blocks(const method& how, const packed_layout& layout, const std::byte* packed, std::int64_t column,
+                   const tile& to);
 
 /// Where the parts of one packed matrix lie.
 struct packed_layout {
     packed_layout() = default;
     packed_layout(const packed_format& stored, std::int64_t width, std::int64_t lanes, std::int64_t depth,
                   std::int64_t columns)
-        : format(&stored), k(depth), n(columns), panel_width(width), column_step(std::min(width, lanes)),
+        : format(&stored), k(depth), n(columns), panel_width(width),
+          column_step(stored.spans_words() ? width : std::min(width, lanes)),
           column_bytes(((depth + stored.depth_multiple - 1) & -stored.depth_multiple) * stored.bits >> 3) {}
-    packed_layout(const method& how, const kernel& row, std::int64_t depth, std::int64_t columns)
-        : packed_layout(*row.format, row.panel_width, how.lanes, depth, columns) {}
+    packed_layout(const method& how, const kernel& row, std::int64_t depth, std::int64_t columns,
+                  const panel_types& values = {})
+        : packed_layout(*row.format, row.panel_width, how.lanes, depth, columns) {
+        if (how.types.weights_group != 0)
+            value_bytes = value_layout{how.types, values, depth}.column_bytes;
+    }
 
     [[nodiscard]] std::int64_t padded(std::int64_t columns) const { return (columns + column_step - 1) & -column_step; }
     [[nodiscard]] std::int64_t padded_depth(std::int64_t depth) const { return (depth + format->kr - 1) & -format->kr; }
@@ -54,25 +69,33 @@ struct packed_layout {
     [[nodiscard]] std::int64_t width_at(std::int64_t column) const { return std::min(panel_width, padded(n - column)); }
 
     [[nodiscard]] std::int64_t sums_offset() const { return padded(n) * column_bytes; }
-    [[nodiscard]] std::int64_t bytes() const {
+    [[nodiscard]] std::int64_t values_offset() const {
         return sums_offset() + (format->has_column_sums ? padded(n) * word_bytes : 0);
+    }
+    [[nodiscard]] std::int64_t bytes() const { return values_offset() + padded(n) * value_bytes; }
+
+    /// The values of the panel that starts at `column`.
+    [[nodiscard]] const std::byte* values_of(const std::byte* packed, std::int64_t column) const {
+        return packed + values_offset() + column * value_bytes;
     }
 
     /// The part of a packed matrix from this column on, and from this k, which is a multiple of kr.
     [[nodiscard]] panel_view view(const std::byte* packed, std::int64_t first_k, std::int64_t column) const {
         const std::int64_t panel_start = column & -panel_width;
         const std::int64_t width = width_at(panel_start);
-        const std::int64_t elements = first_k * width + (column - panel_start) * format->kr;
-        return {packed + panel_start * column_bytes + (elements * format->bits >> 3),
-                width * format->kr * format->bits >> 3, panel_width * column_bytes};
+        const std::int64_t bits =
+            first_k * width * format->bits + (column - panel_start) * std::min(format->kr * format->bits, 32);
+        return {packed + panel_start * column_bytes + (bits >> 3), width * format->kr * format->bits >> 3,
+                panel_width * column_bytes};
     }
 
     const packed_format* format;
     std::int64_t k;
     std::int64_t n;
-    std::int64_t panel_width;  ///< A power of two.
-    std::int64_t column_step;  ///< N is padded with zeros to a multiple of this.
-    std::int64_t column_bytes; ///< Over all of K.
+    std::int64_t panel_width;     ///< A power of two.
+    std::int64_t column_step;     ///< N is padded with zeros to a multiple of this.
+    std::int64_t column_bytes;    ///< Over all of K.
+    std::int64_t value_bytes = 0; ///< Likewise.
 };
 
 inline strided_matrix<const float> as_floats(const tile& matrix) {

@@ -1,4 +1,4 @@
-// The scales or the zero points of a matrix, with one value for each group of its rows and columns.
+// The scales, zero points or offsets of a matrix, with one value for each group of its rows and columns.
 #pragma once
 
 #include "core/ops/matmul_problem.hpp"
@@ -30,17 +30,20 @@ struct scale_grid {
     std::int64_t group_columns;
 };
 
-/// Both grids of one matrix of a batch.
+/// The grids of one matrix of a batch.
 struct quantization_grids {
     quantization_grids(const core::quantized_stack& stack, const core::dims& batch, std::int64_t matrix) {
         if (stack.scales.data != nullptr)
             scales = {tile::of(stack.scales, batch, matrix), stack.group_rows, stack.group_columns};
         if (stack.zero_points.data != nullptr)
             zero_points = {tile::of(stack.zero_points, batch, matrix), stack.group_rows, stack.group_columns};
+        if (stack.offsets.data != nullptr)
+            offsets = {tile::of(stack.offsets, batch, matrix), stack.group_rows, stack.group_columns};
     }
 
     scale_grid scales{};
     scale_grid zero_points{};
+    scale_grid offsets{};
 };
 
 inline tile integer_row(std::int32_t* values) { return {reinterpret_cast<std::byte*>(values), {PRIMLET_S32}, 1, 1}; }

@@ -37,7 +37,7 @@ src_block::src_block(const block_place& place)
       stride_(is_copied_ ? place.planned.places.src_stride : source_.rows.stride) {
     const term_arrays& arrays = place.planned.places.row_terms;
     const bool has_scales = given_.scales || how_.types.quantize_src != 0;
-    if (has_scales && (how_.is_integer() ? how_.is_exact() : how_.types.src_group == 0))
+    if (has_scales && how_.types.src_group == 0)
         terms_.scales = place.at<float>(arrays.scales);
     if (!how_.is_exact())
         return;
@@ -54,7 +54,7 @@ src_block::src_block(const block_place& place)
 
 void src_block::prepare(core::range depth) {
     depth_ = depth;
-    groups_ = how_.is_integer() && how_.group != 0 ? core::ceil_div(depth.size(), how_.group) : 0;
+    groups_ = how_.has_row_groups() ? core::ceil_div(depth.size(), how_.group) : 0;
     data_ = is_copied_ ? place_.workspace : in_place(0, depth.begin);
     missing_bytes_ = is_copied_ ? 0 : static_cast<int>(-depth.size() * how_.src_bytes() & (word_bytes - 1));
     if (place_.repeats_rows)
@@ -65,6 +65,12 @@ void src_block::prepare(core::range depth) {
         prepare_terms();
     else if (depth.size() > 0)
         how_.src == src_form::f32 ? prepare_floats() : prepare_words();
+    for (int64_t row = 0; groups_ > 0 && !how_.is_integer() && row < place_.rows.size(); ++row) {
+        float* const sums = group_sums_ + row * groups_;
+        how_.helpers.sum_float_groups(reinterpret_cast<const float*>(data_ + row * stride_), depth.size(), how_.group,
+                                      sums);
+        std::transform(sums, sums + groups_, sums, std::negate{});
+    }
 }
 
 template <class Visit>
@@ -174,11 +180,9 @@ void src_block::prepare_terms() const {
 void src_block::prepare_words() const {
     const int64_t rows = place_.rows.size();
     const bool quantizes = how_.types.quantize_src != 0;
-    if (groups_ > 0 && given_.scales)
+    if (how_.types.src_group != 0 && given_.scales)
         given_.scales.gather(how_.mover, own_rows(), {depth_.begin, groups_, how_.group},
                              tile::of(group_scales_, groups_));
-    else if (!quantizes)
-        std::fill_n(group_scales_, rows * groups_, 1.0F);
     if (!is_copied_ && !how_.needs_row_sums())
         return;
 
@@ -218,7 +222,13 @@ void src_block::add_row_sums(const std::byte* codes, int64_t row) const {
     }
     float* const sums = group_sums_ + row * groups_;
     how_.helpers.sum_groups(codes, depth_.size(), how_.group, is_signed, sums);
-    std::transform(sums, sums + groups_, sums, std::negate{});
+    if (place_.work.correction() == zero_point_correction::by_start)
+        std::transform(sums, sums + groups_, sums,
+                       [point = static_cast<float>(place_.work.code_zero_point())](float sum) {
+                           return std::bit_cast<float>(static_cast<std::int32_t>(-point * sum));
+                       });
+    else
+        std::transform(sums, sums + groups_, sums, std::negate{});
 }
 
 void src_block::quantize_row(int64_t row, std::byte* codes) const {
@@ -232,9 +242,13 @@ void src_block::quantize_row(int64_t row, std::byte* codes) const {
             magnitudes[0] = row_values_[row];
         else
             how_.helpers.find_magnitudes(values, count, group, magnitudes.data());
-        float* const scales = group_scales_ + row * groups_ + (groups_ > 0 ? first >> kernel_group_bits : 0);
-        for (int64_t index = 0; groups_ > 0 && index << kernel_group_bits < count; ++index)
-            scales[index] = scale_for(magnitudes[index >> (group_bits - kernel_group_bits)]);
+        float* const scales = group_scales_ + row * groups_ + (whole_row ? 0 : first >> kernel_group_bits);
+        if (!whole_row && group_bits == kernel_group_bits) // This loop is vectorised.
+            std::transform(magnitudes.begin(), magnitudes.begin() + ((count + group - 1) >> group_bits), scales,
+                           scale_for);
+        else
+            for (int64_t index = 0; !whole_row && index << kernel_group_bits < count; ++index)
+                scales[index] = scale_for(magnitudes[index >> (group_bits - kernel_group_bits)]);
         std::transform(magnitudes.begin(), magnitudes.begin() + ((count + group - 1) >> group_bits), magnitudes.begin(),
                        multiplier_for);
         how_.helpers.quantize(values, count, group_bits, magnitudes.data(), codes + first);

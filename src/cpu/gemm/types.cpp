@@ -11,7 +11,7 @@ bool is_all_integers(const core::signature& tensors) {
         const core::dims& shape = each.desc.shape;
         const bool is_integer_row = each.desc.type == PRIMLET_S32 && (shape.size() < 2 || shape[shape.size() - 2] == 1);
         return (each.id == PRIMLET_ARG_BIAS && !is_integer_row) ||
-               (each.id >= PRIMLET_ARG_SCALES && each.id < PRIMLET_ARG_ZERO_POINTS);
+               (each.id >= PRIMLET_ARG_SCALES && each.id < PRIMLET_ARG_ZERO_POINTS) || each.id >= PRIMLET_ARG_OFFSETS;
     };
     return type_of(PRIMLET_ARG_DST) == PRIMLET_S32 && type_of(PRIMLET_ARG_SRC).is_code() &&
            type_of(PRIMLET_ARG_WEIGHTS).is_code() && std::ranges::none_of(tensors, is_real);
@@ -52,7 +52,7 @@ void describe_weights(const core::weights_operand& weights, std::int64_t quantiz
     types.weights = weights.tensor().desc.type;
     types.weights_group = weights.group();
     types.quantize_src = quantize_src;
-    types.weights_zero_points = false;
+    types.weights_zero_points = types.weights_offsets = false;
     for (const core::parameter& each : weights.values().parameters()) {
         const primlet_slot kind = each.id - weights.tensor().id;
         if (kind == PRIMLET_ARG_ZERO_POINTS) {
@@ -60,11 +60,17 @@ void describe_weights(const core::weights_operand& weights, std::int64_t quantiz
             types.weights_zero_points = true;
             types.zero_points_fit_weights = each.desc.type == types.weights;
         }
-        if (kind == PRIMLET_ARG_OFFSETS)
-            core::unsupported("TODO offsets");
+        types.weights_offsets |= kind == PRIMLET_ARG_OFFSETS;
     }
-    if (types.weights.has_blocks())
-        core::unsupported("TODO blocks");
+    types.blocks = types.weights.has_blocks() ? types.weights : core::data_type{};
+    if (types.blocks.has_blocks()) {
+        const blocks::format& facts = blocks::format_of(types.blocks.id);
+        types.weights = {types.blocks == PRIMLET_Q4_0   ? PRIMLET_S4
+                         : types.blocks == PRIMLET_Q4_K ? PRIMLET_U4
+                                                        : PRIMLET_S8};
+        types.weights_group = facts.group;
+        types.weights_offsets = facts.has_mins;
+    }
 
     if (const std::int64_t group = types.quantize_src;
         group > 0 && (group < 16 || group > 1024 || !std::has_single_bit(static_cast<std::uint64_t>(group))))

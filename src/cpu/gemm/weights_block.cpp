@@ -1,6 +1,7 @@
 #include "cpu/gemm/weights_block.hpp"
 
 #include <cmath>
+#include <span>
 
 namespace primlet::cpu::gemm {
 namespace {
@@ -24,6 +25,12 @@ weights_block::weights_block(const block_place& place)
         own_sums_ = place.at<std::int32_t>(place.planned.places.column_terms.sums);
         std::fill_n(own_sums_, work_.layout.padded(place.columns.size()), 0);
     }
+    if (work_.how.group != 0)
+        correction_ = work_.correction();
+    if (work_.layout.format == &formats::table4)
+        std::ranges::transform(
+            std::span{blocks::format_of(work_.how.types.blocks.id).table, table_.size()}, table_.begin(),
+            [&](int entry) { return static_cast<std::uint8_t>(entry + work_.micro.weights_offset); });
 }
 
 const std::int32_t* weights_block::column_sums() const {
@@ -52,6 +59,9 @@ void weights_block::bind(int64_t column, int64_t width, tile_args& args) const {
     args.groups.length = work_.how.group;
     args.groups.scales = scales_;
     args.groups.zero_points = zero_points_;
+    args.groups.mins = mins_;
+    args.groups.table = table_.data();
+    args.groups.correction = correction_;
     if (work_.is_packed() || place_.planned.sizes.packs_weights) {
         args.b = staged_.at(column);
     } else if (args.columns == width ||
@@ -88,14 +98,16 @@ weights_block::panels weights_block::widen(core::range columns) const {
                            how.types.weights.id,
                            depth,
                            std::min(work_.layout.panel_width, how.in_whole_vectors(columns.end - column)),
-                           how.group != 0 ? how.group : depth,
+                           how.group != 0 ? std::max<int64_t>(how.group, work_.layout.format->kr) : depth,
                            {zero_points + (column - columns.begin), zero_points_.stride},
+                           table_.data(),
                            {const_cast<std::byte*>(to.data), to.stride}});
     }
     if (how.types.has_odd_weights_groups()) {
         const tile reals = tile::of(reinterpret_cast<float*>(copy), how.in_whole_vectors(columns.size()));
         given_.zero_points.apply(how.mover, arithmetic::subtract, depth_, columns, reals);
         given_.scales.apply(how.mover, arithmetic::multiply, depth_, columns, reals);
+        given_.offsets.apply(how.mover, arithmetic::add, depth_, columns, reals);
     }
     return widened;
 }
@@ -104,13 +116,22 @@ void weights_block::gather_groups(core::range columns) {
     const method& how = work_.how;
     const workspace_layout& places = place_.planned.places;
     auto* const zero_points = place_.at<float>(places.column_group_zero_points);
-    scales_ = gather(given_.scales, columns, 1, place_.at<float>(places.column_group_scales));
-    zero_points_ = gather(given_.zero_points, columns, 0, zero_points);
+    const value_layout in_panels{how.types, work_.problem.packed.in_panels, staged_.layout.k};
+    scales_ = gather({given_.scales, in_panels.scales, in_panels.scale_factors, 1}, columns,
+                     place_.at<float>(places.column_group_scales));
+    zero_points_ = gather({.grid = given_.zero_points,
+                           .in_panels = in_panels.zero_points,
+                           .addend = static_cast<float>(work_.code_zero_point())},
+                          columns, zero_points);
+    if (how.types.weights_offsets && !how.types.has_odd_weights_groups())
+        mins_ = gather({.grid = given_.offsets,
+                        .in_panels = in_panels.offsets,
+                        .factors = in_panels.offset_factors,
+                        .multiplier = -1},
+                       columns, place_.at<float>(places.column_group_mins));
     const int64_t groups = zero_points_.stride != 0 ? core::ceil_div(depth_.size(), how.group) : 1;
     const int64_t count = groups * how.in_whole_vectors(columns.size());
-    if (const auto change = static_cast<float>(work_.micro.weights_offset - how.types.weights_shift()); change != 0)
-        how.mover.combine(tile::of(zero_points, 0), arithmetic::add, tile::repeating(change), {1, count});
-    if (!how.splits() || how.types.zero_points_fit_weights)
+    if (!how.splits() || how.types.zero_points_fit_weights || work_.micro.split.dequantizes)
         return;
     // The splitters take only zero points within the codes' range. A scale of NaN has any other column redone.
     const auto half_range = static_cast<float>(1 << (how.types.weights.bits() - 1));
@@ -123,19 +144,52 @@ void weights_block::gather_groups(core::range columns) {
                 place_.at<float>(places.column_group_scales)[index % (count / groups)] = NAN;
 }
 
-dense_rows<const float> weights_block::gather(const scale_grid& values, core::range columns, float absent,
-                                              float* to) const {
+dense_rows<const float> weights_block::gather(const value_source& from, core::range columns, float* to) const {
     const method& how = work_.how;
-    const bool is_given = values && !how.types.has_odd_weights_groups();
-    const bool varies = is_given && values.values.row_stride != 0;
+    const bool is_given = from.grid && !how.types.has_odd_weights_groups();
+    const bool varies = from.in_panels || (is_given && from.grid.values.row_stride != 0);
     const int64_t groups = varies ? core::ceil_div(depth_.size(), how.group) : 1;
     const int64_t width = how.in_whole_vectors(columns.size());
+    if (from.in_panels) {
+        expand(from, columns, groups, {to, width});
+        return {to, width};
+    }
     if (!is_given || columns.size() < width)
-        std::fill_n(to, groups * width, absent);
+        std::fill_n(to, groups * width, from.absent);
     if (is_given)
-        values.gather(how.mover, {depth_.begin, groups, how.group}, {columns.begin, columns.size()},
-                      tile::of(to, width));
+        from.grid.gather(how.mover, {depth_.begin, groups, how.group}, {columns.begin, columns.size()},
+                         tile::of(to, width));
+    if (from.multiplier != 1)
+        how.mover.combine(tile::of(to, 0), arithmetic::multiply, tile::repeating(from.multiplier), {1, groups * width});
+    if (from.addend != 0)
+        how.mover.combine(tile::of(to, 0), arithmetic::add, tile::repeating(from.addend), {1, groups * width});
     return {to, varies ? width : 0};
+}
+
+void weights_block::expand(const value_source& from, core::range columns, int64_t groups, dense_rows<float> to) const {
+    const packed_layout& layout = staged_.layout;
+    for (int64_t column = columns.begin, count = 0; column < columns.end; column += count) {
+        const int64_t in_panel = (column - staged_.first_column) & (layout.panel_width - 1);
+        const int64_t panel_start = column - staged_.first_column - in_panel;
+        const int64_t width = layout.width_at(panel_start);
+        const auto place_of = [&](const value_array& array) {
+            return array ? array.in(layout.values_of(staged_.data, panel_start), width).from(0, in_panel).data
+                         : nullptr;
+        };
+        count = std::min(width - in_panel, columns.end - column);
+        work_.how.helpers.expand_values({place_of(from.in_panels),
+                                         from.in_panels.type.id,
+                                         from.in_panels.group,
+                                         place_of(from.factors),
+                                         width,
+                                         count,
+                                         staged_.first_k,
+                                         work_.how.group,
+                                         groups,
+                                         from.multiplier,
+                                         from.addend,
+                                         {to.data + (column - columns.begin), to.stride}});
+    }
 }
 
 } // namespace primlet::cpu::gemm

@@ -47,11 +47,21 @@ private:
         }
     };
 
+    /// Where the scales, zero points or offsets are, and what makes them the kernel's: value * multiplier + addend.
+    struct value_source {
+        const scale_grid& grid;
+        value_array in_panels;
+        value_array factors{}; ///< They stand for the multiplier.
+        float absent = 0;      ///< The value, if the weights have none.
+        float multiplier = 1;
+        float addend = 0;
+    };
+
     [[nodiscard]] panels pack(core::range columns, bool prefetches) const;
     [[nodiscard]] panels widen(core::range columns) const;
     void gather_groups(core::range columns);
-    [[nodiscard]] dense_rows<const float> gather(const scale_grid& values, core::range columns, float absent,
-                                                 float* to) const;
+    [[nodiscard]] dense_rows<const float> gather(const value_source& from, core::range columns, float* to) const;
+    void expand(const value_source& from, core::range columns, std::int64_t groups, dense_rows<float> to) const;
 
     const block_place& place_;
     const job& work_;
@@ -62,6 +72,9 @@ private:
     panels staged_{};
     dense_rows<const float> scales_{};
     dense_rows<const float> zero_points_{};
+    dense_rows<const float> mins_{};
+    std::array<std::uint8_t, 16> table_{};
+    zero_point_correction correction_{};
 };
 
 } // namespace primlet::cpu::gemm

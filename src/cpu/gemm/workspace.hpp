@@ -25,7 +25,7 @@ inline std::int64_t padded_kc(const method& how, std::int64_t kc) {
 }
 
 /// The room that a method which splits keeps for redoing a tile.
-constexpr std::int64_t redo_bytes = 80 << 10;
+constexpr std::int64_t redo_bytes = 96 << 10;
 
 /// Where the arrays of one axis lie. Each has 4 bytes for each row or column.
 struct term_arrays {
@@ -50,8 +50,9 @@ struct workspace_layout {
     term_arrays column_terms;
     std::int64_t row_group_scales; ///< By row and group, as are the sums.
     std::int64_t row_group_sums;
-    std::int64_t column_group_scales; ///< By group and column of a strip, as are the zero points.
+    std::int64_t column_group_scales; ///< By group and column of a strip, as are the next two.
     std::int64_t column_group_zero_points;
+    std::int64_t column_group_mins;
 
     /// It includes a page to spare, or one task's prefetches would take lines that the next is writing.
     std::int64_t task_bytes;

@@ -45,6 +45,8 @@ void interleave(const pack_args& args, const tile& from, std::int64_t columns, d
 }
 
 void pack_panels(const pack_args& args) {
+    if (args.from.type.has_blocks())
+        return pack_blocks(args);
     const packed_layout& layout = args.layout;
     const std::int64_t rows = layout.column_bytes / word_bytes;
     for (std::int64_t column = args.columns.begin, count = 0; column < args.columns.end; column += count) {
@@ -76,6 +78,8 @@ void separate_rows(const packed_format& format, int shift, const std::uint32_t* 
 
 void unpack_panel(const method& how, const packed_layout& layout, const std::byte* packed, std::int64_t column,
                   const tile& to) {
+    if (to.type.has_blocks())
+        return unpack_blocks(how, layout, packed, column, to);
     constexpr std::int64_t band_rows = 64;
     alignas(64) std::array<std::uint16_t, band_rows * 32> band;
     const int shift = how.types.weights_shift();
@@ -99,7 +103,8 @@ constexpr packed_format words(const char* name, int bits, bool has_column_sums, 
 
 template <int Bits>
 bool is_code_of(core::data_type type) {
-    return type.is_code() && type.bits() == Bits;
+    const bool has_integer_blocks = type == PRIMLET_Q8_0 || type == PRIMLET_Q4_0 || type == PRIMLET_Q4_K;
+    return (type.is_code() || has_integer_blocks) && type.bits() == Bits;
 }
 
 } // namespace

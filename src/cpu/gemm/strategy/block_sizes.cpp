@@ -20,7 +20,9 @@ int64_t even_pieces(const job& work, int64_t depth, int64_t wanted, int64_t long
     wanted = std::min(wanted, longest);
     if (depth <= wanted)
         return std::max<int64_t>(depth, 1);
-    const int64_t multiple = how.types.all_f32 ? 4 : std::max({register_row_bytes, how.group, how.types.quantize_src});
+    const int64_t multiple = how.types.all_f32 ? 4
+                                               : std::max({register_row_bytes, how.group, how.types.quantize_src,
+                                                           int64_t{how.types.blocks.block_elements()}});
     const int64_t pieces = std::max((depth + wanted / 2 - 1) / wanted, ceil_div(depth, longest));
     return std::min(depth, length_of_parts(depth, pieces, multiple));
 }
@@ -72,7 +74,7 @@ int64_t mc_for_l2(const job& work, int64_t kc) {
     const int64_t block_words = work.micro.matrix_unit != nullptr
                                     ? std::min(work.l2_words / 2, 2 * max_src_block_words)
                                     : std::min(work.l2_words * 3 / 8, max_src_block_words);
-    const int64_t group_terms = work.how.is_integer() && work.how.group != 0 ? 2 * ceil_div(kc, work.how.group) : 0;
+    const int64_t group_terms = work.how.has_row_groups() ? 2 * ceil_div(kc, work.how.group) : 0;
     const int64_t row_words = kc * work.how.src_bytes() / word_bytes + 32 + group_terms;
     return std::max<int64_t>(std::min(block_words / row_words, max_mc) / work.micro.mr, 1) * work.micro.mr;
 }

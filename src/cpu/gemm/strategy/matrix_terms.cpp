@@ -18,7 +18,7 @@ int64_t choose_kc(const job& work, int64_t chunk_length) {
     const int64_t group = work.how.group;
     const int64_t depth = std::min(work.k, chunk_length);
     return std::min(depth, even_length(depth, group != 0 ? std::min(longest, max_groups_in_kc * group) : longest,
-                                       std::max(group, step_depth)));
+                                       std::max({group, step_depth, int64_t{work.how.types.blocks.block_elements()}})));
 }
 
 int64_t choose_strips(const job& work, const thread_grid& grid, const row_cut& rows, int64_t kc, bool has_pieces) {

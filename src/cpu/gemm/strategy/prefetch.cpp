@@ -43,13 +43,20 @@ shared_prefetch next_strip(const block& own, int64_t column, int64_t width, int6
 }
 
 prefetch_walk next_scales(const block& own, int64_t column, int64_t width) {
+    const job& work = own.place.work;
+    if (work.is_packed() && work.layout.value_bytes != 0) {
+        // A piece of K has its values in several places, and is so long that its first misses do not matter.
+        if (own.depth().size() != work.k || column + width >= work.n)
+            return {};
+        const int64_t lines = ceil_div(width * work.layout.value_bytes, ceil_div(work.k, work.how.group) * line);
+        return {address(work.layout.values_of(own.weights.packed(), column + width)), lines * line, lines};
+    }
     const scale_grid& grid = own.weights.quantization().scales;
-    if (grid.values.column_stride != 1 || grid.group_columns != 1 || column + width >= own.place.work.n)
+    if (grid.values.column_stride != 1 || grid.group_columns != 1 || column + width >= work.n)
         return {};
     const int64_t bytes = grid.values.type.bytes();
     return {address(grid.values.from(own.depth().begin / grid.group_rows, column + width).data),
-            grid.values.row_stride * bytes / (grid.group_rows / own.place.work.how.group),
-            ceil_div(width * bytes, line)};
+            grid.values.row_stride * bytes / (grid.group_rows / work.how.group), ceil_div(width * bytes, line)};
 }
 
 prefetch_region next_panels(const block& own, int64_t column, int64_t width, bool src_stays) {
@@ -69,7 +76,8 @@ prefetch_region next_panels(const block& own, int64_t column, int64_t width, boo
     const tile next = own.weights.plain().from(k, next_column);
     if (next.column_stride == 1)
         return {address(next.data), next.row_stride * bits / 8, depth, width * bits / 8};
-    return {address(next.data), next.column_stride * bits / 8, next.row_stride == 1 ? width : 0, depth * bits / 8};
+    return {address(next.data), next.type.bytes_of(next.column_stride), next.row_stride == 1 ? width : 0,
+            next.type.bytes_of(depth)};
 }
 
 prefetching single_tile_prefetch(const block& own) {

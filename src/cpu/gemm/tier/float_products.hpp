@@ -10,7 +10,7 @@ struct f32_product : whole_words<vfloat, 1> {
 };
 
 struct bf16_product : cut_words<f32_product, 2> {
-    PRIMLET_INLINE static vfloat weights(const std::byte* from, int part, const float* /*zero_points*/) {
+    PRIMLET_INLINE static vfloat weights(const std::byte* from, int part, code_terms /*terms*/) {
         return bf16_format::decode_alternate(reinterpret_cast<const std::uint16_t*>(from), part);
     }
 };
@@ -18,16 +18,32 @@ struct bf16_product : cut_words<f32_product, 2> {
 struct f16_product : f32_product {
     static constexpr int vector_stride = 2 * lanes;
 
-    PRIMLET_INLINE static vfloat weights(const std::byte* from, int /*part*/, const float* /*zero_points*/) {
+    PRIMLET_INLINE static vfloat weights(const std::byte* from, int /*part*/, code_terms /*terms*/) {
         return half_to_float(load_raw<raw<std::uint16_t, lanes>>(from));
+    }
+};
+
+/// e5m2 is the high byte of an f16. e4m3 fits in one too, a bit lower and 256 times too small.
+template <primlet_type Type>
+struct fp8_product : f32_product {
+    static constexpr int vector_stride = lanes;
+
+    PRIMLET_INLINE static vfloat weights(const std::byte* from, int /*part*/, code_terms /*terms*/) {
+        using halves = raw<std::uint16_t, lanes>;
+        const halves codes = extend_to_halves(load_raw<raw<std::int8_t, lanes>>(from));
+        if constexpr (Type == PRIMLET_F8_E5M2)
+            return half_to_float(halves{codes << 8});
+        // The exponent's top bit starts as a copy of the sign. It must be set only for NaN, which carries into it.
+        const halves shifted = codes << 7;
+        return half_to_float(halves{shifted ^ ((shifted + 0x80) & 0x4000)}) * 256.0F;
     }
 };
 
 template <int Bits, bool HasZeroPoints>
 struct code_product : cut_words<f32_product, 32 / Bits> {
-    PRIMLET_INLINE static vfloat weights(const std::byte* from, int part, const float* zero_points) {
+    PRIMLET_INLINE static vfloat weights(const std::byte* from, int part, code_terms terms) {
         const vfloat code = field_as_float<Bits>(load_raw<raw<std::uint32_t>>(from), part % 4 * 8 + part / 4 * 4);
-        return HasZeroPoints ? code - load(zero_points) : code;
+        return HasZeroPoints ? code - load(terms.zero_points + terms.column) : code;
     }
 };
 

@@ -58,14 +58,32 @@ constexpr kernel grouped_floats(const packed_format& format, void (*widen)(const
         {.src = src_form::f32, .format = &format, .groups = usual_groups}, widen);
 }
 
+/// Other types of FP8 have no such short way to f32.
+template <primlet_type Type>
+constexpr auto fp8_rows() {
+    const kernel row{.src = src_form::f32, .format = &formats::fp8, .only_type = Type};
+    kernel in_groups = row;
+    in_groups.groups = usual_groups;
+    if constexpr (is_sse2) // It has no instruction for f16.
+        return std::array<kernel, 0>{};
+    else
+        return join_rows(widening<fp8_product<Type>, f32_product>(row),
+                         widening<fp8_product<Type>, f32_product, summed::in_groups>(in_groups));
+}
+
+constexpr kernel codes_as_floats{.src = src_form::f32, .format = &formats::int8, .groups = usual_groups};
+
 constexpr auto f32_rows =
     join_rows(dot_rows(std::make_integer_sequence<int, lanes / 4>{}),
               with_tiles<f32_product, tile_sizes::all>({src_form::f32, &formats::f32}),
               widening<bf16_product, f32_product>({src_form::f32, &formats::bf16}),
-              widening<f16_product, f32_product>({src_form::f32, &formats::f16}),
+              widening<f16_product, f32_product>({src_form::f32, &formats::f16}), fp8_rows<PRIMLET_F8_E4M3>(),
+              fp8_rows<PRIMLET_F8_E5M2>(),
               with_widened_tiles<f32_product, summed::at_once>({src_form::f32, &formats::fp8}, widen_fp8),
               grouped_floats(formats::bf16, widen_weights<bf16_product>),
               grouped_floats(formats::f16, widen_weights<f16_product>), grouped_floats(formats::fp8, widen_fp8),
-              code_rows<8>(formats::int8), code_rows<4>(formats::int4));
+              code_rows<8>(formats::int8), code_rows<4>(formats::int4),
+              unsigned_code_rows<code_product<8, true>, f32_product>(codes_as_floats),
+              rows_through<table_codes, code_product<8, false>, f32_product>(codes_as_floats));
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER

@@ -5,11 +5,44 @@
 
 namespace primlet::cpu::gemm::PRIMLET_TIER {
 
-/// What one group's integer sums add to a total.
-PRIMLET_INLINE vfloat add_integer_group(vfloat total, vfloat sum, vfloat zero_point, float row_sum, vfloat scale,
-                                        float row_scale) {
-    return mul_add(mul_add(zero_point, vfloat(row_sum), sum), scale * row_scale, total);
+/// c = before + what one group's sums stand for. Both have rows as wide as the tile, which starts at this row of the
+/// terms. Each step passes over the whole tile, so one that is left out costs only a branch.
+template <bool AreIntegers, int Rows, int Vectors>
+PRIMLET_INLINE void add_group(register_tile<vfloat, Rows, Vectors>& tile, const group_terms& groups, std::int64_t group,
+                              std::int64_t first_row, const float* before, float* c) {
+    const std::int64_t row_stride = groups.row_stride;
+    const auto of_row = [=](const float* terms, int row) {
+        return vfloat(terms[(first_row + row) * row_stride + group]);
+    };
+    const auto of_columns = [=](dense_rows<const float> terms) { return terms.data + group * terms.stride; };
+    const float* const row_sums = groups.row_sums;
+    const float* const row_scales = AreIntegers ? groups.row_scales : nullptr;
+
+    if (AreIntegers && groups.correction == zero_point_correction::by_column)
+        tile.for_each([=, points = of_columns(groups.zero_points)](vfloat& own, int row, int vector) {
+            own = mul_add(load(points + vector * lanes), of_row(row_sums, row), own);
+        });
+    if (row_scales != nullptr)
+        tile.for_each([=](vfloat& own, int row, int) { own *= of_row(row_scales, row); });
+    tile.for_each([=, scales = of_columns(groups.scales)](vfloat& own, int row, int vector) {
+        own = mul_add(own, load(scales + vector * lanes), load(before + (row * Vectors + vector) * lanes));
+    });
+    if (groups.mins.data != nullptr) {
+        const float* const mins = of_columns(groups.mins);
+        PRIMLET_UNROLL
+        for (int row = 0; row < Rows; ++row) {
+            const vfloat sum =
+                row_scales != nullptr ? of_row(row_sums, row) * of_row(row_scales, row) : of_row(row_sums, row);
+            PRIMLET_UNROLL
+            for (int vector = 0; vector < Vectors; ++vector)
+                tile.sums[row][vector] = mul_add(load(mins + vector * lanes), sum, tile.sums[row][vector]);
+        }
+    }
+    tile.for_each([=](vfloat& own, int row, int vector) { store(c + (row * Vectors + vector) * lanes, own); });
 }
+
+/// What a tile's totals are before its first group.
+alignas(cache_line) constexpr float no_totals[max_tile_floats]{};
 
 /// The totals stay in c, and only a group's sums in registers.
 template <class Product, int PanelVectors, int Rows, int Vectors>
@@ -18,38 +51,28 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
     using sum = typename Product::sum;
     tile_walk<Product, PanelVectors, Rows, Vectors> walk{args};
     const group_terms& groups = args.groups;
+    const float* before = args.start != nullptr ? args.start : no_totals;
     for (std::int64_t group = 0, left = args.depth; left > 0; ++group, left -= groups.length) {
         register_tile<sum, Rows, Vectors> tile;
-        tile.clear();
-        const float* const zero_points = groups.zero_points.data + group * groups.zero_points.stride;
+        if (Product::takes_starts && groups.correction == zero_point_correction::by_start)
+            tile.for_each([starts = groups.row_sums + group, stride = groups.row_stride](sum& own, int row, int) {
+                own = broadcast_word<sum>(reinterpret_cast<const std::byte*>(starts + row * stride));
+            });
+        else
+            tile.clear();
         const prefetch_walk& next = groups.next_scales;
         for (std::int64_t line = 0; Rows <= 4 && line < next.count; ++line) // Taller tiles have time to wait.
             prefetch_to_l2(next.first + group * next.step + line * cache_line);
-        walk.add_products(tile, smaller(left, groups.length), zero_points);
+        walk.add_products(
+            tile, smaller(left, groups.length),
+            {.zero_points = groups.zero_points.data + group * groups.zero_points.stride, .table = groups.table});
 
-        static constexpr float zeros[Rows * Vectors * lanes]{};
-        const float* const before = group > 0 ? args.c : args.start != nullptr ? args.start : zeros;
-        const float* const scales = groups.scales.data + group * groups.scales.stride;
-        float* const c = args.c;
-        const float* const row_sums = groups.row_sums + group;
-        const float* const row_scales = groups.row_scales + group;
-        const std::int64_t row_stride = groups.row_stride;
+        register_tile<vfloat, Rows, Vectors> reals;
         PRIMLET_UNROLL
-        for (int row = 0; row < Rows; ++row) {
-            constexpr bool is_float = std::is_same_v<sum, vfloat>;
-            const float row_sum = is_float ? 0 : row_sums[row * row_stride];
-            const float row_scale = is_float ? 1 : row_scales[row * row_stride];
-            PRIMLET_UNROLL
-            for (int vector = 0; vector < Vectors; ++vector) {
-                const int place = (row * Vectors + vector) * lanes;
-                const vfloat own = Product::total(tile.sums[row][vector]);
-                const vfloat scale = load(scales + vector * lanes);
-                store(c + place, is_float
-                                     ? mul_add(own, scale, load(before + place))
-                                     : add_integer_group(load(before + place), own, load(zero_points + vector * lanes),
-                                                         row_sum, scale, row_scale));
-            }
-        }
+        for (int index = 0; index < Rows * Vectors; ++index)
+            reals.sums[index / Vectors][index % Vectors] = Product::total(tile.sums[index / Vectors][index % Vectors]);
+        add_group<!std::is_same_v<sum, vfloat>>(reals, groups, group, 0, before, args.c);
+        before = args.c;
     }
 }
 

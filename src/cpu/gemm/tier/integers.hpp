@@ -13,7 +13,7 @@ struct s16_product : whole_words<vint, 2> {
 /// A part is one field from each half of a word, which is why src is in the order 0, 2, 1, 3.
 template <int Bits>
 struct s16_from_codes : cut_words<s16_product, 16 / Bits> {
-    PRIMLET_INLINE static vint weights(const std::byte* from, int part, const float* /*zero_points*/) {
+    PRIMLET_INLINE static vint weights(const std::byte* from, int part, code_terms /*terms*/) {
         const int first = part % 2 * 8 + part / 2 * 4;
         return bits_as<vint>(bits_as<vshort>(load_raw<raw<std::uint16_t>>(from) << (16 - Bits - first)) >> (16 - Bits));
     }

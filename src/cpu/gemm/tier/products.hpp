@@ -12,11 +12,14 @@ struct whole_words {
     static constexpr int parts = 1;
     static constexpr int k_per_row = Kr;
     static constexpr int vector_stride = vector_bytes;
+    static constexpr int word_rows = 1;
+    static constexpr int parts_per_load = 1;
     static constexpr bool pairs_rows = false;
+    static constexpr bool takes_starts = false;
     static constexpr bool takes_ragged_src = false;
     static constexpr bool has_long_latency = false;
 
-    PRIMLET_INLINE static Sum weights(const std::byte* from, int /*part*/, const float* /*zero_points*/) {
+    PRIMLET_INLINE static Sum weights(const std::byte* from, int /*part*/, code_terms /*terms*/) {
         return bits_as<Sum>(load_raw<vint>(from));
     }
 
@@ -38,7 +41,7 @@ struct cut_words : Wide {
 /// Cuts nibbles into bytes from 0 to 15, which adds 8 to each weight.
 template <class Bytes>
 struct unsigned_nibbles : cut_words<Bytes, 2> {
-    PRIMLET_INLINE static vint weights(const std::byte* from, int part, const float* /*zero_points*/) {
+    PRIMLET_INLINE static vint weights(const std::byte* from, int part, code_terms /*terms*/) {
         return bits_as<vint>((load_raw<raw<std::uint32_t>>(from) >> 4 * part & 0x0F0F0F0F) ^ 0x08080808);
     }
 };
@@ -49,15 +52,15 @@ template <class Product>
     const widen_args args = given;
     const std::int64_t group_rows = args.group / Product::k_per_row;
     const std::int64_t rows = args.depth / Product::k_per_row;
-    const float* zero_points = args.zero_points.data;
-    for (std::int64_t first = 0; first < rows; first += group_rows, zero_points += args.zero_points.stride)
+    code_terms terms{.zero_points = args.zero_points.data, .table = args.table};
+    for (std::int64_t first = 0; first < rows; first += group_rows, terms.zero_points += args.zero_points.stride)
         for (std::int64_t vector = 0; vector < args.width / lanes; ++vector) {
             const std::byte* from = args.from.data + first * args.from.stride + vector * Product::vector_stride;
             std::byte* to = args.to.data + first * Product::parts * args.to.stride + vector * vector_bytes;
             for (std::int64_t left = smaller(group_rows, rows - first); left > 0; --left, from += args.from.stride) {
                 typename Product::sum parts[Product::parts];
                 for_each_of<Product::parts>(
-                    [&](int part) { parts[part] = Product::weights(from, part, zero_points + vector * lanes); });
+                    [&](int part) { parts[part] = Product::weights(from, part, terms.of_vector(vector)); });
                 for_each_of<Product::parts>([&](int part) { store_raw(to + part * args.to.stride, parts[part]); });
                 to += Product::parts * args.to.stride;
             }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cpu/gemm/tables.hpp"
+#include "cpu/gemm/tier/codes.hpp"
 #include "cpu/gemm/tier/groups.hpp"
 #include "cpu/gemm/tier/narrow_n.hpp"
-#include "cpu/gemm/tier/products.hpp"
 
 #include <algorithm>
 
@@ -51,7 +51,9 @@ constexpr int panel_vectors(tile_sizes sizes) {
 
 template <class Product, tile_sizes Sizes, summed How, int Rows, int Vectors>
 constexpr void add_tile(tile_set& set) {
-    if constexpr ((has_tile(Sizes, Rows, Vectors) && fits_registers(Rows, Vectors, Product::parts)) ||
+    // A word that takes work to make waits in a register until all its parts are cut.
+    constexpr bool holds_words = Product::parts_per_load == 1 || Vectors <= 2 * strip_vectors;
+    if constexpr ((has_tile(Sizes, Rows, Vectors) && fits_registers(Rows, Vectors, Product::parts) && holds_words) ||
                   (Vectors == 1 && Product::has_long_latency)) {
         static_assert(Rows * Vectors * lanes <= max_tile_floats);
         if constexpr (How == summed::in_groups)
@@ -88,6 +90,7 @@ constexpr kernel with_tiles(kernel row) {
     row.tiles = &tiles_of<Product, Sizes, How>;
     row.mr = row.tiles->tallest[strip_vectors];
     row.nr = strip_vectors * lanes;
+    row.takes_starts = Product::takes_starts;
     row.panel_width = panel_vectors<Product>(Sizes) * lanes;
     return row;
 }
@@ -112,6 +115,8 @@ template <class Narrow, class Wide, summed How = summed::at_once>
 constexpr std::array<kernel, 2> widening(const kernel& row) {
     kernel in_registers = with_tiles<Narrow, tile_sizes::few_rows, How>(row);
     in_registers.limits.most_rows = most_rows_widened_in_registers;
+    if (How == summed::in_groups)
+        in_registers.groups.least = std::max(row.groups.least, Narrow::k_per_row);
     return {in_registers, with_widened_tiles<Wide, How>(row, widen_weights<Narrow>)};
 }
 
@@ -129,6 +134,33 @@ constexpr auto join_rows(const Rows&... rows) {
     auto next = all.begin();
     ((next = std::ranges::copy(as_array(rows), next).out), ...);
     return all;
+}
+
+constexpr bool is_sse2 = vector_bytes == 16 && !multiplies_by_lane;
+
+/// The rows for a format in codes.hpp, from `row`, which is for int8 in groups. `Bytes` turns the words of int8 into
+/// those of `Wide`.
+template <class Codes, class Bytes, class Wide>
+constexpr auto rows_through(kernel row) {
+    row.format = &Codes::format;
+    row.widen = nullptr;
+    if constexpr (is_sse2) // It is too rare to be worth more tiles.
+        return with_widened_tiles<Wide, summed::in_groups>(row, widen_weights<through<Codes, Bytes>>);
+    else
+        return widening<through<Codes, Bytes>, Wide, summed::in_groups>(row);
+}
+
+/// Codes of 5 and 6 bits are never negative, so they need no offset.
+template <class Bytes, class Wide>
+constexpr auto unsigned_code_rows(kernel row) {
+    row.weights_offset = 0;
+    return join_rows(rows_through<unsigned_codes<5>, Bytes, Wide>(row),
+                     rows_through<unsigned_codes<6>, Bytes, Wide>(row));
+}
+
+template <class Bytes, class Wide>
+constexpr auto block_code_rows(const kernel& row) {
+    return join_rows(unsigned_code_rows<Bytes, Wide>(row), rows_through<table_codes, Bytes, Wide>(row));
 }
 
 template <std::size_t Count>

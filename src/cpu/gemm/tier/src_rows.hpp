@@ -6,27 +6,31 @@
 
 namespace primlet::cpu::gemm::PRIMLET_TIER {
 
-/// Combines all lanes into the first.
-template <int Distance = lanes / 2, class Combine>
-PRIMLET_INLINE std::int32_t fold_lanes(vint values, Combine combine) {
-    values = combine(values, shuffle<lanes, [](int lane) { return lane ^ Distance; }>(values, values));
-    if constexpr (Distance > 1)
-        return fold_lanes<Distance / 2>(values, combine);
-    return values[0];
-}
-
-/// Calls keep(group, combination) for each group, of the vectors that read(index, how many are left) gives.
-template <class Read, class Combine, class Keep>
-PRIMLET_INLINE void fold_groups(std::int64_t count, std::int64_t group, Read read, Combine combine, Keep keep) {
-    for (std::int64_t first = 0, index = 0; first < count; first += group, ++index) {
-        const std::int64_t end = smaller(first + group, count);
-        vint folded{};
-        std::int64_t at = first;
-        for (; at + lanes <= end; at += lanes)
-            folded = combine(folded, read(at, lanes));
-        if (at < end)
-            folded = combine(folded, read(at, end - at));
-        keep(index, fold_lanes(folded, combine));
+/// Writes finish(combination) for each group, of the vectors that read(index, how many are left) gives. Their lanes are
+/// combined for a vector of groups at once, in an order that does not depend on a group's place.
+template <class Read, class Combine, class Finish>
+PRIMLET_INLINE void fold_groups(std::int64_t count, std::int64_t group, Read read, Combine combine, Finish finish,
+                                float* to) {
+    for (std::int64_t at = 0; at < count; to += lanes) {
+        vfloat folded[lanes];
+        int groups = 0;
+        for (; groups < lanes && at < count; ++groups) {
+            const std::int64_t end = smaller(at + group, count);
+            vfloat own(0.0F);
+            for (; at + lanes <= end; at += lanes)
+                own = combine(own, read(at, lanes));
+            if (at < end)
+                own = combine(own, read(at, end - at));
+            folded[groups] = own;
+            at = end;
+        }
+        if (groups == 1) {
+            *to = bits_as<raw<float>>(finish(in_each_lane(folded[0], combine)))[0];
+            return;
+        }
+        for (int idle = groups; idle < lanes; ++idle)
+            folded[idle] = vfloat(0.0F);
+        store_up_to(to, finish(fold_rows<lanes>(folded, combine)), groups);
     }
 }
 
@@ -34,10 +38,11 @@ PRIMLET_INLINE void fold_groups(std::int64_t count, std::int64_t group, Read rea
                                              float* magnitudes) {
     // They compare as integers, among which NaN is the largest.
     fold_groups(
-        count, group,
-        [=](std::int64_t at, std::int64_t left) { return bits_as<vint>(load_up_to(from + at, left)) & INT32_MAX; },
-        [](vint a, vint b) { return a > b ? a : b; },
-        [=](std::int64_t index, std::int32_t bits) { magnitudes[index] = bits_as<float>(bits); });
+        count, group, [=](std::int64_t at, std::int64_t left) { return xsimd::abs(load_up_to(from + at, left)); },
+        [](vfloat a, vfloat b) {
+            return bits_as<vfloat>(bits_as<vint>(a) > bits_as<vint>(b) ? bits_as<vint>(a) : bits_as<vint>(b));
+        },
+        [](vfloat most) { return most; }, magnitudes);
 }
 
 [[gnu::flatten]] inline void sum_groups(const std::byte* from, std::int64_t count, std::int64_t group, bool is_signed,
@@ -46,12 +51,18 @@ PRIMLET_INLINE void fold_groups(std::int64_t count, std::int64_t group, Read rea
         fold_groups(
             count, group,
             [=](std::int64_t at, std::int64_t left) {
-                return extend(load_bytes_up_to<raw<Byte, lanes>>(from + at, left));
+                return bits_as<vfloat>(extend(load_bytes_up_to<raw<Byte, lanes>>(from + at, left)));
             },
-            [](vint a, vint b) { return a + b; },
-            [=](std::int64_t index, std::int32_t sum) { sums[index] = static_cast<float>(sum); });
+            [](vfloat a, vfloat b) { return bits_as<vfloat>(bits_as<vint>(a) + bits_as<vint>(b)); },
+            [](vfloat sum) { return to_float(bits_as<vint>(sum)); }, sums);
     };
     is_signed ? sum_as(std::int8_t{}) : sum_as(std::uint8_t{});
+}
+
+[[gnu::flatten]] inline void sum_float_groups(const float* from, std::int64_t count, std::int64_t group, float* sums) {
+    fold_groups(
+        count, group, [=](std::int64_t at, std::int64_t left) { return load_up_to(from + at, left); },
+        [](vfloat a, vfloat b) { return a + b; }, [](vfloat sum) { return sum; }, sums);
 }
 
 [[gnu::flatten]] inline void quantize_row(const float* from, std::int64_t count, int group_bits,

@@ -4,10 +4,13 @@
 //   sum                               vfloat or vint
 //   parts, k_per_row                  a row of packed weights gives `parts` vectors, each for one word of src
 //   vector_stride                     the bytes of one vector's lanes in that row
-//   weights(from, part, zero_points)  one of those vectors
+//   word_rows                         that row is so many rows of words, word_row_bytes apart
+//   weights(from, part, terms)        one of those vectors
+//   parts_per_load                    so many parts come from one word that is not simply loaded
 //   pairs_rows                        two packed rows give one vector, and `weights` takes the place in each
 //   add(sum, src, weights)            where `src` is one word in every lane, or a word_in on Arm
 //   total(sum)                        a group's sum as floats
+//   takes_starts                      a sum may start from any s32
 //   takes_ragged_src                  see tile_set
 //   has_long_latency                  a tile of one vector needs 12 rows to keep the multipliers busy
 #pragma once
@@ -19,6 +22,23 @@ namespace primlet::cpu::gemm::PRIMLET_TIER {
 
 /// With 6 rows, a strip's sums take three quarters of the registers: 6x64 with AVX-512, and 6x16 with AVX2.
 constexpr int strip_vectors = vector_registers / 8;
+
+constexpr int word_row_bytes = narrow_panel_vectors * vector_bytes;
+
+/// What a Product may need to turn one group's codes into weights. See group_terms.
+struct code_terms {
+    [[nodiscard]] PRIMLET_INLINE code_terms of_vector(std::int64_t index) const {
+        code_terms own = *this;
+        own.column += index * lanes;
+        return own;
+    }
+
+    const float* zero_points = nullptr;
+    const float* scales = nullptr;
+    const float* mins = nullptr;
+    const std::uint8_t* table = nullptr;
+    std::int64_t column = 0; ///< The vector's first, in those three.
+};
 
 template <class Sum, int Rows, int Vectors>
 struct register_tile {
@@ -67,8 +87,7 @@ public:
           lead_(Rows <= 4 && args.own_weights == prefetching::by_hardware ? 0 : weights_lead),
           four_streams_(Rows <= 4 && args.own_weights == prefetching::four_streams) {}
 
-    PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth,
-                                     const float* zero_points) {
+    PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth, code_terms terms) {
         constexpr int unroll = rows_per_iteration<Product>;
         const auto rows = static_cast<std::uint64_t>(depth) / Product::k_per_row;
         const std::byte* const end = a_ + rows / unroll * unroll * Product::parts * word_bytes;
@@ -78,18 +97,17 @@ public:
                 prefetch_to_l2(ahead_);
             if (four_streams_)
                 prefetch_as_four_streams(Product::pairs_rows ? 2 * unroll : unroll);
-            add_rows<unroll>(tile, zero_points);
+            add_rows<unroll>(tile, terms);
         }
 #pragma GCC unroll 1
         for (std::uint64_t rest = rows % unroll; rest > 0; --rest)
-            add_row(tile, zero_points);
+            add_row(tile, terms);
     }
 
     /// It reads the word that ends with each row of src, and shifts out the bytes that were already added.
-    PRIMLET_INLINE void add_ragged_row(register_tile<sum, Rows, Vectors>& tile, int missing_bytes,
-                                       const float* zero_points) {
+    PRIMLET_INLINE void add_ragged_row(register_tile<sum, Rows, Vectors>& tile, int missing_bytes, code_terms terms) {
         a_ -= missing_bytes;
-        add_row(tile, zero_points, 8 * missing_bytes);
+        add_row(tile, terms, 8 * missing_bytes);
     }
 
 private:
@@ -99,23 +117,26 @@ private:
 
     PRIMLET_INLINE void prefetch_as_four_streams(int rows) const {
         PRIMLET_UNROLL
-        for (int index = 0; index < rows * Vectors; ++index)
+        for (int index = 0; index < rows * Product::word_rows * Vectors; ++index)
             if (const int vector = index % Vectors; vector * Product::vector_stride % cache_line == 0)
-                prefetch_four_streams<cache_line>(address_of(place_of(vector)) + index / Vectors * b_stride_);
+                prefetch_four_streams<cache_line>(address_of(place_of(vector)) +
+                                                  index / Vectors *
+                                                      (Product::word_rows > 1 ? word_row_bytes : b_stride_));
     }
 
-    PRIMLET_INLINE sum weights_at(int vector, int part, const float* zero_points) const {
+    PRIMLET_INLINE sum weights_at(int vector, int part, code_terms terms) const {
         const std::byte* const from = place_of(vector);
         if constexpr (vector_bytes == cache_line) // With narrower vectors the hardware keeps up.
-            if (part == 0 && vector * Product::vector_stride % cache_line == 0) {
-                prefetch_to_l1(address_of(from) + lead_);
+            if (part % Product::parts_per_load == 0 && part / Product::parts_per_load < Product::word_rows &&
+                vector * Product::vector_stride % cache_line == 0) {
+                prefetch_to_l1(address_of(from) + part / Product::parts_per_load * word_row_bytes + lead_);
                 if (Product::pairs_rows)
                     prefetch_to_l1(address_of(from) + b_stride_ + lead_);
             }
         if constexpr (Product::pairs_rows)
             return Product::weights(from, from + b_stride_);
         else
-            return Product::weights(from, part, zero_points + vector * lanes);
+            return Product::weights(from, part, terms.of_vector(vector));
     }
 
     PRIMLET_INLINE sum src_at(int row, int part, int shift) const {
@@ -124,27 +145,28 @@ private:
     }
 
     template <int Count>
-    PRIMLET_INLINE void add_rows(register_tile<sum, Rows, Vectors>& tile, const float* zero_points) {
-        add_row(tile, zero_points);
+    PRIMLET_INLINE void add_rows(register_tile<sum, Rows, Vectors>& tile, code_terms terms) {
+        add_row(tile, terms);
         if constexpr (Count > 1)
-            add_rows<Count - 1>(tile, zero_points);
+            add_rows<Count - 1>(tile, terms);
     }
 
     /// These are plain loops, since GCC keeps the tile in memory if nested lambdas capture it.
-    PRIMLET_INLINE void add_row(register_tile<sum, Rows, Vectors>& tile, const float* zero_points, int shift = 0) {
+    PRIMLET_INLINE void add_row(register_tile<sum, Rows, Vectors>& tile, code_terms terms, int shift = 0) {
         constexpr bool holds_src = Rows < Vectors; // Whichever side is shorter waits in registers.
         constexpr int held_count = holds_src ? Rows : Vectors;
         PRIMLET_UNROLL
         for (int part = 0; part < Product::parts; ++part) {
-            if (vector_registers == 16 && part > 0 && Vectors > 2)
+            if (part > 0 && part % Product::parts_per_load == 0 &&
+                (Product::word_rows > 1 || (vector_registers == 16 && Vectors > 2)))
                 asm("" ::: "memory"); // Or GCC keeps the words of weights for the next part, and spills the sums.
             sum held[held_count];
             PRIMLET_UNROLL
             for (int index = 0; index < held_count; ++index)
-                held[index] = holds_src ? src_at(index, part, shift) : weights_at(index, part, zero_points);
+                held[index] = holds_src ? src_at(index, part, shift) : weights_at(index, part, terms);
             PRIMLET_UNROLL
             for (int outer = 0; outer < Rows + Vectors - held_count; ++outer) {
-                const sum passing = holds_src ? weights_at(outer, part, zero_points) : src_at(outer, part, shift);
+                const sum passing = holds_src ? weights_at(outer, part, terms) : src_at(outer, part, shift);
                 PRIMLET_UNROLL
                 for (int index = 0; index < held_count; ++index)
                     if constexpr (holds_src)
@@ -254,10 +276,10 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
     start_tile(tile, args.start);
     tile_walk<Product, PanelVectors, Rows, Vectors> walk{args};
     const bool is_ragged = Product::takes_ragged_src && args.missing_bytes != 0;
-    walk.add_products(tile, args.depth - (is_ragged ? Product::k_per_row : 0), args.c);
+    walk.add_products(tile, args.depth - (is_ragged ? Product::k_per_row : 0), {});
     if constexpr (Product::takes_ragged_src)
         if (is_ragged)
-            walk.add_ragged_row(tile, args.missing_bytes, args.c);
+            walk.add_ragged_row(tile, args.missing_bytes, {});
     store_tile(tile, args);
 }
 

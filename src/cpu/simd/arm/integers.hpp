@@ -21,6 +21,11 @@ PRIMLET_INLINE vint extend(raw<std::int8_t, lanes> narrow) {
     return bits_as<vint>(vqtbl1q_u8(in_first_lane(narrow), bits_as<uint8x16_t>(vint{0, 1, 2, 3} << 24))) >> 24;
 }
 
+PRIMLET_INLINE raw<std::uint16_t, lanes> extend_to_halves(raw<std::int8_t, lanes> bytes) {
+    return bits_as<raw<std::uint16_t, lanes>>(
+        vget_low_s16(vmovl_s8(vget_low_s8(bits_as<int8x16_t>(in_first_lane(bytes))))));
+}
+
 PRIMLET_INLINE vshort pack(vint a, vint b) {
     return bits_as<vshort>(vqmovn_high_s32(vqmovn_s32(bits_as<int32x4_t>(a)), bits_as<int32x4_t>(b)));
 }

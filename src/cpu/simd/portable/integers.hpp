@@ -8,6 +8,10 @@ PRIMLET_INLINE vint extend(Narrow narrow) {
     return __builtin_convertvector(narrow, vint);
 }
 
+PRIMLET_INLINE raw<std::uint16_t, lanes> extend_to_halves(raw<std::int8_t, lanes> bytes) {
+    return __builtin_convertvector(bytes, raw<std::uint16_t, lanes>);
+}
+
 template <class Narrow, class Raw>
 PRIMLET_INLINE raw<Narrow> pack_between(Raw a, Raw b, std::int16_t low, std::int16_t high) {
     const auto narrowed = [=](Raw wide) {

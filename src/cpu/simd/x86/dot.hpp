@@ -17,6 +17,14 @@ PRIMLET_INLINE void add_byte_pairs(vint& sum, vint unsigned_bytes, vint signed_b
         : "v"(unsigned_bytes), "v"(signed_bytes));
 }
 
+PRIMLET_INLINE void add_small_byte_quads(vint& sum, vint unsigned_bytes, vint signed_bytes) {
+    static constexpr vshort ones = vshort{} + 1; // A tall tile leaves no register for it.
+    vint products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(sum), "=v"(products)
+        : "v"(unsigned_bytes), "v"(signed_bytes), "m"(ones));
+}
+
 PRIMLET_INLINE void add_byte_quads(vint& sum, vint unsigned_bytes, vint signed_bytes) {
 #if PRIMLET_TIER_WIDTH == 512
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));

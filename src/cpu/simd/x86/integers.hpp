@@ -39,6 +39,14 @@ PRIMLET_INLINE vint extend(raw<std::int8_t, lanes> narrow) {
     return bits_as<vint>(PRIMLET_X86(cvtepi8_epi32)(quarter_register(narrow)));
 }
 
+PRIMLET_INLINE raw<std::uint16_t, lanes> extend_to_halves(raw<std::int8_t, lanes> bytes) {
+#if PRIMLET_TIER_WIDTH == 512
+    return bits_as<raw<std::uint16_t, lanes>>(_mm256_cvtepi8_epi16(quarter_register(bytes)));
+#else
+    return bits_as<raw<std::uint16_t, lanes>>(_mm_cvtepi8_epi16(quarter_register(bytes)));
+#endif
+}
+
 PRIMLET_INLINE vshort pack(vint a, vint b) {
     return bits_as<vshort>(PRIMLET_X86(packs_epi32)(bits_as<whole_register>(a), bits_as<whole_register>(b)));
 }

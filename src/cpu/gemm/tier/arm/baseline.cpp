@@ -16,7 +16,7 @@ struct s16_planes : whole_words<vint, 2> {
 /// place, and a shift extends its sign.
 template <int Bits>
 struct planes_from_codes : cut_words<s16_planes, 16 / Bits> {
-    PRIMLET_INLINE static vint weights(const std::byte* from, int part, const float* /*zero_points*/) {
+    PRIMLET_INLINE static vint weights(const std::byte* from, int part, code_terms /*terms*/) {
         const vint bytes = Bits == 4 && part < 2 ? raised_nibbles(load_raw<vint>(from), false) : load_raw<vint>(from);
         const vshort order = (vshort{0, 4, 8, 12, 2, 6, 10, 14} + static_cast<std::int16_t>(part % 2)) << 8;
         return bits_as<vint>(bits_as<vshort>(vqtbl1q_u8(bits_as<uint8x16_t>(bytes), bits_as<uint8x16_t>(order))) >>
@@ -30,8 +30,9 @@ constexpr auto integer_rows = widening<planes_from_codes<Bits>, s16_planes, How>
      .format = Bits == 8 ? &formats::int8 : &formats::int4,
      .groups = How == summed::in_groups ? usual_groups : group_lengths{}});
 
-constexpr auto rows = join_rows(f32_rows, integer_rows<8, summed::at_once>, integer_rows<8, summed::in_groups>,
-                                integer_rows<4, summed::in_groups>);
+constexpr auto rows = join_rows(
+    f32_rows, integer_rows<8, summed::at_once>, integer_rows<8, summed::in_groups>, integer_rows<4, summed::in_groups>,
+    block_code_rows<planes_from_codes<8>, s16_planes>(integer_rows<8, summed::in_groups>[1]));
 constinit const kernel_table kernels = table_of("baseline", rows);
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER

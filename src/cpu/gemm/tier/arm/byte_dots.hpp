@@ -12,7 +12,7 @@ struct byte_dots : whole_words<vint, 4> {
 
 /// It multiplies by 16 times each weight, and the conversion of a group's sum divides by that at no cost.
 struct raised_nibble_dots : cut_words<byte_dots, 2> {
-    PRIMLET_INLINE static vint weights(const std::byte* from, int part, const float* /*zero_points*/) {
+    PRIMLET_INLINE static vint weights(const std::byte* from, int part, code_terms /*terms*/) {
         return raised_nibbles(load_raw<vint>(from), part == 1);
     }
 
@@ -21,7 +21,7 @@ struct raised_nibble_dots : cut_words<byte_dots, 2> {
 
 /// A widened copy holds the weights themselves, so that it can share the tiles of int8.
 struct nibble_dots : cut_words<byte_dots, 2> {
-    PRIMLET_INLINE static vint weights(const std::byte* from, int part, const float* /*zero_points*/) {
+    PRIMLET_INLINE static vint weights(const std::byte* from, int part, code_terms /*terms*/) {
         return bits_as<vint>(bits_as<raw<std::int8_t>>(raised_nibbles(load_raw<vint>(from), part == 1)) >> 4);
     }
 };

@@ -18,13 +18,12 @@ public:
         : a_(args.a), b_(args.b.data), a_stride_(args.a_stride), b_stride_(args.b.stride),
           panel_stride_(args.b.panel_stride), ahead_(args.next_weights.first), prefetch_(args.next_weights) {}
 
-    PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth,
-                                     const float* zero_points) {
+    PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth, code_terms terms) {
         for (std::uint64_t left = rows_in(depth) / unroll; left > 0; --left) {
             prefetch_next_weights();
-            add_words<unroll * Product::parts>(tile, zero_points);
+            add_words<unroll * Product::parts>(tile, terms);
         }
-        add_last_rows(tile, depth, zero_points);
+        add_last_rows(tile, depth, terms);
     }
 
 protected:
@@ -39,21 +38,20 @@ protected:
     }
 
     /// Those that are too few for an iteration.
-    PRIMLET_INLINE void add_last_rows(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth,
-                                      const float* zero_points) {
+    PRIMLET_INLINE void add_last_rows(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth, code_terms terms) {
 #pragma GCC unroll 1
         for (std::uint64_t rest = rows_in(depth) % unroll; rest > 0; --rest)
-            add_words<Product::parts>(tile, zero_points);
+            add_words<Product::parts>(tile, terms);
     }
 
     /// Counts along the vectors of a row of weights, then its parts, and then the rows. It must be called in that
     /// order.
-    PRIMLET_INLINE sum next_weights(int index, const float* zero_points) {
+    PRIMLET_INLINE sum next_weights(int index, code_terms terms) {
         const int vector = index % Vectors;
         const int part = index / Vectors % Product::parts;
         const std::byte* const from =
             b_ + vector / PanelVectors * panel_stride_ + vector % PanelVectors * Product::vector_stride;
-        const sum weights = Product::weights(from, part, zero_points + vector * lanes);
+        const sum weights = Product::weights(from, part, terms.of_vector(vector));
         if (vector == Vectors - 1 && part == Product::parts - 1) {
             b_ += b_stride_;
             asm("" : "+r"(b_)); // Or GCC gives each address a register of its own.
@@ -84,11 +82,11 @@ private:
     static constexpr int batch = spare_registers >= 16 ? 4 : spare_registers >= 12 ? 2 : 1;
 
     /// Fills weights[first] and the rest of its batch, but none from weights[end] on.
-    PRIMLET_INLINE void load_batch(sum* weights, int first, int end, const float* zero_points) {
+    PRIMLET_INLINE void load_batch(sum* weights, int first, int end, code_terms terms) {
         PRIMLET_UNROLL
         for (int index = first; index < first + batch; ++index)
             if (index < end)
-                weights[index] = next_weights(index, zero_points);
+                weights[index] = next_weights(index, terms);
         PRIMLET_UNROLL
         for (int index = first; index < first + batch; ++index)
             if (Rows == 1 && index < end) // Or GCC moves each load down to its only use.
@@ -96,18 +94,17 @@ private:
     }
 
     template <int Words>
-    PRIMLET_INLINE void add_words(register_tile<sum, Rows, Vectors>& tile, const float* zero_points) {
+    PRIMLET_INLINE void add_words(register_tile<sum, Rows, Vectors>& tile, code_terms terms) {
         vint src[Rows];
         sum weights[Words * Vectors];
-        load_batch(weights, 0, Words * Vectors, zero_points);
-        add_word<0, Words>(tile, src, weights, zero_points);
+        load_batch(weights, 0, Words * Vectors, terms);
+        add_word<0, Words>(tile, src, weights, terms);
         pass_src(Words);
     }
 
     /// It recurses, since the lane must be a constant.
     template <int Word, int Words>
-    PRIMLET_INLINE void add_word(register_tile<sum, Rows, Vectors>& tile, vint* src, sum* weights,
-                                 const float* zero_points) {
+    PRIMLET_INLINE void add_word(register_tile<sum, Rows, Vectors>& tile, vint* src, sum* weights, code_terms terms) {
         if constexpr (Word % lanes == 0) {
             PRIMLET_UNROLL
             for (int row = 0; row < Rows; ++row)
@@ -117,7 +114,7 @@ private:
         for (int vector = 0; vector < Vectors; ++vector) {
             const int index = Word * Vectors + vector;
             if (index % batch == 0)
-                load_batch(weights, index + batch, Words * Vectors, zero_points);
+                load_batch(weights, index + batch, Words * Vectors, terms);
             PRIMLET_UNROLL
             for (int row = 0; row < Rows; ++row)
                 Product::add(tile.sums[row][vector], word_in<Word % lanes>{src[row]}, weights[index]);
@@ -128,7 +125,7 @@ private:
             }
         }
         if constexpr (Word + 1 < Words)
-            add_word<Word + 1, Words>(tile, src, weights, zero_points);
+            add_word<Word + 1, Words>(tile, src, weights, terms);
     }
 
     const std::byte* a_;

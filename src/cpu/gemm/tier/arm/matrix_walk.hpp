@@ -33,8 +33,8 @@ template <class Product>
         for (std::int64_t at = 0; at < args.width * word_bytes; at += vector_bytes) {
             const std::byte* const from = args.from.data + row * args.from.stride + at;
             std::byte* const to = args.to.data + row * Product::parts * args.to.stride + at;
-            auto first = Product::weights(from, 0, nullptr);
-            auto second = Product::weights(from + 1 / Product::parts * args.from.stride, 1 % Product::parts, nullptr);
+            auto first = Product::weights(from, 0, {});
+            auto second = Product::weights(from + 1 / Product::parts * args.from.stride, 1 % Product::parts, {});
             zip<std::int32_t>(first, second);
             store_raw(to, first);
             store_raw(to + args.to.stride, second);
@@ -54,8 +54,7 @@ class tile_walk<by_matrices<Dots>, PanelVectors, Rows, Vectors> : lane_walk<Dots
 public:
     using lane_walk<Dots, PanelVectors, Rows, Vectors>::lane_walk;
 
-    PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth,
-                                     const float* zero_points) {
+    PRIMLET_INLINE void add_products(register_tile<sum, Rows, Vectors>& tile, std::int64_t depth, code_terms terms) {
         register_tile<sum, 2 * pairs, Vectors> squares;
         squares.for_each([&](sum& own, int row, int vector) { own = tile.sums[smaller(row, Rows - 1)][vector]; });
         swap_corners(squares);
@@ -65,7 +64,7 @@ public:
         }
         swap_corners(squares);
         tile.for_each([&](sum& own, int row, int vector) { own = squares.sums[row][vector]; });
-        this->add_last_rows(tile, depth, zero_points);
+        this->add_last_rows(tile, depth, terms);
     }
 
 private:
@@ -88,12 +87,12 @@ private:
             zip<std::int64_t>(src[pair], below);
         }
         this->pass_src(2);
-        sum next = this->next_weights(0, nullptr);
+        sum next = this->next_weights(0, {});
         PRIMLET_UNROLL
         for (int index = 0; index < 2 * Vectors; ++index) {
             const vint weights = bits_as<vint>(next);
             if (index + 1 < 2 * Vectors)
-                next = this->next_weights(index + 1, nullptr);
+                next = this->next_weights(index + 1, {});
             PRIMLET_UNROLL
             for (int pair = 0; pair < pairs; ++pair)
                 add_matrix_product(squares.sums[2 * pair + index / Vectors][index % Vectors], src[pair], weights);

@@ -6,25 +6,21 @@
 
 namespace primlet::cpu::gemm::PRIMLET_TIER {
 
-/// totals = before + one group's sums, scaled. `before` may be null.
-template <int Vectors>
-PRIMLET_INLINE void add_group(const group_terms groups, std::int64_t group, std::int64_t row, std::int64_t rows,
-                              const float* sums, const float* before, float* totals) {
-    vfloat scales[Vectors];
-    vfloat zero_points[Vectors];
-    for_each_of<Vectors>([&](int vector) {
-        scales[vector] = load(groups.scales.data + group * groups.scales.stride + vector * lanes);
-        zero_points[vector] = load(groups.zero_points.data + group * groups.zero_points.stride + vector * lanes);
-    });
-    for (std::int64_t at = 0, term = row * groups.row_stride + group; rows > 0; --rows, term += groups.row_stride) {
-        const float row_sum = groups.row_sums[term];
-        const float row_scale = groups.row_scales[term];
-        PRIMLET_UNROLL
-        for (int vector = 0; vector < Vectors; ++vector, at += lanes)
-            store(totals + at, add_integer_group(before != nullptr ? load(before + at) : vfloat(0.0F),
-                                                 to_float(load_raw<vint>(sums + at)), zero_points[vector], row_sum,
-                                                 scales[vector], row_scale));
+/// totals = before + one group's sums, scaled, for so many rows from this one on. `before` may be null.
+template <int Vectors, int Rows = 8>
+PRIMLET_INLINE void add_stored_group(const group_terms& groups, std::int64_t group, std::int64_t row, std::int64_t rows,
+                                     const float* sums, const float* before, float* totals) {
+    constexpr int floats = Rows * Vectors * lanes;
+    before = before != nullptr ? before : no_totals;
+    for (; rows >= Rows; rows -= Rows, row += Rows, sums += floats, before += floats, totals += floats) {
+        register_tile<vfloat, Rows, Vectors> tile;
+        tile.for_each([=](vfloat& own, int index, int vector) {
+            own = to_float(load_raw<vint>(sums + (index * Vectors + vector) * lanes));
+        });
+        add_group<true>(tile, groups, group, row, before, totals);
     }
+    if constexpr (Rows > 1)
+        add_stored_group<Vectors, 1>(groups, group, row, rows, sums, before, totals);
 }
 
 /// It takes one panel. The vector units scale each group's sums while the next group is multiplied.
@@ -42,8 +38,8 @@ PRIMLET_INLINE void add_group(const group_terms groups, std::int64_t group, std:
         const float* before = corner.start != nullptr ? corner.start + row * width : nullptr;
         float* const totals = corner.c != nullptr ? corner.c + row * width : complete;
         const auto scale_group = [&](std::int64_t group) {
-            width > lanes ? add_group<2>(corner.groups, group, row, height, sums, before, totals)
-                          : add_group<1>(corner.groups, group, row, height, sums, before, totals);
+            width > lanes ? add_stored_group<2>(corner.groups, group, row, height, sums, before, totals)
+                          : add_stored_group<1>(corner.groups, group, row, height, sums, before, totals);
             before = totals;
         };
         std::int64_t group = 0;

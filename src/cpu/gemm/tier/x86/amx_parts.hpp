@@ -122,7 +122,7 @@ public:
             std::byte* const to = to_.at(k / step_depth * split_step_bytes + k % step_depth / 2 * width_ * word_bytes);
             for (std::int64_t vector = 0; vector < width_ / lanes; ++vector)
                 split_vector(splitter_, {from_ + vector * Splitter::vector_stride, stride}, depth,
-                             zero_points_at(done_, vector), {to + vector * vector_bytes, width_ * word_bytes},
+                             values_at(done_).of_vector(vector), {to + vector * vector_bytes, width_ * word_bytes},
                              ring_bytes);
             from_ += depth > Splitter::depth ? Splitter::packed_rows * stride : 0;
         }
@@ -131,17 +131,24 @@ public:
 private:
     static constexpr std::int64_t slices_in_step = step_depth / Splitter::depth;
 
-    [[nodiscard]] PRIMLET_INLINE const float* zero_points_at(std::int64_t slice, std::int64_t vector) const {
+    [[nodiscard]] PRIMLET_INLINE code_terms values_at(std::int64_t slice) const {
         const group_terms& groups = args_.corner.groups;
-        return Splitter::has_zero_points
-                   ? of_group(groups, groups.zero_points, first_k_ + slice * Splitter::depth) + column_ + vector * lanes
-                   : nullptr;
+        const std::int64_t k = first_k_ + slice * Splitter::depth;
+        code_terms values{.table = groups.table, .column = column_};
+        if constexpr (Splitter::has_zero_points)
+            values.zero_points = of_group(groups, groups.zero_points, k);
+        if constexpr (Splitter::dequantizes) {
+            values.scales = of_group(groups, groups.scales, k);
+            values.mins = of_group(groups, groups.mins, k);
+        }
+        return values;
     }
 
     /// So many times `Together` slices, which lie within one step. It works on copies, which no store can change.
     template <int Together>
     PRIMLET_INLINE void split_whole(std::int64_t times, std::int64_t stride) {
-        constexpr int lines = Together * Splitter::packed_rows * 2 * Splitter::vector_stride / cache_line;
+        constexpr int lines =
+            Together * Splitter::packed_rows * Splitter::word_rows * 2 * Splitter::vector_stride / cache_line;
         constexpr int line_share = cache_line / 4; // ahead_ moves on so far for a line of any stream.
         const std::int64_t stream_bytes = stream_bytes_;
         const term_ring ring = to_;
@@ -151,15 +158,15 @@ private:
         for (; times > 0; --times, done += Together, ahead += lines * line_share) {
             const std::uintptr_t first = ahead + (lines < 4 ? ahead / line_share % 4 * stream_bytes : 0);
             PRIMLET_UNROLL
-            for (int line = 0; line < lines; ++line)
+            for (int line = 0; line < (lines < 4 ? lines : (lines + 3) & -4); ++line)
                 prefetch_to_l2(first + line % 4 * stream_bytes + line / 4 * cache_line);
 
             std::byte* const to = ring.at(done * Splitter::depth * register_row_bytes);
-            const float* const zero_points[2]{zero_points_at(done, 0), zero_points_at(done, 1)};
+            const code_terms values = values_at(done);
             for_each_of<Together>([&](int slice) {
                 for_each_of<2>([&](int vector) {
                     split_vector(splitter_, {from + vector * Splitter::vector_stride, stride}, Splitter::depth,
-                                 zero_points[vector],
+                                 values.of_vector(vector),
                                  {to + slice * Splitter::depth * register_row_bytes + vector * vector_bytes,
                                   tile_side * word_bytes},
                                  ring_bytes);

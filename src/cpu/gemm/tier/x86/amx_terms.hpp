@@ -148,7 +148,7 @@ private:
         const bool adds_chunk = args_.split.chunk_steps != 0 && so_far != nullptr;
         const float* before = own.first > 0 ? in_panel : adds_chunk ? nullptr : so_far;
 
-        const bool has_groups = corner_.groups.length != 0;
+        const bool has_groups = corner_.groups.length != 0 && !Splitter::dequantizes;
         const std::int64_t length = has_groups ? corner_.groups.length / step_depth : max_split_steps;
         for (std::int64_t first = own.first, end = 0; first < own.end; first = end) {
             end = smaller(first + length, own.end);

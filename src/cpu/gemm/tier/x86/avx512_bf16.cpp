@@ -21,12 +21,12 @@ struct split_in_registers : cut_words<pair_product, Splitter::depth / 2> {
     static constexpr bool takes_ragged_src = false;
     static constexpr bool has_long_latency = false;
 
-    PRIMLET_INLINE static vfloat weights(const std::byte* from, int part, const float* zero_points) {
-        return Splitter::split(from, from, zero_points).of[part][0];
+    PRIMLET_INLINE static vfloat weights(const std::byte* from, int part, code_terms terms) {
+        return Splitter::split(from, from, terms).of[part][0];
     }
 
     PRIMLET_INLINE static vfloat weights(const std::byte* first, const std::byte* second) {
-        return Splitter::split(first, second, nullptr).of[0][0];
+        return Splitter::split(first, second, {}).of[0][0];
     }
 };
 
@@ -34,15 +34,15 @@ template <class Splitter>
 [[gnu::flatten]] void split_panel(const widen_args& given) {
     const widen_args args = given;
     const Splitter own{args.type};
-    const float* zero_points = args.zero_points.data;
-    for (std::int64_t first = 0; first < args.depth; first += args.group, zero_points += args.zero_points.stride)
+    code_terms terms{.zero_points = args.zero_points.data};
+    for (std::int64_t first = 0; first < args.depth; first += args.group, terms.zero_points += args.zero_points.stride)
         for (std::int64_t k = first; k < smaller(first + args.group, args.depth); k += Splitter::depth)
             for (std::int64_t vector = 0; vector < args.width / lanes; ++vector)
                 split_vector(own,
                              {args.from.data + k / Splitter::depth * Splitter::packed_rows * args.from.stride +
                                   vector * Splitter::vector_stride,
                               args.from.stride},
-                             args.depth - k, zero_points + vector * lanes,
+                             args.depth - k, terms.of_vector(vector),
                              {args.to.data + k / 2 * args.to.stride + vector * vector_bytes, args.to.stride}, 0);
 }
 

@@ -7,7 +7,8 @@
 //   depth, packed_rows                   how much of K one call covers, and in how many rows of the pack
 //   reads_codes                          its weights are integers
 //   has_zero_points, weights_offset      whether it subtracts them, and what they then include
-//   split(first, last, zero_points)      the words for one vector of columns, from its first and last packed row
+//   dequantizes                          see split_weights
+//   split(first, last, values)           the words for one vector of columns, from its first and last packed row
 //   terms_at(first, last)                for f32, f16 and bf16: the same before they are paired into words
 #pragma once
 
@@ -81,6 +82,8 @@ struct splitter {
     static constexpr bool reads_codes = Kr > 2;
     static constexpr bool has_zero_points = false;
     static constexpr int weights_offset = 0;
+    static constexpr bool dequantizes = false;
+    static constexpr int word_rows = 1;
     using words = term_words<depth / 2, Terms>;
 
     PRIMLET_INLINE explicit splitter(primlet_type /*weights*/) {}
@@ -99,10 +102,10 @@ struct float_splitter : splitter<Format, Bits, 1, Terms> {
     }
 
     PRIMLET_INLINE static term_pairs<Terms> terms_at(const std::byte* first, const std::byte* last) {
-        return terms_of(Product::weights(first, 0, nullptr), Product::weights(last, 0, nullptr));
+        return terms_of(Product::weights(first, 0, {}), Product::weights(last, 0, {}));
     }
 
-    PRIMLET_INLINE static auto split(const std::byte* first, const std::byte* last, const float* /*zero_points*/) {
+    PRIMLET_INLINE static auto split(const std::byte* first, const std::byte* last, code_terms /*values*/) {
         const term_pairs<Terms> pairs = terms_at(first, last);
         term_words<1, Terms> words;
         for_each_of<Terms>([&](int term) { words.of[0][term] = pairs.words(term); });
@@ -119,10 +122,10 @@ struct bf16_splitter : splitter<formats::bf16, 16, 2> {
     using splitter::splitter;
 
     PRIMLET_INLINE static term_pairs<1> terms_at(const std::byte* first, const std::byte* /*last*/) {
-        return {{{bf16_product::weights(first, 0, nullptr) * gain}, {bf16_product::weights(first, 1, nullptr) * gain}}};
+        return {{{bf16_product::weights(first, 0, {}) * gain}, {bf16_product::weights(first, 1, {}) * gain}}};
     }
 
-    PRIMLET_INLINE static words split(const std::byte* first, const std::byte* last, const float* /*zero_points*/) {
+    PRIMLET_INLINE static words split(const std::byte* first, const std::byte* last, code_terms /*values*/) {
         return {{{terms_at(first, last).words(0)}}};
     }
 };
@@ -133,7 +136,7 @@ public:
 
     PRIMLET_INLINE explicit fp8_splitter(primlet_type weights) : splitter(weights), fp8_(weights, true) {}
 
-    PRIMLET_INLINE words split(const std::byte* first, const std::byte* last, const float* /*zero_points*/) const {
+    PRIMLET_INLINE words split(const std::byte* first, const std::byte* last, code_terms /*values*/) const {
         return {{{pair_lanes(load_as_real(fp8_, reinterpret_cast<const std::uint8_t*>(first)),
                              load_as_real(fp8_, reinterpret_cast<const std::uint8_t*>(last)))}}};
     }
@@ -156,11 +159,11 @@ struct byte_splitter : splitter<formats::int8, 8, 4> {
     static constexpr bool has_zero_points = HasZeroPoints;
     static_assert(gain == 0x1p24F);
 
-    PRIMLET_INLINE static words split(const std::byte* first, const std::byte* /*last*/, const float* zero_points) {
+    PRIMLET_INLINE static words split(const std::byte* first, const std::byte* /*last*/, code_terms values) {
         const auto bytes = load_raw<raw<std::uint32_t>>(first);
         const auto real = [=](raw<std::uint32_t> top) {
             const vfloat code = to_float(bits_as<vint>(top));
-            return HasZeroPoints ? mul_add(load(zero_points), vfloat(-gain), code) : code;
+            return HasZeroPoints ? mul_add(load(values.zero_points + values.column), vfloat(-gain), code) : code;
         };
         return {{{pair_lanes(real(bytes << 24), real(within_words(bytes, 0x01808080)))},
                  {pair_lanes(real(within_words(bytes, 0x02808080)), real(bytes & 0xFF000000))}}};
@@ -175,12 +178,13 @@ struct nibble_splitter : splitter<formats::int4, 4, 8> {
     static constexpr bool has_zero_points = HasZeroPoints;
     static constexpr int weights_offset = HasZeroPoints ? 8 : 0;
 
-    PRIMLET_INLINE static words split(const std::byte* first, const std::byte* /*last*/, const float* zero_points) {
+    PRIMLET_INLINE static words split(const std::byte* first, const std::byte* /*last*/, code_terms values) {
         using vword = raw<std::uint32_t>;
         const vword nibbles = within_words(load_raw<vword>(first), 0x03010200); // Each half then starts with a pair.
         const auto indices = [=](vword low) {
             if constexpr (HasZeroPoints) {
-                const auto points = __builtin_convertvector(load_raw<raw<float>>(zero_points), vint);
+                const auto points =
+                    __builtin_convertvector(load_raw<raw<float>>(values.zero_points + values.column), vint);
                 return bits_as<vword>(bits_as<vbyte>((low & 0x0F0F0F0F) ^ 0x08080808) -
                                       bits_as<vbyte>(within_words(bits_as<vword>(points), 0)));
             }
@@ -218,7 +222,7 @@ template <class Splitter>
 constexpr kernel splitting_row(int most_products) {
     return {.src = src_form::terms,
             .format = &Splitter::format,
-            .split = {Splitter::terms, Splitter::gain, most_products, &helpers_for_terms},
+            .split = {Splitter::terms, Splitter::gain, most_products, &helpers_for_terms, Splitter::dequantizes},
             .weights_offset = Splitter::weights_offset,
             .symmetric_only = !Splitter::has_zero_points};
 }
@@ -226,11 +230,10 @@ constexpr kernel splitting_row(int most_products) {
 /// Splits one vector of columns at `from`, of which only `depth` along K may be read. Zeros follow that.
 template <class Splitter>
 PRIMLET_INLINE void split_vector(const Splitter& own, dense_rows<const std::byte> from, std::int64_t depth,
-                                 const float* zero_points, dense_rows<std::byte> to, std::int64_t term_stride) {
-    static constexpr std::byte zeros[vector_bytes]{};
-    const auto words =
-        own.split(depth > 0 ? from.data : zeros,
-                  depth > 1 ? from.data + (Splitter::packed_rows - 1) * from.stride : zeros, zero_points);
+                                 code_terms values, dense_rows<std::byte> to, std::int64_t term_stride) {
+    static constexpr std::byte zeros[Splitter::word_rows * word_row_bytes]{};
+    const auto words = own.split(depth > 0 ? from.data : zeros,
+                                 depth > 1 ? from.data + (Splitter::packed_rows - 1) * from.stride : zeros, values);
     for_each_of<Splitter::depth / 2 * Splitter::terms>([&](int index) {
         const int row = index / Splitter::terms;
         const int term = index % Splitter::terms;

@@ -16,11 +16,13 @@ struct unsigned_src : whole_words<vint, 4> {
 };
 
 struct unsigned_weights : whole_words<vint, 4> {
+    static constexpr bool takes_starts = true;
+
     PRIMLET_INLINE static void add(vint& sum, vint src, vint weights) { add_byte_quads(sum, weights, src); }
 };
 
 struct unsigned_bytes : unsigned_weights {
-    PRIMLET_INLINE static vint weights(const std::byte* from, int /*part*/, const float* /*zero_points*/) {
+    PRIMLET_INLINE static vint weights(const std::byte* from, int /*part*/, code_terms /*terms*/) {
         return bits_as<vint>(load_raw<vbyte>(from) ^ 0x80);
     }
 };
@@ -36,7 +38,8 @@ template <class Exact = unsigned_src, class Grouped = unsigned_weights>
 constexpr auto vnni_rows() {
     return join_rows(with_tiles<Exact>(exact_bytes),
                      widening<unsigned_bytes, Grouped, summed::in_groups>(grouped_bytes),
-                     widening<unsigned_nibbles<Grouped>, Grouped, summed::in_groups>(grouped_nibbles));
+                     widening<unsigned_nibbles<Grouped>, Grouped, summed::in_groups>(grouped_nibbles),
+                     block_code_rows<Grouped, Grouped>(grouped_bytes));
 }
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER
