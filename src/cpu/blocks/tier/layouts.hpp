@@ -1,9 +1,8 @@
 // Where each block type keeps its fields.
 //
 // A layout's `visit` names each field once, for a visitor that either reads or writes it:
-//   bits<Count>(field, shift, byte, first, width)   so many bytes from `byte` on each have `width` bits from bit
-//   `first`
-//                                                   on, which go at bit `shift` of as many bytes of the field
+//   bits<Count>(field, shift, byte, first, width)   each of so many bytes from `byte` on has `width` bits from bit
+//                                                   `first` on, which go at bit `shift` of a byte of the field
 //   half(field, byte)                               two bytes
 //   flags(codes, byte)                              32 bits, each of which is the fifth of a code
 //   exponent(field, byte)                           a power of two, half of which the field holds as bf16
