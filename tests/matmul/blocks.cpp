@@ -57,7 +57,7 @@ TEST_CASE("blocks under every height and width of tile") {
 
 TEST_CASE("blocks across each cut of K, in scratch of exactly the bound") {
     for_each_mode([](data_type type, const mode& how) {
-        for (const auto& [m, k, n] : {std::array{1, 4400, 130}, {9, 17000, 3}, {35, 2300, 40}, {2, 0, 5}}) {
+        for (const auto& [m, k, n] : {std::array{1, 4400, 130}, {9, 17000, 3}, {35, 2300, 33}, {2, 0, 5}}) {
             if (!runs_next_case())
                 continue;
             product problem = with_blocks(type, how, m, k, n);

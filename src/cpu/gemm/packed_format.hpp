@@ -51,8 +51,7 @@ struct packed_layout {
     packed_layout() = default;
     packed_layout(const packed_format& stored, std::int64_t width, std::int64_t lanes, std::int64_t depth,
                   std::int64_t columns)
-        : format(&stored), k(depth), n(columns), panel_width(width),
-          column_step(stored.spans_words() ? width : std::min(width, lanes)),
+        : format(&stored), k(depth), n(columns), panel_width(width), column_step(std::min(width, lanes)),
           column_bytes(((depth + stored.depth_multiple - 1) & -stored.depth_multiple) * stored.bits >> 3) {}
     packed_layout(const method& how, const kernel& row, std::int64_t depth, std::int64_t columns,
                   const panel_types& values = {})
@@ -68,11 +67,19 @@ struct packed_layout {
     /// The padded width of the panel that starts at `column`.
     [[nodiscard]] std::int64_t width_at(std::int64_t column) const { return std::min(panel_width, padded(n - column)); }
 
-    [[nodiscard]] std::int64_t sums_offset() const { return padded(n) * column_bytes; }
+    /// The same in memory, where some formats have only whole panels.
+    [[nodiscard]] std::int64_t stored_width_at(std::int64_t column) const {
+        return format->spans_words() ? panel_width : width_at(column);
+    }
+    [[nodiscard]] std::int64_t stored_columns() const {
+        return format->spans_words() ? (n + panel_width - 1) & -panel_width : padded(n);
+    }
+
+    [[nodiscard]] std::int64_t sums_offset() const { return stored_columns() * column_bytes; }
     [[nodiscard]] std::int64_t values_offset() const {
         return sums_offset() + (format->has_column_sums ? padded(n) * word_bytes : 0);
     }
-    [[nodiscard]] std::int64_t bytes() const { return values_offset() + padded(n) * value_bytes; }
+    [[nodiscard]] std::int64_t bytes() const { return values_offset() + stored_columns() * value_bytes; }
 
     /// The values of the panel that starts at `column`.
     [[nodiscard]] const std::byte* values_of(const std::byte* packed, std::int64_t column) const {
@@ -82,7 +89,7 @@ struct packed_layout {
     /// The part of a packed matrix from this column on, and from this k, which is a multiple of kr.
     [[nodiscard]] panel_view view(const std::byte* packed, std::int64_t first_k, std::int64_t column) const {
         const std::int64_t panel_start = column & -panel_width;
-        const std::int64_t width = width_at(panel_start);
+        const std::int64_t width = stored_width_at(panel_start);
         const std::int64_t bits =
             first_k * width * format->bits + (column - panel_start) * std::min(format->kr * format->bits, 32);
         return {packed + panel_start * column_bytes + (bits >> 3), width * format->kr * format->bits >> 3,

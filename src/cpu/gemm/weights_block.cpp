@@ -171,7 +171,7 @@ void weights_block::expand(const value_source& from, core::range columns, int64_
     for (int64_t column = columns.begin, count = 0; column < columns.end; column += count) {
         const int64_t in_panel = (column - staged_.first_column) & (layout.panel_width - 1);
         const int64_t panel_start = column - staged_.first_column - in_panel;
-        const int64_t width = layout.width_at(panel_start);
+        const int64_t width = layout.stored_width_at(panel_start);
         const auto place_of = [&](const value_array& array) {
             return array ? array.in(layout.values_of(staged_.data, panel_start), width).from(0, in_panel).data
                          : nullptr;

@@ -69,7 +69,7 @@ uint32_t flip_for(const packed_format& format) { return &format == &formats::int
 class block_panel {
 public:
     block_panel(const method& how, const packed_layout& layout, const std::byte* packed, int64_t column)
-        : layout_(layout), arrays_(how.types, {}, layout.k), width_(layout.width_at(column)),
+        : layout_(layout), arrays_(how.types, {}, layout.k), width_(layout.stored_width_at(column)),
           codes_(const_cast<std::byte*>(layout.view(packed, 0, column).data)),
           values_(const_cast<std::byte*>(layout.values_of(packed, column))) {}
 
