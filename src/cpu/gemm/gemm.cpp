@@ -4,6 +4,8 @@
 #include "cpu/gemm/block.hpp"
 #include "cpu/gemm/split_k.hpp"
 
+#include <utility>
+
 namespace primlet::cpu::gemm {
 namespace {
 
@@ -65,9 +67,18 @@ void run(const plan& planned, executor& workers, std::byte* scratch) {
         reduce_chunks(planned, workers, scratch, reinterpret_cast<const float*>(scratch + planned.shared_offset()));
 }
 
-void run(const plan& planned, std::byte* scratch) {
-    for (std::int64_t unit = 0; unit < planned.sizes.parts.blocks(); ++unit)
-        run_unit(planned, {0, unit, unit - 1}, scratch);
+void run(const plan& planned, std::byte* scratch) { run(planned, {0, planned.work.n}, false, scratch); }
+
+void run(const plan& planned, core::range columns, bool continues, std::byte* scratch) {
+    const partition& parts = planned.sizes.parts;
+    for (std::int64_t unit = 0, previous = continues ? parts.blocks() - 1 : -1; unit < parts.blocks(); ++unit) {
+        block_range range = parts.block(planned.work, unit);
+        range.columns = {std::max(range.columns.begin, columns.begin), std::min(range.columns.end, columns.end)};
+        if (range.columns.size() < 0 || range.empty())
+            continue;
+        block own{{planned, range, scratch, repeats_rows(planned, range, {0, unit, std::exchange(previous, unit)})}};
+        multiply_all_chunks(own);
+    }
 }
 
 } // namespace primlet::cpu::gemm

@@ -66,4 +66,8 @@ void run(const plan& planned, executor& workers, std::byte* scratch);
 /// The same on this thread, for a client that shares out its own work and has planned for one thread.
 void run(const plan& planned, std::byte* scratch);
 
+/// The same for these columns alone, which start and end at multiples of `widest_strip` or at N. It `continues` if the
+/// scratch last served other columns of this product, and so may still hold a copy of src.
+void run(const plan& planned, core::range columns, bool continues, std::byte* scratch);
+
 } // namespace primlet::cpu::gemm

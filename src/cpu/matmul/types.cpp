@@ -20,9 +20,9 @@ void check_type(const core::parameter& tensor) {
 
 } // namespace
 
-gemm::operand_types checked_types(const core::matmul& op) {
-    std::ranges::for_each(op.parameters(), check_type);
-    gemm::operand_types types = gemm::types_of(op.parameters(), op.post_ops(), op.math());
+gemm::operand_types checked_types(const core::matmul& op, const core::signature& tensors) {
+    std::ranges::for_each(tensors, check_type);
+    gemm::operand_types types = gemm::types_of(tensors, op.post_ops(), op.math());
     types.src_group = op.src_group();
     gemm::describe_weights(op.weights(), op.quantize_src(), types);
     return types;
