@@ -119,7 +119,7 @@ if(avx2 IN_LIST tiers) # These two add only kernels for low precision.
     if(PRIMLET_SHARED)
         add_subdirectory(matmul/amx_emulator)
     endif()
-    foreach(suite low_precision attention convolution)
+    foreach(suite low_precision attention convolution experts)
         set(on_amx ${tests} --isa=avx512_amx --test-suite=${suite} ${thinning})
         primlet_test(${suite}.avx512_amx COMMAND ${on_amx})
         if(PRIMLET_SHARED)

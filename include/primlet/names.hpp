@@ -32,7 +32,9 @@
     X(PRIMLET_OP_POOLING, pooling, pooling)                                                                            \
     X(PRIMLET_OP_RESAMPLING, resampling, resampling)                                                                   \
     X(PRIMLET_OP_GROUP_NORM, group_norm, group_norm)                                                                   \
-    X(PRIMLET_OP_TOP_K, top_k, top_k)
+    X(PRIMLET_OP_TOP_K, top_k, top_k)                                                                                  \
+    X(PRIMLET_OP_GROUPED_MATMUL, grouped_matmul, experts)                                                              \
+    X(PRIMLET_OP_EXPERTS, experts, experts)
 
 namespace primlet::names {
 

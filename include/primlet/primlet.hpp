@@ -5,6 +5,7 @@
 #include <primlet/cast_transpose.hpp>
 #include <primlet/convolution.hpp>
 #include <primlet/eltwise.hpp>
+#include <primlet/experts.hpp>
 #include <primlet/gather.hpp>
 #include <primlet/group_norm.hpp>
 #include <primlet/masked_select.hpp>

@@ -1,16 +1,15 @@
+// The driver of matmul and grouped_matmul.
 #include "oracle/matmul.hpp"
 #include "drivers/attributes.hpp"
+#include "drivers/groups.hpp"
 #include "drivers/product.hpp"
-#include "oracle/blocks.hpp"
+#include "drivers/weights.hpp"
+#include "oracle/experts.hpp"
 
 #include <nlohmann/json.hpp>
 
 namespace primlet::perf {
 namespace {
-
-std::int64_t read_quantize_src(const std::string& word) {
-    return word == "none" ? 0 : word == "row" ? per_row : read_integer(word, 1, INT32_MAX);
-}
 
 /// [SRC][:WEIGHTS]
 std::array<std::int64_t, 2> read_runtime_masks(const std::string& word) {
@@ -19,24 +18,6 @@ std::array<std::int64_t, 2> read_runtime_masks(const std::string& word) {
         refuse("got '", word, "', expected a mask for src and one for the weights, as in 1:0");
     masks.resize(2);
     return {masks[0].empty() ? 0 : read_mask(masks[0]), masks[1].empty() ? 0 : read_mask(masks[1])};
-}
-
-/// AXIS:COUNT:SIZE+SIZE...[:LARGEST]
-void check_grouped(const std::string& word) {
-    const std::vector<std::string> fields = split(word, ':');
-    if (fields.size() < 3 || fields.size() > 4)
-        refuse("got '", word, "', expected an axis, a count and the sizes, as in 0:2:8+24");
-    for (const std::string& field : fields)
-        for (const std::string& number : split(field, '+'))
-            read_integer(number, 0);
-    skip("primlet has no grouped matmul");
-}
-
-void check_offsets(const std::string& word) {
-    check_quantization(word);
-    for (const std::string& entry : split_entries(word))
-        if (!entry.starts_with("wei:"))
-            skip("in primlet, only the weights have offsets");
 }
 
 dims product_shape(const std::vector<dims>& shapes) {
@@ -55,19 +36,14 @@ dims product_shape(const std::vector<dims>& shapes) {
     return dst;
 }
 
-/// Unless a layout is named, blocks run along K.
-oracle::layout weights_layout(data_type type, const dims& shape, const std::string& tag, const dims& strides) {
-    if (oracle::has_blocks(type) && strides.empty() && is_one_of(tag, "any packed"))
-        return oracle::blocks_along_k(type, shape);
-    return layout_of("the weights", type, shape, tag, strides);
-}
-
 class matmul_problem final : public product_problem {
 public:
     matmul_problem(const option_values& values, const problem_shapes& given, const settings& how)
         : product_problem(values, channel_axis::last, read_math_mode(values.at("attr-fpmath"))),
           on_gpu_(how.engine != "cpu"), times_packing_(values.at("timed") == "packing") {
-        const dims dst = product_shape(given.shapes);
+        if (const std::string& word = values.at("grouped"); !word.empty())
+            groups_.emplace(word, given.shapes);
+        const dims dst = groups_ ? groups_->dst_shape() : product_shape(given.shapes);
         const std::vector<data_type> types = read_types(values.at("dt"), 3);
         const std::vector<dims> strides = read_strides(values.at("strides"), 3);
         const std::array<std::int64_t, 2> runtime = read_runtime_masks(values.at("runtime_dims_masks"));
@@ -79,8 +55,8 @@ public:
         packed_ = weights_tag == "packed" ||
                   (weights_tag == "any" && dst.size() == 2 && strides[1].empty() && runtime[1] == 0);
         packs_values_ = !on_gpu_ && read_bool(values.at("pack-scales"));
-        if (times_packing_ && on_gpu_)
-            skip("--timed=packing is for the cpu engine");
+        if (times_packing_ && (on_gpu_ || groups_))
+            skip("--timed=packing is for the cpu engine, and without --grouped");
         desc_ = {.src = {types[0], with_dynamic(given.shapes[0], runtime[0])},
                  .weights = {types[1], with_dynamic(given.shapes[1], runtime[1])},
                  .dst = types[2],
@@ -93,7 +69,8 @@ public:
                  .grid = how.grid};
 
         if (const data_type type = read_optional_type(values.at("bia-dt")); type != data_type::undefined) {
-            desc_.bias = {type, masked_shape(dst, read_mask(values.at("bia_mask")))};
+            const dims target = groups_ ? dims{given.shapes[1][0], dst[1]} : dst;
+            desc_.bias = {type, masked_shape(target, read_mask(values.at("bia_mask")))};
             operands_.push_back({"bias", {type, desc_.bias.shape()}});
         }
         desc_.post_ops = add_post_ops(values);
@@ -103,13 +80,24 @@ public:
         if (times_packing_)
             return {.bytes = bytes_of(packed_operands())};
         const std::int64_t depth = src().shape[src().shape.size() - 1];
-        return cost_of(static_cast<double>(oracle::element_count(dst().shape)) * static_cast<double>(depth),
-                       desc_.quantize_src != 0);
+        workload work = cost_of(static_cast<double>(oracle::element_count(dst().shape)) * static_cast<double>(depth),
+                                desc_.quantize_src != 0);
+        if (groups_)
+            work.bytes -= groups_->empty_share() * bytes_of({{"weights", weights()}});
+        return work;
     }
 
-    void create(const engine& where) const override { const matmul dropped{where, desc_}; }
+    void create(const engine& where) const override {
+        if (groups_)
+            const grouped_matmul dropped{where, groups_->added_to(desc_)};
+        else
+            const matmul dropped{where, desc_};
+    }
 
     [[nodiscard]] std::unique_ptr<contender> prepare(stream& on) const override {
+        if (groups_)
+            return contender_for(grouped_matmul{on.engine(), groups_->added_to(desc_)}, on,
+                                 [&groups = *groups_](const matmul::args& args) { return groups.added_to(args); });
         const matmul product{on.engine(), desc_};
         return times_packing_ ? packing_contender(product, on) : contender_for(product, on);
     }
@@ -117,6 +105,8 @@ public:
     [[nodiscard]] nlohmann::json describe() const override {
         if (times_packing_ || desc_.weights_quantization.offsets)
             skip(times_packing_ ? "its packing is not timed" : "it takes no offsets");
+        if (groups_)
+            skip("it takes no groups");
         nlohmann::json op = description_of("matmul");
         op["quantizes_src"] = desc_.quantize_src != 0;
         op["groups"] = {
@@ -156,39 +146,32 @@ private:
         inputs.weights.groups = desc_.weights_quantization.groups;
         inputs.quantize_src = desc_.quantize_src;
         inputs.on_gpu = on_gpu_;
-        return oracle::check_matmul(inputs, result, budget);
+        return groups_ ? oracle::check_grouped_matmul(inputs, groups_->sizes(), result, budget)
+                       : oracle::check_matmul(inputs, result, budget);
     }
 
     matmul::desc desc_;
     bool on_gpu_;
     bool times_packing_;
+    std::optional<row_groups> groups_;
 };
-
-/// A trace does not show where a scalar was, so that counts as in the pack.
-bool keeps_values_outside(const traced_call& call) {
-    return std::ranges::any_of(names::slot_suffixes, [&](const names::entry& suffix) {
-        const traced_tensor* const values = call.find_tensor(text("weights", suffix.name));
-        return values != nullptr && values->rank() > 0 && !values->is_packed;
-    });
-}
 
 std::string replay(const traced_call& call) {
     const std::size_t rank = call.tensor("dst").rank();
     const std::vector<std::string> tensors{"src", "weights", "dst"};
     std::string options =
         text("--dt=", call.types(tensors), " --strides=", call.strides(tensors, rank), replay_post_ops(call, rank),
-             replay_quantization(call, rank), " --rotate=", call.truth("rotate"));
-    if (call.tensor("weights").is_packed)
-        options += keeps_values_outside(call) ? " --wtag=packed --pack-scales=false" : " --wtag=packed";
+             replay_quantization(call, rank), replay_weights_options(call));
     if (const traced_tensor* bias = call.find_tensor("bias"))
         options += text(" --bia-dt=", bias->type, " --bia_mask=", bias->mask(rank));
-    if (const std::int64_t group = read_integer(call.option("quantize_src")); group != 0)
-        options += " --quantize-src=" + (group == PRIMLET_PER_ROW ? "row" : text(group));
-    if (const std::string& math = call.option("math"); math != "strict")
-        options += " --attr-fpmath=" + math;
-    const std::string& rows = call.option("grid_rows");
-    return text(options, " --grid=", rows == "0" ? "auto" : text(rows, 'x', call.option("grid_columns")), ' ',
-                call.tensor("src").shape_word(rank), ':', call.tensor("weights").shape_word(rank));
+    if (call.op() == "grouped_matmul") {
+        options += replay_groups(call);
+    } else {
+        const std::string& rows = call.option("grid_rows");
+        options += text(" --rotate=", call.truth("rotate"),
+                        " --grid=", rows == "0" ? "auto" : text(rows, 'x', call.option("grid_columns")));
+    }
+    return text(options, ' ', call.tensor("src").shape_word(rank), ':', call.tensor("weights").shape_word(rank));
 }
 
 } // namespace
@@ -203,18 +186,15 @@ driver matmul_driver() {
         strides_option("S:W:D"),
         {"bia-dt", "undef", "DT\tType of the bias", read_optional_type},
         {"bia_mask", "2", "MASK\tBit i is set if the bias spans dimension i", read_mask, "bia-dt"},
-        {"quantize-src", "none", "none|row|N\tRounds a float src to int8, with a scale for each row or N of K",
-         read_quantize_src},
-        {"attr-offsets", "", "wei:...\tReal numbers added to the scaled weights, spelt as scales are", check_offsets},
-        {"pack-scales", "true", "true|false\tWhether a pack holds the weights' scales, zero points and offsets",
-         read_bool},
         {"timed", "product", "product|packing\tTimes the product, or the packing of its weights",
          [](const std::string& word) { read_choice(word, "product packing"); }},
         {"runtime_dims_masks", "0", "S:W\tBit i is set if dimension i is dynamic", read_runtime_masks},
-        {"grouped", "", "", check_grouped},
+        {"grouped", "", "0:G:SIZE+SIZE...\tGives each group of rows its own weights, as in MxK:GxKxN", check_grouped},
     };
-    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(options, product_problem::attributes),
+    return {"matmul", "[Bx]MxK:[Bx]KxN", with_attributes(with_weights_options(options), product_problem::attributes),
             make_problem<matmul_problem>, replay};
 }
+
+driver grouped_matmul_driver() { return matmul_driver(); }
 
 } // namespace primlet::perf

@@ -1,6 +1,6 @@
 #include "drivers/product.hpp"
 
-#include "oracle/blocks.hpp"
+#include "drivers/weights.hpp"
 #include "oracle/math_modes.hpp"
 
 #include <nlohmann/json.hpp>
@@ -45,14 +45,9 @@ std::vector<post_op> product_problem::add_post_ops(const option_values& values, 
 }
 
 workload product_problem::cost_of(double multiply_adds, bool quantizes_src) const {
-    const bool has_codes = oracle::is_integer(weights().type) || oracle::has_blocks(weights().type);
-    const bool in_int8 = has_codes && (oracle::is_integer(src().type) || quantizes_src);
-    const bool in_bf16 = src().type == bf16 && (weights().type == bf16 || has_codes);
     return {.flops = 2 * multiply_adds,
             .bytes = bytes_of(operands_),
-            .multiplies = in_int8   ? s8
-                          : in_bf16 ? bf16
-                                    : f32,
+            .multiplies = multiplied_type(src().type, weights().type, quantizes_src),
             .bf16_products = oracle::bf16_products(math_, src().type, weights().type)};
 }
 

@@ -35,15 +35,17 @@ protected:
     /// For the peers: the operation's name, the post-ops, the math mode, and whether the weights are packed.
     [[nodiscard]] nlohmann::json description_of(const char* op) const;
 
-    template <class Primitive>
-    [[nodiscard]] std::unique_ptr<contender> contender_for(const Primitive& primitive, stream& on) const {
+    /// `complete` adds any arguments that matmul lacks.
+    template <class Primitive, class Complete = std::identity>
+    [[nodiscard]] std::unique_ptr<contender> contender_for(const Primitive& primitive, stream& on,
+                                                           const Complete& complete = {}) const {
         return contender_on(
-            on, primitive.descriptor().implementation(), [this, primitive, &on](const tensor_set& tensors) {
-                typename Primitive::args args = arguments(tensors);
+            on, primitive.descriptor().implementation(), [this, primitive, &on, complete](const tensor_set& tensors) {
+                matmul::args args = arguments(tensors);
                 packed_weights packed;
                 if (packed_)
                     args.weights = packed = primitive.pack_weights(on, args.weights.plain, take_packed_values(args));
-                return [primitive, &on, args, packed] { primitive.execute(on, args); };
+                return [primitive, &on, all = complete(args), packed] { primitive.execute(on, all); };
             });
     }
 

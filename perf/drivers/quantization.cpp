@@ -71,7 +71,7 @@ quantization_values values_of(const entry& given, const dims& shape, data_type u
 std::optional<entry> entry_for(const std::string& word, const std::string& tensor) {
     std::optional<entry> found;
     for (const entry& each : read_entries(word))
-        if (each.tensor == (tensor == "weights" ? "wei" : tensor))
+        if (each.tensor == (tensor.starts_with("weights") ? "wei" + tensor.substr(7) : tensor))
             found = each;
     return found;
 }
@@ -94,9 +94,10 @@ std::string replay_entries(const traced_call& call, Describe describe) {
     for (const auto& [flag, suffix] :
          {std::pair{"scales", "_scales"}, {"zero-points", "_zero_points"}, {"offsets", "_offsets"}}) {
         std::string entries;
-        for (const std::string owner : {"src", "weights", "dst"})
+        for (const std::string owner : {"src", "weights", "down_weights", "dst"})
             if (const traced_tensor* const values = call.find_tensor(owner + suffix))
-                entries += text(entries.empty() ? "" : "+", owner.substr(0, 3), ':', describe(owner, *values));
+                entries += text(entries.empty() ? "" : "+", owner == "down_weights" ? "wei_down" : owner.substr(0, 3),
+                                ':', describe(owner, *values));
         if (!entries.empty())
             options += text(" --attr-", flag, '=', entries);
     }
@@ -179,8 +180,9 @@ bool quantization_operands::fill(const std::string& name, const oracle::host_ten
 std::string replay_quantization(const traced_call& call, std::size_t rank) {
     return replay_entries(call, [&](const std::string& owner, const traced_tensor& values) {
         const std::string* const groups = call.find_option(owner + "_groups");
-        return text(values.mask(rank), ':', values.type, ':',
-                    dims_word(aligned_right(groups != nullptr ? read_dims(*groups) : dims{}, rank, 1)));
+        const std::size_t own_rank = std::max(rank, call.tensor(owner).rank());
+        return text(values.mask(own_rank), ':', values.type, ':',
+                    dims_word(aligned_right(groups != nullptr ? read_dims(*groups) : dims{}, own_rank, 1)));
     });
 }
 

@@ -11,8 +11,8 @@ namespace primlet::perf {
 /// Checks the spelling of entries ARG:MASK[:VALUE][:DT[:GROUPS]], joined by '+'.
 void check_quantization(const std::string& word);
 
-/// --attr-scales, --attr-zero-points and any --attr-offsets for a traced call whose problem has this rank, each after a
-/// space.
+/// --attr-scales, --attr-zero-points and any --attr-offsets for a traced call whose tensors have at least this rank,
+/// each after a space.
 std::string replay_quantization(const traced_call& call, std::size_t rank);
 
 /// The same for a convolution.

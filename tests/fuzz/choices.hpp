@@ -76,6 +76,8 @@ public:
         case PRIMLET_OP_POOLING:
         case PRIMLET_OP_RESAMPLING:
         case PRIMLET_OP_GROUP_NORM: all = image_operands(op); break;
+        case PRIMLET_OP_GROUPED_MATMUL:
+        case PRIMLET_OP_EXPERTS: all = expert_operands(op); break;
         default: need(PRIMLET_ARG_SRC, 2);
         }
         switch (op) {
@@ -157,6 +159,26 @@ private:
             all.push_back({PRIMLET_ARG_WEIGHTS, image(groups_ * inputs, outputs, {3, 1, 2, 4})});
         if (convolves(op) && below(2) == 1)
             all.push_back({PRIMLET_ARG_BIAS, {PRIMLET_F32, 1, {groups_ * outputs}}});
+        return all;
+    }
+
+    std::vector<primlet_operand> expert_operands(primlet_op op) {
+        const auto fitting = [&](primlet_type usual, std::initializer_list<std::int64_t> shape) {
+            primlet_tensor_desc desc{below(4) == 3 ? code(1, PRIMLET_BOOL) : usual, 0, {}};
+            for (const std::int64_t each : shape)
+                desc.dims[desc.rank++] = below(16) == 15 ? PRIMLET_DYNAMIC : rarely() ? size() : each;
+            return desc;
+        };
+        const auto [rows, width, inner] = std::array{sizes_[0], sizes_[1], sizes_[2]};
+        const std::int64_t count = one_of({3, 1, 0});
+        std::vector<primlet_operand> all{{PRIMLET_ARG_SRC, fitting(PRIMLET_F32, {rows, width})},
+                                         {PRIMLET_ARG_WEIGHTS, fitting(PRIMLET_F32, {count, width, 2 * inner})}};
+        if (op == PRIMLET_OP_GROUPED_MATMUL)
+            all.push_back({PRIMLET_ARG_GROUP_SIZES, fitting(PRIMLET_S32, {count})});
+        else
+            all.insert(all.end(), {{PRIMLET_ARG_DOWN_WEIGHTS, fitting(PRIMLET_F32, {count, inner, width})},
+                                   {PRIMLET_ARG_INDICES, fitting(PRIMLET_S32, {rows, 2})},
+                                   {PRIMLET_ARG_ROUTING, fitting(PRIMLET_F32, {rows, 2})}});
         return all;
     }
 

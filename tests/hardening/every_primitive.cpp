@@ -29,6 +29,7 @@ mutable_view as_image(const mutable_view& rows, std::int64_t depth = channels) {
 /// The tensors of one call. Each has `rows` rows of `width` elements, or one element for each row.
 struct every_primitive::views {
     std::int64_t rows;
+    std::array<std::int64_t, 2> halves; ///< Of the rows.
     mutable_view x;
     const_view transposed;
     const_view mask;
@@ -115,6 +116,7 @@ every_primitive::every_primitive(stream& on, const inputs& given) : given_(given
             return attention::args{slice(x, 2, 0, queries), x, x, slice(as_heads(v.y), 2, 0, queries)};
         });
     add_image_steps(on);
+    add_expert_steps(on);
 
     for (const names::entry& op : names::operations)
         REQUIRE_MESSAGE(operations_.contains(op.value), op.name, " has no step here");
@@ -154,11 +156,29 @@ void every_primitive::add_image_steps(stream& on) {
              [](const views& v) { return group_norm::args{.src = as_image(v.x), .dst = as_image(v.y)}; });
 }
 
+void every_primitive::add_expert_steps(stream& on) {
+    const const_view gate_up = view(floats(given_.weights), {2, width, 128});
+    const const_view down = view(floats(given_.weights), {2, 64, width});
+    add_step(grouped_matmul{on.engine(), {.src = matrix(), .weights = gate_up.desc(), .group_sizes = {s64, {2}}}},
+             [gate_up](const views& v) {
+                 return grouped_matmul::args{.src = v.x,
+                                             .weights = gate_up,
+                                             .group_sizes = view(v.halves.data(), {2}),
+                                             .dst = slice(v.y, 1, 0, 128)};
+             });
+    const experts layer{on.engine(), {matrix(), gate_up.desc(), down.desc(), {s32, {dynamic, 2}}, {f32, {dynamic, 2}}}};
+    add_step(layer,
+             [choices = given_.choices.view(), gate_up, packed = layer.pack_down_weights(on, down)](const views& v) {
+                 return experts::args{v.x, gate_up, packed, slice(choices, 0, 0, v.rows), slice(v.x, 1, 0, 2), v.y};
+             });
+}
+
 std::size_t every_primitive::execute(stream& on, std::int64_t rows, outputs& results) const {
     float* const values = results.values.data();
     const std::int64_t size = rows * width;
     std::int64_t count = 0;
     const views each{.rows = rows,
+                     .halves = {rows / 2, rows - rows / 2},
                      .x = slice(given_.x.view(), 0, 0, rows),
                      .transposed = view(floats(given_.x), {rows, width}, {1, rows}),
                      .mask = slice(given_.mask.view(), 0, 0, rows),

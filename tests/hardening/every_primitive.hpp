@@ -21,6 +21,7 @@ public:
         host_tensor codes = uniform({s4, {width, width}}, 4, -8, 7);
         host_tensor mask = uniform({u8, {most_rows, width}}, 5, 0, 1.5);
         host_tensor places = uniform({s32, {most_rows}}, 6, 0, most_rows - 2);
+        host_tensor choices = uniform({s32, {most_rows, 2}}, 7, -1, 1);
     };
 
     /// Every step writes here.
@@ -41,6 +42,7 @@ private:
     void add_step(const basic_primitive<Op>& primitive, const Bind& bind);
 
     void add_image_steps(stream& on);
+    void add_expert_steps(stream& on);
 
     const inputs& given_;
     std::vector<std::function<void(stream&, const views&)>> steps_;

@@ -237,6 +237,27 @@ TEST_CASE_FIXTURE(setting, "group_norm.md") {
     CHECK(first(image) == Approx(1 / (1 + std::exp(-1))));
 }
 
+TEST_CASE_FIXTURE(setting, "experts.md") {
+    const std::int64_t tokens = 3;
+    const std::int64_t count = 4;
+    const std::int64_t width = 16;
+    const std::int64_t inner = 8;
+    const const_view x = tensor({tokens, width}, 1);
+    const const_view gate_up_proj = tensor({count, 2 * inner, width}, 2);
+    const const_view down_proj = tensor({count, width, inner}, 0.25);
+    const const_view ids = view(array<std::int32_t>(tokens * 2, 1), {tokens, 2});
+    const const_view scores = tensor({tokens, 2}, 0.5);
+    const mutable_view y = tensor({tokens, width});
+#include "experts_1.inc"
+    CHECK(first(y) == Approx(2048));
+
+    const const_view rows = tensor({5, k}, 1);
+    const const_view w = tensor({3, k, n}, 0.5);
+    const mutable_view products = tensor({5, n});
+#include "experts_2.inc"
+    CHECK(first(products) == 32);
+}
+
 TEST_CASE_FIXTURE(setting, "convolution.md") {
     const mutable_view image = tensor({batch, 32, 8, 8}, 1);
     const mutable_view features = tensor({batch, 64, 8, 8});

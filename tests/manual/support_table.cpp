@@ -34,6 +34,15 @@ std::map<std::string, bool> rows_that_accept(data_type type) {
     };
     const tensor_desc images{type, {4, 4, 8, 8}};
     const tensor_desc others{f32, {4, 4, 8, 8}};
+    const tensor_desc rows{f32, {32, 256}};
+    const tensor_desc stack{type, {2, 256, 256}};
+    const auto groups = [](const tensor_desc& src, const tensor_desc& weights) {
+        return accepts<grouped_matmul>({.src = src, .weights = weights, .group_sizes = {s32, {2}}, .dst = f32});
+    };
+    const auto mixes = [](const tensor_desc& src, data_type weights) {
+        return accepts<experts>(
+            {src, {weights, {2, 256, 512}}, {weights, {2, 256, 256}}, {s32, {32, 2}}, {f32, {32, 2}}});
+    };
     return {
         {"matmul, src", multiplies(true)},
         {"matmul, weights", multiplies(false)},
@@ -61,6 +70,10 @@ std::map<std::string, bool> rows_that_accept(data_type type) {
         {"pooling", accepts<pooling>({.src = images, .window = 2})},
         {"resampling", accepts<resampling>({.src = images, .output_size = 2})},
         {"group_norm", accepts<group_norm>({.src = images})},
+        {"grouped_matmul, src", groups({type, rows.shape()}, {f32, stack.shape()})},
+        {"grouped_matmul, weights", groups(rows, stack)},
+        {"experts, src", mixes({type, rows.shape()}, f32)},
+        {"experts, weights", mixes(rows, type)},
     };
 }
 

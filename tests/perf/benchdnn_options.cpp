@@ -110,7 +110,7 @@ TEST_CASE("a valid problem that primlet lacks is skipped with the reason") {
                                               {"--attr-rounding-mode=dst:stochastic:7", "stochastic"},
                                               {"--attr-dropout=0.5", "dropout"},
                                               {"--encoding=csr+0.99::", "sparse"},
-                                              {"--grouped=0:2:1+1", "grouped"},
+                                              {"--grouped=1:2:1+1", "grouped"},
                                               {"--cold-cache=wei+tlb:1G", "TLB"},
                                               {"--mode=L", "lists"},
                                               {"--mode=B", "bitwise"}})

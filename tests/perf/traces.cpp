@@ -62,6 +62,11 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--reorder --sdt=q8_0 --ddt=f16 --stag=ba --dtag=ab 64x3",
           "--gather --dt=q6_k:bf16 9x256:5",
           "--matmul 4x0:0x4",
+          "--matmul --grouped=0:3:2+0+3 --bia-dt=f32 --bia_mask=3 --attr-post-ops=mul:f32:1 --wtag=acb 5x8:3x8x6",
+          "--matmul --grouped=0:2:balanced --dt=s8:s8:f32 --attr-scales=src:1+wei:5 5x8:2x8x6",
+          "--experts --dt=bf16 --index-dt=s64 --routing-dt=f16 --wtag=acb --alg=gelu_tanh 5x2:3x16x8",
+          ("--experts --dt=f32:s4:f32 --down-dt=s8 --attr-scales=wei:7:f16:32x1+wei_down:5 --quantize-src=32 "
+           "5x2:3x64x32"),
           "--masked-select --dt=bf16 --density=1 --capacity=5 --strides=1x4::2 4x6:4x1",
           "--softmax --dir=BWD_D --alg=LOGSOFTMAX --stag=acb --sdt=bf16 2x5x7",
           "--softmax --inplace=true 3x9",

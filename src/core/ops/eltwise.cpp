@@ -7,7 +7,6 @@
 #include <cmath>
 
 namespace primlet::core {
-namespace {
 
 primlet_post_op take_function(request& wanted, primlet_op op) {
     const bool of_two_values = op == PRIMLET_OP_BINARY;
@@ -28,8 +27,6 @@ primlet_post_op take_function(request& wanted, primlet_op op) {
                 of_two_values ? "add, sub, mul, div, min, max or prelu" : "a function of one value");
     return taken;
 }
-
-} // namespace
 
 eltwise::eltwise(request& wanted, primlet_op op)
     : operation(op), x_(op == PRIMLET_OP_GATED_ACTIVATION ? PRIMLET_ARG_GATE : PRIMLET_ARG_SRC),

@@ -15,6 +15,9 @@ struct eltwise_problem {
     shared_axes<3> axes;                  ///< In the output's memory order.
 };
 
+/// The function of eltwise, binary or gated_activation, with that operation's default.
+primlet_post_op take_function(request& wanted, primlet_op op);
+
 /// eltwise, binary and gated_activation.
 class eltwise final : public operation {
 public:

@@ -11,8 +11,8 @@ dims leading_axes(const dims& shape) { return {shape.begin(), shape.size() - 2};
 
 } // namespace
 
-matmul::matmul(request& wanted)
-    : operation(PRIMLET_OP_MATMUL), post_ops_(checked_post_ops(wanted.take_post_ops())), math_(take_math(wanted)),
+matmul::matmul(request& wanted, primlet_op op)
+    : operation(op), post_ops_(checked_post_ops(wanted.take_post_ops())), math_(take_math(wanted)),
       weights_(wanted, PRIMLET_ARG_WEIGHTS) {
     const tensor_desc src = wanted.take_input(PRIMLET_ARG_SRC);
     add_parameter({.id = PRIMLET_ARG_SRC, .desc = src});
@@ -23,9 +23,10 @@ matmul::matmul(request& wanted)
         if (const primlet_slot id = PRIMLET_ARG_POST_OP + index; takes_operand(post_ops_[index].function))
             add_parameter({.id = id, .desc = wanted.take_input(id), .follows_dst = true, .in_place = true});
     take_quantization(wanted);
-    add_output(PRIMLET_ARG_DST,
-               wanted.take_output(PRIMLET_ARG_DST, src.type.bits() < 16 ? data_type{PRIMLET_F32} : src.type));
+}
 
+matmul::matmul(request& wanted) : matmul(wanted, PRIMLET_OP_MATMUL) {
+    take_dst(wanted);
     schedule_.rotate = wanted.take_integer(PRIMLET_OPTION_ROTATE, 1, 0, 1) != 0;
     const std::int64_t rows = wanted.take_integer(PRIMLET_OPTION_GRID_ROWS, 0, 0, PRIMLET_MAX_THREADS);
     const std::int64_t columns = wanted.take_integer(PRIMLET_OPTION_GRID_COLUMNS, 0, 0, PRIMLET_MAX_THREADS);
@@ -35,10 +36,15 @@ matmul::matmul(request& wanted)
     schedule_.grid_columns = static_cast<int>(columns);
 }
 
+void matmul::take_dst(request& wanted) {
+    const data_type src = parameters()[0].desc.type;
+    add_output(PRIMLET_ARG_DST, wanted.take_output(PRIMLET_ARG_DST, src.bits() < 16 ? data_type{PRIMLET_F32} : src));
+}
+
 void matmul::take_quantization(request& wanted) {
     const tensor_desc src = parameters()[0].desc;
     const tensor_desc weights = parameters()[1].desc;
-    const int rank = std::max(src.rank(), weights.rank());
+    const int rank = id() == PRIMLET_OP_MATMUL ? std::max(src.rank(), weights.rank()) : src.rank();
     src_ = {wanted, PRIMLET_ARG_SRC, src.rank()};
     dst_ = {wanted, PRIMLET_ARG_DST, rank};
     src_.refuse_groups(src.rank() - 2);
@@ -64,9 +70,7 @@ dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
     const dims& weights = inputs[PRIMLET_ARG_WEIGHTS].shape;
     if (src.size() < 2)
         invalid("src has shape ", src, ", expected [..., M, K]");
-    if (!may_equal(src.back(), weights[weights.size() - 2]))
-        invalid("weights have shape ", weights, " and src has shape ", src, ", expected weights with K = ", src.back(),
-                " rows");
+    check_depths(src, weights);
 
     std::optional<dims> result = broadcast_together(leading_axes(src), leading_axes(weights));
     if (!result)
@@ -74,15 +78,28 @@ dims matmul::infer(shape_source inputs, primlet_slot /*output*/) const {
                 ", expected batch dimensions that are equal or 1");
     result->push_back(src[src.size() - 2]);
     result->push_back(weights.back());
-
-    src_.check(inputs, src);
-    weights_.check(inputs);
-    dst_.check(inputs, *result);
-    for (const parameter& input : parameters())
-        if (input.follows_dst && input.id < PRIMLET_ARG_SCALES)
-            if (const dims& shape = inputs[input.id].shape; !broadcasts_to(shape, *result))
-                invalid(slot{input.id}, " has shape ", shape, ", expected one that broadcasts to dst's ", *result);
+    check_operands(inputs, *result, *result);
     return *result;
+}
+
+void matmul::check_depths(const dims& src, const dims& weights) {
+    if (!may_equal(src.back(), weights[weights.size() - 2]))
+        invalid("weights have shape ", weights, " and src has shape ", src, ", expected weights with K = ", src.back(),
+                " rows");
+}
+
+void matmul::check_operands(shape_source inputs, const dims& result, const dims& bias_target) const {
+    src_.check(inputs, inputs[PRIMLET_ARG_SRC].shape);
+    weights_.check(inputs);
+    dst_.check(inputs, result);
+    for (const parameter& input : parameters()) {
+        if (!input.follows_dst || input.id >= PRIMLET_ARG_SCALES)
+            continue;
+        const dims& target = input.id == PRIMLET_ARG_BIAS ? bias_target : result;
+        if (const dims& shape = inputs[input.id].shape; !broadcasts_to(shape, target))
+            invalid(slot{input.id}, " has shape ", shape, ", expected one that broadcasts to ",
+                    &target == &result ? "dst's " : "", target);
+    }
 }
 
 matmul_problem matmul::problem(const arguments& args) const {

@@ -5,7 +5,7 @@
 
 namespace primlet::core {
 
-class matmul final : public operation {
+class matmul : public operation {
 public:
     explicit matmul(request& wanted);
 
@@ -24,6 +24,19 @@ public:
     [[nodiscard]] matmul_problem problem(const arguments& args) const;
 
     [[nodiscard]] dims infer(shape_source inputs, primlet_slot output) const override;
+
+protected:
+    /// Takes the inputs alone.
+    matmul(request& wanted, primlet_op op);
+    void take_dst(request& wanted);
+
+    [[nodiscard]] const quantization& src_values() const { return src_; }
+
+    static void check_depths(const dims& src, const dims& weights);
+
+    /// Refuses any input that does not fit src, the weights or a result of this shape. `bias_target` is what the bias
+    /// broadcasts to.
+    void check_operands(shape_source inputs, const dims& result, const dims& bias_target) const;
 
 private:
     void take_quantization(request& wanted);
