@@ -7,15 +7,18 @@ from primlet import _core, _tracing
 from primlet._attention import Attention, Rope
 from primlet._core import Engine, PackedWeights, Stream, get_num_threads, set_num_threads
 from primlet._elementwise import Binary, Eltwise, GatedActivation
+from primlet._experts import Experts, GroupedMatmul
 from primlet._functions import (
     attention,
     binary,
     cast_transpose,
     convolution,
     eltwise,
+    experts,
     gated_activation,
     gather,
     group_norm,
+    grouped_matmul,
     layer_norm,
     log_softmax,
     log_softmax_backward,
@@ -51,9 +54,11 @@ __all__ = [
     "Convolution",
     "Eltwise",
     "Engine",
+    "Experts",
     "GatedActivation",
     "Gather",
     "GroupNorm",
+    "GroupedMatmul",
     "LayerNorm",
     "MaskedSelect",
     "Matmul",
@@ -79,10 +84,12 @@ __all__ = [
     "cast_transpose",
     "convolution",
     "eltwise",
+    "experts",
     "gated_activation",
     "gather",
     "get_num_threads",
     "group_norm",
+    "grouped_matmul",
     "layer_norm",
     "log_softmax",
     "log_softmax_backward",

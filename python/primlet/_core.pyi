@@ -79,7 +79,7 @@ class Program:
         self,
         tensors: Sequence[tuple[int, int]],
         rooms: Sequence[Sequence[int]],
-        steps: Sequence[tuple[Primitive, Sequence[tuple[str, int, object, int, int]], int]],
+        steps: Sequence[tuple[Primitive, Sequence[tuple[str, int, object, int, int]], Sequence[tuple[str, int]]]],
         /,
     ) -> None: ...
     def run(

@@ -84,6 +84,7 @@ _SHAPES: dict[str, Callable[[Any], Sequence[int]]] = {
     "convolution": _convolution_shape,
     "gated_activation": lambda call: torch.broadcast_shapes(call.gate.shape, call.x.shape),
     "gather": lambda call: (*call.indices.shape, *call.table.shape[1:]),
+    "grouped_matmul": lambda call: (call.x.shape[0], call.weights.shape[-1]),
     "masked_select": lambda call: [torch.library.get_ctx().new_dynamic_size()],
     "matmul": _matmul_shape,
     "pooling": _pooling_shape,
@@ -112,7 +113,7 @@ def _chosen_type(name: str, arguments: dict[str, Any]) -> torch.dtype:
 
 
 def _result_type(name: str, arguments: dict[str, Any]) -> torch.dtype | None:
-    if name in _CONVOLUTIONS:  # They follow matmul's rules.
+    if name in (*_CONVOLUTIONS, "grouped_matmul"):  # They follow matmul's rules.
         call = SimpleNamespace(**arguments)
         return _chosen_type("matmul", {"a": call.x, "b": call.weights, "bias": call.bias, "dtype": call.dtype})
     return _chosen_type(name, arguments) if name in _CHOOSE_THEIR_TYPE else arguments.get("dtype")

@@ -353,3 +353,39 @@ def group_norm(
     """As layer_norm, over each group of channels of each image in [N, C, spatial...]. `scale` and `shift` are [C]."""
     inputs = {"src": x, "scale": scale, "shift": shift}
     return run("group_norm", inputs, {"groups": groups, "epsilon": eps}, {"dst": out}, dtype)
+
+
+@traceable
+def grouped_matmul(
+    x: ArrayT,
+    weights: Array,
+    group_sizes: Array,
+    bias: Array | float | None = None,
+    *,
+    math: MathMode = "strict",
+    dtype: DType = None,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """[M, K] times [G, K, N], where matrix g meets the next group_sizes[g] rows. `bias` broadcasts to [G, N]."""
+    inputs = {"src": x, "weights": weights, "group_sizes": group_sizes, "bias": bias}
+    return run("grouped_matmul", inputs, {"math": math}, {"dst": out}, dtype)
+
+
+@traceable
+def experts(
+    x: ArrayT,
+    weights: Array,
+    down_weights: Array,
+    indices: Array,
+    routing: Array,
+    op: str = "swish",
+    *,
+    math: MathMode = "strict",
+    dtype: DType = None,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """For each row of x, the sum over its experts of routing * ((eltwise(x @ gate, op) * (x @ up)) @ down).
+    `weights` are [E, H, 2I], with the gate's columns first, and `down_weights` are [E, I, H]. `indices` and `routing`
+    are [tokens, k], and an index of -1 means no expert."""
+    inputs = {"src": x, "weights": weights, "down_weights": down_weights, "indices": indices, "routing": routing}
+    return run("experts", inputs, {"function": op, "math": math}, {"dst": out}, dtype)

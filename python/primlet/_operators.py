@@ -36,7 +36,7 @@ _SCHEMA_TYPES = {
     "tuple[ArrayT, ArrayT]": "(Tensor, Tensor)",
     "tuple[ArrayT, ArrayT, ArrayT, ArrayT]": "(Tensor, Tensor, Tensor, Tensor)",
 }
-_INDEX_PARAMETERS = ("indices", "positions", "query_lengths", "key_lengths")
+_INDEX_PARAMETERS = ("indices", "positions", "group_sizes", "query_lengths", "key_lengths")
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 
 _library = torch.library.Library("primlet", "DEF")

@@ -49,9 +49,11 @@ class _Product(PrimitiveWithWeights):
         src_quantization: Quantization | None = None,
         weights_quantization: Quantization | None = None,
         dst_quantization: Quantization | None = None,
+        group_sizes: Array | None = None,
     ) -> Any:
-        """Returns dst. `post_ops` holds the operands of those that have one, in order."""
-        inputs: dict[str, object] = {"src": src, "weights": weights, "bias": bias}
+        """Returns dst. `post_ops` holds the operands of those that have one, in order. Only a GroupedMatmul takes
+        `group_sizes`."""
+        inputs: dict[str, object] = {"src": src, "weights": weights, "bias": bias, "group_sizes": group_sizes}
         operand_names, reads_dst = _needs_of(self._recipe.post_ops)
         if dst is None and reads_dst:
             raise ValueError("dst is None, expected the array that the sum post-op adds")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import importlib
-import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar, cast
+
+from primlet._imports import when_imported
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,35 +60,12 @@ def traceable(function: Function) -> Function:
     return cast(Function, functools.wraps(function)(wrapper))
 
 
-def _register_operators(torch: ModuleType | None) -> None:
+def _register_operators(torch: ModuleType) -> None:
     # A program may use primlet on NumPy's arrays beside a PyTorch that is too old for the operators.
     if hasattr(getattr(torch, "library", None), "register_fake"):
         importlib.import_module("primlet._operators")
 
 
-class _PyTorchFinder:
-    """Finds PyTorch as the finders after it would, and registers the operators once it has loaded."""
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "torch":
-            return None
-        later = (each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec"))
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)
-        loader: Any = spec and spec.loader
-        if load := getattr(loader, "exec_module", None):
-
-            def load_and_register(module: ModuleType) -> None:
-                load(module)
-                if module.__name__ == name:  # An archive has one loader for all of its modules.
-                    _register_operators(module)
-
-            loader.exec_module = load_and_register
-        return spec
-
-
 def register_operators_with_pytorch() -> None:
     """Registers them now or when PyTorch is imported, since a saved graph names them before any function is called."""
-    if "torch" in sys.modules:
-        _register_operators(sys.modules["torch"] and importlib.import_module("torch"))
-    else:
-        sys.meta_path.insert(0, _PyTorchFinder())
+    when_imported("torch", _register_operators)

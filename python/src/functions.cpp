@@ -31,7 +31,8 @@ primlet_type natural_result(primlet_op op, call& current) {
     const call::argument* src = current.find(PRIMLET_ARG_SRC);
     if (op == PRIMLET_OP_BINARY || op == PRIMLET_OP_GATED_ACTIVATION)
         return promoted(src, current.find(op == PRIMLET_OP_BINARY ? PRIMLET_ARG_OPERAND : PRIMLET_ARG_GATE));
-    if (op != PRIMLET_OP_MATMUL && op != PRIMLET_OP_CONVOLUTION && op != PRIMLET_OP_TRANSPOSED_CONVOLUTION)
+    if (op != PRIMLET_OP_MATMUL && op != PRIMLET_OP_GROUPED_MATMUL && op != PRIMLET_OP_CONVOLUTION &&
+        op != PRIMLET_OP_TRANSPOSED_CONVOLUTION)
         return PRIMLET_UNDEFINED;
     const call::argument* weights = current.find(PRIMLET_ARG_WEIGHTS);
     const call::argument* bias = current.find(PRIMLET_ARG_BIAS);

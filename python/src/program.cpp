@@ -31,13 +31,16 @@ primlet_view view_of(const program::operand& operand, std::byte* buffer, const s
 }
 
 using operand_fields = std::tuple<std::string, std::size_t, nb::handle, int, std::size_t>;
-using step_fields = std::tuple<nb::object, std::vector<operand_fields>, std::ptrdiff_t>;
+using pack_fields = std::pair<std::string, std::size_t>;
+using step_fields = std::tuple<nb::object, std::vector<operand_fields>, std::vector<pack_fields>>;
 
 program::step step_from(const step_fields& fields) {
-    const auto& [owner, operands, pack] = fields;
-    program::step step{owner, nb::cast<const primitive*>(owner), {}, pack};
+    const auto& [owner, operands, packs] = fields;
+    program::step step{owner, nb::cast<const primitive*>(owner), {}, {}};
     for (const auto& [name, buffer, dtype, rank, layout_at] : operands)
         step.operands.push_back({slot_named(name), buffer, type_from(dtype), rank, layout_at});
+    for (const auto& [name, place] : packs)
+        step.packs.emplace_back(slot_named(name), place);
     return step;
 }
 
@@ -91,8 +94,8 @@ std::vector<double> program::run(const std::vector<std::int64_t>& sizes, const n
             views[args.size()] = view_of(argument, buffers[argument.buffer], sizes.data());
             args.push_back({argument.slot, &views[args.size()], nullptr});
         }
-        if (each.pack >= 0)
-            args.push_back({PRIMLET_ARG_WEIGHTS, nullptr, weights[each.pack]});
+        for (const auto& [slot, place] : each.packs)
+            args.push_back({slot, nullptr, weights[place]});
         check(primlet_execute(each.what->raw(), (*on).raw(), args.data(), args.size()));
         if (timed)
             seconds.push_back(std::chrono::duration<double>(clock::now() - start).count());

@@ -27,7 +27,7 @@ public:
         nb::object owner; ///< It keeps `what` alive.
         const primitive* what;
         std::vector<operand> operands;
-        std::ptrdiff_t pack; ///< Which of a run's packs are the weights, or -1.
+        std::vector<std::pair<primlet_slot, std::size_t>> packs; ///< Which of a run's packs go in which slots.
     };
 
     /// Intermediate results take turns in a room, which is as large as the largest. Each entry is a place of a size.

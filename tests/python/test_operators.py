@@ -70,6 +70,8 @@ class EveryFunction(torch.nn.Module):
             primlet.resampling(x.mT, "linear", scale_factor=1.5),
             primlet.resampling(heads, "nearest", x.shape[1:]),
             primlet.group_norm(half.mT, 2, row, eps=0.1),
+            primlet.grouped_matmul(half[0, :3], filters.mT.reshape(3, 8, 2), torch.arange(3), 2),
+            primlet.experts(half[:, 0], filters.view(3, 8, 2), filters.view(3, 2, 8)[:, :1], ids, x[..., 0], "relu"),
         ]
 
 
@@ -118,7 +120,7 @@ def test_each_function_is_an_operator_that_passes_opcheck():
             return super().call_function(target, args, kwargs)
 
     traced = make_fx(EveryFunction())(*inputs(4, 5))
-    assert operators_in(traced.graph) == FUNCTIONS and len(FUNCTIONS) == 22
+    assert operators_in(traced.graph) == FUNCTIONS and len(FUNCTIONS) == 25
     Checker(traced).run(*inputs(4, 5))
 
 

@@ -25,6 +25,10 @@ from primlet.torch._products import pack_and_join
 from primlet.torch._settings import fix_settings
 from primlet.torch._strides import correct_strides
 from primlet.torch._tidy import tidy
+from primlet.torch._transformers import keep_experts_in_graphs
+
+# The backend is first called after Dynamo has traced, which is too late for this.
+keep_experts_in_graphs()
 
 
 def backend(

@@ -13,11 +13,13 @@ class Compression(NamedTuple):
     scales: str
     group: int | None  # How many weights of a column share a scale, or None for all.
 
-    def quantization(self, shape: tuple[int, int]) -> Quantization:
-        """For weights of [K, N]."""
+    def quantization(self, shape: tuple[int, ...]) -> Quantization:
+        """For weights of [..., K, N]."""
+        *stack, depth, columns = shape
         if self.group is None:
-            return Quantization((self.scales, shape[1:]))
-        return Quantization((self.scales, (-(-shape[0] // self.group), shape[1])), groups=(self.group, 1))
+            return Quantization((self.scales, (*stack, 1, columns) if stack else (columns,)))
+        groups = (*[1] * len(stack), self.group, 1)
+        return Quantization((self.scales, (*stack, -(-depth // self.group), columns)), groups=groups)
 
 
 _BY_NAME = {"int8": Compression("s8", "f32", None), "int4": Compression("s4", "f16", 32)}

@@ -15,6 +15,9 @@ from primlet.torch._sizes import Size, Sizes, Table, if_not_empty, normal
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 
+# The operator in which transformers multiplies experts, where it does not use ATen's.
+GROUPED_FALLBACK = "transformers.grouped_mm_fallback"
+
 _VIEWS = {
     *("alias", "detach", "view", "_unsafe_view", "expand", "squeeze", "unsqueeze", "t", "transpose", "permute"),
     *("slice", "select", "split", "split_with_sizes", "unbind", "diagonal", "unfold"),
@@ -43,13 +46,11 @@ def layout_of(node: Node) -> tuple[Sizes, Size]:
 
 
 def name_of(argument: object) -> str:
-    """ATen's name for a node's operation, such as "add", or "primlet.NAME". It is empty for anything else."""
+    """ATen's name for a node's operation, such as "add". Any other operator's is "LIBRARY.NAME"."""
     if not isinstance(argument, Node) or not isinstance(argument.target, torch._ops.OpOverload):
         return ""
     name: str = argument.target.overloadpacket.__name__
-    if argument.target.namespace == "primlet":
-        return f"primlet.{name}"
-    return name if argument.target.namespace == "aten" else ""
+    return name if argument.target.namespace == "aten" else f"{argument.target.namespace}.{name}"
 
 
 def operation_of(node: Node) -> Node:
@@ -103,7 +104,8 @@ def is_pure(node: Node) -> bool:
     if not isinstance(node.target, torch._ops.OpOverload):
         return node.target is operator.getitem or isinstance(value(node), (int, *torch.types.py_sym_types))
     is_random = torch.Tag.nondeterministic_seeded in node.target.tags and arguments_of(node).get("dropout_p") != 0
-    return node.target.namespace in ("aten", "prims", "primlet") and not is_random and bool(node.target._schema.returns)
+    is_known = node.target.namespace in ("aten", "prims", "primlet") or name_of(node) == GROUPED_FALLBACK
+    return is_known and not is_random and bool(node.target._schema.returns)
 
 
 def is_cast(argument: Any) -> bool:

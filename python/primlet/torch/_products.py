@@ -21,6 +21,9 @@ _MOST_JOINED = 3
 def pack_and_join(plan: Plan, parameters: set[Node], compression: Compression | None) -> None:
     origins = _Origins(plan, parameters)
     plan.substitute({step: [_packed(step, origins, compression)] for step in plan.steps if step.op == "matmul"})
+    plan.substitute(
+        {step: [_packed_experts(step, origins, compression)] for step in plan.steps if step.op == "experts"}
+    )
     _join(plan, origins)
     _drop_unread(plan)
     read_through_copies(plan)
@@ -49,6 +52,16 @@ def _packed(product: Step, origins: _Origins, compression: Compression | None) -
         return product
     tensors = {name: view for name, view in product.tensors.items() if name != "weights"}
     return replace(product, tensors=tensors, pack=Pack((origin,), weights.dtype, compression))
+
+
+def _packed_experts(experts: Step, origins: _Origins, compression: Compression | None) -> Step:
+    packs = {
+        name: Pack((origin,), experts[name].dtype, compression, "experts", name)
+        for name in ("weights", "down_weights")
+        if (origin := origins.of(experts[name])) and 0 not in origin.shape
+    }
+    tensors = {name: view for name, view in experts.tensors.items() if name not in packs}
+    return replace(experts, tensors=tensors, pack=packs.get("weights"), down_pack=packs.get("down_weights"))
 
 
 def _join(plan: Plan, origins: _Origins) -> None:

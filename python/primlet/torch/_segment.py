@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +42,7 @@ class Segment:
         for view in (view for step in steps for view in step.tensors.values()):
             alignments[view.buffer] = max(alignments.get(view.buffer, 1), view.dtype.itemsize)
         kept = [buffer for buffer in alignments if isinstance(buffer, Kept)]
-        self.packs = Packs([step.pack for step in steps if step.pack], kept)
+        self.packs = Packs([pack for step in steps for pack in step.packs.values()], kept)
         self.inputs = [buffer for buffer in alignments if buffer not in written and not isinstance(buffer, Kept)]
         self.outputs = [buffer for buffer in written if buffer in read_later]
 
@@ -101,10 +102,10 @@ class Segment:
         return outputs
 
     def _program(self, mode: MathMode, convolutions_mode: MathMode) -> _core.Program:
-        packed = [step for step in self.steps if step.pack]
-        places = {step: place for place, step in enumerate(packed)}
+        places = itertools.count()
+        packs = {step: [(name, next(places)) for name in step.packs] for step in self.steps}
         steps = [
-            (step.primitive(convolutions_mode if step.op in CONVOLUTIONS else mode), operands, places.get(step, -1))
+            (step.primitive(convolutions_mode if step.op in CONVOLUTIONS else mode), operands, packs[step])
             for step, operands in zip(self.steps, self._operands, strict=True)
         ]
         return _core.Program(self._tensors, self._rooms, steps)

@@ -23,7 +23,7 @@ CPU = _core.Engine()
 
 _OUTPUTS = ("dst", "sum")
 CONVOLUTIONS = ("convolution", "transposed_convolution")
-_WITH_MATH = ("matmul", "attention", *CONVOLUTIONS)
+_WITH_MATH = ("matmul", "experts", "attention", *CONVOLUTIONS)
 
 
 class Refusal(Exception):
@@ -37,22 +37,27 @@ class Pack:
     parts: tuple[View, ...]
     dtype: torch.dtype
     compression: Compression | None
+    op: str = "matmul"
+    name: str = "weights"
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
+    def shape(self) -> Sizes:
+        return *self.parts[0].shape[:-1], sum(part.shape[-1] for part in self.parts)
 
     @property
     def sources(self) -> list[Buffer]:
         return [part.buffer for part in self.parts]
 
     def description(self) -> tuple[dict[str, object], dict[str, object]]:
-        """The tensors and the options that a matmul of this pack is created with."""
+        """The tensors and the options that a primitive of this pack is created with."""
         if self.compression is None:
-            return {"weights": (self.dtype, self.shape)}, {}
+            return {self.name: (self.dtype, self.shape)}, {}
         values = self.compression.quantization(self.shape)
-        tensors: dict[str, object] = {"weights": (self.compression.codes, self.shape), "weights_scales": values.scales}
-        return tensors, {"weights_groups": values.groups}
+        tensors: dict[str, object] = {
+            self.name: (self.compression.codes, self.shape),
+            f"{self.name}_scales": values.scales,
+        }
+        return tensors, {f"{self.name}_groups": values.groups}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +84,7 @@ class Step:
     options: Mapping[str, Any] = field(default_factory=dict)
     post_ops: tuple[Function, ...] = ()
     pack: Pack | Filters | None = None
+    down_pack: Pack | None = None
 
     def __getitem__(self, name: str) -> View:
         return self.tensors[name]
@@ -95,6 +101,11 @@ class Step:
         return name in _OUTPUTS or (self.op, name) == ("top_k", "indices")
 
     @property
+    def packs(self) -> dict[str, Pack | Filters]:
+        """By the name of the tensor that each stands for."""
+        return {name: each for name, each in (("weights", self.pack), ("down_weights", self.down_pack)) if each}
+
+    @property
     def label(self) -> str:
         return "+".join([self.op, *(each if isinstance(each, str) else each[0] for each in self.post_ops)])
 
@@ -103,14 +114,13 @@ class Step:
 
     def primitive(self, math: MathMode) -> _core.Primitive:
         """It raises ValueError or TypeError if the library refuses."""
-        operands: dict[str, View | Pack | Filters] = {**self.tensors, **({"weights": self.pack} if self.pack else {})}
+        operands: dict[str, View | Pack | Filters] = {**self.tensors, **self.packs}
         descriptions: dict[str, object] = {
             name: (each.dtype, [size if isinstance(size, int) else None for size in each.shape])
             for name, each in operands.items()
         }
         options = {**({"math": math} if self.op in _WITH_MATH else {}), **self.options}
-        if isinstance(self.pack, Pack):
-            of_pack, options_of_pack = self.pack.description()
+        for of_pack, options_of_pack in (each.description() for each in self.packs.values() if isinstance(each, Pack)):
             descriptions, options = descriptions | of_pack, options | options_of_pack
         return _core.Primitive(CPU, self.op, descriptions, options, list(self.post_ops))
 

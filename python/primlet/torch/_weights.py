@@ -35,6 +35,19 @@ _keys_by_storage: dict[int, set[Hashable]] = defaultdict(set)
 # Each program's packs for each instance of a model, so that a usual call checks all of them at once.
 _bound: dict[tuple[Packs, int], _Entry] = {}
 
+# A pack does not depend on the other inputs of the primitive that makes it.
+_MATRIX, _STACK = ("f32", (None, None)), ("f32", (None, None, None))
+_ANY_INPUTS: dict[str, dict[str, object]] = {
+    "matmul": {"src": _MATRIX},
+    "experts": {
+        "src": _MATRIX,
+        "weights": _STACK,
+        "down_weights": _STACK,
+        "indices": ("s32", (None, None)),
+        "routing": _MATRIX,
+    },
+}
+
 _packing = threading.Lock()
 os.register_at_fork(after_in_child=_packing._at_fork_reinit)  # type: ignore[attr-defined]
 
@@ -110,8 +123,8 @@ def _recipe(
             for part in wanted.parts
             for whole in [tensors[part.buffer]]
         ]
-        key = wanted.dtype, wanted.compression, *map(_place_of, views)
-        return key, lambda: _pack_for_matmul(_gathered(views, wanted), wanted)
+        key = wanted.op, wanted.name, wanted.dtype, wanted.compression, *map(_place_of, views)
+        return key, lambda: _packed(_gathered(views, wanted), wanted)
     formula = wanted.formula
     text = repr(formula.spelt_out({source: _place_of(each) for source, each in tensors.items()}))
     if isinstance(wanted, Kept):
@@ -124,25 +137,25 @@ def _place_of(tensor: torch.Tensor) -> Hashable:
     return _writes.storage_of(tensor), tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()
 
 
-def _pack_for_matmul(weights: torch.Tensor, pack: Pack) -> _core.PackedWeights:
-    sources = {"weights": weights}
+def _packed(weights: torch.Tensor, pack: Pack) -> _core.PackedWeights:
+    sources = {pack.name: weights}
     if pack.compression is not None:
         codes, values = pack.compression.codes, pack.compression.quantization(pack.shape)
         quantize = Quantize(CPU, src=weights, dst=codes, dst_quantization=values, recipe="least_error")
-        sources["weights"], found = quantize.execute(src=weights)
-        sources["weights_scales"] = found.scales
+        sources[pack.name], found = quantize.execute(src=weights)
+        sources[f"{pack.name}_scales"] = found.scales
     tensors, options = pack.description()
-    product = _core.Primitive(CPU, "matmul", {"src": ("f32", (None, None)), **tensors}, options, [])
-    return product.pack_weights(None, sources)
+    return _core.Primitive(CPU, pack.op, _ANY_INPUTS[pack.op] | tensors, options, []).pack_weights(None, sources)
 
 
 def _gathered(views: list[torch.Tensor], pack: Pack) -> torch.Tensor:
-    """The weights as one aligned matrix. A copy has its own mapping, since the heap would keep its pages."""
+    """The weights as one aligned tensor. A copy has its own mapping, since the heap would keep its pages."""
     if len(views) == 1 and views[0].dtype == pack.dtype and views[0].data_ptr() % pack.dtype.itemsize == 0:
         return views[0]
     pages = mmap.mmap(-1, math.prod(pack.shape) * pack.dtype.itemsize, flags=mmap.MAP_PRIVATE)
-    weights = torch.frombuffer(pages, dtype=pack.dtype).view(pack.shape[::-1]).t()
-    for columns, view in zip(weights.split([each.shape[1] for each in views], 1), views, strict=True):
+    *stack, depth, width = pack.shape
+    weights = torch.frombuffer(pages, dtype=pack.dtype).view(*stack, width, depth).mT
+    for columns, view in zip(weights.split([each.shape[-1] for each in views], -1), views, strict=True):
         columns.copy_(view)
     return weights
 

@@ -42,6 +42,7 @@ def vision(name, lowered, inputs=tiny.timm_images, **fields):
 BERT = "gather layer_norm attention matmul+gelu_erf"
 VIT = "layer_norm attention matmul+gelu_erf"
 LLAMA = "gather rms_norm rope attention gated_activation"
+MIXTURE = "gather rms_norm rope attention softmax experts"
 RESNET = "convolution+relu convolution+add+relu pooling"
 SPELT_OUT = {"attention": "eager"}
 
@@ -61,10 +62,8 @@ ARCHITECTURES = {
     "gemma2": decoder(
         "gemma2", "gather rms_norm rope softmax gated_activation", sliding_window=64, **tiny.GROUPED, **SPELT_OUT
     ),
-    # By default, transformers multiplies experts within an operator of its own, which no backend can see into.
-    "mixtral": decoder(
-        "mixtral", f"{LLAMA} softmax", num_local_experts=4, experts_implementation="batched_mm", **tiny.GROUPED
-    ),
+    "mixtral": decoder("mixtral", MIXTURE, num_local_experts=4, experts_implementation="batched_mm", **tiny.GROUPED),
+    "granitemoe": decoder("granitemoe", MIXTURE, num_local_experts=4, num_key_value_heads=2),
     "t5": encoder(
         "t5", "gather rms_norm attention matmul+relu", tiny.translations, d_ff=88, d_kv=16, num_decoder_layers=1
     ),
