@@ -68,7 +68,7 @@ def _join(plan: Plan, origins: _Origins) -> None:
     groups: dict[object, list[Step]] = defaultdict(list)
     for step in plan.steps:
         bias = step.tensors.get("bias")
-        pack = step.pack if isinstance(step.pack, Pack) else None
+        pack = step.pack if step.op == "matmul" and isinstance(step.pack, Pack) else None
         if pack and not step.post_ops and (bias is None or bias.shape == pack.shape[1:] and origins.of(bias)):
             groups[step["src"], pack.dtype, step["dst"].dtype, bias and bias.dtype].append(step)
     changes: dict[Step, list[Step]] = {}
