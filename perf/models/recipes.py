@@ -13,6 +13,7 @@ import pydoc_data.topics
 import statistics
 import sys
 from collections.abc import Callable
+from typing import Literal
 
 import gguf
 import torch
@@ -31,7 +32,7 @@ def through_q4_0(weights: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(gguf.dequantize(gguf.quantize(weights.numpy(), kind), kind))
 
 
-def through_s4(recipe: str, weights: torch.Tensor) -> torch.Tensor:
+def through_s4(recipe: Literal["range", "least_error"], weights: torch.Tensor) -> torch.Tensor:
     outputs, inputs = weights.shape
     wanted = primlet.Quantization(("f16", (outputs, inputs // 32)), groups=(1, 32))
     quantize = primlet.Quantize(CPU, src=weights, dst="s4", dst_quantization=wanted, recipe=recipe)
