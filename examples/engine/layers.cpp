@@ -81,13 +81,17 @@ dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std:
         if (inputs % group != 0)
             throw std::runtime_error(parts.front().name + " has " + std::to_string(inputs) +
                                      " inputs, expected a multiple of 32 for integer weights");
-        scales = allocate({f16, {inputs / group, outputs}});
+        scales = scales_.shaped(cpu, {f16, {inputs / group, outputs}});
         if (format == u4) // With so few codes, a range that fits each group is worth its eighth of a bit.
-            zero_points = allocate({u4, scales.shape()});
+            zero_points = zero_points_.shaped(cpu, {u4, scales.shape()});
         in_groups = {.scales = scales.desc(), .zero_points = zero_points.desc(), .groups = {group, 1}};
         const mutable_view codes = codes_.shaped(cpu, {format, weights.shape()});
-        quantize{cpu, {.src = weights.desc(), .dst = format, .dst_quantization = in_groups}}.execute(
-            on_, {.src = weights, .dst = codes, .scales = scales, .zero_points = zero_points});
+        quantize{cpu,
+                 {.src = weights.desc(),
+                  .dst = format,
+                  .dst_quantization = in_groups,
+                  .recipe = quantize_recipe::least_error}}
+            .execute(on_, {.src = weights, .dst = codes, .scales = scales, .zero_points = zero_points});
         weights = codes;
     }
 
@@ -100,14 +104,16 @@ dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std:
                           .weights_quantization = in_groups,
                           .quantize_src = quantizes ? group : 0,
                           .math = math_}};
-    const packed_weights packed = product.pack_weights(on_, weights);
+    const packed_weights packed = product.pack_weights(on_, weights, {scales, zero_points});
     bytes_ += packed.size_bytes();
-    return {product, packed, bias, {scales, zero_points}};
+    return {product, packed, bias};
 }
 
 void weights_store::finish_loading() {
     joined_ = {};
     codes_ = {};
+    scales_ = {};
+    zero_points_ = {};
     model_.release_pages();
 }
 

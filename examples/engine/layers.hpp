@@ -26,13 +26,12 @@ inline mutable_view by_heads(const mutable_view& rows, std::int64_t batch, std::
 /// y = post_ops(x * weights + bias), for any number of rows.
 struct dense_layer {
     void operator()(stream& on, const const_view& x, const mutable_view& y) const {
-        product.execute(on, {.src = x, .weights = weights, .bias = bias, .dst = y, .weights_quantization = quantized});
+        product.execute(on, {.src = x, .weights = weights, .bias = bias, .dst = y});
     }
 
     matmul product;
-    packed_weights weights;
+    packed_weights weights; ///< With their scales and zero points, if they are integers.
     const_view bias;
-    quantization_args quantized;
 };
 
 /// A checkpoint's layer, as [outputs, inputs] under `name`.weight.
@@ -87,6 +86,8 @@ private:
     std::vector<memory> kept_;
     buffer joined_;
     buffer codes_;
+    buffer scales_;
+    buffer zero_points_;
     std::size_t bytes_ = 0;
 };
 
