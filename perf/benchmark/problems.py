@@ -146,7 +146,7 @@ class Draw:
     def top_k(self) -> str:
         shape = self.shape(2)
         k = min(self.size_near(self.between(1, 200)), shape[-1])
-        return f"--dt={self.choose(**FLOATS)} --k={k} {self.layout(shape, 'tag')} {joined(shape)}"
+        return f"--dt={self.choose(**FLOATS)} --k={k} {self.layout(shape, 'tag', 0)} {joined(shape)}"
 
     def rope(self) -> str:
         size = self.random.choice((32, 64, 64, 80, 96, 128, 128, 256))

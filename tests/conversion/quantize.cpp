@@ -8,7 +8,7 @@ namespace {
 
 struct quantization_case {
     quantization_case(const layout& src_layout, const layout& dst_layout, const layout& scales, const dims& groups = {})
-        : src(guarded(src_layout)), dst(guarded(dst_layout)), values{guarded(scales), {}, groups} {
+        : src(guarded(src_layout)), dst(guarded(dst_layout)), values{guarded(scales), {}, {}, groups} {
         src.fill_uniform(next_turn(1000), -1, 3);
     }
 
