@@ -260,12 +260,13 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
                    "--batch=suites/reduction --batch=suites/cast-transpose --batch=suites/reorder "
                    "--batch=suites/reduction-varied --batch=suites/softmax-varied --batch=suites/matmul-low-precision "
                    "--batch=suites/matmul-weight-only --batch=suites/matmul-decode --batch=suites/eltwise "
-                   "--batch=suites/binary --batch=suites/matmul-compressed --batch=suites/matmul-packing "
-                   "--batch=suites/dequantize --batch=suites/top-k --batch=suites/experts "
+                   "--batch=suites/binary --batch=suites/top-k --batch=suites/experts "
                    "--batch=suites/norm --batch=suites/attention --batch=suites/attention-varied"),
         "status");
     CHECK(statuses == std::vector<std::string>(
                           26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9 + 33 + 24 + 14 + 8 + 16 + 8 + 6, "passed"));
+    CHECK(column(json_lines("--batch=suites/matmul-compressed --batch=suites/matmul-packing --batch=suites/dequantize"),
+                 "status") == std::vector<std::string>(144 + 14 + 36, "passed"));
     CHECK(column(json_lines("--batch=suites/conv-f32 --batch=suites/conv-low-precision --batch=suites/conv-winograd "
                             "--batch=suites/conv-varied --batch=suites/pooling --batch=suites/resampling "
                             "--batch=suites/group-norm"),
