@@ -118,7 +118,7 @@ def main() -> None:
     contenders = {name: list(map(CONTENDERS[name], layers)) for name in options.only}
     for tokens in options.tokens:
         fitting = {
-            name: each for name, each in contenders.items() if name != "batched_mm" or tokens <= MOST_BATCHED_TOKENS
+            name: each for name, each in contenders.items() if "batched" not in name or tokens <= MOST_BATCHED_TOKENS
         }
         with torch.no_grad():
             compare(fitting, tokens, options.rounds)
