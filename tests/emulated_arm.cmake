@@ -1,9 +1,7 @@
 # The tests of a cross build for aarch64, under qemu. Each of its processors makes the library choose another tier, and
 # faults on any instruction beyond that tier.
 function(emulated_test processor name)
-    cmake_parse_arguments(PARSE_ARGV 2 test "" LABEL COMMAND)
-    primlet_test(${processor}.${name} LABEL "${test_LABEL}"
-        COMMAND ${CMAKE_COMMAND} -E env QEMU_CPU=${processor} ${test_COMMAND})
+    primlet_test(${processor}.${name} COMMAND ${CMAKE_COMMAND} -E env QEMU_CPU=${processor} ${ARGN})
 endfunction()
 
 set(processors cortex-a53 neoverse-n1 max)
@@ -12,25 +10,22 @@ set(suites_with_own_kernels . low_precision|convolution low_precision|conversion
 foreach(processor tier own_kernels IN ZIP_LISTS processors their_tiers suites_with_own_kernels)
     foreach(suite IN LISTS kernel_suites)
         set(command ${tests} --emulated=${tier} --test-suite=${suite})
-        set(without_slowest --source-file-exclude=*matmul/same_bits.cpp)
         if(suite MATCHES ${own_kernels})
-            emulated_test(${processor} ${suite} COMMAND ${command} ${without_slowest})
-            emulated_test(${processor} ${suite}.more LABEL full COMMAND ${command} --quick)
+            emulated_test(${processor} ${suite} ${command} --quick)
         else()
-            emulated_test(${processor} ${suite} LABEL full COMMAND ${command} ${without_slowest})
+            emulated_test(${processor} ${suite} ${command} --source-file-exclude=*matmul/same_bits.cpp)
         endif()
     endforeach()
-    emulated_test(${processor} api COMMAND ${tests} --emulated=${tier} --test-suite=api,manual)
-    emulated_test(${processor} perf LABEL full
-        COMMAND $<TARGET_FILE:primlet-perf> --matmul --mode=CP --max-ms-per-prb=10 --dt=f32,bf16,s8:s8:s32 24x64:64x32)
+    emulated_test(${processor} api ${tests} --emulated=${tier} --test-suite=api,manual)
+    emulated_test(${processor} perf
+        $<TARGET_FILE:primlet-perf> --matmul --mode=CP --max-ms-per-prb=10 --dt=f32,bf16,s8:s8:s32 24x64:64x32)
 endforeach()
 
-emulated_test(max low_precision.neon_i8mm LABEL full
-    COMMAND ${tests} --isa=neon_i8mm --emulated=neon_i8mm --test-suite=low_precision)
-emulated_test(max internal COMMAND $<TARGET_FILE:primlet-internal-tests> --quick)
-emulated_test(cortex-a53 sharing LABEL full COMMAND ${tests} --test-suite=sharing --quick)
+emulated_test(max low_precision.neon_i8mm ${tests} --isa=neon_i8mm --emulated=neon_i8mm --test-suite=low_precision)
+emulated_test(max internal $<TARGET_FILE:primlet-internal-tests> --quick)
+emulated_test(cortex-a53 sharing ${tests} --test-suite=sharing --quick)
 # These two count the process's threads, and qemu adds one.
-emulated_test(cortex-a53 guest
-    COMMAND ${tests} --test-suite=guest "--test-case-exclude=loading the library*,the affinity mask*")
+emulated_test(cortex-a53 guest ${tests} --test-suite=guest
+    "--test-case-exclude=loading the library*,the affinity mask*")
 
 set_target_properties(primlet-perf-tests PROPERTIES EXCLUDE_FROM_ALL ON) # They start the tool without qemu.
