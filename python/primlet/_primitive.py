@@ -89,8 +89,8 @@ class PrimitiveWithWeights(Primitive):
 
         Unless it is a convolution's, the pack also holds the values in `weights_quantization`. A call then passes none.
 
-        With `memory`, a 1-D uint8 array or any writable buffer of `packed_size` bytes, the pack lies there and keeps it
-        alive. Nothing else may write to it meanwhile."""
+        With `memory`, a 1-D uint8 NumPy array or any writable buffer of `packed_size` bytes, the pack lies there and
+        keeps it alive. Nothing else may write to it meanwhile."""
         return self._pack("weights", stream, weights, weights_quantization, memory)
 
     def packed_size(self, weights: Description, weights_quantization: Quantization | None = None) -> int:
@@ -100,6 +100,8 @@ class PrimitiveWithWeights(Primitive):
     def _pack(
         self, name: str, stream: Stream | None, weights: Array, values: Quantization | None, memory: object = None
     ) -> PackedWeights:
+        if hasattr(memory, "untyped_storage"):
+            raise TypeError("memory is a PyTorch tensor, whose bytes can move; expected a NumPy array or a buffer")
         target = None if memory is None else as_bytes(memory)
         return self._handle.pack_weights(stream, _with_values(name, weights, values), target, (self._recipe, name))
 

@@ -107,10 +107,15 @@ def test_a_pack_lies_in_the_callers_memory_at_any_address(start):
     assert not layer.execute(src=X, weights=packed).any()
 
 
-@pytest.mark.parametrize("library", ["numpy", "torch"])
-def test_a_pack_keeps_its_memory_alive(library):
-    module, layer = pytest.importorskip(library), layer_for(None)
-    memory = module.zeros(layer.packed_size(NIBBLES.T), dtype=module.uint8)
+def test_a_tensor_cannot_hold_a_pack_since_sharing_or_resizing_moves_it():
+    torch, layer = pytest.importorskip("torch"), layer_for(None)
+    with pytest.raises(TypeError, match="memory is a PyTorch tensor"):
+        layer.pack_weights(None, NIBBLES.T, memory=torch.zeros(layer.packed_size(NIBBLES.T), dtype=torch.uint8))
+
+
+def test_a_pack_keeps_its_memory_alive():
+    layer = layer_for(None)
+    memory = np.zeros(layer.packed_size(NIBBLES.T), np.uint8)
     packed, alive = layer.pack_weights(None, NIBBLES.T, memory=memory), weakref.ref(memory)
     del memory
     gc.collect()

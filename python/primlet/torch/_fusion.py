@@ -70,7 +70,9 @@ def _merge_into_producers(plan: Plan) -> None:
                 continue
             original = writers[buffer][0]
             [producer] = changes.get(original, [original])
-            fits = producer["dst"].buffer is buffer and view.shape == consumer["dst"].shape
+            # Another output may be read before the later place.
+            is_only_output = len(producer.outputs) == 1 and producer["dst"].buffer is buffer
+            fits = is_only_output and view.shape == consumer["dst"].shape
             merged = _merged(producer, consumer, name) if fits else None
             if merged is not None:
                 changes |= {original: [], consumer: [merged]}

@@ -68,5 +68,9 @@ def test_near_misses_keep_their_meaning():
     swapped.experts._apply_gate = lambda both: torch.nn.functional.silu((halves := both.chunk(2, -1))[1]) * halves[0]
     from_the_end = Routed("batched_mm")
     from_the_end.choose = lambda x: (x[:, :2], -1 - (x[:, :2] > 0).long())
-    for model in (swapped, from_the_end):
+    by_rows = Routed("batched_mm")
+    by_rows.experts._apply_gate = (
+        lambda both: torch.nn.functional.silu((rows := both.view(-1, 16).chunk(2))[0]) * rows[1]
+    )
+    for model in (swapped, from_the_end, by_rows):
         assert "experts" not in report_of(model, torch.randn(5, 32)).lowered

@@ -358,6 +358,14 @@ def test_top_k_is_one_call_whichever_results_are_read(function, dynamic):
     assert (report.lowered["top_k"], report.left["aten.topk"]) == (1, 0)
 
 
+def test_the_indices_of_top_k_are_ready_before_a_later_copy_of_its_values():
+    def embed_and_join(x, table):
+        values, indices = x.topk(4)
+        return torch.nn.functional.embedding(indices, table), indices + 1, torch.cat([values, x], 1)
+
+    assert report_of(embed_and_join, r(5, 16), r(16, 8)).lowered["top_k"] == 1
+
+
 def test_top_k_of_integers_or_with_a_changing_k_stays_in_pytorch():
     assert "aten.topk" in report_of(lambda x: x.topk(2), torch.randperm(9)).left
     assert "aten.topk" in report_of(lambda x: x.topk(len(x) // 2), r(9), dynamic=True).left

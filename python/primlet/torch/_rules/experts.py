@@ -116,7 +116,8 @@ def _block(result: Node, product: Callable[[Node, Operands], _Product | None], o
             continue
         gate_up, inner_width = product(_unshaped(halves[0]), operands), down.weights.shape[1]
         is_in_order = (found[0].args[1], up.args[1]) == (0, 1) and shape_of(up)[1:] == (inner_width,)
-        if gate_up and gate_up.experts is down.experts and is_in_order and gate_up.weights.shape[2] == 2 * inner_width:
+        is_whole_row = gate_up and gate_up.weights.shape[2] == shape_of(halves[0])[-1] == 2 * inner_width
+        if gate_up and gate_up.experts is down.experts and is_in_order and is_whole_row:
             return _Block(gate_up, found[1], down)
     return None
 
