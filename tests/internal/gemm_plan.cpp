@@ -84,6 +84,15 @@ std::vector<gemm::method> every_method() {
             add(PRIMLET_S8, weights, group);
             add(PRIMLET_U8, weights, group);
         }
+    for (const primlet_type blocks : {PRIMLET_Q8_0, PRIMLET_Q4_K, PRIMLET_Q5_K, PRIMLET_Q6_K, PRIMLET_IQ4_NL})
+        for (const std::int64_t quantize_src : {0, 32}) {
+            const cpu::blocks::format& facts = cpu::blocks::format_of(blocks);
+            add(PRIMLET_F32, blocks == PRIMLET_Q4_K ? PRIMLET_S4 : PRIMLET_S8, facts.group, quantize_src);
+            all_types.back().blocks = {blocks};
+            all_types.back().weights_offsets = facts.has_mins;
+        }
+    add(PRIMLET_F32, PRIMLET_S8, 32);
+    all_types.back().weights_offsets = true;
     std::set<cpu::features> sets;
     for (const char* cap :
          {"baseline", "avx2", "avx2_vnni", "avx512_core", "avx512", "avx512_amx", "neon_dotprod", "neon_i8mm"})
@@ -155,8 +164,9 @@ TEST_CASE("any plan visits each block once, within the scratch bound") {
         const gemm::method& how = methods[random.below(std::ssize(methods))];
         const std::int64_t least_side = how.splits() ? gemm::least_split_side : 0;
         const std::int64_t k_multiple = how.splits() && round % 2 == 0 ? gemm::step_depth : 1;
-        const std::int64_t k =
-            core::round_up(least_side + size(50000) - 1, std::max(how.types.weights_group, k_multiple));
+        const std::int64_t k = core::round_up(
+            least_side + size(50000) - 1,
+            std::max<std::int64_t>({how.types.weights_group, how.types.blocks.block_elements(), k_multiple}));
         const std::int64_t m = size(5000);
         const std::int64_t n = least_side + size(20000);
         core::matmul_problem problem = problem_of(m, k, n, random.below(2) == 0 ? 1 : size(20));

@@ -225,6 +225,17 @@ TEST_CASE("NaN and infinity in src reach their own row, and no other") {
     });
 }
 
+TEST_CASE("a huge src under tiny scales stays finite") {
+    const recipe in_groups{{f32}, {s8, spread::per_group, spread::none, 32}, {f32}, 32};
+    for (const int m : {1, 40}) {
+        product problem = in_groups.make(m, 64, 20);
+        problem.src.fill_uniform(1, 1e36, 2e36);
+        problem.weights.fill_uniform(2, 100, 127);
+        problem.weights_values.scales = uniform({f32, {2, 20}}, 3, 1e-6, 2e-6);
+        problem.check(weights_form::packed);
+    }
+}
+
 TEST_CASE("packed weights stay compressed, and scratch is at most 4 MiB a thread") {
     for_each_recipe([](const recipe& each) {
         const product problem = each.make(1, 513, 513);

@@ -35,7 +35,9 @@ bool fits(const kernel& row, const operand_types& types, const term_products& pr
         row.split.terms != products.weights_terms || row.split.most_products < products.count)
         return false;
     // Rounding a weight to one term takes the bf16 mode, and no other row that splits can add an offset.
-    const bool may_dequantize = types.math == PRIMLET_MATH_BF16 && (types.blocks.has_blocks() || types.weights_offsets);
+    // Those rows round a zero point times its scale, which is exact only for the formats' own.
+    const bool may_dequantize = types.math == PRIMLET_MATH_BF16 && !types.weights_zero_points &&
+                                (types.blocks.has_blocks() || types.weights_offsets);
     if (row.split.dequantizes ? !may_dequantize : row.src == src_form::terms && types.weights_offsets)
         return false;
     if (row.src == src_form::bf16)

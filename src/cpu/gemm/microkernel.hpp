@@ -42,7 +42,7 @@ enum class zero_point_correction : std::uint8_t {
 };
 
 /// Where scales change along K, a micro-kernel sums each group of K apart, scales that sum and adds it to the total:
-///     total += (sum + zero_point * row_sum) * row_scale * scale + min * (row_sum * row_scale)
+///     total += (sum + zero_point * row_sum) * (scale * row_scale) + min * (row_sum * row_scale)
 /// Float kernels have no row scales, and subtract the zero points as they widen the weights.
 struct group_terms {
     std::int64_t length;

@@ -22,11 +22,17 @@ PRIMLET_INLINE void add_group(register_tile<vfloat, Rows, Vectors>& tile, const 
         tile.for_each([=, points = of_columns(groups.zero_points)](vfloat& own, int row, int vector) {
             own = mul_add(load(points + vector * lanes), of_row(row_sums, row), own);
         });
-    if (row_scales != nullptr)
-        tile.for_each([=](vfloat& own, int row, int) { own *= of_row(row_scales, row); });
-    tile.for_each([=, scales = of_columns(groups.scales)](vfloat& own, int row, int vector) {
-        own = mul_add(own, load(scales + vector * lanes), load(before + (row * Vectors + vector) * lanes));
-    });
+    const float* const scales = of_columns(groups.scales);
+    const auto add_scaled = [=](vfloat& own, int row, int vector, vfloat scale) {
+        own = mul_add(own, scale, load(before + (row * Vectors + vector) * lanes));
+    };
+    if (row_scales != nullptr) // A sum times either scale alone could overflow.
+        tile.for_each([=](vfloat& own, int row, int vector) {
+            add_scaled(own, row, vector, load(scales + vector * lanes) * of_row(row_scales, row));
+        });
+    else
+        tile.for_each(
+            [=](vfloat& own, int row, int vector) { add_scaled(own, row, vector, load(scales + vector * lanes)); });
     if (groups.mins.data != nullptr) {
         const float* const mins = of_columns(groups.mins);
         PRIMLET_UNROLL
