@@ -179,7 +179,12 @@ if(avx2 IN_LIST tiers)
     set(their_tiers baseline avx2)
     foreach(processor tier IN ZIP_LISTS old_processors their_tiers)
         foreach(suite IN LISTS kernel_suites ITEMS api)
-            primlet_test(qemu.${processor}.${suite} NEEDS "command -v qemu-x86_64" REASON "qemu-x86_64 is not installed"
+            set(label "")
+            if(processor STREQUAL Haswell AND suite STREQUAL low_precision) # qemu's FMA makes it take minutes.
+                set(label LABEL full)
+            endif()
+            primlet_test(qemu.${processor}.${suite} ${label}
+                NEEDS "command -v qemu-x86_64" REASON "qemu-x86_64 is not installed"
                 COMMAND qemu-x86_64 -cpu ${processor} ${tests} --emulated=${tier} --test-suite=${suite}
                     --source-file-exclude=*matmul/same_bits.cpp) # It takes minutes, and reaches no other kernel.
         endforeach()

@@ -200,7 +200,7 @@ TEST_CASE("oneDNN runs on images, in its own layouts and in given ones" * doctes
     check_peer("onednn",
                "--conv --stag=any,abx --attr-post-ops=,add:f32:per_tensor+prelu:per_oc+sum g2ic8oc12ih9kh3sh2ph1 "
                "--reset --attr-post-ops=sum g32ic32oc32ih7kh3ph1 "
-               "--reset --dt=s8:s8:f32 --attr-scales=src:common:0.25+wei:per_oc g4ic4oc4iw9kw1 "
+               "--reset --dt=u8:s8:f32 --attr-scales=src:common:0.25+wei:per_oc g4ic4oc4iw9kw1 "
                "--deconv g2ic8oc12ih5oh12kh3sh2ph0 ic3oc5iw6kw2dw1");
     check_peer("onednn",
                "--pool --tag=any,abx --alg=max,avg_np,avg_p ic19ih9oh5kh3sh2ph1 ic8ih6oh2 "
