@@ -180,7 +180,7 @@ if(avx2 IN_LIST tiers)
     foreach(processor tier IN ZIP_LISTS old_processors their_tiers)
         foreach(suite IN LISTS kernel_suites ITEMS api)
             set(label "")
-            if(processor STREQUAL Haswell AND suite STREQUAL low_precision) # qemu's FMA makes it take minutes.
+            if(processor STREQUAL Haswell AND NOT suite STREQUAL api) # qemu's FMA is slow, and these take minutes.
                 set(label LABEL full)
             endif()
             primlet_test(qemu.${processor}.${suite} ${label}
