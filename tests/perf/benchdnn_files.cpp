@@ -22,7 +22,7 @@ TEST_CASE("each problem of each of benchdnn's files passes, or is skipped for a 
                                          {"test_gnorm_ci", {560, 3440}},
                                          {"test_lnorm_smoke", {36, 188}},
                                          {"test_matmul_smoke", {208, 208}},
-                                         {"test_matmul_grouped_ci", {0, 621}},
+                                         {"test_matmul_grouped_ci", {437, 621}},
                                          {"test_pool_smoke", {198, 396}},
                                          {"test_reduction_smoke", {120, 784}},
                                          {"test_reorder_smoke", {576, 1152}},
