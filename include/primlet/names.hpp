@@ -34,7 +34,8 @@
     X(PRIMLET_OP_GROUP_NORM, group_norm, group_norm)                                                                   \
     X(PRIMLET_OP_TOP_K, top_k, top_k)                                                                                  \
     X(PRIMLET_OP_GROUPED_MATMUL, grouped_matmul, experts)                                                              \
-    X(PRIMLET_OP_EXPERTS, experts, experts)
+    X(PRIMLET_OP_EXPERTS, experts, experts)                                                                            \
+    X(PRIMLET_OP_SCATTER, scatter, scatter)
 
 namespace primlet::names {
 
@@ -86,6 +87,12 @@ inline constexpr slot_entry slots[]{
     {.value = PRIMLET_ARG_GROUP_SIZES, .name = "group_sizes", .holds_counts = true},
     {PRIMLET_ARG_DOWN_WEIGHTS, "down_weights"},
     {PRIMLET_ARG_ROUTING, "routing"},
+    {.value = PRIMLET_ARG_QUERY_OFFSETS, .name = "query_offsets", .holds_counts = true},
+    {.value = PRIMLET_ARG_KEY_OFFSETS, .name = "key_offsets", .holds_counts = true},
+    {PRIMLET_ARG_PAGE_TABLE, "page_table"},
+    {PRIMLET_ARG_ALIBI_SLOPES, "alibi_slopes"},
+    {PRIMLET_ARG_SINKS, "sinks"},
+    {PRIMLET_ARG_LOG_SUM_EXP, "log_sum_exp"},
 };
 
 /// These constants are added to a slot, and their names follow the slot's, as in "weights_scales" and "src_groups".
@@ -130,6 +137,9 @@ inline constexpr option_entry options[]{
     {PRIMLET_OPTION_COORDINATES, "coordinates"},
     {PRIMLET_OPTION_K, "k"},
     {PRIMLET_OPTION_LARGEST, "largest"},
+    {PRIMLET_OPTION_LOOKAHEAD, "lookahead"},
+    {.value = PRIMLET_OPTION_SOFT_CAP, .name = "soft_cap", .is_real = true},
+    {PRIMLET_OPTION_INVARIANT, "invariant"},
 };
 
 struct function_entry {

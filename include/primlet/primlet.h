@@ -236,7 +236,8 @@ enum {
     PRIMLET_OP_GROUP_NORM = 21,
     PRIMLET_OP_TOP_K = 22,
     PRIMLET_OP_GROUPED_MATMUL = 23,
-    PRIMLET_OP_EXPERTS = 24
+    PRIMLET_OP_EXPERTS = 24,
+    PRIMLET_OP_SCATTER = 25
 };
 
 /* The role of a tensor in an operation. */
@@ -273,7 +274,13 @@ enum {
     PRIMLET_ARG_PACKED = 29, /* Optional when packing: a dense 1-D u8 view, which then holds the pack. */
     PRIMLET_ARG_GROUP_SIZES = 30,
     PRIMLET_ARG_DOWN_WEIGHTS = 31,
-    PRIMLET_ARG_ROUTING = 32,        /* experts: the weight of each chosen expert in a token's sum. */
+    PRIMLET_ARG_ROUTING = 32,       /* experts: the weight of each chosen expert in a token's sum. */
+    PRIMLET_ARG_QUERY_OFFSETS = 33, /* attention: where each sequence's packed tokens start. */
+    PRIMLET_ARG_KEY_OFFSETS = 34,
+    PRIMLET_ARG_PAGE_TABLE = 35,
+    PRIMLET_ARG_ALIBI_SLOPES = 36,
+    PRIMLET_ARG_SINKS = 37,
+    PRIMLET_ARG_LOG_SUM_EXP = 38,
     PRIMLET_ARG_POST_OP = 0x100,     /* Plus i: the operand of post-op i. */
     PRIMLET_ARG_SCALES = 0x200,      /* Plus a slot: the scales of that quantised tensor. */
     PRIMLET_ARG_ZERO_POINTS = 0x300, /* Plus a slot: its zero points. */
@@ -296,7 +303,7 @@ enum {
     PRIMLET_OPTION_SATURATE = 7,      /* FP8 outputs: 0 or 1 (default). */
     PRIMLET_OPTION_MATH = 8,          /* Products: a primlet_math. The default is 1. */
     PRIMLET_OPTION_ADAPT_TILES = 9,   /* cast_transpose: 0 or 1 (default). A small matrix takes smaller tiles. */
-    PRIMLET_OPTION_QUANTIZE_SRC = 10, /* matmul: 0 (default), PRIMLET_PER_ROW, or how many of K share a scale. */
+    PRIMLET_OPTION_QUANTIZE_SRC = 10, /* 0 (default), PRIMLET_PER_ROW, or in matmul how many of K share a scale. */
     PRIMLET_OPTION_ALPHA = 11,        /* Real. Of a function. <primlet/names.hpp> has the default for each. */
     PRIMLET_OPTION_BETA = 12,         /* Real. Likewise. */
     PRIMLET_OPTION_EPSILON = 13,      /* Real. Norms: added to the variance. The default is 1e-5. */
@@ -311,7 +318,7 @@ enum {
     PRIMLET_OPTION_PADDING = 20,        /* Before the image. The default is 0. */
     PRIMLET_OPTION_PADDING_END = 21,    /* After it. The default is the same as before it. */
     PRIMLET_OPTION_OUTPUT_PADDING = 22, /* transposed_convolution: lengthens dst. The default is 0. */
-    PRIMLET_OPTION_WINDOW = 23,         /* pooling: its taps. */
+    PRIMLET_OPTION_WINDOW = 23,         /* pooling: its taps. attention: one number of keys, or 0 (default). */
     PRIMLET_OPTION_OUTPUT_SIZE = 24,    /* Of resampling or adaptive pooling. */
     PRIMLET_OPTION_SCALE_FACTOR = 25,   /* Real. resampling: in place of the output size. */
 
@@ -320,6 +327,9 @@ enum {
     PRIMLET_OPTION_COORDINATES = 28,    /* resampling: a primlet_coordinates. The default is 1. */
     PRIMLET_OPTION_K = 29,              /* top_k: how many values it keeps. */
     PRIMLET_OPTION_LARGEST = 30,        /* top_k: 1 (default) keeps the largest values, and 0 the smallest. */
+    PRIMLET_OPTION_LOOKAHEAD = 31,      /* attention: how many more keys a causal mask shows. The default is 0. */
+    PRIMLET_OPTION_SOFT_CAP = 32,       /* Real. attention: bounds the scores. 0 (default) for none. */
+    PRIMLET_OPTION_INVARIANT = 33,      /* attention: 0 (default) or 1, with which other queries change no bit. */
     PRIMLET_OPTION_GROUPS = 0x200       /* Plus a slot: a list of how many elements along each axis share a scale. */
 };
 

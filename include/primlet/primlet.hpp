@@ -18,6 +18,7 @@
 #include <primlet/reorder.hpp>
 #include <primlet/resampling.hpp>
 #include <primlet/rope.hpp>
+#include <primlet/scatter.hpp>
 #include <primlet/softmax.hpp>
 #include <primlet/top_k.hpp>
 #include <primlet/views.hpp>
