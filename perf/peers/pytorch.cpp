@@ -1,4 +1,4 @@
-// Drives pytorch.py in a process of its own. Each message is a line of JSON, and tensors follow theirs as raw bytes.
+// Drives pytorch_peer/ in a process of its own. A message is a line of JSON, and its tensors follow it as raw bytes.
 #include "peers/peers.hpp"
 
 #include "gpu/contender.hpp"
@@ -82,8 +82,9 @@ private:
         posix_spawn_file_actions_init(&actions);
         posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
         posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO); // Ours may be JSON.
-        const std::array<const char*, 6> arguments{python.c_str(), "-c",        pytorch_script,
-                                                   "--serve",      isa.c_str(), nullptr};
+        std::vector<const char*> arguments{python.c_str(), "-c", pytorch_script, isa.c_str()};
+        arguments.insert(arguments.end(), pytorch_modules.begin(), pytorch_modules.end());
+        arguments.push_back(nullptr);
         const int failure =
             posix_spawnp(&child_, python.c_str(), &actions, nullptr, const_cast<char**>(arguments.data()), environ);
         posix_spawn_file_actions_destroy(&actions);
