@@ -134,6 +134,24 @@ TEST_CASE_FIXTURE(setting, "attention.md") {
     CHECK(first(y) == Approx(1));
 }
 
+TEST_CASE_FIXTURE(setting, "attention.md on paged caches") {
+#include "attention_2.inc"
+    const const_view cache = ones(bf16, {3, 8, 16, 64});
+    const mutable_view y = tensor({4, 32, 64});
+    const std::array lengths{20, 5};
+    const std::array offsets{0, 3, 4};
+    const std::array table{2, 0, 1, -1};
+    serve.execute(on, {.query = tensor({4, 32, 64}, 1),
+                       .key = cache,
+                       .value = cache,
+                       .dst = y,
+                       .key_lengths = view(lengths, {2}),
+                       .query_offsets = view(offsets, {3}),
+                       .page_table = view(table, {2, 2})});
+    CHECK(first(y) == Approx(1));
+    CHECK(first(slice(y, 0, 3, 1)) == Approx(1));
+}
+
 TEST_CASE_FIXTURE(setting, "embedding.md") {
     const std::int64_t heads = 2;
     const tensor_desc by_head{f32, {dynamic, heads, dynamic, 8}};
