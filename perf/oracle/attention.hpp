@@ -6,7 +6,7 @@
 
 namespace primlet::oracle {
 
-/// It spends about `budget` multiply-adds.
+/// Checks dst and any log-sum-exp, and spends about `budget` multiply-adds on each. Of `how` it reads only the options.
 mismatch check_attention(const attention::desc& how, const attention::args& done, double budget);
 
 } // namespace primlet::oracle
