@@ -227,6 +227,9 @@ TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
         "pytorch",
         "--eltwise --alg=log 30x40 --binary --alg=max 30x40:30x1 --gated-activation 30x40:30x40 --gather 9x4:2x3 "
         "--lnorm --flags=CH,CM --residual=sum 30x40 --attention --causal=top_left 1x4x9x8:1x2x9x8");
+    check_peer("pytorch", "--attention --causal=none,bottom_right --window=3 --alibi-dt=undef,f32 1x4x5x8:1x2x9x8 "
+                          "--reset --causal=top_left --lookahead=1 --query-lengths=2x5 --key-lengths=9x4 --packed=all "
+                          "2x4x5x8:2x2x9x8 --packed=none,queries --page-size=4 --mask-dt=boolean 2x4x5x8:2x2x9x8");
     check_peer("pytorch", "--rope --alg=half_split,interleaved --table-rows=0,9 1x2x5x8:5 --top-k --k=3 5x40 "
                           "--quantize --attr-scales=,dst:per_ocic:f32:32x1 64x5");
     check_peer("pytorch",
@@ -267,6 +270,9 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
                           26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9 + 33 + 24 + 14 + 8 + 16 + 8 + 6, "passed"));
     CHECK(column(json_lines("--batch=suites/matmul-compressed --batch=suites/matmul-packing --batch=suites/dequantize"),
                  "status") == std::vector<std::string>(144 + 14 + 36, "passed"));
+    CHECK(column(json_lines("--batch=suites/attention-decoding --batch=suites/attention-windows "
+                            "--batch=suites/attention-prompts"),
+                 "status") == std::vector<std::string>(39 + 12 + 9, "passed"));
     CHECK(column(json_lines("--batch=suites/conv-f32 --batch=suites/conv-low-precision --batch=suites/conv-winograd "
                             "--batch=suites/conv-varied --batch=suites/pooling --batch=suites/resampling "
                             "--batch=suites/group-norm"),

@@ -88,6 +88,12 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--rope --alg=interleaved --base=1e5 --rotated=4 --table-rows=9 --index-dt=s64 2x3x6:3",
           "--attention --tag=acbd --causal=bottom_right --mask-dt=boolean --mask-axes=9 --scale=0.5 2x4x3x8:2x2x5x8",
           "--attention --attr-fpmath=tf32 --query-lengths=1x3 --key-lengths=5x2 2x4x3x8:2x2x5x8:2x2x5x6",
+          ("--attention --packed=queries --page-size=2 --tag=any:acbd:acbd:any --query-lengths=3x1 "
+           "--key-lengths=2-5 --mask-dt=f16 --causal=top_left --lookahead=1 2x4x3x8:2x2x5x8"),
+          ("--attention --dt=bf16:s8:f8_e4m3:f32 --packed=all --key-lengths=5x0 --key-scales=3:f16 "
+           "--value-scales=0 --window=2 --invariant=true 2x4x3x8:2x2x5x8"),
+          ("--attention --soft-cap=1.5 --alibi-dt=f32 --sinks-dt=bf16 --log-sum-exp=true --page-size=4 "
+           "2x4x3x8:2x2x5x8"),
           ("--conv --attr-fpmath=relaxed --attr-post-ops=prelu:per_oc+add:f32:per_tensor+hardswish:0.25:0.5 "
            "ic4ih9oc6kh3sh2ph1"),
           ("--conv --dt=u8:s8:s8 --stag=abx --wtag=hwigo --attr-scales=src:common:2+wei:per_oc+dst:2 "

@@ -2,7 +2,7 @@
 
 import torch
 
-from . import attention, conversions, functions, images, indexing, matmul, reductions
+from . import attention, conversions, functions, images, indexing, matmul, reductions, rope
 from .calls import Call, Message, Tensors
 
 TYPES = {
@@ -35,7 +35,7 @@ OPERATIONS = {
     "norm": reductions.norm_call,
     "gather": indexing.gather_call,
     "top_k": indexing.top_k_call,
-    "rope": attention.rope_call,
+    "rope": rope.rope_call,
     "quantize": conversions.quantize_call,
     "attention": attention.attention_call,
     "convolution": images.convolution_call,
