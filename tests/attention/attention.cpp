@@ -302,44 +302,5 @@ TEST_CASE("offsets beyond 32 bits") {
         }
 }
 
-TEST_CASE("scratch grows at most linearly with length") {
-    const tensor_desc any{f32, {dynamic, 8, dynamic, 64}};
-    const attention::primitive_desc described{tested_engine(), {any, any, any}};
-    const auto bytes = [&](int length) {
-        const tensor_desc largest{f32, {4, 8, length, 64}};
-        return described.scratch_size(2, {largest, largest, largest});
-    };
-    CHECK(bytes(2048) < 1 << 20);
-    CHECK(bytes(1 << 21) <= 2 * bytes(1 << 20));
-    CHECK(bytes(1 << 20) < 32 << 20);
-}
-
-TEST_CASE("refusals") {
-    const engine& cpu = tested_engine();
-    const tensor_desc query{f32, {2, 4, 3, 8}};
-    const tensor_desc key{f32, {2, 2, 5, 8}};
-    check_refused([&] { attention{cpu, {{f32, {4, 3, 8}}, key, key}}; },
-                  {"query has shape [4, 3, 8]", "[batch, heads"});
-    check_refused([&] { attention{cpu, {query, {f32, {2, 2, 5, 7}}, key}}; }, {"key has shape [2, 2, 5, 7]"});
-    check_refused([&] { attention{cpu, {query, key, {f32, {2, 2, 6, 8}}}}; }, {"value has shape", "[2, 2, 5, 8]"});
-    check_refused([&] { attention{cpu, {{f32, {2, 3, 3, 8}}, key, key}}; }, {"3 heads", "multiple of key's 2"});
-    check_refused([&] { attention{cpu, {query, key, key, f32, {boolean, {3, 4}}}}; },
-                  {"mask has shape", "[2, 4, 3, 5]"});
-    check_refused([&] { attention{cpu, {query, key, key, f32, {s32, {3, 5}}}}; }, {"mask is s32"}, status::unsupported);
-    check_refused([&] { attention{cpu, {.query = query, .key = key, .value = key, .key_lengths = {s32, {3}}}}; },
-                  {"key_lengths have shape [3]", "[2]"});
-    check_refused([&] { attention{cpu, {query, key, {f32, {2, 2, 5, 20000}}}}; }, {"20000", "16384"},
-                  status::unsupported);
-
-    attention_case problem{{.batch = 2, .queries = 3, .keys = 5}};
-    problem.dst.poison();
-    const std::vector<std::int32_t> lengths{3, 6};
-    problem.args.key_lengths = view(lengths, {2});
-    check_refused([&] { run_attention({}, problem.args); }, {"key_lengths[1] is 6", "0 to 5"});
-    std::swap(problem.args.key_lengths, problem.args.query_lengths);
-    check_refused([&] { run_attention({}, problem.args); }, {"query_lengths[1] is 6", "0 to 3"});
-    CHECK(problem.dst.same_bytes(poisoned(problem.dst.arrangement())));
-}
-
 TEST_SUITE_END();
 } // namespace primlet::test

@@ -9,11 +9,28 @@ namespace primlet::test {
 
 inline constexpr std::array causal_masks{causal_mask::none, causal_mask::top_left, causal_mask::bottom_right};
 
-inline void run_attention(attention::desc how, const attention::args& a, stream& on = default_stream()) {
-    run<attention>(on,
-                   {a.query.desc(), a.key.desc(), a.value.desc(), a.dst.type(), a.mask.desc(), a.query_lengths.desc(),
-                    a.key_lengths.desc(), how.causal, how.scale, how.math},
-                   a);
+/// The options of `how`, with the tensors of a call.
+inline attention::desc desc_for(attention::desc how, const attention::args& a) {
+    how.query = a.query.desc();
+    how.key = a.key.desc();
+    how.value = a.value.desc();
+    how.dst = a.dst.type();
+    how.mask = a.mask.desc();
+    how.query_lengths = a.query_lengths.desc();
+    how.key_lengths = a.key_lengths.desc();
+    how.query_offsets = a.query_offsets.desc();
+    how.key_offsets = a.key_offsets.desc();
+    how.page_table = a.page_table.desc();
+    how.key_scales = a.key_scales.desc();
+    how.value_scales = a.value_scales.desc();
+    how.alibi_slopes = a.alibi_slopes.desc();
+    how.sinks = a.sinks.desc();
+    how.log_sum_exp = a.log_sum_exp ? tensor_desc{f32} : tensor_desc{};
+    return how;
+}
+
+inline void run_attention(const attention::desc& how, const attention::args& a, stream& on = default_stream()) {
+    run<attention>(on, desc_for(how, a), a);
 }
 
 struct sizes {

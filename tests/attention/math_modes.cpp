@@ -98,7 +98,9 @@ TEST_CASE("each math mode meets its error on random data, and only AMX leaves st
 
 TEST_CASE("a few queries give strict's bits in any math mode") {
     for (const math_mode mode : modes)
-        CHECK(relative_error(attention_case{{.queries = 3, .keys = 200}}, {.math = mode}) == 0);
+        for (const auto& [group, queries] : {std::pair{1, 16}, {4, 4}, {5, 3}, {40, 1}})
+            CHECK(relative_error(attention_case{{.group = group, .queries = queries, .keys = 200}}, {.math = mode}) ==
+                  0);
 }
 
 TEST_CASE("math modes keep their errors on tiny and huge operands") {
