@@ -68,9 +68,7 @@ public:
         switch (op) {
         case PRIMLET_OP_SOFTMAX_BACKWARD: need(PRIMLET_ARG_DST, 2), need(PRIMLET_ARG_DIFF_DST, 2); break;
         case PRIMLET_OP_GATHER: need(PRIMLET_ARG_TABLE, 2), need(PRIMLET_ARG_INDICES, 1, PRIMLET_S32); break;
-        case PRIMLET_OP_ATTENTION:
-            need(PRIMLET_ARG_QUERY, 4), need(PRIMLET_ARG_KEY, 4), need(PRIMLET_ARG_VALUE, 4);
-            break;
+        case PRIMLET_OP_ATTENTION: all = attention_operands(); break;
         case PRIMLET_OP_CONVOLUTION:
         case PRIMLET_OP_TRANSPOSED_CONVOLUTION:
         case PRIMLET_OP_POOLING:
@@ -112,6 +110,8 @@ public:
             all.push_back({PRIMLET_OPTION_ALGORITHM, {code_in(names::functions)}});
         if ((op == PRIMLET_OP_MATMUL || op == PRIMLET_OP_ATTENTION || convolves(op)) && below(2) == 1)
             all.push_back({PRIMLET_OPTION_MATH, {code_in(names::math_modes)}});
+        if (op == PRIMLET_OP_ATTENTION)
+            add_attention_options(all);
         if (op == PRIMLET_OP_TOP_K && below(2) == 1)
             all.push_back({PRIMLET_OPTION_K, {size()}});
         if (op >= PRIMLET_OP_CONVOLUTION && op <= PRIMLET_OP_GROUP_NORM)
@@ -162,13 +162,71 @@ private:
         return all;
     }
 
-    std::vector<primlet_operand> expert_operands(primlet_op op) {
-        const auto fitting = [&](primlet_type usual, std::initializer_list<std::int64_t> shape) {
-            primlet_tensor_desc desc{below(4) == 3 ? code(1, PRIMLET_BOOL) : usual, 0, {}};
-            for (const std::int64_t each : shape)
-                desc.dims[desc.rank++] = below(16) == 15 ? PRIMLET_DYNAMIC : rarely() ? size() : each;
-            return desc;
+    /// Mostly of this type and shape.
+    primlet_tensor_desc fitting(primlet_type usual, const std::vector<std::int64_t>& shape) {
+        primlet_tensor_desc desc{below(4) == 3 ? code(1, PRIMLET_BOOL) : usual, 0, {}};
+        for (const std::int64_t each : shape)
+            desc.dims[desc.rank++] = below(16) == 15 ? PRIMLET_DYNAMIC : rarely() ? size() : each;
+        return desc;
+    }
+
+    /// Queries are padded or packed, and keys are padded, paged or packed.
+    std::vector<primlet_operand> attention_operands() {
+        const auto [queries, keys, key_size, value_size] = sizes_;
+        const std::int64_t batch = one_of({1, 3, 0});
+        const std::int64_t key_heads = one_of({1, 2});
+        const std::int64_t heads = key_heads * one_of({1, 3});
+        const bool packs_queries = below(2) == 1;
+        const bool packs_keys = packs_queries && below(4) == 3;
+        const bool is_paged = !packs_keys && below(2) == 1;
+        const std::int64_t page_size = one_of({16, 1, 3});
+        const auto cache_type = one_of<primlet_type>({PRIMLET_F32, PRIMLET_BF16, PRIMLET_S8, PRIMLET_F8_E4M3});
+        const auto by_query = [&](std::int64_t last) {
+            return packs_queries ? std::vector{queries, heads, last} : std::vector{batch, heads, queries, last};
         };
+        const auto by_key = [&](std::int64_t last) {
+            return packs_keys ? std::vector{keys, key_heads, last}
+                              : std::vector{is_paged ? 64 : batch, key_heads, is_paged ? page_size : keys, last};
+        };
+        std::vector<primlet_operand> all;
+        const auto add_if = [&](bool wanted, primlet_slot slot, primlet_type type,
+                                const std::vector<std::int64_t>& shape) {
+            if (wanted)
+                all.push_back({slot, fitting(type, shape)});
+        };
+        add_if(true, PRIMLET_ARG_QUERY, PRIMLET_F32, by_query(key_size));
+        add_if(true, PRIMLET_ARG_KEY, cache_type, by_key(key_size));
+        add_if(true, PRIMLET_ARG_VALUE, cache_type, by_key(value_size));
+        add_if(packs_queries, PRIMLET_ARG_QUERY_OFFSETS, PRIMLET_S32, {batch + 1});
+        add_if(packs_keys, PRIMLET_ARG_KEY_OFFSETS, PRIMLET_S32, {batch + 1});
+        add_if(!packs_queries && below(4) == 3, PRIMLET_ARG_QUERY_LENGTHS, PRIMLET_S32, {batch});
+        add_if(is_paged || (!packs_keys && below(4) == 3), PRIMLET_ARG_KEY_LENGTHS, PRIMLET_S32, {batch});
+        add_if(is_paged, PRIMLET_ARG_PAGE_TABLE, PRIMLET_S32, {batch, 8});
+        add_if(below(4) == 3, PRIMLET_ARG_MASK, one_of<primlet_type>({PRIMLET_BOOL, PRIMLET_F32}),
+               by_query(is_paged ? 8 * page_size : keys));
+        for (const primlet_slot cache : {PRIMLET_ARG_KEY, PRIMLET_ARG_VALUE})
+            add_if(primlet_type_bits(cache_type) == 8 && below(2) == 1, PRIMLET_ARG_SCALES + cache, PRIMLET_F32,
+                   by_key(1));
+        for (const primlet_slot slot : {PRIMLET_ARG_ALIBI_SLOPES, PRIMLET_ARG_SINKS})
+            add_if(below(4) == 3, slot, PRIMLET_F32, {heads});
+        if (below(4) == 3)
+            all.push_back({PRIMLET_ARG_LOG_SUM_EXP, {PRIMLET_F32, PRIMLET_INFERRED_RANK, {}}});
+        return all;
+    }
+
+    void add_attention_options(std::vector<primlet_option>& all) {
+        const auto sometimes = [&](const primlet_option& option) {
+            if (below(3) == 2)
+                all.push_back(option);
+        };
+        sometimes({PRIMLET_OPTION_CAUSAL, {code_in(names::causal_masks)}});
+        sometimes({PRIMLET_OPTION_WINDOW, {size()}});
+        sometimes({PRIMLET_OPTION_LOOKAHEAD, {size()}});
+        sometimes({PRIMLET_OPTION_SOFT_CAP, {.real = real()}});
+        sometimes({PRIMLET_OPTION_INVARIANT, {code(0, 1)}});
+    }
+
+    std::vector<primlet_operand> expert_operands(primlet_op op) {
         const auto [rows, width, inner] = std::array{sizes_[0], sizes_[1], sizes_[2]};
         const std::int64_t count = one_of({3, 1, 0});
         std::vector<primlet_operand> all{{PRIMLET_ARG_SRC, fitting(PRIMLET_F32, {rows, width})},

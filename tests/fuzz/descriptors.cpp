@@ -66,8 +66,11 @@ bool lay_out(tensor& made, choices& choose) {
     made.view.data = made.bytes.data() - first;
     // Zeros and small integers are valid indices and lengths. Other patterns give infinities and NaN too.
     const int pattern = choose.below(256);
-    for (std::size_t place = 0; place < made.bytes.size(); ++place)
-        made.bytes[place] = pattern < 64 ? (place * 8 % bits == 0 ? pattern : 0) : pattern * (place + 1) * 167 >> 3;
+    const bool rises = made.slot == PRIMLET_ARG_QUERY_OFFSETS || made.slot == PRIMLET_ARG_KEY_OFFSETS;
+    for (std::size_t place = 0; place < made.bytes.size(); ++place) {
+        const std::size_t small = rises ? pattern * (place * 8 / bits) : pattern;
+        made.bytes[place] = pattern < 64 ? (place * 8 % bits == 0 ? small : 0) : pattern * (place + 1) * 167 >> 3;
+    }
     made.before = made.bytes;
     return true;
 }
@@ -76,8 +79,8 @@ std::vector<primlet_slot> outputs_of(primlet_op op, choices& choose) {
     if (op == PRIMLET_OP_SOFTMAX_BACKWARD)
         return {PRIMLET_ARG_DIFF_SRC};
     std::vector<primlet_slot> slots{PRIMLET_ARG_DST};
-    for (const primlet_slot optional :
-         {PRIMLET_ARG_COUNT, PRIMLET_ARG_SUM, PRIMLET_ARG_DST_TRANSPOSED, PRIMLET_ARG_AMAX, PRIMLET_ARG_SCALE_INVERSE})
+    for (const primlet_slot optional : {PRIMLET_ARG_COUNT, PRIMLET_ARG_SUM, PRIMLET_ARG_DST_TRANSPOSED,
+                                        PRIMLET_ARG_AMAX, PRIMLET_ARG_SCALE_INVERSE, PRIMLET_ARG_LOG_SUM_EXP})
         if (choose.below(4) != 3)
             slots.push_back(optional);
     return slots;

@@ -29,7 +29,8 @@ mutable_view as_image(const mutable_view& rows, std::int64_t depth = channels) {
 /// The tensors of one call. Each has `rows` rows of `width` elements, or one element for each row.
 struct every_primitive::views {
     std::int64_t rows;
-    std::array<std::int64_t, 2> halves; ///< Of the rows.
+    std::array<std::int64_t, 2> halves;  ///< Of the rows.
+    std::array<std::int64_t, 3> offsets; ///< Of the first row, of the others, and of their end.
     mutable_view x;
     const_view transposed;
     const_view mask;
@@ -108,18 +109,44 @@ every_primitive::every_primitive(stream& on, const inputs& given) : given_(given
     });
     add_step(rope{where, {.src = by_head(), .positions = places}},
              [](const views& v) { return rope::args{as_heads(v.x), v.places, as_heads(v.y)}; });
-    const attention attend{where, {.query = by_head(), .key = by_head(), .value = by_head()}};
+    add_attention_steps(on);
+    add_image_steps(on);
+    add_expert_steps(on);
+
+    for (const names::entry& op : names::operations)
+        REQUIRE_MESSAGE(operations_.contains(op.value), op.name, " has no step here");
+}
+
+void every_primitive::add_attention_steps(stream& on) {
+    const attention attend{on.engine(), {.query = by_head(), .key = by_head(), .value = by_head()}};
     for (const bool decodes : {true, false})
         add_step(attend, [decodes](const views& v) {
             const std::int64_t queries = decodes ? 1 : v.rows;
             const mutable_view x = as_heads(v.x);
             return attention::args{slice(x, 2, 0, queries), x, x, slice(as_heads(v.y), 2, 0, queries)};
         });
-    add_image_steps(on);
-    add_expert_steps(on);
 
-    for (const names::entry& op : names::operations)
-        REQUIRE_MESSAGE(operations_.contains(op.value), op.name, " has no step here");
+    // One token and a chunk, in two sequences whose pages hold a row each and are shared.
+    const const_view pages = split_axis(split_axis(given_.x.view(), 1, heads), 2, 1);
+    const attention serve{on.engine(),
+                          {.query = {f32, {dynamic, heads, width / heads}},
+                           .key = pages.desc(),
+                           .value = pages.desc(),
+                           .key_lengths = {s64, {2}},
+                           .query_offsets = {s64, {3}},
+                           .page_table = {s32, {2, dynamic}},
+                           .causal = causal_mask::bottom_right,
+                           .window = 100,
+                           .invariant = true}};
+    add_step(serve, [pages](const views& v) {
+        return attention::args{.query = split_axis(v.x, 1, heads),
+                               .key = pages,
+                               .value = pages,
+                               .dst = split_axis(v.y, 1, heads),
+                               .key_lengths = view(&v.rows, {2}, {0}),
+                               .query_offsets = view(v.offsets.data(), {3}),
+                               .page_table = view(v.places.data(), s32, {2, v.rows}, {0, 1})};
+    });
 }
 
 void every_primitive::add_image_steps(stream& on) {
@@ -179,6 +206,7 @@ std::size_t every_primitive::execute(stream& on, std::int64_t rows, outputs& res
     std::int64_t count = 0;
     const views each{.rows = rows,
                      .halves = {rows / 2, rows - rows / 2},
+                     .offsets = {0, std::min<std::int64_t>(rows, 1), rows},
                      .x = slice(given_.x.view(), 0, 0, rows),
                      .transposed = view(floats(given_.x), {rows, width}, {1, rows}),
                      .mask = slice(given_.mask.view(), 0, 0, rows),

@@ -41,6 +41,7 @@ private:
     template <class Op, class Bind>
     void add_step(const basic_primitive<Op>& primitive, const Bind& bind);
 
+    void add_attention_steps(stream& on);
     void add_image_steps(stream& on);
     void add_expert_steps(stream& on);
 
