@@ -143,6 +143,12 @@ class Draw:
         table = [self.size_near(self.between(2, max(2**24 / width, 2))), width]
         return f"--dt={self.choose(**FLOATS)} {self.layout(table, 'tag', 0)} {joined(table)}:{count}"
 
+    def scatter(self) -> str:
+        tokens, heads = self.size_near(self.between(1, 2048)), self.size_near(self.between(1, 32))
+        row, page = f"{heads}x{self.random.choice((64, 80, 128))}", self.random.choice((1, 16, 32))
+        options = f"--dt={self.choose(**FLOATS)}:{self.choose(**FLOATS)} --dtag={self.choose(abcd=1, acbd=1)}"
+        return f"{options} --run={page} {tokens}x{row}:{4096 // page}x{page}x{row}"
+
     def top_k(self) -> str:
         shape = self.shape(2)
         k = min(self.size_near(self.between(1, 200)), shape[-1])
@@ -175,6 +181,7 @@ ONLY_ON_CPU = (
     Draw.gated_activation,
     Draw.lnorm,
     Draw.gather,
+    Draw.scatter,
     Draw.top_k,
     Draw.rope,
     Draw.attention,

@@ -34,6 +34,7 @@ CPU_SUITES = {
     "reduction-varied": BOTH,
     "cast-transpose": PYTORCH,
     "reorder": BOTH,
+    "scatter": PYTORCH,
     "top-k": PYTORCH,
     "attention": PYTORCH,
     "attention-varied": PYTORCH,

@@ -76,6 +76,7 @@ public:
         case PRIMLET_OP_GROUP_NORM: all = image_operands(op); break;
         case PRIMLET_OP_GROUPED_MATMUL:
         case PRIMLET_OP_EXPERTS: all = expert_operands(op); break;
+        case PRIMLET_OP_SCATTER: all = scatter_operands(); break;
         default: need(PRIMLET_ARG_SRC, 2);
         }
         switch (op) {
@@ -112,6 +113,8 @@ public:
             all.push_back({PRIMLET_OPTION_MATH, {code_in(names::math_modes)}});
         if (op == PRIMLET_OP_ATTENTION)
             add_attention_options(all);
+        if (op == PRIMLET_OP_SCATTER && below(4) == 3)
+            all.push_back({PRIMLET_OPTION_QUANTIZE_SRC, {PRIMLET_PER_ROW}});
         if (op == PRIMLET_OP_TOP_K && below(2) == 1)
             all.push_back({PRIMLET_OPTION_K, {size()}});
         if (op >= PRIMLET_OP_CONVOLUTION && op <= PRIMLET_OP_GROUP_NORM)
@@ -224,6 +227,17 @@ private:
         sometimes({PRIMLET_OPTION_LOOKAHEAD, {size()}});
         sometimes({PRIMLET_OPTION_SOFT_CAP, {.real = real()}});
         sometimes({PRIMLET_OPTION_INVARIANT, {code(0, 1)}});
+    }
+
+    std::vector<primlet_operand> scatter_operands() {
+        const auto [rows, width, pages] = std::array{sizes_[0], sizes_[1], sizes_[2]};
+        const auto stored = one_of<primlet_type>({PRIMLET_F32, PRIMLET_BF16, PRIMLET_S8, PRIMLET_F8_E4M3});
+        std::vector<primlet_operand> all{{PRIMLET_ARG_SRC, fitting(PRIMLET_F32, {rows, 2, width})},
+                                         {PRIMLET_ARG_INDICES, fitting(PRIMLET_S32, {rows})},
+                                         {PRIMLET_ARG_DST, fitting(stored, {pages, 3, 2, width})}};
+        if (stored >= PRIMLET_F8_E4M3 && below(4) != 3)
+            all.push_back({PRIMLET_ARG_SCALES + int{PRIMLET_ARG_DST}, fitting(PRIMLET_F32, {pages, 3, 2, 1})});
+        return all;
     }
 
     std::vector<primlet_operand> expert_operands(primlet_op op) {

@@ -104,6 +104,8 @@ every_primitive::every_primitive(stream& on, const inputs& given) : given_(given
              [](const views& v) { return rms_norm::args{.src = v.x, .residual = v.transposed, .dst = v.y}; });
     add_step(gather{where, {.table = matrix(), .indices = places}},
              [&given](const views& v) { return gather::args{given.x.view(), v.places, v.y}; });
+    add_step(scatter{where, {.src = matrix(), .indices = places, .dst = matrix()}},
+             [](const views& v) { return scatter::args{v.x, v.places, view(v.values, {most_rows, width})}; });
     add_step(top_k{where, {.src = matrix(), .indices = s32, .k = 8}}, [](const views& v) {
         return top_k::args{v.x, view(v.values, {v.rows, 8}), view(v.quarter(1), s32, {v.rows, 8})};
     });

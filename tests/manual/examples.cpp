@@ -196,6 +196,17 @@ TEST_CASE_FIXTURE(setting, "gather.md") {
     CHECK(x[batch * length * 576 - 1] == 1);
 }
 
+TEST_CASE_FIXTURE(setting, "scatter.md") {
+    const std::int64_t tokens = 1;
+    const const_view keys = tensor({tokens, 8, 64}, 2);
+    const auto* const slots = array<std::int32_t>(tokens, 16 + 3);
+    const mutable_view cache = ones(bf16, {2, 8, 16, 64});
+#include "scatter_1.inc"
+    const auto* const last_head = static_cast<const std::uint16_t*>(pick(pick(cache, 0, 1), 0, 7).data());
+    CHECK(last_head[3 * 64 - 1] == bf16_one);
+    CHECK(last_head[3 * 64 + 1] == 0x4000);
+}
+
 TEST_CASE_FIXTURE(setting, "top_k.md") {
     const std::int64_t tokens = 3;
     float* const scores = array(tokens * 32);

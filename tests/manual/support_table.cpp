@@ -60,6 +60,7 @@ std::map<std::string, bool> rows_that_accept(data_type type) {
         {"layer_norm", accepts<layer_norm>({.src = x})},
         {"rms_norm", accepts<rms_norm>({.src = x})},
         {"gather", accepts<gather>({.table = x, .indices = {s32, {4}}})},
+        {"scatter", accepts<scatter>({.src = x, .indices = {s32, {256}}, .dst = x})},
         {"top_k", accepts<top_k>({.src = x})},
         {"rope", accepts<rope>({.src = x, .positions = {s32, {256}}})},
         {"attention", accepts<attention>({.query = heads, .key = heads, .value = heads})},

@@ -11,6 +11,7 @@
 #include "oracle/reduction.hpp"
 #include "oracle/resampling.hpp"
 #include "oracle/rope.hpp"
+#include "oracle/scatter.hpp"
 #include "oracle/softmax.hpp"
 #include "perf/tool.hpp"
 
@@ -124,6 +125,7 @@ TEST_CASE("the oracle notices a wrong result") {
     const std::int32_t first = 0;
     CHECK(oracle::check_eltwise(relu().raw, pair, {}, view(wrong, {2}), 9));
     CHECK(oracle::check_gather({view(halves, {1, 2}), view(&first, {}), view(wrong, {2})}, 9));
+    CHECK(oracle::check_scatter({pair, view(&first, {}), view(wrong, {1, 2})}, 9));
     CHECK(oracle::check_rope({}, {pair, view(&first, {}), view(wrong, {2})}, 9));
     CHECK(oracle::check_norm(true, 1, {.src = pair, .shift = pair, .dst = view(wrong, {2})}, 99));
     const const_view head = view(halves, {1, 1, 1, 2});
@@ -232,6 +234,8 @@ TEST_CASE("PyTorch runs as a peer" * doctest::test_suite("pytorch")) {
                           "2x4x5x8:2x2x9x8 --packed=none,queries --page-size=4 --mask-dt=boolean 2x4x5x8:2x2x9x8");
     check_peer("pytorch", "--rope --alg=half_split,interleaved --table-rows=0,9 1x2x5x8:5 --top-k --k=3 5x40 "
                           "--quantize --attr-scales=,dst:per_ocic:f32:32x1 64x5");
+    check_peer("pytorch", "--scatter --dt=f32:bf16 5x8:9x8 --dt=f32:s8,bf16:f8_e4m3 --dtag=acbd --scales-dt=f32 "
+                          "--finds-scales=false,true 5x2x8:3x4x2x8");
     check_peer("pytorch",
                "--conv --attr-post-ops=mish g2ic8oc12ih9kh3sh2ph1 ic3oc4iw9ow9kw2 --deconv ic3oc5ih4oh9kh3sh2ph0 "
                "--pool --alg=max,avg_np,avg_p ic5ih8kh3sh2ph1 ic5ih7oh3 --gnorm --flags=CH g2ic8ih5 "
@@ -268,6 +272,7 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
         "status");
     CHECK(statuses == std::vector<std::string>(
                           26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9 + 33 + 24 + 14 + 8 + 16 + 8 + 6, "passed"));
+    CHECK(column(json_lines("--batch=suites/scatter"), "status") == std::vector<std::string>(15, "passed"));
     CHECK(column(json_lines("--batch=suites/matmul-compressed --batch=suites/matmul-packing --batch=suites/dequantize"),
                  "status") == std::vector<std::string>(144 + 14 + 36, "passed"));
     CHECK(column(json_lines("--batch=suites/attention-decoding --batch=suites/attention-windows "

@@ -83,6 +83,8 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
           "--lnorm --flags=CHM --ss_dt=bf16 --residual=sum --eps=1e-12 --inplace=true 2x5x7",
           "--lnorm --flags=H --residual=add 5x7",
           "--gather --dt=bf16:f32 --tag=ba 9x4:2x3",
+          "--scatter --dt=f32:s8 --finds-scales=true --scales-dt=f16 --index-axes=2 2x3x2x8:4x4x2x8",
+          "--scatter --dt=bf16:f8_e4m3 --scales-dt=f32 --scales-mask=4 --dtag=acbd 5x2x8:3x4x2x8",
           "--top-k --dt=bf16 --index-dt=s32 --k=3 --axis=0 --largest=false --tag=ba 9x4",
           "--quantize --alg=least_error --ddt=s4 64x6",
           "--rope --alg=interleaved --base=1e5 --rotated=4 --table-rows=9 --index-dt=s64 2x3x6:3",

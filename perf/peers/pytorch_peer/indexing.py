@@ -21,6 +21,35 @@ def gather_call(_op: Message, tensors: Tensors) -> Call:
     return lambda: torch.index_select(table, 0, indices, out=out)
 
 
+def scatter_call(op: Message, tensors: Tensors) -> Call:
+    src, indices, dst, scales = tensors["src"], tensors["indices"], tensors["dst"], tensors.get("dst_scales")
+    row = src.shape[indices.dim() :]
+    src, slots = src.reshape(-1, *row), torch.unravel_index(indices.reshape(-1), dst.shape[: dst.dim() - len(row)])
+    slots = tuple(each.long() for each in slots)
+    quantizes = dst.element_size() == 1 and dst.dtype != src.dtype
+    stored = dst.view(torch.uint8) if quantizes else dst  # FP8 cannot be indexed.
+
+    def codes() -> torch.Tensor:
+        x, top = src.float(), 127.5 if dst.dtype == torch.int8 else torch.finfo(dst.dtype).max
+        if scales is not None and op["finds_scales"]:
+            found = (x.abs().amax(-1, keepdim=True) / top).to(scales.dtype)
+            scales[slots] = found
+            x = x / found
+        elif scales is not None:
+            x = x / (scales.view(()) if scales.numel() == 1 else scales.expand(*dst.shape[:-1], 1)[slots])
+        x = x.round().clamp_(-128, 127) if dst.dtype == torch.int8 else x.clamp(-top, top)
+        return x.to(dst.dtype).view(torch.uint8)
+
+    def call() -> None:
+        rows = codes() if quantizes else src.to(dst.dtype)
+        if len(slots) == 1:
+            stored.index_copy_(0, slots[0], rows)
+        else:
+            stored.index_put_(slots, rows)
+
+    return call
+
+
 def top_k_call(op: Message, tensors: Tensors) -> Call:
     src, out = tensors["src"], (tensors["dst"], tensors["indices"])
     if out[1].dtype != torch.int64:

@@ -34,6 +34,7 @@ OPERATIONS = {
     "gated_activation": functions.eltwise_call,
     "norm": reductions.norm_call,
     "gather": indexing.gather_call,
+    "scatter": indexing.scatter_call,
     "top_k": indexing.top_k_call,
     "rope": rope.rope_call,
     "quantize": conversions.quantize_call,

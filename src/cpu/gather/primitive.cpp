@@ -3,26 +3,12 @@
 
 #include "core/ops/gather.hpp"
 #include "cpu/blocks/dequantizer.hpp"
+#include "cpu/convert/row_copy.hpp"
 #include "cpu/indices.hpp"
 #include "cpu/runtime/memory_policy.hpp"
 
 namespace primlet::cpu::gather {
 namespace {
-
-/// Calls visit(copy), where copy(to, from) moves that many bytes. A short row takes two moves that may overlap.
-/// The convert kernels have the like, but no code outside a tier can share theirs.
-template <std::int64_t Part = 32, class Visit>
-void with_copy_of(std::int64_t bytes, Visit visit) {
-    if (bytes > 2 * Part)
-        visit([=](std::byte* to, const std::byte* from) { std::memcpy(to, from, bytes); });
-    else if (bytes >= Part)
-        visit([=](std::byte* to, const std::byte* from) {
-            std::memcpy(to, from, Part);
-            std::memcpy(to + bytes - Part, from + bytes - Part, Part);
-        });
-    else if constexpr (Part > 1)
-        with_copy_of<Part / 2>(bytes, visit);
-}
 
 /// Treats a row of the table as a stack of matrices, and cuts each across so that a few long rows still fill the
 /// threads.
@@ -62,8 +48,7 @@ public:
                 move_rows(reinterpret_cast<const std::int64_t*>(problem_.indices.data) + offset, count, from, start,
                           move);
         };
-        if (from.type == to.type && size.rows == 1 &&
-            (size.columns == 1 || (from.column_stride == 1 && to.column_stride == 1)))
+        if (is_byte_copy(from, to, size))
             return with_copy_of(size.columns * from.type.bytes(), for_each_row);
         for_each_row([&](std::byte* target, std::byte* source) {
             const tile row{source, from.type, from.row_stride, from.column_stride};

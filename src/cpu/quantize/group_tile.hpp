@@ -5,23 +5,16 @@
 
 #include "core/ops/quantize.hpp"
 #include "cpu/convert/tile_mover.hpp"
+#include "cpu/quantize/covering_scales.hpp"
 #include "cpu/quantize/scale_search.hpp"
 #include "cpu/runtime/executor.hpp"
 
-#include <cmath>
 #include <mutex>
 
 namespace primlet::cpu::quantize {
 
 constexpr std::int64_t most_tile_groups = 512;
 constexpr std::int64_t chunk_elements = 4096;
-
-/// The next larger value of this float type. `value` is not negative, and the type holds it exactly.
-inline float next_above(float value, core::data_type type) {
-    const int fraction_bits = type == PRIMLET_F16 ? 10 : type == PRIMLET_BF16 ? 7 : 23;
-    const int least_exponent = type == PRIMLET_F16 ? -14 : -126;
-    return value + std::ldexp(1.0F, std::max(std::ilogb(value), least_exponent) - fraction_bits);
-}
 
 /// The position of a tile's first group. The size of a tile counts groups down and columns across.
 struct tile_corner {
@@ -76,24 +69,12 @@ protected:
         const std::int64_t count = size_.rows * size_.columns;
         const auto steps = static_cast<float>((1 << problem_.dst.type.bits()) - 1);
         values half_ranges; // NOLINT(*-member-init): the loop sets all that are read
-        for (std::int64_t index = 0; index < count; ++index) {
+        for (std::int64_t index = 0; index < count; ++index)
             half_ranges[index] =
                 has_zero_points ? most_[index] / 2 - least_[index] / 2 : std::max(most_[index], -least_[index]);
-            scales_[index] = half_ranges[index] / (steps / 2);
-        }
-        keep(scales_, problem_.scales);
-
-        // A scale that was rounded down clips the largest elements. Within this reach, they are off by at most one
-        // quantisation step.
-        const float reach = steps / 2 + (has_zero_points ? 0.25F : 0.5F);
-        bool has_changed = false;
-        for (std::int64_t index = 0; index < count; ++index)
-            if (float& scale = scales_[index]; scale * reach < half_ranges[index] || scale == 0) [[unlikely]] {
-                scale = half_ranges[index] == 0 ? 1 : next_above(scale, problem_.scales.type);
-                has_changed = true;
-            }
-        if (has_changed)
-            keep(scales_, problem_.scales);
+        set_covering_scales(std::span(half_ranges).first(count),
+                            {steps / 2, steps / 2 + (has_zero_points ? 0.25F : 0.5F)}, problem_.scales.type,
+                            scales_.data(), [&] { keep(scales_, problem_.scales); });
         std::fill_n(scales_.begin() + count * copies, 16, 1.0F); // The idle lanes must not divide by zero.
         if (!has_zero_points)
             return;
