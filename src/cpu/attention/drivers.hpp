@@ -1,71 +1,83 @@
-// The two ways to attend. A sequence's own number of queries picks one, so no other sequence can change its bits.
+// The two ways to attend. A sequence's own number of queries picks one, so no other sequence can change its bits. With
+// FMA, both give the same bits.
 #pragma once
 
-#include "core/backend.hpp"
-#include "cpu/attention/heads.hpp"
-#include "cpu/runtime/executor.hpp"
+#include "cpu/attention/mask_map.hpp"
+#include "cpu/attention/schedule.hpp"
+#include "cpu/attention/toolkit.hpp"
 
 namespace primlet::cpu::attention {
 
+/// What all tasks of one call read.
+struct job {
+    const core::attention_problem& problem;
+    const toolkit& tools;
+    const mask_map& mask;
+};
+
 /// The sizes that bound a workspace.
 struct head_sizes {
-    std::int64_t group;
-    std::int64_t keys;
+    std::int64_t rows;
     std::int64_t size;
     std::int64_t value_size;
 };
 
-/// For the sequences with more than a few queries. It also clears the rows of dst after each sequence's last query.
+/// For the sequences with more than a few queries.
 class many_queries {
 public:
-    many_queries(const core::attention_problem& problem, const toolkit& tools, std::int64_t l2_bytes, int threads);
+    many_queries(const job& work, std::int64_t l2_bytes, int threads);
 
     static std::int64_t most_floats(const toolkit& tools, const head_sizes& largest, int threads);
+    [[nodiscard]] bool has_work() const { return most_rows_ > 0; }
     [[nodiscard]] std::int64_t scratch_floats() const;
     [[nodiscard]] std::string describe() const;
     void run(executor& workers, float* scratch) const;
 
 private:
+    [[nodiscard]] double row_ns(const sequence& own) const;
+    [[nodiscard]] std::int64_t block_rows(std::int64_t rows) const;
+    [[nodiscard]] head_sizes sizes() const;
+
     template <class Products>
     void run_with(executor& workers, float* scratch) const;
 
-    const core::attention_problem& problem_;
-    const toolkit& tools_;
+    job work_;
     bool on_matrix_unit_;
     std::int64_t strip_rows_;
-    int tasks_;
-    std::int64_t block_rows_;
-    std::int64_t blocks_; ///< In each group of heads.
-    std::int64_t units_;
+    std::int64_t most_rows_ = 0; ///< In any sequence's group of heads.
+    int tasks_ = 0;
+    std::int64_t most_block_rows_ = 0;
 };
 
-/// For the sequences with one query or a few. If dst holds no more, it also clears the rows after the last.
+/// For the sequences with one query or a few.
 class few_queries {
 public:
-    few_queries(const core::attention_problem& problem, const toolkit& tools, int threads);
+    few_queries(const job& work, int threads);
 
+    /// The rows are the heads in a group.
     static std::int64_t most_floats(const head_sizes& largest, int threads);
-    [[nodiscard]] bool has_work() const { return work_ns_ > 0; }
+    [[nodiscard]] bool has_work() const { return most_rows_ > 0; }
     [[nodiscard]] std::int64_t scratch_floats() const;
     [[nodiscard]] std::string describe() const;
     void run(executor& workers, float* scratch) const;
 
 private:
-    [[nodiscard]] bool serves(const head_group& heads) const {
-        return (heads.queries > 0 && heads.queries <= queries_) || problem_.queries == queries_;
-    }
-    [[nodiscard]] head_sizes sizes() const {
-        return {queries_ * problem_.group, longest_, problem_.size, problem_.value_size};
-    }
+    /// The time of one group of heads, or 0 if it has no work here.
+    [[nodiscard]] double group_ns(const sequence& own) const;
 
-    const core::attention_problem& problem_;
-    const toolkit& tools_;
-    std::int64_t groups_;
-    std::int64_t queries_; ///< The most that it takes of a sequence.
-    std::int64_t longest_ = 0;
+    /// Whether its groups are so much of the work that tasks share the blocks of each.
+    [[nodiscard]] bool is_shared(const sequence& own) const;
+    [[nodiscard]] head_sizes sizes() const { return {most_rows_, work_.problem.key.size, work_.problem.value.size}; }
+    [[nodiscard]] std::int64_t round_blocks() const;
+    void run_shared(executor& workers, float* scratch) const;
+
+    job work_;
+    std::int64_t most_rows_ = 0;
     double work_ns_ = 0;
-    int tasks_;
-    bool shares_keys_; ///< There are so few groups that the tasks share the blocks of each.
+    int tasks_ = 0;
+    std::int64_t shared_groups_ = 0;
+    std::int64_t shared_blocks_ = 0; ///< Over all of those.
+    std::int64_t most_shared_blocks_ = 0;
 };
 
 } // namespace primlet::cpu::attention

@@ -1,229 +1,139 @@
-// Each block of keys gives a partial result for every query and head of its group. Those are merged in order, whichever
-// tasks made them.
-#include "cpu/attention/drivers.hpp"
-#include "cpu/attention/non_finite.hpp"
+// A task takes a whole group of heads, unless that is so much of the work that several must share its blocks.
+#include "cpu/attention/few_rows.hpp"
 
 namespace primlet::cpu::attention {
 namespace {
 
 using core::ceil_div;
-using core::round_up;
 using std::int64_t;
 
-/// With fewer groups of heads than this for each task, counting each query, the tasks share the keys of each.
+/// A group is shared if it has more than a task's work divided by this. So fewer groups than this for each task are.
 constexpr int64_t least_groups_per_task = 4;
 
-struct workspace_layout : float_arena {
-    explicit workspace_layout(const head_sizes& sizes)
-        : query_pitch(round_up(sizes.size, 16)), result_pitch(round_up(sizes.value_size, 16)),
-          block_floats(sizes.group * (partial_header + result_pitch)),
-          group_floats(block_floats * ceil_div(sizes.keys, key_block)), queries(take(sizes.group * query_pitch)),
-          scores(take(sizes.group * key_block)), mask(take(sizes.group * key_block)),
-          keys(take(screened_block::floats(sizes.size, sizes.value_size))), values(keys + key_block * sizes.size),
-          results(take(sizes.group * result_pitch)), f64_row(take(f64_row_floats(sizes.size, sizes.value_size))) {}
+/// Shared groups go in rounds, each of which keeps the results of so many blocks for each task. That bounds the
+/// scratch.
+constexpr int64_t round_blocks_per_task = 64;
 
-    int64_t query_pitch;
-    int64_t result_pitch;
-    int64_t block_floats; ///< Of partial results, which follow the tasks' workspaces.
-    int64_t group_floats;
-    int64_t queries;
-    int64_t scores;
-    int64_t mask;
-    int64_t keys; ///< A copy of a block, if it is strided or screened.
-    int64_t values;
-    int64_t results;
-    int64_t f64_row;
+/// It leads the results of a shared group, on a cache line of its own.
+struct shared_group {
+    int64_t sequence;
+    int64_t key_head;
+    core::range blocks;
+    std::atomic<int64_t> blocks_done; ///< In this round. The task that finishes the last one merges them.
 };
 
-class group_worker {
-public:
-    group_worker(const core::attention_problem& problem, const toolkit& tools, const head_group& heads,
-                 const workspace_layout& layout, float* workspace, float* partials)
-        : problem_(problem), tools_(tools), heads_(heads), places_(layout), workspace_(workspace), partials_(partials) {
-    }
-
-    /// The last query sees the most.
-    [[nodiscard]] int64_t blocks() const { return ceil_div(keys_seen_by(heads_.queries - 1), key_block); }
-
-    void attend(core::range own_blocks) const {
-        const int64_t floats = heads_.queries * problem_.group * places_.query_pitch;
-        std::fill_n(scaled(0), floats, 0.0F);
-        for (int64_t query = 0; query < heads_.queries && problem_.size > 0; ++query)
-            tools_.mover.move(heads_.of_query(problem_.query, query), tile::of(scaled(query), places_.query_pitch),
-                              {problem_.group, problem_.size});
-        if (floats > 0)
-            tools_.scale(scaled(0), floats, problem_);
-
-        for (int64_t block = own_blocks.begin; block < std::min(own_blocks.end, blocks()); ++block) {
-            const int64_t first = block * key_block;
-            const int64_t count = std::min(key_block, keys_seen_by(heads_.queries - 1) - first);
-            const tile key = heads_.key().from(first, 0);
-            const tile value = heads_.value().from(first, 0);
-            // Looking at the keys first would take half as long as attending to them, so only a spoilt block is
-            // screened.
-            if (!attend_block({first, first + count}, key, value, nullptr)) {
-                const screened_block screened{problem_, tools_.mover, key, value, count, workspace_ + places_.keys};
-                std::ignore = attend_block({first, first + count}, screened.keys, screened.values, &screened);
-            }
-        }
-    }
-
-    /// Writes this many queries' rows of dst.
-    void finish(int64_t queries) const {
-        float* const results = workspace_ + places_.results;
-        for (int64_t query = 0; query < queries; ++query) {
-            bool all_finite = true;
-            for (int64_t head = 0; head < problem_.group; ++head)
-                all_finite &= tools_.kernels.merge(partial_of(query, head), places_.block_floats,
-                                                   ceil_div(keys_seen_by(query), key_block), problem_.value_size,
-                                                   results + head * places_.result_pitch);
-            tools_.mover.move(tile::of(results, places_.result_pitch), heads_.of_query(problem_.dst, query),
-                              {problem_.group, problem_.value_size});
-            for (int64_t head = 0; !all_finite && head < problem_.group; ++head)
-                if (!is_finite(results + head * places_.result_pitch, problem_.value_size))
-                    attend_in_f64(problem_, tools_.mover, heads_, head, query, workspace_ + places_.f64_row);
-        }
-    }
-
-private:
-    [[nodiscard]] int64_t keys_seen_by(int64_t query) const {
-        return query >= 0 && query < heads_.queries ? heads_.keys_seen_by(query) : 0;
-    }
-    [[nodiscard]] float* scaled(int64_t query) const {
-        return workspace_ + places_.queries + query * problem_.group * places_.query_pitch;
-    }
-    [[nodiscard]] float* partial_of(int64_t query, int64_t head) const {
-        return partials_ + (query * problem_.group + head) * (partial_header + places_.result_pitch);
-    }
-
-    [[nodiscard]] bool is_finite(float* values, int64_t count) const {
-        return tools_.kernels.is_finite(tile::of(values, 0).as_float_rows(), 1, count);
-    }
-
-    /// Returns false if what the mask hides may have spoilt a result. Causality alone keeps keys from being read.
-    [[nodiscard]] bool attend_block(core::range keys, const tile& key_rows, const tile& value_rows,
-                                    const screened_block* screened) const {
-        const float_rows key = dense(key_rows, {keys.size(), problem_.size}, places_.keys);
-        const float_rows value = dense(value_rows, {keys.size(), problem_.value_size}, places_.values);
-        // Queries that see the whole block go together, and share their loads.
-        bool all_finite = true;
-        int64_t query = 0;
-        for (; keys_seen_by(query) < keys.end; ++query)
-            if (keys_seen_by(query) > keys.begin)
-                all_finite &= attend_queries({query, query + 1}, keys.begin / key_block, key, value, screened);
-        return attend_queries({query, heads_.queries}, keys.begin / key_block, key, value, screened) && all_finite;
-    }
-
-    [[nodiscard]] bool attend_queries(core::range queries, int64_t block, const float_rows& key,
-                                      const float_rows& value, const screened_block* screened) const {
-        const int64_t count = std::min(key_block, keys_seen_by(queries.begin) - block * key_block);
-        float* const mask = problem_.mask != nullptr ? workspace_ + places_.mask : nullptr;
-        for (int64_t query = queries.begin; mask != nullptr && query < queries.end; ++query)
-            tools_.mover.move(heads_.of_query(*problem_.mask, query).from(0, block * key_block),
-                              tile::of(mask, key_block).from((query - queries.begin) * problem_.group, 0),
-                              {problem_.group, count});
-        const attend_args args{.queries = scaled(queries.begin),
-                               .query_stride = places_.query_pitch,
-                               .heads = queries.size() * problem_.group,
-                               .key = key,
-                               .size = problem_.size,
-                               .value = value,
-                               .value_size = problem_.value_size,
-                               .keys = count,
-                               .mask = {mask, 1, key_block, mask != nullptr && !problem_.mask->type.is_float()},
-                               .scores = workspace_ + places_.scores,
-                               .partials = partial_of(queries.begin, 0) + block * places_.block_floats,
-                               .partial_stride = partial_header + places_.result_pitch};
-        tools_.kernels.attend(args);
-
-        // A sum of NaN spoils all the weighted values too, and gets its row redone.
-        bool all_finite = true;
-        for (int64_t row = 0; mask != nullptr && row < args.heads; ++row) {
-            float* const partial = args.partials + row * args.partial_stride;
-            if (screened != nullptr && screened->taints(args.mask, row, count))
-                partial[1] = NAN;
-            all_finite &= is_finite(partial + partial_header, problem_.value_size);
-        }
-        return all_finite;
-    }
-
-    [[nodiscard]] float_rows dense(const tile& rows, tile_size size, int64_t place) const {
-        if (rows.column_stride == 1 || size.columns <= 1)
-            return rows.as_float_rows();
-        const tile copy = tile::of(workspace_ + place, size.columns);
-        tools_.mover.move(rows, copy, size);
-        return copy.as_float_rows();
-    }
-
-    const core::attention_problem& problem_;
-    const toolkit& tools_;
-    const head_group& heads_;
-    const workspace_layout& places_;
-    float* workspace_;
-    float* partials_;
-};
+constexpr int64_t header_floats = 16;
+static_assert(sizeof(shared_group) <= header_floats * sizeof(float));
 
 } // namespace
 
-few_queries::few_queries(const core::attention_problem& problem, const toolkit& tools, int threads)
-    : problem_(problem), tools_(tools), groups_(problem.batch * problem.key_heads),
-      queries_(std::min(most_few_queries(problem.group), problem.queries)) {
-    // Reading an element from beyond L2, and a multiply-add for each head.
-    const double key_ns = static_cast<double>(problem.size + problem.value_size) *
-                          (0.08 + 0.04 * static_cast<double>(queries_ * problem.group));
-    for (int64_t sequence = 0; sequence < problem.batch; ++sequence)
-        if (const head_group heads{problem, sequence, 0}; serves(heads)) {
-            const int64_t keys = heads.keys_seen_by(heads.queries - 1);
-            longest_ = std::max(longest_, keys);
-            work_ns_ += static_cast<double>(problem.key_heads * (keys + 8)) * key_ns;
+double few_queries::group_ns(const sequence& own) const {
+    if (own.queries() == 0 || own.has_many_queries())
+        return 0;
+    // Each element is read from beyond L2, and takes a multiply-add for each row.
+    return static_cast<double>(own.keys_seen().size() + 8) *
+           static_cast<double>(work_.problem.key.size + work_.problem.value.size + 8) *
+           (0.08 + 0.04 * static_cast<double>(own.rows()));
+}
+
+bool few_queries::is_shared(const sequence& own) const {
+    return tasks_ > 1 && group_ns(own) * static_cast<double>(least_groups_per_task * tasks_) > work_ns_ * 1.001 &&
+           blocks_of(own.keys_seen()).size() > 1;
+}
+
+few_queries::few_queries(const job& work, int threads) : work_(work) {
+    const core::attention_problem& problem = work.problem;
+    for (int64_t index = 0; index < problem.batch; ++index)
+        if (const sequence own{problem, index}; !own.has_many_queries()) {
+            most_rows_ = std::max(most_rows_, own.rows());
+            work_ns_ += static_cast<double>(problem.key_heads) * group_ns(own);
         }
     tasks_ = useful_threads(work_ns_, threads);
-    shares_keys_ = tasks_ > 1 && groups_ * queries_ < least_groups_per_task * tasks_ && longest_ > key_block;
+    for (int64_t index = 0; tasks_ > 1 && index < problem.batch; ++index)
+        if (const sequence own{problem, index}; is_shared(own)) {
+            const int64_t blocks = blocks_of(own.keys_seen()).size();
+            shared_groups_ += problem.key_heads;
+            shared_blocks_ += problem.key_heads * blocks;
+            most_shared_blocks_ = std::max(most_shared_blocks_, blocks);
+        }
+}
+
+int64_t few_queries::round_blocks() const {
+    return shared_groups_ > 0 ? std::min(most_shared_blocks_, round_blocks_per_task * tasks_ / shared_groups_) : 0;
 }
 
 int64_t few_queries::most_floats(const head_sizes& largest, int threads) {
-    const auto layout_for = [&](int64_t rows) {
-        return workspace_layout{{std::max(rows, most_few_rows), largest.keys, largest.size, largest.value_size}};
-    };
-    return threads *
-           (layout_for(largest.group).task_floats() + layout_for(least_groups_per_task * largest.group).group_floats);
+    const few_rows::layout places{{std::max(largest.rows, most_few_rows), largest.size, largest.value_size}};
+    return threads * (places.task_floats() + least_groups_per_task * (header_floats + places.result_floats) +
+                      round_blocks_per_task * places.result_floats);
 }
 
 int64_t few_queries::scratch_floats() const {
-    const workspace_layout layout{sizes()};
-    return tasks_ * layout.task_floats() + (shares_keys_ ? groups_ : tasks_) * layout.group_floats;
+    const few_rows::layout places{sizes()};
+    return tasks_ * places.task_floats() +
+           shared_groups_ * (header_floats + (1 + round_blocks()) * places.result_floats);
 }
 
 std::string few_queries::describe() const {
-    return core::text("few_queries_tasks=", tasks_, " shares_keys=", shares_keys_ ? "true" : "false");
+    return core::text("few_queries_tasks=", tasks_, " shares_keys=", shared_groups_ > 0 ? "true" : "false");
+}
+
+void few_queries::run_shared(executor& workers, float* scratch) const {
+    const core::attention_problem& problem = work_.problem;
+    const few_rows::layout places{sizes()};
+    const int64_t round = round_blocks();
+    const auto memory_of = [&](int64_t group) {
+        return scratch + tasks_ * places.task_floats() + group * (header_floats + (1 + round) * places.result_floats);
+    };
+    for (int64_t index = 0, group = 0; index < problem.batch; ++index)
+        if (const sequence own{problem, index}; is_shared(own))
+            for (int64_t head = 0; head < problem.key_heads; ++head)
+                new (memory_of(group++)) shared_group{index, head, blocks_of(own.keys_seen()), {0}};
+
+    const int64_t part_blocks = std::clamp<int64_t>(shared_blocks_ / (8 * int64_t{tasks_}), 1, 4);
+    const int64_t parts = ceil_div(round, part_blocks);
+    for (int64_t done = 0; done < most_shared_blocks_; done += round)
+        workers.for_each(tasks_, shared_groups_ * parts, [&](const work_item& item) {
+            float* const memory = memory_of(item.unit / parts);
+            shared_group& group = *std::launder(reinterpret_cast<shared_group*>(memory));
+            const int64_t first = group.blocks.begin + done;
+            const int64_t skipped = item.unit % parts * part_blocks;
+            const core::range blocks = overlap(group.blocks, {first, first + round});
+            const core::range own = overlap(blocks, {first + skipped, first + skipped + part_blocks});
+            if (own.size() == 0)
+                return;
+            const head_group heads{{problem, group.sequence}, group.key_head};
+            const few_rows rows{work_, heads, places, scratch + item.task * places.task_floats()};
+            float* const total = memory + header_floats;
+            float* const results = total + places.result_floats;
+            rows.attend(own, results + skipped * places.result_floats);
+            if (group.blocks_done.fetch_add(own.size(), std::memory_order_acq_rel) + own.size() < blocks.size())
+                return;
+            group.blocks_done.store(0, std::memory_order_relaxed);
+            rows.merge(blocks, results, total, done == 0);
+            if (blocks.end == group.blocks.end)
+                rows.finish(total);
+        });
 }
 
 void few_queries::run(executor& workers, float* scratch) const {
-    const workspace_layout layout{sizes()};
-    const auto with_worker = [&](int64_t group, int task, auto action) {
-        float* const partials =
-            scratch + tasks_ * layout.task_floats() + (shares_keys_ ? group : task) * layout.group_floats;
-        if (const head_group heads{problem_, group}; serves(heads))
-            action(group_worker{problem_, tools_, heads, layout, scratch + task * layout.task_floats(), partials});
-    };
-    if (!shares_keys_)
-        return workers.for_each(tasks_, groups_, [&](const work_item& item) {
-            with_worker(item.unit, item.task, [&](const group_worker& own) {
-                own.attend({0, own.blocks()});
-                own.finish(queries_);
+    const core::attention_problem& problem = work_.problem;
+    if (shared_groups_ > 0)
+        run_shared(workers, scratch);
+    const few_rows::layout places{sizes()};
+    schedule::deal(
+        workers, tasks_, problem.batch,
+        [&](int64_t index) {
+            const sequence own{problem, index};
+            const double time = group_ns(own);
+            return time > 0 && !is_shared(own) ? sequence_work{problem.key_heads, time} : sequence_work{};
+        },
+        [&](int task, auto for_each_unit) {
+            for_each_unit([&](int64_t index, int64_t key_head) {
+                const head_group heads{{problem, index}, key_head};
+                few_rows{work_, heads, places, scratch + task * places.task_floats()}.run();
             });
         });
-
-    const int64_t blocks = ceil_div(longest_, key_block);
-    const int64_t parts = std::min(blocks, ceil_div(int64_t{8} * tasks_, groups_));
-    workers.for_each(tasks_, groups_ * parts, [&](const work_item& item) {
-        with_worker(item.unit / parts, item.task,
-                    [&](const group_worker& own) { own.attend(core::even_part(blocks, parts, item.unit % parts)); });
-    });
-    workers.for_each(useful_threads(static_cast<double>(groups_ * layout.group_floats) * 0.3, tasks_), groups_,
-                     [&](const work_item& item) {
-                         with_worker(item.unit, item.task, [&](const group_worker& own) { own.finish(queries_); });
-                     });
 }
 
 } // namespace primlet::cpu::attention

@@ -1,106 +1,108 @@
-// The part of a problem that one key head of one sequence serves, and what both drivers need to work on it.
+// The parts of a problem: one sequence, and within it the heads that one key head serves.
 #pragma once
 
 #include "core/ops/attention.hpp"
 #include "cpu/attention/kernels.hpp"
-#include "cpu/attention/panels.hpp"
-#include "cpu/attention/terms.hpp"
+#include "cpu/convert/tile_mover.hpp"
 #include "cpu/indices.hpp"
-
-#include <cfloat>
-#include <cmath>
-#include <utility>
 
 namespace primlet::cpu::attention {
 
-constexpr std::int64_t most_few_rows = 6;
+/// Up to this many rows, reading the cache in place is faster than copying it for strips of queries.
+constexpr std::int64_t most_few_rows = 16;
 
-/// Up to this many queries would leave most lanes idle if each query of each head in a group took one.
-inline std::int64_t most_few_queries(std::int64_t group) { return std::max<std::int64_t>(most_few_rows / group, 1); }
+inline core::range overlap(core::range a, core::range b) {
+    const std::int64_t begin = std::max(a.begin, b.begin);
+    return {begin, std::max(begin, std::min(a.end, b.end))};
+}
 
-class head_group {
+/// The blocks of key_block that hold these keys.
+inline core::range blocks_of(core::range keys) {
+    return keys.size() > 0 ? core::range{keys.begin / key_block, core::ceil_div(keys.end, key_block)} : core::range{};
+}
+
+inline core::range keys_in(std::int64_t block) { return {block * key_block, (block + 1) * key_block}; }
+
+/// Its queries and its keys are counted from its own first.
+class sequence {
 public:
-    head_group(const core::attention_problem& problem, std::int64_t sequence, std::int64_t key_head)
-        : queries(length(problem.query_lengths, sequence, problem.queries)),
-          keys(length(problem.key_lengths, sequence, problem.keys)), problem_(problem), sequence_(sequence),
-          key_head_(key_head) {}
+    sequence(const core::attention_problem& whole, std::int64_t number)
+        : problem(whole), index(number), query_span(span_in(whole.query_offsets, whole.query_lengths, whole.queries)),
+          key_span(span_in(whole.key_offsets, whole.key_lengths, whole.keys)) {}
 
-    /// Counted over all sequences.
-    head_group(const core::attention_problem& problem, std::int64_t index)
-        : head_group(problem, index / problem.key_heads, index % problem.key_heads) {}
+    [[nodiscard]] std::int64_t queries() const { return query_span.size(); }
 
-    [[nodiscard]] tile key() const { return matrix(problem_.key, key_head_); }
-    [[nodiscard]] tile value() const { return matrix(problem_.value, key_head_); }
+    /// Row r of a group of heads is query r / group of head r % group.
+    [[nodiscard]] std::int64_t rows() const { return queries() * problem.group; }
+    [[nodiscard]] bool has_many_queries() const { return queries() > 1 && rows() > most_few_rows; }
 
-    /// The query, dst or the mask, for one of the group's heads.
-    [[nodiscard]] tile of_head(const core::tensor& tensor, std::int64_t head) const {
-        return matrix(tensor, key_head_ * problem_.group + head);
+    [[nodiscard]] std::int64_t position_of(std::int64_t query) const {
+        return query + (problem.counts_from_first_key ? 0 : key_span.size() - queries());
     }
 
-    /// The same for one query, with a row for each head.
-    [[nodiscard]] tile of_query(const core::tensor& tensor, std::int64_t query) const {
-        tile heads = of_head(tensor, 0).from(query, 0);
-        heads.row_stride = tensor.broadcast_stride(4, 1);
-        return heads;
+    /// By any of these queries, whatever the mask. There is at least one.
+    [[nodiscard]] core::range keys_seen_by(core::range some) const {
+        const auto within = [&](std::int64_t key) { return std::clamp<std::int64_t>(key, 0, key_span.size()); };
+        return {within(position_of(some.begin) - problem.keys_before),
+                within(position_of(some.end) + problem.keys_after)};
     }
+    [[nodiscard]] core::range keys_seen_by(std::int64_t query) const { return keys_seen_by({query, query + 1}); }
 
-    [[nodiscard]] std::int64_t keys_seen_by(std::int64_t query) const {
-        if (problem_.causal == PRIMLET_CAUSAL_NONE)
-            return keys;
-        const std::int64_t last = query + (problem_.causal == PRIMLET_CAUSAL_BOTTOM_RIGHT ? keys - queries : 0);
-        return std::clamp<std::int64_t>(last + 1, 0, keys);
-    }
+    /// No other key is ever read.
+    [[nodiscard]] core::range keys_seen() const { return queries() > 0 ? keys_seen_by({0, queries()}) : core::range{}; }
 
-    std::int64_t queries;
-    std::int64_t keys;
+    const core::attention_problem& problem;
+    std::int64_t index;
+    core::range query_span; ///< Among the rows of the tensor.
+    core::range key_span;
 
 private:
-    static std::int64_t length(const core::tensor* lengths, std::int64_t sequence, std::int64_t whole) {
-        return lengths != nullptr ? read_index(*lengths, sequence * lengths->strides[0]) : whole;
+    [[nodiscard]] core::range span_in(const core::tensor* offsets, const core::tensor* lengths,
+                                      std::int64_t room) const {
+        const auto entry = [](const core::tensor& list, std::int64_t at) {
+            return read_index(list, at * list.strides[0]);
+        };
+        if (offsets != nullptr)
+            return {entry(*offsets, index), entry(*offsets, index + 1)};
+        return {0, lengths != nullptr ? entry(*lengths, index) : room};
     }
-
-    [[nodiscard]] tile matrix(const core::tensor& tensor, std::int64_t head) const {
-        tile result = tile::of(tensor, sequence_ * tensor.broadcast_stride(4, 0) + head * tensor.broadcast_stride(4, 1),
-                               tensor.broadcast_stride(4, 2), tensor.broadcast_stride(4, 3));
-        if (result.type == PRIMLET_BOOL)
-            result.type = {PRIMLET_U8};
-        return result;
-    }
-
-    const core::attention_problem& problem_;
-    std::int64_t sequence_;
-    std::int64_t key_head_;
 };
 
-struct toolkit {
-    toolkit(const machine& host, const core::attention& op)
-        : kernels(kernels_for(host.instructions)), matrix(avx512_amx::matrix_if_usable(host.instructions)),
-          terms(matrix != nullptr ? plan_terms(op) : term_plan{}), mover(host.instructions), panels(host) {}
+inline tile matrix_of(const core::head_matrices& tensor, std::int64_t batch, std::int64_t head, std::int64_t row) {
+    const std::int64_t offset = batch * tensor.batch_stride + head * tensor.head_stride + row * tensor.row_stride;
+    return {tensor.data + offset * tensor.type.bytes(), tensor.type, tensor.row_stride, tensor.column_stride};
+}
 
-    /// A scale too small for f32 makes every row suspect.
-    static float scale_of(const core::attention_problem& problem) {
-        return problem.scale != 0 && std::abs(problem.scale) < FLT_MIN ? NAN : static_cast<float>(problem.scale);
+class head_group : public sequence {
+public:
+    head_group(const sequence& own, std::int64_t shared_head) : sequence(own), key_head(shared_head) {}
+
+    /// The query, or a tensor that has its rows, for one of the group's heads from this query on.
+    [[nodiscard]] tile of_head(const core::head_matrices& tensor, std::int64_t head, std::int64_t query) const {
+        return matrix_of(tensor, index, key_head * problem.group + head, query_span.begin + query);
     }
-    void scale(float* values, std::int64_t count, const core::attention_problem& problem) const {
-        const float factor = scale_of(problem);
-        mover.combine(tile::of(values, 0), arithmetic::multiply, tile::repeating(factor), {1, count});
+
+    /// Calls visit(rows, how many keys came before them, how many they are) for each page that these keys lie in. The
+    /// tensor has a row for each key.
+    template <class Visit>
+    void for_each_page(const core::head_matrices& tensor, core::range keys, Visit visit) const {
+        const core::tensor* const table = problem.page_table;
+        if (table == nullptr)
+            return visit(matrix_of(tensor, index, key_head, key_span.begin + keys.begin), 0, keys.size());
+        std::int64_t entry = index * table->strides[0] + keys.begin / problem.page_size * table->strides[1];
+        const tile first_page = matrix_of(tensor, 0, key_head, 0);
+        const std::int64_t bytes = tensor.type.bytes();
+        for (std::int64_t done = 0, row = keys.begin % problem.page_size; done < keys.size();
+             row = 0, entry += table->strides[1]) {
+            const std::int64_t count = std::min(problem.page_size - row, keys.size() - done);
+            tile rows = first_page;
+            rows.data += (read_index(*table, entry) * tensor.batch_stride + row * tensor.row_stride) * bytes;
+            visit(rows, done, count);
+            done += count;
+        }
     }
 
-    const vector_kernels& kernels;
-    const matrix_kernels* matrix; ///< Null without a matrix unit.
-    term_plan terms;              ///< It has no products if many queries use FMA.
-    tile_mover mover;
-    panel_multiplier panels;
-};
-
-/// Cuts arrays of floats from a workspace, each on a cache line. It hands out offsets, so it also sizes one.
-struct float_arena {
-    std::int64_t take(std::int64_t count) { return std::exchange(end, end + core::round_up(count, 16)); }
-
-    /// With a page to spare, which keeps one task's prefetches away from the next one's lines.
-    [[nodiscard]] std::int64_t task_floats() const { return end + 1024; }
-
-    std::int64_t end = 0;
+    std::int64_t key_head;
 };
 
 } // namespace primlet::cpu::attention

@@ -19,55 +19,94 @@ struct mask_block {
     bool is_boolean;
 };
 
-/// One step of the online softmax: a block's scores for a strip of queries, by [key][query], so that each query has a
-/// lane to itself. The other arrays have a value for each query.
-struct softmax_args {
-    float* scores; ///< Each becomes exp(score - max).
+/// What turns the products of some rows of queries and some keys of one block into scores. Keys are numbered from the
+/// first of those, and any array may be null.
+struct score_terms {
+    const float* key_scales;
+    const float* value_scales; ///< They multiply the weights, once those are summed.
+    float soft_cap;
+    const float* slopes;
+    const float* positions; ///< Of each row, from the start of the block.
+    float first_key;        ///< Likewise.
+    mask_block mask;
+    const float* begins; ///< The keys that each row sees.
+    const float* ends;
+    std::int64_t common_begin; ///< The keys that all rows see.
+    std::int64_t common_end;
+};
+
+constexpr std::int64_t widest_strip = 64;
+
+/// Some keys of one block under a strip of many rows, each of which has a lane to itself.
+struct strip_args {
+    const float* queries;
+    std::int64_t skipped_keys; ///< At the start of the block, in whole steps.
     std::int64_t keys;
     std::int64_t width;
-    mask_block mask;     ///< Its row stride is 0 or 1.
-    const float* limits; ///< How many of these keys a query sees.
-    std::int64_t least_limit;
-    float* maxes;   ///< Over the blocks so far, as are the sums. Never -inf.
-    float* sums;    ///< Of the weights. NaN once a score that counts has not been finite.
-    float* factors; ///< Receives what makes the earlier blocks' results fit the new maxes.
+    score_terms terms; ///< The mask's row stride is 0 or 1.
+    float* scores;     ///< By [key][row].
+    float* maxes;      ///< Over the blocks so far, as are the sums and the totals. Never -inf.
+    float* sums;       ///< Of the weights. NaN once a score that counts has not been finite.
+    float* totals;     ///< The weighted values, by [column][row].
+    bool is_first;     ///< The totals hold nothing yet.
 };
 
-/// One block of keys under a few rows of queries. Each row counts as a head.
-struct attend_args {
-    const float* queries; ///< Scaled, and padded with zeros to whole vectors.
-    std::int64_t query_stride;
-    std::int64_t heads;
-    float_rows key;
+/// The same for a few rows, whose weighted values are padded with zeros to whole vectors.
+struct partial_result {
+    float* maxes;
+    float* sums;
+    float* values;
+    std::int64_t pitch;
+};
+
+/// So much may be read of each row in a row_list, whatever its size, and its count may be rounded up to this too.
+constexpr std::int64_t least_row_size = 32;
+constexpr std::int64_t least_key_bytes = 64;
+
+/// Dense rows that may lie anywhere.
+struct row_list {
+    const std::byte* const* rows;
+    std::int64_t count;
     std::int64_t size;
-    float_rows value;
-    std::int64_t value_size;
-    std::int64_t keys;
-    mask_block mask; ///< Its key stride is 1.
-    float* scores;   ///< Room for key_block for each head.
-    float* partials; ///< For each head: the max, the sum, and from partial_header on the weighted values.
-    std::int64_t partial_stride;
+    std::int64_t bytes;
+    primlet_type type;
 };
 
-constexpr std::int64_t partial_header = 16;
+constexpr std::int64_t transposed_keys = 64;
 
+/// Some keys of one block under a few rows.
+struct attend_args {
+    const float* queries; ///< Scaled.
+    std::int64_t query_pitch;
+    std::int64_t rows;
+    row_list key;
+    row_list value;
+    row_list next_key;                 ///< To prefetch.
+    score_terms terms;                 ///< The mask's key stride is 1.
+    float* scores;                     ///< Room for key_block for each row.
+    std::byte* transposed;             ///< Room for transposed_keys.
+    const std::byte** transposed_rows; ///< Room for a pointer to each of its rows.
+    partial_result result;
+};
+
+/// Those for strips and those for a few rows take the same steps in the same order, and so give the same bits.
 struct vector_kernels {
-    void (*update_softmax)(const softmax_args&);
+    /// Turns the products into weights, and merges their maxes and sums. It leaves a row of factors for the totals, and
+    /// then one for the block's weighted values.
+    void (*weigh_strip)(const strip_args&, float* factors);
+    void (*merge_strip)(float* totals, const float* part, std::int64_t columns, std::int64_t width,
+                        const float* factors);
 
-    /// total = total * factor + part, on rows of `width` with a factor for each column.
-    void (*add_part)(float* total, const float* part, std::int64_t rows, std::int64_t width, const float* factors);
-
-    /// Divides each column by its sum times a gain. A sum of 0 gives zeros. The sum becomes NaN if any quotient is NaN
-    /// or beyond `largest`.
-    void (*divide)(float* total, std::int64_t rows, std::int64_t width, float* sums, float gain, float largest);
-
-    bool (*is_finite)(float_rows, std::int64_t rows, std::int64_t columns);
+    /// Multiplies the totals by a power of two, and divides them by their sums. A sum of 0 gives zeros. The sum becomes
+    /// NaN if any quotient is NaN or beyond `largest`.
+    void (*divide_strip)(float* totals, std::int64_t columns, std::int64_t width, float* sums, float gain,
+                         float largest);
 
     void (*attend)(const attend_args&);
+    void (*merge_rows)(const partial_result& total, const partial_result& part, std::int64_t rows);
+    void (*divide_rows)(const partial_result& total, std::int64_t rows);
 
-    /// Joins one head's partial results, which follow each other at this stride, into whole vectors of `to`. Returns
-    /// whether the result is finite.
-    bool (*merge)(float* partials, std::int64_t stride, std::int64_t count, std::int64_t value_size, float* to);
+    bool (*is_finite)(float_rows, std::int64_t rows, std::int64_t columns);
 };
 
 using gemm::step_depth;
@@ -99,7 +138,11 @@ struct split_block {
     std::int64_t size;
     float* values;
     std::int64_t value_size;
-    float scale; ///< Of the scores as they are summed, gains and all. It is positive.
+
+    /// One of these is the scale of the products, gains and all, and the other is 1. It is positive. It applies at once
+    /// if the scores have terms, and otherwise for free as they become weights.
+    float first_scale;
+    float last_scale;
 };
 
 struct matrix_kernels {
@@ -114,7 +157,7 @@ struct matrix_kernels {
     bool (*split_values)(const split_args&);
 
     /// Both products, and the softmax between them. The scores need room for twice key_block.
-    void (*add_block)(const split_block&, const float* queries, const softmax_args&, bool is_first, float* totals);
+    void (*add_block)(const split_block&, const strip_args&);
 };
 
 PRIMLET_DECLARE_PER_TIER(vector_kernels, kernels)

@@ -1,6 +1,8 @@
 #include "cpu/primitive.hpp"
 
+#include "cpu/attention/checks.hpp"
 #include "cpu/attention/drivers.hpp"
+#include "cpu/attention/padding.hpp"
 
 namespace primlet::cpu::attention {
 namespace {
@@ -27,47 +29,48 @@ public:
         head_sizes sizes = sizes_in(largest);
         // Unless the key heads are fixed, one of them may serve all heads.
         const std::int64_t key_heads = core::find(op().parameters(), PRIMLET_ARG_KEY)->shape[1];
-        sizes.group /= std::max<std::int64_t>(key_heads, 1);
+        sizes.rows /= std::max<std::int64_t>(key_heads, 1);
         core::check_size(
             {PRIMLET_ARG_SCRATCH},
-            {{PRIMLET_F32}, {threads, sizes.group + most_few_rows, sizes.keys / 16 + 1, sizes.value_size + 32}});
+            {{PRIMLET_F32}, {threads, sizes.rows + most_few_rows, 128, sizes.size + sizes.value_size + 64}});
         return std::max(many_queries::most_floats(tools_, sizes, threads), few_queries::most_floats(sizes, threads)) *
-               sizeof(float);
+                   sizeof(float) +
+               (core::find(largest, PRIMLET_ARG_MASK) != nullptr ? mask_map::most_bytes : 0);
     }
 
     void execute(const core::call& current) const override {
         const core::attention_problem problem = op().problem(current.args);
-        check_sizes(problem.size, problem.value_size);
-        if (problem.query_lengths != nullptr)
-            check_indices({PRIMLET_ARG_QUERY_LENGTHS}, *problem.query_lengths, problem.queries + 1,
-                          "for query's length");
-        if (problem.key_lengths != nullptr)
-            check_indices({PRIMLET_ARG_KEY_LENGTHS}, *problem.key_lengths, problem.keys + 1, "for key's length");
-        if (problem.dst.empty())
+        check_sizes(problem.key.size, problem.value.size);
+        check_ranges(problem);
+        if (current.args[problem.log_sum_exp ? PRIMLET_ARG_LOG_SUM_EXP : PRIMLET_ARG_DST].empty())
             return;
 
         executor& workers = stream::workers_of(current.on);
-        const bool has_many = problem.queries > most_few_queries(problem.group);
-        const many_queries many{problem, tools_, host_.layout.l2_bytes, workers.threads()};
-        const few_queries few{problem, tools_, workers.threads()};
+        mask_map mask{problem};
+        const job work{problem, tools_, mask};
+        const many_queries many{work, host_.layout.l2_bytes, workers.threads()};
+        const few_queries few{work, workers.threads()};
         const std::int64_t floats =
-            std::max(has_many ? many.scratch_floats() : 0, few.has_work() ? few.scratch_floats() : 0);
-        auto* const scratch = reinterpret_cast<float*>(current.scratch(floats * sizeof(float)));
+            std::max(many.has_work() ? many.scratch_floats() : 0, few.has_work() ? few.scratch_floats() : 0);
+        std::byte* const scratch = current.scratch(mask.bytes() + floats * sizeof(float));
         if (current.plan != nullptr)
-            *current.plan = has_many ? many.describe() : few.describe();
-        if (has_many)
-            many.run(workers, scratch);
+            *current.plan = many.has_work() ? many.describe() : few.describe();
+        clear_padding(problem, tools_, workers);
+        mask.fill(workers, scratch);
+        auto* const workspaces = reinterpret_cast<float*>(scratch + mask.bytes());
+        if (many.has_work())
+            many.run(workers, workspaces);
         if (few.has_work())
-            few.run(workers, scratch);
+            few.run(workers, workspaces);
     }
 
 private:
     /// With all heads in one group.
     static head_sizes sizes_in(const core::signature& tensors) {
         const core::dims& query = core::find(tensors, PRIMLET_ARG_QUERY)->shape;
-        const core::dims& value = core::find(tensors, PRIMLET_ARG_VALUE)->shape;
-        check_sizes(query[3], value[3]);
-        return {query[1], value[2], query[3], value[3]};
+        const std::int64_t value_size = core::find(tensors, PRIMLET_ARG_VALUE)->shape.back();
+        check_sizes(query.back(), value_size);
+        return {query[1], query.back(), value_size};
     }
 
     machine host_;

@@ -3,83 +3,92 @@
 // the softmax sums no lanes, and a strip of scores is already a panel for the second product.
 #pragma once
 
-#include "cpu/attention/heads.hpp"
+#include "cpu/attention/cached_block.hpp"
 
 namespace primlet::cpu::attention {
 
-/// Where a task keeps its copy of a block, and what GEMM needs.
-struct block_buffers {
-    float* keys;
-    float* values; ///< Transposed.
-    float* dense;  ///< Room for the keys or the values, as rows.
-    std::span<float> gemm_scratch;
-};
-
 class float_products {
 public:
-    float_products(const core::attention_problem& problem, const toolkit& tools, block_buffers block)
-        : problem_(problem), tools_(tools), keys_copy_(tile::of(block.keys, odd_line_pitch(problem.size))),
-          values_(tile::of(block.values, odd_line_pitch(key_block))), score_(tools.panels, block.gemm_scratch),
-          weigh_(tools.panels, block.gemm_scratch) {}
+    /// `keys` and `values` are where the task keeps its copy of a block.
+    float_products(const core::attention_problem& problem, const toolkit& tools, float* keys, float* values)
+        : problem_(problem), tools_(tools), keys_copy_(tile::of(keys, odd_line_pitch(problem.key.size))),
+          values_(tile::of(values, odd_line_pitch(key_block))) {}
 
     [[nodiscard]] static primlet_type query_type() { return PRIMLET_F32; }
-    [[nodiscard]] static float huge() { return INFINITY; }
+    [[nodiscard]] static float max_scale() { return 1; }
 
     void make_panel(const tile& queries, std::int64_t count, float* panel) const {
-        tools_.panels.transpose(queries, {count, problem_.size}, panel);
-        tools_.scale(panel, problem_.size * tools_.panels.padded(count), problem_);
+        tools_.panels.transpose(queries, {count, problem_.key.size}, panel);
+        tools_.scale(panel, problem_.key.size * tools_.panels.padded(count), problem_);
     }
 
-    void take_block(const tile& keys, const tile& values, std::int64_t count) {
-        // A copy only makes the rows contiguous, which one strip would not repay.
-        const bool in_place = keys.is_dense_f32() && (keys.row_stride == problem_.size ||
-                                                      problem_.group * problem_.queries <= tools_.panels.widest());
-        keys_ = in_place ? keys : keys_copy_;
-        if (!in_place && problem_.size > 0)
-            tools_.mover.move(keys, keys_, {count, problem_.size});
-        tools_.mover.move(values.transposed(), values_, {problem_.value_size, count});
+    /// If the block `hides` keys from some rows, their NaN and infinity must not reach those.
+    void take_block(cached_block& block, bool hides) {
+        block.read_as_stored();
+        copy(block);
+        if (!hides || is_harmless(block)) [[likely]]
+            return;
+        block.read_as_f32(false);
+        block.screen(INFINITY);
+        copy(block);
     }
 
-    /// Whether the block that was taken has NaN or infinity where hiding a key would not stop it.
-    [[nodiscard]] bool needs_screening(std::int64_t count, bool hides) const {
-        // A hidden key's score is replaced, unless a mask is added to it.
-        const bool adds_mask = problem_.mask != nullptr && problem_.mask->type.is_float();
-        return (hides && !tools_.kernels.is_finite(values_.as_float_rows(), problem_.value_size, count)) ||
-               (adds_mask && !tools_.kernels.is_finite(keys_.as_float_rows(), count, problem_.size));
-    }
-
-    /// Turns the scores into weights, and adds the weighted values to the totals. `spare` has room for those.
-    void add_block(float* queries, const softmax_args& block, bool is_first, float* totals, float* spare) {
-        score_.multiply(keys_, {block.keys, problem_.size}, queries, block.width, block.scores);
-        tools_.kernels.update_softmax(block);
-        weigh_.multiply(values_, {problem_.value_size, block.keys}, block.scores, block.width,
-                        is_first ? totals : spare);
-        if (!is_first)
-            tools_.kernels.add_part(totals, spare, problem_.value_size, block.width, block.factors);
+    /// `spare` has room for the strip's totals.
+    void add_block(const strip_args& strip, float* spare) const {
+        const std::int64_t value_size = problem_.value.size;
+        std::array<float, 2 * widest_strip> factors;
+        tools_.panels.multiply(keys_.from(strip.skipped_keys, 0), {strip.keys, problem_.key.size}, strip.queries,
+                               strip.width, strip.scores);
+        tools_.kernels.weigh_strip(strip, factors.data());
+        tools_.panels.multiply(values_.from(0, strip.skipped_keys), {value_size, strip.keys}, strip.scores, strip.width,
+                               strip.is_first ? strip.totals : spare);
+        if (!strip.is_first)
+            tools_.kernels.merge_strip(strip.totals, spare, value_size, strip.width, factors.data());
     }
 
     void divide(float* totals, std::int64_t width, float* sums) const {
-        tools_.kernels.divide(totals, problem_.value_size, width, sums, 1, FLT_MAX);
+        tools_.kernels.divide_strip(totals, problem_.value.size, width, sums, 1, FLT_MAX);
     }
 
 private:
+    void copy(const cached_block& block) {
+        // A copy only makes the rows contiguous, which one strip would not repay.
+        const tile& keys = block.key.rows;
+        const bool in_place = keys.is_dense_f32() && (keys.row_stride == problem_.key.size ||
+                                                      problem_.group * problem_.queries <= tools_.panels.widest());
+        keys_ = in_place ? keys : keys_copy_;
+        if (!in_place)
+            tools_.move(keys, keys_, {block.keys.size(), problem_.key.size});
+        tools_.move(block.value.rows.transposed(), values_, {problem_.value.size, block.keys.size()});
+    }
+
+    [[nodiscard]] bool is_harmless(const cached_block& block) const {
+        const std::int64_t count = block.keys.size();
+        const auto has_finite_scales = [&](const block_rows& own) {
+            return own.scales == nullptr || tools_.is_finite(tile::of(own.scales, 0), {1, count});
+        };
+        // A hidden key's score is replaced, unless a mask is added to it.
+        return tools_.is_finite(values_, {problem_.value.size, count}) && has_finite_scales(block.value) &&
+               (!problem_.mask.type.is_float() ||
+                (tools_.is_finite(keys_, {count, problem_.key.size}) && has_finite_scales(block.key)));
+    }
+
     const core::attention_problem& problem_;
     const toolkit& tools_;
     tile keys_copy_;
     tile keys_{};
     tile values_;
-    panel_product score_;
-    panel_product weigh_;
 };
 
 /// It holds this thread's AMX registers while it lives.
 class matrix_products {
 public:
-    matrix_products(const core::attention_problem& problem, const toolkit& tools, block_buffers block)
-        : problem_(problem), tools_(tools), kernels_(*tools.matrix), dense_(block.dense),
-          block_{tools.terms,        block.keys,
-                 problem.size,       block.values,
-                 problem.value_size, std::abs(toolkit::scale_of(problem)) / (tools.terms.gain * tools.terms.gain)} {
+    matrix_products(const core::attention_problem& problem, const toolkit& tools, float* keys, float* values)
+        : problem_(problem), tools_(tools), kernels_(*tools.matrix),
+          block_{tools.terms, keys, problem.key.size, values, problem.value.size, 1, 1} {
+        const bool is_biased = problem.mask.type.is_float() || problem.soft_cap != 0 || problem.alibi_slopes;
+        (is_biased ? block_.first_scale : block_.last_scale) =
+            std::abs(toolkit::scale_of(problem)) / (tools.terms.gain * tools.terms.gain);
         kernels_.claim();
     }
     matrix_products(const matrix_products&) = delete;
@@ -92,59 +101,58 @@ public:
     /// the gains are taken off.
     static bool serve(const core::attention_problem& problem, const toolkit& tools) {
         const double scale = std::abs(problem.scale);
-        return tools.terms.products() > 0 && scale > 0x1p-60 && scale < 0x1p60 && problem.size > 0;
+        return tools.terms.products() > 0 && scale > 0x1p-60 && scale < 0x1p60 && problem.key.size > 0 &&
+               problem.value.size > 0;
     }
 
     [[nodiscard]] primlet_type query_type() const { return problem_.query.type.id; }
-    [[nodiscard]] float huge() const { return has_gain() ? huge_operand : INFINITY; }
+    [[nodiscard]] float max_scale() const { return block_.last_scale; }
 
     void make_panel(const tile& queries, std::int64_t count, float* panel) const {
         // The queries take the sign of the scale, so that the largest score is the largest before scaling too.
         const float gain = problem_.scale < 0 ? -block_.terms.gain : block_.terms.gain;
         kernels_.split_queries(
-            {queries.as_float_rows(), count, problem_.size, block_.terms.scores.weights_terms, gain, panel},
+            {queries.as_float_rows(), count, problem_.key.size, block_.terms.scores.weights_terms, gain, panel},
             tools_.panels.padded(count));
     }
 
-    void take_block(const tile& keys, const tile& values, std::int64_t count) {
-        is_ordinary_ = kernels_.split_keys(to_split(keys, {count, problem_.size}, block_.terms.scores, block_.keys));
-        is_ordinary_ &=
-            kernels_.split_values(to_split(values, {count, problem_.value_size}, block_.terms.values, block_.values));
-    }
-
     /// A query that sees a huge key is redone even if its block hides nothing, since threads change the blocks.
-    [[nodiscard]] bool needs_screening(std::int64_t /*count*/, bool /*hides*/) const { return !is_ordinary_; }
-
-    void add_block(const float* queries, const softmax_args& block, bool is_first, float* totals,
-                   float* /*spare*/) const {
-        kernels_.add_block(block_, queries, block, is_first, totals);
+    void take_block(cached_block& block, bool /*hides*/) const {
+        if (problem_.key.rows.type.bytes() == 1 || problem_.value.rows.type.bytes() == 1)
+            block.read_as_f32(true);
+        else
+            block.read_dense();
+        if (split(block)) [[likely]]
+            return;
+        block.read_as_f32(true);
+        block.screen(block_.terms.gain != 1 ? huge_operand : INFINITY);
+        std::ignore = split(block);
     }
+
+    void add_block(const strip_args& strip, float* /*spare*/) const { kernels_.add_block(block_, strip); }
 
     void divide(float* totals, std::int64_t width, float* sums) const {
         // Rounding the terms could take a result across the end of f16's range, so any that is near it is redone.
-        tools_.kernels.divide(totals, problem_.value_size, width, sums, block_.terms.gain * gemm::term_gain,
-                              problem_.dst.type == PRIMLET_F16 ? 0x1.Fp15F : FLT_MAX);
+        tools_.kernels.divide_strip(totals, problem_.value.size, width, sums, 1 / (block_.terms.gain * gemm::term_gain),
+                                    problem_.dst.type == PRIMLET_F16 ? 0x1.Fp15F : FLT_MAX);
     }
 
 private:
-    [[nodiscard]] bool has_gain() const { return block_.terms.gain != 1; }
-
-    /// Rows that are not dense are copied first.
-    [[nodiscard]] split_args to_split(tile from, tile_size size, const gemm::term_products& product, float* to) const {
-        if (from.column_stride != 1) {
-            const tile copy{reinterpret_cast<std::byte*>(dense_), from.type, size.columns, 1};
-            tools_.mover.move(from, copy, size);
-            from = copy;
-        }
-        return {from.as_float_rows(), size.rows, size.columns, product.src_terms, block_.terms.gain, to};
+    /// Returns whether all that it read was ordinary.
+    [[nodiscard]] bool split(const cached_block& block) const {
+        const term_plan& terms = block_.terms;
+        const std::int64_t count = block.keys.size();
+        const bool has_ordinary_keys = kernels_.split_keys(
+            {block.key.rows.as_float_rows(), count, block_.size, terms.scores.src_terms, terms.gain, block_.keys});
+        return kernels_.split_values({block.value.rows.as_float_rows(), count, block_.value_size,
+                                      terms.values.src_terms, terms.gain, block_.values}) &&
+               has_ordinary_keys;
     }
 
     const core::attention_problem& problem_;
     const toolkit& tools_;
     const matrix_kernels& kernels_;
-    float* dense_;
     split_block block_;
-    bool is_ordinary_ = true;
 };
 
 } // namespace primlet::cpu::attention

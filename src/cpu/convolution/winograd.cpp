@@ -3,6 +3,7 @@
 #include "cpu/convolution/output.hpp"
 #include "cpu/convolution/staging.hpp"
 #include "cpu/gemm/even_parts.hpp"
+#include "cpu/gemm/f32_tiles.hpp"
 #include "cpu/gemm/strategy/strip.hpp"
 
 #include <utility>
@@ -210,16 +211,6 @@ private:
         });
     }
 
-    [[nodiscard]] gemm::tile_args product_of(const float* weights, int64_t depth) const {
-        gemm::tile_args args{};
-        args.b = {reinterpret_cast<const std::byte*>(weights), width_ * gemm::word_bytes, 0};
-        args.depth = depth;
-        args.columns = static_cast<int>(width_);
-        args.c_stride = width_;
-        args.own_weights = prefetching::one_stream;
-        return args;
-    }
-
     [[nodiscard]] bool takes_few_tiles() const {
         return work_.kernels.few_tiles != nullptr && tiles_.size() <= most_few_tiles && !plan_.keeps_filters_;
     }
@@ -248,7 +239,7 @@ private:
         const std::uintptr_t next = next_taps(k + depth);
         const int64_t lines = ceil_div(width_ * micro_.k_unroll, 64);
         for (int64_t point = 0; point < points; ++point) {
-            gemm::tile_args args = product_of(filters + point * plan_.filter_stride_, depth);
+            gemm::tile_args args = gemm::f32_tile_args(filters + point * plan_.filter_stride_, width_, depth);
             args.a_stride = piece_inputs * gemm::word_bytes;
             args.next_weights = {next + point / 4 * tap_bytes + point % 4 * depth * width_, 64, prefetches ? lines : 0};
             const float* const patches = patches_at(k) + point * plan_.patch_stride_;
@@ -301,7 +292,7 @@ private:
         alignas(64) std::array<float, gemm::max_tile_floats> sums;
         for (int64_t pixel = 0; pixel < tile_side * tile_side; ++pixel)
             for (int64_t tap = 0; tap < 9; ++tap) {
-                gemm::tile_args args = product_of(weights_at(tap * plan_.inputs_), plan_.inputs_);
+                gemm::tile_args args = gemm::f32_tile_args(weights_at(tap * plan_.inputs_), width_, plan_.inputs_);
                 args.a = reinterpret_cast<const std::byte*>(
                     pixels[(pixel / tile_side + tap / 3) * patch_side + pixel % tile_side + tap % 3]);
                 args.c = sums.data() + pixel * width_;

@@ -1,5 +1,5 @@
 // Attention on AMX, whose products are sums of those of bf16 terms.
-#include "cpu/attention/tier/online_softmax.hpp"
+#include "cpu/attention/tier/strips.hpp"
 #include "cpu/attention/tier/x86/amx_operands.hpp"
 
 namespace primlet::cpu::attention::PRIMLET_TIER {
@@ -70,32 +70,41 @@ PRIMLET_INLINE vfloat weigh_column(float* scores, std::int64_t keys, std::int64_
     return sum;
 }
 
-PRIMLET_INLINE void rescale(float* totals, std::int64_t rows, std::int64_t width, const float* factors) {
-    for (std::int64_t column = 0; column < width; column += lanes)
-        if (const vfloat factor = load(factors + column); xsimd::any(factor != vfloat(1.0F)))
-            for (std::int64_t at = column; at < rows * width; at += width)
-                store(totals + at, load(totals + at) * factor);
+/// One step of the online softmax for a column. The weights are relative to the max so far, so that AMX can add their
+/// products straight to the totals.
+template <int Terms>
+PRIMLET_INLINE void update_column(const split_block& block, const strip_args& strip, std::int64_t column,
+                                  float* weights) {
+    const vfloat earlier_max = load(strip.maxes + column);
+    const vfloat max = find_scores(strip, column, block.first_scale, earlier_max);
+    const vfloat sum =
+        weigh_column<Terms>(strip.scores + column, strip.keys, strip.width, max, block.last_scale, weights + column);
+    const vfloat factor = quick_exp((earlier_max - max) * block.last_scale);
+    store(strip.maxes + column, max);
+    store(strip.sums + column, mul_add(load(strip.sums + column), factor, sum));
+    if (!strip.is_first && xsimd::any(factor != vfloat(1.0F)))
+        for (std::int64_t at = column; at < block.value_size * strip.width; at += strip.width)
+            store(strip.totals + at, load(strip.totals + at) * factor);
 }
 
-[[gnu::flatten]] void add_block(const split_block& block, const float* queries, const softmax_args& given,
-                                bool is_first, float* totals) {
+[[gnu::flatten]] void add_block(const split_block& given_block, const strip_args& given) {
     // The weights overwrite the scores, which saves room in L1. The scores start so far on that each is read by then.
-    const int weights_terms = block.terms.values.weights_terms;
+    const split_block block = given_block;
+    const term_plan& terms = given_block.terms;
     float* const weights = given.scores;
-    softmax_args args = given;
-    args.scores += (weights_terms - 1) * 3 * amx_rows * args.width;
+    strip_args strip = given;
+    strip.scores += (terms.values.weights_terms - 1) * 3 * amx_rows * strip.width;
 
     const std::int64_t steps = steps_in(block.size);
-    multiply({block.terms.scores, block.keys, args.keys, steps, steps, queries, args.width, args.scores, false});
-    gemm::with_terms(weights_terms, [&]<int Terms>() {
-        online_softmax(args, block.scale, [=](std::int64_t column, vfloat max, float scale) {
-            return weigh_column<Terms>(args.scores + column, args.keys, args.width, max, scale, weights + column);
-        });
+    const std::int64_t skipped_words = strip.skipped_keys / step_depth * left_part;
+    multiply({terms.scores, block.keys + skipped_words * steps * terms.scores.src_terms, strip.keys, steps, steps,
+              strip.queries, strip.width, strip.scores, false});
+    gemm::with_terms(terms.values.weights_terms, [&]<int Terms>() {
+        for (std::int64_t column = 0; column < strip.width; column += lanes)
+            update_column<Terms>(block, strip, column, weights);
     });
-    if (!is_first)
-        rescale(totals, block.value_size, args.width, args.factors);
-    multiply({block.terms.values, block.values, block.value_size, steps_in(key_block), steps_in(args.keys), weights,
-              args.width, totals, !is_first});
+    multiply({terms.values, block.values + skipped_words * terms.values.src_terms, block.value_size,
+              steps_in(key_block), steps_in(strip.keys), weights, strip.width, strip.totals, !strip.is_first});
 }
 
 void claim() { claim_registers(amx_rows, amx_row_bytes); }

@@ -1,0 +1,148 @@
+#include "cpu/attention/mask_map.hpp"
+
+#include <cstring>
+
+namespace primlet::cpu::attention {
+namespace {
+
+using std::int64_t;
+using std::uint64_t;
+
+constexpr std::uint8_t shows_a_key = 1;
+constexpr std::uint8_t changes_a_score = 2;
+
+/// Classifies the entries of a mask eight bytes at a time, whatever their type.
+class word_tests {
+public:
+    explicit word_tests(core::data_type type) : bytes_(type.bytes()) {
+        if (type == PRIMLET_U8) { // Subtracting 1 from each byte borrows only if one of them is 0.
+            subtracted_ = 0x0101010101010101, flipped_ = ~uint64_t{0}, kept_ = 0x8080808080808080;
+            return;
+        }
+        hidden_ = type == PRIMLET_F32    ? 0xFF800000FF800000
+                  : type == PRIMLET_BF16 ? 0xFF80FF80FF80FF80
+                                         : 0xFC00FC00FC00FC00;
+        kept_ = type == PRIMLET_F32 ? 0x7FFFFFFF7FFFFFFF : 0x7FFF7FFF7FFF7FFF; // Adding -0 changes nothing either.
+    }
+
+    [[nodiscard]] std::uint8_t flags_of(const std::byte* entries, int64_t count) const {
+        uint64_t shown = 0;
+        uint64_t changed = 0;
+        const auto take = [&](const std::byte* from) {
+            uint64_t word = 0;
+            std::memcpy(&word, from, sizeof word);
+            shown |= word ^ hidden_;
+            changed |= (word - subtracted_) & (word ^ flipped_);
+        };
+        const int64_t end = count * bytes_;
+        for (int64_t word = 0; word < end / 8; ++word)
+            take(entries + 8 * word);
+        if (end % 8 != 0) {
+            std::array<std::byte, 8> repeated;
+            for (int64_t at = 0; at < 8; ++at)
+                repeated[at] = entries[end / 8 * 8 + at % (end % 8)];
+            take(repeated.data());
+        }
+        return (shown != 0 ? shows_a_key : 0) | ((changed & kept_) != 0 ? changes_a_score : 0);
+    }
+
+private:
+    int64_t bytes_;
+    uint64_t hidden_ = 0;
+    uint64_t subtracted_ = 0;
+    uint64_t flipped_ = 0;
+    uint64_t kept_;
+};
+
+} // namespace
+
+mask_map::mask_map(const core::attention_problem& problem) : problem_(problem) {
+    const core::head_matrices& mask = problem.mask;
+    if (!mask || mask.column_stride != 1)
+        return;
+    sequences_ = mask.batch_stride != 0 ? problem.batch : 1;
+    key_heads_ = mask.head_stride != 0 ? problem.key_heads : 1;
+    queries_ = mask.row_stride != 0 ? problem.queries : 1;
+    line_shift_ = queries_ > 16 ? 4 : 0;
+    pitch_ = core::round_up(queries_, int64_t{1} << line_shift_);
+    for (int64_t index = 0; index < problem.batch; ++index)
+        keys_ = std::max(keys_, sequence{problem, index}.keys_seen().end);
+    for (;; ++(tile_rows_ > tile_columns_ ? line_shift_ : key_shift_)) {
+        tile_rows_ = core::ceil_div(sequences_ * key_heads_ * pitch_, int64_t{1} << line_shift_);
+        tile_columns_ = core::ceil_div(keys_, int64_t{1} << key_shift_);
+        if (core::int128{tile_rows_} * tile_columns_ <= most_bytes)
+            break;
+    }
+}
+
+void mask_map::scan_line(int64_t line) const {
+    const core::head_matrices& mask = problem_.mask;
+    const word_tests tests{mask.type};
+    const int64_t matrix = line / pitch_;
+    const int64_t tile_keys = int64_t{1} << key_shift_;
+    const int64_t tile_bytes = tile_keys * mask.type.bytes();
+    std::uint8_t* const tiles = tiles_ + (line >> line_shift_) * tile_columns_;
+    for (int64_t head = 0; head < (mask.head_stride != 0 ? problem_.group : 1); ++head) {
+        const std::byte* const entries =
+            matrix_of(mask, matrix / key_heads_, matrix % key_heads_ * problem_.group + head, line % pitch_).data;
+        for (int64_t column = 0, columns = tile_columns_, keys = keys_; column < columns; ++column)
+            if (tiles[column] != (shows_a_key | changes_a_score))
+                tiles[column] |=
+                    tests.flags_of(entries + column * tile_bytes, std::min(tile_keys, keys - column * tile_keys));
+    }
+}
+
+void mask_map::fill(executor& workers, std::byte* memory) {
+    if (bytes() == 0)
+        return;
+    tiles_ = reinterpret_cast<std::uint8_t*>(memory);
+    const int64_t lines = sequences_ * key_heads_ * pitch_;
+    const work_split split{static_cast<double>(lines) * static_cast<double>(keys_) * 0.1, tile_rows_,
+                           workers.threads()};
+    workers.for_each(split.tasks, split.units, [&](const work_item& item) {
+        const core::range own = split.part(item);
+        std::fill_n(tiles_ + own.begin * tile_columns_, own.size() * tile_columns_, 0);
+        for (int64_t line = own.begin << line_shift_; line < std::min(own.end << line_shift_, lines); ++line)
+            if (line % pitch_ < queries_)
+                scan_line(line);
+    });
+}
+
+core::range mask_map::tile_rows_of(const head_group& heads, core::range queries) const {
+    const int64_t matrix = (sequences_ > 1 ? heads.index : 0) * key_heads_ + (key_heads_ > 1 ? heads.key_head : 0);
+    const auto tile_row_of = [&](int64_t query) {
+        return (matrix * pitch_ + (queries_ > 1 ? heads.query_span.begin + query : 0)) >> line_shift_;
+    };
+    return {tile_row_of(queries.begin), tile_row_of(queries.end - 1) + 1};
+}
+
+bool mask_map::any_has(std::uint8_t flag, core::range tile_rows, int64_t tile_column) const {
+    for (int64_t row = tile_rows.begin; row < tile_rows.end; ++row)
+        if ((tiles_[row * tile_columns_ + tile_column] & flag) != 0)
+            return true;
+    return false;
+}
+
+core::range mask_map::shown(const head_group& heads, core::range queries, core::range keys) const {
+    if (tiles_ == nullptr || keys.size() == 0)
+        return keys;
+    const core::range rows = tile_rows_of(heads, queries);
+    core::range columns{keys.begin >> key_shift_, ((keys.end - 1) >> key_shift_) + 1};
+    while (columns.size() > 0 && !any_has(shows_a_key, rows, columns.begin))
+        ++columns.begin;
+    while (columns.size() > 0 && !any_has(shows_a_key, rows, columns.end - 1))
+        --columns.end;
+    return overlap(keys, {columns.begin << key_shift_, columns.end << key_shift_});
+}
+
+bool mask_map::changes(const head_group& heads, core::range queries, core::range keys) const {
+    if (tiles_ == nullptr)
+        return static_cast<bool>(problem_.mask);
+    const core::range rows = tile_rows_of(heads, queries);
+    for (int64_t column = keys.begin >> key_shift_; column << key_shift_ < keys.end; ++column)
+        if (any_has(changes_a_score, rows, column))
+            return true;
+    return false;
+}
+
+} // namespace primlet::cpu::attention

@@ -1,0 +1,48 @@
+// A summary of the mask, made once for all the heads that share it. Frameworks spell out causality, windows and padding
+// as masks, whose tiles are then mostly hidden wholly or left alone.
+#pragma once
+
+#include "cpu/attention/heads.hpp"
+#include "cpu/runtime/executor.hpp"
+
+namespace primlet::cpu::attention {
+
+/// It has a byte for each tile of 16 queries by 32 keys, or for larger tiles if those would be too many. Its answers
+/// err towards more work, which changes no result.
+class mask_map {
+public:
+    explicit mask_map(const core::attention_problem& problem);
+
+    static constexpr std::int64_t most_bytes = 256 << 10;
+    [[nodiscard]] std::int64_t bytes() const { return core::round_up(tile_rows_ * tile_columns_, 64); }
+
+    /// It must come before any question.
+    void fill(executor& workers, std::byte* memory);
+
+    /// These keys, without those at either end that the mask hides from all these queries.
+    [[nodiscard]] core::range shown(const head_group& heads, core::range queries, core::range keys) const;
+
+    /// False if the mask leaves all these scores as they are.
+    [[nodiscard]] bool changes(const head_group& heads, core::range queries, core::range keys) const;
+
+private:
+    void scan_line(std::int64_t line) const;
+    [[nodiscard]] core::range tile_rows_of(const head_group& heads, core::range queries) const;
+    [[nodiscard]] bool any_has(std::uint8_t flag, core::range tile_rows, std::int64_t tile_column) const;
+
+    const core::attention_problem& problem_;
+
+    // A line is a row of the mask for a group of heads. These are 1 along the axes that it broadcasts over.
+    std::int64_t sequences_ = 1;
+    std::int64_t key_heads_ = 1;
+    std::int64_t queries_ = 1;
+    std::int64_t pitch_ = 1; ///< The lines from one matrix to the next.
+    std::int64_t keys_ = 0;
+    int line_shift_ = 0;
+    int key_shift_ = 5;
+    std::int64_t tile_rows_ = 0; ///< It is 0 if there is no map.
+    std::int64_t tile_columns_ = 0;
+    std::uint8_t* tiles_ = nullptr;
+};
+
+} // namespace primlet::cpu::attention
