@@ -123,6 +123,7 @@ void encode(data_type type, double value, std::byte* element, bool saturate) {
     case s32: return write<std::int32_t>(value, element);
     case s8: return write<std::int8_t>(value, element);
     case u8: return write<std::uint8_t>(value, element);
+    case boolean: return write<std::uint8_t>(value != 0 ? 1 : 0, element);
     case s4: return write<std::int8_t>(std::clamp(value, -8.0, 7.0), element);
     case u4: return write<std::uint8_t>(std::min(value, 15.0), element);
     case bf16:

@@ -94,15 +94,15 @@ TEST_CASE("forms and options that do not fit are refused") {
     check_description(with(paged, &desc::page_table, {s32, {6}}), {"page_table has shape [6]"});
     check_description(with(paged, &desc::page_table, {f32, {3, 2}}), {"page_table is f32"}, status::unsupported);
     check_description(with(paged, &desc::mask, {boolean, {6, 1, 20}}), {"mask has shape", "[6, 4, 8]"});
-    check_description(with(paged, &desc::key_scales, {f32, {5, 2, 4, 8}}), {"key_scales", "[5, 2, 4, 1]"});
+    check_description(with(paged, &desc::key_scales, {f32, {5, 2, 4, 8}}), {"key's scales", "[5, 2, 4, 1]"});
     check_description(with(paged, &desc::alibi_slopes, {f32, {2}}), {"alibi_slopes have shape [2]", "[4]"});
     check_description(with(paged, &desc::sinks, {f32, {4, 1}}), {"sinks have shape [4, 1]", "[4]"});
     check_description(with(paged, &desc::log_sum_exp, bf16), {"log_sum_exp is bf16"}, status::unsupported);
-    check_description(with(paged, &desc::window, -1), {"window is -1"});
+    check_description(with(paged, &desc::window, -1), {"'window' is -1"});
     check_description(with(paged, &desc::lookahead, 2), {"lookahead is 2", "causal"});
-    check_description(with(paged, &desc::soft_cap, -1), {"soft_cap is -1"});
+    check_description(with(paged, &desc::soft_cap, -1), {"'soft_cap' is -1"});
     check_description(with(with(paged, &desc::value, {f16, pages.shape()}), &desc::value_scales, {f32, {}}),
-                      {"value is f16", "value_scales"}, status::unsupported);
+                      {"value is f16", "value's scales"}, status::unsupported);
     check_description(with(packed, &desc::key_offsets, {s32, {5}}), {"key_offsets has shape [5]"});
     check_description(with(packed, &desc::key_lengths, {s32, {3}}), {"key_offsets", "key_lengths"});
     check_description(with(packed, &desc::mask, {boolean, {20}}), {"key_offsets", "mask"});
