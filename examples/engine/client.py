@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -50,14 +50,16 @@ def model_folder(model: str) -> Path:
 
 
 class Engine:
-    """The program is $PRIMLET_ENGINE, or primlet-engine on the PATH."""
+    """The program is $PRIMLET_ENGINE, or primlet-engine on the PATH. `flags` are its options, as it takes them."""
 
-    def __init__(self, folder: Path, weights: str = "stored", threads: int = 0, math: str = "relaxed") -> None:
+    def __init__(
+        self, folder: Path, weights: str = "stored", threads: int = 0, math: str = "relaxed", flags: Sequence[str] = ()
+    ) -> None:
         command = [os.environ.get("PRIMLET_ENGINE", "primlet-engine"), str(folder), weights, str(threads), math]
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+        self.process = subprocess.Popen([*command, *flags], stdin=pipe, stdout=pipe, text=True)
         try:
-            self.weights_bytes: int = self._receive()["weights_bytes"]
+            self.weights_bytes: int = self.receive()["weights_bytes"]
         except EngineError:
             self.process.communicate()
             raise
@@ -70,7 +72,7 @@ class Engine:
             self.process.kill()
         self.process.communicate()
 
-    def _receive(self) -> Message:
+    def receive(self) -> Message:
         assert self.process.stdout is not None
         if not (line := self.process.stdout.readline()):
             raise EngineError(f"the engine ended with status {self.process.wait()}")
@@ -79,16 +81,21 @@ class Engine:
             raise EngineError(message["error"])
         return message
 
-    def ask(self, **request: object) -> Message:
+    def send(self, **request: object) -> None:
         print(json.dumps(request), file=self.process.stdin, flush=True)
-        return self._receive()
 
-    def generate(self, prompts: list[list[int]], tokens: int, stops: list[int]) -> Iterator[tuple[int, int]]:
+    def ask(self, **request: object) -> Message:
+        self.send(**request)
+        return self.receive()
+
+    def generate(
+        self, prompts: list[list[int]], tokens: int, stops: list[int], **sampling: object
+    ) -> Iterator[tuple[int, int]]:
         """Yields each new token, after the number of its prompt."""
-        message = self.ask(generate=prompts, tokens=tokens, stops=stops)
+        message = self.ask(generate=prompts, tokens=tokens, stops=stops, **sampling)
         while "token" in message:
             yield message["sequence"], message["token"]
-            message = self._receive()
+            message = self.receive()
 
     def resident_bytes(self) -> int:
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

@@ -1,34 +1,55 @@
-// What a decoder is used for: continuing prompts, and scoring a text.
+// What a decoder is used for: continuing prompts, and scoring a text. Both queue sequences, which the scheduler runs.
 #pragma once
 
-#include "llama.hpp"
 #include "rules.hpp"
-
-#include <functional>
+#include "sampling.hpp"
+#include "scheduler.hpp"
 
 namespace example {
 
+/// Continues each prompt, up to `most_tokens` or one of `stops`.
+struct generation {
+    std::vector<token_list> prompts;
+    std::int64_t most_tokens;
+    token_list stops;
+    sampling settings;
+
+    /// Gets each token, with the logits that it was chosen from.
+    std::function<void(std::size_t prompt, std::int32_t token, std::span<const float> logits)> emit;
+
+    /// Gets the number of the prompts' tokens that were found in the cache, after the last token of all.
+    std::function<void(std::int64_t shared_tokens)> finish;
+};
+
 class decoder {
 public:
-    decoder(stream& on, const checkpoint& model, weights_store& store, data_type cache_type, generation_rules rules);
+    decoder(stream& on, const checkpoint& model, weights_store& store, const decoder_options& options,
+            generation_rules rules);
 
     [[nodiscard]] const generation_rules& rules() const { return rules_; }
+    scheduler& work() { return scheduler_; }
 
-    /// Continues each prompt with its likeliest tokens under the rules, up to `most_tokens` or one of `stops`. It calls
-    /// emit(sequence, token) for each, and allocates nothing after the first.
-    void generate(const std::vector<token_list>& prompts, std::int64_t most_tokens, const token_list& stops,
-                  const std::function<void(std::size_t, std::int32_t)>& emit);
+    void generate(generation asked);
 
-    /// The log-probability of each token but the first.
-    std::vector<float> score(const token_list& tokens);
+    /// `finish` gets the log-probability of each token but the first.
+    void score(const token_list& tokens, std::function<void(const std::vector<float>&)> finish);
 
 private:
+    struct job {
+        generation asked;
+        std::size_t unfinished;
+        std::int64_t shared_tokens = 0;
+    };
+
+    void add_token(const std::shared_ptr<job>& owner, std::size_t prompt, sampler::state& random, sequence& own,
+                   std::span<float> logits);
+
     stream& on_;
     generation_rules rules_;
     llama model_;
-    reduction likeliest_;
+    scheduler scheduler_;
+    sampler sampler_;
     softmax to_log_probabilities_;
-    gather pick_one_;
 };
 
 } // namespace example

@@ -44,6 +44,13 @@ double fields::number(const std::string& name, double fallback) const {
     return has(name) ? (*this)[name].get<double>() : fallback;
 }
 
+double fields::positive(const std::string& name, std::optional<double> fallback) const {
+    const double value = number(name, fallback.value_or(0));
+    if (value <= 0)
+        refuse(name, "a positive number");
+    return value;
+}
+
 std::string fields::text(const std::string& name, std::optional<std::string> fallback) const {
     if (!has(name) && fallback)
         return *std::move(fallback);

@@ -27,6 +27,7 @@ public:
     [[nodiscard]] fields object(const std::string& name) const;
     [[nodiscard]] bool flag(const std::string& name, bool fallback) const;
     [[nodiscard]] double number(const std::string& name, double fallback) const;
+    [[nodiscard]] double positive(const std::string& name, std::optional<double> fallback = {}) const;
     [[nodiscard]] std::string text(const std::string& name, std::optional<std::string> fallback = {}) const;
     [[nodiscard]] std::int64_t whole(const std::string& name, std::int64_t fallback, std::int64_t least,
                                      std::int64_t greatest) const;

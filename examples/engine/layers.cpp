@@ -8,6 +8,24 @@ constexpr std::int64_t group = 32;
 
 bool is_quantized(data_type format) { return format == s8 || format == u4; }
 
+/// For weights that are stored as [outputs, inputs], or as one such matrix for each expert.
+weights_layout layout_of(const std::string& name, const const_view& stored, data_type format) {
+    dims shape = swap_axes(stored, -2, -1).shape();
+    const tensor_desc weights{format == data_type::undefined ? stored.type() : format, shape};
+    if (!is_quantized(format))
+        return {weights};
+    std::int64_t& inputs = shape[shape.size() - 2];
+    if (inputs % group != 0)
+        throw std::runtime_error(name + " has " + std::to_string(inputs) +
+                                 " inputs, expected a multiple of 32 for integer weights");
+    inputs /= group;
+    // With the few codes of u4, a range that fits each group is worth its eighth of a bit.
+    return {weights,
+            {.scales = {f16, shape},
+             .zero_points = format == u4 ? tensor_desc{u4, shape} : tensor_desc{},
+             .groups = shape.size() == 2 ? dims{group, 1} : dims{1, group, 1}}};
+}
+
 } // namespace
 
 mutable_view buffer::shaped(const engine& where, const tensor_desc& desc) {
@@ -47,66 +65,111 @@ dense_layer weights_store::dense(const std::vector<layer_part>& parts, std::int6
     return make_dense(parts, inputs, has_bias, post_ops, types, format_);
 }
 
-dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std::int64_t inputs, bool has_bias,
-                                      const std::vector<post_op>& post_ops, activation_types types, data_type format) {
-    const engine& cpu = on_.engine();
+dense_layer weights_store::head(const layer_part& part, std::int64_t inputs, const std::vector<post_op>& post_ops) {
+    return make_dense({part}, inputs, false, post_ops, {}, format_ == u4 ? s8 : format_);
+}
+
+dense_layer weights_store::router(const layer_part& part, std::int64_t inputs) {
+    return make_dense({part}, inputs, false, {}, {}, is_quantized(format_) ? data_type::undefined : format_);
+}
+
+const_view weights_store::join(const std::vector<layer_part>& parts, std::int64_t inputs) {
     std::vector<const_view> stored;
     std::int64_t outputs = 0;
     for (const layer_part& part : parts) {
         stored.push_back(model_.tensor(part.name + ".weight", {part.outputs, inputs}));
         outputs += part.outputs;
-        if (!has_bias)
-            model_.require_none(part.name + ".bias");
     }
-
-    const bool quantizes = is_quantized(format);
+    if (stored.size() == 1)
+        return stored.front();
     const bool is_mixed = std::ranges::count(stored, stored.front().type(), &const_view::type) < std::ssize(stored);
-    const data_type stored_type = is_mixed ? f32 : stored.front().type();
-    const data_type type = quantizes || format == data_type::undefined ? stored_type : format;
-    const mutable_view joined = joined_.shaped(cpu, {type, {outputs, inputs}});
-    const mutable_view bias = has_bias ? allocate({f32, {outputs}}) : mutable_view{};
-    for (std::int64_t index = 0, first = 0; first < outputs; first += parts[index++].outputs) {
-        const auto& [name, count] = parts[index];
-        copy(stored[index], slice(joined, 0, first, count));
-        if (has_bias)
-            copy(model_.tensor(name + ".bias", {count}), slice(bias, 0, first, count));
+    const mutable_view joined =
+        joined_.shaped(on_.engine(), {is_mixed ? f32 : stored.front().type(), {outputs, inputs}});
+    for (std::int64_t index = 0, first = 0; first < outputs; first += parts[index++].outputs)
+        copy(stored[index], slice(joined, 0, first, parts[index].outputs));
+    return joined;
+}
+
+const_view weights_store::join_biases(const std::vector<layer_part>& parts, std::int64_t outputs) {
+    const mutable_view joined = allocate({f32, {outputs}});
+    for (std::int64_t first = 0; const auto& [name, size] : parts) {
+        copy(model_.tensor(name + ".bias", {size}), slice(joined, 0, first, size));
+        first += size;
     }
+    return joined;
+}
+
+weights_store::converted weights_store::convert(const const_view& stored, const weights_layout& layout) {
+    const engine& cpu = on_.engine();
+    const data_type format = layout.weights.type();
+    const const_view weights = swap_axes(stored, -2, -1);
+    if (format == stored.type())
+        return {weights};
+    if (!is_quantized(format)) {
+        const mutable_view floats = codes_.shaped(cpu, {format, stored.shape()});
+        copy(stored, floats);
+        return {swap_axes(floats, -2, -1)};
+    }
+    const quantization& in_groups = layout.in_groups;
+    const mutable_view codes = codes_.shaped(cpu, layout.weights);
+    const mutable_view scales = scales_.shaped(cpu, in_groups.scales);
+    const mutable_view zero_points =
+        in_groups.zero_points ? zero_points_.shaped(cpu, in_groups.zero_points) : mutable_view{};
+    quantize{
+        cpu,
+        {.src = weights.desc(), .dst = format, .dst_quantization = in_groups, .recipe = quantize_recipe::least_error}}
+        .execute(on_, {.src = weights, .dst = codes, .scales = scales, .zero_points = zero_points});
+    return {codes, {scales, zero_points}};
+}
+
+// A pack is independent of its source, so the checkpoint's pages can go.
+packed_weights weights_store::adopt(packed_weights packed) {
+    bytes_ += packed.size_bytes();
     model_.release_pages();
+    return packed;
+}
 
-    const_view weights = swap_axes(joined, 0, 1);
-    mutable_view scales;
-    mutable_view zero_points;
-    quantization in_groups;
-    if (quantizes) {
-        if (inputs % group != 0)
-            throw std::runtime_error(parts.front().name + " has " + std::to_string(inputs) +
-                                     " inputs, expected a multiple of 32 for integer weights");
-        scales = scales_.shaped(cpu, {f16, {inputs / group, outputs}});
-        if (format == u4) // With so few codes, a range that fits each group is worth its eighth of a bit.
-            zero_points = zero_points_.shaped(cpu, {u4, scales.shape()});
-        in_groups = {.scales = scales.desc(), .zero_points = zero_points.desc(), .groups = {group, 1}};
-        const mutable_view codes = codes_.shaped(cpu, {format, weights.shape()});
-        quantize{cpu,
-                 {.src = weights.desc(),
-                  .dst = format,
-                  .dst_quantization = in_groups,
-                  .recipe = quantize_recipe::least_error}}
-            .execute(on_, {.src = weights, .dst = codes, .scales = scales, .zero_points = zero_points});
-        weights = codes;
-    }
-
-    const matmul product{cpu,
+dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std::int64_t inputs, bool has_bias,
+                                      const std::vector<post_op>& post_ops, activation_types types, data_type format) {
+    const const_view stored = join(parts, inputs);
+    const const_view bias = has_bias ? join_biases(parts, stored.shape()[0]) : const_view{};
+    if (!has_bias)
+        for (const layer_part& part : parts)
+            model_.require_none(part.name + ".bias");
+    const weights_layout layout = layout_of(parts.front().name, stored, format);
+    const matmul product{on_.engine(),
                          {.src = {types.input, {dynamic, inputs}},
-                          .weights = weights.desc(),
+                          .weights = layout.weights,
                           .bias = bias.desc(),
                           .dst = types.output,
                           .post_ops = post_ops,
-                          .weights_quantization = in_groups,
-                          .quantize_src = quantizes ? group : 0,
+                          .weights_quantization = layout.in_groups,
+                          .quantize_src = is_quantized(format) ? group : 0,
                           .math = math_}};
-    const packed_weights packed = product.pack_weights(on_, weights, {scales, zero_points});
-    bytes_ += packed.size_bytes();
-    return {product, packed, bias};
+    reserve_scratch(on_, product, {.src = {types.input, {most::step_tokens, inputs}}});
+    const auto [weights, values] = convert(stored, layout);
+    return {product, adopt(product.pack_weights(on_, weights, values)), bias};
+}
+
+expert_layer weights_store::mixture(const std::string& gate_and_up, const std::string& down, const dims& shape) {
+    const const_view stored_first = model_.tensor(gate_and_up + ".weight", {shape[0], 2 * shape[2], shape[1]});
+    const const_view stored_second = model_.tensor(down + ".weight", shape);
+    const weights_layout first = layout_of(gate_and_up, stored_first, format_);
+    const weights_layout second = layout_of(down, stored_second, format_);
+    const experts block{on_.engine(),
+                        {.src = {f32, {dynamic, shape[1]}},
+                         .weights = first.weights,
+                         .down_weights = second.weights,
+                         .indices = {s32, {dynamic, dynamic}},
+                         .routing = {f32, {dynamic, dynamic}},
+                         .weights_quantization = first.in_groups,
+                         .down_weights_quantization = second.in_groups,
+                         .quantize_src = is_quantized(format_) ? group : 0,
+                         .math = math_}};
+    const auto [weights, values] = convert(stored_first, first);
+    const packed_weights packed = adopt(block.pack_weights(on_, weights, values));
+    const auto [down_weights, down_values] = convert(stored_second, second);
+    return {block, packed, adopt(block.pack_down_weights(on_, down_weights, down_values))};
 }
 
 void weights_store::finish_loading() {

@@ -18,6 +18,14 @@ private:
     double bytes_ = 0;
 };
 
+inline mutable_view first_rows(const memory& room, std::int64_t count) { return slice(room.view(), 0, 0, count); }
+
+/// No call of the primitive up to these shapes will then allocate.
+template <class Primitive>
+void reserve_scratch(stream& on, const Primitive& primitive, const typename Primitive::shapes& largest) {
+    on.reserve_scratch(primitive.descriptor().scratch_size(on.threads(), largest));
+}
+
 /// [batch * length, heads * size] as [batch, heads, length, size].
 inline mutable_view by_heads(const mutable_view& rows, std::int64_t batch, std::int64_t heads) {
     return swap_axes(split_axis(split_axis(rows, 1, heads), 0, batch), 1, 2);
@@ -34,6 +42,20 @@ struct dense_layer {
     const_view bias;
 };
 
+/// y = the sum over the experts that each row of x chose, for any number of rows.
+struct expert_layer {
+    void operator()(stream& on, const const_view& x, const const_view& indices, const const_view& routing,
+                    const mutable_view& y) const {
+        block.execute(
+            on,
+            {.src = x, .weights = gate_and_up, .down_weights = down, .indices = indices, .routing = routing, .dst = y});
+    }
+
+    experts block;
+    packed_weights gate_and_up;
+    packed_weights down;
+};
+
 /// A checkpoint's layer, as [outputs, inputs] under `name`.weight.
 struct layer_part {
     std::string name;
@@ -44,6 +66,12 @@ struct layer_part {
 struct activation_types {
     data_type input = f32;
     data_type output = f32;
+};
+
+/// How a primitive describes its weights.
+struct weights_layout {
+    tensor_desc weights;
+    quantization in_groups{};
 };
 
 /// Turns a checkpoint's tensors into what the primitives take, and owns the small ones.
@@ -63,9 +91,13 @@ public:
                       const std::vector<post_op>& post_ops = {}, activation_types types = {});
 
     /// The layer that gives logits. Its weights keep at least 8 bits, since they decide each token directly.
-    dense_layer head(const layer_part& part, std::int64_t inputs) {
-        return make_dense({part}, inputs, false, {}, {}, format_ == u4 ? s8 : format_);
-    }
+    dense_layer head(const layer_part& part, std::int64_t inputs, const std::vector<post_op>& post_ops);
+
+    /// The layer that scores experts. It stays in floats, since it is tiny and a small error would change the choice.
+    dense_layer router(const layer_part& part, std::int64_t inputs);
+
+    /// `down` is stored in this shape, [experts, hidden, inner], and the other as [experts, 2 * inner, hidden].
+    expert_layer mixture(const std::string& gate_and_up, const std::string& down, const dims& shape);
 
     /// Frees what only loading needs.
     void finish_loading();
@@ -74,6 +106,16 @@ public:
     [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
 private:
+    /// Views of the buffers below, or of the checkpoint.
+    struct converted {
+        const_view weights;
+        quantization_args values{};
+    };
+
+    const_view join(const std::vector<layer_part>& parts, std::int64_t inputs);
+    const_view join_biases(const std::vector<layer_part>& parts, std::int64_t outputs);
+    converted convert(const const_view& stored, const weights_layout& layout);
+    packed_weights adopt(packed_weights packed);
     dense_layer make_dense(const std::vector<layer_part>& parts, std::int64_t inputs, bool has_bias,
                            const std::vector<post_op>& post_ops, activation_types types, data_type format);
     mutable_view allocate(const tensor_desc& desc);

@@ -17,5 +17,6 @@ inline constexpr std::int64_t sentences = 65536;
 inline constexpr std::int64_t repeats = 100'000;
 inline constexpr std::int64_t prompts = 4096;
 inline constexpr std::int64_t cached_tokens = 1 << 22;
+inline constexpr std::int64_t step_tokens = 8192;
 
 } // namespace example::most

@@ -1,10 +1,11 @@
 #include "llama.hpp"
-#include "support.hpp"
 
-#include <numeric>
+#include <unistd.h>
 
 namespace example {
 namespace {
+
+using std::to_string;
 
 /// Tied layers may be stored under either name. If both are there, transformers uses each as it is.
 std::string stored_as(const checkpoint& model, const std::string& own, const std::string& tied_to) {
@@ -12,154 +13,145 @@ std::string stored_as(const checkpoint& model, const std::string& own, const std
     return is_tied && !model.has(own + ".weight") && model.has(tied_to + ".weight") ? tied_to : own;
 }
 
+const_view list_view(std::span<const std::int32_t> list) { return view(list, {list.size()}); }
+
 } // namespace
 
 // An absent setting has the default that transformers gives it.
-llama::llama(stream& on, const checkpoint& model, weights_store& store, data_type cache_type)
-    : on_(on), hidden_(model.config().size("hidden_size", 4096)),
+llama::llama(stream& on, const checkpoint& model, weights_store& store, const decoder_options& options)
+    : on_(on), step_tokens_(options.step_tokens), hidden_(model.config().size("hidden_size", 4096)),
       heads_(model.config().size("num_attention_heads", 32)),
       key_heads_(model.config().size("num_key_value_heads", heads_)),
       head_size_(model.config().size("head_dim", hidden_ / heads_)),
-      intermediate_(model.config().size("intermediate_size", 11008)),
-      longest_(model.config().size("max_position_embeddings", 2048)), cache_type_(cache_type),
+      positions_(model.config().size("max_position_embeddings", 2048)), multipliers_(model.config()),
       prefix_(model.has("norm.weight") ? "" : "model."),
-      depth_(model.depth(32, prefix_ + "layers.", ".input_layernorm.weight")),
       words_(model.tensor(stored_as(model, prefix_ + "embed_tokens", "lm_head") + ".weight",
                           {model.config().size("vocab_size", 32000), hidden_})),
-      final_scale_(store.keep(prefix_ + "norm.weight", {hidden_})),
-      head_(store.head({stored_as(model, "lm_head", prefix_ + "embed_tokens"), vocabulary()}, hidden_)),
+      feed_forward_(make_feed_forward(on, model.config(), step_tokens_, hidden_, multipliers_)),
+      layers_(load_layers(model, store)), final_scale_(store.keep(prefix_ + "norm.weight", {hidden_})),
+      head_(store.head({stored_as(model, "lm_head", prefix_ + "embed_tokens"), vocabulary()}, hidden_,
+                       multipliers_.scale_logits())),
+      pages_(count_pages(options)),
+      cache_(on.engine(), {options.cache_type, {layers_.size(), pages_, 2 * key_heads_, page_size, head_size_}}),
+      states_(on.engine(), {f32, {step_tokens_, hidden_}}), normalised_(on.engine(), states_.desc()),
+      projected_(on.engine(), {f32, {step_tokens_, (heads_ + 2 * key_heads_) * head_size_}}),
+      context_(on.engine(), {f32, {step_tokens_, heads_ * head_size_}}),
+      logits_(on.engine(), {f32, {logit_rows, vocabulary()}}),
       look_up_(on.engine(), {.table = words_.desc(), .indices = {s32, {dynamic}}, .dst = f32}),
+      amplify_(on.engine(), {.src = {f32, {dynamic, hidden_}}, .function = linear(multipliers_.embedding)}),
       normalise_(on.engine(), {.src = {f32, {dynamic, hidden_}},
                                .scale = {f32, {hidden_}},
                                .epsilon = model.config().number("rms_norm_eps", 1e-6)}),
-      turn_query_(on.engine(), rotation(model, f32)), turn_key_(on.engine(), rotation(model, cache_type)),
-      store_value_(on.engine(), {.src = {f32, {key_heads_, dynamic, head_size_}}, .dst = cache_type}),
-      attend_(on.engine(), cached_attention(store.math())),
-      gate_(on.engine(), {.gate = {f32, {dynamic, intermediate_}}, .src = {f32, {dynamic, intermediate_}}}),
+      turn_(on.engine(), model.config(), head_size_, longest()),
+      remember_(on.engine(), {.src = {f32, {dynamic, 2 * key_heads_, head_size_}},
+                              .indices = {s32, {dynamic}},
+                              .dst = {options.cache_type, {pages_, page_size, 2 * key_heads_, head_size_}}}),
+      attend_(on.engine(), paged_attention(store.math(), options.invariant)),
       pick_rows_(on.engine(), {.table = {f32, {dynamic, hidden_}}, .indices = {s32, {dynamic}}}) {
-    const bool attention_bias = model.config().flag("attention_bias", false);
-    const bool mlp_bias = model.config().flag("mlp_bias", false);
-    for (std::int64_t index = 0; index < depth_; ++index) {
-        const std::string name = prefix_ + "layers." + std::to_string(index);
-        layers_.push_back(
-            {store.keep(name + ".input_layernorm.weight", {hidden_}),
-             store.dense({{name + ".self_attn.q_proj", heads_ * head_size_},
-                          {name + ".self_attn.k_proj", key_heads_ * head_size_},
-                          {name + ".self_attn.v_proj", key_heads_ * head_size_}},
-                         hidden_, attention_bias),
-             store.dense({{name + ".self_attn.o_proj", hidden_}}, heads_ * head_size_, attention_bias, {sum()}),
-             store.keep(name + ".post_attention_layernorm.weight", {hidden_}),
-             store.dense({{name + ".mlp.gate_proj", intermediate_}, {name + ".mlp.up_proj", intermediate_}}, hidden_,
-                         mlp_bias),
-             store.dense({{name + ".mlp.down_proj", hidden_}}, intermediate_, mlp_bias, {sum()})});
+    reserve_scratch(on, attend_, {.query = {f32, {step_tokens_, heads_, head_size_}}});
+}
+
+std::vector<llama::layer> llama::load_layers(const checkpoint& model, weights_store& store) {
+    const std::int64_t depth = model.depth(32, prefix_ + "layers.", ".input_layernorm.weight");
+    const bool has_bias = model.config().flag("attention_bias", false);
+    std::vector<layer> layers;
+    for (std::int64_t index = 0; index < depth; ++index) {
+        const std::string name = prefix_ + "layers." + to_string(index);
+        layers.push_back({store.keep(name + ".input_layernorm.weight", {hidden_}),
+                          store.dense({{name + ".self_attn.q_proj", heads_ * head_size_},
+                                       {name + ".self_attn.k_proj", key_heads_ * head_size_},
+                                       {name + ".self_attn.v_proj", key_heads_ * head_size_}},
+                                      hidden_, has_bias),
+                          store.dense({{name + ".self_attn.o_proj", hidden_}}, heads_ * head_size_, has_bias,
+                                      multipliers_.add_to_states()),
+                          store.keep(name + ".post_attention_layernorm.weight", {hidden_})});
+        feed_forward_->load_layer(store, name);
     }
+    return layers;
 }
 
-rope::desc llama::rotation(const checkpoint& model, data_type output) const {
-    return {.src = {f32, {dynamic, dynamic, head_size_}},
-            .positions = {s32, {dynamic}},
-            .dst = output,
-            .base = model.config()
-                        .object(rope_field(model.config()))
-                        .number("rope_theta", model.config().number("rope_theta", 10000))};
+// A page takes up memory only once it is written, so the default can be generous.
+std::int64_t llama::count_pages(const decoder_options& options) const {
+    if (options.cache_tokens > 0)
+        return pages_for(options.cache_tokens);
+    const std::int64_t token_bytes =
+        std::ssize(layers_) * 2 * key_heads_ * head_size_ * bits_of(options.cache_type) / 8;
+    const std::int64_t half_of_memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
+    return pages_for(
+        std::min(std::clamp<std::int64_t>(positions_, 32768, most::cached_tokens), half_of_memory / token_bytes));
 }
 
-attention::desc llama::cached_attention(math_mode math) const {
-    const tensor_desc cached{cache_type_, {dynamic, key_heads_, dynamic, head_size_}};
-    return {.query = {f32, {dynamic, heads_, dynamic, head_size_}},
+attention::desc llama::paged_attention(math_mode math, bool invariant) const {
+    const tensor_desc cached{cache_.desc().type(), {pages_, key_heads_, page_size, head_size_}};
+    return {.query = {f32, {dynamic, heads_, head_size_}},
             .key = cached,
             .value = cached,
-            .query_lengths = {s32, {dynamic}},
             .key_lengths = {s32, {dynamic}},
+            .query_offsets = {s32, {dynamic}},
+            .page_table = {s32, {dynamic, dynamic}},
             .causal = causal_mask::bottom_right,
-            .math = math};
+            .scale = multipliers_.attention,
+            .math = math,
+            .invariant = invariant};
 }
 
-void llama::start(std::int64_t batch, std::int64_t capacity, std::int64_t longest_step) {
-    if (capacity > longest_)
-        throw std::runtime_error("a sequence would have " + std::to_string(capacity) + " tokens, expected at most " +
-                                 std::to_string(longest_));
-    if (batch * capacity > most::cached_tokens)
-        throw std::runtime_error("the cache would hold " + std::to_string(batch * capacity) +
-                                 " tokens, more than the limit of " + std::to_string(most::cached_tokens));
-    cache_ =
-        cache_room_.shaped(on_.engine(), {cache_type_, {layers_.size(), 2, batch, key_heads_, capacity, head_size_}});
-    added_.assign(batch, 0);
-    lengths_.assign(batch, 0);
-
-    // The first step is the longest, and the buffers grow with it. Only attention needs more later.
-    const tensor_desc cached = pick(pick(cache_, 0, 0), 0, 0).desc();
-    on_.reserve_scratch(attend_.descriptor().scratch_size(
-        on_.threads(), {{f32, {batch, heads_, longest_step, head_size_}}, cached, cached}));
+void llama::check_length(std::int64_t tokens) const {
+    if (tokens > longest())
+        throw std::runtime_error(
+            "a sequence would have " + to_string(tokens) + " tokens, expected at most " +
+            (tokens > positions_ ? to_string(positions_) + " for this model"
+                                 : to_string(longest()) + ", which is the whole cache; --cache-tokens sets its size"));
 }
 
-void llama::attend(const mutable_view& projected, const mutable_view& cache, const mutable_view& context) {
-    const std::int64_t batch = std::ssize(lengths_);
-    const mutable_view heads = by_heads(projected, batch, heads_ + 2 * key_heads_);
-    const const_view positions = view(positions_, {batch, heads.shape()[2]});
-    for (std::int64_t sequence = 0; sequence < batch; ++sequence) {
-        const std::int64_t count = added_[sequence];
-        const mutable_view own = slice(pick(heads, 0, sequence), 1, 0, count);
-        const mutable_view query = slice(own, 0, 0, heads_);
-        const mutable_view cached = slice(pick(cache, 1, sequence), 2, lengths_[sequence] - count, count);
-        const const_view places = slice(pick(positions, 0, sequence), 0, 0, count);
-        turn_query_.execute(on_, {.src = query, .positions = places, .dst = query});
-        turn_key_.execute(on_,
-                          {.src = slice(own, 0, heads_, key_heads_), .positions = places, .dst = pick(cached, 0, 0)});
-        store_value_.execute(on_, {.src = slice(own, 0, heads_ + key_heads_, key_heads_), .dst = pick(cached, 0, 1)});
-    }
+void llama::check_tokens(const token_list& tokens) const {
+    for (const std::int32_t token : tokens)
+        if (token >= vocabulary())
+            throw std::runtime_error("a token is " + to_string(token) + ", expected 0 to " +
+                                     to_string(vocabulary() - 1));
+}
+
+void llama::attend(const batch& step, const mutable_view& projected, const mutable_view& cache,
+                   const mutable_view& context) {
+    const mutable_view heads = split_axis(projected, 1, heads_ + 2 * key_heads_);
+    turn_(on_, slice(heads, 1, 0, heads_ + key_heads_), step.positions);
+    remember_.execute(on_, {.src = slice(heads, 1, heads_, 2 * key_heads_),
+                            .indices = list_view(step.slots),
+                            .dst = swap_axes(cache, 1, 2)});
     attend_.execute(on_, {.query = slice(heads, 1, 0, heads_),
-                          .key = pick(cache, 0, 0),
-                          .value = pick(cache, 0, 1),
-                          .dst = by_heads(context, batch, heads_),
-                          .query_lengths = view(added_, {batch}),
-                          .key_lengths = view(lengths_, {batch})});
+                          .key = slice(cache, 1, 0, key_heads_),
+                          .value = slice(cache, 1, key_heads_, key_heads_),
+                          .dst = split_axis(context, 1, heads_),
+                          .key_lengths = list_view(step.lengths),
+                          .query_offsets = list_view(step.offsets),
+                          .page_table = split_axis(list_view(step.page_table), 0, std::ssize(step.lengths))});
 }
 
-const_view llama::feed(std::span<const token_span> tokens) {
-    const std::int64_t length = std::ssize(std::ranges::max(tokens, {}, &token_span::size));
-    const std::int64_t count = std::ssize(tokens) * length;
-    tokens_.assign(count, 0);
-    positions_.resize(count);
-    for (std::int64_t sequence = 0; sequence < std::ssize(tokens); ++sequence) {
-        std::ranges::copy(tokens[sequence], tokens_.begin() + sequence * length);
-        std::iota(positions_.begin() + sequence * length, positions_.begin() + (sequence + 1) * length,
-                  lengths_[sequence]);
-        lengths_[sequence] += added_[sequence] = static_cast<std::int32_t>(tokens[sequence].size());
-    }
-
-    const auto rows = [&](buffer& room, std::int64_t columns) {
-        return room.shaped(on_.engine(), {f32, {count, columns}});
-    };
-    states_ = rows(state_, hidden_);
-    const mutable_view normalised = rows(normalised_, hidden_);
-    const mutable_view context = rows(context_, heads_ * head_size_);
-    look_up_.execute(on_, {.table = words_, .indices = view(tokens_, {count}), .dst = states_});
+void llama::feed(const batch& step) {
+    const std::int64_t count = std::ssize(step.tokens);
+    const mutable_view states = first_rows(states_, count);
+    const mutable_view normalised = first_rows(normalised_, count);
+    const mutable_view projected = first_rows(projected_, count);
+    const mutable_view context = first_rows(context_, count);
+    look_up_.execute(on_, {.table = words_, .indices = list_view(step.tokens), .dst = states});
+    amplify_.execute(on_, {.src = states, .dst = states});
     for (std::int64_t index = 0; index < std::ssize(layers_); ++index) {
         const layer& each = layers_[index];
-        const mutable_view projected = rows(wide_, (heads_ + 2 * key_heads_) * head_size_);
-        normalise_.execute(on_, {.src = states_, .scale = each.attention_scale, .dst = normalised});
+        normalise_.execute(on_, {.src = states, .scale = each.attention_scale, .dst = normalised});
         each.query_key_value(on_, normalised, projected);
-        attend(projected, pick(cache_, 0, index), context);
-        each.attention_output(on_, context, states_);
+        attend(step, projected, pick(cache_.view(), 0, index), context);
+        each.attention_output(on_, context, states);
 
-        const mutable_view widened = rows(wide_, 2 * intermediate_);
-        const mutable_view gate = slice(widened, 1, 0, intermediate_);
-        normalise_.execute(on_, {.src = states_, .scale = each.feed_forward_scale, .dst = normalised});
-        each.gate_and_up(on_, normalised, widened);
-        gate_.execute(on_, {.gate = gate, .src = slice(widened, 1, intermediate_, intermediate_), .dst = gate});
-        each.down(on_, gate, states_);
+        normalise_.execute(on_, {.src = states, .scale = each.feed_forward_scale, .dst = normalised});
+        feed_forward_->add(index, normalised, states);
     }
-    return states_;
 }
 
-mutable_view llama::logits(token_span rows) {
-    const mutable_view picked = normalised_.shaped(on_.engine(), {f32, {rows.size(), hidden_}});
-    const mutable_view result = logits_.shaped(on_.engine(), {f32, {rows.size(), vocabulary()}});
-    pick_rows_.execute(on_, {.table = states_, .indices = view(rows, {rows.size()}), .dst = picked});
+std::span<float> llama::logits(std::span<const std::int32_t> rows) {
+    const mutable_view picked = first_rows(normalised_, std::ssize(rows));
+    pick_rows_.execute(on_, {.table = states_.view(), .indices = list_view(rows), .dst = picked});
     normalise_.execute(on_, {.src = picked, .scale = final_scale_, .dst = picked});
-    head_(on_, picked, result);
-    return result;
+    head_(on_, picked, first_rows(logits_, std::ssize(rows)));
+    return {static_cast<float*>(logits_.data()), rows.size() * vocabulary()};
 }
 
 } // namespace example

@@ -1,26 +1,52 @@
-// A Llama decoder with a KV cache.
+// A decoder of Llama's family, which includes Granite, with a paged KV cache.
 #pragma once
 
-#include "layers.hpp"
+#include "feed_forward.hpp"
+#include "pages.hpp"
+#include "rotary.hpp"
 
 namespace example {
 
+struct decoder_options {
+    data_type cache_type = f32;
+    std::int64_t cache_tokens = 0;  ///< 0 leaves it to the model.
+    std::int64_t step_tokens = 512; ///< The most in one batch, which bounds the activations and the time of a step.
+    bool invariant = true;
+};
+
+/// The tokens of one step. Those of each sequence follow each other, without padding.
+struct batch {
+    token_list tokens;
+    token_list positions;  ///< For each token, as are the slots.
+    token_list slots;      ///< Where its key and value go: page * page_size + row.
+    token_list offsets;    ///< Where each sequence's tokens start, and where the last ones end.
+    token_list lengths;    ///< For each sequence, with these tokens.
+    token_list page_table; ///< [sequences, most pages]
+};
+
+/// Only the constructor allocates.
 class llama {
 public:
-    using token_span = std::span<const std::int32_t>;
+    /// The most in one call of `logits`, since each row is as long as the vocabulary.
+    static constexpr std::int64_t logit_rows = 128;
 
-    llama(stream& on, const checkpoint& model, weights_store& store, data_type cache_type);
+    llama(stream& on, const checkpoint& model, weights_store& store, const decoder_options& options);
 
     [[nodiscard]] std::int64_t vocabulary() const { return words_.shape()[0]; }
+    [[nodiscard]] std::int64_t step_tokens() const { return step_tokens_; }
+    [[nodiscard]] std::int64_t pages() const { return pages_; }
 
-    /// Starts this many empty sequences of up to `capacity` tokens, and makes room for all that feeding them needs.
-    void start(std::int64_t batch, std::int64_t capacity, std::int64_t longest_step);
+    /// The most tokens of a sequence that both the model and the cache allow.
+    [[nodiscard]] std::int64_t longest() const { return std::min(positions_, pages_ * page_size); }
 
-    /// Appends some tokens, or none, to each sequence. Returns their states, as [batch * longest, hidden].
-    const_view feed(std::span<const token_span> tokens);
+    void check_length(std::int64_t tokens) const;
+    void check_tokens(const token_list& tokens) const;
 
-    /// For some rows of those states. It holds until the next call.
-    mutable_view logits(token_span rows);
+    /// Writes the tokens' keys and values to the cache, and keeps their last states.
+    void feed(const batch& step);
+
+    /// For some rows of those states, one after another. They hold until the next call.
+    std::span<float> logits(std::span<const std::int32_t> rows);
 
 private:
     struct layer {
@@ -28,50 +54,44 @@ private:
         dense_layer query_key_value;
         dense_layer attention_output;
         const_view feed_forward_scale;
-        dense_layer gate_and_up;
-        dense_layer down;
     };
 
-    [[nodiscard]] rope::desc rotation(const checkpoint& model, data_type output) const;
-    [[nodiscard]] attention::desc cached_attention(math_mode math) const;
-    void attend(const mutable_view& projected, const mutable_view& cache, const mutable_view& context);
+    std::vector<layer> load_layers(const checkpoint& model, weights_store& store);
+    [[nodiscard]] std::int64_t count_pages(const decoder_options& options) const;
+    [[nodiscard]] attention::desc paged_attention(math_mode math, bool invariant) const;
+    void attend(const batch& step, const mutable_view& projected, const mutable_view& cache,
+                const mutable_view& context);
 
     stream& on_;
+    std::int64_t step_tokens_;
     std::int64_t hidden_;
     std::int64_t heads_;
     std::int64_t key_heads_;
     std::int64_t head_size_;
-    std::int64_t intermediate_;
-    std::int64_t longest_;
-    data_type cache_type_;
+    std::int64_t positions_;
+    multipliers multipliers_;
     std::string prefix_;
-    std::int64_t depth_;
     const_view words_;
+    std::unique_ptr<feed_forward> feed_forward_;
+    std::vector<layer> layers_;
     const_view final_scale_;
     dense_layer head_;
-    std::vector<layer> layers_;
+
+    std::int64_t pages_;
+    memory cache_; ///< [layers, pages, key heads and then value heads, page size, size]
+    memory states_;
+    memory normalised_;
+    memory projected_;
+    memory context_;
+    memory logits_;
 
     gather look_up_;
+    eltwise amplify_;
     rms_norm normalise_;
-    rope turn_query_;
-    rope turn_key_;
-    reorder store_value_;
+    rotary turn_;
+    scatter remember_;
     attention attend_;
-    gated_activation gate_;
     gather pick_rows_;
-
-    token_list tokens_; ///< [batch, longest], as are the positions.
-    token_list positions_;
-    token_list added_; ///< By sequence, as are the lengths.
-    token_list lengths_;
-    buffer cache_room_;
-    mutable_view cache_; ///< [layers, keys or values, batch, key heads, capacity, size]
-    mutable_view states_;
-    buffer state_;
-    buffer normalised_;
-    buffer wide_;
-    buffer context_;
-    buffer logits_;
 };
 
 } // namespace example

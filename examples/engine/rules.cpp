@@ -12,7 +12,7 @@ generation_rules::generation_rules(const fields& settings)
     : own_stops_(settings["eos_token_id"].is_number()
                      ? token_list{static_cast<std::int32_t>(settings.whole("eos_token_id", 0, INT32_MIN, INT32_MAX))}
                      : settings.tokens("eos_token_id")),
-      repetition_penalty_(static_cast<float>(settings.number("repetition_penalty", 1))),
+      repetition_penalty_(static_cast<float>(settings.positive("repetition_penalty", 1))),
       unique_ngram_(settings.whole("no_repeat_ngram_size", 0, 0, most::size)),
       least_added_(settings.whole("min_new_tokens", 0, 0, most::size)),
       least_length_(settings.has("min_new_tokens") ? 0 : settings.whole("min_length", 0, 0, most::size)),
@@ -20,18 +20,12 @@ generation_rules::generation_rules(const fields& settings)
       bad_words_(settings.token_lists("bad_words_ids", most::json_values)) {
     require_supported_generation(settings);
     std::erase_if(own_stops_, [](std::int32_t token) { return token < 0; }); // Some files write -1 for none.
-    if (repetition_penalty_ <= 0)
-        settings.refuse("repetition_penalty", "a positive number");
     if (std::ranges::any_of(bad_words_, &token_list::empty))
         settings.refuse("bad_words_ids", "at least one token in each word");
 }
 
-void generation_rules::start(const token_list& stops, std::int64_t capacity) {
-    stops_ = stops;
-    penalised_.reserve(capacity);
-}
-
-void generation_rules::apply(std::span<float> logits, std::span<const std::int32_t> sequence, std::int64_t added) {
+void generation_rules::apply(std::span<float> logits, std::span<const std::int32_t> sequence, std::int64_t added,
+                             const token_list& stops) {
     if (repetition_penalty_ != 1) { // All are read before any is written, so that a repeated token pays only once.
         penalised_.clear();
         for (const std::int32_t token : sequence)
@@ -53,13 +47,13 @@ void generation_rules::apply(std::span<float> logits, std::span<const std::int32
     for (std::int64_t first = 0; unique_ngram_ > 0 && first + unique_ngram_ <= std::ssize(sequence); ++first)
         ban_completing(sequence.subspan(first, unique_ngram_));
     for (const token_list& word : bad_words_)
-        if (word.size() > 1 || std::ranges::count(stops_, word.front()) == 0) // A stop is never a bad word.
+        if (word.size() > 1 || std::ranges::count(stops, word.front()) == 0) // A stop is never a bad word.
             ban_completing(word);
     std::ranges::for_each(suppressed_, ban);
     if (added == 0)
         std::ranges::for_each(suppressed_first_, ban);
     if (added < least_added_ || std::ssize(sequence) < least_length_)
-        std::ranges::for_each(stops_, ban);
+        std::ranges::for_each(stops, ban);
 }
 
 } // namespace example

@@ -1,4 +1,4 @@
-// The settings of generation_config.json that steer greedy decoding, with the meaning that transformers gives them.
+// The settings of generation_config.json that steer decoding, with the meaning that transformers gives them.
 #pragma once
 
 #include "fields.hpp"
@@ -16,10 +16,11 @@ public:
     [[nodiscard]] const token_list& own_stops() const { return own_stops_; }
 
     /// Prepares for sequences of up to `capacity` tokens, so that `apply` allocates nothing.
-    void start(const token_list& stops, std::int64_t capacity);
+    void reserve(std::int64_t capacity) { penalised_.reserve(capacity); }
 
     /// Changes the logits for the next token of a sequence, which has `added` tokens after its prompt.
-    void apply(std::span<float> logits, std::span<const std::int32_t> sequence, std::int64_t added);
+    void apply(std::span<float> logits, std::span<const std::int32_t> sequence, std::int64_t added,
+               const token_list& stops);
 
 private:
     explicit generation_rules(const fields& settings);
@@ -33,7 +34,6 @@ private:
     token_list suppressed_first_;
     std::vector<token_list> bad_words_;
 
-    token_list stops_;
     std::vector<float> penalised_;
 };
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from client import DECODER, ENCODER, MATH_MODES, Engine, EngineError, model_folder
 from text import checked_copy, embedding_request, load_tokenizer, prompt_tokens, stream_text
@@ -24,7 +24,8 @@ def embed(engine: Engine, tokenizer: PreTrainedTokenizerBase, options: argparse.
 
 def generate(engine: Engine, tokenizer: PreTrainedTokenizerBase, options: argparse.Namespace) -> None:
     prompt = prompt_tokens(tokenizer, options.prompt, options.raw)
-    added = engine.generate([prompt], options.tokens, engine.ask(settings=True).get("stops", []))
+    sampling = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "seed")}
+    added = engine.generate([prompt], options.tokens, engine.ask(settings=True).get("stops", []), **sampling)
     for piece in stream_text(tokenizer, (token for _, token in added)):
         print(piece, end="", flush=True)
     print()
@@ -40,12 +41,26 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     embedding = commands.add_parser("embed", help="print each sentence's embedding as a line of JSON")
     embedding.add_argument("sentences", nargs="+", type=text)
-    generating = commands.add_parser("generate", help="answer a prompt, greedily")
+    generating = commands.add_parser("generate", help="answer a prompt, greedily unless an option asks for sampling")
     generating.add_argument("prompt", type=text)
     generating.add_argument("--tokens", type=int, default=256, help="the most to add (default: %(default)s)")
     generating.add_argument("--raw", action="store_true", help="continue the prompt, without the chat template")
+    generating.add_argument("--temperature", type=float, help="default: 1 with one of the next three, and else 0")
+    generating.add_argument("--top-k", type=int, help="sample from so many of the likeliest tokens")
+    generating.add_argument("--top-p", type=float, help="sample from the likeliest tokens that add up to this")
+    generating.add_argument("--seed", type=int, help="default: a new one each time")
+    passed_on: dict[str, Any] = {"dest": "flags", "action": "append", "metavar": "N"}
+    generating.add_argument("--cache-tokens", **passed_on, type="--cache-tokens={}".format, help="the KV cache's size")
+    generating.add_argument("--step-tokens", **passed_on, type="--step-tokens={}".format, help="default: 512")
+    generating.add_argument(
+        "--no-invariant",
+        dest="flags",
+        action="append_const",
+        const="--no-invariant",
+        help="let the logits depend on the chunks",
+    )
     for command, action, model in ((embedding, embed, ENCODER), (generating, generate, DECODER)):
-        command.set_defaults(action=action)
+        command.set_defaults(action=action, flags=[])
         command.add_argument("--model", default=model, help="a folder, or a name on the Hub (default: %(default)s)")
         command.add_argument("--weights", default="stored", choices=["stored", "f32", "bf16", "f16", "int8", "int4"])
         command.add_argument("--math", default="relaxed", choices=MATH_MODES, help="default: %(default)s")
@@ -53,7 +68,10 @@ def main() -> None:
     options = parser.parse_args()
     try:
         folder = model_folder(options.model)
-        with checked_copy(folder) as copy, Engine(folder, options.weights, options.threads, options.math) as engine:
+        with (
+            checked_copy(folder) as copy,
+            Engine(folder, options.weights, options.threads, options.math, options.flags) as engine,
+        ):
             options.action(engine, load_tokenizer(options.model, folder, copy), options)
     except (EngineError, OSError, ValueError) as error:
         sys.exit(f"error: {error}")

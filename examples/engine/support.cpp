@@ -9,6 +9,17 @@ void require_supported_bert(const fields& config) {
     config.require_unset({"is_decoder", "is_causal", "add_cross_attention", "pruned_heads"});
 }
 
+void require_supported_rope(const fields& config) {
+    const std::string name = rope_field(config);
+    const fields rope = config.object(name);
+    const std::string type = rope_type(config);
+    if (type != "llama3" && (type != "default" || rope.has("factor")))
+        config.refuse(name, R"(a rope_type of "llama3", or of "default" without a factor)");
+    rope.require("partial_rotary_factor", 1);
+    rope.require_only({"rope_theta", "rope_type", "type", "partial_rotary_factor", "factor", "low_freq_factor",
+                       "high_freq_factor", "original_max_position_embeddings"});
+}
+
 void require_supported_llama(const fields& config) {
     config.require("hidden_act", "silu");
     config.require("is_causal", true);
@@ -23,12 +34,7 @@ void require_supported_llama(const fields& config) {
         if (type != "full_attention")
             config.refuse("layer_types", R"("full_attention" for every layer)");
 
-    static const json plain{{"rope_type", "default"}, {"type", "default"}, {"partial_rotary_factor", 1}};
-    const std::string rope = rope_field(config);
-    for (const auto& field : config[rope].items())
-        if (field.key() != "rope_theta" && !field.value().is_null() &&
-            field.value() != plain.value(field.key(), json{}))
-            config.refuse(rope, R"(only rope_theta, and a rope_type of "default")");
+    require_supported_rope(config);
 }
 
 } // namespace
@@ -36,12 +42,13 @@ void require_supported_llama(const fields& config) {
 void require_supported_model(const std::filesystem::path& folder, const fields& config) {
     if (const auto adapter = folder / "adapter_config.json"; exists(adapter))
         throw std::runtime_error(adapter.string() + ": the engine lacks adapters, so merge it into the weights first");
-    if (config["model_type"] == "bert")
+    const json& type = config["model_type"];
+    if (type == "bert")
         require_supported_bert(config);
-    else if (config["model_type"] == "llama")
+    else if (type == "llama" || type == "granite" || type == "granitemoe")
         require_supported_llama(config);
     else
-        config.refuse("model_type", R"("bert" or "llama")");
+        config.refuse("model_type", R"("bert", "llama", "granite" or "granitemoe")");
     config.require_unset({"quantization_config", "auto_map", "per_layer_config", "transformers_weights",
                           "configuration_files", "is_encoder_decoder"});
 }

@@ -15,4 +15,9 @@ inline std::string rope_field(const fields& config) {
     return config["rope_scaling"].empty() ? "rope_parameters" : "rope_scaling";
 }
 
+inline std::string rope_type(const fields& config) {
+    const fields rope = config.object(rope_field(config));
+    return rope.text("rope_type", rope.text("type", "default"));
+}
+
 } // namespace example

@@ -49,19 +49,23 @@ def check_decoding() -> bool:
     text = tokenizer.encode(TEXT, truncation=True, max_length=2048)
     reference = model(torch.tensor([text]), labels=torch.tensor([text])).loss.exp().item()
     print(f"Perplexity on 2048 tokens of Python {sys.version.split()[0]}'s topics: transformers {reference:.3f}")
+    same_bits = []
     for weights in ("stored", "int8", "int4"):
         with Engine(folder, weights) as engine:
             resident = engine.resident_bytes()
             perplexity = math.exp(-statistics.fmean(engine.ask(score=text)["log_probabilities"]))
+            with Engine(folder, weights, flags=["--step-tokens=1"]) as stepwise:
+                same_bits.append(stepwise.ask(score=text[:300]) == engine.ask(score=text[:300]))
             print(
                 f"  {weights}: {perplexity:.3f} ({perplexity / reference - 1:+.2%}); "
-                f"weights {engine.weights_bytes / 1e6:.1f} MB, resident after loading {resident / 1e6:.1f} MB"
+                f"weights {engine.weights_bytes / 1e6:.1f} MB, resident after loading {resident / 1e6:.1f} MB; "
+                f"same bits in a prompt as token by token: {same_bits[-1]}"
             )
-    return equal
+    return equal and all(same_bits)
 
 
 if __name__ == "__main__":
     transformers.logging.disable_progress_bar()
     with torch.inference_mode():
         passed = [check_embeddings(), check_decoding()]
-    sys.exit(0 if all(passed) else "The engine differs from transformers.")
+    sys.exit(0 if all(passed) else "The engine differs from transformers, or from itself.")

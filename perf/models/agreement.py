@@ -34,6 +34,8 @@ TINY = {"hidden_size": 32, "num_attention_heads": 4, "num_hidden_layers": 2, "in
 MODES = ["lasttoken", "max", "cls", "weightedmean", "mean", "mean_sqrt_len_tokens"]
 FLAGS = ["lasttoken", "max_tokens", "cls_token", "weightedmean_tokens", "mean_tokens", "mean_sqrt_len_tokens"]
 POOLING, TRANSFORMER, MODEL = "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 PROMPTED = {"prompts": {"query": "A question: "}, "default_prompt_name": "query"}
 
 # For each file: None deletes it, a dictionary updates it, and anything else replaces it. An Ellipsis deletes a key.
@@ -90,6 +92,7 @@ def decoder_edits(usual: list[int]) -> list[Edits]:
         {"config.json": {"rope_parameters": ..., "rope_theta": 50, "rms_norm_eps": ...}},
         {"config.json": {"rope_parameters": {"rope_theta": 7, "rope_type": "default"}, "rope_theta": 50}},
         {"config.json": {"rope_scaling": {"rope_type": "default"}, "rope_parameters": {"rope_theta": 7}}},
+        {"config.json": {"rope_scaling": LLAMA3 | {"original_max_position_embeddings": 64}, "rope_theta": 50}},
         {"config.json": {"tie_word_embeddings": True, "sliding_window": 4096}},
     ]
 
@@ -161,7 +164,15 @@ def check_encoders(scratch: Path) -> Iterator[tuple[object, bool]]:
 
 
 def check_decoders(scratch: Path) -> Iterator[tuple[object, bool]]:
-    yield DECODER, answers_alike(DECODER)
+    yield from ((name, answers_alike(name)) for name in (DECODER, GRANITE))
+    factors = {"embedding_multiplier": 3.0, "attention_multiplier": 0.2, "residual_multiplier": 0.5}
+    for kind in ("granite", "granitemoe"):
+        config = transformers.AutoConfig.for_model(kind, **TINY, **factors, vocab_size=49152)
+        yield (
+            kind,
+            answers_alike(tiny_copy(DECODER, transformers.AutoModelForCausalLM.from_config(config), scratch / kind)),
+        )
+
     shape = {"vocab_size": 49152, "num_key_value_heads": 2, "head_dim": 12, "attention_bias": True, "mlp_bias": True}
     tiny = tiny_copy(
         DECODER, transformers.LlamaForCausalLM(transformers.LlamaConfig(**TINY, **shape)), scratch / "llama"

@@ -26,9 +26,9 @@ def tokens(count, seed=0):
     return np.random.default_rng([count, seed]).integers(0, 100, count).tolist()
 
 
-def generated(engine, prompts, count, stops=()):
+def generated(engine, prompts, count, stops=(), **sampling):
     outputs = [[] for _ in prompts]
-    for sequence, token in engine.generate(prompts, count, list(stops)):
+    for sequence, token in engine.generate(prompts, count, list(stops), **sampling):
         outputs[sequence].append(token)
     return outputs
 

@@ -7,7 +7,7 @@ import sys
 from unittest import mock
 
 import numpy as np
-from harness import EXAMPLE, InFolder, module_list
+from harness import EXAMPLE, Engine, InFolder, generated, module_list
 from models import Bert, Llama
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
@@ -138,6 +138,15 @@ class Generating(InFolder):
         self.check(usual[:2])
         self.write({"generation_config.json": {"eos_token_id": [1000, usual[2]]}})
         self.check(usual[:3])
+
+    def test_sampling_and_the_options_of_the_cache_reach_the_engine(self):
+        self.save({})
+        with Engine(self.folder) as engine:
+            [expected] = generated(engine, [[1, 2]], 6, temperature=3, top_k=30, top_p=0.8, seed=4)
+        self.assertNotEqual(expected, Llama().generate([1, 2], 6))
+        self.check(expected, "--temperature=3", "--top-k=30", "--top-p=0.8", "--seed=4", "--step-tokens", "1")
+        self.check(Llama().generate([1, 2], 6), "--no-invariant")
+        self.assertRaisesRegex(SystemExit, "at most 32", self.drive, "generate", "w1", "--cache-tokens=32")
 
     def test_refusals(self):
         self.save({"chat_template.jinja": "{{ raise_exception('a system turn is needed') }}"})

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 from harness import Engine, EngineError, InFolder, module_list
-from models import Bert, Llama
+from models import Bert, GraniteMoe, Llama
 from safetensors.numpy import save_file
 
 
@@ -65,7 +65,7 @@ class Refusals(InFolder):
             "layer_types": ["full_attention", "sliding_attention"],
             "partial_rotary_factor": 0.5,
             "rope_parameters": {"type": "linear", "factor": 2},
-            "rope_scaling": {"rope_type": "llama3"},
+            "rope_scaling": {"rope_type": "yarn"},
             "num_beams": 4,
         }
         for kind, settings in ((Bert, both | encoder), (Llama, both | decoder)):
@@ -125,6 +125,13 @@ class Refusals(InFolder):
             (Llama, "num_hidden_layers", 1, "has model.layers.1."),
             (Llama, "attention_bias", True, "has no model.layers.0.self_attn.q_proj.bias"),
             (Llama, "rope_scaling", {"factor": 8}, "rope_scaling is"),
+            (Llama, "rope_scaling", {"rope_type": "llama3"}, "rope_scaling: factor is missing"),
+            (Llama, "rope_scaling", Llama(scaled=True).config["rope_scaling"] | {"low_freq_factor": 4}, "more than"),
+            (Llama, "rope_parameters", {"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"),
+            (Llama, "rope_parameters", {"mrope_section": [4, 8]}, "mrope_section is"),
+            (GraniteMoe, "num_local_experts", 4, "router.layer.weight has shape [8,64]"),
+            (GraniteMoe, "num_experts_per_tok", 9, "num_experts_per_tok is 9"),
+            (GraniteMoe, "logits_scaling", 0, "logits_scaling is 0"),
             (Llama, "rope_theta", "high", "rope_theta is"),
             (Llama, "vocab_size", None, "calls for [32000,64]"),
             (Llama, "model_type", "gpt2", 'model_type is "gpt2"'),
@@ -141,6 +148,9 @@ class Refusals(InFolder):
         self.check_refused("is I32, expected F32")
         self.check_refused("usage", arguments=["int3"])
         self.check_refused("usage", arguments=["f32", "1", "fast"])
+        self.check_refused("usage", arguments=["--fast"])
+        for flag in ("--cache-tokens=0", "--cache-tokens=many", "--step-tokens=8193"):
+            self.check_refused(flag, "whole number", arguments=[flag])
 
     def test_a_bad_request_leaves_the_engine_serving(self):
         for model, good, bad in (
@@ -161,6 +171,13 @@ class Refusals(InFolder):
                     ({"generate": [[100]]}, "is 100"),
                     ({"generate": [[]]}, "at least one token"),
                     ({"generate": [[1]], "tokens": 1001}, "at most 1000"),
+                    ({"score": [1, 100]}, "is 100"),
+                    ({"generate": [[1]], "temperature": -1}, "temperature is -1"),
+                    ({"generate": [[1]], "temperature": 1e300}, "temperature is"),
+                    ({"generate": [[1]], "top_k": 0.5}, "top_k is 0.5"),
+                    ({"generate": [[1]], "top_p": 90}, "top_p is 90"),
+                    ({"generate": [[1]], "seed": -1}, "seed is -1"),
+                    ({"generate": [[1]], "id": "a"}, "id is"),
                     ({"embed": []}, "decoder"),
                 ],
             ),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from harness import Engine, InFolder, generated, module_list, tokens
 from ml_dtypes import bfloat16
-from models import Bert, Llama
+from models import Bert, Granite, GraniteMoe, Llama
 from safetensors.numpy import save_file
 
 HERE = Path(__file__).resolve().parent
@@ -41,7 +41,7 @@ class Results(InFolder):
 
     def test_a_batch_of_prompts_decodes_as_each_would_alone(self):
         prompts = [tokens(count) for count in (5, 1, 513, 140)]
-        for model in (Llama(), Llama(bfloat16, tied=True)):
+        for model in (Llama(), Llama(bfloat16, tied=True), GraniteMoe(bfloat16)):
             with Engine(model.save(self.folder)) as engine:
                 expected = [model.generate(prompt, 6) for prompt in prompts]
                 self.assertEqual(generated(engine, prompts, 6), expected)
@@ -51,14 +51,15 @@ class Results(InFolder):
                 self.assertEqual(generated(engine, prompts[:1], 32), [model.generate(prompts[0], 32)])
 
     def test_each_format_of_weights_costs_little_and_saves_memory(self):
-        model, text = Llama(), tokens(300)
-        sizes = []
-        for weights, error in (("stored", 1e-5), ("f16", 0.003), ("bf16", 0.02), ("int8", 0.07), ("int4", 0.7)):
-            with self.subTest(weights), Engine(model.save(self.folder), weights) as engine:
-                scores = engine.ask(score=text)["log_probabilities"]
-                self.assertLess(np.abs(scores - model.score(text)).mean(), error)
-                sizes.append(engine.weights_bytes)
-        self.assertTrue(sizes[0] > sizes[1] == sizes[2] > sizes[3] > sizes[4])
+        text = tokens(300)
+        for model in (Llama(), Granite(), GraniteMoe()):
+            sizes, expected = [], model.score(text)
+            for weights, error in (("stored", 1e-5), ("f16", 0.003), ("bf16", 0.02), ("int8", 0.07), ("int4", 0.7)):
+                with self.subTest((type(model), weights)), Engine(model.save(self.folder), weights) as engine:
+                    scores = engine.ask(score=text)["log_probabilities"]
+                    self.assertLess(np.abs(scores - expected).mean(), error)
+                    sizes.append(engine.weights_bytes)
+            self.assertTrue(sizes[0] > sizes[1] == sizes[2] > sizes[3] > sizes[4])
 
     def test_each_math_mode_keeps_its_error_and_its_bits(self):
         sentences, text = [tokens(count) for count in (7, 1, 200, 40)], tokens(300)
@@ -98,14 +99,20 @@ class Results(InFolder):
     def test_decoding_allocates_nothing_for_a_token(self):
         counter = self.folder / "counter.so"
         subprocess.run(["cc", "-shared", "-fPIC", HERE / "count_allocations.c", "-o", counter], check=True)
-        Llama().save(self.folder)
         self.write({"generation_config.json": {"repetition_penalty": 1.2, "no_repeat_ngram_size": 4}})
-        for weights in ("stored", "int4"):
+        # With 900 tokens each, the last sequence waits for room and then evicts pages.
+        prompts, environment = [tokens(5), tokens(1), tokens(90)], {**os.environ, "LD_PRELOAD": str(counter)}
+        for model, weights, settings in (
+            (Llama(), "stored", {}),
+            (Llama(scaled=True, vocabulary=3000), "int4", {"top_p": 0.9, "seed": 1}),
+            (GraniteMoe(), "int8", {"top_k": 5, "seed": 1, "id": 1}),
+        ):
+            model.save(self.folder)
             calls = set()
-            for count in (100, 900):
-                request = json.dumps({"generate": [tokens(5), tokens(1)], "tokens": count})
-                done = self.run_engine(weights, "1", input=request, env={**os.environ, "LD_PRELOAD": str(counter)})
-                self.assertEqual(done.stdout.count('"token"'), 2 * count)
+            for count in (2, 900):
+                request = json.dumps({"generate": prompts, "tokens": count} | settings)
+                done = self.run_engine(weights, "1", "--cache-tokens=2000", input=request, env=environment)
+                self.assertEqual(done.stdout.count('"token"'), 3 * count)
                 calls.add(int(done.stderr))
             self.assertGreater(min(calls), 100)
             self.assertLessEqual(max(calls) - min(calls), 2)  # The reply's times differ in length.

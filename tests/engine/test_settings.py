@@ -105,11 +105,29 @@ class Decoders(InFolder):
             {"rope_scaling": {"type": "default"}, "rope_parameters": {"rope_theta": 9}},
             {"max_position_embeddings": None, "sliding_window": 2048, "layer_types": ["full_attention"] * 2},
             {"tie_word_embeddings": True},  # A head that is stored is used.
+            {"residual_multiplier": 2},  # Only Granite has it.
         ):
             with self.subTest(settings):
                 model = Llama()
                 model.config |= settings
                 model.save(self.folder)
+                self.check_scores(model)
+
+    def test_llama_3s_rope_scaling_in_each_form(self):
+        model = Llama(scaled=True)
+        self.assertGreater(np.abs(model.score(tokens(20)) - Llama().score(tokens(20))).max(), 0.1)
+        scaling = model.config.pop("rope_scaling")
+        unsized = scaling | {"original_max_position_embeddings": None}
+        model.save(self.folder)
+        for settings in (
+            {"rope_scaling": scaling},
+            {"rope_scaling": scaling | {"rope_type": None, "type": "llama3"}},
+            {"rope_parameters": scaling | {"rope_theta": 500}, "rope_theta": 9},
+            {"rope_scaling": unsized, "max_position_embeddings": 100},
+            {"rope_scaling": unsized, "original_max_position_embeddings": 100},
+        ):
+            with self.subTest(settings):
+                self.write({"config.json": model.config | settings})
                 self.check_scores(model)
 
     def test_tied_weights_under_either_name_and_without_a_prefix(self):

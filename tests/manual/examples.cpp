@@ -153,13 +153,32 @@ TEST_CASE_FIXTURE(setting, "attention.md on paged caches") {
 }
 
 TEST_CASE_FIXTURE(setting, "embedding.md") {
-    const std::int64_t heads = 2;
-    const tensor_desc by_head{f32, {dynamic, heads, dynamic, 8}};
-    const attention attend{cpu, {.query = by_head, .key = by_head, .value = by_head}};
-    const mutable_view projected = tensor({batch * length, 3 * heads * 8}, 2);
-    const mutable_view y = tensor({batch, heads, length, 8});
-    const tensor_desc longest = y.desc();
-    const tensor_desc cache{f32, {batch, heads, 4096, 8}};
+    const auto [heads, key_heads, size] = std::array<std::int64_t, 3>{4, 2, 8};
+    const mutable_view projected = tensor({3, (heads + 2 * key_heads) * size}, 2);
+    const mutable_view cache = tensor({2, 2 * key_heads, 16, size});
+    const mutable_view y = tensor({3, heads, size});
+    const auto list = [&](const dims& shape, std::initializer_list<std::int32_t> values) {
+        auto* const kept = array<std::int32_t>(count_of(shape));
+        std::ranges::copy(values, kept);
+        return view(kept, shape);
+    };
+    const const_view positions = list({3, 1}, {0, 1, 0});
+    const const_view slots = list({3}, {16, 17, 0});
+    const const_view offsets = list({3}, {0, 2, 3});
+    const const_view lengths = list({2}, {2, 1});
+    const const_view page_table = list({2, 1}, {1, 0});
+    const tensor_desc pages{f32, {2, key_heads, 16, size}};
+    const rope turn{cpu, {.src = {f32, {dynamic, dynamic, size}}, .positions = positions.desc()}};
+    const scatter remember{
+        cpu, {.src = {f32, {3, 2 * key_heads, size}}, .indices = slots.desc(), .dst = swap_axes(cache, 1, 2).desc()}};
+    const attention attend{cpu,
+                           {.query = {f32, {dynamic, heads, size}},
+                            .key = pages,
+                            .value = pages,
+                            .key_lengths = lengths.desc(),
+                            .query_offsets = offsets.desc(),
+                            .page_table = page_table.desc(),
+                            .causal = causal_mask::bottom_right}};
 #include "embedding_1.inc"
 
 #include "embedding_2.inc"

@@ -1,0 +1,31 @@
+// Rotary position embedding, plain or with Llama 3's scaling.
+#pragma once
+
+#include "layers.hpp"
+
+namespace example {
+
+class rotary {
+public:
+    /// For heads of `size` elements, at positions below `longest`.
+    rotary(const engine& where, const fields& config, std::int64_t size, std::int64_t longest);
+
+    /// Turns [tokens, heads, size] in place.
+    void operator()(stream& on, const mutable_view& heads, const token_list& positions) const {
+        turn_.execute(on, {.src = heads,
+                           .positions = view(positions, {positions.size(), 1}),
+                           .dst = heads,
+                           .cos = table(0),
+                           .sin = table(1)});
+    }
+
+private:
+    [[nodiscard]] const_view table(std::int64_t which) const {
+        return tables_ ? pick(tables_->view(), 0, which) : const_view{};
+    }
+
+    std::optional<memory> tables_; ///< [cos or sin, positions, size / 2], if the frequencies are scaled.
+    rope turn_;
+};
+
+} // namespace example

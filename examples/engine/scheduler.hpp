@@ -1,0 +1,56 @@
+// Continuous batching: sequences join the batch and leave it between any two steps.
+#pragma once
+
+#include "llama.hpp"
+
+#include <functional>
+
+namespace example {
+
+struct sequence {
+    token_list tokens;           ///< It ends when all have been fed, and `read` has added none.
+    std::int64_t capacity = 0;   ///< The most tokens that it will have.
+    std::int64_t first_read = 0; ///< The first position whose logits it needs. Only earlier tokens can be shared.
+
+    /// Gets the logits of each position from there on, and may change them. After the last, it may add a token.
+    std::function<void(sequence&, std::span<float>)> read;
+
+    std::int64_t shared = 0; ///< How many of its tokens it found in the cache.
+    std::int64_t fed = 0;
+    lease held{};
+};
+
+/// Sequences start in the order in which they came. One starts when the cache has pages for its whole capacity, so it
+/// never has to give them up.
+class scheduler {
+public:
+    explicit scheduler(llama& model);
+
+    /// Queues them all, or refuses them all if one could never fit.
+    void add(std::list<sequence> sequences);
+
+    [[nodiscard]] bool is_busy() const { return !running_.empty() || !waiting_.empty(); }
+
+    /// Whether the next step might start one more sequence than it has.
+    [[nodiscard]] bool wants_more() const { return std::ssize(waiting_) < model_.step_tokens(); }
+
+    /// Runs the model once, while it is busy. It allocates nothing.
+    void step();
+
+private:
+    [[nodiscard]] std::int64_t room() const { return model_.step_tokens() - std::ssize(batch_.tokens); }
+    bool start(sequence& own);
+    void schedule(sequence& own);
+    void plan();
+    void read_logits();
+
+    llama& model_;
+    page_pool pool_;
+    std::list<sequence> waiting_;
+    std::list<sequence> running_;
+    batch batch_;
+    token_list read_rows_;
+    std::vector<sequence*> readers_; ///< One for each of those rows.
+};
+
+} // namespace example
