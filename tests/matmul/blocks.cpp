@@ -67,6 +67,17 @@ TEST_CASE("blocks across each cut of K, in scratch of exactly the bound") {
     });
 }
 
+TEST_CASE("no sum overflows where the codes of blocks and all of src are near their largest") {
+    for (const data_type type : {q4_0, q5_0, q4_k, q5_k, q6_k, mxfp4})
+        for (const int m : {1, 2, 7}) {
+            const product problem = with_blocks(type, {f32, 32}, m, 256, 70);
+            problem.src.fill_uniform(1, -1.001, -1);
+            // Two bytes of all ones would be a scale of NaN.
+            std::memset(problem.weights.begin(), type == mxfp4 ? 0x77 : 0xFB, problem.weights.size_bytes());
+            problem.check(weights_form::packed);
+        }
+}
+
 TEST_CASE("blocks with gaps between their columns, in a batch") {
     for (const data_type type : block_types) {
         const std::int64_t k = 512;

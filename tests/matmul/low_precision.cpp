@@ -34,7 +34,7 @@ TEST_CASE("every tile height and width") {
         for (const int m : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 16, 17, 31, 32, 33, 47, 48, 70})
             for (int n = 1 + static_cast<int>(next_turn(16)); n < 300; n += n < 70 ? 16 : 67)
                 if (runs_next_case())
-                    each.make(m, 9, n).with_bias({f32, {n}}).check(in_turn(both_forms));
+                    each.make(m, in_turn(std::array{9, 9, 64}), n).with_bias({f32, {n}}).check(in_turn(both_forms));
     });
 }
 
@@ -182,7 +182,7 @@ TEST_CASE("the bits depend on neither the threads, the grid nor the form of the 
 
 TEST_CASE("a row does not depend on how many others there are") {
     for_each_recipe([](const recipe& each) {
-        for (const auto& [k, n] : {std::pair{100, 300}, {4500, 70}}) {
+        for (const auto& [k, n] : {std::pair{100, 300}, {256, 150}, {4500, 70}}) {
             if (!runs_next_case())
                 continue;
             product problem = each.make(70, k, n);
@@ -196,7 +196,7 @@ TEST_CASE("a row does not depend on how many others there are") {
                     *tensor = {tensor->type(), {dynamic, tensor->shape()[1]}};
             const matmul primitive{tested_engine(), any_rows};
             const packed_weights packed = primitive.pack_weights(default_stream(), problem.weights.view());
-            for (const int rows : {1, 2, 3, 4, 6, 7, 8, 9, 16, 17, 33}) {
+            for (const int rows : {1, 2, 3, 4, 6, 7, 8, 9, 16, 17, 32, 33}) {
                 const host_tensor part = guarded({each.dst.type, {rows, n}});
                 matmul::args args = problem.arguments();
                 for (const_view* tensor :

@@ -84,6 +84,7 @@ const std::vector<recipe>& all_recipes() {
         {{f32}, {s8, per_line}, {f32}, 512},
         {{f32}, {u8, per_group, none, 32, per_group}, {f32}, 64},
         {{f32}, {s4, per_group, none, 32}, {f32}, 32},
+        {{f32}, {u4, per_group, per_group, 96, per_group}, {f32}, 32},
         {{f16}, {u4, per_group, per_group, 128}, {f16}, 64},
         {{f32}, {s4, per_group, per_group, 16}, {f32}, per_row},
 

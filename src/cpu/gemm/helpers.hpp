@@ -33,22 +33,12 @@ struct interleave_args {
 /// flip_sign adds 128 to signed bytes, or takes it from unsigned ones. widen makes src_form::s16.
 enum class recoding : std::uint8_t { copy, flip_sign, widen };
 
-/// So much of K shares a factor.
-constexpr std::int64_t factor_group = 256;
-
-/// to[group][column] = value * multiplier + addend, for some of the kernel's groups and one panel's columns.
+/// Writes one panel's values as floats by [group][column], for some of the kernel's groups.
 struct expand_args {
-    const std::byte* values; ///< By [k / values_group][column].
-    primlet_type type;
-    std::int64_t values_group;
-    const std::byte* factors; ///< Unless they are null, these f16 by [k / factor_group][column] are the multipliers.
-    std::int64_t stride;      ///< Of both.
+    stored_values from;
     std::int64_t columns;
-    std::int64_t first_k;
     std::int64_t group; ///< The kernel's.
     std::int64_t groups;
-    float multiplier;
-    float addend;
     dense_rows<float> to;
 };
 

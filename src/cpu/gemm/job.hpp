@@ -26,12 +26,7 @@ struct job {
     /// The zero point of the codes as the kernel reads them, before any of the caller's.
     [[nodiscard]] int code_zero_point() const { return micro.weights_offset - how.types.weights_shift(); }
 
-    [[nodiscard]] zero_point_correction correction() const {
-        if (!how.types.weights_zero_points && code_zero_point() == 0)
-            return zero_point_correction::none;
-        const bool may_start = micro.takes_starts && !how.types.weights_zero_points && !how.adds_offsets();
-        return may_start ? zero_point_correction::by_start : zero_point_correction::by_column;
-    }
+    [[nodiscard]] bool has_zero_points() const { return how.types.weights_zero_points || code_zero_point() != 0; }
 
     /// How many elements of src a word holds, as the kernel reads it.
     [[nodiscard]] std::int64_t per_word() const { return word_bytes >> (std::min(how.src_bytes(), word_bytes) >> 1); }

@@ -31,7 +31,7 @@ struct shape_limits {
     std::int64_t most_rows = INT64_MAX;
     std::int64_t least_depth = 0;
     std::int64_t most_columns = INT64_MAX;
-    bool needs_even_depth = false;
+    std::int64_t depth_multiple = 1; ///< A power of two.
 };
 
 /// What a kernel whose src is terms makes of the weights, and the kernels around it.
@@ -61,7 +61,7 @@ struct kernel {
     group_lengths groups{};
     int weights_offset = 0;      ///< The kernel adds this to each weight, to make it unsigned.
     bool symmetric_only = false; ///< It subtracts no zero points from the weights.
-    bool takes_starts = false;   ///< See zero_point_correction::by_start.
+    bool is_stationary = false;  ///< It takes only groups of the least length. See tier/x86/stationary.hpp.
     primlet_type only_type =
         PRIMLET_UNDEFINED; ///< Unless it is undefined, the kernel reads no other of its format's types.
     shape_limits limits{};

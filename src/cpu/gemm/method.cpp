@@ -31,7 +31,7 @@ std::int64_t group_length(const kernel& row, const operand_types& types) {
 
 bool fits(const kernel& row, const operand_types& types, const term_products& products) {
     if ((row.src >= src_form::s16) != multiplies_integers(types) || !row.format->holds(types.stored_weights()) ||
-        (row.only_type != PRIMLET_UNDEFINED && types.weights != row.only_type) ||
+        (row.only_type != PRIMLET_UNDEFINED && types.stored_weights() != row.only_type) ||
         row.split.terms != products.weights_terms || row.split.most_products < products.count)
         return false;
     // Rounding a weight to one term takes the bf16 mode, and no other row that splits can add an offset.
@@ -44,14 +44,16 @@ bool fits(const kernel& row, const operand_types& types, const term_products& pr
         return types.src == PRIMLET_BF16 && !has_groups(types);
     const bool needs_groups =
         row.src < src_form::s16 ? types.weights.is_code() || types.weights_group != 0 : has_groups(types);
-    return needs_groups == (row.groups.most != 0) && group_length(row, types) >= row.groups.least &&
+    const std::int64_t group = group_length(row, types);
+    return needs_groups == (row.groups.most != 0) &&
+           (row.is_stationary ? group == row.groups.least : group >= row.groups.least) &&
            !(row.symmetric_only && types.has_asymmetric_weights()) &&
            (row.widen != nullptr || !types.has_odd_weights_groups());
 }
 
 bool takes_every_shape(const shape_limits& limits) {
     return limits.least_rows == 0 && limits.least_depth == 0 && limits.most_rows == INT64_MAX &&
-           limits.most_columns == INT64_MAX && !limits.needs_even_depth;
+           limits.most_columns == INT64_MAX && limits.depth_multiple == 1;
 }
 
 } // namespace
@@ -105,7 +107,7 @@ const kernel& method::kernel_for(std::int64_t m, std::int64_t k, std::int64_t n)
     return **std::find_if(candidates_.begin(), candidates_.end() - 1, [=](const kernel* row) {
         const shape_limits& limits = row->limits;
         return m >= limits.least_rows && m <= limits.most_rows && k >= limits.least_depth && n <= limits.most_columns &&
-               !(limits.needs_even_depth && k % 2 != 0);
+               (k & (limits.depth_multiple - 1)) == 0;
     });
 }
 

@@ -89,13 +89,11 @@ public:
     [[nodiscard]] bool needs_row_sums() const { return is_integer() && (group != 0 || types.has_asymmetric_weights()); }
     [[nodiscard]] bool needs_column_sums() const { return is_exact() && (types.src_zero_points || src_offset() != 0); }
 
-    /// Whether the kernels add the weights' offsets, times the sums of src.
-    [[nodiscard]] bool adds_offsets() const {
-        return types.weights_offsets && !types.has_odd_weights_groups() && !splits();
-    }
+    /// Whether the kernels add the weights' offsets: as they split the weights, or else times the sums of src.
+    [[nodiscard]] bool adds_offsets() const { return types.weights_offsets && !types.has_odd_weights_groups(); }
 
     /// Whether the kernels have terms for each row and group.
-    [[nodiscard]] bool has_row_groups() const { return group != 0 && (is_integer() || adds_offsets()); }
+    [[nodiscard]] bool has_row_groups() const { return group != 0 && (is_integer() || (adds_offsets() && !splits())); }
 
     [[nodiscard]] std::int64_t in_whole_vectors(std::int64_t columns) const { return (columns + lanes - 1) & -lanes; }
     [[nodiscard]] std::int64_t vectors_in(std::int64_t width) const { return width >> __builtin_ctzll(lanes); }

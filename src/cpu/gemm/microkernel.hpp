@@ -34,11 +34,25 @@ struct panel_view {
     std::int64_t panel_stride; ///< For tiles that span several panels.
 };
 
-/// How an integer kernel takes the weights' zero points out of a group's sums. All three give the same bits.
-enum class zero_point_correction : std::uint8_t {
-    none,
-    by_column,
-    by_start ///< All columns have the same, so row_sums hold the whole correction as s32, and the sums start from it.
+/// The scales, zero points or mins of a strip, in the type in which they are stored. A kernel takes each as
+/// value * multiplier + addend.
+struct stored_values {
+    const std::byte* data = nullptr;    ///< By [k / group][column], or null for zeros.
+    const std::byte* factors = nullptr; ///< Unless null, these f16 by [k / longest_block][column] are the multipliers.
+    primlet_type type = PRIMLET_F32;
+    std::int64_t stride = 0;       ///< Of both, in elements.
+    std::int64_t panel_stride = 0; ///< In bytes, for tiles that span several panels.
+    std::int64_t group = 1;
+    std::int64_t first_k = 0; ///< Where the kernel starts.
+    float multiplier = 1;
+    float addend = -0.0F; ///< Adding this zero changes no bit.
+};
+
+/// As in group_terms. The groups of all three are powers of two.
+struct panel_values {
+    stored_values scales;
+    stored_values zero_points;
+    stored_values mins;
 };
 
 /// Where scales change along K, a micro-kernel sums each group of K apart, scales that sum and adds it to the total:
@@ -48,12 +62,16 @@ struct group_terms {
     std::int64_t length;
     dense_rows<const float> scales; ///< By [group][column]. The stride is 0 if all groups have the same.
     dense_rows<const float> zero_points;
-    dense_rows<const float> mins; ///< The negated offsets, or null.
+    dense_rows<const float> mins; ///< The negated offsets.
+    const panel_values* stored;   ///< A stationary kernel reads these in place of those three.
     const std::uint8_t* table;    ///< What the codes of table4 stand for, plus the kernel's weights_offset.
-    const float* row_scales;      ///< By [row][group]. They are null if each row has only one.
+    const float* row_scales;      ///< By [row][group].
     const float* row_sums;        ///< Likewise, and negated.
     std::int64_t row_stride;
-    zero_point_correction correction;
+    int rows; ///< Of the tile, for a stationary kernel.
+    bool has_zero_points;
+    bool has_mins;
+    bool has_row_scales; ///< Otherwise each row has only one, and those here are ones for a stationary kernel.
 
     /// The scales of the next strip. Tiles of a few rows prefetch `count` lines for each group, and groups lie `step`
     /// bytes apart.
@@ -113,7 +131,8 @@ constexpr int narrow_panel_vectors = 2;
 
 /// One micro-kernel in all its sizes: mr x nr, the smaller ones for the edges, and wider ones for one or two rows.
 struct tile_set {
-    /// By [vectors][rows], and null where there is no such tile. Tiles wider than a panel span whole panels.
+    /// By [vectors][rows], and null where there is no such tile. Tiles wider than a panel span whole panels. If the
+    /// tallest has more than max_tile_rows, the last takes all those too.
     microkernel tiles[max_tile_vectors + 1][max_tile_rows + 1];
     std::uint8_t tallest[max_tile_vectors + 1]; ///< By vectors.
     std::uint8_t widest[max_tile_rows + 1];     ///< By rows, in vectors.

@@ -35,10 +35,6 @@ struct packed_format {
 
     /// Writes the panel that starts at `column` back to its place in `to`.
     void (*unpack)(const method&, const packed_layout&, const std::byte* packed, std::int64_t column, const tile& to);
-
-    /// Whether a column's kr elements take several words. Each word then has a row of its own, and so that those lie a
-    /// fixed distance apart, every panel has the full width.
-    [[nodiscard]] bool spans_words() const { return kr * bits > 32; }
 };
 
 // Each format that holds a block type packs it with these.
@@ -67,19 +63,11 @@ struct packed_layout {
     /// The padded width of the panel that starts at `column`.
     [[nodiscard]] std::int64_t width_at(std::int64_t column) const { return std::min(panel_width, padded(n - column)); }
 
-    /// The same in memory, where some formats have only whole panels.
-    [[nodiscard]] std::int64_t stored_width_at(std::int64_t column) const {
-        return format->spans_words() ? panel_width : width_at(column);
-    }
-    [[nodiscard]] std::int64_t stored_columns() const {
-        return format->spans_words() ? (n + panel_width - 1) & -panel_width : padded(n);
-    }
-
-    [[nodiscard]] std::int64_t sums_offset() const { return stored_columns() * column_bytes; }
+    [[nodiscard]] std::int64_t sums_offset() const { return padded(n) * column_bytes; }
     [[nodiscard]] std::int64_t values_offset() const {
         return sums_offset() + (format->has_column_sums ? padded(n) * word_bytes : 0);
     }
-    [[nodiscard]] std::int64_t bytes() const { return values_offset() + stored_columns() * value_bytes; }
+    [[nodiscard]] std::int64_t bytes() const { return values_offset() + padded(n) * value_bytes; }
 
     /// The values of the panel that starts at `column`.
     [[nodiscard]] const std::byte* values_of(const std::byte* packed, std::int64_t column) const {
@@ -89,9 +77,8 @@ struct packed_layout {
     /// The part of a packed matrix from this column on, and from this k, which is a multiple of kr.
     [[nodiscard]] panel_view view(const std::byte* packed, std::int64_t first_k, std::int64_t column) const {
         const std::int64_t panel_start = column & -panel_width;
-        const std::int64_t width = stored_width_at(panel_start);
-        const std::int64_t bits =
-            first_k * width * format->bits + (column - panel_start) * std::min(format->kr * format->bits, 32);
+        const std::int64_t width = width_at(panel_start);
+        const std::int64_t bits = (first_k * width + (column - panel_start) * format->kr) * format->bits;
         return {packed + panel_start * column_bytes + (bits >> 3), width * format->kr * format->bits >> 3,
                 panel_width * column_bytes};
     }

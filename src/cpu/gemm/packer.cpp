@@ -55,7 +55,7 @@ public:
         const std::byte* const values = layout.values_of(packed_.data + matrix * layout.bytes(), column);
         for (int place = 0; const value_array& array : {arrays.scales, arrays.zero_points, arrays.offsets})
             if (const core::tensor* given = args.find(core::value_kinds[place++] + owner); given != nullptr && array)
-                move(matrix_of(*given, matrix).from(0, column), array.in(values, layout.stored_width_at(column)),
+                move(matrix_of(*given, matrix).from(0, column), array.in(values, layout.width_at(column)),
                      tile_size{core::ceil_div(layout.k, array.group), std::min(layout.panel_width, layout.n - column)});
     }
 
@@ -127,7 +127,7 @@ void packer::pack(executor& workers, const core::arguments& args, core::packed_w
                        [&](int64_t matrix, std::byte* own, int64_t panel) {
                            const int64_t column = panel * map.layout.panel_width;
                            std::fill_n(const_cast<std::byte*>(map.layout.values_of(own, column)),
-                                       map.layout.stored_width_at(column) * map.layout.value_bytes, std::byte{});
+                                       map.layout.width_at(column) * map.layout.value_bytes, std::byte{});
                            gemm_.pack(map.layout, map.matrix_of(weights, matrix), panel, own);
                            map.for_each_array(args, packed.source, matrix, panel,
                                               [&](tile given, tile kept, tile_size size) {

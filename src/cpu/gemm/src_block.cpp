@@ -183,6 +183,8 @@ void src_block::prepare_words() const {
     if (how_.types.src_group != 0 && given_.scales)
         given_.scales.gather(how_.mover, own_rows(), {depth_.begin, groups_, how_.group},
                              tile::of(group_scales_, groups_));
+    if (how_.types.src_group == 0 && place_.work.micro.is_stationary)
+        std::fill_n(group_scales_, rows * groups_, 1.0F);
     if (!is_copied_ && !how_.needs_row_sums())
         return;
 
@@ -222,13 +224,7 @@ void src_block::add_row_sums(const std::byte* codes, int64_t row) const {
     }
     float* const sums = group_sums_ + row * groups_;
     how_.helpers.sum_groups(codes, depth_.size(), how_.group, is_signed, sums);
-    if (place_.work.correction() == zero_point_correction::by_start)
-        std::transform(sums, sums + groups_, sums,
-                       [point = static_cast<float>(place_.work.code_zero_point())](float sum) {
-                           return std::bit_cast<float>(static_cast<std::int32_t>(-point * sum));
-                       });
-    else
-        std::transform(sums, sums + groups_, sums, std::negate{});
+    std::transform(sums, sums + groups_, sums, std::negate{});
 }
 
 void src_block::quantize_row(int64_t row, std::byte* codes) const {

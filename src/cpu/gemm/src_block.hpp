@@ -31,7 +31,8 @@ public:
         args.a = data_ + row * stride_;
         args.a_stride = stride_;
         args.missing_bytes = missing_bytes_;
-        args.groups.row_scales = how_.types.src_group != 0 ? group_scales_ + row * groups_ : nullptr;
+        args.groups.row_scales = group_scales_ + row * groups_;
+        args.groups.has_row_scales = how_.types.src_group != 0;
         args.groups.row_sums = group_sums_ + row * groups_;
         args.groups.row_stride = groups_;
     }

@@ -1,5 +1,6 @@
 #include "cpu/gemm/weights_block.hpp"
 
+#include <bit>
 #include <cmath>
 #include <span>
 
@@ -17,16 +18,19 @@ const packed_format& widened_format(int64_t element_bytes) {
     return by_bytes[element_bytes / 2];
 }
 
+dense_rows<const float> as_floats(const stored_values& expanded) {
+    return {reinterpret_cast<const float*>(expanded.data), expanded.stride};
+}
+
 } // namespace
 
 weights_block::weights_block(const block_place& place)
-    : place_(place), work_(place.work), given_(work_.problem.weights_values, work_.problem.batch, place.matrix) {
+    : place_(place), work_(place.work), given_(work_.problem.weights_values, work_.problem.batch, place.matrix),
+      in_panels_(work_.how.types, work_.problem.packed.in_panels, work_.k) {
     if (!work_.is_packed() && work_.how.needs_column_sums()) {
         own_sums_ = place.at<std::int32_t>(place.planned.places.column_terms.sums);
         std::fill_n(own_sums_, work_.layout.padded(place.columns.size()), 0);
     }
-    if (work_.how.group != 0)
-        correction_ = work_.correction();
     if (work_.layout.format == &formats::table4)
         std::ranges::transform(
             std::span{blocks::format_of(work_.how.types.blocks.id).table, table_.size()}, table_.begin(),
@@ -45,6 +49,8 @@ void weights_block::stage(core::range depth, core::range columns, bool prefetche
         staged_ = {work_.layout, packed(), depth.begin, 0};
     else if (place_.planned.sizes.packs_weights)
         staged_ = pack(columns, prefetches);
+    if (!work_.is_packed() && work_.how.types.blocks.has_blocks()) // Their values were packed for this piece alone.
+        in_panels_ = {work_.how.types, {}, depth.size()};
     if (depth.size() > 0 && work_.how.group != 0)
         gather_groups(columns);
     if (depth.size() > 0 && work_.micro.widen != nullptr)
@@ -57,11 +63,13 @@ void weights_block::bind(int64_t column, int64_t width, tile_args& args) const {
                      .padded_depth(work_.layout.padded_depth(depth_.size()));
     args.columns = static_cast<int>(std::min(width, work_.n - column));
     args.groups.length = work_.how.group;
-    args.groups.scales = scales_;
-    args.groups.zero_points = zero_points_;
-    args.groups.mins = mins_;
+    args.groups.scales = as_floats(values_.scales);
+    args.groups.zero_points = as_floats(values_.zero_points);
+    args.groups.mins = as_floats(values_.mins);
+    args.groups.stored = &values_;
     args.groups.table = table_.data();
-    args.groups.correction = correction_;
+    args.groups.has_zero_points = work_.has_zero_points();
+    args.groups.has_mins = work_.how.adds_offsets();
     if (work_.is_packed() || place_.planned.sizes.packs_weights) {
         args.b = staged_.at(column);
     } else if (args.columns == width ||
@@ -87,19 +95,20 @@ weights_block::panels weights_block::widen(core::range columns) const {
     const method& how = work_.how;
     const int64_t depth = work_.layout.padded_depth(depth_.size());
     auto* const copy = place_.at<std::byte>(place_.planned.places.widened_weights);
+    const stored_values& points = values_.zero_points;
     const panels widened{
         {widened_format(how.src_bytes()), work_.micro.nr, how.lanes, depth, columns.size()}, copy, 0, columns.begin};
     for (int64_t column = columns.begin; column < columns.end; column += work_.layout.panel_width) {
         const panel_view from = staged_.at(column);
         const panel_view to = widened.at(column);
-        // Without groups no zero point is read, but its address is still formed.
-        const float* const zero_points = how.group != 0 ? zero_points_.data : reinterpret_cast<const float*>(copy);
+        // Where no zero point is read, its address is still formed.
+        const float* const zero_points = reinterpret_cast<const float*>(points.data != nullptr ? points.data : copy);
         work_.micro.widen({{from.data, from.stride},
                            how.types.weights.id,
                            depth,
                            std::min(work_.layout.panel_width, how.in_whole_vectors(columns.end - column)),
                            how.group != 0 ? std::max<int64_t>(how.group, work_.layout.format->kr) : depth,
-                           {zero_points + (column - columns.begin), zero_points_.stride},
+                           {zero_points + (column - columns.begin), points.stride},
                            table_.data(),
                            {const_cast<std::byte*>(to.data), to.stride}});
     }
@@ -115,25 +124,27 @@ weights_block::panels weights_block::widen(core::range columns) const {
 void weights_block::gather_groups(core::range columns) {
     const method& how = work_.how;
     const workspace_layout& places = place_.planned.places;
+    values_.scales = gather({given_.scales, in_panels_.scales, in_panels_.scale_factors, 1}, columns,
+                            place_.at<float>(places.column_group_scales));
+    if (how.adds_offsets())
+        values_.mins = gather({.grid = given_.offsets,
+                               .in_panels = in_panels_.offsets,
+                               .factors = in_panels_.offset_factors,
+                               .multiplier = -1},
+                              columns, place_.at<float>(places.column_group_mins));
+    // A float kernel that can subtract zero points always does.
+    if (how.is_integer() ? !work_.has_zero_points() : work_.micro.symmetric_only)
+        return;
     auto* const zero_points = place_.at<float>(places.column_group_zero_points);
-    const value_layout in_panels{how.types, work_.problem.packed.in_panels, staged_.layout.k};
-    scales_ = gather({given_.scales, in_panels.scales, in_panels.scale_factors, 1}, columns,
-                     place_.at<float>(places.column_group_scales));
-    zero_points_ = gather({.grid = given_.zero_points,
-                           .in_panels = in_panels.zero_points,
-                           .addend = static_cast<float>(work_.code_zero_point())},
-                          columns, zero_points);
-    if (how.types.weights_offsets && !how.types.has_odd_weights_groups())
-        mins_ = gather({.grid = given_.offsets,
-                        .in_panels = in_panels.offsets,
-                        .factors = in_panels.offset_factors,
-                        .multiplier = -1},
-                       columns, place_.at<float>(places.column_group_mins));
-    const int64_t groups = zero_points_.stride != 0 ? core::ceil_div(depth_.size(), how.group) : 1;
-    const int64_t count = groups * how.in_whole_vectors(columns.size());
+    values_.zero_points = gather({.grid = given_.zero_points,
+                                  .in_panels = in_panels_.zero_points,
+                                  .addend = static_cast<float>(work_.code_zero_point())},
+                                 columns, zero_points);
     if (!how.splits() || how.types.zero_points_fit_weights || work_.micro.split.dequantizes)
         return;
     // The splitters take only zero points within the codes' range. A scale of NaN has any other column redone.
+    const int64_t width = how.in_whole_vectors(columns.size());
+    const int64_t count = width * (values_.zero_points.stride != 0 ? core::ceil_div(depth_.size(), how.group) : 1);
     const auto half_range = static_cast<float>(1 << (how.types.weights.bits() - 1));
     const auto is_outside = [&](float point) {
         return std::abs(point - static_cast<float>(work_.micro.weights_offset)) > half_range;
@@ -141,19 +152,32 @@ void weights_block::gather_groups(core::range columns) {
     if (std::count_if(zero_points, zero_points + count, is_outside) > 0)
         for (int64_t index = 0; index < count; ++index)
             if (is_outside(zero_points[index]))
-                place_.at<float>(places.column_group_scales)[index % (count / groups)] = NAN;
+                place_.at<float>(places.column_group_scales)[index % width] = NAN;
 }
 
-dense_rows<const float> weights_block::gather(const value_source& from, core::range columns, float* to) const {
+stored_values weights_block::gather(const value_source& from, core::range columns, float* to) const {
     const method& how = work_.how;
     const bool is_given = from.grid && !how.types.has_odd_weights_groups();
     const bool varies = from.in_panels || (is_given && from.grid.values.row_stride != 0);
     const int64_t groups = varies ? core::ceil_div(depth_.size(), how.group) : 1;
     const int64_t width = how.in_whole_vectors(columns.size());
+    const stored_values floats{.data = reinterpret_cast<std::byte*>(to),
+                               .stride = varies ? width : 0,
+                               .panel_stride = work_.layout.panel_width * word_bytes,
+                               .group = how.group};
     if (from.in_panels) {
-        expand(from, columns, groups, {to, width});
-        return {to, width};
+        if (work_.micro.is_stationary && std::has_single_bit(static_cast<std::uint64_t>(from.in_panels.group)))
+            return in_panel(from, columns.begin);
+        for (int64_t column = columns.begin, count = 0; column < columns.end; column += count) {
+            count = std::min(work_.layout.panel_width - (column - staged_.first_column) % work_.layout.panel_width,
+                             columns.end - column);
+            how.helpers.expand_values(
+                {in_panel(from, column), count, how.group, groups, {to + (column - columns.begin), width}});
+        }
+        return floats;
     }
+    if (!is_given && work_.micro.is_stationary)
+        return {.addend = from.absent + from.addend};
     if (!is_given || columns.size() < width)
         std::fill_n(to, groups * width, from.absent);
     if (is_given)
@@ -163,33 +187,26 @@ dense_rows<const float> weights_block::gather(const value_source& from, core::ra
         how.mover.combine(tile::of(to, 0), arithmetic::multiply, tile::repeating(from.multiplier), {1, groups * width});
     if (from.addend != 0)
         how.mover.combine(tile::of(to, 0), arithmetic::add, tile::repeating(from.addend), {1, groups * width});
-    return {to, varies ? width : 0};
+    return floats;
 }
 
-void weights_block::expand(const value_source& from, core::range columns, int64_t groups, dense_rows<float> to) const {
+stored_values weights_block::in_panel(const value_source& from, int64_t column) const {
     const packed_layout& layout = staged_.layout;
-    for (int64_t column = columns.begin, count = 0; column < columns.end; column += count) {
-        const int64_t in_panel = (column - staged_.first_column) & (layout.panel_width - 1);
-        const int64_t panel_start = column - staged_.first_column - in_panel;
-        const int64_t width = layout.stored_width_at(panel_start);
-        const auto place_of = [&](const value_array& array) {
-            return array ? array.in(layout.values_of(staged_.data, panel_start), width).from(0, in_panel).data
-                         : nullptr;
-        };
-        count = std::min(width - in_panel, columns.end - column);
-        work_.how.helpers.expand_values({place_of(from.in_panels),
-                                         from.in_panels.type.id,
-                                         from.in_panels.group,
-                                         place_of(from.factors),
-                                         width,
-                                         count,
-                                         staged_.first_k,
-                                         work_.how.group,
-                                         groups,
-                                         from.multiplier,
-                                         from.addend,
-                                         {to.data + (column - columns.begin), to.stride}});
-    }
+    const int64_t within = (column - staged_.first_column) & (layout.panel_width - 1);
+    const int64_t panel_start = column - staged_.first_column - within;
+    const int64_t width = layout.width_at(panel_start);
+    const auto place_of = [&](const value_array& array) {
+        return array ? array.in(layout.values_of(staged_.data, panel_start), width).from(0, within).data : nullptr;
+    };
+    return {.data = place_of(from.in_panels),
+            .factors = place_of(from.factors),
+            .type = from.in_panels.type.id,
+            .stride = width,
+            .panel_stride = layout.panel_width * layout.value_bytes,
+            .group = from.in_panels.group,
+            .first_k = staged_.first_k,
+            .multiplier = from.multiplier,
+            .addend = from.addend};
 }
 
 } // namespace primlet::cpu::gemm

@@ -54,27 +54,27 @@ private:
         value_array factors{}; ///< They stand for the multiplier.
         float absent = 0;      ///< The value, if the weights have none.
         float multiplier = 1;
-        float addend = 0;
+        float addend = stored_values{}.addend;
     };
 
     [[nodiscard]] panels pack(core::range columns, bool prefetches) const;
     [[nodiscard]] panels widen(core::range columns) const;
     void gather_groups(core::range columns);
-    [[nodiscard]] dense_rows<const float> gather(const value_source& from, core::range columns, float* to) const;
-    void expand(const value_source& from, core::range columns, std::int64_t groups, dense_rows<float> to) const;
+
+    /// They are floats in `to`, unless the kernel can read them where they lie.
+    [[nodiscard]] stored_values gather(const value_source& from, core::range columns, float* to) const;
+    [[nodiscard]] stored_values in_panel(const value_source& from, std::int64_t column) const;
 
     const block_place& place_;
     const job& work_;
     quantization_grids given_;
+    value_layout in_panels_;
     std::int32_t* own_sums_ = nullptr; ///< Of plain weights.
 
     core::range depth_{};
     panels staged_{};
-    dense_rows<const float> scales_{};
-    dense_rows<const float> zero_points_{};
-    dense_rows<const float> mins_{};
+    panel_values values_;
     std::array<std::uint8_t, 16> table_{};
-    zero_point_correction correction_{};
 };
 
 } // namespace primlet::cpu::gemm

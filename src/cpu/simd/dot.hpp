@@ -2,9 +2,9 @@
 // The other ports supply the first of these, and those that their tiers have of the rest:
 //
 //   add_s16_pairs(sum, a, b)          sum += the two products of signed halves
-//   add_byte_pairs(sum, u, s)         each half of sum += two products of unsigned and signed bytes; from AVX2
+//   byte_pairs(u, s)                  each half is the sum of two products of unsigned and signed bytes; from AVX2
+//   add_byte_pairs(sum, u, s)         each half of sum += those
 //   add_byte_quads(sum, u, s)         sum += four such products; with VNNI
-//   add_small_byte_quads(sum, u, s)   the same where u is under 128; from AVX2
 #pragma once
 
 #include "cpu/simd/integers.hpp"

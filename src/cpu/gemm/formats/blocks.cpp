@@ -1,8 +1,8 @@
 // Packs GGUF's block types. Their codes go into words, and their scales into the arrays of value_layout.hpp.
 //
-// Codes of 8 and 4 bits take the formats of integers. Those of 5 and 6 bits stay unsigned: a column's kr codes are the
-// words of their low nibbles, laid out as in int4, and then one word of their high bits. Byte i of that word has those
-// of codes i, i + 4, i + 8 and so on, from its lowest bit up.
+// Codes of 8 and 4 bits take the formats of integers. Those of 5 and 6 bits stay unsigned, and a column's kr codes take
+// several words. A row of a panel then has all those words for its first vector of columns, and then for its second.
+#include "cpu/gemm/formats/code_words.hpp"
 #include "cpu/gemm/packed_format.hpp"
 
 #include <cstring>
@@ -12,50 +12,36 @@ namespace {
 
 using std::int64_t;
 using std::uint32_t;
-using std::uint64_t;
 
 /// A column is taken apart in segments of this length, so that a vector's columns stay in L1.
 constexpr int64_t segment_length = 1024;
 constexpr int64_t most_lanes = 16;
 
-/// Eight codes are taken at a time, as the bytes of a 64-bit word.
-constexpr uint64_t in_each_byte(int width) { return ((uint64_t{1} << width) - 1) * 0x0101010101010101; }
+/// A column's segment, as quads or as the words of a pack.
+using segment_words = std::array<uint32_t, segment_length / 4>;
 
-/// The last four codes' fields go above the first four's.
-constexpr uint32_t folded(uint64_t codes, int width) {
-    const uint64_t fields = codes & in_each_byte(width);
-    return static_cast<uint32_t>(fields | fields >> (32 - width));
-}
-
-constexpr uint64_t unfolded(uint32_t word, int width) {
-    return (word | uint64_t{word >> width} << 32) & in_each_byte(width);
-}
-
-template <int Bits>
-struct code_words {
-    static constexpr int high_bits = Bits - 4;
-    static constexpr int nibble_words = Bits == 4 ? 1 : 4 / std::max(high_bits, 1);
-    static constexpr int words = Bits == 4 ? 1 : nibble_words + 1;
-
-    static void make(const uint64_t* codes, int64_t count, uint32_t flip, uint32_t* to) {
-        for (int64_t unit = 0; unit < count / 8 / nibble_words; ++unit, to += words) {
-            uint32_t high = 0;
-            for (int word = 0; word < nibble_words; ++word, ++codes) {
-                to[word] = folded(*codes, 4) ^ flip;
-                high |= folded(*codes >> 4, high_bits) << 2 * high_bits * word;
-            }
-            if constexpr (Bits > 4)
-                to[nibble_words] = high;
+template <class Layout>
+void make_words(const uint32_t* quads, int64_t depth, uint32_t flip, uint32_t* to) {
+    for (int64_t left = depth / 4 / Layout::quads; left > 0; --left, quads += Layout::quads) {
+#pragma GCC unroll 8
+        for (int word = 0; word < Layout::words; ++word) {
+            uint32_t bits = flip;
+#pragma GCC unroll 8
+            for (int quad = 0; quad < Layout::quads; ++quad)
+                bits ^= (quads[quad] & Layout::field(quad, word).mask) << Layout::field(quad, word).shift;
+            *to++ = bits;
         }
     }
+}
 
-    static void read(const uint32_t* from, int64_t count, uint32_t flip, uint64_t* codes) {
-        for (int64_t unit = 0; unit < count / 8 / nibble_words; ++unit, from += words)
-            for (int word = 0; word < nibble_words; ++word)
-                *codes++ = unfolded(from[word] ^ flip, 4) | unfolded(from[words - 1] >> 2 * high_bits * word, high_bits)
-                                                                << 4;
+template <class Layout>
+void make_quads(const uint32_t* words, int64_t depth, uint32_t flip, uint32_t* to) {
+    for (int64_t left = depth / 4 / Layout::quads; left > 0; --left, words += Layout::words) {
+#pragma GCC unroll 8
+        for (int quad = 0; quad < Layout::quads; ++quad)
+            *to++ = Layout::template quad<uint32_t>(quad, [=](int word) { return words[word] ^ flip; });
     }
-};
+}
 
 template <class Visit>
 void with_words(int bits, Visit visit) {
@@ -69,7 +55,7 @@ uint32_t flip_for(const packed_format& format) { return &format == &formats::int
 class block_panel {
 public:
     block_panel(const method& how, const packed_layout& layout, const std::byte* packed, int64_t column)
-        : layout_(layout), arrays_(how.types, {}, layout.k), width_(layout.stored_width_at(column)),
+        : layout_(layout), arrays_(how.types, {}, layout.k), width_(layout.width_at(column)),
           codes_(const_cast<std::byte*>(layout.view(packed, 0, column).data)),
           values_(const_cast<std::byte*>(layout.values_of(packed, column))) {}
 
@@ -81,8 +67,14 @@ public:
 
     [[nodiscard]] int64_t width() const { return width_; }
 
+    /// How many words a column has in each row of the panel.
+    [[nodiscard]] int64_t words_in_row() const { return layout_.format->kr * layout_.format->bits / 32; }
+
+    /// The first of a column's words in the row for this k. Its others in that row lie a vector apart.
     [[nodiscard]] uint32_t* words(int64_t k, int64_t column) const {
-        return reinterpret_cast<uint32_t*>(codes_) + k * layout_.format->bits / 32 * width_ + column;
+        const int64_t lane = column % layout_.column_step;
+        return reinterpret_cast<uint32_t*>(codes_) + k * layout_.format->bits / 32 * width_ +
+               (column - lane) * words_in_row() + lane;
     }
 
     [[nodiscard]] blocks::parts parts(int64_t k, int64_t column, void* codes) const {
@@ -109,24 +101,35 @@ void pack_vector(const pack_args& args, const block_panel& panel, int64_t column
     const tile from = args.from.from(depth.begin, column);
     const int64_t column_step = from.moved(from.column_stride).data - from.data;
     const int64_t bytes = from.type.bytes_of(depth.size());
-    alignas(64) std::array<uint64_t, segment_length / 8> codes;
-    alignas(64) std::array<std::array<uint32_t, segment_length / 4>, most_lanes> words;
+    alignas(64) segment_words quads;
+    alignas(64) std::array<segment_words, most_lanes> words;
     for (int64_t index = 0; index < count; ++index) {
         const std::byte* const own = from.data + index * column_step;
         for (int64_t line = 0; line < bytes; line += 64) // A segment is too short for the hardware to follow.
             __builtin_prefetch(
                 reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(own) + 4 * column_step + line));
-        void* const split = format.bits == 8 ? static_cast<void*>(words[index].data()) : codes.data();
-        args.how.block_kernels.split(from.type.id, own, depth.size(),
-                                     panel.parts(depth.begin, in_panel + index, split));
+        args.how.block_kernels.split(
+            from.type.id, own, depth.size(),
+            panel.parts(depth.begin, in_panel + index, format.bits == 8 ? words[index].data() : quads.data()));
         if (format.bits != 8)
-            with_words(format.bits, [&](auto kind) {
-                kind.make(codes.data(), depth.size(), flip_for(format), words[index].data());
+            with_words(format.bits, [&]<class Layout>(Layout /*which*/) {
+                make_words<Layout>(quads.data(), depth.size(), flip_for(format), words[index].data());
             });
     }
-    args.how.helpers.transpose_words({reinterpret_cast<const std::byte*>(words.data()), segment_length}, count,
-                                     depth.size() * format.bits / 8,
-                                     reinterpret_cast<float*>(panel.words(depth.begin, in_panel)), panel.width());
+
+    const helper_kernels& helpers = args.how.helpers;
+    const auto transpose = [&](float* to, int64_t stride) {
+        helpers.transpose_words({reinterpret_cast<const std::byte*>(words.data()), segment_length}, count,
+                                depth.size() * format.bits / 8, to, stride);
+    };
+    auto* const to = reinterpret_cast<float*>(panel.words(depth.begin, in_panel));
+    if (panel.words_in_row() == 1)
+        return transpose(to, panel.width());
+    alignas(64) std::array<float, segment_length / 4 * most_lanes> vectors;
+    const int64_t row_words = panel.words_in_row() * args.how.lanes;
+    transpose(vectors.data(), args.how.lanes);
+    helpers.copy({vectors.data(), row_words, 1}, depth.size() / format.kr, row_words, to,
+                 panel.words_in_row() * panel.width());
 }
 
 constexpr packed_format unsigned_codes(const char* name, int bits, int kr, bool (*holds)(core::data_type)) {
@@ -153,18 +156,21 @@ void unpack_blocks(const method& how, const packed_layout& layout, const std::by
                    const tile& to) {
     const packed_format& format = *layout.format;
     const block_panel panel{how, layout, packed, column};
-    std::array<uint64_t, segment_length / 8> codes;
-    std::array<uint32_t, segment_length / 4> words;
+    const int64_t in_row = panel.words_in_row();
+    segment_words quads;
+    segment_words words;
     for (int64_t k = 0; k < layout.k; k += segment_length)
         for (int64_t index = 0; index < std::min(layout.panel_width, layout.n - column); ++index) {
             const int64_t depth = std::min(segment_length, layout.k - k);
             const uint32_t* const own = panel.words(k, index);
-            for (int64_t word = 0; word < depth * format.bits / 32; ++word)
-                words[word] = own[word * panel.width()];
+            for (int64_t row = 0; row < depth / format.kr; ++row)
+                for (int64_t word = 0; word < in_row; ++word)
+                    words[row * in_row + word] = own[row * in_row * panel.width() + word * how.lanes];
             if (format.bits != 8)
-                with_words(format.bits,
-                           [&](auto kind) { kind.read(words.data(), depth, flip_for(format), codes.data()); });
-            void* const joined = format.bits == 8 ? static_cast<void*>(words.data()) : codes.data();
+                with_words(format.bits, [&]<class Layout>(Layout /*which*/) {
+                    make_quads<Layout>(words.data(), depth, flip_for(format), quads.data());
+                });
+            uint32_t* const joined = format.bits == 8 ? words.data() : quads.data();
             how.block_kernels.join(to.type.id, panel.parts(k, index, joined), depth, to.from(k, column + index).data);
         }
 }

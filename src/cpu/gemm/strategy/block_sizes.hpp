@@ -11,7 +11,7 @@ constexpr std::int64_t max_mc = 768;
 constexpr std::int64_t max_src_block_words = 160 << 10; ///< Twice this on a matrix unit.
 constexpr std::int64_t max_partial_sums = 128 << 10;
 constexpr std::int64_t max_nc_with_terms = 4096;
-constexpr std::int64_t max_groups_in_kc = 256;
+constexpr std::int64_t max_groups_in_kc = 256;      ///< A stationary kernel may have four times as many.
 constexpr std::int64_t max_staged_words = 32 << 10; ///< Of the weights of a whole block.
 constexpr std::int64_t widest_strip = 64;
 

@@ -71,7 +71,7 @@ prefetch_region next_panels(const block& own, int64_t column, int64_t width, boo
     if (work.is_packed()) {
         const panel_view next = work.layout.view(own.weights.packed(), k, next_column);
         return {address(next.data), next.panel_stride, ceil_div(std::min(width, work.n - next_column), panel_width),
-                work.layout.padded_depth(depth) * work.layout.stored_width_at(next_column) * bits / 8};
+                work.layout.padded_depth(depth) * work.layout.width_at(next_column) * bits / 8};
     }
     const tile next = own.weights.plain().from(k, next_column);
     if (next.column_stride == 1)

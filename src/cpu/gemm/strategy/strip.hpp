@@ -37,7 +37,8 @@ public:
         own_->bind_tile(row, width_, args);
         if (stores_dst_)
             args.c = reinterpret_cast<float*>(own_->output.dst_at(row, args.fused.column));
-        by_rows_[height](args);
+        args.groups.rows = static_cast<int>(height);
+        by_rows_[std::min<std::int64_t>(height, max_tile_rows)](args);
         if (stores_dst_ || !own_->ends_chunk())
             return;
         if (args.depth == 0 && args.groups.length != 0) // There was no group to write the sums.

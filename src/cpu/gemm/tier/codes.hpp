@@ -1,44 +1,41 @@
 // The codes that only block types have. Each format of them can be read as words of int8, so every Product for int8
-// serves them too. formats/blocks.cpp describes their layouts.
+// serves them too. formats/code_words.hpp describes their layouts.
 //
 // A reader has:
-//   format, quads, word_rows     a row of the pack gives `quads` words for each column, and takes so many itself
+//   format, quads, words         a row of the pack gives `quads` words for each column, and takes so many itself
 //   quad(from, index, terms)     one vector of those words
 #pragma once
 
+#include "cpu/gemm/formats/code_words.hpp"
 #include "cpu/gemm/kernel.hpp"
 #include "cpu/gemm/tier/products.hpp"
 #include "cpu/simd/lookup.hpp"
 
 namespace primlet::cpu::gemm::PRIMLET_TIER {
 
-PRIMLET_INLINE raw<std::uint32_t> nibbles_at(const std::byte* from, int part) {
-    return load_raw<raw<std::uint32_t>>(from) >> 4 * part & 0x0F0F0F0F;
-}
-
-/// They are small enough to be taken as signed or as unsigned bytes.
 template <int Bits>
-struct unsigned_codes {
-    static constexpr const packed_format& format = Bits == 5 ? formats::uint5 : formats::uint6;
-    static constexpr int quads = 8 / (Bits - 4);
-    static constexpr int word_rows = quads / 2 + 1;
+struct codes_in_words {
+    static constexpr int quads = code_words<Bits>::quads;
+    static constexpr int words = code_words<Bits>::words;
 
     PRIMLET_INLINE static vint quad(const std::byte* from, int index, code_terms /*terms*/) {
-        const auto high = load_raw<raw<std::uint32_t>>(from + quads / 2 * word_row_bytes);
-        const int first = index * (Bits - 4);
-        const auto in_place = first > 4 ? high >> (first - 4) : high << (4 - first);
-        return bits_as<vint>(nibbles_at(from + index / 2 * word_row_bytes, index % 2) |
-                             (in_place & ((1U << Bits) - 16) * 0x01010101));
+        using vword = raw<std::uint32_t>;
+        return bits_as<vint>(code_words<Bits>::template quad<vword>(
+            index, [=](int word) { return load_raw<vword>(from + word * vector_bytes); }));
     }
 };
 
-struct table_codes {
+/// They are small enough to be taken as signed or as unsigned bytes.
+template <int Bits>
+struct unsigned_codes : codes_in_words<Bits> {
+    static constexpr const packed_format& format = Bits == 5 ? formats::uint5 : formats::uint6;
+};
+
+struct table_codes : codes_in_words<4> {
     static constexpr const packed_format& format = formats::table4;
-    static constexpr int quads = 2;
-    static constexpr int word_rows = 1;
 
     PRIMLET_INLINE static vint quad(const std::byte* from, int index, code_terms terms) {
-        return bits_as<vint>(look_up_bytes(terms.table, bits_as<vbyte>(nibbles_at(from, index))));
+        return bits_as<vint>(look_up_bytes(terms.table, bits_as<vbyte>(codes_in_words::quad(from, index, terms))));
     }
 };
 
@@ -47,7 +44,7 @@ template <class Codes, class Bytes>
 struct through : Bytes {
     static constexpr int parts = Codes::quads * Bytes::parts;
     static constexpr int k_per_row = 4 * Codes::quads;
-    static constexpr int word_rows = Codes::word_rows;
+    static constexpr int vector_stride = Codes::words * vector_bytes;
     static constexpr int parts_per_load = Bytes::parts;
 
     PRIMLET_INLINE static auto weights(const std::byte* from, int part, code_terms terms) {

@@ -55,13 +55,13 @@ constexpr auto code_rows(const packed_format& format) {
 
 constexpr kernel grouped_floats(const packed_format& format, void (*widen)(const widen_args&)) {
     return with_widened_tiles<f32_product, summed::in_groups>(
-        {.src = src_form::f32, .format = &format, .groups = usual_groups}, widen);
+        {.src = src_form::f32, .format = &format, .groups = usual_groups, .symmetric_only = true}, widen);
 }
 
 /// Other types of FP8 have no such short way to f32.
 template <primlet_type Type>
 constexpr auto fp8_rows() {
-    const kernel row{.src = src_form::f32, .format = &formats::fp8, .only_type = Type};
+    const kernel row{.src = src_form::f32, .format = &formats::fp8, .symmetric_only = true, .only_type = Type};
     kernel in_groups = row;
     in_groups.groups = usual_groups;
     if constexpr (is_sse2) // It has no instruction for f16.
@@ -71,7 +71,9 @@ constexpr auto fp8_rows() {
                          widening<fp8_product<Type>, f32_product, summed::in_groups>(in_groups));
 }
 
-constexpr kernel codes_as_floats{.src = src_form::f32, .format = &formats::int8, .groups = usual_groups};
+constexpr kernel codes_as_floats(bool symmetric_only) {
+    return {.src = src_form::f32, .format = &formats::int8, .groups = usual_groups, .symmetric_only = symmetric_only};
+}
 
 constexpr auto f32_rows =
     join_rows(dot_rows(std::make_integer_sequence<int, lanes / 4>{}),
@@ -83,7 +85,7 @@ constexpr auto f32_rows =
               grouped_floats(formats::bf16, widen_weights<bf16_product>),
               grouped_floats(formats::f16, widen_weights<f16_product>), grouped_floats(formats::fp8, widen_fp8),
               code_rows<8>(formats::int8), code_rows<4>(formats::int4),
-              unsigned_code_rows<code_product<8, true>, f32_product>(codes_as_floats),
-              rows_through<table_codes, code_product<8, false>, f32_product>(codes_as_floats));
+              unsigned_code_rows<code_product<8, true>, f32_product>(codes_as_floats(false)),
+              rows_through<table_codes, code_product<8, false>, f32_product>(codes_as_floats(true)));
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER

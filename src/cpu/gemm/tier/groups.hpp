@@ -5,46 +5,71 @@
 
 namespace primlet::cpu::gemm::PRIMLET_TIER {
 
-/// c = before + what one group's sums stand for. Both have rows as wide as the tile, which starts at this row of the
-/// terms. Each step passes over the whole tile, so one that is left out costs only a branch.
-template <bool AreIntegers, int Rows, int Vectors>
-PRIMLET_INLINE void add_group(register_tile<vfloat, Rows, Vectors>& tile, const group_terms& groups, std::int64_t group,
-                              std::int64_t first_row, const float* before, float* c) {
-    const std::int64_t row_stride = groups.row_stride;
-    const auto of_row = [=](const float* terms, int row) {
-        return vfloat(terms[(first_row + row) * row_stride + group]);
-    };
-    const auto of_columns = [=](dense_rows<const float> terms) { return terms.data + group * terms.stride; };
-    const float* const row_sums = groups.row_sums;
-    const float* const row_scales = AreIntegers ? groups.row_scales : nullptr;
+/// The part of group_terms that belongs to one group of one tile. Those that are not used point anywhere.
+struct tile_terms {
+    const float* scales;
+    const float* zero_points;
+    const float* mins;
+    const float* row_scales;
+    const float* row_sums;
+    std::int64_t row_stride;
+    bool has_zero_points;
+    bool has_mins;
+    bool has_row_scales;
+};
 
-    if (AreIntegers && groups.correction == zero_point_correction::by_column)
-        tile.for_each([=, points = of_columns(groups.zero_points)](vfloat& own, int row, int vector) {
-            own = mul_add(load(points + vector * lanes), of_row(row_sums, row), own);
+/// For a tile that starts at this row of the terms.
+PRIMLET_INLINE tile_terms terms_of(const group_terms& groups, std::int64_t group, std::int64_t row) {
+    const auto of_columns = [=](dense_rows<const float> all) { return all.data + group * all.stride; };
+    const std::int64_t first = row * groups.row_stride + group;
+    return {of_columns(groups.scales), of_columns(groups.zero_points),
+            of_columns(groups.mins),   groups.row_scales + first,
+            groups.row_sums + first,   groups.row_stride,
+            groups.has_zero_points,    groups.has_mins,
+            groups.has_row_scales};
+}
+
+/// c = before + what one group's sums stand for. Both have rows as wide as the tile. Each step passes over the whole
+/// tile, so one that is left out costs only a branch.
+template <bool AreIntegers, int Rows, int Vectors>
+PRIMLET_INLINE void add_group(register_tile<vfloat, Rows, Vectors>& tile, tile_terms terms, const float* before,
+                              float* c) {
+    const auto of_row = [stride = terms.row_stride](const float* all, int row) { return vfloat(all[row * stride]); };
+    const bool has_row_scales = AreIntegers && terms.has_row_scales;
+    if (AreIntegers && terms.has_zero_points)
+        tile.for_each([=](vfloat& own, int row, int vector) {
+            own = mul_add(load(terms.zero_points + vector * lanes), of_row(terms.row_sums, row), own);
         });
-    const float* const scales = of_columns(groups.scales);
     const auto add_scaled = [=](vfloat& own, int row, int vector, vfloat scale) {
         own = mul_add(own, scale, load(before + (row * Vectors + vector) * lanes));
     };
-    if (row_scales != nullptr) // A sum times either scale alone could overflow.
+    if (has_row_scales) // A sum times either scale alone could overflow.
         tile.for_each([=](vfloat& own, int row, int vector) {
-            add_scaled(own, row, vector, load(scales + vector * lanes) * of_row(row_scales, row));
+            add_scaled(own, row, vector, load(terms.scales + vector * lanes) * of_row(terms.row_scales, row));
         });
     else
-        tile.for_each(
-            [=](vfloat& own, int row, int vector) { add_scaled(own, row, vector, load(scales + vector * lanes)); });
-    if (groups.mins.data != nullptr) {
-        const float* const mins = of_columns(groups.mins);
+        tile.for_each([=](vfloat& own, int row, int vector) {
+            add_scaled(own, row, vector, load(terms.scales + vector * lanes));
+        });
+    if (terms.has_mins) {
+        // Otherwise GCC keeps the rows' terms as scalars, and the steps above must shuffle them into vectors.
+        asm("" : "+r"(terms.row_sums), "+r"(terms.row_scales));
         PRIMLET_UNROLL
         for (int row = 0; row < Rows; ++row) {
-            const vfloat sum =
-                row_scales != nullptr ? of_row(row_sums, row) * of_row(row_scales, row) : of_row(row_sums, row);
+            const vfloat sum = has_row_scales ? of_row(terms.row_sums, row) * of_row(terms.row_scales, row)
+                                              : of_row(terms.row_sums, row);
             PRIMLET_UNROLL
             for (int vector = 0; vector < Vectors; ++vector)
-                tile.sums[row][vector] = mul_add(load(mins + vector * lanes), sum, tile.sums[row][vector]);
+                tile.sums[row][vector] = mul_add(load(terms.mins + vector * lanes), sum, tile.sums[row][vector]);
         }
     }
     tile.for_each([=](vfloat& own, int row, int vector) { store(c + (row * Vectors + vector) * lanes, own); });
+}
+
+PRIMLET_INLINE void prefetch_next_scales(const group_terms& groups, std::int64_t group) {
+    const prefetch_walk& next = groups.next_scales;
+    for (std::int64_t line = 0; line < next.count; ++line)
+        prefetch_to_l2(next.first + group * next.step + line * cache_line);
 }
 
 /// What a tile's totals are before its first group.
@@ -60,24 +85,17 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
     const float* before = args.start != nullptr ? args.start : no_totals;
     for (std::int64_t group = 0, left = args.depth; left > 0; ++group, left -= groups.length) {
         register_tile<sum, Rows, Vectors> tile;
-        if (Product::takes_starts && groups.correction == zero_point_correction::by_start)
-            tile.for_each([starts = groups.row_sums + group, stride = groups.row_stride](sum& own, int row, int) {
-                own = broadcast_word<sum>(reinterpret_cast<const std::byte*>(starts + row * stride));
-            });
-        else
-            tile.clear();
-        const prefetch_walk& next = groups.next_scales;
-        for (std::int64_t line = 0; Rows <= 4 && line < next.count; ++line) // Taller tiles have time to wait.
-            prefetch_to_l2(next.first + group * next.step + line * cache_line);
-        walk.add_products(
-            tile, smaller(left, groups.length),
-            {.zero_points = groups.zero_points.data + group * groups.zero_points.stride, .table = groups.table});
+        tile.clear();
+        if (Rows <= 4) // Taller tiles have time to wait.
+            prefetch_next_scales(groups, group);
+        walk.add_products(tile, smaller(left, groups.length),
+                          {.zero_points = terms_of(groups, group, 0).zero_points, .table = groups.table});
 
         register_tile<vfloat, Rows, Vectors> reals;
         PRIMLET_UNROLL
         for (int index = 0; index < Rows * Vectors; ++index)
             reals.sums[index / Vectors][index % Vectors] = Product::total(tile.sums[index / Vectors][index % Vectors]);
-        add_group<!std::is_same_v<sum, vfloat>>(reals, groups, group, 0, before, args.c);
+        add_group<!std::is_same_v<sum, vfloat>>(reals, terms_of(groups, group, 0), before, args.c);
         before = args.c;
     }
 }

@@ -12,10 +12,9 @@ struct whole_words {
     static constexpr int parts = 1;
     static constexpr int k_per_row = Kr;
     static constexpr int vector_stride = vector_bytes;
-    static constexpr int word_rows = 1;
     static constexpr int parts_per_load = 1;
+    static constexpr int longest_run = 0;
     static constexpr bool pairs_rows = false;
-    static constexpr bool takes_starts = false;
     static constexpr bool takes_ragged_src = false;
     static constexpr bool has_long_latency = false;
 
@@ -42,7 +41,7 @@ struct cut_words : Wide {
 template <class Bytes>
 struct unsigned_nibbles : cut_words<Bytes, 2> {
     PRIMLET_INLINE static vint weights(const std::byte* from, int part, code_terms /*terms*/) {
-        return bits_as<vint>((load_raw<raw<std::uint32_t>>(from) >> 4 * part & 0x0F0F0F0F) ^ 0x08080808);
+        return bits_as<vint>((load_raw<raw<std::uint32_t>>(from) ^ 0x88888888) >> 4 * part & 0x0F0F0F0F);
     }
 };
 

@@ -90,7 +90,6 @@ constexpr kernel with_tiles(kernel row) {
     row.tiles = &tiles_of<Product, Sizes, How>;
     row.mr = row.tiles->tallest[strip_vectors];
     row.nr = strip_vectors * lanes;
-    row.takes_starts = Product::takes_starts;
     row.panel_width = panel_vectors<Product>(Sizes) * lanes;
     return row;
 }
@@ -138,14 +137,21 @@ constexpr auto join_rows(const Rows&... rows) {
 
 constexpr bool is_sse2 = vector_bytes == 16 && !multiplies_by_lane;
 
-/// The rows for a format in codes.hpp, from `row`, which is for int8 in groups. `Bytes` turns the words of int8 into
-/// those of `Wide`.
+/// The row for a format in codes.hpp that reads a widened copy, from `row`, which is for int8 in groups. `Bytes` turns
+/// the words of int8 into those of `Wide`.
+template <class Codes, class Bytes, class Wide>
+constexpr kernel widened_through(kernel row) {
+    row.format = &Codes::format;
+    return with_widened_tiles<Wide, summed::in_groups>(row, widen_weights<through<Codes, Bytes>>);
+}
+
+/// The same, after one that widens in registers.
 template <class Codes, class Bytes, class Wide>
 constexpr auto rows_through(kernel row) {
     row.format = &Codes::format;
     row.widen = nullptr;
     if constexpr (is_sse2) // It is too rare to be worth more tiles.
-        return with_widened_tiles<Wide, summed::in_groups>(row, widen_weights<through<Codes, Bytes>>);
+        return widened_through<Codes, Bytes, Wide>(row);
     else
         return widening<through<Codes, Bytes>, Wide, summed::in_groups>(row);
 }

@@ -3,14 +3,13 @@
 // A Product says how. It has:
 //   sum                               vfloat or vint
 //   parts, k_per_row                  a row of packed weights gives `parts` vectors, each for one word of src
-//   vector_stride                     the bytes of one vector's lanes in that row
-//   word_rows                         that row is so many rows of words, word_row_bytes apart
+//   vector_stride                     the bytes of one vector's lanes in that row, which may take several vectors
 //   weights(from, part, terms)        one of those vectors
 //   parts_per_load                    so many parts come from one word that is not simply loaded
 //   pairs_rows                        two packed rows give one vector, and `weights` takes the place in each
 //   add(sum, src, weights)            where `src` is one word in every lane, or a word_in on Arm
 //   total(sum)                        a group's sum as floats
-//   takes_starts                      a sum may start from any s32
+//   longest_run                       unless it is 0, a sum holds the products of only so many words: see x86/avx.hpp
 //   takes_ragged_src                  see tile_set
 //   has_long_latency                  a tile of one vector needs 12 rows to keep the multipliers busy
 #pragma once
@@ -22,8 +21,6 @@ namespace primlet::cpu::gemm::PRIMLET_TIER {
 
 /// With 6 rows, a strip's sums take three quarters of the registers: 6x64 with AVX-512, and 6x16 with AVX2.
 constexpr int strip_vectors = vector_registers / 8;
-
-constexpr int word_row_bytes = narrow_panel_vectors * vector_bytes;
 
 /// What a Product may need to turn one group's codes into weights. See group_terms.
 struct code_terms {
@@ -79,6 +76,7 @@ constexpr int weights_lead = 3072;
 template <class Product, int PanelVectors, int Rows, int Vectors>
 class tile_walk {
     using sum = typename Product::sum;
+    static constexpr int loads = (Product::vector_stride + vector_bytes - 1) / vector_bytes; ///< For each vector.
 
 public:
     PRIMLET_INLINE explicit tile_walk(const tile_args& args)
@@ -117,19 +115,21 @@ private:
 
     PRIMLET_INLINE void prefetch_as_four_streams(int rows) const {
         PRIMLET_UNROLL
-        for (int index = 0; index < rows * Product::word_rows * Vectors; ++index)
-            if (const int vector = index % Vectors; vector * Product::vector_stride % cache_line == 0)
-                prefetch_four_streams<cache_line>(address_of(place_of(vector)) +
-                                                  index / Vectors *
-                                                      (Product::word_rows > 1 ? word_row_bytes : b_stride_));
+        for (int index = 0; index < rows * Vectors * loads; ++index) {
+            const int vector = index / loads % Vectors;
+            const int within = index % loads * vector_bytes;
+            if ((vector * Product::vector_stride + within) % cache_line == 0)
+                prefetch_four_streams<cache_line>(address_of(place_of(vector)) + index / loads / Vectors * b_stride_ +
+                                                  within);
+        }
     }
 
     PRIMLET_INLINE sum weights_at(int vector, int part, code_terms terms) const {
         const std::byte* const from = place_of(vector);
         if constexpr (vector_bytes == cache_line) // With narrower vectors the hardware keeps up.
-            if (part % Product::parts_per_load == 0 && part / Product::parts_per_load < Product::word_rows &&
+            if (part % Product::parts_per_load == 0 && part / Product::parts_per_load < loads &&
                 vector * Product::vector_stride % cache_line == 0) {
-                prefetch_to_l1(address_of(from) + part / Product::parts_per_load * word_row_bytes + lead_);
+                prefetch_to_l1(address_of(from) + part / Product::parts_per_load * vector_bytes + lead_);
                 if (Product::pairs_rows)
                     prefetch_to_l1(address_of(from) + b_stride_ + lead_);
             }
@@ -158,7 +158,7 @@ private:
         PRIMLET_UNROLL
         for (int part = 0; part < Product::parts; ++part) {
             if (part > 0 && part % Product::parts_per_load == 0 &&
-                (Product::word_rows > 1 || (vector_registers == 16 && Vectors > 2)))
+                (loads > 1 || (vector_registers == 16 && Vectors > 2)))
                 asm("" ::: "memory"); // Or GCC keeps the words of weights for the next part, and spills the sums.
             sum held[held_count];
             PRIMLET_UNROLL

@@ -10,19 +10,17 @@ PRIMLET_INLINE void add_s16_pairs(vint& sum, vint a, vint b) {
     asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=v"(products) : "v"(a), "v"(b));
 }
 
+PRIMLET_INLINE vint byte_pairs(vint unsigned_bytes, vint signed_bytes) {
+    vint products;
+    asm("vpmaddubsw %2, %1, %0" : "=v"(products) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return products;
+}
+
 PRIMLET_INLINE void add_byte_pairs(vint& sum, vint unsigned_bytes, vint signed_bytes) {
     vint products;
     asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
         : "+v"(sum), "=v"(products)
         : "v"(unsigned_bytes), "v"(signed_bytes));
-}
-
-PRIMLET_INLINE void add_small_byte_quads(vint& sum, vint unsigned_bytes, vint signed_bytes) {
-    static constexpr vshort ones = vshort{} + 1; // A tall tile leaves no register for it.
-    vint products;
-    asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-        : "+v"(sum), "=v"(products)
-        : "v"(unsigned_bytes), "v"(signed_bytes), "m"(ones));
 }
 
 PRIMLET_INLINE void add_byte_quads(vint& sum, vint unsigned_bytes, vint signed_bytes) {

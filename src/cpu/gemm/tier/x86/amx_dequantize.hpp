@@ -11,8 +11,7 @@ namespace primlet::cpu::gemm::PRIMLET_TIER {
 template <const packed_format& Format, class Product>
 struct dequantizer : splitter<Format, 32 / Product::k_per_row, Product::k_per_row> {
     using dequantizer::splitter::splitter;
-    static constexpr int vector_stride = vector_bytes;
-    static constexpr int word_rows = Product::word_rows;
+    static constexpr int vector_stride = Product::vector_stride;
     static constexpr bool reads_codes = false;
     static constexpr bool has_zero_points = true;
     static constexpr bool dequantizes = true;

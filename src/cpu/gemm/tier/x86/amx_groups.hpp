@@ -17,7 +17,7 @@ PRIMLET_INLINE void add_stored_group(const group_terms& groups, std::int64_t gro
         tile.for_each([=](vfloat& own, int index, int vector) {
             own = to_float(load_raw<vint>(sums + (index * Vectors + vector) * lanes));
         });
-        add_group<true>(tile, groups, group, row, before, totals);
+        add_group<true>(tile, terms_of(groups, group, row), before, totals);
     }
     if constexpr (Rows > 1)
         add_stored_group<Vectors, 1>(groups, group, row, rows, sums, before, totals);

@@ -147,8 +147,7 @@ private:
     /// So many times `Together` slices, which lie within one step. It works on copies, which no store can change.
     template <int Together>
     PRIMLET_INLINE void split_whole(std::int64_t times, std::int64_t stride) {
-        constexpr int lines =
-            Together * Splitter::packed_rows * Splitter::word_rows * 2 * Splitter::vector_stride / cache_line;
+        constexpr int lines = Together * Splitter::packed_rows * 2 * Splitter::vector_stride / cache_line;
         constexpr int line_share = cache_line / 4; // ahead_ moves on so far for a line of any stream.
         const std::int64_t stream_bytes = stream_bytes_;
         const term_ring ring = to_;

@@ -59,7 +59,7 @@ constexpr auto rows_for() {
         return widened;
     } else {
         kernel in_registers = with_tiles<split_in_registers<Splitter>, tile_sizes::few_rows, How>(row);
-        in_registers.limits = {.most_rows = 16, .needs_even_depth = Splitter::packed_rows == 2};
+        in_registers.limits = {.most_rows = 16, .depth_multiple = Splitter::packed_rows};
         return std::array{in_registers, widened};
     }
 }

@@ -83,7 +83,6 @@ struct splitter {
     static constexpr bool has_zero_points = false;
     static constexpr int weights_offset = 0;
     static constexpr bool dequantizes = false;
-    static constexpr int word_rows = 1;
     using words = term_words<depth / 2, Terms>;
 
     PRIMLET_INLINE explicit splitter(primlet_type /*weights*/) {}
@@ -231,7 +230,7 @@ constexpr kernel splitting_row(int most_products) {
 template <class Splitter>
 PRIMLET_INLINE void split_vector(const Splitter& own, dense_rows<const std::byte> from, std::int64_t depth,
                                  code_terms values, dense_rows<std::byte> to, std::int64_t term_stride) {
-    static constexpr std::byte zeros[Splitter::word_rows * word_row_bytes]{};
+    static constexpr std::byte zeros[Splitter::vector_stride]{};
     const auto words = own.split(depth > 0 ? from.data : zeros,
                                  depth > 1 ? from.data + (Splitter::packed_rows - 1) * from.stride : zeros, values);
     for_each_of<Splitter::depth / 2 * Splitter::terms>([&](int index) {

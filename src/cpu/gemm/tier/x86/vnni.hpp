@@ -4,7 +4,7 @@
 // weights' sums are packed with them. In groups the weights are, since their sums would add too many bytes.
 #pragma once
 
-#include "cpu/gemm/tier/rows.hpp"
+#include "cpu/gemm/tier/x86/stationary.hpp"
 #include "cpu/simd/dot.hpp"
 
 namespace primlet::cpu::gemm::PRIMLET_TIER {
@@ -16,8 +16,6 @@ struct unsigned_src : whole_words<vint, 4> {
 };
 
 struct unsigned_weights : whole_words<vint, 4> {
-    static constexpr bool takes_starts = true;
-
     PRIMLET_INLINE static void add(vint& sum, vint src, vint weights) { add_byte_quads(sum, weights, src); }
 };
 
@@ -33,13 +31,21 @@ constexpr kernel grouped_bytes{
 constexpr kernel grouped_nibbles{
     .src = src_form::s8, .format = &formats::int4, .groups = usual_groups, .weights_offset = 8, .cost = 0.35F};
 
+template <int Bits>
+using unsigned_of_any_width = unsigned_weights;
+
 /// It is a template so that AMX, which includes this file for the rest, builds none of these tiles.
-template <class Exact = unsigned_src, class Grouped = unsigned_weights>
+template <class Exact = unsigned_src, class Grouped = unsigned_weights, class Bytes = unsigned_bytes,
+          template <int> class Codes = unsigned_of_any_width>
 constexpr auto vnni_rows() {
-    return join_rows(with_tiles<Exact>(exact_bytes),
-                     widening<unsigned_bytes, Grouped, summed::in_groups>(grouped_bytes),
+    constexpr int offset = grouped_bytes.weights_offset;
+    return join_rows(with_tiles<Exact>(exact_bytes), stationary_small_codes<Codes>(grouped_nibbles),
+                     stationary_through<PRIMLET_MXFP4, table_codes, Grouped, offset>(grouped_bytes),
+                     stationary_through<PRIMLET_IQ4_NL, table_codes, Grouped, offset>(grouped_bytes),
+                     stationary<Bytes, block_values<PRIMLET_Q8_0, true>>(grouped_bytes),
+                     stationary<Bytes>(grouped_bytes), widening<Bytes, Grouped, summed::in_groups>(grouped_bytes),
                      widening<unsigned_nibbles<Grouped>, Grouped, summed::in_groups>(grouped_nibbles),
-                     block_code_rows<Grouped, Grouped>(grouped_bytes));
+                     split_block_rows<Grouped, Grouped>(grouped_bytes));
 }
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER
