@@ -77,43 +77,35 @@ void mixture::run_round() {
         places_.wave_rows,
         [&](const wave& blocks) {
             project_up(blocks);
+            activate(blocks);
             project_down(blocks);
             add_up(blocks);
         });
 }
 
 void mixture::project_up(const wave& blocks) const {
-    // If up's columns start where a slice may, each slice takes the same columns of both, and activates them in cache.
-    const int64_t inner = sizes_.inner_width;
-    const bool fuses = inner % wave_slices::column_step == 0;
-    const wave_weights weights{args_[PRIMLET_ARG_WEIGHTS].type, sizes_.width, fuses ? inner : 2 * inner, fuses ? 2 : 1};
+    const wave_weights weights{args_[PRIMLET_ARG_WEIGHTS].type, sizes_.width, 2 * sizes_.inner_width};
     wave_slices{blocks, weights, threads_}.for_each(workers_, [&](const slice& own) {
-        const core::range rows{own.block.rows.begin - blocks.rows.begin, own.block.rows.end - blocks.rows.begin};
         core::matmul_problem problem = gate_up_;
-        problem.dst = projections(rows.begin);
+        problem.dst = projections(own.block.rows.begin - blocks.rows.begin);
         const visiting_rows src{round_of(PRIMLET_ARG_SRC), at<visit>(places_.visits) + own.block.rows.begin};
-        const gemm::plan plan = layer_.gate_up.plan(own.block, sizes_.experts, problem, src);
-        if (fuses && own.columns.size() < inner) {
-            gemm::run(plan, own.columns, own.continues, scratch_of(own));
-            gemm::run(plan, {inner + own.columns.begin, inner + own.columns.end}, true, scratch_of(own));
-        } else {
-            gemm::run(plan, fuses ? core::range{0, 2 * inner} : own.columns, own.continues, scratch_of(own));
-        }
-        if (fuses)
-            activate(rows, own.columns);
+        gemm::run(layer_.gate_up.plan(own.block, sizes_.experts, problem, src), own.columns, own.continues,
+                  scratch_of(own));
     });
-    if (fuses || blocks.rows.size() == 0)
+}
+
+void mixture::activate(const wave& blocks) const {
+    const int64_t inner = sizes_.inner_width;
+    if (blocks.rows.size() == 0 || inner == 0)
         return;
     const work_split split{static_cast<double>(blocks.rows.size() * inner) * activation_ns, blocks.rows.size(),
                            threads_};
-    workers_.for_each(split.tasks, split.units, [&](const work_item& item) { activate(split.part(item), {0, inner}); });
-}
-
-void mixture::activate(core::range rows, core::range columns) const {
-    const tile gate = as_tile(projections(rows.begin)).from(0, columns.begin);
-    eltwise::tile_mapper mapper{layer_.instructions, layer_.function, true};
-    mapper.map({gate, gate.from(0, sizes_.inner_width), as_tile(hidden(rows.begin)).from(0, columns.begin)},
-               {rows.size(), columns.size()});
+    workers_.for_each(split.tasks, split.units, [&](const work_item& item) {
+        const core::range rows = split.part(item);
+        const tile gate = as_tile(projections(rows.begin));
+        eltwise::tile_mapper mapper{layer_.instructions, layer_.function, true};
+        mapper.map({gate, gate.from(0, inner), as_tile(hidden(rows.begin))}, {rows.size(), inner});
+    });
 }
 
 void mixture::project_down(const wave& blocks) const {

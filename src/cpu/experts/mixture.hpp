@@ -1,7 +1,7 @@
 // One call of experts.
 //
-// The tokens of a round are sorted by expert. Each wave of their visits then takes three forks at most: gate and up
-// with the activation, down, and the weighted sums. A token adds up its experts in the order of their ids, wherever
+// The tokens of a round are sorted by expert. Each wave of their visits then takes four forks at most: gate and up,
+// the activation, down, and the weighted sums. A token adds up its experts in the order of their ids, wherever
 // waves end.
 #pragma once
 
@@ -39,7 +39,7 @@ public:
 private:
     void run_round();
     void project_up(const wave& blocks) const;
-    void activate(core::range rows, core::range columns) const;
+    void activate(const wave& blocks) const;
     void project_down(const wave& blocks) const;
     void add_up(const wave& blocks) const;
 

@@ -18,7 +18,7 @@ constexpr double least_slice_ns = 12'000;
 constexpr double most_slices_per_task = 12;
 
 double block_ns(const row_block& block, const wave_weights& weights) {
-    return static_cast<double>(weights.depth + 16) * static_cast<double>(weights.columns * weights.sides) *
+    return static_cast<double>(weights.depth + 16) * static_cast<double>(weights.columns) *
            (weights_byte_ns * weights.type.bits() / 8 + multiply_add_ns * static_cast<double>(block.rows.size()));
 }
 

@@ -53,8 +53,7 @@ void for_each_wave(std::int64_t groups, SizeOf size_of, std::int64_t most_rows, 
 struct wave_weights {
     core::data_type type;
     std::int64_t depth;
-    std::int64_t columns; ///< Those that slices share out.
-    int sides = 1;        ///< A slice has the same columns of so many matrices.
+    std::int64_t columns;
 };
 
 struct slice {
