@@ -7,7 +7,7 @@ from primlet import _core, _tracing
 from primlet._attention import Attention, Rope
 from primlet._core import Engine, PackedWeights, Stream, get_num_threads, set_num_threads
 from primlet._elementwise import Binary, Eltwise, GatedActivation
-from primlet._experts import Experts, GroupedMatmul
+from primlet._experts import Experts
 from primlet._functions import (
     attention,
     binary,
@@ -38,7 +38,7 @@ from primlet._functions import (
 from primlet._images import GroupNorm, Pooling, Resampling
 from primlet._movement import CastTranspose, Gather, MaskedSelect, Quantize, Reorder
 from primlet._primitive import Primitive
-from primlet._products import Convolution, Matmul, TransposedConvolution
+from primlet._products import Convolution, GroupedMatmul, Matmul, TransposedConvolution
 from primlet._reductions import LayerNorm, Reduction, RmsNorm, Softmax, SoftmaxBackward, TopK
 from primlet._types import Blocks, Nibbles, Quantization, UnsupportedError
 

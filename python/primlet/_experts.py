@@ -1,40 +1,13 @@
-"""The classes for mixtures of experts."""
+"""The class for mixtures of experts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
-from primlet._core import PER_ROW, Engine, PackedWeights, Stream
+from primlet._core import Engine, PackedWeights, Stream
 from primlet._primitive import PrimitiveWithWeights, quantization_options, quantization_tensors
-from primlet._products import _Product
+from primlet._products import arithmetic_options
 from primlet._types import Array, Description, Function, MathMode, Quantization
-
-
-class GroupedMatmul(_Product):
-    """A Matmul of [M, K] by [G, K, N], in which each group of consecutive rows has its own weights and bias.
-    `execute` also takes `group_sizes`, which add up to M."""
-
-    def __init__(
-        self,
-        engine: Engine,
-        *,
-        src: Description,
-        weights: Description,
-        group_sizes: Description,
-        bias: Description = None,
-        dst: Description = None,
-        post_ops: Sequence[Function] = (),
-        src_quantization: Quantization | None = None,
-        weights_quantization: Quantization | None = None,
-        dst_quantization: Quantization | None = None,
-        quantize_src: int | Literal["row"] = 0,
-        math: MathMode = "strict",
-    ) -> None:
-        sides = {"src": src_quantization, "weights": weights_quantization, "dst": dst_quantization}
-        tensors = {"src": src, "weights": weights, "group_sizes": group_sizes, "bias": bias, "dst": dst}
-        options: dict[str, object] = {"quantize_src": PER_ROW if quantize_src == "row" else quantize_src, "math": math}
-        super().__init__(engine, "grouped_matmul", tensors, options, post_ops, **sides)
 
 
 class Experts(PrimitiveWithWeights):
@@ -61,8 +34,8 @@ class Experts(PrimitiveWithWeights):
         sides = {"weights": weights_quantization, "down_weights": down_weights_quantization}
         tensors = {"src": src, "weights": weights, "down_weights": down_weights, "dst": dst}
         tensors |= {"indices": indices, "routing": routing} | quantization_tensors(**sides)
-        options = {"function": function, "quantize_src": PER_ROW if quantize_src == "row" else quantize_src}
-        super().__init__(engine, "experts", tensors, {**options, "math": math, **quantization_options(**sides)})
+        options = {"function": function} | arithmetic_options(quantize_src, math) | quantization_options(**sides)
+        super().__init__(engine, "experts", tensors, options)
 
     def pack_down_weights(
         self,

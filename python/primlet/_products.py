@@ -20,6 +20,10 @@ def _needs_of(steps: tuple[tuple[Any, ...], ...]) -> tuple[tuple[str, ...], bool
     return names, any(step[0] == "sum" for step in steps)
 
 
+def arithmetic_options(quantize_src: int | Literal["row"], math: MathMode) -> dict[str, object]:
+    return {"quantize_src": PER_ROW if quantize_src == "row" else quantize_src, "math": math}
+
+
 class _Product(PrimitiveWithWeights):
     def __init__(
         self,
@@ -66,8 +70,8 @@ class _Product(PrimitiveWithWeights):
         return self._handle.execute(stream, inputs, {"dst": dst})
 
 
-class Matmul(_Product):
-    """dst = post_ops(src @ weights + bias). `math` says how much precision the product may give up for speed."""
+class _Matmul(_Product):
+    _op: str
 
     def __init__(
         self,
@@ -83,11 +87,24 @@ class Matmul(_Product):
         dst_quantization: Quantization | None = None,
         quantize_src: int | Literal["row"] = 0,
         math: MathMode = "strict",
+        group_sizes: Description = None,
     ) -> None:
         sides = {"src": src_quantization, "weights": weights_quantization, "dst": dst_quantization}
-        tensors = {"src": src, "weights": weights, "bias": bias, "dst": dst}
-        options: dict[str, object] = {"quantize_src": PER_ROW if quantize_src == "row" else quantize_src, "math": math}
-        super().__init__(engine, "matmul", tensors, options, post_ops, **sides)
+        tensors = {"src": src, "weights": weights, "group_sizes": group_sizes, "bias": bias, "dst": dst}
+        super().__init__(engine, self._op, tensors, arithmetic_options(quantize_src, math), post_ops, **sides)
+
+
+class Matmul(_Matmul):
+    """dst = post_ops(src @ weights + bias). `math` says how much precision the product may give up for speed."""
+
+    _op = "matmul"
+
+
+class GroupedMatmul(_Matmul):
+    """A Matmul of [M, K] by [G, K, N], in which each group of consecutive rows has its own weights and bias. It also
+    takes `group_sizes`, which add up to M."""
+
+    _op = "grouped_matmul"
 
 
 class _Convolution(_Product):
