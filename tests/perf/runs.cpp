@@ -274,7 +274,7 @@ TEST_CASE("the suites pass" * doctest::test_suite("slow")) {
                           26 + 18 + 20 + 12 + 13 + 16 + 26 + 22 + 18 + 9 + 33 + 24 + 14 + 8 + 16 + 8 + 6, "passed"));
     CHECK(column(json_lines("--batch=suites/scatter"), "status") == std::vector<std::string>(15, "passed"));
     CHECK(column(json_lines("--batch=suites/matmul-compressed --batch=suites/matmul-packing --batch=suites/dequantize"),
-                 "status") == std::vector<std::string>(144 + 14 + 36, "passed"));
+                 "status") == std::vector<std::string>(176 + 14 + 36, "passed"));
     CHECK(column(json_lines("--batch=suites/attention-decoding --batch=suites/attention-windows "
                             "--batch=suites/attention-prompts"),
                  "status") == std::vector<std::string>(39 + 12 + 9, "passed"));
