@@ -30,13 +30,14 @@ from primlet._functions import (
     resampling,
     rms_norm,
     rope,
+    scatter,
     softmax,
     softmax_backward,
     top_k,
     transposed_convolution,
 )
 from primlet._images import GroupNorm, Pooling, Resampling
-from primlet._movement import CastTranspose, Gather, MaskedSelect, Quantize, Reorder
+from primlet._movement import CastTranspose, Gather, MaskedSelect, Quantize, Reorder, Scatter
 from primlet._primitive import Primitive
 from primlet._products import Convolution, GroupedMatmul, Matmul, TransposedConvolution
 from primlet._reductions import LayerNorm, Reduction, RmsNorm, Softmax, SoftmaxBackward, TopK
@@ -73,6 +74,7 @@ __all__ = [
     "Resampling",
     "RmsNorm",
     "Rope",
+    "Scatter",
     "Softmax",
     "SoftmaxBackward",
     "Stream",
@@ -101,6 +103,7 @@ __all__ = [
     "resampling",
     "rms_norm",
     "rope",
+    "scatter",
     "set_num_threads",
     "softmax",
     "softmax_backward",

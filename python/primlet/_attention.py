@@ -44,7 +44,7 @@ class Rope(Primitive):
 
 class Attention(Primitive):
     """dst = softmax(scale * query @ key.mT + mask) @ value, on [batch, heads, length, size]. `math` says how much
-    precision the two products may give up for speed."""
+    precision the two products may give up for speed. The other keywords are those of the function `attention`."""
 
     def __init__(
         self,
@@ -57,9 +57,21 @@ class Attention(Primitive):
         mask: Description = None,
         query_lengths: Description = None,
         key_lengths: Description = None,
+        query_offsets: Description = None,
+        key_offsets: Description = None,
+        page_table: Description = None,
+        key_scales: Description = None,
+        value_scales: Description = None,
+        alibi_slopes: Description = None,
+        sinks: Description = None,
+        log_sum_exp: Description = None,
         causal: Causal = None,
+        window: int | None = None,
+        lookahead: int | None = None,
         scale: float | None = None,
+        soft_cap: float | None = None,
         math: MathMode = "strict",
+        invariant: bool = False,
     ) -> None:
         tensors = {
             "query": query,
@@ -69,8 +81,25 @@ class Attention(Primitive):
             "mask": mask,
             "query_lengths": query_lengths,
             "key_lengths": key_lengths,
+            "query_offsets": query_offsets,
+            "key_offsets": key_offsets,
+            "page_table": page_table,
+            "key_scales": key_scales,
+            "value_scales": value_scales,
+            "alibi_slopes": alibi_slopes,
+            "sinks": sinks,
+            "log_sum_exp": log_sum_exp,
         }
-        super().__init__(engine, "attention", tensors, {"causal": causal, "scale": scale, "math": math})
+        options = {
+            "causal": causal,
+            "window": window,
+            "lookahead": lookahead,
+            "scale": scale,
+            "soft_cap": soft_cap,
+            "math": math,
+            "invariant": bool(invariant),
+        }
+        super().__init__(engine, "attention", tensors, options)
 
     def execute(
         self,
@@ -82,8 +111,17 @@ class Attention(Primitive):
         mask: Array | None = None,
         query_lengths: Array | None = None,
         key_lengths: Array | None = None,
+        query_offsets: Array | None = None,
+        key_offsets: Array | None = None,
+        page_table: Array | None = None,
+        key_scales: Array | float | None = None,
+        value_scales: Array | float | None = None,
+        alibi_slopes: Array | None = None,
+        sinks: Array | None = None,
         dst: Array | None = None,
+        log_sum_exp: Array | None = None,
     ) -> Any:
+        """Returns dst, or (dst, log_sum_exp) if it was created with log_sum_exp="f32"."""
         inputs = {
             "query": query,
             "key": key,
@@ -91,5 +129,15 @@ class Attention(Primitive):
             "mask": mask,
             "query_lengths": query_lengths,
             "key_lengths": key_lengths,
+            "query_offsets": query_offsets,
+            "key_offsets": key_offsets,
+            "page_table": page_table,
+            "key_scales": key_scales,
+            "value_scales": value_scales,
+            "alibi_slopes": alibi_slopes,
+            "sinks": sinks,
         }
-        return self._handle.execute(stream, inputs, {"dst": dst})
+        outputs = {"dst": dst}
+        if log_sum_exp is not None or "log_sum_exp" in self._recipe.tensors:
+            outputs["log_sum_exp"] = log_sum_exp
+        return self._handle.execute(stream, inputs, outputs)

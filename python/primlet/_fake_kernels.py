@@ -124,8 +124,14 @@ def _is_channels_last(image: torch.Tensor) -> bool:
     return image.ndim > 2 and image.shape[1] > 1 and image.stride(1) == 1 and any(size > 1 for size in image.shape[2:])
 
 
+def empty_log_sum_exp(query: torch.Tensor) -> torch.Tensor:
+    return query.new_empty(query.shape[:-1], dtype=torch.float32)
+
+
 def fake_result(name: str, arguments: dict[str, Any]) -> Any:
     """`arguments` are all of the function's, by name. A fake result has the layout of a real one."""
+    if name == "scatter":
+        return None
     first = arguments[_tracing.functions[name].__code__.co_varnames[0]]
     dtype = _result_type(name, arguments)
     shape = _SHAPES[name](SimpleNamespace(**arguments)) if name in _SHAPES else first.shape

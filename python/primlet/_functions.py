@@ -3,6 +3,7 @@
 # mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from primlet import _core
@@ -164,10 +165,12 @@ def rms_norm(
     return run("rms_norm", {"src": x, "scale": scale}, {"epsilon": eps}, {"dst": out}, dtype)
 
 
-def named_causal(causal: Causal | bool, q: Array, k: Array, query_lengths: object, key_lengths: object) -> Causal:
+def named_causal(causal: Causal | bool, q: Array, k: Array, given: Mapping[str, object]) -> Causal:
+    """`given` has attention's lengths and offsets."""
     if causal is not True:
         return causal or None
-    if q.shape[2:3] != k.shape[2:3] or key_lengths is not query_lengths:
+    is_shared = all(given[f"query_{each}"] is given[f"key_{each}"] for each in ("lengths", "offsets"))
+    if q.shape[2:3] != k.shape[2:3] or not is_shared:
         raise ValueError("causal is True, expected 'top_left' or 'bottom_right', which differ for these lengths")
     return "top_left"
 
@@ -183,15 +186,29 @@ def attention(
     *,
     query_lengths: Array | None = None,
     key_lengths: Array | None = None,
+    query_offsets: Array | None = None,
+    key_offsets: Array | None = None,
+    page_table: Array | None = None,
+    key_scales: Array | float | None = None,
+    value_scales: Array | float | None = None,
+    alibi_slopes: Array | None = None,
+    sinks: Array | None = None,
+    window: int | None = None,
+    lookahead: int | None = None,
+    soft_cap: float | None = None,
+    invariant: bool = False,
     math: MathMode = "strict",
     dtype: DType = None,
     out: ArrayT | None = None,
+    log_sum_exp: Array | None = None,
 ) -> ArrayT:
     """softmax(scale * q @ k.mT + mask) @ v, on [batch, heads, length, size]. A boolean mask is true for the keys that
     count. `causal` is "top_left" or "bottom_right", or True where there are as many queries as keys. `math` is as
-    for matmul."""
-    if causal is True:
-        causal = named_causal(causal, q, k, query_lengths, key_lengths)
+    for matmul.
+
+    With offsets, the tokens are packed as [tokens, heads, size]. With a `page_table`, k and v are [pages, heads,
+    page size, size]. With `invariant`, a query has the same bits alone and in a prompt. `log_sum_exp` is a float32
+    array to fill, of the result's shape without its last axis."""
     inputs = {
         "query": q,
         "key": k,
@@ -199,14 +216,51 @@ def attention(
         "mask": mask,
         "query_lengths": query_lengths,
         "key_lengths": key_lengths,
+        "query_offsets": query_offsets,
+        "key_offsets": key_offsets,
+        "page_table": page_table,
+        "key_scales": key_scales,
+        "value_scales": value_scales,
+        "alibi_slopes": alibi_slopes,
+        "sinks": sinks,
     }
-    return run("attention", inputs, {"causal": causal or None, "scale": scale, "math": math}, {"dst": out}, dtype)
+    options = {
+        "causal": named_causal(causal, q, k, inputs),
+        "scale": scale,
+        "window": window,
+        "lookahead": lookahead,
+        "soft_cap": soft_cap,
+        "invariant": bool(invariant) or None,
+        "math": math,
+    }
+    if log_sum_exp is None:
+        return run("attention", inputs, options, {"dst": out}, dtype)
+    return run("attention", inputs, options, {"dst": out, "log_sum_exp": log_sum_exp}, dtype)[0]
 
 
 @traceable
 def gather(table: ArrayT, indices: Array | int, *, dtype: DType = None, out: ArrayT | None = None) -> ArrayT:
     """table[indices]. An index outside the table is an error, and so is a negative one."""
     return run("gather", {"table": table, "indices": indices}, {}, {"dst": out}, dtype)
+
+
+@traceable
+def scatter(
+    dst: Array,
+    indices: Array | int,
+    src: Array,
+    *,
+    dst_scales: Array | float | None = None,
+    found_scales: Array | None = None,
+) -> None:
+    """dst[indices] = src, in place and in dst's type. A slot counts through as many of dst's leading axes as src's rows
+    leave, and -1 is skipped. An 8-bit dst gets src / dst_scales. Or the call fills `found_scales`, which have dst's
+    shape with 1 for its last axis, with a scale for each vector that it writes."""
+    inputs = {"src": src, "indices": indices, "dst_scales": dst_scales}
+    if found_scales is None:
+        run("scatter", inputs, {}, {"dst": dst}, None)
+    else:
+        run("scatter", inputs, {"quantize_src": _core.PER_ROW}, {"dst": dst, "dst_scales": found_scales}, None)
 
 
 @traceable

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from primlet._core import Engine, Stream
+from primlet._core import PER_ROW, Engine, Stream
 from primlet._primitive import Primitive, quantization_options, quantization_tensors
 from primlet._types import Array, Description, Quantization, QuantizeRecipe
 
@@ -17,6 +17,39 @@ class Gather(Primitive):
 
     def execute(self, stream: Stream | None = None, *, table: Array, indices: Array, dst: Array | None = None) -> Any:
         return self._handle.execute(stream, {"table": table, "indices": indices}, {"dst": dst})
+
+
+class Scatter(Primitive):
+    """dst[indices] = src, where a slot counts through dst's leading axes and -1 is skipped. An 8-bit dst may have
+    scales, which are given or, with `finds_scales`, written."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        src: Description,
+        indices: Description,
+        dst: Description,
+        dst_scales: Description = None,
+        finds_scales: bool = False,
+    ) -> None:
+        tensors = {"src": src, "indices": indices, "dst": dst, "dst_scales": dst_scales}
+        super().__init__(engine, "scatter", tensors, {"quantize_src": PER_ROW if finds_scales else 0})
+
+    def execute(
+        self,
+        stream: Stream | None = None,
+        *,
+        src: Array,
+        indices: Array,
+        dst: Array,
+        dst_scales: Array | float | None = None,
+        found_scales: Array | None = None,
+    ) -> None:
+        if dst_scales is not None and self._recipe.options["quantize_src"]:
+            raise ValueError("dst_scales are given to a primitive that finds them, expected found_scales")
+        outputs = {"dst": dst} if found_scales is None else {"dst": dst, "dst_scales": found_scales}
+        self._handle.execute(stream, {"src": src, "indices": indices, "dst_scales": dst_scales}, outputs)
 
 
 class MaskedSelect(Primitive):

@@ -35,7 +35,7 @@ def wrap(function):
                 if operators is None:
                     raise
         result = operators.record("{name}", dict({keywords}))
-        return function({arguments}) if result is None else result
+        return function({arguments}) if result is NotImplemented else result
     return {name}
 """
 

@@ -41,10 +41,20 @@ primlet_type natural_result(primlet_op op, call& current) {
     return promoted(src, weights);
 }
 
-std::shared_ptr<const primitive> primitive_for(primlet_op op, call& current, const nb::dict& options,
-                                               nb::handle dtype) {
+/// The outputs that a primitive must be told of: those that the inputs do not settle, and those that are optional.
+std::vector<primlet_operand> described_outputs(primlet_op op, const nb::dict& outputs) {
+    if (op == PRIMLET_OP_SCATTER)
+        return operands_from(outputs);
+    if (op == PRIMLET_OP_ATTENTION && outputs.size() > 1)
+        return {{PRIMLET_ARG_LOG_SUM_EXP, {PRIMLET_F32, PRIMLET_INFERRED_RANK, {}}}};
+    return {};
+}
+
+std::shared_ptr<const primitive> primitive_for(primlet_op op, call& current, const nb::dict& options, nb::handle dtype,
+                                               const std::vector<primlet_operand>& outputs = {}) {
     std::vector<primlet_option> chosen = options_from(op, options);
     std::vector<primlet_operand> operands = current.described_inputs(chosen);
+    operands.insert(operands.end(), outputs.begin(), outputs.end());
     if (op == PRIMLET_OP_CAST_TRANSPOSE) // Its scale needs no description.
         std::erase_if(operands, [](const primlet_operand& each) { return each.slot == PRIMLET_ARG_SCALE; });
     const primlet_type type = dtype.is_none() ? natural_result(op, current) : type_from(dtype);
@@ -79,7 +89,8 @@ bool widen_vector(call::argument* given, int after) {
 nb::object run(nb::handle op, const nb::dict& inputs, const nb::dict& options, const nb::dict& outputs,
                nb::handle dtype) {
     call current{inputs};
-    const auto what = primitive_for(op_named(op), current, options, dtype);
+    const primlet_op id = op_named(op);
+    const auto what = primitive_for(id, current, options, dtype, described_outputs(id, outputs));
     current.add_outputs(*what, outputs, {});
     current.execute(*what, nullptr);
     return current.results();

@@ -23,6 +23,12 @@ class EveryFunction(torch.nn.Module):
         half, row, heads, bytes_ = x.bfloat16(), x[0, 0], x.unflatten(2, (2, 4)).transpose(1, 2), ids.to(torch.int8)
         lengths, table = ids[:, 0] + 1, torch.arange(6.0).view(3, 2)
         filters = torch.arange(48.0).view(8, 2, 3)
+        tokens, sums = heads.transpose(1, 2).flatten(0, 1), x.new_empty(heads.shape[:-1])
+        starts, scores = torch.arange(x.shape[0] + 1) * x.shape[1], {"alibi_slopes": row[:2], "sinks": row[2:4]}
+        codes, scales = torch.zeros(2, 3, 8, dtype=torch.int8), torch.zeros(2, 3, 1)
+        primlet.scatter(codes, ids, x, found_scales=scales)
+        primlet.scatter(codes[1], 2, row, dst_scales=0.1)
+        paged = {"page_table": ids[:, :2] % 2, "key_lengths": lengths, "key_scales": scales[:, None], "value_scales": 2}
         return [
             primlet.matmul(x, half.mT),
             primlet.matmul(half[:1], half.mT, 2, math="bf16"),
@@ -55,6 +61,11 @@ class EveryFunction(torch.nn.Module):
             primlet.attention(heads, heads, heads[..., :3], causal=True, scale=0.3),
             primlet.attention(heads.half(), heads[:, :1], heads[:, :1], ids[:, None, None] > 0, False),
             primlet.attention(heads[:, :, :1], heads, heads, causal="bottom_right", key_lengths=lengths),
+            primlet.attention(heads, heads, heads, window=3, soft_cap=2, log_sum_exp=sums, **scores),
+            sums,
+            primlet.attention(tokens, tokens, tokens, causal=True, query_offsets=starts, key_offsets=starts),
+            primlet.attention(x[:, None], codes[:, None], codes[:, None], None, "top_left", lookahead=1, **paged),
+            primlet.attention(heads, heads, heads, invariant=True),
             *primlet.top_k(half, 3),
             *primlet.top_k(x.mT, 2, 1, largest=False),
             primlet.gather(table, ids),
@@ -80,6 +91,7 @@ class WritesInPlace(torch.nn.Module):
         narrow = torch.zeros(x.shape[::-1], dtype=torch.float16).permute(2, 1, 0)
         primlet.reorder(x, out=narrow)
         primlet.softmax(x[0], out=x[0])
+        primlet.scatter(x[1:].transpose(0, 1), ids[0], x[0] + 1)
         return [primlet.eltwise(x, "relu", out=x), narrow]
 
 
@@ -120,7 +132,7 @@ def test_each_function_is_an_operator_that_passes_opcheck():
             return super().call_function(target, args, kwargs)
 
     traced = make_fx(EveryFunction())(*inputs(4, 5))
-    assert operators_in(traced.graph) == FUNCTIONS and len(FUNCTIONS) == 25
+    assert operators_in(traced.graph) == FUNCTIONS | {"attention_with_log_sum_exp"} and len(FUNCTIONS) == 26
     Checker(traced).run(*inputs(4, 5))
 
 

@@ -176,4 +176,4 @@ def test_the_stub_and_the_version_match_the_module():
 
 def test_the_manual_runs(tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.S)
-    assert run_python("\n".join(examples), tmp_path) == "[0.5 0.5]\n(7, 768)\n(1, 768)\n(1, 16, 32, 32)"
+    assert run_python("\n".join(examples), tmp_path) == "[0.5 0.5]\n(4, 8, 64)\n(7, 768)\n(1, 768)\n(1, 16, 32, 32)"
