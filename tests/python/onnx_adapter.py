@@ -119,29 +119,39 @@ def rotary_embedding(x, cos, sin, positions=None, *, interleaved=0, rotary_embed
     return join_heads(y, x)
 
 
+def after_rows(x, count):
+    return np.concatenate([x[..., :1, :]] * count + [x], axis=-2)
+
+
 def attention(query, key, value, mask=None, past_key=None, past_value=None, key_lengths=None, **attributes):
-    if attributes.get("softcap", 0):
-        raise Missing("a soft cap on attention's scores")
-    if max(attributes.get("left_window_size", -1), attributes.get("right_window_size", -1)) >= 0:
-        raise Missing("sliding windows")
     q = split_heads(query, attributes.get("q_num_heads"))
     k, v = (split_heads(each, attributes.get("kv_num_heads")) for each in (key, value))
-    causal = "top_left" if past_key is None and key_lengths is None else "bottom_right"
+    corner = "top_left" if past_key is None and key_lengths is None else "bottom_right"
     if past_key is not None:
         k, v = np.concatenate([past_key, k], axis=2), np.concatenate([past_value, v], axis=2)
+    before, after = attributes.get("left_window_size", -1), attributes.get("right_window_size", -1)
+    after = 0 if attributes.get("is_causal") else after
     seen = k.shape[2] if mask is None else mask.shape[-1]  # Keys beyond the mask do not count.
-    if past_key is not None and attributes.get("is_causal"):  # Nor do those after the last query.
-        seen = min(seen, past_key.shape[2] + q.shape[2])
+    # ONNX's queries follow the past keys. Unless the last of both then meet, idle queries stand in for the past.
+    idle = 0
+    if past_key is not None and past_key.shape[2] + q.shape[2] != seen:
+        corner, idle = "top_left", past_key.shape[2]
+        q, mask = (
+            each if each is None or each.shape[-2:-1] != q.shape[2:3] else after_rows(each, idle) for each in (q, mask)
+        )
     y = primlet.attention(
         q,
         k[:, :, :seen],
         v[:, :, :seen],
-        None if mask is None else mask[..., :seen],
-        causal if attributes.get("is_causal") else None,
+        mask,
+        corner,
         attributes.get("scale"),
         key_lengths=key_lengths,
+        window=before + 1,
+        lookahead=after if after >= 0 else q.shape[2] + seen,
+        soft_cap=max(attributes.get("softcap", 0), 0),
     )
-    return join_heads(y, query), k, v, Missing("attention's scores as an output; the other outputs match")
+    return join_heads(y[:, :, idle:], query), k, v, Missing("attention's scores as an output; the other outputs match")
 
 
 def pads_of(totals, auto_pad, pads=None):
