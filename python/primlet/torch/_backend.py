@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -23,6 +24,7 @@ from primlet.torch._layouts import choose_layouts
 from primlet.torch._lowering import lower
 from primlet.torch._products import pack_and_join
 from primlet.torch._settings import fix_settings
+from primlet.torch._steps import Plan
 from primlet.torch._strides import correct_strides
 from primlet.torch._tidy import tidy
 from primlet.torch._transformers import keep_experts_in_graphs
@@ -38,9 +40,11 @@ def backend(
     mode: object = None,
     options: Mapping[str, object] | None = None,
 ) -> Callable[..., Any]:
-    """Compiles one graph for Dynamo. The option "weights" may be "int8" or "int4". torch.compile's `mode` and its
-    other options are Inductor's, and change nothing."""
-    compression = compression_in(options)
+    """Compiles one graph for Dynamo. The option "weights" may be "int8" or "int4", and "invariant" is attention's.
+    torch.compile's `mode` and its other options are Inductor's, and change nothing."""
+    compression, invariant = compression_in(options), (options or {}).get("invariant", False)
+    if not isinstance(invariant, bool):
+        raise ValueError(f"the option 'invariant' is {invariant!r}, expected True or False")
     # Otherwise Dynamo may not see that a parameter has another type or layout, and a program would misread it.
     torch._dynamo.config.skip_tensor_guards_with_matching_dict_tags = False
     torch._dynamo.config.use_recursive_dict_tags_for_guards = False
@@ -63,7 +67,9 @@ def backend(
         example_inputs,
         fw_compiler=make_boxed_compiler(lambda graph, _: graph.forward),
         inference_compiler=make_boxed_compiler(
-            functools.partial(_compile, parameters=parameters, state=state, compression=compression)
+            functools.partial(
+                _compile, parameters=parameters, state=state, compression=compression, invariant=invariant
+            )
         ),
         decompositions=DECOMPOSITIONS,
         keep_inference_input_mutations=True,
@@ -77,15 +83,23 @@ def _compile(
     parameters: set[PlainAOTInput],
     state: set[PlainAOTInput],
     compression: Compression | None,
+    invariant: bool,
 ) -> Callable[..., Any]:
     tidy(module.graph)
     inputs = module.graph.find_nodes(op="placeholder")
     watched, held = ({node for node in inputs if node.meta.get("desc") in each} for each in (parameters, state))
     plan = lower(module.graph, watched, held)
+    if invariant:
+        _make_invariant(plan)
     choose_layouts(plan)
     fuse(plan)
     pack_and_join(plan, watched, compression)
     return assemble(module, plan)
+
+
+def _make_invariant(plan: Plan) -> None:
+    calls = [step for step in plan.steps if step.op == "attention"]
+    plan.substitute({step: [replace(step, options={**step.options, "invariant": True})] for step in calls})
 
 
 def _is_held_by_a_module(placeholder: Node) -> bool:

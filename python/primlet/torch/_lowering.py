@@ -63,7 +63,7 @@ def _steps_for(node: Node, operands: Operands, is_from_floats: bool) -> list[Ste
 
 
 def _without_repeats(work: list[Step | Node]) -> list[Step | Node]:
-    """Each result of an operation may give the same step, which writes them all. The first of those stays."""
+    """Several nodes may give one step, as the results of an operation do. The first of those stays."""
     firsts: dict[object, Step | Node] = {}
     for each in work:
         firsts.setdefault(tuple(each.outputs) if isinstance(each, Step) and len(each.outputs) > 1 else each, each)

@@ -20,7 +20,7 @@ from primlet.torch._nodes import (
     value,
 )
 from primlet.torch._sizes import Size, symbols_in
-from primlet.torch._steps import Refusal
+from primlet.torch._steps import Refusal, Step
 from primlet.torch._views import Buffer, View
 
 
@@ -31,6 +31,7 @@ class Operands:
         self.symbols = symbols_of(graph)
         self._views: dict[Node, View] = {}
         self._counts: dict[Size, View] = {}
+        self._sums: dict[tuple[View, View], Step] = {}
         self._first = next(node for node in graph.nodes if node.op != "placeholder")
 
     def view(self, node: Node) -> View:
@@ -54,6 +55,16 @@ class Operands:
             end = insert(self._first, compute_length, *symbols) if symbols else length
             self._counts[length] = self.view(insert(self._first, torch.ops.aten.arange.default, end, device="cpu"))
         return self._counts[length]
+
+    def sum(self, first: View, second: View) -> Step:
+        """The step that adds two views in f32. Every layer that asks gets the same step, which then runs once."""
+        if (first, second) not in self._sums:
+            rank = max(first.rank, second.rank)
+            padded = ((1,) * (rank - each.rank) + each.shape for each in (first, second))
+            total = Buffer.dense(torch.float32, tuple(a if a != 1 else b for a, b in zip(*padded, strict=True))).whole
+            tensors = {"src": first, "operand": second, "dst": total}
+            self._sums[first, second] = Step("binary", tensors, {"function": "add"})
+        return self._sums[first, second]
 
     def _buffer_if_plain(self, node: Node) -> Buffer | None:
         try:

@@ -21,7 +21,7 @@ from primlet.torch._views import Buffer, View
 
 CPU = _core.Engine()
 
-_OUTPUTS = ("dst", "sum")
+_OUTPUTS = ("dst", "sum", "log_sum_exp")
 CONVOLUTIONS = ("convolution", "transposed_convolution")
 _WITH_MATH = ("matmul", "experts", "attention", *CONVOLUTIONS)
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
+from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2, auto_functionalized_v2_dense
 from torch.fx import Graph, Node
 
 from primlet.torch._nodes import computation_of, is_pure, name_of, returned_by, symbols_of, value
@@ -21,6 +24,7 @@ def tidy(graph: Graph) -> None:
     _compute_sizes(graph)
     _merge_repeats(graph)
     _write_in_place(graph)
+    _scatter_in_place(graph)
 
 
 def _compute_sizes(graph: Graph) -> None:
@@ -56,3 +60,28 @@ def _write_in_place(graph: Graph) -> None:
             update.target = _IN_PLACE[update.target]
             write_back.replace_all_uses_with(update)
             graph.erase_node(write_back)
+
+
+def _scatter_in_place(graph: Graph) -> None:
+    """The same for primlet's scatter, which is wrapped in a call that copies each tensor that it writes, or "base"."""
+    inputs = {node: node for node in graph.find_nodes(op="placeholder")}  # The input whose memory a node shows.
+    for call in graph.find_nodes(op="call_function", target=auto_functionalized_v2):
+        bases = call.kwargs["_all_bases"]
+        is_only_reader = all(user is call or _writes_to(user, base) for base in bases for user in base.users)
+        if call.args[0] is torch.ops.primlet.scatter.default and inputs.keys() >= set(bases) and is_only_reader:
+            call.target, call.args = scatter, ()
+            inputs |= {result: inputs[bases[result.args[1] - 1]] for result in call.users if result.args[1] > 0}
+    for write_back in graph.find_nodes(op="call_function", target=aten.copy_.default):
+        cache, update = write_back.args[:2]
+        if inputs.get(update) is cache:
+            write_back.replace_all_uses_with(update)
+            graph.erase_node(write_back)
+
+
+def _writes_to(node: Node, cache: Node) -> bool:
+    return node.target is aten.copy_.default and node.args[0] is cache
+
+
+def scatter(**arguments: Any) -> Any:
+    """That call, with no base to copy."""
+    return auto_functionalized_v2_dense(torch.ops.primlet.scatter.default, (), **arguments)

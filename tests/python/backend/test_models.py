@@ -59,9 +59,19 @@ ARCHITECTURES = {
     "gpt_neox": decoder("gpt_neox", BERT, **SPELT_OUT),
     "llama": decoder("llama", LLAMA, **tiny.GROUPED),
     "qwen3": decoder("qwen3", LLAMA, **tiny.GROUPED, **SPELT_OUT),
-    "gemma2": decoder(
-        "gemma2", "gather rms_norm rope softmax gated_activation", sliding_window=64, **tiny.GROUPED, **SPELT_OUT
+    "mistral": decoder("mistral", LLAMA, sliding_window=4, **tiny.GROUPED),
+    "gemma2": decoder("gemma2", LLAMA, sliding_window=4, attn_logit_softcapping=0.2, **tiny.GROUPED, **SPELT_OUT),
+    "gpt_oss": decoder(
+        "gpt_oss",
+        "gather rms_norm rope attention",
+        sliding_window=4,
+        num_local_experts=4,
+        experts_implementation="batched_mm",
+        **tiny.GROUPED,
+        **SPELT_OUT,
     ),
+    "bloom": decoder("bloom", "gather layer_norm attention matmul+gelu_tanh", **SPELT_OUT),
+    "mpt": decoder("mpt", BERT, max_seq_len=300, **SPELT_OUT),
     "mixtral": decoder("mixtral", MIXTURE, num_local_experts=4, experts_implementation="batched_mm", **tiny.GROUPED),
     "granitemoe": decoder("granitemoe", MIXTURE, num_local_experts=4, num_key_value_heads=2),
     "t5": encoder(
@@ -137,13 +147,18 @@ def in_ci(*names):
     return [pytest.param(name, marks=() if name in names else pytest.mark.full) for name in ARCHITECTURES]
 
 
+# What attention must take over in these, beyond its mask.
+SCORES = {"gemma2": "soft_cap", "gpt_oss": "sinks"}
+
 # Dynamo is slow to trace these with dynamic sizes.
 LARGE = ("xcit", "detr")
 
 
 @pytest.mark.parametrize("name", in_ci(*ARCHITECTURES.keys() - LARGE))
-def test_any_size(name):
+def test_any_size(name, steps):
     compare(name, SIZES, dynamic=True)
+    for call in (step for step in steps if step.op == "attention" and name in SCORES):
+        assert {**call.tensors, **call.options}.get(SCORES[name])
 
 
 @pytest.mark.parametrize("name", LARGE)

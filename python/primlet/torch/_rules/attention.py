@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 from torch.fx import Node
 
-from primlet.torch._nodes import arguments_of, name_of, shape_of, value
+from primlet.torch._nodes import FLOATS, arguments_of, name_of, shape_of, value
 from primlet.torch._operands import Operands
-from primlet.torch._rules.scores import Scores, alone, boolean_form
-from primlet.torch._sizes import Sizes
+from primlet.torch._rules.alibi import alibi_in
+from primlet.torch._rules.masks import boolean_form, skippable_form
+from primlet.torch._rules.scores import Scores
+from primlet.torch._rules.sinks import before_softmax
+from primlet.torch._sizes import Sizes, normal
 from primlet.torch._steps import Refusal, Step
 from primlet.torch._views import Buffer, View
 
@@ -18,25 +19,31 @@ _RESHAPES = ("view", "_unsafe_view")
 
 
 def fused(node: Node, operands: Operands) -> list[Step] | None:
-    operation, result = node.args
+    """The result and the log-sum-exp both give this one call."""
+    operation = node.args[0]
     given = arguments_of(operation)
-    if result != 0 or given["dropout_p"] != 0 or isinstance(given["scale"], Node):
-        raise Refusal("its log-sum is used, it has dropout, or its scale changes")
-    masks = [boolean_form(given["attn_mask"])] if given["attn_mask"] is not None else []
-    options = {"scale": given["scale"], "causal": "top_left" if given["is_causal"] else None}
-    heads = [operands.floats(each) for each in (given["query"], *_unrepeated(given["key"], given["value"]), node)]
-    return _steps(heads, [operands.view(mask) for mask in masks], options)
+    if given["dropout_p"] != 0 or isinstance(given["scale"], Node):
+        raise Refusal("it has dropout, or its scale changes")
+    query, key, values = map(operands.floats, (given["query"], *_unrepeated(given["key"], given["value"])))
+    read = {each.args[1]: operands.floats(each) for each in (*operation.users, node)}
+    dst = read.get(0) or Buffer.dense(query.dtype, (*query.shape[:-1], values.shape[-1])).whole
+    tensors = {"query": query, "key": key, "value": values, "dst": dst} | (
+        {"log_sum_exp": read[1]} if 1 in read else {}
+    )
+    call = Step("attention", tensors, {"scale": given["scale"], "causal": "top_left" if given["is_causal"] else None})
+    masks = [(boolean_form(given["attn_mask"]), _shape_of_scores(call))] if given["attn_mask"] is not None else []
+    return _with_masks(call, masks, operands)
 
 
 def spelt_out(node: Node, operands: Operands) -> list[Step] | None:
-    """bmm(softmax(bmm(query, key) * scale + masks), value), with casts and changes of the batch's shape between."""
-    softmax = alone(node.args[0])
-    if name_of(softmax) not in ("_softmax", "_safe_softmax") or softmax.args[1] not in (-1, value(softmax).dim() - 1):
+    """bmm(softmax(bmm(query, key) * scale + masks), value), with casts and changes of the batch's shape between. The
+    scores may be capped, and the softmax may have sinks."""
+    if (before := before_softmax(node.args[0])) is None:
         return None
-    scores = Scores()
-    product = scores.read(softmax.args[0], operands)
+    (last, sinks), scores = before, Scores()
+    product = scores.read(last, operands)
     # bmm has one batch axis. The batch and the heads are told apart where the scores have four axes.
-    shapes = {shape_of(each) for each in [softmax, *(masked for _, masked in scores.masks)]}
+    shapes = {shape_of(each) for each in [last, *(masked for _, masked in scores.masks)]}
     batches = {shape[:2] for shape in shapes if len(shape) == 4}
     if product is None or len(batches) > 1 or max(map(len, shapes)) > 4:
         return None
@@ -54,16 +61,57 @@ def spelt_out(node: Node, operands: Operands) -> list[Step] | None:
             raise Refusal("its heads cannot be told from its batch")
         return split
 
-    heads = [by_head(each) for each in (query, key, values, node)]
+    tensors = {"query": by_head(query), "key": by_head(key), "value": by_head(values), "dst": by_head(node)}
     if is_transposed:
-        heads[1] = heads[1].transposed()
-    masks = []
-    for mask, masked in scores.masks:
-        spread = operands.view(mask).expanded(shape_of(masked)).reshaped((*batch, *shape_of(masked)[-2:]))
-        if spread is None:
+        tensors["key"] = tensors["key"].transposed()
+    if sinks is not None:
+        if (of_heads := _one_for_each_head(by_head(sinks))) is None:
             return None
-        masks.append(spread.unexpanded())
-    return _steps(heads, masks, {"scale": scores.scale})
+        tensors["sinks"] = of_heads
+    call = Step("attention", tensors, {"scale": scores.scale, "soft_cap": scores.soft_cap})
+    return _with_masks(call, [(mask, shape_of(masked)) for mask, masked in scores.masks], operands)
+
+
+def _shape_of_scores(call: Step) -> Sizes:
+    return *call["query"].shape[:-1], call["key"].shape[-2]
+
+
+def _one_for_each_head(view: View) -> View | None:
+    """The vector that a view of [batch, heads, ...] repeats along all its other axes, if it does."""
+    repeats = all(view.shape[axis] == 1 or view.strides[axis] == 0 for axis in (0, 2, 3))
+    return view.axes([1]) if repeats else None
+
+
+def _with_masks(call: Step, masks: list[tuple[Node, Sizes]], operands: Operands) -> list[Step] | None:
+    """Each mask comes with the shape of the scores that it was added to."""
+    shape, steps = _shape_of_scores(call), []
+    for place, (mask, masked) in enumerate(masks):
+        if masked == shape and (steps := _with_slopes(call, mask, operands)):
+            call, masks = steps.pop(), masks[:place] + masks[place + 1 :]
+            break
+    total = None
+    for mask, masked in masks:
+        view = operands.view(skippable_form(mask, operands) if len(masks) == 1 else mask)
+        if (spread := view.expanded(masked).reshaped(shape) if masked != shape else view) is None:
+            return None
+        if total is not None:
+            steps.append(operands.sum(total, spread.unexpanded()))
+        total = spread.unexpanded() if total is None else steps[-1]["dst"]
+    return [*steps, call if total is None else call.having(mask=total)]
+
+
+def _with_slopes(call: Step, bias: Node, operands: Operands) -> list[Step]:
+    """There are no steps unless the bias is ALiBi's."""
+    shape = _shape_of_scores(call)
+    alibi = alibi_in(bias, shape, 0 if call.options.get("causal") else normal(shape[3] - shape[2]))
+    slopes = alibi and _one_for_each_head(operands.view(alibi.slopes).expanded(shape))
+    if alibi is None or slopes is None or slopes.dtype not in FLOATS:
+        return []
+    if alibi.factor == -1:
+        return [call.having(alibi_slopes=slopes)]
+    scaled = Buffer.dense(torch.float32, slopes.shape).whole
+    scaling = Step("eltwise", {"src": slopes, "dst": scaled}, {"function": ("linear", -alibi.factor, 0)})
+    return [scaling, call.having(alibi_slopes=scaled)]
 
 
 def _unmerged(node: Node) -> Node:
@@ -103,18 +151,3 @@ def _before_repeat(node: Node) -> Node | None:
         return None
     shape, repeated = shape_of(source.args[0]), shape_of(node)
     return source.args[0] if (shape[0], *shape[2:]) == (repeated[0], *repeated[2:]) else None
-
-
-def _steps(heads: list[View], masks: list[View], options: dict[str, Any]) -> list[Step]:
-    tensors = dict(zip(("query", "key", "value", "dst"), heads, strict=True))
-    steps = []
-    while len(masks) > 1:
-        first, second = masks.pop(), masks.pop()
-        rank = max(first.rank, second.rank)
-        padded = ((1,) * (rank - each.rank) + each.shape for each in (first, second))
-        total = Buffer.dense(torch.float32, tuple(a if a != 1 else b for a, b in zip(*padded, strict=True))).whole
-        steps.append(Step("binary", {"src": first, "operand": second, "dst": total}, {"function": "add"}))
-        masks.append(total)
-    if masks:
-        tensors["mask"] = masks[0]
-    return [*steps, Step("attention", tensors, options)]

@@ -6,13 +6,29 @@ import math
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 
-from primlet.torch._nodes import arguments_of, name_of, operation_of
+from primlet.torch._nodes import arguments_of, is_tensor, name_of, operation_of, value
 
 
 def is_number(argument: object) -> TypeGuard[float]:
     return isinstance(argument, (int, float))
+
+
+def number_in(argument: Any) -> float | None:
+    """The value of a number, or of a constant of rank 0."""
+    if is_number(argument):
+        return argument
+    if not is_tensor(argument) or value(argument).dim() != 0:
+        return None
+    if name_of(argument) == "lift_fresh_copy":
+        with unset_fake_temporarily():
+            return float(getattr(argument.graph.owning_module, argument.args[0].target))
+    if name_of(argument) == "zeros":
+        return 0
+    is_filled = name_of(argument) in ("scalar_tensor", "full") and is_number(argument.args[-1])
+    return float(argument.args[-1]) if is_filled else None
 
 
 def is_close(first: float, second: float) -> bool:
