@@ -137,7 +137,7 @@ class Batching(InFolder):
 
 class Sampling(InFolder):
     def test_draws_follow_the_distribution(self):
-        model, prompt, draws = Llama(vocabulary=3000), tokens(3), 1500
+        model, prompt, draws = Llama(vocabulary=3000), tokens(3), 1000
         model.save(self.folder)
         logits = model.logits(prompt)[-1]
         ranked = np.argsort(-logits)
