@@ -40,6 +40,14 @@ struct weights_case {
     attention::args args;
 };
 
+/// The tensor is dense.
+void multiply(const mutable_view& tensor, double factor) {
+    const mutable_view flat = view(tensor.data(), tensor.type(), {oracle::element_count(tensor.shape())});
+    const oracle::element_reader elements{flat};
+    for (std::int64_t index = 0; index < flat.shape()[0]; ++index)
+        set_at(flat, {index}, elements[index] * factor);
+}
+
 } // namespace
 
 TEST_SUITE_BEGIN("attention");
@@ -148,6 +156,44 @@ TEST_CASE("masks with holes and with wholly hidden tiles, over long prompts") {
         layer.group = 1 + round % 2;
         layer.mask = std::array{boolean, f32, bf16, u8}[round / 2 % 4];
         batch_call{layer, {{layer, 530, 660}, {layer, 1, 700}}, random_form(layer)}.check(in_turn(varied_streams()));
+    }
+}
+
+TEST_CASE("a mask of tens of millions of entries hides what its window would") {
+    constexpr int keys = 4096;
+    for (const auto& [batch, queries] : {std::pair{48, 16}, {3, 3000}}) {
+        if (!runs_next_case())
+            continue;
+        // Each query's row starts one entry earlier in the same memory, so that the band of ones moves right.
+        const host_tensor bands = uniform({u8, {batch, 4, 2 * keys}}, 0, 0, 0);
+        for (int band = 0; band < 4 * batch; ++band)
+            std::fill_n(bands.begin() + (2 * band + 1) * keys + keys - queries - 39, 40, std::byte{1});
+        attention_case problem{{.batch = batch, .key_heads = 4, .queries = queries, .keys = keys, .size = 1}};
+        problem.check({.causal = causal_mask::bottom_right, .window = 40, .invariant = true});
+        const host_tensor expected = problem.dst.clone();
+        problem.args.mask = view(bands.begin() + keys, u8, {batch, 4, queries, keys}, {8 * keys, 2 * keys, -1, 1});
+        problem.check({.invariant = true}, in_turn(varied_streams()));
+        CHECK(problem.dst.same_bytes(expected));
+    }
+}
+
+TEST_CASE("scores and sums beyond the range of f32, in any form") {
+    for (int round = 0; round < 60; ++round) {
+        if (!runs_next_case())
+            continue;
+        attention_layer layer = random_layer();
+        std::ranges::replace(layer.types, f16, bf16);
+        layer.scales_type = f32;
+        for (std::size_t side = 0; side < 2; ++side)
+            layer.scales[side] = bits_of(layer.types[1 + side]) == 8 ? scaling::per_token : scaling::none;
+        const std::vector<sequence> sequences{{layer, 1, 140}, {layer, 18, 30}};
+        const std::size_t side = round % 2;
+        for (const sequence& each : sequences) {
+            multiply(each.scales[side] ? each.scales[side] : each.cache[side], side == 0 ? 0x1p100 : 0x1p126);
+            multiply(each.query, side == 0 ? 0x1p60 : 1);
+        }
+        layer.how.scale = side == 0 ? 0x1p-162 : 0.05;
+        batch_call{layer, sequences, random_form(layer)}.check();
     }
 }
 

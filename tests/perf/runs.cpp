@@ -130,6 +130,16 @@ TEST_CASE("the oracle notices a wrong result") {
     CHECK(oracle::check_norm(true, 1, {.src = pair, .shift = pair, .dst = view(wrong, {2})}, 99));
     const const_view head = view(halves, {1, 1, 1, 2});
     CHECK(oracle::check_attention({}, {head, head, head, view(wrong, {1, 1, 1, 2})}, 999));
+    std::vector<float> right(halves.begin(), halves.end());
+    CHECK(oracle::check_attention({},
+                                  {.query = head,
+                                   .key = head,
+                                   .value = head,
+                                   .dst = view(right, {1, 1, 1, 2}),
+                                   .log_sum_exp = view(wrong, {1, 1, 1})},
+                                  999)
+              .value_or("")
+              .starts_with("log_sum_exp"));
 
     const bool all = true;
     const host_tensor selected{{f32, {2}}};
