@@ -17,10 +17,10 @@ namespace {
 constexpr std::int64_t most_ragged_sequences = 1 << 16;
 
 causal_mask read_causal(const std::string& word) { return causal_mask{read_name(word, names::causal_masks).value}; }
-std::string read_packed(const std::string& word) { return read_choice(word, "none queries all"); }
 std::int64_t read_mask_axes(const std::string& word) { return read_integer(word, 0, 15); }
 std::int64_t read_distance(const std::string& word) { return read_integer(word, 0); }
 std::int64_t read_page_size(const std::string& word) { return read_integer(word, 0, INT32_MAX); }
+void check_packed(const std::string& word) { read_choice(word, "none queries keys all"); }
 void check_lengths(const std::string& word) { read_lengths(word, 0); }
 
 std::optional<double> read_scale(const std::string& word) {
@@ -46,17 +46,18 @@ public:
     attention_problem(const option_values& values, const problem_shapes& given, const settings& /*how*/)
         : limits_{read_causal(values.at("causal")), read_distance(values.at("window")),
                   read_distance(values.at("lookahead"))},
-          has_explicit_mask_(read_bool(values.at("explicit-mask"))), packed_(read_packed(values.at("packed"))),
-          page_size_(read_page_size(values.at("page-size"))) {
+          has_explicit_mask_(read_bool(values.at("explicit-mask"))),
+          packs_queries_(is_one_of(values.at("packed"), "queries all")),
+          packs_keys_(is_one_of(values.at("packed"), "keys all")), page_size_(read_page_size(values.at("page-size"))) {
         std::vector<dims> shapes = given.shapes;
         if (shapes.size() > 3 || std::ranges::any_of(shapes, [](const dims& each) { return each.size() != 4; }))
             refuse("expected shapes of batch, heads, length and size, as in 1x32x1x128:1x8x2048x128");
-        if (packed_ == "all" && page_size_ != 0)
+        if (packs_keys_ && page_size_ != 0)
             refuse("keys are either packed or paged");
         shapes.resize(3, dims{shapes.back()});
         scores_ = {shapes[0][0], shapes[0][1], shapes[0][2], shapes[1][2]};
-        queries_ = lengths_of(values.at("query-lengths"), scores_[2], packed_ != "none");
-        keys_ = lengths_of(values.at("key-lengths"), scores_[3], packed_ == "all" || page_size_ != 0);
+        queries_ = lengths_of(values.at("query-lengths"), scores_[2], packs_queries_);
+        keys_ = lengths_of(values.at("key-lengths"), scores_[3], packs_keys_ || page_size_ != 0);
 
         add_rows(values, shapes);
         add_indices();
@@ -189,15 +190,15 @@ private:
     }
 
     [[nodiscard]] dims query_shape(const dims& padded) const {
-        return packed_ != "none" ? dims{offsets_of(queries_).back(), padded[1], padded[3]} : padded;
+        return packs_queries_ ? dims{offsets_of(queries_).back(), padded[1], padded[3]} : padded;
     }
 
     [[nodiscard]] dims cache_shape(const dims& padded) const {
-        if (packed_ != "all" && page_size_ == 0)
+        if (!packs_keys_ && page_size_ == 0)
             return padded;
         if (padded[0] != scores_[0] || padded[2] != scores_[3])
             refuse("expected a key and a value with a batch of ", scores_[0], " and a length of ", scores_[3]);
-        if (packed_ == "all")
+        if (packs_keys_)
             return {offsets_of(keys_).back(), padded[1], padded[3]};
         std::int64_t pages = 0;
         for (const std::int64_t length : keys_)
@@ -213,11 +214,11 @@ private:
             indices_[name] = list;
             return add(name, list.empty() ? tensor_desc{} : tensor_desc{s64, {list.size()}});
         };
-        if (packed_ != "none")
+        if (packs_queries_)
             desc_.query_offsets = add_list("query_offsets", offsets_of(queries_));
         else
             desc_.query_lengths = add_list("query_lengths", queries_);
-        if (packed_ == "all")
+        if (packs_keys_)
             desc_.key_offsets = add_list("key_offsets", offsets_of(keys_));
         else
             desc_.key_lengths = add_list("key_lengths", keys_);
@@ -226,7 +227,7 @@ private:
     }
 
     void add_mask(data_type type, std::int64_t axes) {
-        const bool differ = scores_[0] > 1 && packed_ == "none" && !(queries_.empty() && keys_.empty());
+        const bool differ = scores_[0] > 1 && !packs_queries_ && !(queries_.empty() && keys_.empty());
         if (const std::int64_t needed = query_axis | key_axis | (differ ? batch_axis : 0);
             has_explicit_mask_ && (type == data_type::undefined || (axes & needed) != needed))
             refuse("--explicit-mask needs --mask-dt, and the bits of ", needed, " in --mask-axes");
@@ -234,7 +235,7 @@ private:
         if (page_size_ != 0)
             whole[3] = desc_.page_table.shape()[1] * page_size_;
         dims shape = masked_shape(whole, axes);
-        if (packed_ != "none")
+        if (packs_queries_)
             shape = {(axes & (batch_axis | query_axis)) != 0 ? desc_.query.shape()[0] : 1, shape[1], shape[3]};
         desc_.mask = add("mask", {type, shape});
     }
@@ -270,8 +271,7 @@ private:
         const dims strides = oracle::broadcast_strides(mask.view(), arrangement.shape);
         std::int64_t token = 0;
         for_each_query([&](std::int64_t sequence, std::int64_t query, const key_range& seen) {
-            const std::int64_t row =
-                packed_ != "none" ? token++ * strides[0] : sequence * strides[0] + query * strides[2];
+            const std::int64_t row = packs_queries_ ? token++ * strides[0] : sequence * strides[0] + query * strides[2];
             for (std::int64_t head = 0; head < arrangement.shape[1]; ++head)
                 write(row + head * strides[1] + seen.begin, row + head * strides[1] + seen.end, shown);
         });
@@ -298,7 +298,8 @@ private:
 
     key_limits limits_;
     bool has_explicit_mask_; ///< The mask holds the limits, and the primitive's options do not.
-    std::string packed_;
+    bool packs_queries_;
+    bool packs_keys_;
     std::int64_t page_size_;
     dims scores_;      ///< [batch, heads, Q, K].
     double sizes_{};   ///< Of a key and a value together.
@@ -324,7 +325,7 @@ driver attention_driver() {
          {"explicit-mask", "false", "true|false\tIt stands in for --causal and --window, and is not random", read_bool},
          {"query-lengths", "", "NxN...|N-N\tOne for each sequence, or a range to spread them over", check_lengths},
          {"key-lengths", "", "NxN...|N-N\tThe same", check_lengths},
-         {"packed", "none", "none|queries|all\tWhich tokens follow each other without padding", read_packed},
+         {"packed", "none", "none|queries|keys|all\tWhich tokens follow each other without padding", check_packed},
          {"page-size", "0", "N\tKeys and values lie in shuffled pages, unless it is 0", read_page_size},
          {"key-scales", "", "MASK[:DT]\tThe axes of an 8-bit key along which its scales vary", check_scales},
          {"value-scales", "", "MASK[:DT]\tThe same for the value", check_scales},

@@ -74,8 +74,11 @@ std::string replay_attention(const traced_call& call) {
         text(dims_word(padded_shape(call, "query", "query")), ':', dims_word(padded_shape(call, "key", "key")), ':',
              dims_word(padded_shape(call, "value", "key")));
     std::string options = text("--dt=", call.types(tensors), " --strides=", call.strides(tensors), replay_scores(call));
+    const bool packs_keys = call.find_tensor("key_offsets") != nullptr;
     if (call.find_tensor("query_offsets") != nullptr)
-        options += call.find_tensor("key_offsets") != nullptr ? " --packed=all" : " --packed=queries";
+        options += packs_keys ? " --packed=all" : " --packed=queries";
+    else if (packs_keys)
+        options += " --packed=keys";
     if (call.find_tensor("page_table") != nullptr)
         options += text(" --page-size=", call.tensor("key").shape[2]);
     for (const char* side : {"query", "key"})

@@ -48,7 +48,7 @@ call_form random_form(const attention_layer& layer) {
                    .keys = in_turn(std::array{key_form::padded, key_form::paged, key_form::paged, key_form::packed}),
                    .page_size = in_turn(std::array{1, 2, 3, 7, 16, 32, 48, 128, 200}),
                    .order = in_turn(std::array{memory_order::head_major, memory_order::token_major})};
-    if (form.keys == key_form::packed && (!form.packs_queries || layer.mask != data_type::undefined))
+    if (form.keys == key_form::packed && layer.mask != data_type::undefined)
         form.keys = key_form::padded;
     return form;
 }

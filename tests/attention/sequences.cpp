@@ -1,5 +1,4 @@
-// The random layers and sequences of batches.hpp.
-#include "batches.hpp"
+#include "sequences.hpp"
 
 namespace primlet::test {
 namespace {

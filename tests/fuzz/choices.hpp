@@ -180,7 +180,7 @@ private:
         const std::int64_t key_heads = one_of({1, 2});
         const std::int64_t heads = key_heads * one_of({1, 3});
         const bool packs_queries = below(2) == 1;
-        const bool packs_keys = packs_queries && below(4) == 3;
+        const bool packs_keys = below(4) == 3;
         const bool is_paged = !packs_keys && below(2) == 1;
         const std::int64_t page_size = one_of({16, 1, 3});
         const auto cache_type = one_of<primlet_type>({PRIMLET_F32, PRIMLET_BF16, PRIMLET_S8, PRIMLET_F8_E4M3});

@@ -94,6 +94,7 @@ TEST_CASE("a trace shows the plan, and replays as the same call") {
            "--key-lengths=2-5 --mask-dt=f16 --causal=top_left --lookahead=1 2x4x3x8:2x2x5x8"),
           ("--attention --dt=bf16:s8:f8_e4m3:f32 --packed=all --key-lengths=5x0 --key-scales=3:f16 "
            "--value-scales=0 --window=2 --invariant=true 2x4x3x8:2x2x5x8"),
+          "--attention --packed=keys --query-lengths=1x3 --key-lengths=5x2 2x4x3x8:2x2x5x8",
           ("--attention --soft-cap=1.5 --alibi-dt=f32 --sinks-dt=bf16 --log-sum-exp=true --page-size=4 "
            "2x4x3x8:2x2x5x8"),
           ("--conv --attr-fpmath=relaxed --attr-post-ops=prelu:per_oc+add:f32:per_tensor+hardswish:0.25:0.5 "
