@@ -41,11 +41,7 @@ def scatter_call(op: Message, tensors: Tensors) -> Call:
         return x.to(dst.dtype).view(torch.uint8)
 
     def call() -> None:
-        rows = codes() if quantizes else src.to(dst.dtype)
-        if len(slots) == 1:
-            stored.index_copy_(0, slots[0], rows)
-        else:
-            stored.index_put_(slots, rows)
+        stored.index_put_(slots, codes() if quantizes else src.to(dst.dtype))
 
     return call
 

@@ -56,10 +56,18 @@ private:
 
         // Calls move(source, target, the offset of the target's scales) for each row that is not skipped.
         const auto for_each_row = [&](auto move) {
-            for (std::int64_t index = indices.begin; index < indices.end; ++index)
-                if (batch[index] != slot_batch::skipped) {
-                    const auto place = problem_.slots.offsets(batch[index]);
-                    move(from.moved(problem_.picks.offsets(batch.first() + index)[1]), to.moved(place[0]), place[1]);
+            const auto pick_offsets = offsets_along(problem_.picks);
+            const auto slot_offsets = offsets_along(problem_.slots);
+            const std::int64_t src_bytes = from.type.bytes();
+            const std::int64_t dst_bytes = to.type.bytes();
+            tile source = from;
+            tile target = to;
+            for (auto [index, end] = indices; index < end; ++index)
+                if (const std::int64_t slot = batch[index]; slot != slot_batch::skipped) {
+                    const auto place = slot_offsets(slot);
+                    source.data = from.data + pick_offsets(batch.first() + index)[1] * src_bytes;
+                    target.data = to.data + place[0] * dst_bytes;
+                    move(source, target, place[1]);
                 }
         };
         if (problem_.scales != nullptr) {

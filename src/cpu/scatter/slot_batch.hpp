@@ -7,6 +7,14 @@
 
 namespace primlet::cpu::scatter {
 
+/// Returns a function that does what axes.offsets does. For one axis, that is several times as fast.
+inline auto offsets_along(const core::shared_axes<2>& axes) {
+    const auto strides = axes.size() == 1 ? axes[0].strides : core::shared_axis<2>::per_tensor{};
+    return [&axes, strides, has_several = axes.size() > 1](std::int64_t position) {
+        return has_several ? axes.offsets(position) : std::array{position * strides[0], position * strides[1]};
+    };
+}
+
 class slot_batch {
 public:
     static constexpr std::int64_t capacity = 1024;
@@ -16,8 +24,9 @@ public:
     // NOLINTNEXTLINE(*-member-init): only the first size() slots are read
     slot_batch(const core::scatter_problem& problem, std::int64_t first)
         : first_(first), size_(std::min(capacity, problem.indices.elements() - first)) {
-        for (std::int64_t index = 0; index < size_; ++index)
-            slots_[index] = read_index(problem.indices, problem.picks.offsets(first + index)[0]);
+        const auto pick_offsets = offsets_along(problem.picks);
+        for (std::int64_t index = 0, count = size_; index < count; ++index)
+            slots_[index] = read_index(problem.indices, pick_offsets(first + index)[0]);
     }
 
     [[nodiscard]] std::int64_t first() const { return first_; }
