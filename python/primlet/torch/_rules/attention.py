@@ -27,9 +27,9 @@ def fused(node: Node, operands: Operands) -> list[Step] | None:
     query, key, values = map(operands.floats, (given["query"], *_unrepeated(given["key"], given["value"])))
     read = {each.args[1]: operands.floats(each) for each in (*operation.users, node)}
     dst = read.get(0) or Buffer.dense(query.dtype, (*query.shape[:-1], values.shape[-1])).whole
-    tensors = {"query": query, "key": key, "value": values, "dst": dst} | (
-        {"log_sum_exp": read[1]} if 1 in read else {}
-    )
+    tensors = {"query": query, "key": key, "value": values, "dst": dst}
+    if 1 in read:
+        tensors["log_sum_exp"] = read[1]
     call = Step("attention", tensors, {"scale": given["scale"], "causal": "top_left" if given["is_causal"] else None})
     masks = [(boolean_form(given["attn_mask"]), _shape_of_scores(call))] if given["attn_mask"] is not None else []
     return _with_masks(call, masks, operands)
@@ -89,14 +89,16 @@ def _with_masks(call: Step, masks: list[tuple[Node, Sizes]], operands: Operands)
         if masked == shape and (steps := _with_slopes(call, mask, operands)):
             call, masks = steps.pop(), masks[:place] + masks[place + 1 :]
             break
-    total = None
+    total, hides_alone = None, len(masks) == 1 and not call.options.get("causal")
     for mask, masked in masks:
-        view = operands.view(skippable_form(mask, operands) if len(masks) == 1 else mask)
+        view = operands.view(skippable_form(mask, operands) if hides_alone else mask)
         if (spread := view.expanded(masked).reshaped(shape) if masked != shape else view) is None:
             return None
-        if total is not None:
+        if total is None:
+            total = spread.unexpanded()
+        else:
             steps.append(operands.sum(total, spread.unexpanded()))
-        total = spread.unexpanded() if total is None else steps[-1]["dst"]
+            total = steps[-1]["dst"]
     return [*steps, call if total is None else call.having(mask=total)]
 
 

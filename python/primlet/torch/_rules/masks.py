@@ -44,7 +44,7 @@ def absorbing_form(mask: Node) -> Node:
 
 def skippable_form(mask: Node, operands: Operands) -> Node:
     """The primitive skips the keys that -inf hides, but models hide them with the lowest finite number. The two differ
-    only for a query that sees no key, so such a query keeps its numbers. This must be the only mask."""
+    only for a query that sees no key, so such a query keeps its numbers. Nothing else may hide keys."""
     if name_of(mask) != "where" or not is_tensor(mask.args[0]) or value(mask.args[0]).dim() < 2:
         return mask
     condition, choices = mask.args[0], [number_in(each) for each in mask.args[1:]]

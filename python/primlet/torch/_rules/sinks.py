@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.fx import Node
 
-from primlet.torch._nodes import arguments_of, layout_of, name_of, operation_of, root_of, shape_of, value
+from primlet.torch._nodes import arguments_of, is_tensor, layout_of, name_of, operation_of, root_of, shape_of, value
 from primlet.torch._rules.patterns import operands_of
 from primlet.torch._rules.scores import alone
 from primlet.torch._sizes import normal
@@ -48,15 +48,9 @@ def _drops_last_column(view: Node) -> bool:
 
 def _unshifted(node: Any) -> Any:
     """x, if the node takes each row's largest element from x, which a softmax does not notice."""
-    if not (difference := operands_of(node, "sub")) or not isinstance(difference[1], Node):
+    difference = operands_of(node, "sub")
+    if not difference or not all(map(is_tensor, difference)):
         return node
-    x, largest = difference[0], operation_of(difference[1])
-    if (
-        name_of(largest) not in ("max", "amax")
-        or largest.args[0] is not x
-        or not value(difference[1]).is_floating_point()
-    ):
-        return node
-    given = arguments_of(largest)
-    axes = given.get("dim") if isinstance(given.get("dim"), list) else [given.get("dim")]
-    return x if given.get("keepdim") and len(axes) == 1 and _is_last_axis(axes[0], x) else node
+    x, shift = difference
+    is_largest = name_of(operation_of(shift)) in ("max", "amax") and operation_of(shift).args[0] is x
+    return x if is_largest and shape_of(shift) == (*shape_of(x)[:-1], 1) else node
