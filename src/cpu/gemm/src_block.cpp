@@ -1,5 +1,7 @@
 #include "cpu/gemm/src_block.hpp"
 
+#include "cpu/runtime/aliasing.hpp"
+
 #include <bit>
 #include <cmath>
 
@@ -55,6 +57,7 @@ src_block::src_block(const block_place& place)
 void src_block::prepare(core::range depth) {
     depth_ = depth;
     groups_ = how_.has_row_groups() ? core::ceil_div(depth.size(), how_.group) : 0;
+    groups_stride_ = groups_ > 0 ? odd_line_pitch(groups_) : 0;
     data_ = is_copied_ ? place_.workspace : in_place(0, depth.begin);
     missing_bytes_ = is_copied_ ? 0 : static_cast<int>(-depth.size() * how_.src_bytes() & (word_bytes - 1));
     if (place_.repeats_rows)
@@ -66,7 +69,7 @@ void src_block::prepare(core::range depth) {
     else if (depth.size() > 0)
         how_.src == src_form::f32 ? prepare_floats() : prepare_words();
     for (int64_t row = 0; groups_ > 0 && !how_.is_integer() && row < place_.rows.size(); ++row) {
-        float* const sums = group_sums_ + row * groups_;
+        float* const sums = group_sums_ + row * groups_stride_;
         how_.helpers.sum_float_groups(reinterpret_cast<const float*>(data_ + row * stride_), depth.size(), how_.group,
                                       sums);
         std::transform(sums, sums + groups_, sums, std::negate{});
@@ -182,9 +185,9 @@ void src_block::prepare_words() const {
     const bool quantizes = how_.types.quantize_src != 0;
     if (how_.types.src_group != 0 && given_.scales)
         given_.scales.gather(how_.mover, own_rows(), {depth_.begin, groups_, how_.group},
-                             tile::of(group_scales_, groups_));
+                             tile::of(group_scales_, groups_stride_));
     if (how_.types.src_group == 0 && place_.work.micro.is_stationary)
-        std::fill_n(group_scales_, rows * groups_, 1.0F);
+        std::fill_n(group_scales_, rows * groups_stride_, 1.0F);
     if (!is_copied_ && !how_.needs_row_sums())
         return;
 
@@ -222,7 +225,7 @@ void src_block::add_row_sums(const std::byte* codes, int64_t row) const {
         terms_.sums[row] = static_cast<std::int32_t>(terms_.sums[row] + static_cast<int64_t>(sum));
         return;
     }
-    float* const sums = group_sums_ + row * groups_;
+    float* const sums = group_sums_ + row * groups_stride_;
     how_.helpers.sum_groups(codes, depth_.size(), how_.group, is_signed, sums);
     std::transform(sums, sums + groups_, sums, std::negate{});
 }
@@ -238,7 +241,7 @@ void src_block::quantize_row(int64_t row, std::byte* codes) const {
             magnitudes[0] = row_values_[row];
         else
             how_.helpers.find_magnitudes(values, count, group, magnitudes.data());
-        float* const scales = group_scales_ + row * groups_ + (whole_row ? 0 : first >> kernel_group_bits);
+        float* const scales = group_scales_ + row * groups_stride_ + (whole_row ? 0 : first >> kernel_group_bits);
         if (!whole_row && group_bits == kernel_group_bits) // This loop is vectorised.
             std::transform(magnitudes.begin(), magnitudes.begin() + ((count + group - 1) >> group_bits), scales,
                            scale_for);

@@ -31,10 +31,10 @@ public:
         args.a = data_ + row * stride_;
         args.a_stride = stride_;
         args.missing_bytes = missing_bytes_;
-        args.groups.row_scales = group_scales_ + row * groups_;
+        args.groups.row_scales = group_scales_ + row * groups_stride_;
         args.groups.has_row_scales = how_.types.src_group != 0;
-        args.groups.row_sums = group_sums_ + row * groups_;
-        args.groups.row_stride = groups_;
+        args.groups.row_sums = group_sums_ + row * groups_stride_;
+        args.groups.row_stride = groups_stride_;
     }
 
     [[nodiscard]] std::int64_t stride() const { return stride_; }
@@ -71,7 +71,8 @@ private:
     float* group_sums_;
 
     core::range depth_{};
-    std::int64_t groups_ = 0; ///< In this piece, if the kernel has terms for each row and group.
+    std::int64_t groups_ = 0;        ///< In this piece, if the kernel has terms for each row and group.
+    std::int64_t groups_stride_ = 0; ///< From one row's to the next.
     const std::byte* data_ = nullptr;
     std::int64_t stride_;
     int missing_bytes_ = 0;

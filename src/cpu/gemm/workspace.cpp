@@ -34,7 +34,7 @@ workspace_layout::workspace_layout(const method& how, const workspace_needs& nee
     redo = take(how.splits() ? redo_bytes : 0);
 
     const std::int64_t groups = how.group == 0 ? 0 : core::ceil_div(needs.kc, how.group);
-    const std::int64_t row_groups = how.has_row_groups() ? needs.mc * groups : 0;
+    const std::int64_t row_groups = how.has_row_groups() ? needs.mc * odd_line_pitch(groups) : 0;
     const std::int64_t column_groups = groups * std::min(columns, max_grouped_vectors * how.lanes);
     row_terms = take_arrays(needs.mc);
     column_terms = take_arrays(columns);

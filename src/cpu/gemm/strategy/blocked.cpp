@@ -31,7 +31,10 @@ blocking plan_blocked(const job& work) {
             .packs_weights = packs_weights};
 }
 
-void multiply(block& own) { multiply_strips(own, {own.place.work.micro.nr}); }
+void multiply(block& own) {
+    const kernel& micro = own.place.work.micro;
+    multiply_strips(own, {.widest = micro.nr, .prefetches_scales = micro.is_stationary});
+}
 
 } // namespace
 

@@ -85,8 +85,6 @@ int64_t width_of_call(const job& work, int64_t column, int64_t end) {
 prefetch_region read_next(const block& own, int64_t column, int64_t width) {
     const job& work = own.place.work;
     if (work.is_packed()) {
-        if (work.how.types.weights_group == 0)
-            return {};
         const prefetch_walk scales = next_scales(own, column, width);
         return {scales.first, scales.step, scales.count > 0 ? ceil_div(own.depth().size(), work.how.group) : 0,
                 scales.count * 64};

@@ -44,11 +44,15 @@ shared_prefetch next_strip(const block& own, int64_t column, int64_t width, int6
 
 prefetch_walk next_scales(const block& own, int64_t column, int64_t width) {
     const job& work = own.place.work;
+    if (work.how.types.weights_group == 0 || work.k == 0)
+        return {};
     if (work.is_packed() && work.layout.value_bytes != 0) {
-        // A piece of K has its values in several places, and is so long that its first misses do not matter.
-        if (own.depth().size() != work.k || column + width >= work.n)
+        // A piece of K has its values in several places, so it fetches them all. Only a kernel that reads them as it
+        // goes gains by that.
+        if ((own.depth().size() != work.k && !work.micro.is_stationary) || column + width >= work.n)
             return {};
-        const int64_t lines = ceil_div(width * work.layout.value_bytes, ceil_div(work.k, work.how.group) * line);
+        const int64_t groups = ceil_div(own.depth().size(), work.how.group);
+        const int64_t lines = ceil_div(width * work.layout.value_bytes, groups * line);
         return {address(work.layout.values_of(own.weights.packed(), column + width)), lines * line, lines};
     }
     const scale_grid& grid = own.weights.quantization().scales;

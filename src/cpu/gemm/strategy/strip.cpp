@@ -47,7 +47,7 @@ void multiply_strips(block& own, const strip_options& options) {
             own.weights.stage(own.depth(), {column, std::min(column + width, place.work.n)});
         strip tiles{own, column, width};
         tiles.args.own_weights = options.own_weights;
-        if (options.prefetches_scales && place.work.how.types.weights_group != 0)
+        if (options.prefetches_scales)
             tiles.args.groups.next_scales = next_scales(own, column, width);
         const shared_prefetch next = next_strip(own, column, width, tiles.tiles());
         for_each_tile(place.rows.size(), tiles.tiles(), [&](int64_t tile, int64_t row, int64_t height) {

@@ -27,15 +27,24 @@ struct f16_product : f32_product {
 template <primlet_type Type>
 struct fp8_product : f32_product {
     static constexpr int vector_stride = lanes;
+    static constexpr bool passes_halves = vector_bytes > 16;
+
+    template <int Count>
+    PRIMLET_INLINE static raw<std::uint16_t, Count> as_halves(const std::byte* from) {
+        const raw<std::uint16_t, Count> codes = extend_to_halves(load_raw<raw<std::int8_t, Count>>(from));
+        if constexpr (Type == PRIMLET_F8_E5M2)
+            return codes << 8;
+        // The exponent's top bit starts as a copy of the sign. It must be set only for NaN, which carries into it.
+        const auto shifted = codes << 7;
+        return shifted ^ ((shifted + 0x80) & 0x4000);
+    }
+
+    PRIMLET_INLINE static vfloat from_halves(raw<std::uint16_t, lanes> halves) {
+        return Type == PRIMLET_F8_E5M2 ? half_to_float(halves) : half_to_float(halves) * 256.0F;
+    }
 
     PRIMLET_INLINE static vfloat weights(const std::byte* from, int /*part*/, code_terms /*terms*/) {
-        using halves = raw<std::uint16_t, lanes>;
-        const halves codes = extend_to_halves(load_raw<raw<std::int8_t, lanes>>(from));
-        if constexpr (Type == PRIMLET_F8_E5M2)
-            return half_to_float(halves{codes << 8});
-        // The exponent's top bit starts as a copy of the sign. It must be set only for NaN, which carries into it.
-        const halves shifted = codes << 7;
-        return half_to_float(halves{shifted ^ ((shifted + 0x80) & 0x4000)}) * 256.0F;
+        return from_halves(as_halves<lanes>(from));
     }
 };
 

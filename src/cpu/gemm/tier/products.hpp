@@ -15,6 +15,7 @@ struct whole_words {
     static constexpr int parts_per_load = 1;
     static constexpr int longest_run = 0;
     static constexpr bool pairs_rows = false;
+    static constexpr bool passes_halves = false;
     static constexpr bool takes_ragged_src = false;
     static constexpr bool has_long_latency = false;
 

@@ -7,6 +7,7 @@
 //   weights(from, part, terms)        one of those vectors
 //   parts_per_load                    so many parts come from one word that is not simply loaded
 //   pairs_rows                        two packed rows give one vector, and `weights` takes the place in each
+//   passes_halves                     `weights` is from_halves(as_halves(from)), and the latter can take a whole panel
 //   add(sum, src, weights)            where `src` is one word in every lane, or a word_in on Arm
 //   total(sum)                        a group's sum as floats
 //   longest_run                       unless it is 0, a sum holds the products of only so many words: see x86/avx.hpp
@@ -77,6 +78,7 @@ template <class Product, int PanelVectors, int Rows, int Vectors>
 class tile_walk {
     using sum = typename Product::sum;
     static constexpr int loads = (Product::vector_stride + vector_bytes - 1) / vector_bytes; ///< For each vector.
+    static constexpr bool passes_halves = Product::passes_halves && Vectors % narrow_panel_vectors == 0;
 
 public:
     PRIMLET_INLINE explicit tile_walk(const tile_args& args)
@@ -124,7 +126,7 @@ private:
         }
     }
 
-    PRIMLET_INLINE sum weights_at(int vector, int part, code_terms terms) const {
+    PRIMLET_INLINE sum weights_at(int vector, int part, code_terms terms, const std::uint16_t* halves) const {
         const std::byte* const from = place_of(vector);
         if constexpr (vector_bytes == cache_line) // With narrower vectors the hardware keeps up.
             if (part % Product::parts_per_load == 0 && part / Product::parts_per_load < loads &&
@@ -135,6 +137,8 @@ private:
             }
         if constexpr (Product::pairs_rows)
             return Product::weights(from, from + b_stride_);
+        else if constexpr (passes_halves)
+            return Product::from_halves(load_raw<raw<std::uint16_t, lanes>>(halves + vector * lanes));
         else
             return Product::weights(from, part, terms.of_vector(vector));
     }
@@ -155,6 +159,13 @@ private:
     PRIMLET_INLINE void add_row(register_tile<sum, Rows, Vectors>& tile, code_terms terms, int shift = 0) {
         constexpr bool holds_src = Rows < Vectors; // Whichever side is shorter waits in registers.
         constexpr int held_count = holds_src ? Rows : Vectors;
+        alignas(vector_bytes) std::uint16_t halves[Vectors * lanes];
+        if constexpr (passes_halves) {
+            PRIMLET_UNROLL
+            for (int vector = 0; vector < Vectors; vector += narrow_panel_vectors)
+                store_raw(halves + vector * lanes, Product::template as_halves<2 * lanes>(place_of(vector)));
+            asm("" : "+m"(halves)); // Converting them from memory takes half the instructions.
+        }
         PRIMLET_UNROLL
         for (int part = 0; part < Product::parts; ++part) {
             if (part > 0 && part % Product::parts_per_load == 0 &&
@@ -163,10 +174,10 @@ private:
             sum held[held_count];
             PRIMLET_UNROLL
             for (int index = 0; index < held_count; ++index)
-                held[index] = holds_src ? src_at(index, part, shift) : weights_at(index, part, terms);
+                held[index] = holds_src ? src_at(index, part, shift) : weights_at(index, part, terms, halves);
             PRIMLET_UNROLL
             for (int outer = 0; outer < Rows + Vectors - held_count; ++outer) {
-                const sum passing = holds_src ? weights_at(outer, part, terms) : src_at(outer, part, shift);
+                const sum passing = holds_src ? weights_at(outer, part, terms, halves) : src_at(outer, part, shift);
                 PRIMLET_UNROLL
                 for (int index = 0; index < held_count; ++index)
                     if constexpr (holds_src)

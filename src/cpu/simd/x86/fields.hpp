@@ -11,6 +11,16 @@ PRIMLET_INLINE vshort pair_to_bf16(vfloat low, vfloat high) { return bits_as<vsh
 constexpr bool has_bf16_rounding = false;
 #endif
 
+#if PRIMLET_TIER_WIDTH == 512
+PRIMLET_INLINE raw<std::uint16_t> extend_to_halves(raw<std::int8_t, 2 * lanes> bytes) {
+    return bits_as<raw<std::uint16_t>>(_mm512_cvtepi8_epi16(bits_as<__m256i>(bytes)));
+}
+#elif PRIMLET_TIER_WIDTH == 256
+PRIMLET_INLINE raw<std::uint16_t> extend_to_halves(raw<std::int8_t, 2 * lanes> bytes) {
+    return bits_as<raw<std::uint16_t>>(_mm256_cvtepi8_epi16(bits_as<__m128i>(bytes)));
+}
+#endif
+
 template <int Bits>
 PRIMLET_INLINE vfloat field_as_float(raw<std::uint32_t> words, int first) {
 #if PRIMLET_TIER_WIDTH == 512

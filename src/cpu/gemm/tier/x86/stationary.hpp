@@ -15,7 +15,7 @@ class group_walk {
     static constexpr int panels = (Vectors + 1) / narrow_panel_vectors;
     static constexpr int row_bytes = narrow_panel_vectors * Product::vector_stride;
     static constexpr int lines = packed_rows * row_bytes / cache_line; ///< In each panel.
-    static constexpr int lead = 32 * vector_bytes;
+    static constexpr int lead = 48 * vector_bytes;                     ///< Of the prefetches.
 
 public:
     static constexpr int words = packed_rows * Product::parts; ///< Of a row of src, in a group.
@@ -144,7 +144,7 @@ PRIMLET_INLINE void copy_totals(const float* from, std::int64_t count, float* to
         store(to + at, from != nullptr ? load(from + at) : vfloat(0.0F));
 }
 
-/// For one or two rows, everything stays in registers.
+/// Up to four rows multiply the weights as they are widened, which is up to twice as fast as what follows.
 template <class Product, class Values, int Rows, int Vectors>
 [[gnu::flatten]] void multiply_in_registers(const tile_args& args) {
     using walker = group_walk<Product, Values, Vectors>;
@@ -211,6 +211,8 @@ constexpr tile_set stationary_tiles = [] {
     }
     set.tiles[2][1] = multiply_in_registers<Product, Values, 1, 2>;
     set.tiles[2][2] = multiply_in_registers<Product, Values, 2, 2>;
+    set.tiles[2][3] = multiply_in_registers<Product, Values, 3, 2>;
+    set.tiles[2][4] = multiply_in_registers<Product, Values, 4, 2>;
     set.tiles[4][1] = multiply_in_registers<Product, Values, 1, 4>;
     set.tallest[1] = set.tallest[2] = stationary_rows;
     set.tallest[4] = 1;
