@@ -76,6 +76,8 @@ def _masked(node: Node, operands: Operands) -> tuple[Node, Node] | None:
     else:
         return None
     bias = number_in(fill)
+    if value(node).dtype == torch.float16 and bias == torch.finfo(torch.float16).min:
+        bias = torch.finfo(torch.float32).min  # The primitive adds in f32.
     if bias is None or not bias <= ABSORBS_SCORES or not is_tensor(scores):
         return None
     choices = (0.0, bias) if name_of(node) == "where" else (bias, 0.0)
