@@ -76,8 +76,9 @@ def _masked(node: Node, operands: Operands) -> tuple[Node, Node] | None:
     else:
         return None
     bias = number_in(fill)
-    if value(node).dtype == torch.float16 and bias == torch.finfo(torch.float16).min:
-        bias = torch.finfo(torch.float32).min  # The primitive adds in f32.
+    if bias == torch.finfo(torch.float16).min:
+        # An f16 model hides keys so, even once its scores are wider. The primitive adds in f32, which takes more.
+        bias = torch.finfo(torch.float32).min
     if bias is None or not bias <= ABSORBS_SCORES or not is_tensor(scores):
         return None
     choices = (0.0, bias) if name_of(node) == "where" else (bias, 0.0)
