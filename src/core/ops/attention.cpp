@@ -70,6 +70,13 @@ public:
                 invalid(slot{id}, " have shape ", shape(id), ", expected ", dims{rows[1]}, ", one for each head");
     }
 
+    [[nodiscard]] dims of_output(primlet_slot id) const {
+        dims output{rows.begin(), has(PRIMLET_ARG_QUERY_OFFSETS) ? 2 : 3};
+        if (id == PRIMLET_ARG_DST)
+            output.push_back(shape(PRIMLET_ARG_VALUE).back());
+        return output;
+    }
+
     int64_t batch = dynamic;
     int64_t keys = dynamic;
     dims rows; ///< The query's shape.
@@ -218,18 +225,14 @@ void attention::check_own_types() const {
 }
 
 dims attention::infer(shape_source inputs, primlet_slot output) const {
-    dims shape = checked_shapes{inputs}.rows;
-    shape.back() = inputs[PRIMLET_ARG_VALUE].shape.back();
-    if (output == PRIMLET_ARG_LOG_SUM_EXP)
-        shape.pop_back();
-    return shape;
+    return checked_shapes{inputs}.of_output(output);
 }
 
 attention_problem attention::problem(const arguments& args) const {
-    check_output(args, PRIMLET_ARG_DST);
-    if (args.find(PRIMLET_ARG_LOG_SUM_EXP) != nullptr)
-        check_output(args, PRIMLET_ARG_LOG_SUM_EXP);
     const checked_shapes sizes{args};
+    for (const primlet_slot id : {PRIMLET_ARG_DST, PRIMLET_ARG_LOG_SUM_EXP})
+        if (const tensor* output = args.find(id); output != nullptr && output->shape != sizes.of_output(id))
+            check_output(args, id); // It finds the shapes anew, which takes a tenth of a short call.
     const dims& key = args[PRIMLET_ARG_KEY].shape;
     const tensor* const query_offsets = args.find(PRIMLET_ARG_QUERY_OFFSETS);
     const tensor* const key_offsets = args.find(PRIMLET_ARG_KEY_OFFSETS);

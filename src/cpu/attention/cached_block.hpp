@@ -8,6 +8,9 @@
 
 namespace primlet::cpu::attention {
 
+/// Of a copy of some rows in f32.
+inline std::int64_t pitch_of(std::int64_t size) { return core::round_up(std::max(size, least_row_size), 16); }
+
 /// The keys or the values of a block.
 struct block_rows {
     tile rows;
@@ -47,8 +50,6 @@ public:
     block_rows value{};
 
 private:
-    static std::int64_t pitch_of(std::int64_t size) { return core::round_up(std::max(size, least_row_size), 16); }
-
     /// Calls visit(cache, its rows in this block, the room for a copy) for the keys and then the values.
     template <class Visit>
     void for_both(Visit visit);

@@ -1,5 +1,5 @@
 // The two ways to attend. A sequence's own number of queries picks one, so no other sequence can change its bits. With
-// FMA, both give the same bits.
+// `invariant`, both give the same bits.
 #pragma once
 
 #include "cpu/attention/mask_map.hpp"
@@ -52,7 +52,7 @@ private:
 /// For the sequences with one query or a few.
 class few_queries {
 public:
-    few_queries(const job& work, int threads);
+    few_queries(const job& work, const machine& host, int threads);
 
     /// The rows are the heads in a group.
     static std::int64_t most_floats(const head_sizes& largest, int threads);
@@ -75,6 +75,7 @@ private:
     std::int64_t most_rows_ = 0;
     double work_ns_ = 0;
     int tasks_ = 0;
+    bool prefetches_ = false;
     std::int64_t shared_groups_ = 0;
     std::int64_t shared_blocks_ = 0; ///< Over all of those.
     std::int64_t most_shared_blocks_ = 0;

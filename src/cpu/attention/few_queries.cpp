@@ -1,5 +1,6 @@
 // A task takes a whole group of heads, unless that is so much of the work that several must share its blocks.
 #include "cpu/attention/few_rows.hpp"
+#include "cpu/runtime/memory_policy.hpp"
 
 namespace primlet::cpu::attention {
 namespace {
@@ -41,14 +42,22 @@ bool few_queries::is_shared(const sequence& own) const {
            blocks_of(own.keys_seen()).size() > 1;
 }
 
-few_queries::few_queries(const job& work, int threads) : work_(work) {
+few_queries::few_queries(const job& work, const machine& host, int threads) : work_(work) {
     const core::attention_problem& problem = work.problem;
+    double keys = 0;
     for (int64_t index = 0; index < problem.batch; ++index)
         if (const sequence own{problem, index}; !own.has_many_queries()) {
             most_rows_ = std::max(most_rows_, own.rows());
             work_ns_ += static_cast<double>(problem.key_heads) * group_ns(own);
+            keys += static_cast<double>(problem.key_heads) * static_cast<double>(own.keys_seen().size());
         }
+    if (!has_work())
+        return;
     tasks_ = useful_threads(work_ns_, threads);
+    const double bytes = keys * static_cast<double>(problem.key.rows.type.bytes_of(problem.key.size) +
+                                                    problem.value.rows.type.bytes_of(problem.value.size));
+    const memory_use use{.bytes = static_cast<int64_t>(std::min(bytes, 0x1p56)), .is_compute_heavy = most_rows_ > 2};
+    prefetches_ = memory_policy{host, tasks_, use}.prefetch != prefetching::by_hardware;
     for (int64_t index = 0; tasks_ > 1 && index < problem.batch; ++index)
         if (const sequence own{problem, index}; is_shared(own)) {
             const int64_t blocks = blocks_of(own.keys_seen()).size();
@@ -103,7 +112,7 @@ void few_queries::run_shared(executor& workers, float* scratch) const {
             if (own.size() == 0)
                 return;
             const head_group heads{{problem, group.sequence}, group.key_head};
-            const few_rows rows{work_, heads, places, scratch + item.task * places.task_floats()};
+            const few_rows rows{work_, heads, places, scratch + item.task * places.task_floats(), prefetches_};
             float* const total = memory + header_floats;
             float* const results = total + places.result_floats;
             rows.attend(own, results + skipped * places.result_floats);
@@ -131,7 +140,7 @@ void few_queries::run(executor& workers, float* scratch) const {
         [&](int task, auto for_each_unit) {
             for_each_unit([&](int64_t index, int64_t key_head) {
                 const head_group heads{{problem, index}, key_head};
-                few_rows{work_, heads, places, scratch + task * places.task_floats()}.run();
+                few_rows{work_, heads, places, scratch + task * places.task_floats(), prefetches_}.run();
             });
         });
 }

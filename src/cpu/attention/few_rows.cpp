@@ -5,32 +5,32 @@
 namespace primlet::cpu::attention {
 namespace {
 
-using core::round_up;
 using std::int64_t;
 
 void point_at(const std::byte** pointers, const tile& rows, int64_t count) {
     const int64_t stride = rows.row_stride * rows.type.bytes();
-    for (int64_t row = 0; row < count; ++row)
-        pointers[row] = rows.data + row * stride;
+    // As integers, the compiler makes several addresses at once.
+    auto address = reinterpret_cast<std::uintptr_t>(rows.data);
+    for (int64_t row = 0; row < count; ++row, address += stride)
+        pointers[row] = reinterpret_cast<const std::byte*>(address);
 }
 
 /// The kernels take rows in bunches, so the last row stands for those after it, which must not be read.
 row_list padded_list(const std::byte** pointers, int64_t count, int64_t size, core::data_type type) {
     if (count > 0)
-        std::fill(pointers + count, pointers + round_up(count, least_row_size), pointers[count - 1]);
+        std::fill(pointers + count, pointers + key_block, pointers[count - 1]);
     return {pointers, count, size, size * type.bytes(), type.id};
 }
 
 } // namespace
 
 few_rows::layout::layout(const head_sizes& sizes)
-    : query_pitch(round_up(sizes.size, 16)), value_pitch(round_up(std::max(sizes.value_size, least_row_size), 16)),
+    : query_pitch(pitch_of(sizes.size)), value_pitch(pitch_of(sizes.value_size)),
       row_floats(query_rows::padded(sizes.rows)), result_floats(2 * row_floats + sizes.rows * value_pitch),
       queries(take(sizes.rows * query_pitch)), slopes(take(row_floats)), row_arrays(take(3 * row_floats)),
       scores(take(sizes.rows * key_block)), mask(take(sizes.rows * key_block)), part(take(result_floats)),
-      total(take(result_floats)), transposed_rows(take(2 * sizes.size)),
-      transposed(take(std::max(sizes.size, least_row_size) * transposed_keys)),
-      block(take(cached_block::floats(sizes.size, sizes.value_size))),
+      total(take(result_floats)), transposed_rows(take(2 * query_pitch)),
+      transposed(take(query_pitch * transposed_keys)), block(take(cached_block::floats(sizes.size, sizes.value_size))),
       f64_row(take(f64_row_floats(sizes.size, sizes.value_size))) {}
 
 core::range few_rows::shown_in(int64_t block) const {
@@ -38,12 +38,11 @@ core::range few_rows::shown_in(int64_t block) const {
 }
 
 bool few_rows::reads_in_place() const {
-    const auto suits_kernels = [](const core::attention_cache& cache, int64_t least_bytes) {
-        const core::data_type type = cache.rows.type;
+    const auto suits_kernels = [](const core::attention_cache& cache) {
         return cache.rows.column_stride == 1 && cache.size >= least_row_size &&
-               cache.size * type.bytes() >= least_bytes && type != PRIMLET_F8_E4M3_FNUZ && type != PRIMLET_F8_E5M2_FNUZ;
+               cache.rows.type != PRIMLET_F8_E4M3_FNUZ && cache.rows.type != PRIMLET_F8_E5M2_FNUZ;
     };
-    return suits_kernels(work_.problem.key, least_key_bytes) && suits_kernels(work_.problem.value, 0);
+    return suits_kernels(work_.problem.key) && suits_kernels(work_.problem.value);
 }
 
 row_list few_rows::list_in_place(const core::attention_cache& cache, core::range keys, row_pointers& pointers) const {
@@ -51,7 +50,10 @@ row_list few_rows::list_in_place(const core::attention_cache& cache, core::range
         heads_.for_each_page(cache.rows, keys, [&](const tile& rows, int64_t done, int64_t count) {
             point_at(pointers.data() + done, rows, count);
         });
-    return padded_list(pointers.data(), keys.size(), cache.size, cache.rows.type);
+    row_list list = padded_list(pointers.data(), keys.size(), cache.size, cache.rows.type);
+    list.is_prefetched =
+        prefetches_streams_ || work_.problem.page_table != nullptr || cache.rows.row_stride != cache.size;
+    return list;
 }
 
 /// `args` has the lists of rows if they are read in place.
@@ -106,6 +108,7 @@ void few_rows::for_each_block(core::range blocks, Place result_of, Done done) co
     args.queries = at(places_.queries);
     args.query_pitch = places_.query_pitch;
     args.rows = rows_.size();
+    args.splits_sums = !problem.invariant;
     args.scores = at(places_.scores);
     args.transposed = reinterpret_cast<std::byte*>(at(places_.transposed));
     args.transposed_rows = reinterpret_cast<const std::byte**>(at(places_.transposed_rows));

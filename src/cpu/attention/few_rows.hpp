@@ -35,9 +35,10 @@ public:
         std::int64_t f64_row;
     };
 
-    few_rows(const job& work, const head_group& heads, const layout& places, float* workspace)
+    /// Rows that lie apart are always prefetched, and contiguous ones only if it `prefetches_streams`.
+    few_rows(const job& work, const head_group& heads, const layout& places, float* workspace, bool prefetches_streams)
         : work_(work), heads_(heads), rows_(work.tools, heads, {0, heads.rows()}), places_(places),
-          workspace_(workspace) {}
+          workspace_(workspace), prefetches_streams_(prefetches_streams) {}
 
     /// Does all of the group's work.
     void run() const;
@@ -70,6 +71,7 @@ private:
     query_rows rows_;
     const layout& places_;
     float* workspace_;
+    bool prefetches_streams_;
 };
 
 } // namespace primlet::cpu::attention

@@ -59,20 +59,21 @@ struct partial_result {
     std::int64_t pitch;
 };
 
-/// So much may be read of each row in a row_list, whatever its size, and its count may be rounded up to this too.
+/// So many elements may be read of each row in a row_list, whatever its size.
 constexpr std::int64_t least_row_size = 32;
-constexpr std::int64_t least_key_bytes = 64;
 
-/// Dense rows that may lie anywhere.
+/// At most so many keys are transposed at a time.
+constexpr std::int64_t transposed_keys = 64;
+
+/// Dense rows that may lie anywhere. Unless there are none, the last one is repeated up to key_block.
 struct row_list {
     const std::byte* const* rows;
     std::int64_t count;
     std::int64_t size;
     std::int64_t bytes;
     primlet_type type;
+    bool is_prefetched = false;
 };
-
-constexpr std::int64_t transposed_keys = 64;
 
 /// Some keys of one block under a few rows.
 struct attend_args {
@@ -87,9 +88,10 @@ struct attend_args {
     std::byte* transposed;             ///< Room for transposed_keys.
     const std::byte** transposed_rows; ///< Room for a pointer to each of its rows.
     partial_result result;
+    bool splits_sums; ///< It may sum in another order than a strip does.
 };
 
-/// Those for strips and those for a few rows take the same steps in the same order, and so give the same bits.
+/// Those for strips and those for a few rows take the same steps in the same order, and so can give the same bits.
 struct vector_kernels {
     /// Turns the products into weights, and merges their maxes and sums. It leaves a row of factors for the totals, and
     /// then one for the block's weighted values.

@@ -1,6 +1,7 @@
 #include "cpu/attention/mask_map.hpp"
 
 #include <cstring>
+#include <utility>
 
 namespace primlet::cpu::attention {
 namespace {
@@ -10,6 +11,7 @@ using std::uint64_t;
 
 constexpr std::uint8_t shows_a_key = 1;
 constexpr std::uint8_t changes_a_score = 2;
+constexpr int64_t compared_tiles = 8;
 
 /// Classifies the entries of a mask eight bytes at a time, whatever their type.
 class word_tests {
@@ -68,27 +70,43 @@ mask_map::mask_map(const core::attention_problem& problem) : problem_(problem) {
     for (int64_t index = 0; index < problem.batch; ++index)
         keys_ = std::max(keys_, sequence{problem, index}.keys_seen().end);
     for (;; ++(tile_rows_ > tile_columns_ ? line_shift_ : key_shift_)) {
-        tile_rows_ = core::ceil_div(sequences_ * key_heads_ * pitch_, int64_t{1} << line_shift_);
+        tile_rows_ = core::ceil_div(lines(), int64_t{1} << line_shift_);
         tile_columns_ = core::ceil_div(keys_, int64_t{1} << key_shift_);
         if (core::int128{tile_rows_} * tile_columns_ <= most_bytes)
             break;
     }
 }
 
-void mask_map::scan_line(int64_t line) const {
-    const core::head_matrices& mask = problem_.mask;
-    const word_tests tests{mask.type};
-    const int64_t matrix = line / pitch_;
+void mask_map::scan_row(const std::byte* entries, const std::byte* last_scanned, std::uint8_t* tiles) const {
+    const word_tests tests{problem_.mask.type};
+    const int64_t entry_bytes = problem_.mask.type.bytes();
     const int64_t tile_keys = int64_t{1} << key_shift_;
-    const int64_t tile_bytes = tile_keys * mask.type.bytes();
-    std::uint8_t* const tiles = tiles_ + (line >> line_shift_) * tile_columns_;
-    for (int64_t head = 0; head < (mask.head_stride != 0 ? problem_.group : 1); ++head) {
-        const std::byte* const entries =
-            matrix_of(mask, matrix / key_heads_, matrix % key_heads_ * problem_.group + head, line % pitch_).data;
-        for (int64_t column = 0, columns = tile_columns_, keys = keys_; column < columns; ++column)
-            if (tiles[column] != (shows_a_key | changes_a_score))
-                tiles[column] |=
-                    tests.flags_of(entries + column * tile_bytes, std::min(tile_keys, keys - column * tile_keys));
+    for (int64_t first = 0; first < keys_; first += compared_tiles * tile_keys) {
+        // Most of a row is the same as the one before, and comparing them is far faster than classifying it.
+        const int64_t end = std::min(first + compared_tiles * tile_keys, keys_);
+        if (last_scanned != nullptr && std::memcmp(entries + first * entry_bytes, last_scanned + first * entry_bytes,
+                                                   (end - first) * entry_bytes) == 0)
+            continue;
+        for (int64_t key = first; key < end; key += tile_keys)
+            if (std::uint8_t& flags = tiles[key >> key_shift_]; flags != (shows_a_key | changes_a_score))
+                flags |= tests.flags_of(entries + key * entry_bytes, std::min(tile_keys, end - key));
+    }
+}
+
+void mask_map::fill_row(int64_t tile_row) const {
+    const core::head_matrices& mask = problem_.mask;
+    std::uint8_t* const tiles = tiles_ + tile_row * tile_columns_;
+    std::fill_n(tiles, tile_columns_, 0);
+    const std::byte* last = nullptr;
+    const int64_t end = std::min((tile_row + 1) << line_shift_, lines());
+    for (int64_t line = tile_row << line_shift_; line < end; ++line) {
+        const int64_t matrix = line / pitch_;
+        for (int64_t head = 0; line % pitch_ < queries_ && head < (mask.head_stride != 0 ? problem_.group : 1);
+             ++head) {
+            const std::byte* const entries =
+                matrix_of(mask, matrix / key_heads_, matrix % key_heads_ * problem_.group + head, line % pitch_).data;
+            scan_row(entries, std::exchange(last, entries), tiles);
+        }
     }
 }
 
@@ -96,15 +114,11 @@ void mask_map::fill(executor& workers, std::byte* memory) {
     if (bytes() == 0)
         return;
     tiles_ = reinterpret_cast<std::uint8_t*>(memory);
-    const int64_t lines = sequences_ * key_heads_ * pitch_;
-    const work_split split{static_cast<double>(lines) * static_cast<double>(keys_) * 0.1, tile_rows_,
+    const work_split split{static_cast<double>(lines()) * static_cast<double>(keys_) * 0.1, tile_rows_,
                            workers.threads()};
     workers.for_each(split.tasks, split.units, [&](const work_item& item) {
-        const core::range own = split.part(item);
-        std::fill_n(tiles_ + own.begin * tile_columns_, own.size() * tile_columns_, 0);
-        for (int64_t line = own.begin << line_shift_; line < std::min(own.end << line_shift_, lines); ++line)
-            if (line % pitch_ < queries_)
-                scan_line(line);
+        for (auto [tile_row, end] = split.part(item); tile_row < end; ++tile_row)
+            fill_row(tile_row);
     });
 }
 

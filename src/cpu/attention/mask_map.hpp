@@ -26,7 +26,9 @@ public:
     [[nodiscard]] bool changes(const head_group& heads, core::range queries, core::range keys) const;
 
 private:
-    void scan_line(std::int64_t line) const;
+    [[nodiscard]] std::int64_t lines() const { return sequences_ * key_heads_ * pitch_; }
+    void fill_row(std::int64_t tile_row) const;
+    void scan_row(const std::byte* entries, const std::byte* last_scanned, std::uint8_t* tiles) const;
     [[nodiscard]] core::range tile_rows_of(const head_group& heads, core::range queries) const;
     [[nodiscard]] bool any_has(std::uint8_t flag, core::range tile_rows, std::int64_t tile_column) const;
 

@@ -49,7 +49,7 @@ public:
         mask_map mask{problem};
         const job work{problem, tools_, mask};
         const many_queries many{work, host_.layout.l2_bytes, workers.threads()};
-        const few_queries few{work, workers.threads()};
+        const few_queries few{work, host_, workers.threads()};
         const std::int64_t floats =
             std::max(many.has_work() ? many.scratch_floats() : 0, few.has_work() ? few.scratch_floats() : 0);
         std::byte* const scratch = current.scratch(mask.bytes() + floats * sizeof(float));

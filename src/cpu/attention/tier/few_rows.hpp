@@ -1,53 +1,11 @@
-// Attention for a few rows of queries. It reads keys and values once, where they lie. The keys are transposed on the
-// way, so that each has a lane, and no sum is split over lanes.
+// Attention for a few rows of queries. It reads keys and values once, where they lie.
 #pragma once
 
-#include "cpu/attention/tier/row_products.hpp"
+#include "cpu/attention/tier/key_products.hpp"
 #include "cpu/attention/tier/scores.hpp"
 #include "cpu/simd/rows.hpp"
 
 namespace primlet::cpu::attention::PRIMLET_TIER {
-
-/// Stores each 16 bytes of a vector so many elements after the last.
-template <class Element, class Raw>
-PRIMLET_INLINE void store_squares(Element* to, std::int64_t stride, Raw line) {
-    if constexpr (sizeof line == 16) {
-        store_raw(to, line);
-    } else {
-        store_squares(to, stride, half_of<0>(line));
-        store_squares(to + sizeof line / 32 * stride, stride, half_of<1>(line));
-    }
-}
-
-/// Writes these keys as the columns of rows of transposed_keys elements. Whole vectors are loaded, since the rows of a
-/// cache often alias in L1, and a line might not stay for a second load.
-template <class Element>
-[[gnu::flatten, gnu::noinline]] void transpose_keys(const attend_args& args, std::int64_t first, std::int64_t count,
-                                                    row_prefetcher& given_ahead) {
-    constexpr int side = 16 / sizeof(Element);
-    constexpr int squares = vector_bytes / 16;
-    const std::int64_t size = args.key.size > lanes_of<Element> ? args.key.size : lanes_of<Element>;
-    const std::byte* const* const keys = args.key.rows + first;
-    auto* const transposed = reinterpret_cast<Element*>(args.transposed);
-    row_prefetcher ahead = given_ahead;
-    for (std::int64_t key = 0; key < count; key += side) {
-        for (std::int64_t next = 0; next < size; next += lanes_of<Element>) {
-            ahead.tick();
-            const std::int64_t at = smaller(next, size - lanes_of<Element>);
-            raw<Element> lines[side];
-            for_each_of<side>(
-                [&](int line) { lines[line] = load_raw<raw<Element>>(keys[key + line] + at * sizeof(Element)); });
-            transpose_lines<Element, squares>(lines);
-            for_each_of<side>([&](int line) {
-                store_squares(transposed + (at + line) * transposed_keys + key, side * transposed_keys, lines[line]);
-            });
-        }
-    }
-    given_ahead = ahead;
-    const std::byte** const rows = args.transposed_rows;
-    for (std::int64_t row = 0; first == 0 && row < args.key.size; ++row)
-        rows[row] = reinterpret_cast<const std::byte*>(transposed + row * transposed_keys);
-}
 
 /// One row, under the keys from this one on.
 struct row_lanes {
@@ -63,58 +21,75 @@ struct row_lanes {
     vfloat numbers;
 };
 
-/// Turns a row's products into weights, and notes their max and their sum.
-PRIMLET_INLINE void weigh_row(const attend_args& args, std::int64_t row) {
+/// Turns a row's products into scores, and returns their max. Lanes after the last key are hidden.
+PRIMLET_INLINE float find_scores(const attend_args& args, std::int64_t row) {
     float* const scores = args.scores + row * key_block;
     const std::int64_t keys = args.key.count;
     vfloat maxes(least_max);
-    for (row_lanes own{row, 0, lane_numbers<float>()}; own.key < keys; own.key += lanes, own.numbers += float{lanes}) {
+    row_lanes own{row, 0, lane_numbers<float>()};
+    if (!changes_all(args.terms) && args.terms.begins == nullptr) {
+        for (; own.key + 2 * lanes <= keys; own.key += 2 * lanes) {
+            const vfloat first = checked(load(scores + own.key));
+            const vfloat second = checked(load(scores + own.key + lanes));
+            store(scores + own.key, first);
+            store(scores + own.key + lanes, second);
+            maxes = max_or_second(max_or_second(first, second), maxes);
+        }
+        own.numbers += static_cast<float>(own.key);
+    }
+    for (; own.key < keys; own.key += lanes, own.numbers += float{lanes}) {
         const vfloat score = xsimd::select(own.numbers < vfloat(static_cast<float>(keys)),
                                            score_of(load(scores + own.key), args.terms, own), vfloat(minus_infinity));
         store(scores + own.key, score);
         maxes = max_or_second(score, maxes);
     }
-    const vfloat max = in_each_lane(maxes, [](vfloat a, vfloat b) { return max_or_second(a, b); });
-    for (std::int64_t key = 0; key < keys; key += lanes)
-        store(scores + key, quick_exp(load(scores + key) - max));
-    raw<float, 4> sums{};
-    for (std::int64_t key = 0; key < keys; key += 4)
-        sums += load_raw<raw<float, 4>>(scores + key);
-    for (std::int64_t key = 0; args.terms.value_scales != nullptr && key < keys; key += lanes)
-        store(scores + key, load(scores + key) * load(args.terms.value_scales + key));
-    args.result.maxes[row] = bits_as<raw<float>>(max)[0];
-    args.result.sums[row] = sum_of_classes(sums);
+    return bits_as<raw<float>>(in_each_lane(maxes, [](vfloat a, vfloat b) { return max_or_second(a, b); }))[0];
 }
 
-/// The values are prefetched while the keys are multiplied, and the next keys while the values are.
-[[gnu::flatten]] inline void attend(const attend_args& given) {
-    const attend_args args = given;
-    const std::int64_t keys = args.key.count;
-    const std::int64_t element_bytes = args.key.type == PRIMLET_F32                                    ? 4
-                                       : args.key.type == PRIMLET_BF16 || args.key.type == PRIMLET_F16 ? 2
-                                                                                                       : 1;
-    row_prefetcher values{args.value, ticks_in(args.rows, args.key.size, keys) +
-                                          keys * element_bytes * args.key.bytes / (16 * vector_bytes)};
-    for (std::int64_t first = 0; first < keys; first += transposed_keys) {
-        const std::int64_t count = (smaller(keys - first, transposed_keys) + least_row_size - 1) & -least_row_size;
-        (element_bytes == 4   ? transpose_keys<std::uint32_t>
-         : element_bytes == 2 ? transpose_keys<std::uint16_t>
-                              : transpose_keys<std::uint8_t>)(given, first, count, values);
-        multiply({args.queries, args.query_pitch, args.rows, args.transposed_rows, args.key.type, args.key.size, count,
-                  args.scores + first, key_block},
-                 values);
-    }
+/// Turns a row's scores into weights, and returns their sum.
+PRIMLET_INLINE float exponentiate_row(const attend_args& args, std::int64_t row) {
+    float* const scores = args.scores + row * key_block;
+    const vfloat max(args.result.maxes[row]);
+    raw<float, 4> sums{};
+    const auto take = [&]<int Vectors>(std::int64_t key, std::integral_constant<int, Vectors> /*together*/) {
+        vfloat weights[Vectors];
+        for_each_of<Vectors>([&](int index) { weights[index] = quick_exp(load(scores + key + index * lanes) - max); });
+        for_each_of<Vectors>([&](int index) { store(scores + key + index * lanes, weights[index]); });
+        for_each_of<Vectors * lanes / 4>([&](int four) { sums += load_raw<raw<float, 4>>(scores + key + 4 * four); });
+    };
+    std::int64_t key = 0;
+    for (; key + 4 * lanes <= args.key.count; key += 4 * lanes)
+        take(key, std::integral_constant<int, 4>{});
+    for (; key < args.key.count; key += lanes)
+        take(key, std::integral_constant<int, 1>{});
+    for (key = 0; args.terms.value_scales != nullptr && key < args.key.count; key += lanes)
+        store(scores + key, load(scores + key) * load(args.terms.value_scales + key));
+    return sum_of_classes(sums);
+}
 
+/// It also clears the padding of the weighted values.
+[[gnu::flatten, gnu::noinline]] inline void weigh_rows(const attend_args& given) {
+    const attend_args args = given;
     const partial_result& result = args.result;
+    for (std::int64_t row = 0; row < args.rows; ++row)
+        result.maxes[row] = find_scores(args, row);
     for (std::int64_t row = 0; row < args.rows; ++row) {
-        weigh_row(args, row);
+        result.sums[row] = exponentiate_row(args, row);
         for_each_of<16 / lanes>(
             [&](int vector) { store(result.values + (row + 1) * result.pitch - 16 + vector * lanes, vfloat(0.0F)); });
     }
+}
+
+/// The values are prefetched while the keys are multiplied, and the next keys while the values are.
+[[gnu::flatten]] inline void attend(const attend_args& args) {
+    const std::int64_t keys = args.key.count;
+    args.splits_sums&& args.key.size > 0 && args.key.size % (2 * lanes) == 0 ? multiply_along_keys(args)
+                                                                             : multiply_across_keys(args);
+    weigh_rows(args);
     const std::int64_t columns = args.value.size > least_row_size ? args.value.size : least_row_size;
-    row_prefetcher next_keys{args.next_key, ticks_in(args.rows, keys, columns)};
-    multiply({args.scores, key_block, args.rows, args.value.rows, args.value.type, keys, columns, result.values,
-              result.pitch},
+    row_prefetcher next_keys{args.next_key, steps_of_product(args.rows, keys, columns)};
+    multiply({args.scores, key_block, args.rows, args.value.rows, args.value.type, keys, columns, args.result.values,
+              args.result.pitch},
              next_keys);
 }
 

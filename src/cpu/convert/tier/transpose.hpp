@@ -1,6 +1,7 @@
 // Transposes from dense rows to dense columns, for elements of one size.
 #pragma once
 
+#include "core/arithmetic.hpp"
 #include "cpu/convert/kernels.hpp"
 #include "cpu/runtime/aliasing.hpp"
 #include "cpu/simd/raw.hpp"
@@ -8,14 +9,16 @@
 namespace primlet::cpu::convert::PRIMLET_TIER {
 
 /// Loads 16 bytes from each address_of_block(block). Loading them into position spares the shuffles that cross 128
-/// bits.
-template <class T, int Blocks, int First = 0, class AddressOf>
+/// bits. GCC does so only if each is one element of the vector.
+template <class T, int Blocks, class AddressOf>
 PRIMLET_INLINE auto load_blocks(AddressOf address_of_block) {
+    using whole = raw<T, 16 / sizeof(T) * Blocks>;
     if constexpr (Blocks == 1)
-        return load_raw<raw<T, 16 / sizeof(T)>>(address_of_block(First));
+        return load_raw<whole>(address_of_block(0));
     else
-        return join(load_blocks<T, Blocks / 2, First>(address_of_block),
-                    load_blocks<T, Blocks / 2, First + Blocks / 2>(address_of_block));
+        return [&]<int... Block>(std::integer_sequence<int, Block...> /*all*/) {
+            return bits_as<whole>(raw<core::int128, Blocks>{load_raw<core::int128>(address_of_block(Block))...});
+        }(std::make_integer_sequence<int, Blocks>{});
 }
 
 /// Transposes `Blocks` squares that lie one below another, and writes their first `columns`. Strides count bytes.
