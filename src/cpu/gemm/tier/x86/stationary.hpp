@@ -32,8 +32,7 @@ public:
 
     [[nodiscard]] PRIMLET_INLINE const std::byte* src() const { return args_.a + group_ * words * word_bytes; }
 
-    /// Reads the group's values into `columns`, to which the result refers.
-    PRIMLET_INLINE tile_terms start_group(column_values<Vectors>& columns) {
+    PRIMLET_INLINE void start_group() {
         // Towards its end, each panel prefetches the start of the next tile's.
         ahead_ = address_of(b_) + lead + (end_ - b_ > lead ? 0 : panels * args_.b.panel_stride - (end_ - args_.b.data));
         if (args_.own_weights == prefetching::four_streams) {
@@ -42,8 +41,12 @@ public:
                 prefetch_four_streams<cache_line>(address_of(b_) + line / lines * args_.b.panel_stride +
                                                   line % lines * cache_line);
         }
+        prefetch_next_scales(args_.groups, group_);
+    }
+
+    /// Reads the group's values into `columns`, to which the result refers.
+    PRIMLET_INLINE tile_terms read_terms(column_values<Vectors>& columns) const {
         const group_terms& groups = args_.groups;
-        prefetch_next_scales(groups, group_);
         Values::read(groups, group_ * Values::group, columns);
         return {columns.scales,
                 columns.zero_points,
@@ -57,7 +60,7 @@ public:
     }
 
     /// The weights for one word of src. The prefetches are spread over the words, since a burst is a fifth slower.
-    PRIMLET_INLINE void widen(int word, vint* weights) const {
+    PRIMLET_INLINE void widen(int word, vint* weights) {
         PRIMLET_UNROLL
         for (int vector = 0; vector < Vectors; ++vector) {
             const std::int64_t offset = vector / narrow_panel_vectors * args_.b.panel_stride;
@@ -70,6 +73,7 @@ public:
                 Product::weights(b_ + offset + word / Product::parts * stride() + in_panel * Product::vector_stride,
                                  word % Product::parts, {.table = args_.groups.table});
         }
+        asm("" : "+r"(ahead_) : "v"(weights[Vectors - 1])); // Or GCC moves the prefetches together again.
     }
 
 private:
@@ -99,9 +103,9 @@ PRIMLET_INLINE void add_word(int word, vint& sum, vint& run, vint src, vint weig
     }
 }
 
-/// totals += one group's products for so many rows. weights(word, to) gives the vectors for each word.
+/// One group's sums for so many rows. weights(word, to) gives the vectors for each word.
 template <class Product, int Words, int Rows, int Vectors, class Weights>
-PRIMLET_INLINE void add_rows(dense_rows<const std::byte> a, Weights weights, const tile_terms& terms, float* totals) {
+PRIMLET_INLINE register_tile<vfloat, Rows, Vectors> sum_group(dense_rows<const std::byte> a, Weights weights) {
     const std::byte* rows[Rows];
     PRIMLET_UNROLL
     for (int row = 0; row < Rows; ++row) {
@@ -135,7 +139,7 @@ PRIMLET_INLINE void add_rows(dense_rows<const std::byte> a, Weights weights, con
     PRIMLET_UNROLL
     for (int index = 0; index < Rows * Vectors; ++index)
         reals.sums[index / Vectors][index % Vectors] = to_float(sums.sums[index / Vectors][index % Vectors]);
-    add_group<true>(reals, terms, totals, totals);
+    return reals;
 }
 
 PRIMLET_INLINE void copy_totals(const float* from, std::int64_t count, float* to) {
@@ -151,10 +155,11 @@ template <class Product, class Values, int Rows, int Vectors>
     alignas(vector_bytes) float totals[Rows * Vectors * lanes];
     copy_totals(args.start, Rows * Vectors * lanes, totals);
     for (walker walk{args}; walk.has_group(); walk.next_group()) {
-        column_values<Vectors> columns;
-        const tile_terms terms = walk.start_group(columns);
-        add_rows<Product, walker::words, Rows, Vectors>(
-            {walk.src(), args.a_stride}, [&](int word, vint* to) { walk.widen(word, to); }, terms, totals);
+        walk.start_group();
+        auto sums = sum_group<Product, walker::words, Rows, Vectors>({walk.src(), args.a_stride},
+                                                                     [&](int word, vint* to) { walk.widen(word, to); });
+        column_values<Vectors> columns; // Until now, there were no registers for them.
+        add_group<true>(sums, walk.read_terms(columns), totals, totals);
     }
     copy_totals(totals, Rows * Vectors * lanes, args.c);
 }
@@ -169,7 +174,8 @@ template <class Product, class Values, int Vectors>
             vint weights[walker::words][Vectors];
             column_values<Vectors> columns;
         } group;
-        tile_terms terms = walk.start_group(group.columns);
+        walk.start_group();
+        tile_terms terms = walk.read_terms(group.columns);
         PRIMLET_UNROLL
         for (int word = 0; word < walker::words; ++word)
             walk.widen(word, group.weights[word]);
@@ -184,7 +190,8 @@ template <class Product, class Values, int Vectors>
             for (; left >= Rows; left -= Rows) {
                 // Otherwise GCC keeps the weights in registers that the sums need, and a counter for each address.
                 asm("" : "+m"(group), "+r"(a.data), "+r"(totals), "+r"(terms.row_scales), "+r"(terms.row_sums));
-                add_rows<Product, walker::words, Rows, Vectors>(a, weights, terms, totals);
+                auto sums = sum_group<Product, walker::words, Rows, Vectors>(a, weights);
+                add_group<true>(sums, terms, totals, totals);
                 a.data += Rows * a.stride;
                 totals += Rows * Vectors * lanes;
                 terms.row_scales += Rows * terms.row_stride;
