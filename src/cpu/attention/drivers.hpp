@@ -62,11 +62,15 @@ public:
     void run(executor& workers, float* scratch) const;
 
 private:
-    /// The time of one group of heads, or 0 if it has no work here.
-    [[nodiscard]] double group_ns(const sequence& own) const;
+    /// The time of one key head, or 0 if the sequence has no work here.
+    [[nodiscard]] double head_ns(const sequence& own) const;
 
-    /// Whether its groups are so much of the work that tasks share the blocks of each.
+    /// Whether its bunches are so much of the work that tasks share the blocks of each.
     [[nodiscard]] bool is_shared(const sequence& own) const;
+    [[nodiscard]] std::int64_t bunches() const { return work_.problem.key_heads / bunch_heads_; }
+    [[nodiscard]] core::range heads_of(std::int64_t bunch) const {
+        return {bunch * bunch_heads_, (bunch + 1) * bunch_heads_};
+    }
     [[nodiscard]] head_sizes sizes() const { return {most_rows_, work_.problem.key.size, work_.problem.value.size}; }
     [[nodiscard]] std::int64_t round_blocks() const;
     void run_shared(executor& workers, float* scratch) const;
@@ -76,7 +80,8 @@ private:
     double work_ns_ = 0;
     int tasks_ = 0;
     bool prefetches_ = false;
-    std::int64_t shared_groups_ = 0;
+    std::int64_t bunch_heads_ = 1; ///< So many neighbouring key heads go through the blocks together.
+    std::int64_t shared_bunches_ = 0;
     std::int64_t shared_blocks_ = 0; ///< Over all of those.
     std::int64_t most_shared_blocks_ = 0;
 };

@@ -1,117 +1,128 @@
 #include "cpu/attention/few_rows.hpp"
 
 #include "cpu/attention/f64_row.hpp"
+#include "cpu/attention/row_lists.hpp"
 
 namespace primlet::cpu::attention {
-namespace {
 
 using std::int64_t;
 
-void point_at(const std::byte** pointers, const tile& rows, int64_t count) {
-    const int64_t stride = rows.row_stride * rows.type.bytes();
-    // As integers, the compiler makes several addresses at once.
-    auto address = reinterpret_cast<std::uintptr_t>(rows.data);
-    for (int64_t row = 0; row < count; ++row, address += stride)
-        pointers[row] = reinterpret_cast<const std::byte*>(address);
-}
-
-/// The kernels take rows in bunches, so the last row stands for those after it, which must not be read.
-row_list padded_list(const std::byte** pointers, int64_t count, int64_t size, core::data_type type) {
-    if (count > 0)
-        std::fill(pointers + count, pointers + key_block, pointers[count - 1]);
-    return {pointers, count, size, size * type.bytes(), type.id};
-}
-
-} // namespace
-
-few_rows::layout::layout(const head_sizes& sizes)
-    : query_pitch(pitch_of(sizes.size)), value_pitch(pitch_of(sizes.value_size)),
-      row_floats(query_rows::padded(sizes.rows)), result_floats(2 * row_floats + sizes.rows * value_pitch),
-      queries(take(sizes.rows * query_pitch)), slopes(take(row_floats)), row_arrays(take(3 * row_floats)),
-      scores(take(sizes.rows * key_block)), mask(take(sizes.rows * key_block)), part(take(result_floats)),
-      total(take(result_floats)), transposed_rows(take(2 * query_pitch)),
-      transposed(take(query_pitch * transposed_keys)), block(take(cached_block::floats(sizes.size, sizes.value_size))),
+few_rows::layout::layout(const head_sizes& sizes, int64_t key_heads)
+    : query_pitch(pitch_of(sizes.size)), value_pitch(pitch_of(sizes.value_size)), rows(sizes.rows),
+      row_floats(query_rows::padded(rows)), head_result_floats(2 * row_floats + rows * value_pitch),
+      result_floats(key_heads * head_result_floats), queries(take(key_heads * rows * query_pitch)),
+      slopes(take(key_heads * row_floats)), scores(take(key_heads * rows * key_block)), part(take(result_floats)),
+      total(take(result_floats)), row_arrays(take(3 * row_floats)), mask(take(rows * key_block)),
+      transposed_rows(take(2 * query_pitch)), transposed(take(query_pitch * transposed_keys)),
+      block(take(cached_block::floats(sizes.size, sizes.value_size))),
       f64_row(take(f64_row_floats(sizes.size, sizes.value_size))) {}
 
-core::range few_rows::shown_in(int64_t block) const {
-    return work_.mask.shown(heads_, rows_.queries(), overlap(keys_in(block), heads_.keys_seen()));
-}
+/// The rows that one of the key heads serves.
+class few_rows::group {
+public:
+    group(const few_rows& all, int64_t number)
+        : index(number), heads(all.first_, all.first_.key_head + number),
+          rows(all.work_.tools, heads, {0, heads.rows()}), all_(all), problem_(heads.problem), tools_(all.work_.tools),
+          places_(all.places_), queries_(all.at(places_.queries + number * places_.rows * places_.query_pitch)),
+          slopes_(all.at(places_.slopes + number * places_.row_floats)),
+          scores_(all.at(places_.scores + number * places_.rows * key_block)) {}
 
-bool few_rows::reads_in_place() const {
-    const auto suits_kernels = [](const core::attention_cache& cache) {
-        return cache.rows.column_stride == 1 && cache.size >= least_row_size &&
-               cache.rows.type != PRIMLET_F8_E4M3_FNUZ && cache.rows.type != PRIMLET_F8_E5M2_FNUZ;
-    };
-    return suits_kernels(work_.problem.key) && suits_kernels(work_.problem.value);
-}
-
-row_list few_rows::list_in_place(const core::attention_cache& cache, core::range keys, row_pointers& pointers) const {
-    if (keys.size() > 0)
-        heads_.for_each_page(cache.rows, keys, [&](const tile& rows, int64_t done, int64_t count) {
-            point_at(pointers.data() + done, rows, count);
-        });
-    row_list list = padded_list(pointers.data(), keys.size(), cache.size, cache.rows.type);
-    list.is_prefetched =
-        prefetches_streams_ || work_.problem.page_table != nullptr || cache.rows.row_stride != cache.size;
-    return list;
-}
-
-/// `args` has the lists of rows if they are read in place.
-void few_rows::attend_block(attend_args& args, core::range keys) const {
-    const core::attention_problem& problem = work_.problem;
-    cached_block block{work_.tools, heads_, keys, at(places_.block)};
-    row_pointers key_copies;
-    row_pointers value_copies;
-    const auto copy_block = [&] {
-        block.read_as_f32(false);
-        point_at(key_copies.data(), block.key.rows, keys.size());
-        point_at(value_copies.data(), block.value.rows, keys.size());
-        args.key = padded_list(key_copies.data(), keys.size(), problem.key.size, {PRIMLET_F32});
-        args.value = padded_list(value_copies.data(), keys.size(), problem.value.size, {PRIMLET_F32});
-    };
-    if (!reads_in_place())
-        copy_block();
-
-    args.terms = rows_.terms_for(keys, at(places_.slopes), at(places_.row_arrays));
-    args.terms.key_scales = block.key.scales;
-    args.terms.value_scales = block.value.scales;
-    if (work_.mask.changes(heads_, rows_.queries(), keys)) {
-        rows_.read(problem.mask, keys, tile::of(at(places_.mask), key_block));
-        args.terms.mask = {at(places_.mask), 1, key_block, !problem.mask.type.is_float()};
+    void read_queries() const {
+        std::fill_n(queries_, rows.size() * places_.query_pitch, 0.0F);
+        rows.read(problem_.query, {0, problem_.key.size}, tile::of(queries_, places_.query_pitch));
+        tools_.scale(queries_, rows.size() * places_.query_pitch, problem_);
+        rows.read_slopes(slopes_);
     }
-    work_.tools.kernels.attend(args);
 
-    // Looking at the keys first would take half as long as attending to them, so only a spoilt block is screened.
-    const bool hides = args.terms.mask.values != nullptr || args.terms.begins != nullptr;
-    if (!hides || (work_.tools.is_finite(tile::of(args.result.sums, 0), {1, rows_.size()}) &&
-                   work_.tools.is_finite(tile::of(args.result.values, args.result.pitch),
-                                         {rows_.size(), problem.value.size}))) [[likely]]
-        return;
-    copy_block();
-    block.screen(INFINITY);
-    work_.tools.kernels.attend(args);
-    for (int64_t row = 0; row < rows_.size(); ++row)
-        if (block.taints(args.terms, keys, row))
-            args.result.sums[row] = NAN;
+    /// Returns the terms that it applied, which last until the next call for any head.
+    score_terms weigh(const cached_block& block, const row_list& keys, const row_list& prefetched,
+                      float* results) const {
+        weigh_args args{.queries = queries_,
+                        .query_pitch = places_.query_pitch,
+                        .rows = rows.size(),
+                        .key = keys,
+                        .prefetched = prefetched,
+                        .terms = rows.terms_for(block.keys, slopes_, all_.at(places_.row_arrays)),
+                        .scores = scores_,
+                        .transposed = reinterpret_cast<std::byte*>(all_.at(places_.transposed)),
+                        .transposed_rows = reinterpret_cast<const std::byte**>(all_.at(places_.transposed_rows)),
+                        .result = all_.result_of(results, index),
+                        .splits_sums = !problem_.invariant};
+        args.terms.key_scales = block.key.scales;
+        args.terms.value_scales = block.value.scales;
+        if (all_.work_.mask.changes(heads, rows.queries(), block.keys)) {
+            rows.read(problem_.mask, block.keys, tile::of(all_.at(places_.mask), key_block));
+            args.terms.mask = {all_.at(places_.mask), 1, key_block, !problem_.mask.type.is_float()};
+        }
+        tools_.kernels.weigh_keys(args);
+        return args.terms;
+    }
+
+    void sum_values(const row_list& values, const row_list& prefetched, float* results) const {
+        tools_.kernels.sum_values(scores_, rows.size(), values, prefetched, all_.result_of(results, index));
+    }
+
+    [[nodiscard]] bool is_spoilt(float* results) const {
+        const partial_result own = all_.result_of(results, index);
+        return !tools_.is_finite(tile::of(own.sums, 0), {1, rows.size()}) ||
+               !tools_.is_finite(tile::of(own.values, own.pitch), {rows.size(), problem_.value.size});
+    }
+
+    [[nodiscard]] cached_block block_of(core::range keys) const {
+        return {tools_, heads, keys, all_.at(places_.block)};
+    }
+
+    /// Both steps, on a copy of the block.
+    void attend_copy(core::range keys, bool screens, float* results) const {
+        cached_block block = block_of(keys);
+        block.read_as_f32(false);
+        if (screens)
+            block.screen(INFINITY);
+        row_addresses copy;
+        copy.list(block.key.rows, {keys.size(), problem_.key.size});
+        const score_terms terms = weigh(block, copy.of_head(0), {}, results);
+        copy.list(block.value.rows, {keys.size(), problem_.value.size});
+        sum_values(copy.of_head(0), {}, results);
+        for (int64_t row = 0; block.is_screened() && row < rows.size(); ++row)
+            if (block.taints(terms, keys, row))
+                all_.result_of(results, index).sums[row] = NAN;
+    }
+
+    int64_t index;
+    head_group heads;
+    query_rows rows;
+
+private:
+    const few_rows& all_;
+    const core::attention_problem& problem_;
+    const toolkit& tools_;
+    const layout& places_;
+    float* queries_;
+    float* slopes_;
+    float* scores_;
+};
+
+template <class Visit>
+void few_rows::for_each_group(Visit visit) const {
+    for (int64_t index = 0; index < key_heads_; ++index)
+        visit(group{*this, index});
 }
 
-/// Each block that a query sees leaves its result at result_of(block), and then done() is called.
-template <class Place, class Done>
-void few_rows::for_each_block(core::range blocks, Place result_of, Done done) const {
-    const core::attention_problem& problem = work_.problem;
-    std::fill_n(at(places_.queries), rows_.size() * places_.query_pitch, 0.0F);
-    rows_.read(problem.query, {0, problem.key.size}, tile::of(at(places_.queries), places_.query_pitch));
-    work_.tools.scale(at(places_.queries), rows_.size() * places_.query_pitch, problem);
-    rows_.read_slopes(at(places_.slopes));
+partial_result few_rows::result_of(float* results, int64_t index) const {
+    float* const own = results + index * places_.head_result_floats;
+    return {own, own + places_.row_floats, own + 2 * places_.row_floats, places_.value_pitch};
+}
 
-    attend_args args{};
-    args.queries = at(places_.queries);
-    args.query_pitch = places_.query_pitch;
-    args.rows = rows_.size();
-    args.splits_sums = !problem.invariant;
-    args.scores = at(places_.scores);
-    args.transposed = reinterpret_cast<std::byte*>(at(places_.transposed));
-    args.transposed_rows = reinterpret_cast<const std::byte**>(at(places_.transposed_rows));
+core::range few_rows::shown_in(int64_t block) const {
+    return work_.mask.shown(first_, {0, first_.queries()}, overlap(keys_in(block), first_.keys_seen()));
+}
+
+/// Each block that a query sees leaves its results at place_of(block), and then done() is called. The values are
+/// prefetched while the keys are weighed, and the next keys while the values are summed.
+template <class Place, class Done>
+void few_rows::for_each_block(core::range blocks, Place place_of, Done done) const {
+    const core::attention_problem& problem = work_.problem;
+    for_each_group([](const group& own) { own.read_queries(); });
 
     // The block after the last is prefetched too, since it is most often this task's next.
     const auto shown_from = [&](int64_t block) {
@@ -120,38 +131,56 @@ void few_rows::for_each_block(core::range blocks, Place result_of, Done done) co
             keys = shown_in(block);
         return keys;
     };
-    const bool in_place = reads_in_place();
-    std::array<row_pointers, 2> key_pointers;
-    row_pointers value_pointers;
+    const auto share_of = [&](const row_addresses& rows, const group& own) {
+        return prefetches_ ? rows.share_of(own.index, key_heads_) : row_list{};
+    };
+    const bool in_place = row_addresses::can_list(problem.key) && row_addresses::can_list(problem.value);
+    row_addresses key_rows;
+    row_addresses value_rows;
     core::range keys = shown_from(blocks.begin);
-    if (in_place)
-        args.next_key = list_in_place(problem.key, keys, key_pointers[0]);
-    for (int turn = 1; keys.size() > 0 && keys.begin / key_block < blocks.end; turn ^= 1) {
-        const int64_t block = keys.begin / key_block;
-        const core::range next = shown_from(block + 1);
+    key_rows.list(first_, problem.key, keys);
+    while (keys.size() > 0 && keys.begin / key_block < blocks.end) {
+        float* const results = place_of(keys.begin / key_block);
+        const core::range next = shown_from(keys.begin / key_block + 1);
         if (in_place) {
-            args.key = std::exchange(args.next_key, list_in_place(problem.key, next, key_pointers[turn]));
-            args.value = list_in_place(problem.value, keys, value_pointers);
+            value_rows.list(first_, problem.value, keys);
+            for_each_group([&](const group& own) {
+                own.weigh(own.block_of(keys), key_rows.of_head(own.index), share_of(value_rows, own), results);
+            });
+            key_rows.list(first_, problem.key, next);
+            for_each_group([&](const group& own) {
+                own.sum_values(value_rows.of_head(own.index), share_of(key_rows, own), results);
+            });
+        } else {
+            for_each_group([&](const group& own) { own.attend_copy(keys, false, results); });
         }
-        args.result = places_.result_at(result_of(block));
-        attend_block(args, std::exchange(keys, next));
+        // Looking at the keys first would take half as long as attending to them, so only a spoilt block is screened.
+        if (work_.mask.hides_any(first_, {0, first_.queries()}, keys))
+            for_each_group([&](const group& own) {
+                if (own.is_spoilt(results)) [[unlikely]]
+                    own.attend_copy(keys, true, results);
+            });
         done();
+        keys = next;
     }
 }
 
 void few_rows::start_total(float* total) const {
     std::fill_n(total, places_.result_floats, 0.0F);
-    std::fill_n(places_.result_at(total).maxes, places_.row_floats, -FLT_MAX);
+    for (int64_t index = 0; index < key_heads_; ++index)
+        std::fill_n(result_of(total, index).maxes, places_.row_floats, -FLT_MAX);
+}
+
+void few_rows::add(float* total, float* part) const {
+    for (int64_t index = 0; index < key_heads_; ++index)
+        work_.tools.kernels.merge_rows(result_of(total, index), result_of(part, index), first_.rows());
 }
 
 void few_rows::run() const {
     start_total(at(places_.total));
     for_each_block(
-        blocks_of(heads_.keys_seen()), [&](int64_t /*block*/) { return at(places_.part); },
-        [&] {
-            work_.tools.kernels.merge_rows(places_.result_at(at(places_.total)), places_.result_at(at(places_.part)),
-                                           rows_.size());
-        });
+        blocks_of(first_.keys_seen()), [&](int64_t /*block*/) { return at(places_.part); },
+        [&] { add(at(places_.total), at(places_.part)); });
     finish(at(places_.total));
 }
 
@@ -165,15 +194,17 @@ void few_rows::merge(core::range blocks, float* results, float* total, bool is_f
         start_total(total);
     for (int64_t block = blocks.begin; block < blocks.end; ++block, results += places_.result_floats)
         if (shown_in(block).size() > 0)
-            work_.tools.kernels.merge_rows(places_.result_at(total), places_.result_at(results), rows_.size());
+            add(total, results);
 }
 
 void few_rows::finish(float* total) const {
-    const partial_result result = places_.result_at(total);
-    rows_.complete_sums(result.maxes, 1, result.sums, at(places_.row_arrays));
-    work_.tools.kernels.divide_rows(result, rows_.size());
-    rows_.write(tile::of(result.values, result.pitch), work_.problem.dst, work_.problem.value.size);
-    rows_.redo_in_f64(result.sums, at(places_.f64_row));
+    for_each_group([&](const group& own) {
+        const partial_result result = result_of(total, own.index);
+        own.rows.complete_sums(result.maxes, 1, result.sums, at(places_.row_arrays));
+        work_.tools.kernels.divide_rows(result, own.rows.size());
+        own.rows.write(tile::of(result.values, result.pitch), work_.problem.dst, work_.problem.value.size);
+        own.rows.redo_in_f64(result.sums, at(places_.f64_row));
+    });
 }
 
 } // namespace primlet::cpu::attention

@@ -1,5 +1,5 @@
-// The rows of one group of heads with a few queries. Each block of keys gives a partial result for every row, and those
-// are merged in order, whichever tasks made them.
+// The rows of one sequence with a few queries, over a bunch of neighbouring key heads. Each block of keys gives a
+// partial result for every row, and those are merged in order, whichever tasks made them.
 #pragma once
 
 #include "cpu/attention/cached_block.hpp"
@@ -11,36 +11,34 @@ namespace primlet::cpu::attention {
 class few_rows {
 public:
     struct layout : float_arena {
-        explicit layout(const head_sizes& sizes);
-
-        /// The result for some keys, in the workspace or outside it.
-        [[nodiscard]] partial_result result_at(float* first) const {
-            return {first, first + row_floats, first + 2 * row_floats, value_pitch};
-        }
+        layout(const head_sizes& sizes, std::int64_t key_heads);
 
         std::int64_t query_pitch;
         std::int64_t value_pitch;
-        std::int64_t row_floats; ///< Of an array with a value for each row.
+        std::int64_t rows;
+        std::int64_t row_floats; ///< Of an array with a value for each row of one key head.
+        std::int64_t head_result_floats;
         std::int64_t result_floats;
-        std::int64_t queries;
+        std::int64_t queries; ///< Each key head has its own, up to the total.
         std::int64_t slopes;
-        std::int64_t row_arrays;
         std::int64_t scores;
-        std::int64_t mask;
         std::int64_t part;
         std::int64_t total;
+        std::int64_t row_arrays;
+        std::int64_t mask;
         std::int64_t transposed_rows;
         std::int64_t transposed;
         std::int64_t block;
         std::int64_t f64_row;
     };
 
-    /// Rows that lie apart are always prefetched, and contiguous ones only if it `prefetches_streams`.
-    few_rows(const job& work, const head_group& heads, const layout& places, float* workspace, bool prefetches_streams)
-        : work_(work), heads_(heads), rows_(work.tools, heads, {0, heads.rows()}), places_(places),
-          workspace_(workspace), prefetches_streams_(prefetches_streams) {}
+    /// Any mask must be the same for all these key heads.
+    few_rows(const job& work, const sequence& own, core::range key_heads, const layout& places, float* workspace,
+             bool prefetches)
+        : work_(work), first_(own, key_heads.begin), key_heads_(key_heads.size()), places_(places),
+          workspace_(workspace), prefetches_(prefetches) {}
 
-    /// Does all of the group's work.
+    /// Does all of their work.
     void run() const;
 
     /// Leaves the results of these blocks one after another from `results` on, but for the blocks that no query sees.
@@ -53,25 +51,25 @@ public:
     void finish(float* total) const;
 
 private:
-    using row_pointers = std::array<const std::byte*, key_block>;
+    class group;
+
+    template <class Visit>
+    void for_each_group(Visit visit) const;
+    template <class Place, class Done>
+    void for_each_block(core::range blocks, Place place_of, Done done) const;
 
     [[nodiscard]] float* at(std::int64_t place) const { return workspace_ + place; }
+    [[nodiscard]] partial_result result_of(float* results, std::int64_t index) const;
     [[nodiscard]] core::range shown_in(std::int64_t block) const;
-    [[nodiscard]] bool reads_in_place() const;
-    [[nodiscard]] row_list list_in_place(const core::attention_cache& cache, core::range keys,
-                                         row_pointers& pointers) const;
     void start_total(float* total) const;
-
-    template <class Place, class Done>
-    void for_each_block(core::range blocks, Place result_of, Done done) const;
-    void attend_block(attend_args& args, core::range keys) const;
+    void add(float* total, float* part) const;
 
     const job& work_;
-    const head_group& heads_;
-    query_rows rows_;
+    head_group first_;
+    std::int64_t key_heads_;
     const layout& places_;
     float* workspace_;
-    bool prefetches_streams_;
+    bool prefetches_;
 };
 
 } // namespace primlet::cpu::attention

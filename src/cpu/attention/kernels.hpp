@@ -65,30 +65,32 @@ constexpr std::int64_t least_row_size = 32;
 /// At most so many keys are transposed at a time.
 constexpr std::int64_t transposed_keys = 64;
 
-/// Dense rows that may lie anywhere. Unless there are none, the last one is repeated up to key_block.
+/// The kernels take several rows at a time, so a row_list repeats its last one so often.
+constexpr std::int64_t spare_rows = 64;
+
+/// Dense rows that may lie anywhere.
 struct row_list {
     const std::byte* const* rows;
+    std::int64_t offset; ///< Each starts so many bytes after its address.
     std::int64_t count;
     std::int64_t size;
     std::int64_t bytes;
     primlet_type type;
-    bool is_prefetched = false;
 };
 
 /// Some keys of one block under a few rows.
-struct attend_args {
+struct weigh_args {
     const float* queries; ///< Scaled.
     std::int64_t query_pitch;
     std::int64_t rows;
     row_list key;
-    row_list value;
-    row_list next_key;                 ///< To prefetch.
+    row_list prefetched;
     score_terms terms;                 ///< The mask's key stride is 1.
-    float* scores;                     ///< Room for key_block for each row.
+    float* scores;                     ///< Room for key_block for each row. It receives the weights.
     std::byte* transposed;             ///< Room for transposed_keys.
     const std::byte** transposed_rows; ///< Room for a pointer to each of its rows.
-    partial_result result;
-    bool splits_sums; ///< It may sum in another order than a strip does.
+    partial_result result;             ///< It receives the maxes and the sums.
+    bool splits_sums;                  ///< It may sum in another order than a strip does.
 };
 
 /// Those for strips and those for a few rows take the same steps in the same order, and so can give the same bits.
@@ -104,7 +106,9 @@ struct vector_kernels {
     void (*divide_strip)(float* totals, std::int64_t columns, std::int64_t width, float* sums, float gain,
                          float largest);
 
-    void (*attend)(const attend_args&);
+    void (*weigh_keys)(const weigh_args&);
+    void (*sum_values)(const float* weights, std::int64_t rows, const row_list& values, const row_list& prefetched,
+                       const partial_result& result);
     void (*merge_rows)(const partial_result& total, const partial_result& part, std::int64_t rows);
     void (*divide_rows)(const partial_result& total, std::int64_t rows);
 

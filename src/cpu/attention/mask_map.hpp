@@ -25,6 +25,12 @@ public:
     /// False if the mask leaves all these scores as they are.
     [[nodiscard]] bool changes(const head_group& heads, core::range queries, core::range keys) const;
 
+    /// False if all these queries see all these keys, under the mask and under their own limits.
+    [[nodiscard]] bool hides_any(const head_group& heads, core::range queries, core::range keys) const {
+        return heads.keys_seen_by(queries.begin).end < keys.end ||
+               heads.keys_seen_by(queries.end - 1).begin > keys.begin || changes(heads, queries, keys);
+    }
+
 private:
     [[nodiscard]] std::int64_t lines() const { return sequences_ * key_heads_ * pitch_; }
     void fill_row(std::int64_t tile_row) const;

@@ -70,7 +70,7 @@ public:
             if (keys.size() == 0)
                 continue;
             cached_block block{tools_, heads_, keys, at(places_.block)};
-            products_.take_block(block, hides_any(queries, keys));
+            products_.take_block(block, mask_.hides_any(heads_, queries, keys));
             for_each_strip([&](const strip& own) { add_block(own, block); });
         }
         for_each_strip([&](const strip& own) { finish(own); });
@@ -110,11 +110,6 @@ private:
     [[nodiscard]] core::range needed_by(core::range queries, core::range keys) const {
         const core::range shown = mask_.shown(heads_, queries, overlap(keys, heads_.keys_seen_by(queries)));
         return shown.size() > 0 ? core::range{shown.begin - (shown.begin - keys.begin) % step_depth, shown.end} : shown;
-    }
-
-    [[nodiscard]] bool hides_any(core::range queries, core::range keys) const {
-        return heads_.keys_seen_by(queries.begin).end < keys.end ||
-               heads_.keys_seen_by(queries.end - 1).begin > keys.begin || mask_.changes(heads_, queries, keys);
     }
 
     /// Copies some columns of a strip's rows of the query or the mask.

@@ -11,9 +11,9 @@ namespace primlet::cpu::attention::PRIMLET_TIER {
 class row_prefetcher {
 public:
     PRIMLET_INLINE row_prefetcher(const row_list& list, std::int64_t steps)
-        : next_(list.rows), end_(list.rows + (list.is_prefetched ? smaller(list.count, spacing) : 0)),
-          bytes_(list.bytes) {
-        const auto turns = static_cast<std::uint32_t>(spacing * (bytes_ / cache_line + (bytes_ % cache_line != 0)));
+        : spacing_((list.count + streams - 1) / streams), next_(list.rows), end_(list.rows + spacing_),
+          first_byte_(list.offset), end_byte_(list.offset + list.bytes), offset_(list.offset) {
+        const auto turns = static_cast<std::uint32_t>(spacing_ * ((list.bytes + cache_line - 1) / cache_line));
         interval_ = turns > 0 && steps > turns ? static_cast<std::uint32_t>(steps) / turns : 1;
     }
 
@@ -28,21 +28,22 @@ public:
             }
             PRIMLET_UNROLL // GCC would drop a lambda that only prefetches.
                 for (int stream = 0; stream < streams; ++stream)
-                    prefetch_to_l2(address_of(next_[stream * spacing]) + offset_);
+                    prefetch_to_l2(address_of(next_[stream * spacing_]) + offset_);
             offset_ += cache_line;
-            if (offset_ >= bytes_)
-                offset_ = 0, ++next_;
+            if (offset_ >= end_byte_)
+                offset_ = first_byte_, ++next_;
         }
     }
 
 private:
     static constexpr int streams = 8;
-    static constexpr std::int64_t spacing = key_block / streams;
 
+    std::int64_t spacing_;
     const std::byte* const* next_;
     const std::byte* const* end_;
-    std::int64_t bytes_;
-    std::int64_t offset_ = 0;
+    std::int64_t first_byte_;
+    std::int64_t end_byte_;
+    std::int64_t offset_;
     std::int64_t interval_;
     std::int64_t wait_ = 1;
 };

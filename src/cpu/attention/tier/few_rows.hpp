@@ -22,7 +22,7 @@ struct row_lanes {
 };
 
 /// Turns a row's products into scores, and returns their max. Lanes after the last key are hidden.
-PRIMLET_INLINE float find_scores(const attend_args& args, std::int64_t row) {
+PRIMLET_INLINE float find_scores(const weigh_args& args, std::int64_t row) {
     float* const scores = args.scores + row * key_block;
     const std::int64_t keys = args.key.count;
     vfloat maxes(least_max);
@@ -47,7 +47,7 @@ PRIMLET_INLINE float find_scores(const attend_args& args, std::int64_t row) {
 }
 
 /// Turns a row's scores into weights, and returns their sum.
-PRIMLET_INLINE float exponentiate_row(const attend_args& args, std::int64_t row) {
+PRIMLET_INLINE float exponentiate_row(const weigh_args& args, std::int64_t row) {
     float* const scores = args.scores + row * key_block;
     const vfloat max(args.result.maxes[row]);
     raw<float, 4> sums{};
@@ -67,30 +67,26 @@ PRIMLET_INLINE float exponentiate_row(const attend_args& args, std::int64_t row)
     return sum_of_classes(sums);
 }
 
-/// It also clears the padding of the weighted values.
-[[gnu::flatten, gnu::noinline]] inline void weigh_rows(const attend_args& given) {
-    const attend_args args = given;
-    const partial_result& result = args.result;
+[[gnu::flatten]] inline void weigh_keys(const weigh_args& given) {
+    const bool has_whole_pairs = given.key.size > 0 && given.key.size % (2 * lanes) == 0;
+    given.splits_sums&& has_whole_pairs ? multiply_along_keys(given) : multiply_across_keys(given);
+    const weigh_args args = given;
     for (std::int64_t row = 0; row < args.rows; ++row)
-        result.maxes[row] = find_scores(args, row);
-    for (std::int64_t row = 0; row < args.rows; ++row) {
-        result.sums[row] = exponentiate_row(args, row);
-        for_each_of<16 / lanes>(
-            [&](int vector) { store(result.values + (row + 1) * result.pitch - 16 + vector * lanes, vfloat(0.0F)); });
-    }
+        args.result.maxes[row] = find_scores(args, row);
+    for (std::int64_t row = 0; row < args.rows; ++row)
+        args.result.sums[row] = exponentiate_row(args, row);
 }
 
-/// The values are prefetched while the keys are multiplied, and the next keys while the values are.
-[[gnu::flatten]] inline void attend(const attend_args& args) {
-    const std::int64_t keys = args.key.count;
-    args.splits_sums&& args.key.size > 0 && args.key.size % (2 * lanes) == 0 ? multiply_along_keys(args)
-                                                                             : multiply_across_keys(args);
-    weigh_rows(args);
-    const std::int64_t columns = args.value.size > least_row_size ? args.value.size : least_row_size;
-    row_prefetcher next_keys{args.next_key, steps_of_product(args.rows, keys, columns)};
-    multiply({args.scores, key_block, args.rows, args.value.rows, args.value.type, keys, columns, args.result.values,
-              args.result.pitch},
-             next_keys);
+[[gnu::flatten]] inline void sum_values(const float* weights, std::int64_t rows, const row_list& values,
+                                        const row_list& prefetched, const partial_result& result) {
+    for (std::int64_t row = 1; row <= rows; ++row) // The product does not reach all of the padding.
+        for_each_of<16 / lanes>(
+            [&](int vector) { store(result.values + row * result.pitch - 16 + vector * lanes, vfloat(0.0F)); });
+    const std::int64_t columns = values.size > least_row_size ? values.size : least_row_size;
+    row_prefetcher ahead{prefetched, steps_of_product(rows, values.count, columns)};
+    multiply({weights, key_block, rows, values.rows, values.offset, values.type, values.count, columns, result.values,
+              result.pitch},
+             ahead);
 }
 
 [[gnu::flatten]] inline void merge_rows(const partial_result& given_total, const partial_result& given_part,

@@ -81,7 +81,7 @@ PRIMLET_INLINE vfloat exponentiate_column(float* scores, std::int64_t keys, std:
 
 } // namespace
 
-constinit const vector_kernels kernels{weigh_strip, merge_strip, divide_strip, attend,
-                                       merge_rows,  divide_rows, is_finite};
+constinit const vector_kernels kernels{weigh_strip, merge_strip, divide_strip, weigh_keys,
+                                       sum_values,  merge_rows,  divide_rows,  is_finite};
 
 } // namespace primlet::cpu::attention::PRIMLET_TIER

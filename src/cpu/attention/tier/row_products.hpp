@@ -12,6 +12,7 @@ struct row_product {
     std::int64_t left_pitch;
     std::int64_t rows;
     const std::byte* const* right;
+    std::int64_t right_offset; ///< As in a row_list.
     primlet_type type;
     std::int64_t depth;
     std::int64_t columns;
@@ -37,12 +38,13 @@ template <class Reader, int Rows, int Pairs>
     const float* left = product.left + first_row * pitch;
     const std::byte* const* right = product.right;
     const std::byte* const* const end = right + product.depth;
+    const std::int64_t skipped = product.right_offset + column * std::int64_t{sizeof(typename Reader::stored)};
     raw<float> sums[Rows * Pairs][2]{};
     do {
         const std::int64_t steps = smaller(end - right, ahead.wait());
         const std::byte* const* const stop = right + steps;
         do {
-            const auto* const from = reinterpret_cast<const typename Reader::stored*>(*right) + column;
+            const auto* const from = reinterpret_cast<const typename Reader::stored*>(*right + skipped);
             PRIMLET_UNROLL
             for (int pair = 0; pair < Pairs; ++pair) {
                 const vector_pair own = Reader::read(from + pair * 2 * lanes);
