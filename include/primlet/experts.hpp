@@ -81,6 +81,10 @@ struct experts_op {
         quantization down_weights_quantization{};
         std::int64_t quantize_src = 0; ///< As in matmul, for each product whose weights are integers or blocks.
         math_mode math = math_mode::strict;
+
+        /// Optional: the gate's weights apart. It and `weights`, which are then up's alone, are both [E, H, I] of one
+        /// type.
+        tensor_desc gate{};
     };
 
     struct shapes {
@@ -89,6 +93,7 @@ struct experts_op {
         tensor_desc down_weights{};
         tensor_desc indices{};
         tensor_desc routing{};
+        tensor_desc gate{};
     };
 
     struct args {
@@ -100,12 +105,13 @@ struct experts_op {
         mutable_view dst{};
         quantization_args weights_quantization{};
         quantization_args down_weights_quantization{};
+        weights_arg gate{};     ///< pack_weights packs it too.
         mutable_view scratch{}; ///< Optional; used instead of the stream's.
     };
 
     static detail::op_builder describe(const desc& d) {
         detail::op_builder op{PRIMLET_OP_EXPERTS};
-        add_inputs({d.src, d.weights, d.down_weights, d.indices, d.routing}, op);
+        add_inputs({d.src, d.weights, d.down_weights, d.indices, d.routing, d.gate}, op);
         op.tensor(PRIMLET_ARG_DST, d.dst).function(d.function.raw).option(PRIMLET_OPTION_QUANTIZE_SRC, d.quantize_src);
         op.quantized(PRIMLET_ARG_WEIGHTS, d.weights_quantization);
         op.quantized(PRIMLET_ARG_DOWN_WEIGHTS, d.down_weights_quantization);
@@ -123,14 +129,14 @@ struct experts_op {
         list.tensor(PRIMLET_ARG_SRC, a.src).weights(a.weights).weights(a.down_weights, PRIMLET_ARG_DOWN_WEIGHTS);
         list.tensor(PRIMLET_ARG_INDICES, a.indices).tensor(PRIMLET_ARG_ROUTING, a.routing);
         list.tensor(PRIMLET_ARG_DST, a.dst).quantized(PRIMLET_ARG_WEIGHTS, a.weights_quantization);
-        list.quantized(PRIMLET_ARG_DOWN_WEIGHTS, a.down_weights_quantization);
+        list.quantized(PRIMLET_ARG_DOWN_WEIGHTS, a.down_weights_quantization).weights(a.gate, PRIMLET_ARG_GATE);
     }
 
 private:
     static void add_inputs(const shapes& s, detail::op_builder& op) {
         op.tensor(PRIMLET_ARG_SRC, s.src).tensor(PRIMLET_ARG_WEIGHTS, s.weights);
         op.tensor(PRIMLET_ARG_DOWN_WEIGHTS, s.down_weights).tensor(PRIMLET_ARG_INDICES, s.indices);
-        op.tensor(PRIMLET_ARG_ROUTING, s.routing);
+        op.tensor(PRIMLET_ARG_ROUTING, s.routing).tensor(PRIMLET_ARG_GATE, s.gate);
     }
 };
 

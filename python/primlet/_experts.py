@@ -13,7 +13,8 @@ from primlet._types import Array, Description, Function, MathMode, Quantization
 class Experts(PrimitiveWithWeights):
     """For each token x, the sum over its experts of routing * ((function(x @ gate) * (x @ up)) @ down).
 
-    `weights` are [E, H, 2I], with the gate's columns first, and `down_weights` are [E, I, H]."""
+    `weights` are [E, H, 2I], with the gate's columns first, and `down_weights` are [E, I, H]. Or `gate` has the gate's
+    apart, and it and `weights` are both [E, H, I]."""
 
     def __init__(
         self,
@@ -24,6 +25,7 @@ class Experts(PrimitiveWithWeights):
         down_weights: Description,
         indices: Description,
         routing: Description,
+        gate: Description = None,
         dst: Description = None,
         function: Function = "swish",
         weights_quantization: Quantization | None = None,
@@ -32,7 +34,7 @@ class Experts(PrimitiveWithWeights):
         math: MathMode = "strict",
     ) -> None:
         sides = {"weights": weights_quantization, "down_weights": down_weights_quantization}
-        tensors = {"src": src, "weights": weights, "down_weights": down_weights, "dst": dst}
+        tensors = {"src": src, "weights": weights, "gate": gate, "down_weights": down_weights, "dst": dst}
         tensors |= {"indices": indices, "routing": routing} | quantization_tensors(**sides)
         options = {"function": function} | arithmetic_options(quantize_src, math) | quantization_options(**sides)
         super().__init__(engine, "experts", tensors, options)
@@ -61,6 +63,7 @@ class Experts(PrimitiveWithWeights):
         down_weights: Array | PackedWeights,
         indices: Array,
         routing: Array,
+        gate: Array | PackedWeights | None = None,
         dst: Array | None = None,
         weights_quantization: Quantization | None = None,
         down_weights_quantization: Quantization | None = None,
@@ -68,4 +71,4 @@ class Experts(PrimitiveWithWeights):
         """Returns dst. An index of -1 means no expert."""
         inputs = {"src": src, "weights": weights, "down_weights": down_weights, "indices": indices, "routing": routing}
         values = quantization_tensors(weights=weights_quantization, down_weights=down_weights_quantization)
-        return self._handle.execute(stream, {**inputs, **values}, {"dst": dst})
+        return self._handle.execute(stream, {**inputs, "gate": gate, **values}, {"dst": dst})

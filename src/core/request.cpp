@@ -49,6 +49,10 @@ request::request(const primlet_op_desc& raw)
     taken_.options.reserve(8);
 }
 
+bool request::has(primlet_slot id) const {
+    return std::ranges::any_of(operands_, [id](const primlet_operand* each) { return each->slot == id; });
+}
+
 const primlet_tensor_desc* request::take_operand(primlet_slot id) {
     const primlet_operand* operand = take_first(operands_, &primlet_operand::slot, id);
     if (take_first(operands_, &primlet_operand::slot, id) != nullptr)

@@ -26,6 +26,9 @@ class request {
 public:
     explicit request(const primlet_op_desc& raw);
 
+    /// Whether this tensor is described, and not yet taken.
+    [[nodiscard]] bool has(primlet_slot id) const;
+
     tensor_desc take_input(primlet_slot id);
 
     /// Only this takes a block type.

@@ -190,6 +190,35 @@ TEST_CASE("a token's bits depend neither on the others nor on the threads") {
         }
 }
 
+TEST_CASE("experts with the gate's weights apart") {
+    for (const data_type weights : {f32, bf16, q4_0, q6_k})
+        for (const int64_t tokens : {1, 5, 300}) {
+            if (!runs_next_case())
+                continue;
+            CAPTURE(name_of(weights));
+            CAPTURE(tokens);
+            const int64_t inner = oracle::has_blocks(weights) ? 256 : in_turn(std::array{24, 128, 200});
+            problem given{{tokens, 2, 3, 256, inner}, f32, weights};
+            given.desc.quantize_src = oracle::has_blocks(weights) ? 32 : 0;
+            const const_view gate = slice(given.args.weights.plain, 2, 0, inner);
+            const const_view up = slice(given.args.weights.plain, 2, inner, inner);
+            experts::desc desc = given.desc;
+            desc.gate = desc.weights = up.desc();
+            const experts layer{tested_engine(), desc};
+            const packed_weights packed_gate = layer.pack_weights(default_stream(), gate);
+            const packed_weights packed_up = layer.pack_weights(default_stream(), up);
+            for (const auto& [of_gate, of_up] :
+                 {std::pair<weights_arg, weights_arg>{packed_gate, packed_up}, {packed_gate, up}, {gate, up}}) {
+                experts::args args = given.args;
+                args.gate = of_gate;
+                args.weights = of_up;
+                given.dst.poison();
+                layer.execute(in_turn(varied_streams()), args);
+                check_matches(oracle::check_experts(given.desc, given.args, 3e5));
+            }
+        }
+}
+
 TEST_CASE("an expert that a token did not choose cannot spoil it") {
     problem given{{2, 2, 2, 8, 8}};
     const std::vector<std::int32_t> indices{0, -1, -1, -1};
@@ -243,6 +272,13 @@ TEST_CASE("refusals of experts") {
     refuses(&experts::desc::src, {s8, {9, 40}}, "src is s8", status::unsupported);
     refuses(&experts::desc::down_weights, {f64, {5, 24, 40}}, "down_weights is f64", status::unsupported);
     refuses(&experts::desc::dst, {s32, {9, 40}}, "dst is s32", status::unsupported);
+
+    refuses(&experts::desc::gate, {f32, {5, 40, 24}}, "expected that of the weights");
+    refuses(&experts::desc::gate, {f32, {5, 40, 48}}, "expected [5, 48, 40]");
+    refuses(&experts::desc::gate, {bf16, {5, 40, 48}}, "expected the type of the weights", status::unsupported);
+    experts::desc scaled = problem{{}, f32, s8}.desc;
+    scaled.gate = scaled.weights;
+    check_refused([&] { experts{tested_engine(), scaled}; }, {"described with a gate"}, status::unsupported);
 
     experts::args swapped = given.packed();
     std::swap(swapped.weights, swapped.down_weights);

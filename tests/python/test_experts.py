@@ -44,6 +44,13 @@ def test_experts():
     assert_allclose(out, mixture(GATE_UP, DOWN, lambda x: x.clip(0)), rtol=1e-3, atol=1e-3)
 
 
+def test_experts_with_the_gate_apart():
+    gate, up = np.split(GATE_UP, 2, -1)
+    layer = primlet.Experts(CPU, src=X, gate=gate, weights=up, down_weights=DOWN, **CHOICES)
+    result = layer.execute(src=X, gate=layer.pack_weights(None, gate), weights=up, down_weights=DOWN, **CHOICES)
+    assert_allclose(result, mixture(GATE_UP, DOWN), atol=1e-4)
+
+
 def test_packs_of_experts_hold_their_scales_and_pickle():
     codes = [np.rint(each * 100).astype(np.int8) for each in (GATE_UP, DOWN)]
     scales = primlet.Quantization(RANDOM.uniform(0.005, 0.01, (3, 1, 64)).astype(np.float32))

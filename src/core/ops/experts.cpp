@@ -10,6 +10,14 @@ namespace {
 
 std::int64_t known(std::int64_t size, std::int64_t other) { return size != dynamic ? size : other; }
 
+void check_gate(const weights_operand& gate, const weights_operand& up) {
+    if (gate.tensor().desc.type != up.tensor().desc.type)
+        unsupported("gate is ", gate.tensor().desc.type, ", expected the type of the weights, ", up.tensor().desc.type);
+    for (const weights_operand* weights : {&gate, &up})
+        for (const parameter& values : weights->values().parameters())
+            unsupported(slot{values.id}, " are described with a gate, expected its columns within the weights instead");
+}
+
 } // namespace
 
 experts::experts(request& wanted)
@@ -23,6 +31,11 @@ experts::experts(request& wanted)
     add_parameter({.id = PRIMLET_ARG_INDICES, .desc = wanted.take_input(PRIMLET_ARG_INDICES)});
     add_parameter({.id = PRIMLET_ARG_ROUTING, .desc = wanted.take_input(PRIMLET_ARG_ROUTING)});
     check_types({PRIMLET_ARG_INDICES}, {PRIMLET_ARG_WEIGHTS, PRIMLET_ARG_DOWN_WEIGHTS});
+    if (wanted.has(PRIMLET_ARG_GATE)) {
+        const parameter& gate = gate_.emplace(wanted, PRIMLET_ARG_GATE).tensor();
+        check_gate(*gate_, gate_up_);
+        add_parameter(gate);
+    }
     for (const weights_operand* weights : {&gate_up_, &down_})
         for (const parameter& values : weights->values().parameters())
             add_parameter(values);
@@ -49,9 +62,16 @@ dims experts::infer(shape_source inputs, primlet_slot /*output*/) const {
     const dims& routing = inputs[PRIMLET_ARG_ROUTING].shape;
     if (src.size() != 2)
         invalid("src has shape ", src, ", expected [tokens, H]");
-    if (!may_equal(gate_up, {dynamic, src[1], dynamic}) || known(gate_up[2], 0) % 2 != 0)
-        invalid("weights have shape ", gate_up, " and src has shape ", src, ", expected [E, H, 2I] and [tokens, H]");
-    const dims expected{gate_up[0], gate_up[2] != dynamic ? gate_up[2] / 2 : dynamic, known(src[1], gate_up[1])};
+    const int sides = gate_ ? 1 : 2;
+    if (!may_equal(gate_up, {dynamic, src[1], dynamic}) || known(gate_up[2], 0) % sides != 0)
+        invalid("weights have shape ", gate_up, " and src has shape ", src, ", expected [E, H, ", gate_ ? "I" : "2I",
+                "] and [tokens, H]");
+    if (gate_) {
+        if (const dims& gate = inputs[PRIMLET_ARG_GATE].shape; !may_equal(gate, gate_up))
+            invalid("gate has shape ", gate, ", expected that of the weights, ", gate_up);
+        gate_->check(inputs);
+    }
+    const dims expected{gate_up[0], gate_up[2] != dynamic ? gate_up[2] / sides : dynamic, known(src[1], gate_up[1])};
     if (!may_equal(down, expected))
         invalid("down_weights have shape ", down, ", expected ", expected, " for weights of shape ", gate_up);
     if (!may_equal(indices, {src[0], dynamic}))

@@ -24,6 +24,9 @@ public:
     [[nodiscard]] const weights_operand& gate_up() const { return gate_up_; }
     [[nodiscard]] const weights_operand& down() const { return down_; }
 
+    /// The gate's weights, if they are a tensor of their own. gate_up() then has only up's.
+    [[nodiscard]] const std::optional<weights_operand>& gate() const { return gate_; }
+
     /// As in matmul, for the product by these weights. It is 0 unless they are integers or blocks.
     [[nodiscard]] std::int64_t quantize_src(const weights_operand& weights) const;
 
@@ -37,6 +40,7 @@ private:
     primlet_math math_;
     weights_operand gate_up_;
     weights_operand down_;
+    std::optional<weights_operand> gate_;
     std::int64_t quantize_src_;
 };
 

@@ -50,6 +50,8 @@ public:
 
 private:
     [[nodiscard]] const gemm::packer& packer_of(const core::packed_weights& packed) const {
+        if (packed.source == PRIMLET_ARG_GATE && layer_.gate)
+            return layer_.gate->packer();
         return (packed.source == PRIMLET_ARG_WEIGHTS ? layer_.gate_up : layer_.down).packer();
     }
 

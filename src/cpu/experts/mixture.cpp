@@ -37,11 +37,14 @@ layer::layer(const core::experts& op, const machine& host)
     : instructions(host.instructions), function(op.function()),
       hidden_type(src_type(op) == PRIMLET_BF16 ? src_type(op) : f32),
       gate_up(types_for(op, src_type(op), op.gate_up()), op.gate_up(), host),
-      down(types_for(op, hidden_type, op.down()), op.down(), host) {}
+      down(types_for(op, hidden_type, op.down()), op.down(), host) {
+    if (const std::optional<core::weights_operand>& apart = op.gate())
+        gate.emplace(types_for(op, src_type(op), *apart), *apart, host);
+}
 
 int64_t layer::task_bytes(const core::experts_sizes& sizes) const {
     const int64_t rows = std::min(sizes.tokens, most_round_tokens) * sizes.chosen;
-    return std::max(gate_up.task_bytes(rows, {sizes.experts, sizes.width, 2 * sizes.inner_width}),
+    return std::max(gate_up.task_bytes(rows, {sizes.experts, sizes.width, (gate ? 1 : 2) * sizes.inner_width}),
                     down.task_bytes(rows, {sizes.experts, sizes.inner_width, sizes.width}));
 }
 
@@ -50,6 +53,8 @@ mixture::mixture(const layer& own, const core::experts_sizes& sizes, const core:
       places_(sizes, own.hidden_type, threads_), task_bytes_(own.task_bytes(sizes)) {
     own.gate_up.bind(args, gate_up_);
     own.down.bind(args, down_);
+    if (own.gate)
+        own.gate->bind(args, gate_);
     check_experts(args[PRIMLET_ARG_INDICES], sizes.experts);
 }
 
@@ -76,7 +81,10 @@ void mixture::run_round() {
         sizes_.experts, [&](int64_t expert) { return ends[expert] - (expert > 0 ? ends[expert - 1] : 0); },
         places_.wave_rows,
         [&](const wave& blocks) {
-            project_up(blocks);
+            if (layer_.gate)
+                project_up_apart(blocks, *layer_.gate);
+            else
+                project_up(blocks);
             activate(blocks);
             project_down(blocks);
             add_up(blocks);
@@ -91,6 +99,24 @@ void mixture::project_up(const wave& blocks) const {
         const visiting_rows src{round_of(PRIMLET_ARG_SRC), at<visit>(places_.visits) + own.block.rows.begin};
         gemm::run(layer_.gate_up.plan(own.block, sizes_.experts, problem, src), own.columns, own.continues,
                   scratch_of(own));
+    });
+}
+
+void mixture::project_up_apart(const wave& blocks, const stacked_product& gate) const {
+    // A slice takes the same columns of both tensors, and so as long as one of twice the depth.
+    const wave_weights weights{args_[PRIMLET_ARG_WEIGHTS].type, 2 * sizes_.width, sizes_.inner_width};
+    // Two packs of one type and shape get the same plan, so one copy of src serves both.
+    const bool shares_src = gate_.packed.is_packed && gate_up_.packed.is_packed;
+    wave_slices{blocks, weights, threads_}.for_each(workers_, [&](const slice& own) {
+        const visiting_rows src{round_of(PRIMLET_ARG_SRC), at<visit>(places_.visits) + own.block.rows.begin};
+        const auto multiply = [&](const stacked_product& by, core::matmul_problem problem, int64_t column,
+                                  bool continues) {
+            problem.dst = projections(own.block.rows.begin - blocks.rows.begin);
+            problem.dst.first += column;
+            gemm::run(by.plan(own.block, sizes_.experts, problem, src), own.columns, continues, scratch_of(own));
+        };
+        multiply(gate, gate_, 0, shares_src && own.continues);
+        multiply(layer_.gate_up, gate_up_, sizes_.inner_width, shares_src);
     });
 }
 

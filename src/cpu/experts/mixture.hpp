@@ -24,6 +24,7 @@ struct layer {
     core::data_type hidden_type;
     stacked_product gate_up;
     stacked_product down;
+    std::optional<stacked_product> gate; ///< With this, gate_up has only up's columns.
 };
 
 class mixture {
@@ -39,6 +40,7 @@ public:
 private:
     void run_round();
     void project_up(const wave& blocks) const;
+    void project_up_apart(const wave& blocks, const stacked_product& gate) const;
     void activate(const wave& blocks) const;
     void project_down(const wave& blocks) const;
     void add_up(const wave& blocks) const;
@@ -67,6 +69,7 @@ private:
     std::int64_t task_bytes_;
     core::matmul_problem gate_up_{};
     core::matmul_problem down_{};
+    core::matmul_problem gate_{};
     std::byte* scratch_ = nullptr;
     core::range round_{};
 };
