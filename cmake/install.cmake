@@ -16,6 +16,8 @@ configure_file(cmake/primlet-config.cmake.in primlet-config.cmake @ONLY)
 write_basic_package_version_file(primlet-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/primlet-config.cmake ${PROJECT_BINARY_DIR}/primlet-config-version.cmake
         cmake/find_hwloc.cmake DESTINATION ${package_dir})
+# The backend for llama.cpp is compiled by that program's own build, so its sources are installed.
+install(DIRECTORY integrations/ggml DESTINATION ${package_dir})
 
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 set(pc_static_libs "")

@@ -22,8 +22,8 @@ forbid "core depends on no backend" 'cpu/|gpu/|api/' : src/core
 forbid "cpu depends only on core" 'gpu/|api/' : src/cpu
 forbid "gpu depends only on core" 'cpu/|api/' : src/gpu
 forbid "api loads gpu as a module" 'gpu/' : src/api
-forbid "No path may get around these rules" '\.\./|/|src/' : src include perf python examples
-forbid "Only public headers are for users" 'core/|cpu/|api/' : include perf python examples
+forbid "No path may get around these rules" '\.\./|/|src/' : src include perf python examples integrations
+forbid "Only public headers are for users" 'core/|cpu/|api/' : include perf python examples integrations
 forbid "Public headers have no third party" '.*(tbb|hwloc|xsimd|cuda|hip/|intrin)' : include
 forbid "Only the topology uses hwloc" 'hwloc' src/cpu/runtime/topology src
 forbid "Only the pool uses oneTBB" '(oneapi/)?tbb' src/cpu/runtime/tbb_pool src
