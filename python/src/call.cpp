@@ -42,7 +42,8 @@ call::call(const nb::dict& inputs) {
             continue;
         const std::string_view name = string_from(key, "a tensor's name");
         const primlet_slot slot = slot_named(name);
-        if (name.ends_with("weights") && nb::isinstance<packed_weights>(given)) {
+        const bool is_weights = name.ends_with("weights") || (slot == PRIMLET_ARG_GATE && inputs.contains("weights"));
+        if (is_weights && nb::isinstance<packed_weights>(given)) {
             packs_.emplace_back(slot, nb::cast<const packed_weights*>(given));
         } else if ((PyFloat_CheckExact(given.ptr()) || PyLong_CheckExact(given.ptr()) ||
                     (slot == PRIMLET_ARG_SCALE && PyFloat_Check(given.ptr()))) &&
