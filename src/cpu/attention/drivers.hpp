@@ -73,7 +73,10 @@ private:
     }
     [[nodiscard]] head_sizes sizes() const { return {most_rows_, work_.problem.key.size, work_.problem.value.size}; }
     [[nodiscard]] std::int64_t round_blocks() const;
-    void run_shared(executor& workers, float* scratch) const;
+
+    /// Each task first calls prelude(its workspace).
+    template <class Prelude>
+    void run_shared(executor& workers, float* scratch, Prelude prelude) const;
 
     job work_;
     std::int64_t most_rows_ = 0;

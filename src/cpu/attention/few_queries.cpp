@@ -2,6 +2,8 @@
 #include "cpu/attention/few_rows.hpp"
 #include "cpu/runtime/memory_policy.hpp"
 
+#include <span>
+
 namespace primlet::cpu::attention {
 namespace {
 
@@ -18,16 +20,17 @@ constexpr int64_t round_blocks_per_task = 32;
 constexpr int64_t most_bunch_heads = 8;
 constexpr int64_t most_bunch_rows = 32;
 
-/// It leads the results of a shared bunch, on a cache line of its own.
+/// It fills a cache line. These follow the workspaces in scratch, and their results follow them.
 struct shared_bunch {
     int64_t sequence;
     int64_t index;
     core::range blocks;
-    std::atomic<int64_t> blocks_done; ///< In this round. The task that finishes the last one merges them.
+    core::range parts;               ///< In this round, among those of all bunches.
+    std::atomic<int64_t> parts_left; ///< The task that finishes the last one merges their results.
+    int64_t padding;
 };
 
-constexpr int64_t header_floats = 16;
-static_assert(sizeof(shared_bunch) <= header_floats * sizeof(float));
+constexpr int64_t header_floats = sizeof(shared_bunch) / sizeof(float);
 
 /// No hardware prefetcher follows one head's rows through such a cache.
 bool is_scattered(const core::attention_problem& problem) {
@@ -116,60 +119,74 @@ std::string few_queries::describe() const {
                       " key_heads_together=", bunch_heads_);
 }
 
-void few_queries::run_shared(executor& workers, float* scratch) const {
+template <class Prelude>
+void few_queries::run_shared(executor& workers, float* scratch, Prelude prelude) const {
     const core::attention_problem& problem = work_.problem;
     const few_rows::layout places{sizes(), bunch_heads_};
     const int64_t round = round_blocks();
-    const auto memory_of = [&](int64_t bunch) {
-        return scratch + tasks_ * places.task_floats() + bunch * (header_floats + (1 + round) * places.result_floats);
-    };
+    const std::span all{reinterpret_cast<shared_bunch*>(scratch + tasks_ * places.task_floats()),
+                        static_cast<std::size_t>(shared_bunches_)};
+    float* const all_results = reinterpret_cast<float*>(all.data()) + shared_bunches_ * header_floats;
     for (int64_t index = 0, made = 0; index < problem.batch; ++index)
         if (const sequence own{problem, index}; is_shared(own))
             for (int64_t bunch = 0; bunch < bunches(); ++bunch)
-                new (memory_of(made++)) shared_bunch{index, bunch, blocks_of(own.keys_seen()), {0}};
+                new (&all[made++]) shared_bunch{index, bunch, blocks_of(own.keys_seen()), {}, {0}, 0};
 
-    const int64_t part_blocks = std::clamp<int64_t>(shared_blocks_ / (16 * int64_t{tasks_}), 1, 4);
-    const int64_t parts = ceil_div(round, part_blocks);
-    for (int64_t done = 0; done < most_shared_blocks_; done += round)
-        workers.for_each(tasks_, shared_bunches_ * parts, [&](const work_item& item) {
-            float* const memory = memory_of(item.unit / parts);
-            shared_bunch& bunch = *std::launder(reinterpret_cast<shared_bunch*>(memory));
-            const int64_t first = bunch.blocks.begin + done;
-            const int64_t skipped = item.unit % parts * part_blocks;
-            const core::range blocks = overlap(bunch.blocks, {first, first + round});
-            const core::range own = overlap(blocks, {first + skipped, first + skipped + part_blocks});
-            if (own.size() == 0)
-                return;
+    const int64_t part_blocks = std::clamp<int64_t>(shared_blocks_ / (24 * int64_t{tasks_}), 1, 4);
+    for (int64_t done = 0; done < most_shared_blocks_; done += round) {
+        const auto blocks_in_round = [&](const shared_bunch& bunch) {
+            return overlap(bunch.blocks, {bunch.blocks.begin + done, bunch.blocks.begin + done + round});
+        };
+        int64_t parts = 0;
+        for (shared_bunch& bunch : all) {
+            bunch.parts = {parts, parts + ceil_div(blocks_in_round(bunch).size(), part_blocks)};
+            bunch.parts_left.store(bunch.parts.size(), std::memory_order_relaxed);
+            parts = bunch.parts.end;
+        }
+        workers.for_each(tasks_, parts, [&](const work_item& item) {
             float* const workspace = scratch + item.task * places.task_floats();
+            if (done == 0 && item.previous_unit < 0)
+                prelude(workspace);
+            shared_bunch& bunch =
+                *std::ranges::upper_bound(all, item.unit, {}, [](const shared_bunch& each) { return each.parts.end; });
             const few_rows rows{work_,      {problem, bunch.sequence}, heads_of(bunch.index), places, workspace,
                                 prefetches_};
-            float* const total = memory + header_floats;
+            float* const total = all_results + (&bunch - all.data()) * (1 + round) * places.result_floats;
             float* const results = total + places.result_floats;
-            rows.attend(own, results + skipped * places.result_floats);
-            if (bunch.blocks_done.fetch_add(own.size(), std::memory_order_acq_rel) + own.size() < blocks.size())
+            const core::range blocks = blocks_in_round(bunch);
+            const int64_t skipped = (item.unit - bunch.parts.begin) * part_blocks;
+            rows.attend(overlap(blocks, {blocks.begin + skipped, blocks.begin + skipped + part_blocks}),
+                        results + skipped * places.result_floats);
+            if (bunch.parts_left.fetch_sub(1, std::memory_order_acq_rel) > 1)
                 return;
-            bunch.blocks_done.store(0, std::memory_order_relaxed);
             rows.merge(blocks, results, total, done == 0);
             if (blocks.end == bunch.blocks.end)
                 rows.finish(total);
         });
+    }
 }
 
 void few_queries::run(executor& workers, float* scratch) const {
     const core::attention_problem& problem = work_.problem;
-    if (shared_bunches_ > 0)
-        run_shared(workers, scratch);
     const few_rows::layout places{sizes(), bunch_heads_};
     const auto measure = [&](int64_t index) {
         const sequence own{problem, index};
         const double time = head_ns(own) * static_cast<double>(bunch_heads_);
         return time > 0 && !is_shared(own) ? sequence_work{bunches(), time} : sequence_work{};
     };
-    schedule::deal(workers, tasks_, problem.batch, measure, [&](int task, auto for_each_unit) {
-        float* const workspace = scratch + task * places.task_floats();
-        for_each_unit([&](int64_t index, int64_t bunch) {
+    const auto whole_bunches_in = [&](float* workspace) {
+        return [&, workspace](int64_t index, int64_t bunch) {
             few_rows{work_, {problem, index}, heads_of(bunch), places, workspace, prefetches_}.run();
-        });
+        };
+    };
+    schedule::for_each_part(problem.batch, tasks_, measure, [&](schedule& part, bool is_last) {
+        // The whole bunches go first in the same fork, and the shared ones then even the tasks out.
+        if (is_last && shared_bunches_ > 0)
+            run_shared(workers, scratch, [&](float* workspace) { part.drain(whole_bunches_in(workspace)); });
+        else
+            part.run_on(workers, [&](int task, auto for_each_unit) {
+                for_each_unit(whole_bunches_in(scratch + task * places.task_floats()));
+            });
     });
 }
 

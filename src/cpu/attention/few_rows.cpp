@@ -35,7 +35,7 @@ public:
     }
 
     /// Returns the terms that it applied, which last until the next call for any head.
-    score_terms weigh(const cached_block& block, const row_list& keys, const row_list& prefetched,
+    score_terms weigh(const cached_block& block, const row_list& keys, const prefetch_list& prefetched,
                       float* results) const {
         weigh_args args{.queries = queries_,
                         .query_pitch = places_.query_pitch,
@@ -58,7 +58,7 @@ public:
         return args.terms;
     }
 
-    void sum_values(const row_list& values, const row_list& prefetched, float* results) const {
+    void sum_values(const row_list& values, const prefetch_list& prefetched, float* results) const {
         tools_.kernels.sum_values(scores_, rows.size(), values, prefetched, all_.result_of(results, index));
     }
 
@@ -132,7 +132,7 @@ void few_rows::for_each_block(core::range blocks, Place place_of, Done done) con
         return keys;
     };
     const auto share_of = [&](const row_addresses& rows, const group& own) {
-        return prefetches_ ? rows.share_of(own.index, key_heads_) : row_list{};
+        return prefetches_ ? rows.share_of(own.index, key_heads_) : prefetch_list{};
     };
     const bool in_place = row_addresses::can_list(problem.key) && row_addresses::can_list(problem.value);
     row_addresses key_rows;

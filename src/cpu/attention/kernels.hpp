@@ -78,13 +78,25 @@ struct row_list {
     primlet_type type;
 };
 
+/// The hardware follows each of several streams of prefetches on its own, and so reads faster than from one.
+constexpr int prefetch_streams = 8;
+
+/// Stream s has the bytes from first_byte to end_byte of each of `count` rows, from rows[s * spacing] on.
+struct prefetch_list {
+    const std::byte* const* rows;
+    std::int64_t spacing;
+    std::int64_t count;
+    std::int64_t first_byte;
+    std::int64_t end_byte;
+};
+
 /// Some keys of one block under a few rows.
 struct weigh_args {
     const float* queries; ///< Scaled.
     std::int64_t query_pitch;
     std::int64_t rows;
     row_list key;
-    row_list prefetched;
+    prefetch_list prefetched;
     score_terms terms;                 ///< The mask's key stride is 1.
     float* scores;                     ///< Room for key_block for each row. It receives the weights.
     std::byte* transposed;             ///< Room for transposed_keys.
@@ -107,7 +119,7 @@ struct vector_kernels {
                          float largest);
 
     void (*weigh_keys)(const weigh_args&);
-    void (*sum_values)(const float* weights, std::int64_t rows, const row_list& values, const row_list& prefetched,
+    void (*sum_values)(const float* weights, std::int64_t rows, const row_list& values, const prefetch_list& prefetched,
                        const partial_result& result);
     void (*merge_rows)(const partial_result& total, const partial_result& part, std::int64_t rows);
     void (*divide_rows)(const partial_result& total, std::int64_t rows);

@@ -78,7 +78,7 @@ void many_queries::run_with(executor& workers, float* scratch) const {
         return sequence_work{problem.key_heads * blocks, static_cast<double>(std::min(rows, own.rows())) * row_ns(own),
                              is_uneven(blocks)};
     };
-    schedule::deal(workers, tasks_, problem.batch, measure, [&](int task, auto for_each_unit) {
+    const auto run_turn = [&](int task, auto for_each_unit) {
         float* const workspace = scratch + task * places.task_floats();
         Products products{problem, work_.tools, workspace + places.keys, workspace + places.values};
         for_each_unit([&](int64_t index, int64_t unit) {
@@ -90,7 +90,9 @@ void many_queries::run_with(executor& workers, float* scratch) const {
             const core::range own_rows{first, std::min(first + rows, own.rows())};
             row_block<Products>{work_, heads, own_rows, strip_rows_, places, workspace, products}.run();
         });
-    });
+    };
+    schedule::for_each_part(problem.batch, tasks_, measure,
+                            [&](schedule& part, bool /*is_last*/) { part.run_on(workers, run_turn); });
 }
 
 void many_queries::run(executor& workers, float* scratch) const {

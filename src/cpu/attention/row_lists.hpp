@@ -37,11 +37,12 @@ public:
 
     /// What one of so many heads prefetches. If their rows adjoin, it takes some keys of all heads, and not all keys of
     /// its own, so that memory is read in long runs.
-    [[nodiscard]] row_list share_of(std::int64_t head, std::int64_t heads) const {
+    [[nodiscard]] prefetch_list share_of(std::int64_t head, std::int64_t heads) const {
+        const std::int64_t spacing = core::ceil_div(first_.count, prefetch_streams);
         if (head_bytes_ != first_.bytes)
-            return of_head(head);
-        const core::range keys = core::even_part(first_.count, heads, head);
-        return {first_.rows + keys.begin, 0, keys.size(), heads * first_.size, heads * first_.bytes, first_.type};
+            return {first_.rows, spacing, spacing, head * head_bytes_, head * head_bytes_ + first_.bytes};
+        const core::range keys = core::even_part(spacing, heads, head);
+        return {first_.rows + keys.begin, spacing, keys.size(), 0, heads * first_.bytes};
     }
 
 private:

@@ -6,14 +6,13 @@
 
 namespace primlet::cpu::attention::PRIMLET_TIER {
 
-/// Fetches a list of rows into L2 at an even pace, while other loops take so many steps. Faster prefetches would be
-/// dropped. It walks several parts of the list at once, since the hardware then follows each as a stream of its own.
+/// Fetches a list into L2 at an even pace, while other loops take so many steps. Faster prefetches would be dropped.
 class row_prefetcher {
 public:
-    PRIMLET_INLINE row_prefetcher(const row_list& list, std::int64_t steps)
-        : spacing_((list.count + streams - 1) / streams), next_(list.rows), end_(list.rows + spacing_),
-          first_byte_(list.offset), end_byte_(list.offset + list.bytes), offset_(list.offset) {
-        const auto turns = static_cast<std::uint32_t>(spacing_ * ((list.bytes + cache_line - 1) / cache_line));
+    PRIMLET_INLINE row_prefetcher(const prefetch_list& list, std::int64_t steps)
+        : list_(&list), next_(list.rows), offset_(list.first_byte) {
+        const auto turns =
+            static_cast<std::uint32_t>(list.count * ((list.end_byte - list.first_byte + cache_line - 1) / cache_line));
         interval_ = turns > 0 && steps > turns ? static_cast<std::uint32_t>(steps) / turns : 1;
     }
 
@@ -22,27 +21,22 @@ public:
 
     PRIMLET_INLINE void advance(std::int64_t steps) {
         for (wait_ -= steps; wait_ <= 0; wait_ += interval_) {
-            if (next_ == end_) {
+            if (next_ == list_->rows + list_->count) {
                 wait_ = INT64_MAX;
                 return;
             }
             PRIMLET_UNROLL // GCC would drop a lambda that only prefetches.
-                for (int stream = 0; stream < streams; ++stream)
-                    prefetch_to_l2(address_of(next_[stream * spacing_]) + offset_);
+                for (int stream = 0; stream < prefetch_streams; ++stream)
+                    prefetch_to_l2(address_of(next_[stream * list_->spacing]) + offset_);
             offset_ += cache_line;
-            if (offset_ >= end_byte_)
-                offset_ = first_byte_, ++next_;
+            if (offset_ >= list_->end_byte)
+                offset_ = list_->first_byte, ++next_;
         }
     }
 
 private:
-    static constexpr int streams = 8;
-
-    std::int64_t spacing_;
+    const prefetch_list* list_;
     const std::byte* const* next_;
-    const std::byte* const* end_;
-    std::int64_t first_byte_;
-    std::int64_t end_byte_;
     std::int64_t offset_;
     std::int64_t interval_;
     std::int64_t wait_ = 1;

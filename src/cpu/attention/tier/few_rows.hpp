@@ -78,7 +78,7 @@ PRIMLET_INLINE float exponentiate_row(const weigh_args& args, std::int64_t row) 
 }
 
 [[gnu::flatten]] inline void sum_values(const float* weights, std::int64_t rows, const row_list& values,
-                                        const row_list& prefetched, const partial_result& result) {
+                                        const prefetch_list& prefetched, const partial_result& result) {
     for (std::int64_t row = 1; row <= rows; ++row) // The product does not reach all of the padding.
         for_each_of<16 / lanes>(
             [&](int vector) { store(result.values + row * result.pitch - 16 + vector * lanes, vfloat(0.0F)); });
