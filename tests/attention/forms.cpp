@@ -91,6 +91,17 @@ TEST_CASE("a query that sees no key has its sink for a log-sum-exp, or else -inf
     }
 }
 
+TEST_CASE("a huge value outweighs a sink whose weight is beyond f32's range") {
+    for (const int queries : {1, 40}) {
+        weights_case problem{queries, {0}};
+        const float sink = 89;
+        problem.identity[0] = 1e38F;
+        problem.args.sinks = view(&sink, {1});
+        run_attention({}, problem.args);
+        CHECK(problem.weights.back() == Approx(1e38 / (1 + std::exp(89.0))));
+    }
+}
+
 TEST_CASE("any combination of forms, types, layouts and options") {
     for (int round = 0; round < 400; ++round) {
         if (!runs_next_case())

@@ -1,6 +1,11 @@
 // A hidden NaN changes no result even if it is read. So here, whatever must not be read is unreadable.
 #include "batches.hpp"
 
+#include <cstring>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
 namespace primlet::test {
 
 TEST_SUITE_BEGIN("attention");
@@ -36,6 +41,30 @@ TEST_CASE("nor are they read when a row is computed again, for its range or for 
                     INFO(fenced.description());
                     check_same_bits(fenced.results()[0], batch_call{layer, {own}}.results()[0]);
                 }
+}
+
+TEST_CASE("nor is a mask read beyond the lengths") {
+    const std::int64_t page_bytes = sysconf(_SC_PAGESIZE);
+    // Each row of the mask has two pages. The first sequence sees only the first of each, and has half of the queries.
+    const std::int64_t keys = 2 * page_bytes;
+    const host_tensor mask = guarded({u8, {2, 1, 40, keys}});
+    std::memset(mask.begin(), 1, mask.size_bytes());
+    for (std::int64_t page = 0; page < 80; ++page)
+        if (page % 2 == 1 || page >= 40)
+            REQUIRE(mprotect(mask.begin() + page * page_bytes, page_bytes, PROT_NONE) == 0);
+    const std::vector<float> ones(2 * keys, 1);
+    std::vector<float> dst(80);
+    const std::array query_lengths{20, 40};
+    const std::array key_lengths{keys / 2, keys};
+    const const_view cache = view(ones, {2, 1, keys, 1});
+    run_attention({}, {.query = view(ones.data(), {2, 1, 40, 1}),
+                       .key = cache,
+                       .value = cache,
+                       .dst = view(dst, {2, 1, 40, 1}),
+                       .mask = mask.view(),
+                       .query_lengths = view(query_lengths, {2}),
+                       .key_lengths = view(key_lengths, {2})});
+    CHECK((dst[19] == 1 && dst[20] == 0 && dst[79] == 1));
 }
 
 TEST_SUITE_END();

@@ -17,7 +17,7 @@ struct job {
 
 /// The sizes that bound a workspace.
 struct head_sizes {
-    std::int64_t rows;
+    std::int64_t rows; ///< How many a task holds at once for one key head.
     std::int64_t size;
     std::int64_t value_size;
 };
@@ -54,7 +54,7 @@ class few_queries {
 public:
     few_queries(const job& work, const machine& host, int threads);
 
-    /// The rows are the heads in a group.
+    /// `largest` has the rows of one query.
     static std::int64_t most_floats(const head_sizes& largest, int threads);
     [[nodiscard]] bool has_work() const { return most_rows_ > 0; }
     [[nodiscard]] std::int64_t scratch_floats() const;

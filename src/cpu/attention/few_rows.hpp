@@ -19,7 +19,7 @@ public:
         std::int64_t row_floats; ///< Of an array with a value for each row of one key head.
         std::int64_t head_result_floats;
         std::int64_t result_floats;
-        std::int64_t queries; ///< Each key head has its own, up to the total.
+        std::int64_t queries; ///< This and the next four places have a part for each key head.
         std::int64_t slopes;
         std::int64_t scores;
         std::int64_t part;

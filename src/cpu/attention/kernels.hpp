@@ -124,7 +124,7 @@ struct vector_kernels {
     void (*merge_rows)(const partial_result& total, const partial_result& part, std::int64_t rows);
     void (*divide_rows)(const partial_result& total, std::int64_t rows);
 
-    bool (*is_finite)(float_rows, std::int64_t rows, std::int64_t columns);
+    bool (*is_finite)(const float* values, std::int64_t pitch, std::int64_t rows, std::int64_t columns);
 };
 
 using gemm::step_depth;

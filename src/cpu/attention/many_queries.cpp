@@ -34,7 +34,7 @@ many_queries::many_queries(const job& work, int64_t l2_bytes, int threads)
     // tasks.
     const int64_t fitting = l2_bytes / 12 / (problem.key.size + problem.value.size + 16) / strip_rows_ * strip_rows_;
     const int64_t filling = round_up(ceil_div(all_rows, tasks_ > 1 ? 3 * tasks_ : 1), strip_rows_);
-    most_block_rows_ = std::clamp(std::min(fitting, filling), strip_rows_, most_block_rows);
+    most_block_rows_ = std::clamp(std::min(fitting, filling), strip_rows_, most_block_rows / strip_rows_ * strip_rows_);
 }
 
 /// A group's blocks are as even as whole strips allow.

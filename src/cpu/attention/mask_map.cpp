@@ -1,7 +1,7 @@
 #include "cpu/attention/mask_map.hpp"
 
 #include <cstring>
-#include <utility>
+#include <numeric>
 
 namespace primlet::cpu::attention {
 namespace {
@@ -67,8 +67,11 @@ mask_map::mask_map(const core::attention_problem& problem) : problem_(problem) {
     queries_ = mask.row_stride != 0 ? problem.queries : 1;
     line_shift_ = queries_ > 16 ? 4 : 0;
     pitch_ = core::round_up(queries_, int64_t{1} << line_shift_);
-    for (int64_t index = 0; index < problem.batch; ++index)
-        keys_ = std::max(keys_, sequence{problem, index}.keys_seen().end);
+    for (int64_t index = 0; index < problem.batch; ++index) {
+        const sequence own{problem, index};
+        most_queries_ = std::max(most_queries_, own.queries());
+        keys_ = std::max(keys_, own.keys_seen().end);
+    }
     for (;; ++(tile_rows_ > tile_columns_ ? line_shift_ : key_shift_)) {
         tile_rows_ = core::ceil_div(lines(), int64_t{1} << line_shift_);
         tile_columns_ = core::ceil_div(keys_, int64_t{1} << key_shift_);
@@ -77,13 +80,37 @@ mask_map::mask_map(const core::attention_problem& problem) : problem_(problem) {
     }
 }
 
-void mask_map::scan_row(const std::byte* entries, const std::byte* last_scanned, std::uint8_t* tiles) const {
+int64_t mask_map::keys_in_line(int64_t matrix, int64_t row) const {
+    if (row >= queries_)
+        return 0;
+    if (problem_.query_offsets == nullptr && sequences_ == 1)
+        return row < most_queries_ ? keys_ : 0;
+    if (problem_.query_offsets == nullptr) {
+        const sequence own{problem_, matrix / key_heads_};
+        return row < own.queries() ? own.keys_seen().end : 0;
+    }
+    if (queries_ == 1 || problem_.batch == 0)
+        return keys_;
+    int64_t first = 0;
+    for (int64_t last = problem_.batch - 1; first < last;) {
+        const int64_t middle = std::midpoint(first, last);
+        if (sequence{problem_, middle}.query_span.end <= row)
+            first = middle + 1;
+        else
+            last = middle;
+    }
+    const sequence own{problem_, first};
+    return row >= own.query_span.begin && row < own.query_span.end ? own.keys_seen().end : 0;
+}
+
+void mask_map::scan_row(const std::byte* entries, int64_t keys, const std::byte* last_scanned,
+                        std::uint8_t* tiles) const {
     const word_tests tests{problem_.mask.type};
     const int64_t entry_bytes = problem_.mask.type.bytes();
     const int64_t tile_keys = int64_t{1} << key_shift_;
-    for (int64_t first = 0; first < keys_; first += compared_tiles * tile_keys) {
+    for (int64_t first = 0; first < keys; first += compared_tiles * tile_keys) {
         // Most of a row is the same as the one before, and comparing them is far faster than classifying it.
-        const int64_t end = std::min(first + compared_tiles * tile_keys, keys_);
+        const int64_t end = std::min(first + compared_tiles * tile_keys, keys);
         if (last_scanned != nullptr && std::memcmp(entries + first * entry_bytes, last_scanned + first * entry_bytes,
                                                    (end - first) * entry_bytes) == 0)
             continue;
@@ -98,14 +125,16 @@ void mask_map::fill_row(int64_t tile_row) const {
     std::uint8_t* const tiles = tiles_ + tile_row * tile_columns_;
     std::fill_n(tiles, tile_columns_, 0);
     const std::byte* last = nullptr;
+    int64_t last_keys = 0;
     const int64_t end = std::min((tile_row + 1) << line_shift_, lines());
     for (int64_t line = tile_row << line_shift_; line < end; ++line) {
         const int64_t matrix = line / pitch_;
-        for (int64_t head = 0; line % pitch_ < queries_ && head < (mask.head_stride != 0 ? problem_.group : 1);
-             ++head) {
+        const int64_t keys = keys_in_line(matrix, line % pitch_);
+        for (int64_t head = 0; keys > 0 && head < (mask.head_stride != 0 ? problem_.group : 1); ++head) {
             const std::byte* const entries =
                 matrix_of(mask, matrix / key_heads_, matrix % key_heads_ * problem_.group + head, line % pitch_).data;
-            scan_row(entries, std::exchange(last, entries), tiles);
+            scan_row(entries, keys, keys == last_keys ? last : nullptr, tiles);
+            last = entries, last_keys = keys;
         }
     }
 }

@@ -7,8 +7,8 @@
 
 namespace primlet::cpu::attention {
 
-/// It has a byte for each tile of 16 queries by 32 keys, or for larger tiles if those would be too many. Its answers
-/// err towards more work, which changes no result.
+/// It has a byte for each tile of up to 16 queries by 32 keys, or for larger tiles if those would be too many. Its
+/// answers err towards more work, which changes no result.
 class mask_map {
 public:
     explicit mask_map(const core::attention_problem& problem);
@@ -33,8 +33,12 @@ public:
 
 private:
     [[nodiscard]] std::int64_t lines() const { return sequences_ * key_heads_ * pitch_; }
+
+    /// How much of a line may be read. It is 0 for padding.
+    [[nodiscard]] std::int64_t keys_in_line(std::int64_t matrix, std::int64_t row) const;
     void fill_row(std::int64_t tile_row) const;
-    void scan_row(const std::byte* entries, const std::byte* last_scanned, std::uint8_t* tiles) const;
+    void scan_row(const std::byte* entries, std::int64_t keys, const std::byte* last_scanned,
+                  std::uint8_t* tiles) const;
     [[nodiscard]] core::range tile_rows_of(const head_group& heads, core::range queries) const;
     [[nodiscard]] bool any_has(std::uint8_t flag, core::range tile_rows, std::int64_t tile_column) const;
 
@@ -44,7 +48,8 @@ private:
     std::int64_t sequences_ = 1;
     std::int64_t key_heads_ = 1;
     std::int64_t queries_ = 1;
-    std::int64_t pitch_ = 1; ///< The lines from one matrix to the next.
+    std::int64_t pitch_ = 1;        ///< The lines from one matrix to the next.
+    std::int64_t most_queries_ = 0; ///< In any sequence, as are the keys.
     std::int64_t keys_ = 0;
     int line_shift_ = 0;
     int key_shift_ = 5;

@@ -18,7 +18,8 @@ class primitive final : public core::primitive_for<core::attention> {
 public:
     primitive(operation_ptr described, const machine& host)
         : primitive_for(std::move(described)), host_(host), tools_(host, op()) {
-        std::ignore = sizes_in(op().parameters());
+        check_sizes(core::find(op().parameters(), PRIMLET_ARG_QUERY)->shape.back(),
+                    core::find(op().parameters(), PRIMLET_ARG_VALUE)->shape.back());
     }
 
     [[nodiscard]] std::string implementation() const override {
@@ -26,13 +27,15 @@ public:
     }
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int threads) const override {
-        head_sizes sizes = sizes_in(largest);
+        const core::dims& query = core::find(largest, PRIMLET_ARG_QUERY)->shape;
         // Unless the key heads are fixed, one of them may serve all heads.
         const std::int64_t key_heads = core::find(op().parameters(), PRIMLET_ARG_KEY)->shape[1];
-        sizes.rows /= std::max<std::int64_t>(key_heads, 1);
-        core::check_size(
-            {PRIMLET_ARG_SCRATCH},
-            {{PRIMLET_F32}, {threads, sizes.rows + most_few_rows, 128, sizes.size + sizes.value_size + 64}});
+        const head_sizes sizes{query[1] / std::max<std::int64_t>(key_heads, 1), query.back(),
+                               core::find(largest, PRIMLET_ARG_VALUE)->shape.back()};
+        check_sizes(sizes.size, sizes.value_size);
+        // A task keeps fewer than key_block copies of each row, so the sums below cannot overflow if this does not.
+        core::check_size({PRIMLET_ARG_SCRATCH},
+                         {{PRIMLET_F32}, {threads, sizes.rows, key_block, sizes.size + sizes.value_size + key_block}});
         return std::max(many_queries::most_floats(tools_, sizes, threads), few_queries::most_floats(sizes, threads)) *
                    sizeof(float) +
                (core::find(largest, PRIMLET_ARG_MASK) != nullptr ? mask_map::most_bytes : 0);
@@ -65,14 +68,6 @@ public:
     }
 
 private:
-    /// With all heads in one group.
-    static head_sizes sizes_in(const core::signature& tensors) {
-        const core::dims& query = core::find(tensors, PRIMLET_ARG_QUERY)->shape;
-        const std::int64_t value_size = core::find(tensors, PRIMLET_ARG_VALUE)->shape.back();
-        check_sizes(query.back(), value_size);
-        return {query[1], query.back(), value_size};
-    }
-
     machine host_;
     toolkit tools_;
 };

@@ -90,8 +90,9 @@ void query_rows::complete_sums(const float* maxes, float max_scale, float* sums,
     for (int64_t row = 0; row < size(); ++row) {
         const weight_sum weights{double{maxes[row]} * max_scale, sums[row]};
         const double sink = problem.sinks ? spare[row] : -INFINITY;
-        if (problem.sinks)
-            sums[row] = static_cast<float>(weights.with_sink(sink));
+        // A divisor near the end of f32's range or beyond it gets its row redone, unless no value could outweigh it.
+        if (const double divisor = problem.sinks ? weights.with_sink(sink) : 0; problem.sinks)
+            sums[row] = divisor > 0x1p300 ? INFINITY : divisor > 0x1p120 ? NAN : static_cast<float>(divisor);
         if (problem.log_sum_exp)
             spare[row] = static_cast<float>(weights.log_sum_exp(sink));
     }

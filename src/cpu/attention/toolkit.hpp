@@ -34,8 +34,9 @@ struct toolkit {
         multiply(tile::of(values, 0), tile::repeating(scale_of(problem)), {1, count});
     }
 
+    /// The rows are dense f32.
     [[nodiscard]] bool is_finite(const tile& rows, tile_size size) const {
-        return kernels.is_finite(rows.as_float_rows(), size.rows, size.columns);
+        return kernels.is_finite(reinterpret_cast<const float*>(rows.data), rows.row_stride, size.rows, size.columns);
     }
 
     const vector_kernels& kernels;

@@ -3,7 +3,6 @@
 
 #include "cpu/attention/tier/key_products.hpp"
 #include "cpu/attention/tier/scores.hpp"
-#include "cpu/simd/rows.hpp"
 
 namespace primlet::cpu::attention::PRIMLET_TIER {
 
@@ -68,8 +67,10 @@ PRIMLET_INLINE float exponentiate_row(const weigh_args& args, std::int64_t row) 
 }
 
 [[gnu::flatten]] inline void weigh_keys(const weigh_args& given) {
-    const bool has_whole_pairs = given.key.size > 0 && given.key.size % (2 * lanes) == 0;
-    given.splits_sums&& has_whole_pairs ? multiply_along_keys(given) : multiply_across_keys(given);
+    if (given.splits_sums && given.key.size > 0 && given.key.size % (2 * lanes) == 0)
+        multiply_along_keys(given);
+    else
+        multiply_across_keys(given);
     const weigh_args args = given;
     for (std::int64_t row = 0; row < args.rows; ++row)
         args.result.maxes[row] = find_scores(args, row);

@@ -65,17 +65,15 @@ PRIMLET_INLINE vfloat exponentiate_column(float* scores, std::int64_t keys, std:
     }
 }
 
-[[gnu::flatten]] bool is_finite(float_rows matrix, std::int64_t rows, std::int64_t columns) {
+[[gnu::flatten]] bool is_finite(const float* values, std::int64_t pitch, std::int64_t rows, std::int64_t columns) {
     finite_check check;
-    with_format(matrix.type, [&]<class Format>(Format format) {
-        for (std::int64_t row = 0; row < rows; ++row) {
-            std::int64_t at = 0;
-            for (; at + lanes <= columns; at += lanes)
-                check.take(load_as_real(format, row_of<Format>(matrix, row) + at));
-            if (at < columns)
-                check.take(load_as_real(format, row_of<Format>(matrix, row) + at, columns - at));
-        }
-    });
+    for (; rows > 0; --rows, values += pitch) {
+        std::int64_t at = 0;
+        for (; at + lanes <= columns; at += lanes)
+            check.take(load(values + at));
+        if (at < columns)
+            check.take(load_up_to(values + at, columns - at));
+    }
     return xsimd::all(check.passed());
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/gemm/tier/products.hpp"
+#include "cpu/simd/fp8_halves.hpp"
 
 namespace primlet::cpu::gemm::PRIMLET_TIER {
 
@@ -23,28 +24,13 @@ struct f16_product : f32_product {
     }
 };
 
-/// e5m2 is the high byte of an f16. e4m3 fits in one too, a bit lower and 256 times too small.
 template <primlet_type Type>
-struct fp8_product : f32_product {
+struct fp8_product : f32_product, fp8_halves<Type> {
     static constexpr int vector_stride = lanes;
-    static constexpr bool passes_halves = vector_bytes > 16;
-
-    template <int Count>
-    PRIMLET_INLINE static raw<std::uint16_t, Count> as_halves(const std::byte* from) {
-        const raw<std::uint16_t, Count> codes = extend_to_halves(load_raw<raw<std::int8_t, Count>>(from));
-        if constexpr (Type == PRIMLET_F8_E5M2)
-            return codes << 8;
-        // The exponent's top bit starts as a copy of the sign. It must be set only for NaN, which carries into it.
-        const auto shifted = codes << 7;
-        return shifted ^ ((shifted + 0x80) & 0x4000);
-    }
-
-    PRIMLET_INLINE static vfloat from_halves(raw<std::uint16_t, lanes> halves) {
-        return Type == PRIMLET_F8_E5M2 ? half_to_float(halves) : half_to_float(halves) * 256.0F;
-    }
+    static constexpr bool passes_halves = fp8_halves<Type>::widens_pairs;
 
     PRIMLET_INLINE static vfloat weights(const std::byte* from, int /*part*/, code_terms /*terms*/) {
-        return from_halves(as_halves<lanes>(from));
+        return fp8_product::from_halves(fp8_product::template as_halves<lanes>(from));
     }
 };
 
