@@ -1,6 +1,6 @@
 #include "llama.hpp"
 
-#include <unistd.h>
+#include <cstring>
 
 namespace example {
 namespace {
@@ -31,8 +31,9 @@ llama::llama(stream& on, const checkpoint& model, weights_store& store, const de
       layers_(load_layers(model, store)), final_scale_(store.keep(prefix_ + "norm.weight", {hidden_})),
       head_(store.head({stored_as(model, "lm_head", prefix_ + "embed_tokens"), vocabulary()}, hidden_,
                        multipliers_.scale_logits())),
-      pages_(count_pages(options)),
-      cache_(on.engine(), {options.cache_type, {layers_.size(), pages_, 2 * key_heads_, page_size, head_size_}}),
+      cache_type_(options.cache_type),
+      most_pages_(pages_for(options.cache_tokens > 0 ? options.cache_tokens : most::cached_tokens)),
+      pages_(options.cache_tokens > 0 ? most_pages_ : default_pages()),
       states_(on.engine(), {f32, {step_tokens_, hidden_}}), normalised_(on.engine(), states_.desc()),
       projected_(on.engine(), {f32, {step_tokens_, (heads_ + 2 * key_heads_) * head_size_}}),
       context_(on.engine(), {f32, {step_tokens_, heads_ * head_size_}}),
@@ -45,10 +46,13 @@ llama::llama(stream& on, const checkpoint& model, weights_store& store, const de
       turn_(on.engine(), model.config(), head_size_, longest()),
       remember_(on.engine(), {.src = {f32, {dynamic, 2 * key_heads_, head_size_}},
                               .indices = {s32, {dynamic}},
-                              .dst = {options.cache_type, {pages_, page_size, 2 * key_heads_, head_size_}}}),
+                              .dst = {cache_type_, {dynamic, page_size, 2 * key_heads_, head_size_}}}),
       attend_(on.engine(), paged_attention(store.math(), options.invariant)),
       pick_rows_(on.engine(), {.table = {f32, {dynamic, hidden_}}, .indices = {s32, {dynamic}}}) {
-    reserve_scratch(on, attend_, {.query = {f32, {step_tokens_, heads_, head_size_}}});
+    while (caches_.size() < layers_.size())
+        caches_.emplace_back(on.engine(), cache_of(pages_));
+    const tensor_desc cached{cache_type_, {most_pages_, key_heads_, page_size, head_size_}};
+    reserve_scratch(on, attend_, {.query = {f32, {step_tokens_, heads_, head_size_}}, .key = cached, .value = cached});
 }
 
 std::vector<llama::layer> llama::load_layers(const checkpoint& model, weights_store& store) {
@@ -70,19 +74,19 @@ std::vector<llama::layer> llama::load_layers(const checkpoint& model, weights_st
     return layers;
 }
 
-// A page takes up memory only once it is written, so the default can be generous.
-std::int64_t llama::count_pages(const decoder_options& options) const {
-    if (options.cache_tokens > 0)
-        return pages_for(options.cache_tokens);
-    const std::int64_t token_bytes =
-        std::ssize(layers_) * 2 * key_heads_ * head_size_ * bits_of(options.cache_type) / 8;
-    const std::int64_t half_of_memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
-    return pages_for(
-        std::min(std::clamp<std::int64_t>(positions_, 32768, most::cached_tokens), half_of_memory / token_bytes));
+tensor_desc llama::cache_of(std::int64_t pages) const {
+    return {cache_type_, {pages, 2 * key_heads_, page_size, head_size_}};
+}
+
+// Old prefixes fill every page in the end, so the default must be a size that any machine can spare.
+std::int64_t llama::default_pages() const {
+    constexpr std::int64_t most_bytes = 512 << 20;
+    const std::int64_t token_bytes = std::ssize(layers_) * 2 * key_heads_ * head_size_ * bits_of(cache_type_) / 8;
+    return pages_for(std::clamp<std::int64_t>(most_bytes / token_bytes, 1, 32768));
 }
 
 attention::desc llama::paged_attention(math_mode math, bool invariant) const {
-    const tensor_desc cached{cache_.desc().type(), {pages_, key_heads_, page_size, head_size_}};
+    const tensor_desc cached{cache_type_, {dynamic, key_heads_, page_size, head_size_}};
     return {.query = {f32, {dynamic, heads_, head_size_}},
             .key = cached,
             .value = cached,
@@ -95,12 +99,20 @@ attention::desc llama::paged_attention(math_mode math, bool invariant) const {
             .invariant = invariant};
 }
 
-void llama::check_length(std::int64_t tokens) const {
+void llama::make_room(std::int64_t tokens) {
     if (tokens > longest())
         throw std::runtime_error(
             "a sequence would have " + to_string(tokens) + " tokens, expected at most " +
             (tokens > positions_ ? to_string(positions_) + " for this model"
                                  : to_string(longest()) + ", which is the whole cache; --cache-tokens sets its size"));
+    if (pages_for(tokens) <= pages_)
+        return;
+    for (memory& cache : caches_) { // Only one layer at a time is in memory twice.
+        const memory larger{on_.engine(), cache_of(pages_for(tokens))};
+        std::memcpy(larger.data(), cache.data(), std::min(cache.size_bytes(), larger.size_bytes()));
+        cache = larger;
+    }
+    pages_ = pages_for(tokens);
 }
 
 void llama::check_tokens(const token_list& tokens) const {
@@ -138,7 +150,7 @@ void llama::feed(const batch& step) {
         const layer& each = layers_[index];
         normalise_.execute(on_, {.src = states, .scale = each.attention_scale, .dst = normalised});
         each.query_key_value(on_, normalised, projected);
-        attend(step, projected, pick(cache_.view(), 0, index), context);
+        attend(step, projected, caches_[index].view(), context);
         each.attention_output(on_, context, states);
 
         normalise_.execute(on_, {.src = states, .scale = each.feed_forward_scale, .dst = normalised});

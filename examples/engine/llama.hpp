@@ -9,7 +9,7 @@ namespace example {
 
 struct decoder_options {
     data_type cache_type = f32;
-    std::int64_t cache_tokens = 0;  ///< 0 leaves it to the model.
+    std::int64_t cache_tokens = 0;  ///< With 0, the cache starts small and grows to the longest sequence.
     std::int64_t step_tokens = 512; ///< The most in one batch, which bounds the activations and the time of a step.
     bool invariant = true;
 };
@@ -24,7 +24,7 @@ struct batch {
     token_list page_table; ///< [sequences, most pages]
 };
 
-/// Only the constructor allocates.
+/// Only the constructor and `make_room` allocate.
 class llama {
 public:
     /// The most in one call of `logits`, since each row is as long as the vocabulary.
@@ -37,9 +37,11 @@ public:
     [[nodiscard]] std::int64_t pages() const { return pages_; }
 
     /// The most tokens of a sequence that both the model and the cache allow.
-    [[nodiscard]] std::int64_t longest() const { return std::min(positions_, pages_ * page_size); }
+    [[nodiscard]] std::int64_t longest() const { return std::min(positions_, most_pages_ * page_size); }
 
-    void check_length(std::int64_t tokens) const;
+    /// Grows the cache until it could hold a sequence of this length, or refuses the length.
+    void make_room(std::int64_t tokens);
+
     void check_tokens(const token_list& tokens) const;
 
     /// Writes the tokens' keys and values to the cache, and keeps their last states.
@@ -57,7 +59,8 @@ private:
     };
 
     std::vector<layer> load_layers(const checkpoint& model, weights_store& store);
-    [[nodiscard]] std::int64_t count_pages(const decoder_options& options) const;
+    [[nodiscard]] tensor_desc cache_of(std::int64_t pages) const;
+    [[nodiscard]] std::int64_t default_pages() const;
     [[nodiscard]] attention::desc paged_attention(math_mode math, bool invariant) const;
     void attend(const batch& step, const mutable_view& projected, const mutable_view& cache,
                 const mutable_view& context);
@@ -77,8 +80,10 @@ private:
     const_view final_scale_;
     dense_layer head_;
 
+    data_type cache_type_;
+    std::int64_t most_pages_;
     std::int64_t pages_;
-    memory cache_; ///< [layers, pages, key heads and then value heads, page size, size]
+    std::vector<memory> caches_; ///< For each layer: [pages, key heads and then value heads, page size, size]
     memory states_;
     memory normalised_;
     memory projected_;

@@ -4,10 +4,10 @@
 
 namespace example {
 
-page_pool::page_pool(std::int64_t count) {
-    pages_.reserve(count);
-    for (std::int32_t number = 0; number < count; ++number)
-        pages_.push_back({idle_.insert(idle_.end(), number), index_.extract(index_.emplace(key{}, number).first)});
+void page_pool::grow(std::int64_t count) {
+    const auto older = idle_.begin();
+    for (auto number = static_cast<std::int32_t>(pages_.size()); number < count; ++number)
+        pages_.push_back({idle_.insert(older, number), index{{key{}, number}}.extract(key{})});
 }
 
 page_pool::key page_pool::next_key(const lease& held, std::span<const std::int32_t> tokens) {

@@ -23,10 +23,11 @@ struct lease {
 };
 
 /// A full page is indexed by all the tokens up to its end, and stays so after its last sequence has ended, until its
-/// room is needed. Only the constructor allocates.
+/// room is needed. Only `grow` allocates.
 class page_pool {
 public:
-    explicit page_pool(std::int64_t count);
+    /// Adds idle pages until there are so many.
+    void grow(std::int64_t count);
 
     /// Fills an empty lease with pages for `capacity` tokens, of which the first already hold as much of `shareable`
     /// as the cache has. If too few pages are idle, it takes none and returns false.

@@ -2,7 +2,7 @@
 
 namespace example {
 
-scheduler::scheduler(llama& model) : model_(model), pool_(model.pages()) {
+scheduler::scheduler(llama& model) : model_(model) {
     for (token_list* const list :
          {&batch_.tokens, &batch_.positions, &batch_.slots, &batch_.offsets, &batch_.lengths, &read_rows_})
         list->reserve(model.step_tokens() + 1);
@@ -11,8 +11,10 @@ scheduler::scheduler(llama& model) : model_(model), pool_(model.pages()) {
 }
 
 void scheduler::add(std::list<sequence> sequences) {
+    const std::int64_t longest = std::ranges::max_element(sequences, {}, &sequence::capacity)->capacity;
+    model_.make_room(longest);
+    pool_.grow(model_.pages());
     for (sequence& own : sequences) {
-        model_.check_length(own.capacity);
         own.tokens.reserve(own.capacity);
         own.held.pages.reserve(pages_for(own.capacity));
     }

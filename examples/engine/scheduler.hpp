@@ -26,7 +26,7 @@ class scheduler {
 public:
     explicit scheduler(llama& model);
 
-    /// Queues them all, or refuses them all if one could never fit.
+    /// Queues one or more, or refuses them all if one could never fit.
     void add(std::list<sequence> sequences);
 
     [[nodiscard]] bool is_busy() const { return !running_.empty() || !waiting_.empty(); }

@@ -129,8 +129,11 @@ def main() -> None:
             folder = model_folder(chosen.model)
         else:
             folder = write_random_model(Path(stack.enter_context(tempfile.TemporaryDirectory())), chosen.layers)
+        # The prompts for decoding must outlast those of two rounds.
+        kept = chosen.sequences * (chosen.context + chosen.steps + 32) + 2 * sum(chosen.prompts)
+        cache = f"--cache-tokens={2 * kept}"
         engines = {
-            mode: stack.enter_context(Engine(folder, chosen.weights, chosen.threads, chosen.math, flags))
+            mode: stack.enter_context(Engine(folder, chosen.weights, chosen.threads, chosen.math, [cache, *flags]))
             for mode, flags in FLAGS.items()
         }
         compare(chosen, engines, deadline)

@@ -105,6 +105,28 @@ class Batching(InFolder):
                 self.assertRaisesRegex(EngineError, "65 tokens, .* 64, .*--cache-tokens", engine.ask, **request)
             self.assertEqual(generated(engine, [tokens(60)], 5), [model.generate(tokens(60), 5)])
 
+    def test_the_default_cache_is_small_whatever_the_context(self):
+        model, first = Llama(), tokens(PAGE + 1)
+        model.config["max_position_embeddings"] = 1 << 20
+        with Engine(model.save(self.folder), threads=1) as engine:
+            for others, shared in ((0, 0), (100, PAGE), (32768 // PAGE, 0)):
+                replies(engine, [tokens(PAGE, others + seed) for seed in range(others)], 1)
+                self.assertEqual(replies(engine, [first], 1)[1]["shared_tokens"], shared)
+
+    def test_the_default_cache_grows_for_a_long_sequence_and_keeps_its_pages(self):
+        model, prompt = Llama(), [0] * PAGE + tokens(40)
+        model.config["max_position_embeddings"] = 50000
+        with Engine(model.save(self.folder)) as engine:
+            expected, _ = replies(engine, [prompt], 500, logits=True, id=1)
+            # Its logits fill the pipe, so it is still running when the cache grows.
+            messages = [engine.ask(id=1, generate=[prompt], tokens=500, logits=True)]
+            engine.send(id=2, generate=[prompt], tokens=40000, stops=list(range(100)))
+            while sum("seconds" in each for each in messages) < 2:
+                messages.append(engine.receive())
+        self.assertEqual([each for each in messages if each["id"] == 1][:-1], expected)
+        token, last = (each for each in messages if each["id"] == 2)
+        self.assertEqual((token["token"], last["shared_tokens"]), (expected[0]["token"], 2 * PAGE))
+
     def test_a_long_prompt_does_not_hold_up_decoding(self):
         with Engine(Llama().save(self.folder), flags=["--step-tokens=11"]) as engine:
             messages, _ = replies(engine, [[1], tokens(50)], 7)
