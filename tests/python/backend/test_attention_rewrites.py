@@ -121,6 +121,26 @@ def test_a_window_of_the_lowest_number_hides_with_infinity_unless_a_query_sees_n
     assert report.left["aten.any"] == 1
 
 
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda s, seen, pad: s.masked_fill(~seen, LOWEST).masked_fill(pad, LOWEST),
+        lambda s, seen, pad: torch.where(seen, s + torch.where(pad, -1e9, 0.0), -1e9),
+        lambda s, seen, pad: s.masked_fill(pad, -math.inf).masked_fill(~seen, -1e9).masked_fill(pad.flip(0), -1e9),
+        lambda s, seen, pad: s.masked_fill(~seen, LOWEST) + torch.where(pad, LOWEST, 0.0),
+    ],
+    ids=["two fills", "a fill over a sum", "three fills", "a sum over a fill"],
+)
+def test_a_fill_replaces_the_masks_before_it_for_a_query_that_sees_nothing(masked):
+    def layers(q, k, v, seen, pad):
+        for _ in range(2):
+            q = masked(q @ k.mT, seen, pad).softmax(-1) @ v
+        return q
+
+    q, k, v = heads(7, 7)
+    assert report_of(layers, q, k, v, behind(q, k) >= 0, torch.arange(7) < 2).lowered["attention"] == 2
+
+
 @both_kinds_of_shape
 @pytest.mark.parametrize("results", [slice(2), slice(1, 2)], ids=["both", "alone"])
 def test_the_log_sum_exp_of_the_fused_operator(results, dynamic):

@@ -8,7 +8,7 @@ from torch.fx import Node
 from primlet.torch._nodes import FLOATS, arguments_of, name_of, shape_of, value
 from primlet.torch._operands import Operands
 from primlet.torch._rules.alibi import alibi_in
-from primlet.torch._rules.masks import boolean_form, skippable_form
+from primlet.torch._rules.masks import boolean_form, filled_form, skippable_form
 from primlet.torch._rules.scores import Scores
 from primlet.torch._rules.sinks import before_softmax
 from primlet.torch._sizes import Sizes, normal
@@ -83,12 +83,14 @@ def _one_for_each_head(view: View) -> View | None:
 
 
 def _with_masks(call: Step, masks: list[tuple[Node, Sizes]], operands: Operands) -> list[Step] | None:
-    """Each mask comes with the shape of the scores that it was added to."""
+    """Each mask comes with the shape of the scores that it was added to, and the last to be added comes first."""
     shape, steps = _shape_of_scores(call), []
     for place, (mask, masked) in enumerate(masks):
         if masked == shape and (steps := _with_slopes(call, mask, operands)):
             call, masks = steps.pop(), masks[:place] + masks[place + 1 :]
             break
+    while len(masks) > 1 and masks[-1][1] == masks[-2][1] and (both := filled_form(masks[-1][0], masks[-2][0])):
+        masks = [*masks[:-2], (both, masks[-1][1])]
     total, hides_alone = None, len(masks) == 1 and not call.options.get("causal")
     for mask, masked in masks:
         view = operands.view(skippable_form(mask, operands) if hides_alone else mask)

@@ -29,7 +29,20 @@ def additive_form(condition: Node, choices: tuple[float, float], operands: Opera
     made = condition.meta.setdefault("additive forms", {})
     if choices not in made:
         made[choices] = insert(min(condition.users), aten.where.self, condition, *map(operands.number, choices))
+        made[choices].meta["fills if"] = choices[0] != 0
     return made[choices]
+
+
+def filled_form(earlier: Node, later: Node) -> Node | None:
+    """One mask for both, if `later` stands for a fill and `earlier` may hide keys too. A fill replaces what came
+    before it. A sum would hide some keys twice, which a query that sees no key would notice."""
+    if "fills if" not in later.meta or name_of(earlier) != "where":
+        return None
+    made = later.meta.setdefault("filled forms", {})
+    if earlier not in made:
+        choices = (later, earlier) if later.meta["fills if"] else (earlier, later)
+        made[earlier] = insert(max(earlier, later).next, aten.where.self, later.args[0], *choices)
+    return made[earlier]
 
 
 def absorbing_form(mask: Node) -> Node:
