@@ -46,8 +46,11 @@ class Scatter(Primitive):
         dst_scales: Array | float | None = None,
         found_scales: Array | None = None,
     ) -> None:
-        if dst_scales is not None and self._recipe.options["quantize_src"]:
+        finds_scales = self._recipe.options["quantize_src"]
+        if finds_scales and dst_scales is not None:
             raise ValueError("dst_scales are given to a primitive that finds them, expected found_scales")
+        if not finds_scales and found_scales is not None:
+            raise ValueError("found_scales are given to a primitive without finds_scales, expected dst_scales")
         outputs = {"dst": dst} if found_scales is None else {"dst": dst, "dst_scales": found_scales}
         self._handle.execute(stream, {"src": src, "indices": indices, "dst_scales": dst_scales}, outputs)
 

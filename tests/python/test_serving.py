@@ -123,6 +123,9 @@ def test_the_classes_do_as_the_functions():
     assert_allclose((cache * scales).reshape(-1, KEY_HEADS, SIZE)[slots], K, atol=0.03)
     with pytest.raises(ValueError, match="expected found_scales"):
         store.execute(src=K, indices=slots, dst=cache, dst_scales=scales)
+    store = primlet.Scatter(CPU, src=rows, indices=("s64", (None,)), dst=cache, dst_scales=scales)
+    with pytest.raises(ValueError, match="expected dst_scales"):
+        store.execute(src=K, indices=slots, dst=cache, found_scales=scales)
 
     cache, scales = cache.swapaxes(1, 2), scales.swapaxes(1, 2)
     tensors = {"page_table": table, "key_lengths": np.array(KEYS), "query_offsets": offsets(QUERIES)}
