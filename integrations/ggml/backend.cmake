@@ -4,6 +4,7 @@ include_guard(GLOBAL)
 if(CMAKE_VERSION VERSION_LESS 3.22)
     message(FATAL_ERROR "primlet's ggml backend needs CMake 3.22.")
 endif()
+cmake_policy(PUSH) # project() gives this file no scope of its own, and the host's policies must stay.
 cmake_policy(VERSION 3.22)
 
 function(primlet_refuse_host reason)
@@ -63,3 +64,4 @@ endfunction()
 
 # The host's targets exist only once it has been read to its end.
 cmake_language(DEFER DIRECTORY ${CMAKE_SOURCE_DIR} CALL primlet_add_ggml_backend)
+cmake_policy(POP)
