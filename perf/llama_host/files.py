@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import ml_dtypes  # noqa: F401  NumPy learns of bf16 from it.
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
-
-from .host import quantize
 
 # The names are those of transformers' config.json.
 Config = dict[str, Any]
@@ -120,10 +120,9 @@ def write_narrow(path: Path, config: Config) -> Path:
     return write_random(path, config | sizes | fewer | {"num_attention_heads": config["num_key_value_heads"]})
 
 
-def write_widened(path: Path, config: Config, narrow: Path, kind: str) -> Path:
-    """Quantising a large model takes minutes, so this quantises the narrow one, and draws blocks from it at random."""
+def write_widened(path: Path, config: Config, samples: Path) -> Path:
+    """Quantising a large model takes minutes, so this draws its blocks at random from a quantised narrow one."""
     random = np.random.default_rng(0)
-    samples = quantize(narrow, path.with_suffix(".samples"), kind)
     known = {tensor.name: tensor for tensor in gguf.GGUFReader(samples).tensors}
 
     def widened() -> Tensors:
@@ -136,9 +135,7 @@ def write_widened(path: Path, config: Config, narrow: Path, kind: str) -> Path:
             drawn = pieces.take(random.integers(len(pieces), size=np.prod(shape) // LONGEST_BLOCK), axis=0)
             yield name, drawn.reshape(*shape[:-1], -1), sample.tensor_type
 
-    write_without_vocabulary(path, config, widened())
-    samples.unlink()
-    return path
+    return write_without_vocabulary(path, config, widened())
 
 
 def add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
@@ -165,13 +162,8 @@ def renamed(config: Config, tensors: dict[str, NDArray[Any]]) -> Iterator[tuple[
         yield names.get_name(name, try_suffixes=(".weight",)), data
 
 
-def write_checkpoint(path: Path, model: str) -> Path:
-    """From the bf16 checkpoint of that name on the Hub, whose heads have 64 elements."""
-    import ml_dtypes  # noqa: F401  NumPy learns of bf16 from it.
-    import safetensors.numpy
-    from huggingface_hub import snapshot_download
-
-    folder = Path(snapshot_download(model, allow_patterns=["*.safetensors", "config.json", "tokenizer*.json"]))
+def write_checkpoint(path: Path, folder: Path) -> Path:
+    """From a bf16 checkpoint whose heads have 64 elements."""
     config = json.loads((folder / "config.json").read_text())
     writer = start(path, config)
     add_vocabulary(writer, folder, config["vocab_size"])

@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from huggingface_hub import snapshot_download
+
 from . import files, host
 
 MODELS = {
@@ -26,7 +28,10 @@ def perplexity(path: Path, setting: str, tokens: int) -> float:
 def change(name: str, kind: str, tokens: int, folder: Path) -> float:
     source, path = folder / f"{name}-BF16.gguf", folder / f"{name}-{kind}.gguf"
     if not source.exists():
-        files.write_checkpoint(source, MODELS[name][0])
+        checkpoint = snapshot_download(
+            MODELS[name][0], allow_patterns=["*.safetensors", "config.json", "tokenizer*.json"]
+        )
+        files.write_checkpoint(source, Path(checkpoint))
     if not path.exists():
         host.quantize(source, path, kind)
     off, on = (perplexity(path, setting, tokens) for setting in (host.OFF, host.ON))

@@ -89,7 +89,9 @@ def prepare(name: str, layers: int | None, folder: Path) -> tuple[Path, dict[boo
     if not narrow.exists():
         files.write_narrow(narrow, config)
     if not path.exists():
-        files.write_widened(path, config, narrow, kind)
+        samples = host.quantize(narrow, path.with_suffix(".samples"), kind)
+        files.write_widened(path, config, samples)
+        samples.unlink()
     return path, {flash: cache_file(narrow, flash) for flash in (True, False)}
 
 

@@ -13,9 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import gguf
-import safetensors.torch
 from client import DECODER, Engine, model_folder
+from llama_host.files import write_checkpoint
 from rounds import Contender, compare, option_parser
 
 PROMPT, DECODED = 512, 128
@@ -24,32 +23,6 @@ TOOLS = Path(os.environ.get("PRIMLET_LLAMA_BIN", Path(sys.executable).parent))
 
 # Q4_0 keeps this model's head in 8 bits, as the engine does.
 FORMATS = {"bf16": ["BF16", "F16"], "int8": ["Q8_0"], "int4": ["Q4_0"]}
-
-
-def write_gguf(folder: Path, file: Path) -> None:
-    """The same weights, without a vocabulary, which llama-bench does not need."""
-    config = json.loads((folder / "config.json").read_text())
-    writer = gguf.GGUFWriter(file, "llama")
-    writer.add_tokenizer_model("none")
-    for add, name in (
-        (writer.add_vocab_size, "vocab_size"),
-        (writer.add_block_count, "num_hidden_layers"),
-        (writer.add_context_length, "max_position_embeddings"),
-        (writer.add_embedding_length, "hidden_size"),
-        (writer.add_feed_forward_length, "intermediate_size"),
-        (writer.add_head_count, "num_attention_heads"),
-        (writer.add_head_count_kv, "num_key_value_heads"),
-        (writer.add_layer_norm_rms_eps, "rms_norm_eps"),
-        (writer.add_rope_freq_base, "rope_theta"),
-    ):
-        add(config[name])
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, tensor in safetensors.torch.load_file(folder / "model.safetensors").items():
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), tensor.float().numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
 
 
 def time_llama_bench(arguments: list[str]) -> float:
@@ -82,8 +55,7 @@ def main() -> None:
     folder = model_folder(DECODER)
     print(f"Time for a token, on {chosen.threads} threads")
     with tempfile.TemporaryDirectory() as temporary:
-        source = Path(temporary, "F32.gguf")
-        write_gguf(folder, source)
+        source = write_checkpoint(Path(temporary, "checkpoint.gguf"), folder)
         for weights, formats in FORMATS.items():
             files = [source.with_stem(name) for name in formats]
             for file in files:
