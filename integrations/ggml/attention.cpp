@@ -12,6 +12,10 @@ using std::int64_t;
 enum source { query, key, value, mask, sinks, cache_rows, known_sources };
 enum parameter { scale, alibi_bias, soft_cap, precision, most_visible_keys, known_parameters };
 
+int64_t keys_of(const ggml_tensor& node) {
+    return node.src[cache_rows] != nullptr ? node.src[cache_rows]->ne[0] : node.src[key]->ne[1];
+}
+
 bool is_supported(const ggml_tensor& node) {
     const ggml_tensor& q = *node.src[query];
     const ggml_tensor& k = *node.src[key];
@@ -21,8 +25,8 @@ bool is_supported(const ggml_tensor& node) {
     const auto is_readable = [](const ggml_tensor* tensor) { return tensor == nullptr || is_plain(*tensor); };
     const auto broadcasts = [&](int axis) { return hides->ne[axis] == 1 || hides->ne[axis] == q.ne[axis]; };
     // ggml's ALiBi multiplies the mask by each head's slope, whatever distances the mask has.
-    return is_float(q) && is_float(k) && is_float(v) && k.ne[2] == v.ne[2] && !ggml_is_empty(&k) &&
-           (hides == nullptr || (broadcasts(2) && broadcasts(3) && hides->ne[1] >= q.ne[1])) &&
+    return is_float(q) && is_float(k) && is_float(v) && k.ne[1] == v.ne[1] && k.ne[2] == v.ne[2] &&
+           !ggml_is_empty(&k) && (hides == nullptr || (broadcasts(2) && broadcasts(3) && hides->ne[1] >= q.ne[1])) &&
            ggml_get_op_params_f32(&node, alibi_bias) == 0 && std::ranges::all_of(node.src, is_readable) &&
            std::ranges::all_of(std::span{node.src}.subspan(known_sources), is_unset) &&
            std::ranges::all_of(std::span{node.op_params}.subspan(known_parameters), is_unset);
@@ -81,8 +85,8 @@ void attend(session& own, const ggml_tensor& node) {
                          .key = view_of(*node.src[key]),
                          .value = view_of(*node.src[value]),
                          .dst = swap_axes(view_of(node), 1, 2)};
-    if (node.src[mask] != nullptr)
-        args.mask = slice(view_of(*node.src[mask]), 2, 0, node.src[query]->ne[1]);
+    if (node.src[mask] != nullptr) // It may be padded along both axes.
+        args.mask = slice(slice(view_of(*node.src[mask]), 2, 0, node.src[query]->ne[1]), 3, 0, keys_of(node));
     if (node.src[sinks] != nullptr)
         args.sinks = view_of(*node.src[sinks], 1);
     std::optional<page_table> table;

@@ -33,9 +33,14 @@ void get_tensor(ggml_backend_buffer_t, const ggml_tensor* tensor, void* to, std:
     status_of([&] { stored_weights_of(*tensor)->read(to, tensor->view_offs + offset, bytes); });
 }
 
+void fill_tensor(ggml_backend_buffer_t, ggml_tensor* tensor, std::uint8_t value, std::size_t offset,
+                 std::size_t bytes) {
+    status_of([&] { stored_weights_of(*tensor)->fill(value, tensor->view_offs + offset, bytes); });
+}
+
 void clear(ggml_backend_buffer_t buffer, std::uint8_t value) {
     for (stored_weights& tensor : storage_of(buffer).tensors)
-        tensor.fill(value);
+        tensor.clear(value);
 }
 
 ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, std::size_t bytes) {
@@ -45,6 +50,7 @@ ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, std::size_t byte
     calls.init_tensor = init_tensor;
     calls.set_tensor = set_tensor;
     calls.get_tensor = get_tensor;
+    calls.memset_tensor = fill_tensor;
     calls.clear = clear;
     ggml_backend_buffer_t buffer = nullptr;
     status_of([&] {

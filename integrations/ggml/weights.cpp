@@ -56,7 +56,13 @@ void stored_weights::read(void* to, std::size_t offset, std::size_t bytes) const
     copy_out(to, offset, bytes);
 }
 
-void stored_weights::fill(std::uint8_t value) {
+void stored_weights::fill(std::uint8_t value, std::size_t offset, std::size_t bytes) {
+    const std::unique_lock lock{mutex_};
+    unpack_in_place();
+    std::memset(static_cast<std::byte*>(tensor_.data) + offset, value, bytes);
+}
+
+void stored_weights::clear(std::uint8_t value) {
     const std::unique_lock lock{mutex_};
     pack_ = {};
     std::memset(tensor_.data, value, ggml_nbytes(&tensor_));

@@ -30,7 +30,8 @@ public:
     // Offsets and bytes are those of ggml's layout.
     void write(const void* from, std::size_t offset, std::size_t bytes);
     void read(void* to, std::size_t offset, std::size_t bytes) const;
-    void fill(std::uint8_t value);
+    void fill(std::uint8_t value, std::size_t offset, std::size_t bytes);
+    void clear(std::uint8_t value);
 
     void keep_plain();
 

@@ -64,6 +64,37 @@ def test_products_by_plain_weights_that_heads_share(compare, kind):
     compare(build, tolerance_of(kind), matmul=1)
 
 
+@pytest.mark.parametrize("kind", ["F16", "BF16"])
+@pytest.mark.parametrize("packed", [False, True])
+def test_products_of_two_16_bit_tensors(compare, kind, packed):
+    def build(graph, pick):
+        k = depth(kind, pick)
+        return graph.mul_mat(graph.tensor(kind, k, pick(1, 70), packed=packed), graph.rows(kind, k, pick(32, 50)))
+
+    compare(build, tolerance_of(kind), matmul=1)
+
+
+@pytest.mark.parametrize("kind", ["F32", "BF16", "Q4_K"])
+def test_a_deep_product_is_added_over_its_addend(compare, kind):
+    def build(graph, pick):
+        rows = [1, 9, 70][pick(0, 2)]
+        state = graph.expand(graph.scale(graph.tensor("F32", 40, rows), 2.0))
+        return graph.add_inplace(state, graph.mul_mat(graph.weights(kind, 8192, 40), graph.tensor("F32", 8192, rows)))
+
+    compare(build, tolerance_of(kind), matmul=1)
+
+
+@pytest.mark.parametrize("reader", ["sqr", "transpose"])
+def test_a_node_that_another_reads_keeps_its_value(compare, reader):
+    def build(graph, pick):
+        src = graph.scale(graph.tensor("F32", 64, pick(1, 40)), 2.0)
+        norm = graph.rms_norm(src, 1e-5)
+        product = graph.mul_mat(graph.weights("F32", 64, 64), graph.mul(norm, graph.tensor("F32", 64)))
+        return graph.add(product, src), *(graph.cont(getattr(graph, reader)(each)) for each in (norm, product))
+
+    compare(build, 1e-5, matmul=1)
+
+
 @pytest.mark.parametrize("kind", ["F32", "BF16", "Q4_K"])
 def test_a_sum_joins_its_product(compare, kind):
     def build(graph, pick):
@@ -155,6 +186,14 @@ def test_a_mixture_whose_parts_are_wanted_is_not_joined(compare):
     compare(lambda graph, pick: mixture(graph, pick, "F32", "F32", False), 1e-5, grouped_matmul=3, gather=6)
 
 
+def test_tokens_that_choose_no_expert_give_zeros():
+    with Graph("primlet") as graph:
+        ids = graph.tensor("I32", 2, 5, values=np.full((5, 2), -1))
+        product = graph.mul_mat_id(graph.weights("Q4_0", 32, 8, 3), graph.tensor("F32", 32, 1, 5), ids)
+        assert graph.compute(product) == 0
+        assert not contents(product).any()
+
+
 def test_a_wrong_expert_fails_the_graph():
     with Graph("primlet") as graph:
         ids = graph.tensor("I32", 1, values=np.array([3]))
@@ -166,7 +205,8 @@ def attention(graph, pick, kind, form, alibi=0.0):
     heads, queries, shares = key_heads * pick(1, 4), [1, 3, 70][pick(0, 2)], form == "shared cache"
     query = graph.rows("F32", size, queries, heads, batch)
     key, value = (graph.rows(kind, each, keys, key_heads, 1 if shares else batch) for each in (size, 32 * pick(1, 2)))
-    shape = batch if shares else pick(1, batch), [1, heads][pick(0, 1)], queries, keys
+    spare = 5 * (form == "padded mask")
+    shape = batch if shares else pick(1, batch), [1, heads][pick(0, 1)], queries + spare, keys + spare
     hidden = graph.random.random(shape) < 0.3
     hidden[..., 0] = False
     rows = graph.random.integers(keys, size=(batch, keys))
@@ -187,7 +227,7 @@ def attention(graph, pick, kind, form, alibi=0.0):
 
 
 @pytest.mark.parametrize("kind", FLOATS)
-@pytest.mark.parametrize("form", ["no mask", "mask", "soft cap", "sinks", "shared cache"])
+@pytest.mark.parametrize("form", ["no mask", "mask", "padded mask", "soft cap", "sinks", "shared cache"])
 def test_flash_attention(compare, kind, form):
     tolerance = 1e-4 if kind == "F32" else 1e-2  # ggml adds up f16 values in f16.
     compare(lambda graph, pick: attention(graph, pick, kind, form), tolerance, attention=1)
@@ -243,6 +283,10 @@ def test_a_buffer_gives_back_what_was_written(kind):
         assert np.array_equal(part, data[5 * row : 6 * row])
         ggml("backend_tensor_set", weights, part, row, row)
         data[row : 2 * row] = part
+        assert np.array_equal(contents(weights), data)
+        ggml("backend_tensor_set", weights, data, 0, data.nbytes)
+        ggml("backend_tensor_memset", weights, 0, 2 * row, row)
+        data[2 * row : 3 * row] = 0
         assert np.array_equal(contents(weights), data)
 
 
