@@ -20,7 +20,6 @@ constexpr const char* own_name = "primlet";
 struct backend : ggml_backend {
     ggml_backend_ptr fallback;
     session own{};
-    int threads = GGML_DEFAULT_N_THREADS;
 };
 
 backend& own_backend(ggml_backend_t given) { return *static_cast<backend*>(given); }
@@ -28,7 +27,7 @@ backend& own_backend(ggml_backend_t given) { return *static_cast<backend*>(given
 ggml_status compute_graph(ggml_backend_t given, ggml_cgraph* graph) {
     backend& self = own_backend(given);
     ggml_status of_ggml = GGML_STATUS_SUCCESS;
-    const ggml_status own = status_of([&] { of_ggml = compute(*graph, self.own, self.fallback.get(), self.threads); });
+    const ggml_status own = status_of([&] { of_ggml = compute(*graph, self.own, self.fallback.get()); });
     return own != GGML_STATUS_SUCCESS ? own : of_ggml;
 }
 
@@ -36,7 +35,7 @@ void prepare_graph(ggml_backend_t, ggml_cgraph* graph, ggml_backend_graph_optimi
     status_of([&] { extend_lifetimes(*graph, *allocator); });
 }
 
-void set_threads(ggml_backend_t given, int threads) { own_backend(given).threads = std::max(threads, 1); }
+void set_threads(ggml_backend_t given, int threads) { own_backend(given).own.set_threads(threads); }
 
 struct registration {
     registration();
@@ -130,6 +129,7 @@ void register_first() {
     ggml_backend_unload(own.cpu_registry);
     ggml_backend_register(&own.registry);
     ggml_backend_register(own.cpu_registry);
+    end_threads_before_forks();
 }
 
 } // namespace

@@ -88,19 +88,6 @@ ggml_status fall_back(const ggml_cgraph& graph, int first, int end, ggml_backend
     return ggml_backend_graph_compute(fallback, &part);
 }
 
-/// Gives primlet's parallel regions the size of ggml's, since GNU's OpenMP ends and starts threads between teams of
-/// different sizes.
-class team_size {
-public:
-    explicit team_size(int threads) { omp_set_num_threads(threads); }
-    team_size(const team_size&) = delete;
-    team_size& operator=(const team_size&) = delete;
-    ~team_size() { omp_set_num_threads(before_); }
-
-private:
-    int before_ = omp_get_max_threads();
-};
-
 } // namespace
 
 void extend_lifetimes(const ggml_cgraph& graph, const ggml_backend_graph_optimize_params& allocator) {
@@ -111,11 +98,11 @@ void extend_lifetimes(const ggml_cgraph& graph, const ggml_backend_graph_optimiz
                 allocator.add_alloc_dep(allocator.user_data, input, found->result);
 }
 
-ggml_status compute(const ggml_cgraph& graph, session& own, ggml_backend_t fallback, int threads) {
-    const team_size team{threads};
+ggml_status compute(const ggml_cgraph& graph, session& own, ggml_backend_t fallback) {
     for (int done = 0;;) {
         const std::optional<placed_step> found = next_step(graph, done, keeps_inputs);
-        const ggml_status status = fall_back(graph, done, found ? found->first : graph.n_nodes, fallback, threads);
+        const ggml_status status =
+            fall_back(graph, done, found ? found->first : graph.n_nodes, fallback, own.threads());
         if (!found || status != GGML_STATUS_SUCCESS)
             return status;
         if (!ggml_is_empty(found->result))

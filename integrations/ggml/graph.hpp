@@ -11,6 +11,6 @@ namespace primlet::ggml {
 void extend_lifetimes(const ggml_cgraph& graph, const ggml_backend_graph_optimize_params& allocator);
 
 /// `fallback` is one of ggml's CPU backends. This returns its status, and throws for a failure of primlet's.
-ggml_status compute(const ggml_cgraph& graph, session& own, ggml_backend_t fallback, int threads);
+ggml_status compute(const ggml_cgraph& graph, session& own, ggml_backend_t fallback);
 
 } // namespace primlet::ggml

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "settings.hpp"
+#include "threads.hpp"
 
 #include <primlet/attention.hpp>
 #include <primlet/experts.hpp>
 #include <primlet/gather.hpp>
 #include <primlet/memory.hpp>
 #include <primlet/norm.hpp>
-#include <primlet/openmp.hpp>
 
 #include <bit>
 #include <map>
@@ -28,12 +28,13 @@ public:
         return found != known.end() ? found->second : known.try_emplace(settings, cpu_, describe()).first->second;
     }
 
-    /// It has as many threads as a parallel region has here.
+    void set_threads(int threads) { threads_ = std::max(threads, 1); }
+    [[nodiscard]] int threads() const { return threads_; }
+
     stream& on() {
-        const int threads = omp_get_max_threads();
-        const auto found = streams_.find(threads);
+        const auto found = streams_.find(threads_);
         return found != streams_.end() ? found->second
-                                       : streams_.emplace(threads, openmp_stream(cpu_, threads)).first->second;
+                                       : streams_.emplace(threads_, team_stream(cpu_, threads_)).first->second;
     }
 
     /// These last until the next call.
@@ -50,6 +51,7 @@ private:
     using maps = std::tuple<std::map<key, Primitives>...>;
 
     engine cpu_ = process_settings().cpu;
+    int threads_ = GGML_DEFAULT_N_THREADS;
     maps<matmul, grouped_matmul, experts, gather, attention, rms_norm> primitives_;
     std::map<int, stream> streams_;
     std::optional<memory> temporary_;

@@ -20,6 +20,7 @@ CONFIGS = {
     "llama": files.LLAMA_1B | SMALL,
     "granite": files.GRANITE | SMALL | {"num_local_experts": 6, "num_experts_per_tok": 3},
 }
+WIDE = CONFIGS["llama"] | {"hidden_size": 1024, "intermediate_size": 4096}
 TOKENS = np.random.default_rng(1).integers(500, size=300).tolist()
 
 
@@ -31,7 +32,8 @@ def file_of(tmp_path_factory):
         path = folder / f"{name}-{kind}.gguf"
         if path.exists():
             return path
-        return files.write_random(path, CONFIGS[name]) if kind == "F32" else host.quantize(file(name), path, kind)
+        config = WIDE if name == "wide" else CONFIGS[name]
+        return files.write_random(path, config) if kind == "F32" else host.quantize(file(name), path, kind)
 
     return file
 
@@ -166,9 +168,35 @@ def test_contexts_run_at_once(processes, file_of):
             assert all(np.array_equal(each, expected) for each in logits)
 
 
-def test_packed_weights_are_resident_once(tmp_path):
-    config = CONFIGS["llama"] | {"hidden_size": 1024, "intermediate_size": 4096}
-    path = files.write_random(tmp_path / "wide.gguf", config)
+FORKING = """
+import os, signal, sys
+from llama_host import host
+
+model = host.Model(host.Path(sys.argv[1]), threads=2)
+if os.fork() == 0:
+    signal.alarm(10)
+    model.logits(range(40))
+    os._exit(0)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_process_may_fork_once_it_has_loaded_a_model(file_of):
+    """Servers do that for their workers, and ggml starts no thread as it loads."""
+    ended = subprocess.run([sys.executable, "-c", FORKING, file_of("wide")], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+
+
+def test_a_model_is_freed_while_another_runs_on(processes, file_of):
+    first, second = (processes["on"].load(file_of("granite", "Q4_K_M")) for _ in range(2))
+    expected = prompt_and_token(first)
+    first.close()
+    prompt_and_token(processes["on"].load(file_of("llama", "Q8_0")))
+    assert np.array_equal(prompt_and_token(second), expected)
+
+
+def test_packed_weights_are_resident_once(file_of):
+    path = file_of("wide")
     with host.process(host.OFF) as off, host.process(host.ON) as on:
         theirs, ours = (side.load(path).resident_bytes() for side in (off, on))
     assert ours - theirs < 0.15 * path.stat().st_size
