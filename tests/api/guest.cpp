@@ -60,6 +60,31 @@ TEST_CASE("the affinity mask sets the thread count, and is left alone") {
     CHECK(result == 0);
 }
 
+#ifdef __x86_64__
+TEST_CASE("a thread's AMX registers keep the shapes that its host gave them") {
+    if (tested_engine().isa() != "avx512_amx") {
+        MESSAGE("Skipped: this processor has no AMX.");
+        return;
+    }
+    alignas(64) std::array<std::uint8_t, 64> given{1};
+    given[16] = 8;
+    given[48] = 3;
+    const dims shape{1, 1, 64, 64};
+    const host_tensor input = guarded({bf16, shape});
+    const host_tensor output = guarded({bf16, shape});
+    std::fill_n(input.begin(), input.size_bytes(), std::byte{0x3C});
+    stream on{tested_engine(), {.threads = 1}};
+    asm volatile("ldtilecfg %0" ::"m"(given));
+    matmul{tested_engine(), {.src = {bf16, shape}, .weights = {bf16, shape}, .dst = bf16}}.execute(
+        on, {.src = input.view(), .weights = const_view{input.view()}, .dst = output.view()});
+    attention{tested_engine(), {{bf16, shape}, {bf16, shape}, {bf16, shape}}}.execute(
+        on, {input.view(), input.view(), input.view(), output.view()});
+    alignas(64) std::array<std::uint8_t, 64> found{};
+    asm volatile("sttilecfg %0\ntilerelease" : "=m"(found));
+    CHECK(found == given);
+}
+#endif
+
 TEST_CASE("a threaded matmul finishes in a forked child and in its parent") {
     const product problem{300, 300, 300};
     stream on{tested_engine(), {.threads = 2}};

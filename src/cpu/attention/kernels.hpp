@@ -164,8 +164,9 @@ struct split_block {
 };
 
 struct matrix_kernels {
-    void (*claim)();
-    void (*release)();
+    /// The shapes that the thread's registers had wait in `earlier`, which has room for 64 bytes.
+    void (*claim)(void* earlier);
+    void (*release)(const void* earlier);
 
     /// Makes the panel of a strip, whose width is 16 or 32.
     void (*split_queries)(const split_args&, std::int64_t width);

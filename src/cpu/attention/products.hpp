@@ -89,11 +89,11 @@ public:
         const bool is_biased = problem.mask.type.is_float() || problem.soft_cap != 0 || problem.alibi_slopes;
         (is_biased ? block_.first_scale : block_.last_scale) =
             std::abs(toolkit::scale_of(problem)) / (tools.terms.gain * tools.terms.gain);
-        kernels_.claim();
+        kernels_.claim(earlier_shapes_.data());
     }
     matrix_products(const matrix_products&) = delete;
     matrix_products& operator=(const matrix_products&) = delete;
-    ~matrix_products() { kernels_.release(); }
+    ~matrix_products() { kernels_.release(earlier_shapes_.data()); }
 
     static constexpr std::int64_t widest = 32;
 
@@ -153,6 +153,7 @@ private:
     const toolkit& tools_;
     const matrix_kernels& kernels_;
     split_block block_;
+    std::array<std::byte, 64> earlier_shapes_;
 };
 
 } // namespace primlet::cpu::attention

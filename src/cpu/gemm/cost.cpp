@@ -12,7 +12,7 @@ constexpr double vector_multiply_add_ns = 0.3;
 constexpr double l3_byte_ns = 0.02;
 constexpr double copy_byte_ns = 0.05;
 constexpr double memory_byte_ns = 0.08;
-constexpr double dequantized_weight_ns = 0.2;
+constexpr double dequantized_weight_ns = 0.02;
 constexpr double contested_row_ns = 60;
 constexpr int64_t overrun_columns = 256;
 
@@ -71,7 +71,7 @@ double cell_ns(const job& work, const block_costs& costs, int grid_rows, int gri
     const double overrun_byte_ns = work.k > costs.chunk_length ? memory_ns : batch > 1 ? l3_byte_ns : 0;
     const double overrun_ns = cuts_rows ? overrun_bytes * overrun_byte_ns : 0;
 
-    // Each block of rows dequantises the weights anew, which takes as long as a matrix unit does for about 64 rows.
+    // Each block of rows dequantises the weights anew, though its products hide most of that.
     const double dequantize_ns =
         work.micro.split.dequantizes ? real(work.k) * real(columns) * (matrices + rereads) * dequantized_weight_ns : 0;
 

@@ -131,8 +131,8 @@ constexpr int narrow_panel_vectors = 2;
 
 /// One micro-kernel in all its sizes: mr x nr, the smaller ones for the edges, and wider ones for one or two rows.
 struct tile_set {
-    /// By [vectors][rows], and null where there is no such tile. Tiles wider than a panel span whole panels. If the
-    /// tallest has more than max_tile_rows, the last takes all those too.
+    /// By [vectors][rows], and null where there is no such tile. Tiles wider than a panel span whole panels. Tiles
+    /// taller than max_tile_rows use that entry, and read their height from `groups.rows`.
     microkernel tiles[max_tile_vectors + 1][max_tile_rows + 1];
     std::uint8_t tallest[max_tile_vectors + 1]; ///< By vectors.
     std::uint8_t widest[max_tile_rows + 1];     ///< By rows, in vectors.

@@ -15,8 +15,8 @@ using std::int64_t;
 /// A piece that is a little too long costs less than a second pass over the sums, so only `longest` is strict.
 int64_t even_pieces(const job& work, int64_t depth, int64_t wanted, int64_t longest) {
     const method& how = work.how;
-    if (how.group != 0 && !work.micro.is_stationary)
-        longest = std::min(longest, max_groups_in_kc * how.group);
+    if (how.group != 0)
+        longest = std::min(longest, (work.micro.is_stationary ? 4 : 1) * max_groups_in_kc * how.group);
     wanted = std::min(wanted, longest);
     if (depth <= wanted)
         return std::max<int64_t>(depth, 1);

@@ -79,6 +79,7 @@ alignas(cache_line) constexpr float no_totals[max_tile_floats]{};
 template <class Product, int PanelVectors, int Rows, int Vectors>
 [[gnu::flatten]] void multiply_tile_in_groups(const tile_args& args) {
     static_assert(Vectors <= max_grouped_vectors);
+    static_assert(Product::longest_run == 0 || Product::longest_run >= 8, "A sum must hold a group of 32.");
     using sum = typename Product::sum;
     tile_walk<Product, PanelVectors, Rows, Vectors> walk{args};
     const group_terms& groups = args.groups;

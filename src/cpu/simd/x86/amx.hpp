@@ -16,6 +16,13 @@ struct alignas(64) register_shapes {
     std::uint8_t rows[16]{};
 };
 
+/// The palette is 0 if the registers are released.
+PRIMLET_INLINE register_shapes present_shapes() {
+    register_shapes shapes;
+    asm volatile("sttilecfg %0" : "=m"(shapes));
+    return shapes;
+}
+
 PRIMLET_INLINE void shape_registers(const register_shapes& shapes) { asm volatile("ldtilecfg %0" ::"m"(shapes)); }
 PRIMLET_INLINE void release_registers() { asm volatile("tilerelease"); }
 

@@ -9,14 +9,21 @@ constexpr std::int64_t amx_rows = 16; ///< Of a register.
 constexpr std::int64_t amx_row_bytes = 64;
 constexpr std::int64_t tile_side = 2 * amx_rows;
 
-/// Shapes this thread's registers for the tiles of so many rows.
-inline void claim_registers(std::int64_t rows, std::int64_t step_bytes) {
+/// Shapes this thread's registers for the tiles of so many rows, and returns the shapes that they had.
+[[nodiscard]] inline register_shapes claim_registers(std::int64_t rows, std::int64_t step_bytes) {
+    const register_shapes earlier = present_shapes();
     register_shapes shapes;
     for (int index = 0; index < 8; ++index) {
         shapes.row_bytes[index] = static_cast<std::uint16_t>(index / 2 == 2 ? step_bytes : amx_row_bytes);
         shapes.rows[index] = static_cast<std::uint8_t>(index < 6 ? smaller(rows, amx_rows) : step_bytes / 4);
     }
     shape_registers(shapes);
+    return earlier;
+}
+
+/// A host may shape a thread's registers only once, as ggml does, so it gets its shapes back.
+PRIMLET_INLINE void return_registers(const register_shapes& earlier) {
+    earlier.palette[0] != 0 ? shape_registers(earlier) : release_registers();
 }
 
 /// Which operands are read again from L1. Any other passes through it.

@@ -107,8 +107,13 @@ PRIMLET_INLINE void update_column(const split_block& block, const strip_args& st
               steps_in(key_block), steps_in(strip.keys), weights, strip.width, strip.totals, !strip.is_first});
 }
 
-void claim() { claim_registers(amx_rows, amx_row_bytes); }
-void release() { release_registers(); }
+void claim(void* earlier) { store_raw(earlier, claim_registers(amx_rows, amx_row_bytes)); }
+
+void release(const void* earlier) {
+    register_shapes shapes;
+    __builtin_memcpy(static_cast<void*>(&shapes), earlier, sizeof shapes);
+    return_registers(shapes);
+}
 
 } // namespace
 

@@ -121,7 +121,7 @@ template <class Multiply>
     const tile_args& corner = args.corner;
     const std::int64_t width = smaller(args.width, Multiply::panel_width);
     const bool adds_chunks = args.split.chunk_steps != 0;
-    claim_registers(args.rows, register_row_bytes);
+    const register_shapes earlier = claim_registers(args.rows, register_row_bytes);
     Multiply own{args};
     for (std::int64_t column = 0; column < args.width; column += width) {
         const float* before = corner.start != nullptr ? corner.start + column * args.rows : nullptr;
@@ -136,7 +136,7 @@ template <class Multiply>
         if (corner.c == nullptr)
             args.finish(args.context, {totals, width, 0, args.rows, corner.fused.column + column, false});
     }
-    release_registers();
+    return_registers(earlier);
 }
 
 /// An f32 src has as many terms as the mode, and the weights have as many of those as their type can fill.

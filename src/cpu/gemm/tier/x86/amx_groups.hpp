@@ -31,7 +31,7 @@ PRIMLET_INLINE void add_stored_group(const group_terms& groups, std::int64_t gro
     region_fetch fetch{args, corner.depth / step_bytes};
     alignas(cache_line) tile_sums sums;
     alignas(cache_line) tile_sums complete;
-    claim_registers(args.rows, step_bytes);
+    const register_shapes earlier = claim_registers(args.rows, step_bytes);
     for (std::int64_t row = 0, height = 0; row < args.rows; row += height) {
         height = height_of_next(args.rows - row);
         matrix_tile<operands::s8_by_u8, kept::weights> tile{height, width, corner.a_stride};
@@ -57,7 +57,7 @@ PRIMLET_INLINE void add_stored_group(const group_terms& groups, std::int64_t gro
         if (corner.c == nullptr)
             args.finish(args.context, {complete, width, row, height, corner.fused.column, false});
     }
-    release_registers();
+    return_registers(earlier);
 }
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER

@@ -181,10 +181,10 @@ private:
 
 template <operands Types>
 [[gnu::flatten]] void multiply_piece(const matrix_args& args) {
-    claim_registers(args.rows, register_row_bytes);
+    const register_shapes earlier = claim_registers(args.rows, register_row_bytes);
     args.in_l1.src_stays ? piece_multiply<Types, kept::src>{args}.run()
                          : piece_multiply<Types, kept::weights>{args}.run();
-    release_registers();
+    return_registers(earlier);
 }
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER

@@ -21,7 +21,8 @@ template <operands Types>
                  args.workspace + column * register_row_bytes);
     }
 
-    claim_registers(args.rows, args.steps > 0 ? register_row_bytes : tail_rows * word_bytes);
+    const register_shapes earlier =
+        claim_registers(args.rows, args.steps > 0 ? register_row_bytes : tail_rows * word_bytes);
     alignas(cache_line) tile_sums sums[2];
     finished_tile waiting{};
     for (std::int64_t row = 0, height = 0; row < args.rows; row += height) {
@@ -46,7 +47,7 @@ template <operands Types>
             waiting = {own, width, row, height, corner.fused.column + column, false};
         }
     }
-    release_registers();
+    return_registers(earlier);
     args.finish(args.context, waiting);
 }
 

@@ -104,11 +104,11 @@ private:
 
 template <class Splitter, int Terms>
 [[gnu::flatten, gnu::noinline]] void multiply_stacked(const matrix_args& args) {
-    claim_registers(Terms * args.rows, register_row_bytes);
+    const register_shapes earlier = claim_registers(Terms * args.rows, register_row_bytes);
     stacked_multiply<Splitter, Terms> own{args};
     for (std::int64_t column = 0; column < args.width; column += tile_side)
         own.multiply_panel(column);
-    release_registers();
+    return_registers(earlier);
 }
 
 template <class Splitter>

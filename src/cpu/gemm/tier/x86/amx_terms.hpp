@@ -189,9 +189,9 @@ private:
 
 template <class Splitter>
 [[gnu::flatten, gnu::noinline]] void multiply_terms(const matrix_args& args) {
-    claim_registers(args.rows, register_row_bytes);
+    const register_shapes earlier = claim_registers(args.rows, register_row_bytes);
     terms_multiply<Splitter>{args}.run();
-    release_registers();
+    return_registers(earlier);
 }
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER

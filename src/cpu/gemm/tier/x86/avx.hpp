@@ -30,6 +30,6 @@ constexpr auto avx_rows = join_rows(
     stationary_through<PRIMLET_IQ4_NL, table_codes, s16_from_codes<8>>(grouped_s16),
     stationary<s16_from_codes<8>, block_values<PRIMLET_Q8_0>>(grouped_s16), stationary<s16_from_codes<8>>(grouped_s16),
     grouped_s16_rows<8>, widening<unsigned_nibbles<short_sums<4>>, short_sums<4>, summed::in_groups>(grouped_nibbles),
-    split_block_rows<s16_from_codes<8>, s16_product>(grouped_s16));
+    half_group_rows<s16_from_codes<8>, s16_product>(grouped_s16));
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER

@@ -204,7 +204,7 @@ template <class Product, class Values, int Vectors>
     }
 }
 
-/// Widening a group then takes a twentieth of the time.
+/// With so many rows, widening a group takes a twentieth of the time.
 constexpr int stationary_rows = 32;
 static_assert(stationary_rows * narrow_panel_vectors * lanes <= max_tile_floats);
 
@@ -265,7 +265,7 @@ constexpr auto stationary_small_codes(const kernel& nibbles) {
 
 /// A src in groups of 16 splits the block types' groups of 32. That is too rare to be worth more than a widened copy.
 template <class Bytes, class Wide>
-constexpr auto split_block_rows(const kernel& row) {
+constexpr auto half_group_rows(const kernel& row) {
     kernel unsigned_row = row;
     unsigned_row.weights_offset = 0;
     return std::array{widened_through<unsigned_codes<5>, Bytes, Wide>(unsigned_row),

@@ -45,7 +45,7 @@ constexpr auto vnni_rows() {
                      stationary<Bytes, block_values<PRIMLET_Q8_0, true>>(grouped_bytes),
                      stationary<Bytes>(grouped_bytes), widening<Bytes, Grouped, summed::in_groups>(grouped_bytes),
                      widening<unsigned_nibbles<Grouped>, Grouped, summed::in_groups>(grouped_nibbles),
-                     split_block_rows<Grouped, Grouped>(grouped_bytes));
+                     half_group_rows<Grouped, Grouped>(grouped_bytes));
 }
 
 } // namespace primlet::cpu::gemm::PRIMLET_TIER

@@ -11,7 +11,7 @@ struct register_shapes {
     std::uint8_t rows[16]{};
 };
 
-inline thread_local register_shapes current_shapes;
+inline thread_local register_shapes current_shapes{.palette = {}};
 inline thread_local vint registers[8][16];
 
 inline void require(bool condition) {
@@ -25,7 +25,8 @@ inline void shape_registers(const register_shapes& shapes) {
     current_shapes = shapes;
 }
 
-inline void release_registers() { current_shapes = {}; }
+inline void release_registers() { current_shapes = {.palette = {}}; }
+inline register_shapes present_shapes() { return current_shapes; }
 
 inline int rows_of(int index) {
     require(current_shapes.rows[index] > 0);
