@@ -28,6 +28,15 @@ function(primlet_check_ggml sources)
     endforeach()
 endfunction()
 
+# GCC 12's intrinsic claims to read only 8 bytes of an AMX configuration, so the stores of the rest are dropped, and
+# ggml's own AMX kernels then trap. Those still run the types that primlet declines.
+function(primlet_mend_amx sources)
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 14)
+        set_property(SOURCE ${sources}/ggml-cpu/amx/mmq.cpp TARGET_DIRECTORY ggml-cpu APPEND
+            PROPERTY COMPILE_OPTIONS -fno-dse -fno-tree-dse)
+    endif()
+endfunction()
+
 function(primlet_add_ggml_backend)
     if(NOT TARGET llama OR NOT TARGET ggml-base)
         primlet_refuse_host("belongs in a build of llama.cpp with its own ggml, and ${PROJECT_NAME} is none.")
@@ -44,7 +53,9 @@ function(primlet_add_ggml_backend)
     set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
     find_package(primlet CONFIG REQUIRED HINTS ${here}/..)
     find_package(OpenMP REQUIRED COMPONENTS CXX)
-    file(GLOB sources CONFIGURE_DEPENDS ${here}/*.cpp)
+    # These are named, since an older installation may have left others here.
+    set(sources attention buffer device experts graph mapped_pages norm products settings tensors threads weights)
+    list(TRANSFORM sources REPLACE .+ ${here}/\\0.cpp)
     add_library(primlet-ggml OBJECT ${sources})
     set_target_properties(primlet-ggml PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
     target_compile_options(primlet-ggml PRIVATE -Wall -Wextra)
@@ -59,6 +70,7 @@ function(primlet_add_ggml_backend)
     set_target_properties(llama PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
     # Nothing calls the backend by name, so a program would not otherwise take it from a static llama.
     target_link_options(llama INTERFACE LINKER:--undefined=primlet_ggml_is_registered)
+    primlet_mend_amx(${ggml_sources})
     message(STATUS "Including primlet's backend")
 endfunction()
 
