@@ -6,12 +6,9 @@
 #include <numeric>
 #include <sstream>
 #include <sys/mman.h>
-#include <unistd.h>
 
 namespace primlet::test {
 namespace {
-
-std::int64_t memory_page() { return sysconf(_SC_PAGESIZE); }
 
 dims with_last(dims shape, std::int64_t size) {
     shape.push_back(size);

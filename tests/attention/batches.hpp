@@ -3,7 +3,11 @@
 
 #include "sequences.hpp"
 
+#include <unistd.h>
+
 namespace primlet::test {
+
+inline std::int64_t memory_page() { return sysconf(_SC_PAGESIZE); }
 
 enum class key_form { padded, paged, packed };
 

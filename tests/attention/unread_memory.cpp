@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 namespace primlet::test {
 
@@ -44,14 +43,13 @@ TEST_CASE("nor are they read when a row is computed again, for its range or for 
 }
 
 TEST_CASE("nor is a mask read beyond the lengths") {
-    const std::int64_t page_bytes = sysconf(_SC_PAGESIZE);
     // Each row of the mask has two pages. The first sequence sees only the first of each, and has half of the queries.
-    const std::int64_t keys = 2 * page_bytes;
+    const std::int64_t keys = 2 * memory_page();
     const host_tensor mask = guarded({u8, {2, 1, 40, keys}});
     std::memset(mask.begin(), 1, mask.size_bytes());
     for (std::int64_t page = 0; page < 80; ++page)
         if (page % 2 == 1 || page >= 40)
-            REQUIRE(mprotect(mask.begin() + page * page_bytes, page_bytes, PROT_NONE) == 0);
+            REQUIRE(mprotect(mask.begin() + page * memory_page(), memory_page(), PROT_NONE) == 0);
     const std::vector<float> ones(2 * keys, 1);
     std::vector<float> dst(80);
     const std::array query_lengths{20, 40};

@@ -17,6 +17,7 @@ constexpr int64_t least_bunches_per_task = 4;
 /// scratch.
 constexpr int64_t round_blocks_per_task = 32;
 
+/// A bunch is some neighbouring key heads of one sequence. Its rows are limited since the scratch grows with them.
 constexpr int64_t most_bunch_heads = 8;
 constexpr int64_t most_bunch_rows = 32;
 
@@ -50,6 +51,7 @@ double few_queries::head_ns(const sequence& own) const {
 }
 
 bool few_queries::is_shared(const sequence& own) const {
+    // The margin keeps rounding from sharing more bunches than the scratch has room for.
     return tasks_ > 1 && blocks_of(own.keys_seen()).size() > 1 &&
            head_ns(own) * static_cast<double>(bunch_heads_ * least_bunches_per_task * tasks_) > work_ns_ * 1.001;
 }
@@ -132,6 +134,7 @@ void few_queries::run_shared(executor& workers, float* scratch, Prelude prelude)
             for (int64_t bunch = 0; bunch < bunches(); ++bunch)
                 new (&all[made++]) shared_bunch{index, bunch, blocks_of(own.keys_seen()), {}, {0}, 0};
 
+    // Each task gets many parts, so that they even out. A longer part reads its queries less often.
     const int64_t part_blocks = std::clamp<int64_t>(shared_blocks_ / (24 * int64_t{tasks_}), 1, 4);
     for (int64_t done = 0; done < most_shared_blocks_; done += round) {
         const auto blocks_in_round = [&](const shared_bunch& bunch) {

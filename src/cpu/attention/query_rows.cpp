@@ -3,8 +3,16 @@
 #include "cpu/attention/f64_row.hpp"
 
 namespace primlet::cpu::attention {
+namespace {
 
 using std::int64_t;
+
+/// A divisor near the end of f32's range or beyond it gets its row redone, unless no value could outweigh it.
+float narrowed(double divisor) {
+    return divisor > 0x1p300 ? INFINITY : divisor > 0x1p120 ? NAN : static_cast<float>(divisor);
+}
+
+} // namespace
 
 /// Calls move(part of the tensor, its place among the staged rows, how many rows) for each query or for each head,
 /// whichever are fewer.
@@ -73,11 +81,15 @@ score_terms query_rows::terms_for(core::range keys, const float* slopes, float* 
     }
     for (; row < padded(size()); ++row)
         begins[row] = ends[row] = positions[row] = 0;
-    if (has_limits)
-        terms.begins = begins, terms.ends = ends;
-    if (problem.alibi_slopes)
-        terms.slopes = slopes, terms.positions = positions,
+    if (has_limits) {
+        terms.begins = begins;
+        terms.ends = ends;
+    }
+    if (problem.alibi_slopes) {
+        terms.slopes = slopes;
+        terms.positions = positions;
         terms.first_key = static_cast<float>(keys.begin - block_start);
+    }
     return terms;
 }
 
@@ -90,9 +102,8 @@ void query_rows::complete_sums(const float* maxes, float max_scale, float* sums,
     for (int64_t row = 0; row < size(); ++row) {
         const weight_sum weights{double{maxes[row]} * max_scale, sums[row]};
         const double sink = problem.sinks ? spare[row] : -INFINITY;
-        // A divisor near the end of f32's range or beyond it gets its row redone, unless no value could outweigh it.
-        if (const double divisor = problem.sinks ? weights.with_sink(sink) : 0; problem.sinks)
-            sums[row] = divisor > 0x1p300 ? INFINITY : divisor > 0x1p120 ? NAN : static_cast<float>(divisor);
+        if (problem.sinks)
+            sums[row] = narrowed(weights.with_sink(sink));
         if (problem.log_sum_exp)
             spare[row] = static_cast<float>(weights.log_sum_exp(sink));
     }

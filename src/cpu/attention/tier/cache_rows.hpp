@@ -25,9 +25,10 @@ public:
                 wait_ = INT64_MAX;
                 return;
             }
-            PRIMLET_UNROLL // GCC would drop a lambda that only prefetches.
-                for (int stream = 0; stream < prefetch_streams; ++stream)
-                    prefetch_to_l2(address_of(next_[stream * list_->spacing]) + offset_);
+            // This is a plain loop, since GCC would drop a lambda that only prefetches.
+            PRIMLET_UNROLL
+            for (int stream = 0; stream < prefetch_streams; ++stream)
+                prefetch_to_l2(address_of(next_[stream * list_->spacing]) + offset_);
             offset_ += cache_line;
             if (offset_ >= list_->end_byte)
                 offset_ = list_->first_byte, ++next_;
