@@ -1,6 +1,5 @@
 # Finds CUDA and HIP, and compiles device code for either. It calls the compilers itself, because CMake before 3.25.2
 # knows no CUDA C++20, and its HIP language does not find Debian's layout.
-set(PRIMLET_CUDA_ARCHITECTURES "80;89;90" CACHE STRING "Compute capabilities to build for; the last also gets PTX")
 set(PRIMLET_ROCM_ARCHITECTURES gfx90a CACHE STRING "AMD GPUs to build for")
 set(PRIMLET_HIP_FLAGS "" CACHE STRING "More flags for the HIP compiler")
 
@@ -8,14 +7,21 @@ if(PRIMLET_CUDA)
     find_package(CUDAToolkit 12 QUIET)
 endif()
 if(PRIMLET_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
+    set(architectures 80 89 90)
+    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+        list(APPEND architectures 100 120)
+    endif()
+    set(PRIMLET_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "Compute capabilities; the last also gets PTX")
     message(STATUS "primlet: CUDA ${CUDAToolkit_VERSION} for ${PRIMLET_CUDA_ARCHITECTURES}")
     set(primlet_cuda_compile ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} --fmad=false
         -Xcompiler -fPIC -Xcompiler -fvisibility=hidden)
     foreach(capability IN LISTS PRIMLET_CUDA_ARCHITECTURES)
+        string(REGEX REPLACE "^90$" 90a capability ${capability}) # Hopper's fastest products are its own.
         list(APPEND primlet_cuda_compile -gencode=arch=compute_${capability},code=sm_${capability})
     endforeach()
     list(GET PRIMLET_CUDA_ARCHITECTURES -1 capability)
     list(APPEND primlet_cuda_compile -gencode=arch=compute_${capability},code=compute_${capability})
+    string(REGEX MATCH "^[0-9]+" primlet_newest_cuda_architecture ${capability})
     if(PRIMLET_WERROR)
         list(APPEND primlet_cuda_compile -Werror=all-warnings)
     endif()

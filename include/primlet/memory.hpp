@@ -7,11 +7,18 @@
 
 namespace primlet {
 
+enum class placement : std::uint8_t {
+    device,
+    pinned, ///< In the host's memory, where the engine's primitives can reach it too.
+};
+
 /// Owns a dense, row-major tensor on an engine. Its elements start uninitialised. Copies share them.
 class memory {
 public:
-    memory(const engine& where, const tensor_desc& desc)
-        : handle_(detail::make_handle(primlet_memory_destroy, primlet_memory_create, where.raw(), &desc.raw())) {}
+    memory(const engine& where, const tensor_desc& desc, placement place = placement::device)
+        : handle_(detail::make_handle(primlet_memory_destroy,
+                                      place == placement::pinned ? primlet_memory_create_pinned : primlet_memory_create,
+                                      where.raw(), &desc.raw())) {}
 
     [[nodiscard]] void* data() const { return primlet_memory_view(raw())->data; }
     [[nodiscard]] tensor_desc desc() const { return primlet_memory_view(raw())->desc; }

@@ -186,8 +186,22 @@ PRIMLET_API void* primlet_stream_native(const primlet_stream* stream);
 /* Grows the stream's scratch memory now, so that later calls need not. */
 PRIMLET_API primlet_status primlet_stream_reserve_scratch(primlet_stream* stream, size_t bytes);
 
-/* Returns when all work given to the stream is done. On a CPU it already is. */
+/* Returns when all work given to the stream is done. On a CPU it already is. A GPU cannot refuse an index or a
+ * length that is out of range, so the next wait or copy fails instead. */
 PRIMLET_API primlet_status primlet_stream_wait(primlet_stream* stream);
+
+/* ---- Graphs: a GPU's calls, recorded once and then queued as one ---- */
+
+typedef struct primlet_graph primlet_graph;
+
+/* Between these two, which one thread calls, the stream's calls are recorded and not run. `graph` may be NULL, to
+ * discard them. */
+PRIMLET_API primlet_status primlet_graph_begin(primlet_stream* stream);
+PRIMLET_API primlet_status primlet_graph_end(primlet_stream* stream, primlet_graph** graph);
+PRIMLET_API void primlet_graph_destroy(primlet_graph* graph);
+
+/* Queues the calls on the stream that recorded them, with the same addresses and shapes. */
+PRIMLET_API primlet_status primlet_graph_replay(const primlet_graph* graph);
 
 /* ---- Memory: an optional owner for a dense tensor ---- */
 
@@ -195,6 +209,10 @@ typedef struct primlet_memory primlet_memory;
 
 PRIMLET_API primlet_status primlet_memory_create(const primlet_engine* engine, const primlet_tensor_desc* desc,
                                                  primlet_memory** memory);
+
+/* In the host's memory, where the engine's primitives can reach it too. On a CPU that is any memory. */
+PRIMLET_API primlet_status primlet_memory_create_pinned(const primlet_engine* engine, const primlet_tensor_desc* desc,
+                                                        primlet_memory** memory);
 PRIMLET_API void primlet_memory_destroy(primlet_memory* memory);
 PRIMLET_API const primlet_view* primlet_memory_view(const primlet_memory* memory);
 PRIMLET_API size_t primlet_memory_size(const primlet_memory* memory);

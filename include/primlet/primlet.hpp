@@ -7,6 +7,7 @@
 #include <primlet/eltwise.hpp>
 #include <primlet/experts.hpp>
 #include <primlet/gather.hpp>
+#include <primlet/graph.hpp>
 #include <primlet/group_norm.hpp>
 #include <primlet/masked_select.hpp>
 #include <primlet/matmul.hpp>

@@ -11,7 +11,7 @@ struct primlet_engine {
 };
 
 struct primlet_stream {
-    std::unique_ptr<primlet::core::stream> impl;
+    std::shared_ptr<primlet::core::stream> impl;
     std::atomic_flag busy{};
 };
 

@@ -30,19 +30,29 @@ void copy_with_host(const primlet_memory& memory, primlet_stream* stream, void* 
     on->copy(to, from, bytes);
 }
 
-} // namespace
-
-primlet_status primlet_memory_create(const primlet_engine* engine, const primlet_tensor_desc* desc,
-                                     primlet_memory** memory) {
+primlet_status create(const primlet_engine* engine, const primlet_tensor_desc* desc, bool is_pinned,
+                      primlet_memory** memory) {
     return api::guarded("memory", [&] {
         primlet_memory*& result = api::result_handle("memory", memory);
         const auto& owner = api::required("engine", engine).impl;
         const core::tensor_desc checked = core::checked_static_desc({}, api::required("desc", desc));
-        core::buffer data = owner->allocate(checked.bytes());
+        core::buffer data = is_pinned ? owner->allocate_pinned(checked.bytes()) : owner->allocate(checked.bytes());
         primlet_view view{data.get(), checked.to_c(), {}};
         std::ranges::copy(core::dense_strides(checked.shape), view.strides);
         result = new primlet_memory{owner, checked, std::move(data), view};
     });
+}
+
+} // namespace
+
+primlet_status primlet_memory_create(const primlet_engine* engine, const primlet_tensor_desc* desc,
+                                     primlet_memory** memory) {
+    return create(engine, desc, false, memory);
+}
+
+primlet_status primlet_memory_create_pinned(const primlet_engine* engine, const primlet_tensor_desc* desc,
+                                            primlet_memory** memory) {
+    return create(engine, desc, true, memory);
 }
 
 void primlet_memory_destroy(primlet_memory* memory) { delete memory; }

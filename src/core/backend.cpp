@@ -8,6 +8,12 @@ std::byte* stream::reserve_scratch(std::size_t bytes) {
     return scratch_.get();
 }
 
+void stream::begin_capture() { unsupported("the stream is on ", owner_->name(), ", expected a GPU"); }
+
+std::unique_ptr<const graph> stream::end_capture() {
+    invalid("the stream is not recording, expected a graph to be begun");
+}
+
 void stream::grow_scratch(buffer& scratch, std::size_t& bytes, std::size_t needed) {
     scratch = owner_->allocate(needed);
     bytes = needed;

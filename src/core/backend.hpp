@@ -37,6 +37,13 @@ struct packed_weights {
     buffer owned{}; ///< Null if the data is the caller's.
 };
 
+/// Calls that a stream has recorded.
+class graph {
+public:
+    virtual ~graph() = default;
+    virtual void replay() const = 0;
+};
+
 class stream {
 public:
     explicit stream(std::shared_ptr<const engine> owner) : owner_(std::move(owner)) {}
@@ -48,6 +55,8 @@ public:
 
     /// Whether work is being recorded into a graph, rather than run.
     [[nodiscard]] virtual bool is_capturing() const { return false; }
+    virtual void begin_capture();
+    [[nodiscard]] virtual std::unique_ptr<const graph> end_capture();
     virtual void wait() = 0;
 
     /// Copies between this engine's memory and the host's, in any direction, and waits for the copy.
@@ -114,6 +123,9 @@ public:
 
     /// Aligned to at least scratch_alignment, and never null.
     [[nodiscard]] virtual buffer allocate(std::size_t bytes) const = 0;
+
+    /// The same, in memory that both the host and the engine can reach.
+    [[nodiscard]] virtual buffer allocate_pinned(std::size_t bytes) const { return allocate(bytes); }
 
     [[nodiscard]] virtual std::unique_ptr<stream> create_stream(const primlet_stream_desc& desc) const = 0;
     [[nodiscard]] virtual std::unique_ptr<primitive> create_primitive(std::unique_ptr<const operation> op) const = 0;

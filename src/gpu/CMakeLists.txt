@@ -1,11 +1,11 @@
 # Every module has every primitive but matmul, which needs a vendor's library.
-file(GLOB host_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */plan.cpp */primitive.cpp)
-file(GLOB kernels RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */kernels.cu)
-list(REMOVE_ITEM host_sources matmul/primitive.cpp)
+file(GLOB host_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp */*.cpp)
+file(GLOB kernels RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */*.cu)
+list(FILTER host_sources EXCLUDE REGEX "^(platform|matmul)/")
 list(REMOVE_ITEM kernels matmul/kernels.cu)
 
 # The host code knows no vendor, so all modules share one build of it.
-add_library(primlet_gpu OBJECT EXCLUDE_FROM_ALL engine.cpp stream.cpp ${host_sources})
+add_library(primlet_gpu OBJECT EXCLUDE_FROM_ALL ${host_sources})
 primlet_compile_options(primlet_gpu)
 target_link_libraries(primlet_gpu PUBLIC primlet_core)
 set_source_files_properties(engine.cpp PROPERTIES COMPILE_DEFINITIONS "${build_id_definition}")
@@ -24,7 +24,8 @@ endfunction()
 if(primlet_cuda_compile)
     primlet_add_module(primlet-cuda matmul/primitive.cpp matmul/product.cpp platform/cublas_lt.cpp platform/runtime.cpp)
     primlet_device_sources(primlet-cuda cuda ${kernels} matmul/kernels.cu)
-    target_compile_definitions(primlet-cuda PRIVATE PRIMLET_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+    target_compile_definitions(primlet-cuda PRIVATE PRIMLET_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}"
+        PRIMLET_NEWEST_CUDA_ARCHITECTURE=${primlet_newest_cuda_architecture})
     target_link_libraries(primlet-cuda PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 endif()
 

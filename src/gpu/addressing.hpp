@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/axes.hpp"
+#include "core/tensor.hpp"
 #include "gpu/arguments.hpp"
 
 #include <bit>
@@ -16,6 +17,11 @@ axes<Tensors> for_device(const core::shared_axes<Tensors>& shared) {
         std::ranges::copy(shared[axis].strides, result.strides[axis]);
     }
     return result;
+}
+
+/// A tensor that is left out has null data.
+inline typed_pointer pointer_to(const core::tensor* given) {
+    return given != nullptr ? typed_pointer{given->data, given->type.id} : typed_pointer{};
 }
 
 /// Whether packs of `count` elements that start here can be moved whole.

@@ -39,4 +39,10 @@ struct typed_pointer {
     primlet_type type;
 };
 
+/// What a kernel writes, and where, if an argument holds a value out of range.
+struct fault {
+    std::uint64_t* mailbox;
+    std::uint64_t code;
+};
+
 } // namespace primlet::gpu

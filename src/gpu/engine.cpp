@@ -35,7 +35,13 @@ public:
         return {runtime::allocate(std::max<std::size_t>(bytes, 1)), {runtime::release, device_}};
     }
 
+    [[nodiscard]] core::buffer allocate_pinned(std::size_t bytes) const override {
+        const runtime::device_scope scope{device_};
+        return {runtime::allocate_pinned(std::max<std::size_t>(bytes, 1)), {runtime::release_pinned, device_}};
+    }
+
     [[nodiscard]] std::unique_ptr<core::stream> create_stream(const primlet_stream_desc& desc) const override {
+        const runtime::device_scope scope{device_};
         return std::make_unique<stream>(shared_from_this(), device_, desc);
     }
 

@@ -9,6 +9,8 @@ struct machine {
     int units;            ///< Multiprocessors, or compute units.
     int lanes;            ///< Threads that run in step: 32 or 64.
     int threads_per_unit; ///< That can be resident at once.
+    bool has_tensor_cores = false;
+    int block_shared_bytes = 64 << 10; ///< The most shared memory that a block may have.
 
     [[nodiscard]] std::int64_t resident_blocks(int block_threads) const {
         return std::int64_t{units} * (threads_per_unit / block_threads);

@@ -30,6 +30,11 @@ protected:
 
     [[nodiscard]] const machine& device() const { return device_; }
 
+    /// What this call's kernels report if that argument holds a value out of range.
+    [[nodiscard]] fault fault_in(const core::call& current, primlet_slot culprit) const {
+        return static_cast<const stream&>(current.on).faults().of(this->op().id(), culprit);
+    }
+
 private:
     machine device_;
     const char* kernels_;

@@ -2,7 +2,29 @@
 
 #include "core/error.hpp"
 
+#include <utility>
+
 namespace primlet::gpu {
+namespace {
+
+class graph final : public core::graph {
+public:
+    explicit graph(const stream& on) : on_(on), native_(runtime::end_capture(on.native())) {}
+    graph(const graph&) = delete;
+    graph& operator=(const graph&) = delete;
+    ~graph() override { runtime::destroy_graph(native_, on_.device()); }
+
+    void replay() const override {
+        const runtime::device_scope scope{on_.device()};
+        runtime::replay(native_, on_.native());
+    }
+
+private:
+    const stream& on_;
+    runtime::native_graph native_;
+};
+
+} // namespace
 
 std::string qualified_name(const char* kernels) { return core::text(kernels, ':', runtime::backend_name()); }
 
@@ -17,7 +39,7 @@ stream::stream(std::shared_ptr<const core::engine> owner, int device, const prim
         core::invalid("threads is ", desc.threads, ", expected 0 (the default) to ", PRIMLET_MAX_THREADS);
     if (!adopted_ && native_ != nullptr)
         core::invalid("native is set, expected it only with the native executor");
-    if (const runtime::device_scope scope{device_}; !adopted_)
+    if (!adopted_)
         native_ = runtime::create_stream();
 }
 
@@ -36,10 +58,27 @@ void stream::refuse_capture(const char* action, const char* advice) const {
         core::invalid("the stream is being captured, so it cannot ", action, "; expected ", advice);
 }
 
+void stream::begin_capture() {
+    if (native_ == nullptr)
+        core::invalid("the stream is the device's default one, which cannot record; expected any other");
+    refuse_capture("begin a graph", "the capture to end first");
+    const runtime::device_scope scope{device_};
+    runtime::begin_capture(native_);
+    records_ = true;
+}
+
+std::unique_ptr<const core::graph> stream::end_capture() {
+    if (!std::exchange(records_, false))
+        return core::stream::end_capture();
+    const runtime::device_scope scope{device_};
+    return std::make_unique<graph>(*this);
+}
+
 void stream::wait() {
     refuse_capture("be waited for", "the capture to end first");
     const runtime::device_scope scope{device_};
     runtime::synchronize(native_);
+    faults_.raise();
 }
 
 void stream::copy(void* to, const void* from, std::size_t bytes) {
@@ -47,6 +86,7 @@ void stream::copy(void* to, const void* from, std::size_t bytes) {
     const runtime::device_scope scope{device_};
     runtime::copy(native_, to, from, bytes);
     runtime::synchronize(native_);
+    faults_.raise();
 }
 
 void stream::grow_scratch(core::buffer& scratch, std::size_t& bytes, std::size_t needed) {

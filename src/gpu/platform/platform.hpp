@@ -12,14 +12,33 @@
 //   quick_exp2(x)                    within 2 ULP, and 0 below the least normal number
 //   half_to_float(bits), float_to_half(x)
 //   pick_bytes(low, high, picks)     byte i is the byte of the 8 that nibble i names
+//   shared_memory()                  the kernel's `shared_bytes`, aligned to 1024
+//   copy_to_shared(to, from, reads)  starts to copy an aligned vector, or to write zeros if it `reads` nothing
+//   commit_copies()                  ends a batch of this thread's copies
+//   await_copies<Later>()            waits for its batches but the last `Later`; other threads then need a barrier
 //   launch_blocks(stream, kernel, first, count, threads)   runs kernel(block) in each thread
-// and may define PRIMLET_HAS_BF16 for float_to_bf16(x), and PRIMLET_HAS_FP8 for saturated_fp8_pair(a, b, is_e4m3).
+// It may define PRIMLET_HAS_BF16 for float_to_bf16(x), PRIMLET_HAS_FP8 for saturated_fp8_pair(a, b, is_e4m3), and
+// PRIMLET_HAS_TENSOR_CORES for what tensor_cores.hpp has.
 #pragma once
 
 #include "gpu/platform/runtime.hpp"
 
+#include <primlet/primlet.h>
+
 #include <cmath>
 #include <cstdint>
+
+namespace primlet::gpu {
+
+/// A kernel may ask for shared memory beyond what an array can have, up to machine::block_shared_bytes.
+template <class Kernel>
+constexpr int shared_bytes = 0;
+
+template <class Kernel>
+    requires(Kernel::shared_bytes > 0)
+constexpr int shared_bytes<Kernel> = Kernel::shared_bytes;
+
+} // namespace primlet::gpu
 
 #ifdef PRIMLET_GPU_PLATFORM
 #include PRIMLET_GPU_PLATFORM

@@ -32,6 +32,10 @@ constexpr status no_kernel_image = hipErrorNoBinaryForGpu;
 
 std::string architecture_of(const properties& device) { return device.gcnArchName; }
 std::int64_t shared_bytes_of(const properties& device) { return device.maxSharedMemoryPerMultiProcessor; }
+int block_shared_bytes_of(const properties& device) { return static_cast<int>(device.sharedMemPerBlock); }
+bool has_tensor_cores(const properties& /*device*/) { return false; }
+status pin(void** memory, std::size_t bytes) { return hipHostMalloc(memory, bytes, hipHostMallocPortable); }
+status unpin(void* memory) { return hipHostFree(memory); }
 
 bool is_on_one_device(const pointer_attributes& memory) {
 #if HIP_VERSION_MAJOR < 6
@@ -49,6 +53,12 @@ constexpr status no_kernel_image = cudaErrorNoKernelImageForDevice;
 
 std::string architecture_of(const properties& device) { return core::text("sm_", device.major, device.minor); }
 std::int64_t shared_bytes_of(const properties& device) { return device.sharedMemPerMultiprocessor; }
+int block_shared_bytes_of(const properties& device) { return static_cast<int>(device.sharedMemPerBlockOptin); }
+bool has_tensor_cores(const properties& device) {
+    return std::min(device.major * 10, PRIMLET_NEWEST_CUDA_ARCHITECTURE) >= 80;
+}
+status pin(void** memory, std::size_t bytes) { return cudaHostAlloc(memory, bytes, cudaHostAllocPortable); }
+status unpin(void* memory) { return cudaFreeHost(memory); }
 bool is_on_one_device(const pointer_attributes& memory) { return memory.type == cudaMemoryTypeDevice; }
 #endif
 
@@ -130,7 +140,8 @@ device_description describe(int device) {
     check(VENDOR(GetDeviceProperties)(&found, device), "query the GPU");
     return {found.name,
             architecture_of(found),
-            {found.multiProcessorCount, found.warpSize, found.maxThreadsPerMultiProcessor},
+            {found.multiProcessorCount, found.warpSize, found.maxThreadsPerMultiProcessor, has_tensor_cores(found),
+             block_shared_bytes_of(found)},
             shared_bytes_of(found),
             found.l2CacheSize};
 }
@@ -181,6 +192,21 @@ void release(std::byte* memory, int device) noexcept {
     clean_up_on(device, [=] { return VENDOR(Free)(memory); });
 }
 
+std::byte* allocate_pinned(std::size_t bytes) {
+    // A capture forbids allocations unless the thread says that they are no part of it.
+    VENDOR(StreamCaptureMode) mode = VENDOR(StreamCaptureModeRelaxed);
+    check(VENDOR(ThreadExchangeStreamCaptureMode)(&mode), "step out of a capture");
+    void* memory = nullptr;
+    const status result = pin(&memory, bytes);
+    check(VENDOR(ThreadExchangeStreamCaptureMode)(&mode), "return to a capture");
+    check(result, core::text("allocate ", bytes, " bytes of pinned memory").c_str());
+    return static_cast<std::byte*>(memory);
+}
+
+void release_pinned(std::byte* memory, int device) noexcept {
+    clean_up_on(device, [=] { return unpin(memory); });
+}
+
 void destroy_stream(native_stream stream, int device) noexcept {
     clean_up_on(device, [=] { return VENDOR(StreamDestroy)(typed(stream)); });
 }
@@ -214,15 +240,37 @@ bool is_capturing(native_stream stream) {
     return capture != VENDOR(StreamCaptureStatusNone);
 }
 
+void begin_capture(native_stream stream) {
+    check(VENDOR(StreamBeginCapture)(typed(stream), VENDOR(StreamCaptureModeRelaxed)), "begin a graph");
+}
+
+native_graph end_capture(native_stream stream) {
+    VENDOR(Graph_t) recorded = nullptr;
+    check(VENDOR(StreamEndCapture)(typed(stream), &recorded), "end the graph");
+    VENDOR(GraphExec_t) ready = nullptr;
+    const status result = VENDOR(GraphInstantiateWithFlags)(&ready, recorded, 0);
+    std::ignore = VENDOR(GraphDestroy)(recorded);
+    check(result, "prepare the graph");
+    return ready;
+}
+
+void replay(native_graph graph, native_stream stream) {
+    check(VENDOR(GraphLaunch)(static_cast<VENDOR(GraphExec_t)>(graph), typed(stream)), "replay the graph");
+}
+
+void destroy_graph(native_graph graph, int device) noexcept {
+    clean_up_on(device, [=] { return VENDOR(GraphExecDestroy)(static_cast<VENDOR(GraphExec_t)>(graph)); });
+}
+
 void copy(native_stream stream, void* to, const void* from, std::size_t bytes) {
     check(VENDOR(MemcpyAsync)(to, from, bytes, VENDOR(MemcpyDefault), typed(stream)), "copy memory");
 }
 
-void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, void** arguments,
-            [[maybe_unused]] bool starts_early) {
+void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, int shared_bytes,
+            void** arguments, [[maybe_unused]] bool starts_early) {
     const dim3 grid(static_cast<unsigned>(blocks));
 #ifdef PRIMLET_GPU_ROCM
-    check(hipLaunchKernel(kernel, grid, dim3(threads), arguments, 0, typed(stream)), "launch a kernel");
+    check(hipLaunchKernel(kernel, grid, dim3(threads), arguments, shared_bytes, typed(stream)), "launch a kernel");
 #else
     // The code that this device runs may have been built for an older one, without the wait. All kernels are alike.
     thread_local int known_device = -1;
@@ -233,10 +281,13 @@ void launch(native_stream stream, const void* kernel, std::int64_t blocks, int t
         kernels_wait = built.ptxVersion >= 90;
         known_device = device;
     }
+    if (shared_bytes > 32 << 10) // A kernel must ask for more than 48 KiB, which counts its static arrays too.
+        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+              "size a kernel's shared memory");
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t launch{grid,          dim3(threads), 0,
+    const cudaLaunchConfig_t launch{grid,          dim3(threads), static_cast<std::size_t>(shared_bytes),
                                     typed(stream), &overlap,      starts_early && kernels_wait ? 1U : 0U};
     check(cudaLaunchKernelExC(&launch, kernel, arguments), "launch a kernel");
 #endif

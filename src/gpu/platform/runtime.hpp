@@ -45,6 +45,10 @@ private:
 std::byte* allocate(std::size_t bytes);
 void release(std::byte* memory, int device) noexcept;
 
+/// The host's memory, which every device reaches at the same address. It may be allocated during a capture.
+std::byte* allocate_pinned(std::size_t bytes);
+void release_pinned(std::byte* memory, int device) noexcept;
+
 /// The device on which kernels that are queued on this stream may use an address.
 int owner_of(const void* address, native_stream stream);
 
@@ -53,12 +57,20 @@ void destroy_stream(native_stream stream, int device) noexcept;
 void synchronize(native_stream stream);
 bool is_capturing(native_stream stream);
 
+/// A graph that is ready to run.
+using native_graph = void*;
+
+void begin_capture(native_stream stream);
+native_graph end_capture(native_stream stream);
+void replay(native_graph graph, native_stream stream);
+void destroy_graph(native_graph graph, int device) noexcept;
+
 /// In stream order, between any two kinds of memory.
 void copy(native_stream stream, void* to, const void* from, std::size_t bytes);
 
 /// `kernel` is a __global__ function. If it `starts_early`, from sm_90 on it is set up while the one before it runs,
 /// and must wait for that itself.
-void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, void** arguments,
-            bool starts_early);
+void launch(native_stream stream, const void* kernel, std::int64_t blocks, int threads, int shared_bytes,
+            void** arguments, bool starts_early);
 
 } // namespace primlet::gpu::runtime

@@ -50,6 +50,10 @@ PRIMLET_DEVICE std::uint32_t exchange_word(std::uint32_t word, int distance) {
     return __shfl_xor_sync(0xFFFFFFFF, word, distance);
 }
 
+PRIMLET_DEVICE std::uint32_t shared_offset(const void* address) {
+    return static_cast<std::uint32_t>(__cvta_generic_to_shared(address));
+}
+
 PRIMLET_DEVICE float quick_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
@@ -89,6 +93,34 @@ PRIMLET_DEVICE std::uint16_t saturated_fp8_pair(float low, float high, bool is_e
 #endif
 
 #endif
+
+PRIMLET_DEVICE std::byte* shared_memory() {
+    extern __shared__ __attribute__((aligned(1024))) std::byte dynamic_shared[];
+    return dynamic_shared;
+}
+
+PRIMLET_DEVICE void copy_to_shared(void* to, const void* from, bool reads = true) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_offset(to)), "l"(from),
+                 "r"(reads ? 16 : 0)
+                 : "memory");
+#else
+    *static_cast<uint4*>(to) = reads ? *static_cast<const uint4*>(from) : make_uint4(0, 0, 0, 0);
+#endif
+}
+
+PRIMLET_DEVICE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+template <int Later>
+PRIMLET_DEVICE void await_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(Later) : "memory");
+#endif
+}
 
 PRIMLET_DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
@@ -155,8 +187,12 @@ __global__ void PRIMLET_BOUNDS(Kernel::most_threads, least_blocks<Kernel>)
 template <class Kernel>
 void launch_blocks(native_stream stream, Kernel kernel, std::int64_t first, std::int64_t count, int threads) {
     void* arguments[]{&kernel, &first};
-    runtime::launch(stream, reinterpret_cast<const void*>(&run_kernel<Kernel>), count, threads, arguments,
-                    !starts_late<Kernel>);
+    runtime::launch(stream, reinterpret_cast<const void*>(&run_kernel<Kernel>), count, threads, shared_bytes<Kernel>,
+                    arguments, !starts_late<Kernel>);
 }
 
 } // namespace primlet::gpu
+
+#ifndef __HIPCC__
+#include "gpu/platform/tensor_cores.hpp"
+#endif

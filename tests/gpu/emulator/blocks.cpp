@@ -5,6 +5,7 @@
 
 #include <boost/context/fiber.hpp>
 
+#include <cstring>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -16,15 +17,26 @@ using boost::context::fiber;
 
 enum class pause : std::uint8_t { exchange, barrier, end };
 
+using shared_vector = std::array<std::uint32_t, 4>;
+
+/// It lands only when it is awaited, so that a missing wait gives a wrong result.
+struct pending_copy {
+    shared_vector* to;
+    shared_vector bytes;
+    int batch;
+};
+
 struct emulated_thread {
     fiber own;
     fiber scheduler;
     pause reason = pause::end;
 
     /// Two in turn, since a lane may start its next exchange before another has read this one.
-    std::array<std::uint32_t, 2> offered{};
+    std::array<std::array<std::byte, 48>, 2> offered{};
     int turn = 0;
     int votes = 0; ///< In this block.
+    std::vector<pending_copy> copies;
+    int batch = 0;
 };
 
 struct block_state {
@@ -35,6 +47,8 @@ struct block_state {
     int current = 0;
     std::array<bool, 3> any_votes{};
     std::vector<emulated_thread> all;
+    std::size_t shared_bytes = 0;
+    alignas(1024) std::array<std::byte, 228 << 10> shared{};
 };
 
 /// Never destroyed, since unwinding a fiber that waits for work gains nothing.
@@ -76,8 +90,11 @@ pause run_lanes(int first) {
 
 void run_block(bool backwards) {
     state.any_votes = {};
-    for (emulated_thread& each : std::span{state.all}.first(state.threads))
+    for (emulated_thread& each : std::span{state.all}.first(state.threads)) {
         each.votes = 0;
+        each.copies.clear();
+    }
+    std::memset(state.shared.data(), 0xFF, state.shared_bytes); // That is NaN in every type.
     const int sets = state.threads / state.lanes;
     for (pause reached = pause::barrier; reached != pause::end;)
         for (int set = 0; set < sets; ++set) {
@@ -104,22 +121,59 @@ bool any_in_block(bool flag) {
     return state.any_votes[turn];
 }
 
-std::uint32_t exchange_word(std::uint32_t word, int distance) {
+void share_bytes(const void* bytes, std::size_t count) {
     emulated_thread& self = state.all[state.current];
-    self.offered[self.turn ^= 1] = word;
+    std::memcpy(self.offered[self.turn ^= 1].data(), bytes, count);
     wait_for(pause::exchange);
-    return state.all[state.current ^ distance % state.lanes].offered[self.turn];
+}
+
+const std::byte* bytes_shared_by(int lane) {
+    return state.all[(state.current & -state.lanes) + lane].offered[state.all[state.current].turn].data();
+}
+
+std::uint32_t exchange_word(std::uint32_t word, int distance) {
+    share_bytes(&word, sizeof word);
+    std::memcpy(&word, bytes_shared_by((state.current ^ distance) & (state.lanes - 1)), sizeof word);
+    return word;
+}
+
+std::byte* shared_memory() { return state.shared.data(); }
+
+void copy_to_shared(void* to, const void* from, bool reads) {
+    struct alignas(16) aligned {
+        shared_vector bytes;
+    };
+    emulated_thread& self = state.all[state.current];
+    self.copies.push_back({static_cast<shared_vector*>(to),
+                           reads ? static_cast<const aligned*>(from)->bytes : shared_vector{}, self.batch});
+    static_cast<aligned*>(to)->bytes.fill(UINT32_MAX);
+}
+
+void commit_copies() { ++state.all[state.current].batch; }
+
+void finish_copies(int later) {
+    emulated_thread& self = state.all[state.current];
+    std::erase_if(self.copies, [&](const pending_copy& copy) {
+        const bool lands = copy.batch < self.batch - later;
+        if (lands)
+            *copy.to = copy.bytes;
+        return lands;
+    });
 }
 
 void emulate_blocks(const std::function<void(std::int64_t)>& kernel, std::int64_t first, std::int64_t count,
-                    int threads) {
+                    int threads, int shared_bytes) {
     static std::mutex lock;
     static bool backwards = false;
     const std::scoped_lock held{lock};
     state.all.resize(1024);
     state.kernel = &kernel;
     state.threads = threads;
-    state.lanes = runtime::describe(runtime::current_device()).layout.lanes;
+    state.shared_bytes = shared_bytes;
+    const machine device = runtime::describe(runtime::current_device()).layout;
+    state.lanes = device.lanes;
+    if (shared_bytes > device.block_shared_bytes)
+        fail_launch("a block asks for too much shared memory");
     if (threads < 1 || threads > 1024 || threads % state.lanes != 0)
         fail_launch("a block has too many threads, or a part of a set of lanes");
     backwards = !backwards;

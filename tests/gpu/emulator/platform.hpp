@@ -9,6 +9,7 @@
 #define PRIMLET_SHARED static
 #define PRIMLET_UNROLL
 #define PRIMLET_NO_UNROLL
+#define PRIMLET_HAS_TENSOR_CORES
 
 namespace primlet::gpu {
 
@@ -18,10 +19,39 @@ int lane_count();
 void barrier();
 bool any_in_block(bool flag);
 std::uint32_t exchange_word(std::uint32_t word, int distance);
+std::byte* shared_memory();
+void copy_to_shared(void* to, const void* from, bool reads = true);
+void commit_copies();
+void finish_copies(int later);
+
+/// Every lane of a set offers up to 48 bytes, and may then read those of the others until it next offers some.
+void share_bytes(const void* bytes, std::size_t count);
+const std::byte* bytes_shared_by(int lane);
+
+void emulate_multiply(primlet_type type, float* sums, const std::uint32_t* a, const std::uint32_t* b);
+void emulate_load(bool transposes, std::uint32_t* words, const void* row);
 
 /// Throws if the threads of a block disagree about a barrier, or the lanes of a set about an exchange.
 void emulate_blocks(const std::function<void(std::int64_t)>& kernel, std::int64_t first, std::int64_t count,
-                    int threads);
+                    int threads, int shared_bytes);
+
+/// Does the work now, unless the stream is recording a graph.
+void enqueue_work(native_stream stream, std::function<void()> work);
+
+template <int Later>
+void await_copies() {
+    finish_copies(Later);
+}
+
+template <primlet_type Type>
+void multiply_fragments(float* sums, const std::uint32_t* a, const std::uint32_t* b) {
+    emulate_multiply(Type, sums, a, b);
+}
+
+template <bool Transposes>
+void load_fragments(std::uint32_t* words, const void* row) {
+    emulate_load(Transposes, words, row);
+}
 
 inline void await_earlier_kernels() {}
 inline void prefetch(const void* address) { std::ignore = *static_cast<const volatile char*>(address); }
@@ -46,9 +76,11 @@ T* settled(T* address) {
 }
 
 template <class Kernel>
-void launch_blocks(native_stream /*stream*/, const Kernel& kernel, std::int64_t first, std::int64_t count,
-                   int threads) {
-    emulate_blocks(std::cref(kernel), first, count, threads <= Kernel::most_threads ? threads : 0);
+void launch_blocks(native_stream stream, const Kernel& kernel, std::int64_t first, std::int64_t count, int threads) {
+    enqueue_work(stream, [=] {
+        emulate_blocks(std::cref(kernel), first, count, threads <= Kernel::most_threads ? threads : 0,
+                       shared_bytes<Kernel>);
+    });
 }
 
 } // namespace primlet::gpu
