@@ -10,6 +10,7 @@
 //   spill_to_shared_memory()         asks that of the compiler, for a kernel that calls no PRIMLET_COLD function
 //   settled(address)                 the same, which the compiler must add offsets to rather than work out anew
 //   quick_exp2(x)                    within 2 ULP, and 0 below the least normal number
+//   quick_reciprocal(x)              within 1 ULP, where a subnormal x or result counts as 0
 //   half_to_float(bits), float_to_half(x)
 //   pick_bytes(low, high, picks)     byte i is the byte of the 8 that nibble i names
 //   shared_memory()                  the kernel's `shared_bytes`, aligned to 1024

@@ -40,6 +40,7 @@ PRIMLET_DEVICE std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, s
 PRIMLET_DEVICE int lane_count() { return warpSize; }
 PRIMLET_DEVICE std::uint32_t exchange_word(std::uint32_t word, int distance) { return __shfl_xor(word, distance); }
 PRIMLET_DEVICE float quick_exp2(float x) { return exp2f(x); }
+PRIMLET_DEVICE float quick_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 PRIMLET_DEVICE float half_to_float(std::uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
 PRIMLET_DEVICE std::uint16_t float_to_half(float x) { return __builtin_bit_cast(std::uint16_t, _Float16(x)); }
 
@@ -56,6 +57,11 @@ PRIMLET_DEVICE std::uint32_t shared_offset(const void* address) {
 
 PRIMLET_DEVICE float quick_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+PRIMLET_DEVICE float quick_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
 

@@ -59,6 +59,9 @@ inline void spill_to_shared_memory() {}
 inline int count_ones(std::uint32_t word) { return std::popcount(word); }
 inline void atomic_max(std::int32_t* address, std::int32_t value) { *address = std::max(*address, value); }
 inline float quick_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
+inline float quick_reciprocal(float x) {
+    return std::fabs(x) > 0x1p126F ? 0 * (1 / x) : 1 / (std::fabs(x) < 0x1p-126F ? 0 * x : x);
+}
 inline float half_to_float(std::uint16_t bits) { return std::bit_cast<_Float16>(bits); }
 inline std::uint16_t float_to_half(float x) { return std::bit_cast<std::uint16_t>(static_cast<_Float16>(x)); }
 
