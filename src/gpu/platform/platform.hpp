@@ -5,6 +5,7 @@
 //   any_in_block(flag)               a barrier that also tells whether any thread's flag is set
 //   exchange_word(word, distance)    with the lane whose number differs by xor; every lane must take part
 //   atomic_max(address, value), count_ones(word)
+//   compare_and_swap(address, expected, value)   is atomic, and returns what was there
 //   await_earlier_kernels()          a block may start before those end, and may touch no memory until it has waited
 //   prefetch(address)                into the cache that all units share, which is safe before that wait
 //   spill_to_shared_memory()         asks that of the compiler, for a kernel that calls no PRIMLET_COLD function

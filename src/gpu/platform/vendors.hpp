@@ -26,6 +26,10 @@ PRIMLET_DEVICE bool any_in_block(bool flag) { return __syncthreads_or(flag ? 1 :
 PRIMLET_DEVICE int count_ones(std::uint32_t word) { return static_cast<int>(__popc(word)); }
 PRIMLET_DEVICE void atomic_max(std::int32_t* address, std::int32_t value) { atomicMax(address, value); }
 
+PRIMLET_DEVICE std::int32_t compare_and_swap(std::int32_t* address, std::int32_t expected, std::int32_t value) {
+    return atomicCAS(address, expected, value);
+}
+
 PRIMLET_DEVICE std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
 #ifdef __HIPCC__
     const std::uint32_t spread = (picks & 7) | (picks & 0x70) << 4 | (picks & 0x700) << 8 | (picks & 0x7000) << 12;

@@ -65,6 +65,12 @@ inline float quick_reciprocal(float x) {
 inline float half_to_float(std::uint16_t bits) { return std::bit_cast<_Float16>(bits); }
 inline std::uint16_t float_to_half(float x) { return std::bit_cast<std::uint16_t>(static_cast<_Float16>(x)); }
 
+inline std::int32_t compare_and_swap(std::int32_t* address, std::int32_t expected, std::int32_t value) {
+    const std::int32_t found = *address;
+    *address = found == expected ? value : found;
+    return found;
+}
+
 inline std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
     const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
     std::uint32_t picked = 0;
