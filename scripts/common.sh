@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(g++ make cmake libtbb-dev libxsimd-dev libhwloc-dev nlohmann-json3-dev)
 rocm_packages=(hipcc libamdhip64-dev rocm-device-libs)
 clang_packages=(clang-19 libclang-rt-19-dev)
-lint_packages=("${build_packages[@]}" "${rocm_packages[@]}" "${clang_packages[@]}" clang-format-19 clang-tidy-19
+lint_packages=("${build_packages[@]}" "${rocm_packages[@]}" "${clang_packages[@]}" clang-format-19 clang-tidy-22
     doctest-dev jq libboost-context-dev libomp-19-dev python3-dev python3-venv)
 peers_dir=${PRIMLET_PEERS_DIR:-$PWD/build-peers}
 
@@ -86,6 +86,7 @@ cuda_architecture() {
 }
 
 # build FOLDER [CMAKE_OPTION]...
+# Warnings are errors if PRIMLET_WERROR is set.
 build() {
     local folder=$1
     shift
@@ -95,7 +96,7 @@ build() {
     if [[ -d $peers_dir/onednn ]]; then
         set -- "$@" "-Ddnnl_ROOT=$peers_dir/onednn"
     fi
-    set -- "$@" "-DPRIMLET_CUDA_ARCHITECTURES=$(cuda_architecture)"
+    set -- "$@" "-DPRIMLET_CUDA_ARCHITECTURES=$(cuda_architecture)" ${PRIMLET_WERROR:+-DPRIMLET_WERROR=ON}
     echo "Building in $folder/"
     cmake -S . -B "$folder" -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING --no-warn-unused-cli "$@"
     cmake --build "$folder" --parallel "$(nproc)"

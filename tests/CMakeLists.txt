@@ -62,6 +62,12 @@ function(primlet_test name)
         ENVIRONMENT "ASAN_OPTIONS=allocator_may_return_null=1;TSAN_OPTIONS=allocator_may_return_null=1")
 endfunction()
 
+# A sweep that other tests nearly repeat. A plain run takes a seventh of it, and a full one takes it whole instead.
+function(primlet_sweep name)
+    primlet_test(${name} LABEL part ${ARGN} --quick)
+    primlet_test(${name}.whole LABEL full ${ARGN})
+endfunction()
+
 set(tests $<TARGET_FILE:primlet-tests>)
 set(perf_tests $<TARGET_FILE:primlet-perf-tests>)
 set(thinning "")
@@ -105,11 +111,14 @@ endif()
 
 foreach(tier IN LISTS tiers)
     foreach(suite IN LISTS kernel_suites)
-        set(label "")
+        set(command ${tests} --isa=${tier} --test-suite=${suite} ${thinning})
         if(tier STREQUAL avx512_core AND NOT suite MATCHES "low_precision|masked_select|conversion|convolution")
-            set(label LABEL full) # Their own kernels are those of avx512.
+            primlet_test(${suite}.${tier} LABEL full COMMAND ${command}) # Their own kernels are those of avx512.
+        elseif(tier STREQUAL baseline AND avx2 IN_LIST tiers AND NOT PRIMLET_SANITIZE)
+            primlet_sweep(${suite}.${tier} COMMAND ${command}) # A tuning and the emulated Nehalem run other parts.
+        else()
+            primlet_test(${suite}.${tier} COMMAND ${command})
         endif()
-        primlet_test(${suite}.${tier} ${label} COMMAND ${tests} --isa=${tier} --test-suite=${suite} ${thinning})
     endforeach()
     primlet_test(slow.${tier} LABEL full COMMAND ${tests} --isa=${tier} --test-suite=slow)
 endforeach()
@@ -165,7 +174,7 @@ primlet_test(perf.benchmark NEEDS "command -v python3" REASON "python3 is not in
     COMMAND ${CMAKE_COMMAND} -E env PRIMLET_PERF=$<TARGET_FILE:primlet-perf>
         python3 ${CMAKE_CURRENT_SOURCE_DIR}/perf/test_benchmark.py)
 primlet_test(perf.suites LABEL full COMMAND ${perf_tests} --test-suite=slow)
-primlet_test(perf.benchdnn NEEDS "test -d '${PRIMLET_BENCHDNN_INPUTS}'" REASON "PRIMLET_BENCHDNN_INPUTS is not a folder"
+primlet_sweep(perf.benchdnn NEEDS "test -d '${PRIMLET_BENCHDNN_INPUTS}'" REASON "PRIMLET_BENCHDNN_INPUTS is not a folder"
     COMMAND ${perf_tests} --test-suite=benchdnn)
 primlet_test(perf.terminal NEEDS "test -c /dev/pts/ptmx" REASON "/dev/pts is not mounted"
     COMMAND ${perf_tests} --test-suite=terminal)
@@ -211,9 +220,7 @@ if(Boost_FOUND AND PRIMLET_SHARED)
     set(their_lanes 64 32)
     foreach(device lanes IN ZIP_LISTS devices their_lanes)
         foreach(suite IN LISTS gpu_suites)
-            set(command ${emulated} ${tests} --engine=${device} --test-suite=${suite})
-            primlet_test(emulator${lanes}.${suite} COMMAND ${command} --quick)
-            primlet_test(emulator${lanes}.${suite}.whole LABEL full COMMAND ${command})
+            primlet_sweep(emulator${lanes}.${suite} COMMAND ${emulated} ${tests} --engine=${device} --test-suite=${suite})
         endforeach()
     endforeach()
     primlet_test(emulator.loader

@@ -40,6 +40,9 @@ TEST_CASE("each problem of each of benchdnn's files passes, or is skipped for a 
         const std::filesystem::path& file = entry.path();
         if (!entry.is_regular_file() || file.extension() == ".md")
             continue;
+        const auto expected = unseen.extract(file.filename().string());
+        if (!runs_next_case())
+            continue;
         INFO(file.string());
         counts found{};
         for (const nlohmann::json& line :
@@ -51,7 +54,7 @@ TEST_CASE("each problem of each of benchdnn's files passes, or is skipped for a 
                 CHECK_MESSAGE((line["status"] == "skipped" && !line.value("reason", "").empty()), line.dump());
         }
         CHECK(found.problems > 0);
-        if (const auto expected = unseen.extract(file.filename().string()))
+        if (expected)
             CHECK_MESSAGE(found == expected.mapped(), found.passed, " of ", found.problems, " passed");
     }
     CHECK(unseen.empty());

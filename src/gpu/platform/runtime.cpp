@@ -176,6 +176,7 @@ device_scope::device_scope(int device) {
     }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has already found the functions
 device_scope::~device_scope() {
     if (previous_)
         contexts().set(reinterpret_cast<CUcontext>(*previous_));
