@@ -1,6 +1,7 @@
 // The scales that cover given ranges, in the type that stores them.
 #pragma once
 
+#include "core/code_extent.hpp"
 #include "core/types.hpp"
 
 #include <algorithm>
@@ -16,20 +17,11 @@ inline float next_above(float value, core::data_type type) {
     return value + std::ldexp(1.0F, std::max(std::ilogb(value), least_exponent) - fraction_bits);
 }
 
-/// Where the end of a range lands among the codes, counted from their middle.
-struct code_extent {
-    float aim;
-
-    /// A scale that was rounded down clips the largest elements. Within this reach, they are off by at most one
-    /// quantisation step.
-    float reach;
-};
-
 /// Sets a scale for each half range. keep() must store the scales as `type` and read them back, so that the codes fit
 /// the stored values.
 template <class Keep>
-void set_covering_scales(std::span<const float> half_ranges, code_extent codes, core::data_type type, float* scales,
-                         Keep keep) {
+void set_covering_scales(std::span<const float> half_ranges, core::code_extent codes, core::data_type type,
+                         float* scales, Keep keep) {
     for (std::size_t index = 0; index < half_ranges.size(); ++index)
         scales[index] = half_ranges[index] / codes.aim;
     keep();

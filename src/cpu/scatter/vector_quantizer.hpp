@@ -1,7 +1,6 @@
 // Rounds vectors to 8 bits, each under a scale that is given or that it finds. It borrows quantize's kernels.
 #pragma once
 
-#include "core/fp8.hpp"
 #include "cpu/convert/tile_mover.hpp"
 #include "cpu/quantize/covering_scales.hpp"
 #include "cpu/quantize/kernels.hpp"
@@ -16,7 +15,7 @@ public:
 
     // NOLINTNEXTLINE(*-member-init): clearing the buffers would cost more than one token does
     vector_quantizer(const isa& set, core::data_type codes, bool finds_scales)
-        : kernels_(quantize::kernels_for(set).along_rows), mover_(set), extent_(extent_of(codes)),
+        : kernels_(quantize::kernels_for(set).along_rows), mover_(set), extent_(core::symmetric_extent(codes.id)),
           finds_scales_(finds_scales) {}
 
     /// Each row of `from` is a vector, and `scales` is a row with an element for each.
@@ -42,16 +41,6 @@ private:
         zeros.fill(-0.0F);
         return zeros;
     }();
-
-    static quantize::code_extent extent_of(core::data_type codes) {
-        if (!codes.is_fp8())
-            return {127.5F, 128};
-        const core::fp8_format format = core::fp8_format_of(codes.id);
-        const int one = 1 << format.mantissa_bits;
-        const int step = 1 << (format.largest / one - format.bias - format.mantissa_bits);
-        const int largest = (one + format.largest % one) * step;
-        return {static_cast<float>(largest), static_cast<float>(largest) + static_cast<float>(step) / 2};
-    }
 
     void find_scales(const tile& from, const tile& stored, tile_size size) {
         std::fill_n(least_.begin(), core::round_up(size.rows, 16), 0.0F);
@@ -89,7 +78,7 @@ private:
     padded<most_elements> scaled_;
     const quantize::group_kernels& kernels_;
     tile_mover mover_;
-    quantize::code_extent extent_;
+    core::code_extent extent_;
     bool finds_scales_;
 };
 
