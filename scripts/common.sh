@@ -102,10 +102,11 @@ build() {
     cmake --build "$folder" --parallel "$(nproc)"
 }
 
+# build_engine [CMAKE_OPTION]...
 # Installs primlet under build-engine/, builds examples/engine against that, and sets PRIMLET_ENGINE.
 build_engine() {
     need_packages "${build_packages[@]}"
-    build build-engine/primlet -DPRIMLET_PERF=OFF -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF
+    build build-engine/primlet -DPRIMLET_PERF=OFF -DPRIMLET_CUDA=OFF -DPRIMLET_ROCM=OFF "$@"
     cmake --install build-engine/primlet --prefix build-engine/installed >/dev/null
     cmake -S examples/engine -B build-engine/engine -DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF \
         -DCMAKE_PREFIX_PATH="$PWD/build-engine/installed" --log-level=WARNING

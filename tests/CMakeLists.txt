@@ -152,14 +152,17 @@ primlet_test(internal COMMAND $<TARGET_FILE:primlet-internal-tests> ${thinning})
 primlet_test(perf COMMAND ${perf_tests} --test-suite=perf)
 include(tunings.cmake)
 add_subdirectory(fuzz)
-function(engine_test program)
-    primlet_test(engine NEEDS [["${PRIMLET_TEST_PYTHON:-python3}" -c 'import jinja2, ml_dtypes, safetensors, transformers']]
+function(engine_test name program)
+    cmake_parse_arguments(PARSE_ARGV 2 engine "" "LABEL;SCRIPT" "ENVIRONMENT;ARGUMENTS")
+    primlet_test(${name} LABEL "${engine_LABEL}"
+        NEEDS [["${PRIMLET_TEST_PYTHON:-python3}" -c 'import jinja2, ml_dtypes, safetensors, transformers']]
         REASON "PRIMLET_TEST_PYTHON lacks tests/engine/requirements.txt"
-        COMMAND ${CMAKE_COMMAND} -E env PRIMLET_ENGINE=${program} ${ARGN}
-            sh -c [["${PRIMLET_TEST_PYTHON:-python3}" "$0"]] ${CMAKE_CURRENT_SOURCE_DIR}/engine/test_engine.py)
+        COMMAND ${CMAKE_COMMAND} -E env PRIMLET_ENGINE=${program} ${engine_ENVIRONMENT}
+            sh -c [["${PRIMLET_TEST_PYTHON:-python3}" "$0" "$@"]] ${CMAKE_CURRENT_SOURCE_DIR}/engine/${engine_SCRIPT}
+            ${engine_ARGUMENTS})
 endfunction()
 if(PRIMLET_SANITIZE)
-    engine_test($<TARGET_FILE:primlet-engine> PRIMLET_SANITIZED=1)
+    engine_test(engine $<TARGET_FILE:primlet-engine> SCRIPT test_engine.py ENVIRONMENT PRIMLET_SANITIZED=1)
     return()
 endif()
 
@@ -234,7 +237,15 @@ if(PRIMLET_INSTALL AND PRIMLET_SHARED)
     foreach(kind installed static)
         primlet_test(package.${kind} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${kind} ${PROJECT_BINARY_DIR})
     endforeach()
-    engine_test(${PROJECT_BINARY_DIR}/package-installed/engine/primlet-engine)
+    set(installed_engine ${PROJECT_BINARY_DIR}/package-installed/engine/primlet-engine)
+    engine_test(engine ${installed_engine} SCRIPT test_engine.py)
+    set(engine_tests engine)
+    foreach(device lanes IN ZIP_LISTS devices their_lanes) # Without the emulator, there are none.
+        set(on_gpu ${installed_engine} SCRIPT on_gpu.py ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator)
+        engine_test(engine.emulator${lanes} ${on_gpu} ARGUMENTS ${device} Quick)
+        engine_test(engine.emulator${lanes}.long ${on_gpu} LABEL full ARGUMENTS ${device} Long)
+        list(APPEND engine_tests engine.emulator${lanes} engine.emulator${lanes}.long)
+    endforeach()
     set_tests_properties(package.installed PROPERTIES FIXTURES_SETUP installed_engine)
-    set_tests_properties(engine PROPERTIES FIXTURES_REQUIRED installed_engine)
+    set_tests_properties(${engine_tests} PROPERTIES FIXTURES_REQUIRED installed_engine)
 endif()

@@ -10,7 +10,7 @@ if(NOT TARGET primlet::primlet)
 endif()
 find_package(nlohmann_json 3.9 REQUIRED)
 
-add_executable(primlet-engine bert.cpp checkpoint.cpp decoding.cpp embedding.cpp feed_forward.cpp fields.cpp layers.cpp
-    llama.cpp main.cpp modules.cpp pages.cpp parsing.cpp requests.cpp rotary.cpp rules.cpp sampling.cpp scheduler.cpp
-    support.cpp)
+add_executable(primlet-engine batch.cpp bert.cpp checkpoint.cpp decoding.cpp device.cpp embedding.cpp feed_forward.cpp
+    fields.cpp graphs.cpp layers.cpp llama.cpp main.cpp modules.cpp pages.cpp parsing.cpp readout.cpp requests.cpp
+    rotary.cpp rules.cpp sampling.cpp scheduler.cpp support.cpp)
 target_link_libraries(primlet-engine PRIVATE primlet::primlet nlohmann_json::nlohmann_json)

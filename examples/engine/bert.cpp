@@ -15,25 +15,25 @@ attention::desc padded_attention(data_type type, math_mode math) {
 // An absent setting has the default that transformers gives it.
 bert::bert(stream& on, const checkpoint& model, weights_store& store)
     : on_(on), hidden_(model.config().size("hidden_size", 768)), heads_(model.config().size("num_attention_heads", 12)),
-      intermediate_(model.config().size("intermediate_size", 3072)),
-      inner_type_(store.math() == math_mode::bf16 ? bf16 : f32), // That mode would round them as it reads them.
+      intermediate_(model.config().size("intermediate_size", 3072)), type_(store.activations()),
+      inner_type_(type_ == f32 && store.math() == math_mode::bf16 ? bf16 : type_), // That mode would round them anyway.
       prefix_(model.has("bert.embeddings.word_embeddings.weight") ? "bert." : ""),
       depth_(model.depth(12, prefix_ + "encoder.layer.", ".output.dense.weight")),
-      words_(model.tensor(prefix_ + "embeddings.word_embeddings.weight",
-                          {model.config().size("vocab_size", 30522), hidden_})),
+      words_(store.table(prefix_ + "embeddings.word_embeddings.weight",
+                         {model.config().size("vocab_size", 30522), hidden_})),
       positions_(store.keep(prefix_ + "embeddings.position_embeddings.weight",
                             {model.config().size("max_position_embeddings", 512), hidden_})),
-      look_up_(on.engine(), {.table = words_.desc(), .indices = {s32, {dynamic, dynamic}}, .dst = f32}),
-      add_and_normalise_(on.engine(), {.src = {f32, {dynamic, dynamic, hidden_}},
+      look_up_(on.engine(), {.table = words_.desc(), .indices = {s32, {dynamic, dynamic}}, .dst = type_}),
+      add_and_normalise_(on.engine(), {.src = {type_, {dynamic, dynamic, hidden_}},
                                        .residual = {f32, {dynamic, dynamic, hidden_}},
                                        .scale = {f32, {hidden_}},
                                        .shift = {f32, {hidden_}},
                                        .epsilon = model.config().number("layer_norm_eps", 1e-12)}),
-      attend_(on.engine(), padded_attention(inner_type_, store.math())) {
+      attend_(on.engine(), padded_attention(inner_type_, store.math())), inputs_(on) {
     if (hidden_ % heads_ != 0)
         throw std::runtime_error("config.json: num_attention_heads does not divide hidden_size");
 
-    const const_view first_type = pick(model.tensor(prefix_ + "embeddings.token_type_embeddings.weight",
+    const const_view first_type = pick(store.borrow(prefix_ + "embeddings.token_type_embeddings.weight",
                                                     {model.config().size("type_vocab_size", 2), hidden_}),
                                        0, 0);
     binary{on.engine(), {.src = positions_.desc(), .operand = first_type.desc()}}.execute(
@@ -49,12 +49,12 @@ bert::bert(stream& on, const checkpoint& model, weights_store& store)
         const std::string self = name + ".attention.self.";
         layers_.push_back(
             {store.dense({{self + "query", hidden_}, {self + "key", hidden_}, {self + "value", hidden_}}, hidden_, true,
-                         {}, {.output = inner_type_}),
-             store.dense({{name + ".attention.output.dense", hidden_}}, hidden_, true, {}, {.input = inner_type_}),
+                         {type_, inner_type_}),
+             store.dense({{name + ".attention.output.dense", hidden_}}, hidden_, true, {inner_type_, f32}),
              norm_of(name + ".attention.output"),
-             store.dense({{name + ".intermediate.dense", intermediate_}}, hidden_, true, {gelu_erf()},
-                         {.output = inner_type_}),
-             store.dense({{name + ".output.dense", hidden_}}, intermediate_, true, {}, {.input = inner_type_}),
+             store.dense({{name + ".intermediate.dense", intermediate_}}, hidden_, true, {type_, inner_type_},
+                         {gelu_erf()}),
+             store.dense({{name + ".output.dense", hidden_}}, intermediate_, true, {inner_type_, f32}),
              norm_of(name + ".output")});
     }
 }
@@ -65,20 +65,29 @@ void bert::check(const token_list& sentence) const {
                                  std::to_string(positions_.shape()[0]));
 }
 
+const_view bert::send(std::span<const token_list> sentences, std::int64_t length) {
+    const std::int64_t batch = std::ssize(sentences);
+    on_.wait(); // The last batch may not have been fetched yet.
+    const std::span<std::int32_t> room = inputs_.room(batch * (length + 1));
+    std::ranges::fill(room, 0);
+    for (std::int64_t index = 0; index < batch; ++index) {
+        std::ranges::copy(sentences[index], room.begin() + index * length);
+        room[batch * length + index] = static_cast<std::int32_t>(sentences[index].size());
+    }
+    return inputs_.send(std::ssize(room));
+}
+
 const_view bert::encode(std::span<const token_list> sentences) {
     const std::int64_t batch = std::ssize(sentences);
-    lengths_.clear();
-    for (const token_list& sentence : sentences)
-        lengths_.push_back(static_cast<std::int32_t>(sentence.size()));
-    const std::int64_t length = std::ranges::max(lengths_);
-    tokens_.assign(batch * length, 0);
-    for (std::int64_t index = 0; index < batch; ++index)
-        std::ranges::copy(sentences[index], tokens_.begin() + index * length);
+    const std::int64_t length = std::ssize(*std::ranges::max_element(sentences, {}, &token_list::size));
+    const const_view inputs = send(sentences, length);
+    const const_view tokens = split_axis(slice(inputs, 0, 0, batch * length), 0, batch);
+    const const_view lengths = slice(inputs, 0, batch * length, batch);
 
     const auto rows = [&](buffer& room, data_type type, std::int64_t columns) {
         return room.shaped(on_.engine(), {type, {batch * length, columns}});
     };
-    const mutable_view state = rows(state_, f32, hidden_);
+    const mutable_view state = rows(state_, type_, hidden_);
     const mutable_view update = rows(update_, f32, hidden_);
     const mutable_view context = rows(context_, inner_type_, hidden_);
     const mutable_view by_sentence = split_axis(state, 0, batch);
@@ -87,7 +96,7 @@ const_view bert::encode(std::span<const token_list> sentences) {
             on_, {.src = by_sentence, .residual = added, .scale = norm.scale, .shift = norm.shift, .dst = by_sentence});
     };
 
-    look_up_.execute(on_, {.table = words_, .indices = view(tokens_, {batch, length}), .dst = by_sentence});
+    look_up_.execute(on_, {.table = words_, .indices = tokens, .dst = by_sentence});
     add_and_normalise(split_axis(slice(positions_, 0, 0, length), 0, 1), embedding_norm_);
     for (const layer& each : layers_) {
         const mutable_view projected = rows(wide_, inner_type_, 3 * hidden_);
@@ -97,8 +106,8 @@ const_view bert::encode(std::span<const token_list> sentences) {
                               .key = slice(heads, 1, heads_, heads_),
                               .value = slice(heads, 1, 2 * heads_, heads_),
                               .dst = by_heads(context, batch, heads_),
-                              .query_lengths = view(lengths_, {batch}),
-                              .key_lengths = view(lengths_, {batch})});
+                              .query_lengths = lengths,
+                              .key_lengths = lengths});
         each.attention_output(on_, context, update);
         add_and_normalise(split_axis(update, 0, batch), each.attention_norm);
 

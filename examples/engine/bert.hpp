@@ -11,10 +11,13 @@ public:
 
     [[nodiscard]] std::int64_t hidden() const { return hidden_; }
 
+    /// Of its states.
+    [[nodiscard]] data_type type() const { return type_; }
+
     /// Refuses a sentence that is empty or too long.
     void check(const token_list& sentence) const;
 
-    /// For one checked sentence or more. Returns [sentences, longest, hidden] in f32, which holds until the next call.
+    /// For one checked sentence or more. Returns [sentences, longest, hidden] on the engine, until the next call.
     const_view encode(std::span<const token_list> sentences);
 
 private:
@@ -32,10 +35,13 @@ private:
         norm_weights output_norm;
     };
 
+    const_view send(std::span<const token_list> sentences, std::int64_t length);
+
     stream& on_;
     std::int64_t hidden_;
     std::int64_t heads_;
     std::int64_t intermediate_;
+    data_type type_;
     data_type inner_type_; ///< Of the activations that only matmul and attention read.
     std::string prefix_;
     std::int64_t depth_;
@@ -48,8 +54,7 @@ private:
     layer_norm add_and_normalise_;
     attention attend_;
 
-    token_list tokens_;
-    token_list lengths_;
+    staged_list<std::int32_t> inputs_; ///< The padded tokens, and then the lengths.
     buffer state_;
     buffer update_;
     buffer wide_;

@@ -13,6 +13,12 @@ namespace {
 
 using std::to_string;
 
+const std::map<std::string, primlet::data_type>& float_types() {
+    static const std::map<std::string, primlet::data_type> types{
+        {"F32", primlet::f32}, {"BF16", primlet::bf16}, {"F16", primlet::f16}};
+    return types;
+}
+
 /// As in transformers, a whole file wins over an index.
 std::set<std::filesystem::path> weight_files(const std::filesystem::path& folder) {
     const auto index_file = folder / "model.safetensors.index.json";
@@ -108,16 +114,21 @@ std::int64_t checkpoint::depth(std::int64_t fallback, const std::string& before,
     return layers;
 }
 
+primlet::data_type checkpoint::main_type() const {
+    std::map<std::string, std::size_t> bytes;
+    for (const auto& [name, stored] : tensors_)
+        bytes[stored.type] += stored.bytes.size();
+    return std::ranges::max_element(float_types(), {}, [&](const auto& type) { return bytes[type.first]; })->second;
+}
+
 primlet::const_view checkpoint::tensor(const std::string& name, const primlet::dims& shape) const {
-    static const std::map<std::string, primlet::data_type> types{
-        {"F32", primlet::f32}, {"BF16", primlet::bf16}, {"F16", primlet::f16}};
     const entry& found = find(name);
-    if (!types.contains(found.type))
+    if (!float_types().contains(found.type))
         throw std::runtime_error(name + " is " + abridged(found.type) + ", expected F32, BF16 or F16");
     if (!std::ranges::equal(found.shape, shape))
         throw std::runtime_error(name + " has shape " + abridged(json(found.shape).dump()) +
                                  ", but config.json calls for " + json(shape).dump());
-    const primlet::tensor_desc desc{types.at(found.type), shape};
+    const primlet::tensor_desc desc{float_types().at(found.type), shape};
     const std::size_t element = bits_of(desc.type()) / 8;
     if (const std::size_t needed = std::reduce(shape.begin(), shape.end(), element, std::multiplies<std::size_t>{});
         found.bytes.size() != needed)

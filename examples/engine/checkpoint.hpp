@@ -23,6 +23,9 @@ public:
 
     [[nodiscard]] bool has(const std::string& tensor) const { return tensors_.contains(tensor); }
 
+    /// The float type in which most of its bytes are stored.
+    [[nodiscard]] primlet::data_type main_type() const;
+
     /// Refuses a tensor that is missing, is not of floats, or has another shape.
     [[nodiscard]] primlet::const_view tensor(const std::string& name, const primlet::dims& shape) const;
 

@@ -2,11 +2,11 @@
 
 namespace example {
 
-decoder::decoder(stream& on, const checkpoint& model, weights_store& store, const decoder_options& options,
-                 generation_rules rules)
-    : on_(on), rules_(std::move(rules)), model_(on, model, store, options), scheduler_(model_),
-      sampler_(on, model_.vocabulary()),
-      to_log_probabilities_(on.engine(), {.src = {f32, {dynamic}}, .algorithm = softmax_algorithm::log}) {
+decoder::decoder(stream& on, stream& host, const checkpoint& model, weights_store& store,
+                 const decoder_options& options, generation_rules rules)
+    : host_(host), rules_(std::move(rules)), model_(on, model, store, options), scheduler_(on, model_),
+      sampler_(host, model_.vocabulary()),
+      to_log_probabilities_(host.engine(), {.src = {f32, {dynamic}}, .algorithm = softmax_algorithm::log}) {
     rules_.reserve(model_.longest());
 }
 
@@ -25,6 +25,8 @@ void decoder::generate(generation asked) {
         return;
     }
 
+    const std::int64_t kept = sampler_.kept(asked.settings);
+    const std::int64_t ranked = asked.needs_logits || kept > readout::most_ranked ? 0 : kept;
     const auto owner = std::make_shared<job>(job{std::move(asked), count});
     std::list<sequence> sequences;
     for (const token_list& prompt : owner->asked.prompts) {
@@ -33,17 +35,20 @@ void decoder::generate(generation asked) {
                              .capacity = last + owner->asked.most_tokens, // Its last token is never fed.
                              .first_read = last,
                              .read = std::bind_front(&decoder::add_token, this, owner, sequences.size(),
-                                                     sampler_.start(owner->asked.settings, prompt))});
+                                                     sampler_.start(owner->asked.settings, prompt)),
+                             .ranked = ranked,
+                             .first_ranked = rules_.idle_from(last + 1) - 1});
     }
     scheduler_.add(std::move(sequences));
 }
 
 void decoder::add_token(const std::shared_ptr<job>& owner, std::size_t prompt, sampler::state& random, sequence& own,
-                        std::span<float> logits) {
+                        const candidates& next) {
     const generation& asked = owner->asked;
-    rules_.apply(logits, own.tokens, own.fed - std::ssize(asked.prompts[prompt]), asked.stops);
-    const std::int32_t token = sampler_.choose(random, logits);
-    asked.emit(prompt, token, logits);
+    if (next.tokens.empty())
+        rules_.apply(next.scores, own.tokens, own.fed - std::ssize(asked.prompts[prompt]), asked.stops);
+    const std::int32_t token = sampler_.choose(random, next);
+    asked.emit(prompt, token, next.scores);
     if (own.fed < own.capacity && std::ranges::count(asked.stops, token) == 0) {
         own.tokens.push_back(token);
         return;
@@ -61,10 +66,10 @@ void decoder::score(const token_list& tokens, std::function<void(const std::vect
     }
     std::vector<float> scores(tokens.size() - 1);
     auto read = [this, tokens, finish = std::move(finish), scores,
-                 done = std::size_t{0}](sequence& /*own*/, std::span<float> logits) mutable {
-        const mutable_view row = view(logits, {logits.size()});
-        to_log_probabilities_.execute(on_, {.src = row, .dst = row});
-        scores[done] = logits[tokens[done + 1]];
+                 done = std::size_t{0}](sequence& /*own*/, const candidates& next) mutable {
+        const mutable_view row = view(next.scores, {next.scores.size()});
+        to_log_probabilities_.execute(host_, {.src = row, .dst = row});
+        scores[done] = next.scores[tokens[done + 1]];
         if (++done == scores.size())
             finish(scores);
     };

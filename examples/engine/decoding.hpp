@@ -13,8 +13,9 @@ struct generation {
     std::int64_t most_tokens;
     token_list stops;
     sampling settings;
+    bool needs_logits;
 
-    /// Gets each token, with the logits that it was chosen from.
+    /// Gets each token and, if it needs them, the logits that it was chosen from.
     std::function<void(std::size_t prompt, std::int32_t token, std::span<const float> logits)> emit;
 
     /// Gets the number of the prompts' tokens that were found in the cache, after the last token of all.
@@ -23,7 +24,8 @@ struct generation {
 
 class decoder {
 public:
-    decoder(stream& on, const checkpoint& model, weights_store& store, const decoder_options& options,
+    /// The model runs on the first stream, and sampling on the second, which is the CPU's. They may be the same.
+    decoder(stream& on, stream& host, const checkpoint& model, weights_store& store, const decoder_options& options,
             generation_rules rules);
 
     [[nodiscard]] const generation_rules& rules() const { return rules_; }
@@ -42,9 +44,9 @@ private:
     };
 
     void add_token(const std::shared_ptr<job>& owner, std::size_t prompt, sampler::state& random, sequence& own,
-                   std::span<float> logits);
+                   const candidates& next);
 
-    stream& on_;
+    stream& host_;
     generation_rules rules_;
     llama model_;
     scheduler scheduler_;

@@ -18,41 +18,50 @@ std::span<const token_list> first_part(std::span<const token_list> sentences) {
     return sentences.first(count);
 }
 
-reduction::desc over_tokens(reduce algorithm) {
-    return {.src = {f32, {dynamic, dynamic}}, .algorithm = algorithm, .axes = {0}};
+reduction::desc over_tokens(data_type type, reduce algorithm) {
+    return {.src = {type, {dynamic, dynamic}}, .dst = f32, .algorithm = algorithm, .axes = {0}};
 }
 
-binary::desc by_rows(binary_function function) {
-    return {.src = {f32, {dynamic, dynamic}}, .operand = {f32, {dynamic, 1}}, .function = function};
+binary::desc by_rows(data_type type, binary_function function) {
+    return {.src = {type, {dynamic, dynamic}}, .operand = {f32, {dynamic, 1}}, .dst = f32, .function = function};
 }
 
 } // namespace
 
 embedder::embedder(stream& on, const checkpoint& model, weights_store& store, sentence_modules modules)
-    : on_(on), modules_(std::move(modules)), model_(on, model, store), mean_(on.engine(), over_tokens(reduce::mean)),
-      max_(on.engine(), over_tokens(reduce::max)), sum_(on.engine(), over_tokens(reduce::sum)),
-      weigh_(on.engine(), by_rows(binary_function::mul)),
+    : on_(on), modules_(std::move(modules)), model_(on, model, store),
+      mean_(on.engine(), over_tokens(model_.type(), reduce::mean)),
+      max_(on.engine(), over_tokens(model_.type(), reduce::max)), sum_(on.engine(), over_tokens(f32, reduce::sum)),
+      weigh_(on.engine(), by_rows(model_.type(), binary_function::mul)),
       measure_(on.engine(),
                {.src = {f32, {dynamic, dynamic}}, .algorithm = reduce::l2, .axes = {1}, .keep_dims = true}),
       keep_from_zero_(on.engine(),
                       {.src = {f32, {dynamic, 1}}, .function = clip(1e-12F, std::numeric_limits<float>::max())}),
-      divide_(on.engine(), by_rows(binary_function::div)) {}
+      divide_(on.engine(), by_rows(f32, binary_function::div)), weights_(on) {}
+
+const_view embedder::token_weights(pooling_mode mode, std::int64_t first, std::int64_t count) {
+    on_.wait(); // The last weights may not have been fetched yet.
+    // In a weighted mean, a token weighs as much as its position, counted from 1.
+    for (std::int64_t position = first; float& weight : weights_.room(count))
+        weight = mode == pooling_mode::weightedmean
+                     ? static_cast<float>(2 * ++position) / static_cast<float>(count * (2 * first + count + 1))
+                     : 1 / std::sqrt(static_cast<float>(count));
+    return split_axis(weights_.send(count), 0, count);
+}
 
 void embedder::pool(pooling_mode mode, const const_view& states, std::int64_t first, const mutable_view& result) {
     const std::int64_t count = states.shape()[0];
     switch (mode) {
     case pooling_mode::mean: return mean_.execute(on_, {.src = states, .dst = result});
     case pooling_mode::max: return max_.execute(on_, {.src = states, .dst = result});
-    case pooling_mode::cls: return sum_.execute(on_, {.src = slice(states, 0, 0, 1), .dst = result});
-    case pooling_mode::lasttoken: return sum_.execute(on_, {.src = slice(states, 0, count - 1, 1), .dst = result});
-    case pooling_mode::mean_sqrt_len_tokens: weights_.assign(count, 1 / std::sqrt(static_cast<float>(count))); break;
-    case pooling_mode::weightedmean: // A token weighs as much as its position, counted from 1.
-        weights_.clear();
-        for (std::int64_t position = first + 1; position <= first + count; ++position)
-            weights_.push_back(static_cast<float>(2 * position) / static_cast<float>(count * (2 * first + count + 1)));
+    case pooling_mode::cls: return max_.execute(on_, {.src = slice(states, 0, 0, 1), .dst = result});
+    case pooling_mode::lasttoken: return max_.execute(on_, {.src = slice(states, 0, count - 1, 1), .dst = result});
+    case pooling_mode::mean_sqrt_len_tokens:
+    case pooling_mode::weightedmean: break;
     }
+    const const_view weights = token_weights(mode, first, count);
     const mutable_view weighed = weighed_.shaped(on_.engine(), {f32, states.shape()});
-    weigh_.execute(on_, {.src = states, .operand = view(weights_, {count, 1}), .dst = weighed});
+    weigh_.execute(on_, {.src = states, .operand = weights, .dst = weighed});
     sum_.execute(on_, {.src = weighed, .dst = result});
 }
 
@@ -85,6 +94,7 @@ const_view embedder::embed(std::span<const token_list> sentences, std::int64_t p
     }
     if (modules_.normalises)
         normalise(pooled);
+    on_.wait();
     return slice(pooled, 1, 0, std::min(width, modules_.most_dimensions));
 }
 

@@ -5,16 +5,17 @@ namespace {
 
 class gated_mlp final : public feed_forward {
 public:
-    gated_mlp(stream& on, const fields& config, std::int64_t rows, std::int64_t hidden, const multipliers& factors)
-        : on_(on), hidden_(hidden), inner_(config.size("intermediate_size", 11008)),
+    gated_mlp(stream& on, const fields& config, const tensor_desc& x, const multipliers& factors)
+        : on_(on), type_(x.type()), hidden_(x.shape()[1]), inner_(config.size("intermediate_size", 11008)),
           has_bias_(config.flag("mlp_bias", false)), add_to_states_(factors.add_to_states()),
-          wide_(on.engine(), {f32, {rows, 2 * inner_}}),
-          gate_(on.engine(), {.gate = {f32, {dynamic, inner_}}, .src = {f32, {dynamic, inner_}}}) {}
+          wide_(on.engine(), {type_, {x.shape()[0], 2 * inner_}}),
+          gate_(on.engine(), {.gate = {type_, {dynamic, inner_}}, .src = {type_, {dynamic, inner_}}}) {}
 
     void load_layer(weights_store& store, const std::string& name) override {
         layers_.push_back(
-            {store.dense({{name + ".mlp.gate_proj", inner_}, {name + ".mlp.up_proj", inner_}}, hidden_, has_bias_),
-             store.dense({{name + ".mlp.down_proj", hidden_}}, inner_, has_bias_, add_to_states_)});
+            {store.dense({{name + ".mlp.gate_proj", inner_}, {name + ".mlp.up_proj", inner_}}, hidden_, has_bias_,
+                         {type_, type_}),
+             store.dense({{name + ".mlp.down_proj", hidden_}}, inner_, has_bias_, {type_, f32}, add_to_states_)});
     }
 
     void add(std::int64_t layer, const const_view& x, const mutable_view& states) override {
@@ -32,6 +33,7 @@ private:
     };
 
     stream& on_;
+    data_type type_;
     std::int64_t hidden_;
     std::int64_t inner_;
     bool has_bias_;
@@ -44,22 +46,25 @@ private:
 /// Each token goes to the experts that its router scores highest, weighed by the softmax of those scores.
 class mixture final : public feed_forward {
 public:
-    mixture(stream& on, const fields& config, std::int64_t rows, std::int64_t hidden, const multipliers& factors)
-        : on_(on), hidden_(hidden), inner_(config.size("intermediate_size", 11008)),
+    mixture(stream& on, const fields& config, const tensor_desc& x, const multipliers& factors)
+        : on_(on), largest_(x), hidden_(x.shape()[1]), inner_(config.size("intermediate_size", 11008)),
           count_(config.size("num_local_experts", 8)), chosen_(config.whole("num_experts_per_tok", 2, 1, count_)),
-          scores_(on.engine(), {f32, {rows, count_}}), indices_(on.engine(), {s32, {rows, chosen_}}),
-          routing_(on.engine(), {f32, {rows, chosen_}}), update_(on.engine(), {f32, {rows, hidden}}),
+          scores_(on.engine(), {f32, {x.shape()[0], count_}}), indices_(on.engine(), {s32, {x.shape()[0], chosen_}}),
+          routing_(on.engine(), {f32, indices_.desc().shape()}), update_(on.engine(), {f32, x.shape()}),
           choose_(on.engine(), {.src = {f32, {dynamic, count_}}, .indices = s32, .k = chosen_}),
           weigh_(on.engine(), {.src = {f32, {dynamic, chosen_}}}),
           damp_(on.engine(), {.src = {f32, {dynamic, chosen_}}, .function = linear(factors.residual)}),
-          add_(on.engine(), {.src = {f32, {dynamic, hidden}}, .operand = {f32, {dynamic, hidden}}}) {}
+          add_(on.engine(), {.src = {f32, {dynamic, hidden_}}, .operand = {f32, {dynamic, hidden_}}}) {
+        reserve_scratch(on, choose_, {.src = scores_.desc()});
+        reserve_scratch(on, weigh_, {.src = routing_.desc()});
+    }
 
     void load_layer(weights_store& store, const std::string& name) override {
         const std::string block = name + ".block_sparse_moe.";
         layers_.push_back({store.router({block + "router.layer", count_}, hidden_),
                            store.mixture(block + "input_linear", block + "output_linear", {count_, hidden_, inner_})});
         reserve_scratch(on_, layers_.back().mixed.block,
-                        {.src = update_.desc(), .indices = indices_.desc(), .routing = routing_.desc()});
+                        {.src = largest_, .indices = indices_.desc(), .routing = routing_.desc()});
     }
 
     void add(std::int64_t layer, const const_view& x, const mutable_view& states) override {
@@ -83,6 +88,7 @@ private:
     };
 
     stream& on_;
+    tensor_desc largest_;
     std::int64_t hidden_;
     std::int64_t inner_;
     std::int64_t count_;
@@ -100,11 +106,11 @@ private:
 
 } // namespace
 
-std::unique_ptr<feed_forward> make_feed_forward(stream& on, const fields& config, std::int64_t rows,
-                                                std::int64_t hidden, const multipliers& factors) {
+std::unique_ptr<feed_forward> make_feed_forward(stream& on, const fields& config, const tensor_desc& x,
+                                                const multipliers& factors) {
     if (config["model_type"] == "granitemoe")
-        return std::make_unique<mixture>(on, config, rows, hidden, factors);
-    return std::make_unique<gated_mlp>(on, config, rows, hidden, factors);
+        return std::make_unique<mixture>(on, config, x, factors);
+    return std::make_unique<gated_mlp>(on, config, x, factors);
 }
 
 } // namespace example

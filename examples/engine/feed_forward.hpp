@@ -18,8 +18,8 @@ public:
     virtual void add(std::int64_t layer, const const_view& x, const mutable_view& states) = 0;
 };
 
-/// For an x of up to [rows, hidden].
-std::unique_ptr<feed_forward> make_feed_forward(stream& on, const fields& config, std::int64_t rows,
-                                                std::int64_t hidden, const multipliers& factors);
+/// For an x of this type, and of up to this shape: [rows, hidden].
+std::unique_ptr<feed_forward> make_feed_forward(stream& on, const fields& config, const tensor_desc& x,
+                                                const multipliers& factors);
 
 } // namespace example

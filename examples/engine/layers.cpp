@@ -26,58 +26,81 @@ weights_layout layout_of(const std::string& name, const const_view& stored, data
              .groups = shape.size() == 2 ? dims{group, 1} : dims{1, group, 1}}};
 }
 
-} // namespace
-
-mutable_view buffer::shaped(const engine& where, const tensor_desc& desc) {
-    double bytes = bits_of(desc.type()) / 8.0;
-    for (const std::int64_t size : desc.shape())
-        bytes *= static_cast<double>(size);
-    if (!room_ || bytes > bytes_) {
-        room_.reset();
-        room_.emplace(where, desc);
-        bytes_ = bytes;
-    }
-    return {room_->data(), desc};
+/// A GPU's tensor cores need activations of the weights' own 16-bit type. Integer weights are widened to either, and
+/// bf16 has the range of a model that was stored in f32.
+data_type default_activations(const engine& where, data_type stored, data_type format) {
+    if (!is_gpu(where))
+        return f32;
+    if (is_quantized(format))
+        return stored == f32 ? bf16 : stored;
+    return format == data_type::undefined ? stored : format;
 }
 
+} // namespace
+
 // The bf16 mode would round float weights in every call, so they are rounded once, and take half the room.
-weights_store::weights_store(stream& on, const checkpoint& model, data_type format, math_mode math)
-    : on_(on), model_(model), format_(math == math_mode::bf16 && !is_quantized(format) ? bf16 : format), math_(math) {}
+weights_store::weights_store(stream& on, const checkpoint& model, const precision& asked)
+    : on_(on), model_(model),
+      format_(asked.math == math_mode::bf16 && !is_quantized(asked.weights) ? bf16 : asked.weights),
+      activations_(asked.activations != data_type::undefined
+                       ? asked.activations
+                       : default_activations(on.engine(), model.main_type(), format_)),
+      math_(asked.math) {}
+
+// Integer weights lose far more than a cache of 16 bits does.
+data_type weights_store::cache_type() const {
+    return activations_ == f32 && is_quantized(format_) ? f16 : activations_;
+}
+
+/// A CPU multiplies integers much faster than floats. On a GPU, rounding the input would only lose accuracy.
+std::int64_t weights_store::input_group(data_type format) const {
+    return is_quantized(format) && !is_gpu(on_.engine()) ? group : 0;
+}
 
 mutable_view weights_store::allocate(const tensor_desc& desc) {
     bytes_ += kept_.emplace_back(on_.engine(), desc).size_bytes();
     return kept_.back().view();
 }
 
-void weights_store::copy(const const_view& from, const mutable_view& to) {
-    reorder{on_.engine(), {.src = from.desc(), .dst = to.type()}}.execute(on_, {.src = from, .dst = to});
+const_view weights_store::table(const std::string& name, const dims& shape) {
+    const const_view stored = model_.tensor(name, shape);
+    if (!is_gpu(on_.engine()))
+        return stored;
+    bytes_ += kept_.emplace_back(upload(on_, stored)).size_bytes();
+    return kept_.back().view();
+}
+
+const_view weights_store::borrow(const std::string& name, const dims& shape) {
+    const const_view stored = model_.tensor(name, shape);
+    return is_gpu(on_.engine()) ? borrowed_.emplace_back(upload(on_, stored)).view() : stored;
 }
 
 mutable_view weights_store::keep(const std::string& name, const dims& shape) {
-    const const_view stored = model_.tensor(name, shape);
+    const const_view stored = borrow(name, shape);
     const mutable_view kept = allocate({f32, shape});
-    copy(stored, kept);
+    copy(on_, stored, kept);
     return kept;
 }
 
 dense_layer weights_store::dense(const std::vector<layer_part>& parts, std::int64_t inputs, bool has_bias,
-                                 const std::vector<post_op>& post_ops, activation_types types) {
-    return make_dense(parts, inputs, has_bias, post_ops, types, format_);
+                                 activation_types types, const std::vector<post_op>& post_ops) {
+    return make_dense(parts, inputs, has_bias, types, post_ops, format_);
 }
 
 dense_layer weights_store::head(const layer_part& part, std::int64_t inputs, const std::vector<post_op>& post_ops) {
-    return make_dense({part}, inputs, false, post_ops, {}, format_ == u4 ? s8 : format_);
+    return make_dense({part}, inputs, false, {activations_, f32}, post_ops, format_ == u4 ? s8 : format_);
 }
 
 dense_layer weights_store::router(const layer_part& part, std::int64_t inputs) {
-    return make_dense({part}, inputs, false, {}, {}, is_quantized(format_) ? data_type::undefined : format_);
+    return make_dense({part}, inputs, false, {activations_, f32}, {},
+                      is_quantized(format_) ? data_type::undefined : format_);
 }
 
 const_view weights_store::join(const std::vector<layer_part>& parts, std::int64_t inputs) {
     std::vector<const_view> stored;
     std::int64_t outputs = 0;
     for (const layer_part& part : parts) {
-        stored.push_back(model_.tensor(part.name + ".weight", {part.outputs, inputs}));
+        stored.push_back(borrow(part.name + ".weight", {part.outputs, inputs}));
         outputs += part.outputs;
     }
     if (stored.size() == 1)
@@ -86,51 +109,52 @@ const_view weights_store::join(const std::vector<layer_part>& parts, std::int64_
     const mutable_view joined =
         joined_.shaped(on_.engine(), {is_mixed ? f32 : stored.front().type(), {outputs, inputs}});
     for (std::int64_t index = 0, first = 0; first < outputs; first += parts[index++].outputs)
-        copy(stored[index], slice(joined, 0, first, parts[index].outputs));
+        copy(on_, stored[index], slice(joined, 0, first, parts[index].outputs));
     return joined;
 }
 
 const_view weights_store::join_biases(const std::vector<layer_part>& parts, std::int64_t outputs) {
     const mutable_view joined = allocate({f32, {outputs}});
     for (std::int64_t first = 0; const auto& [name, size] : parts) {
-        copy(model_.tensor(name + ".bias", {size}), slice(joined, 0, first, size));
+        copy(on_, borrow(name + ".bias", {size}), slice(joined, 0, first, size));
         first += size;
     }
     return joined;
 }
 
 weights_store::converted weights_store::convert(const const_view& stored, const weights_layout& layout) {
-    const engine& cpu = on_.engine();
+    const engine& where = on_.engine();
     const data_type format = layout.weights.type();
     const const_view weights = swap_axes(stored, -2, -1);
     if (format == stored.type())
         return {weights};
     if (!is_quantized(format)) {
-        const mutable_view floats = codes_.shaped(cpu, {format, stored.shape()});
-        copy(stored, floats);
+        const mutable_view floats = codes_.shaped(where, {format, stored.shape()});
+        copy(on_, stored, floats);
         return {swap_axes(floats, -2, -1)};
     }
     const quantization& in_groups = layout.in_groups;
-    const mutable_view codes = codes_.shaped(cpu, layout.weights);
-    const mutable_view scales = scales_.shaped(cpu, in_groups.scales);
+    const mutable_view codes = codes_.shaped(where, layout.weights);
+    const mutable_view scales = scales_.shaped(where, in_groups.scales);
     const mutable_view zero_points =
-        in_groups.zero_points ? zero_points_.shaped(cpu, in_groups.zero_points) : mutable_view{};
+        in_groups.zero_points ? zero_points_.shaped(where, in_groups.zero_points) : mutable_view{};
     quantize{
-        cpu,
+        where,
         {.src = weights.desc(), .dst = format, .dst_quantization = in_groups, .recipe = quantize_recipe::least_error}}
         .execute(on_, {.src = weights, .dst = codes, .scales = scales, .zero_points = zero_points});
     return {codes, {scales, zero_points}};
 }
 
-// A pack is independent of its source, so the checkpoint's pages can go.
+// A pack is independent of its source, so the checkpoint's pages and their copies can go.
 packed_weights weights_store::adopt(packed_weights packed) {
     bytes_ += packed.size_bytes();
+    borrowed_.clear();
     model_.release_pages();
     return packed;
 }
 
 dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std::int64_t inputs, bool has_bias,
-                                      const std::vector<post_op>& post_ops, activation_types types, data_type format) {
+                                      activation_types types, const std::vector<post_op>& post_ops, data_type format) {
     const const_view stored = join(parts, inputs);
     const const_view bias = has_bias ? join_biases(parts, stored.shape()[0]) : const_view{};
     if (!has_bias)
@@ -144,7 +168,7 @@ dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std:
                           .dst = types.output,
                           .post_ops = post_ops,
                           .weights_quantization = layout.in_groups,
-                          .quantize_src = is_quantized(format) ? group : 0,
+                          .quantize_src = input_group(format),
                           .math = math_}};
     reserve_scratch(on_, product, {.src = {types.input, {most::step_tokens, inputs}}});
     const auto [weights, values] = convert(stored, layout);
@@ -152,31 +176,31 @@ dense_layer weights_store::make_dense(const std::vector<layer_part>& parts, std:
 }
 
 expert_layer weights_store::mixture(const std::string& gate_and_up, const std::string& down, const dims& shape) {
-    const const_view stored_first = model_.tensor(gate_and_up + ".weight", {shape[0], 2 * shape[2], shape[1]});
-    const const_view stored_second = model_.tensor(down + ".weight", shape);
-    const weights_layout first = layout_of(gate_and_up, stored_first, format_);
-    const weights_layout second = layout_of(down, stored_second, format_);
+    const dims first_shape{shape[0], 2 * shape[2], shape[1]};
+    const weights_layout first = layout_of(gate_and_up, model_.tensor(gate_and_up + ".weight", first_shape), format_);
+    const weights_layout second = layout_of(down, model_.tensor(down + ".weight", shape), format_);
     const experts block{on_.engine(),
-                        {.src = {f32, {dynamic, shape[1]}},
+                        {.src = {activations_, {dynamic, shape[1]}},
                          .weights = first.weights,
                          .down_weights = second.weights,
                          .indices = {s32, {dynamic, dynamic}},
                          .routing = {f32, {dynamic, dynamic}},
+                         .dst = f32,
                          .weights_quantization = first.in_groups,
                          .down_weights_quantization = second.in_groups,
-                         .quantize_src = is_quantized(format_) ? group : 0,
+                         .quantize_src = input_group(format_),
                          .math = math_}};
-    const auto [weights, values] = convert(stored_first, first);
+    const auto [weights, values] = convert(borrow(gate_and_up + ".weight", first_shape), first);
     const packed_weights packed = adopt(block.pack_weights(on_, weights, values));
-    const auto [down_weights, down_values] = convert(stored_second, second);
+    const auto [down_weights, down_values] = convert(borrow(down + ".weight", shape), second);
     return {block, packed, adopt(block.pack_down_weights(on_, down_weights, down_values))};
 }
 
 void weights_store::finish_loading() {
-    joined_ = {};
-    codes_ = {};
-    scales_ = {};
-    zero_points_ = {};
+    on_.wait();
+    borrowed_.clear();
+    for (buffer* const each : {&joined_, &codes_, &scales_, &zero_points_})
+        each->release();
     model_.release_pages();
 }
 

@@ -2,29 +2,9 @@
 #pragma once
 
 #include "checkpoint.hpp"
+#include "device.hpp"
 
 namespace example {
-
-using namespace primlet;
-
-/// Room for a tensor whose shape changes. It only grows, so a shape that has fitted once allocates nothing.
-class buffer {
-public:
-    /// Earlier views are void if it has to grow.
-    mutable_view shaped(const engine& where, const tensor_desc& desc);
-
-private:
-    std::optional<memory> room_;
-    double bytes_ = 0;
-};
-
-inline mutable_view first_rows(const memory& room, std::int64_t count) { return slice(room.view(), 0, 0, count); }
-
-/// No call of the primitive up to these shapes will then allocate.
-template <class Primitive>
-void reserve_scratch(stream& on, const Primitive& primitive, const typename Primitive::shapes& largest) {
-    on.reserve_scratch(primitive.descriptor().scratch_size(on.threads(), largest));
-}
 
 /// [batch * length, heads * size] as [batch, heads, length, size].
 inline mutable_view by_heads(const mutable_view& rows, std::int64_t batch, std::int64_t heads) {
@@ -64,8 +44,15 @@ struct layer_part {
 
 /// The types of a layer's x and y.
 struct activation_types {
-    data_type input = f32;
-    data_type output = f32;
+    data_type input;
+    data_type output;
+};
+
+/// What the command line asks of a model's numbers.
+struct precision {
+    data_type weights = data_type::undefined;     ///< A float type, s8, u4, or undefined for the type that is stored.
+    data_type activations = data_type::undefined; ///< A float type, or undefined for what suits the engine.
+    math_mode math = math_mode::relaxed;
 };
 
 /// How a primitive describes its weights.
@@ -77,8 +64,13 @@ struct weights_layout {
 /// Turns a checkpoint's tensors into what the primitives take, and owns the small ones.
 class weights_store {
 public:
-    /// The format is a float type, s8, u4, or undefined for the type that is stored.
-    weights_store(stream& on, const checkpoint& model, data_type format, math_mode math);
+    weights_store(stream& on, const checkpoint& model, const precision& asked);
+
+    /// The type of what products and attention read.
+    [[nodiscard]] data_type activations() const { return activations_; }
+
+    /// The type of a decoder's keys and values.
+    [[nodiscard]] data_type cache_type() const;
 
     /// Of its layers, and of the model's attention.
     [[nodiscard]] math_mode math() const { return math_; }
@@ -86,9 +78,15 @@ public:
     /// A copy in f32.
     mutable_view keep(const std::string& name, const dims& shape);
 
+    /// A tensor as it is stored, for as long as the model lives. The CPU reads it in the checkpoint's mapping.
+    const_view table(const std::string& name, const dims& shape);
+
+    /// The same, until the next weights have been packed.
+    const_view borrow(const std::string& name, const dims& shape);
+
     /// One product for all parts, whose outputs follow each other.
-    dense_layer dense(const std::vector<layer_part>& parts, std::int64_t inputs, bool has_bias,
-                      const std::vector<post_op>& post_ops = {}, activation_types types = {});
+    dense_layer dense(const std::vector<layer_part>& parts, std::int64_t inputs, bool has_bias, activation_types types,
+                      const std::vector<post_op>& post_ops = {});
 
     /// The layer that gives logits. Its weights keep at least 8 bits, since they decide each token directly.
     dense_layer head(const layer_part& part, std::int64_t inputs, const std::vector<post_op>& post_ops);
@@ -106,7 +104,7 @@ public:
     [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
 private:
-    /// Views of the buffers below, or of the checkpoint.
+    /// Views of the buffers below, or of what was borrowed.
     struct converted {
         const_view weights;
         quantization_args values{};
@@ -117,15 +115,17 @@ private:
     converted convert(const const_view& stored, const weights_layout& layout);
     packed_weights adopt(packed_weights packed);
     dense_layer make_dense(const std::vector<layer_part>& parts, std::int64_t inputs, bool has_bias,
-                           const std::vector<post_op>& post_ops, activation_types types, data_type format);
+                           activation_types types, const std::vector<post_op>& post_ops, data_type format);
     mutable_view allocate(const tensor_desc& desc);
-    void copy(const const_view& from, const mutable_view& to);
+    [[nodiscard]] std::int64_t input_group(data_type format) const;
 
     stream& on_;
     const checkpoint& model_;
     data_type format_;
+    data_type activations_;
     math_mode math_;
     std::vector<memory> kept_;
+    std::vector<memory> borrowed_;
     buffer joined_;
     buffer codes_;
     buffer scales_;

@@ -1,7 +1,5 @@
 #include "llama.hpp"
 
-#include <cstring>
-
 namespace example {
 namespace {
 
@@ -13,46 +11,50 @@ std::string stored_as(const checkpoint& model, const std::string& own, const std
     return is_tied && !model.has(own + ".weight") && model.has(tied_to + ".weight") ? tied_to : own;
 }
 
-const_view list_view(std::span<const std::int32_t> list) { return view(list, {list.size()}); }
-
 } // namespace
 
 // An absent setting has the default that transformers gives it.
 llama::llama(stream& on, const checkpoint& model, weights_store& store, const decoder_options& options)
-    : on_(on), step_tokens_(options.step_tokens), hidden_(model.config().size("hidden_size", 4096)),
-      heads_(model.config().size("num_attention_heads", 32)),
+    : on_(on), type_(store.activations()), step_tokens_(options.step_tokens),
+      hidden_(model.config().size("hidden_size", 4096)), heads_(model.config().size("num_attention_heads", 32)),
       key_heads_(model.config().size("num_key_value_heads", heads_)),
       head_size_(model.config().size("head_dim", hidden_ / heads_)),
       positions_(model.config().size("max_position_embeddings", 2048)), multipliers_(model.config()),
       prefix_(model.has("norm.weight") ? "" : "model."),
-      words_(model.tensor(stored_as(model, prefix_ + "embed_tokens", "lm_head") + ".weight",
-                          {model.config().size("vocab_size", 32000), hidden_})),
-      feed_forward_(make_feed_forward(on, model.config(), step_tokens_, hidden_, multipliers_)),
+      words_(store.table(stored_as(model, prefix_ + "embed_tokens", "lm_head") + ".weight",
+                         {model.config().size("vocab_size", 32000), hidden_})),
+      feed_forward_(make_feed_forward(on, model.config(), {type_, {step_tokens_, hidden_}}, multipliers_)),
       layers_(load_layers(model, store)), final_scale_(store.keep(prefix_ + "norm.weight", {hidden_})),
       head_(store.head({stored_as(model, "lm_head", prefix_ + "embed_tokens"), vocabulary()}, hidden_,
                        multipliers_.scale_logits())),
-      cache_type_(options.cache_type),
+      cache_type_(store.cache_type()),
       most_pages_(pages_for(options.cache_tokens > 0 ? options.cache_tokens : most::cached_tokens)),
       pages_(options.cache_tokens > 0 ? most_pages_ : default_pages()),
-      states_(on.engine(), {f32, {step_tokens_, hidden_}}), normalised_(on.engine(), states_.desc()),
-      projected_(on.engine(), {f32, {step_tokens_, (heads_ + 2 * key_heads_) * head_size_}}),
-      context_(on.engine(), {f32, {step_tokens_, heads_ * head_size_}}),
-      logits_(on.engine(), {f32, {logit_rows, vocabulary()}}),
+      states_(on.engine(), {f32, {step_tokens_, hidden_}}), normalised_(on.engine(), {type_, {step_tokens_, hidden_}}),
+      projected_(on.engine(), {type_, {step_tokens_, (heads_ + 2 * key_heads_) * head_size_}}),
+      context_(on.engine(), {type_, {step_tokens_, heads_ * head_size_}}),
+      picked_(on.engine(), {f32, {logit_rows, hidden_}}), logits_(on.engine(), {f32, {logit_rows, vocabulary()}}),
       look_up_(on.engine(), {.table = words_.desc(), .indices = {s32, {dynamic}}, .dst = f32}),
       amplify_(on.engine(), {.src = {f32, {dynamic, hidden_}}, .function = linear(multipliers_.embedding)}),
       normalise_(on.engine(), {.src = {f32, {dynamic, hidden_}},
                                .scale = {f32, {hidden_}},
+                               .dst = type_,
                                .epsilon = model.config().number("rms_norm_eps", 1e-6)}),
-      turn_(on.engine(), model.config(), head_size_, longest()),
-      remember_(on.engine(), {.src = {f32, {dynamic, 2 * key_heads_, head_size_}},
+      turn_(on, model.config(), type_, head_size_, longest()),
+      remember_(on.engine(), {.src = {type_, {dynamic, 2 * key_heads_, head_size_}},
                               .indices = {s32, {dynamic}},
                               .dst = {cache_type_, {dynamic, page_size, 2 * key_heads_, head_size_}}}),
       attend_(on.engine(), paged_attention(store.math(), options.invariant)),
-      pick_rows_(on.engine(), {.table = {f32, {dynamic, hidden_}}, .indices = {s32, {dynamic}}}) {
+      pick_rows_(on.engine(), {.table = {f32, {dynamic, hidden_}}, .indices = {s32, {dynamic}}}), inputs_(on),
+      graphs_(on, step_tokens_) {
     while (caches_.size() < layers_.size())
         caches_.emplace_back(on.engine(), cache_of(pages_));
     const tensor_desc cached{cache_type_, {most_pages_, key_heads_, page_size, head_size_}};
-    reserve_scratch(on, attend_, {.query = {f32, {step_tokens_, heads_, head_size_}}, .key = cached, .value = cached});
+    reserve_scratch(on, attend_,
+                    {.query = {type_, {step_tokens_, heads_, head_size_}}, .key = cached, .value = cached});
+    reserve_scratch(on, normalise_, {.src = states_.desc()});
+    reserve_scratch(on, remember_,
+                    {.src = {type_, {step_tokens_, 2 * key_heads_, head_size_}}, .indices = {s32, {step_tokens_}}});
 }
 
 std::vector<llama::layer> llama::load_layers(const checkpoint& model, weights_store& store) {
@@ -65,9 +67,9 @@ std::vector<llama::layer> llama::load_layers(const checkpoint& model, weights_st
                           store.dense({{name + ".self_attn.q_proj", heads_ * head_size_},
                                        {name + ".self_attn.k_proj", key_heads_ * head_size_},
                                        {name + ".self_attn.v_proj", key_heads_ * head_size_}},
-                                      hidden_, has_bias),
+                                      hidden_, has_bias, {type_, type_}),
                           store.dense({{name + ".self_attn.o_proj", hidden_}}, heads_ * head_size_, has_bias,
-                                      multipliers_.add_to_states()),
+                                      {type_, f32}, multipliers_.add_to_states()),
                           store.keep(name + ".post_attention_layernorm.weight", {hidden_})});
         feed_forward_->load_layer(store, name);
     }
@@ -87,7 +89,7 @@ std::int64_t llama::default_pages() const {
 
 attention::desc llama::paged_attention(math_mode math, bool invariant) const {
     const tensor_desc cached{cache_type_, {dynamic, key_heads_, page_size, head_size_}};
-    return {.query = {f32, {dynamic, heads_, head_size_}},
+    return {.query = {type_, {dynamic, heads_, head_size_}},
             .key = cached,
             .value = cached,
             .key_lengths = {s32, {dynamic}},
@@ -99,20 +101,31 @@ attention::desc llama::paged_attention(math_mode math, bool invariant) const {
             .invariant = invariant};
 }
 
-void llama::make_room(std::int64_t tokens) {
+void llama::make_room(std::int64_t sequences, std::int64_t tokens) {
     if (tokens > longest())
         throw std::runtime_error(
             "a sequence would have " + to_string(tokens) + " tokens, expected at most " +
             (tokens > positions_ ? to_string(positions_) + " for this model"
                                  : to_string(longest()) + ", which is the whole cache; --cache-tokens sets its size"));
-    if (pages_for(tokens) <= pages_)
-        return;
+    if (pages_for(tokens) > pages_)
+        grow_cache(pages_for(tokens));
+    if (const std::int64_t width = decoding_graphs::table_width(pages_for(tokens)); width > table_width_) {
+        graphs_.clear();
+        inputs_.reserve({step_tokens_, step_tokens_, width});
+        table_width_ = width;
+    }
+    graphs_.record(sequences, table_width_, [&](const step_shape& shape) { run(shape); });
+}
+
+void llama::grow_cache(std::int64_t pages) {
+    graphs_.clear();
     for (memory& cache : caches_) { // Only one layer at a time is in memory twice.
-        const memory larger{on_.engine(), cache_of(pages_for(tokens))};
-        std::memcpy(larger.data(), cache.data(), std::min(cache.size_bytes(), larger.size_bytes()));
+        const memory larger{on_.engine(), cache_of(pages)};
+        copy(on_, first_rows(cache, pages_), first_rows(larger, pages_));
+        on_.wait();
         cache = larger;
     }
-    pages_ = pages_for(tokens);
+    pages_ = pages;
 }
 
 void llama::check_tokens(const token_list& tokens) const {
@@ -122,30 +135,32 @@ void llama::check_tokens(const token_list& tokens) const {
                                      to_string(vocabulary() - 1));
 }
 
-void llama::attend(const batch& step, const mutable_view& projected, const mutable_view& cache,
+void llama::attend(const step_lists& step, const mutable_view& projected, const mutable_view& cache,
                    const mutable_view& context) {
     const mutable_view heads = split_axis(projected, 1, heads_ + 2 * key_heads_);
     turn_(on_, slice(heads, 1, 0, heads_ + key_heads_), step.positions);
-    remember_.execute(on_, {.src = slice(heads, 1, heads_, 2 * key_heads_),
-                            .indices = list_view(step.slots),
-                            .dst = swap_axes(cache, 1, 2)});
+    remember_.execute(
+        on_, {.src = slice(heads, 1, heads_, 2 * key_heads_), .indices = step.slots, .dst = swap_axes(cache, 1, 2)});
     attend_.execute(on_, {.query = slice(heads, 1, 0, heads_),
                           .key = slice(cache, 1, 0, key_heads_),
                           .value = slice(cache, 1, key_heads_, key_heads_),
                           .dst = split_axis(context, 1, heads_),
-                          .key_lengths = list_view(step.lengths),
-                          .query_offsets = list_view(step.offsets),
-                          .page_table = split_axis(list_view(step.page_table), 0, std::ssize(step.lengths))});
+                          .key_lengths = step.lengths,
+                          .query_offsets = step.offsets,
+                          .page_table = step.page_table});
 }
 
-void llama::feed(const batch& step) {
-    const std::int64_t count = std::ssize(step.tokens);
+void llama::run(const step_shape& shape) {
+    inputs_.send(shape);
+    const step_lists step = inputs_.lists(shape);
+    const std::int64_t count = shape.tokens;
     const mutable_view states = first_rows(states_, count);
     const mutable_view normalised = first_rows(normalised_, count);
     const mutable_view projected = first_rows(projected_, count);
     const mutable_view context = first_rows(context_, count);
-    look_up_.execute(on_, {.table = words_, .indices = list_view(step.tokens), .dst = states});
-    amplify_.execute(on_, {.src = states, .dst = states});
+    look_up_.execute(on_, {.table = words_, .indices = step.tokens, .dst = states});
+    if (multipliers_.embedding != 1)
+        amplify_.execute(on_, {.src = states, .dst = states});
     for (std::int64_t index = 0; index < std::ssize(layers_); ++index) {
         const layer& each = layers_[index];
         normalise_.execute(on_, {.src = states, .scale = each.attention_scale, .dst = normalised});
@@ -158,12 +173,24 @@ void llama::feed(const batch& step) {
     }
 }
 
-std::span<float> llama::logits(std::span<const std::int32_t> rows) {
-    const mutable_view picked = first_rows(normalised_, std::ssize(rows));
-    pick_rows_.execute(on_, {.table = states_.view(), .indices = list_view(rows), .dst = picked});
-    normalise_.execute(on_, {.src = picked, .scale = final_scale_, .dst = picked});
-    head_(on_, picked, first_rows(logits_, std::ssize(rows)));
-    return {static_cast<float*>(logits_.data()), rows.size() * vocabulary()};
+void llama::feed(const batch& step) {
+    const auto* const recorded = graphs_.find(step.shape());
+    const step_shape shape = recorded != nullptr ? recorded->first : step.shape();
+    inputs_.write(step, shape);
+    recorded != nullptr ? recorded->second.replay() : run(shape);
+    read_rows_ = step.read_rows.size() < step.tokens.size() ? inputs_.lists(shape).read_rows : const_view{};
+}
+
+mutable_view llama::logits(std::int64_t first, std::int64_t count) {
+    const mutable_view states = read_rows_ ? first_rows(picked_, count) : slice(states_.view(), 0, first, count);
+    const mutable_view normalised = first_rows(normalised_, count);
+    const mutable_view result = first_rows(logits_, count);
+    if (read_rows_)
+        pick_rows_.execute(on_,
+                           {.table = states_.view(), .indices = slice(read_rows_, 0, first, count), .dst = states});
+    normalise_.execute(on_, {.src = states, .scale = final_scale_, .dst = normalised});
+    head_(on_, normalised, result);
+    return result;
 }
 
 } // namespace example

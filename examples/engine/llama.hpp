@@ -2,29 +2,19 @@
 #pragma once
 
 #include "feed_forward.hpp"
+#include "graphs.hpp"
 #include "pages.hpp"
 #include "rotary.hpp"
 
 namespace example {
 
 struct decoder_options {
-    data_type cache_type = f32;
     std::int64_t cache_tokens = 0;  ///< With 0, the cache starts small and grows to the longest sequence.
     std::int64_t step_tokens = 512; ///< The most in one batch, which bounds the activations and the time of a step.
     bool invariant = true;
 };
 
-/// The tokens of one step. Those of each sequence follow each other, without padding.
-struct batch {
-    token_list tokens;
-    token_list positions;  ///< For each token, as are the slots.
-    token_list slots;      ///< Where its key and value go: page * page_size + row.
-    token_list offsets;    ///< Where each sequence's tokens start, and where the last ones end.
-    token_list lengths;    ///< For each sequence, with these tokens.
-    token_list page_table; ///< [sequences, most pages]
-};
-
-/// Only the constructor and `make_room` allocate.
+/// Only the constructor and `make_room` allocate or wait.
 class llama {
 public:
     /// The most in one call of `logits`, since each row is as long as the vocabulary.
@@ -39,16 +29,17 @@ public:
     /// The most tokens of a sequence that both the model and the cache allow.
     [[nodiscard]] std::int64_t longest() const { return std::min(positions_, most_pages_ * page_size); }
 
-    /// Grows the cache until it could hold a sequence of this length, or refuses the length.
-    void make_room(std::int64_t tokens);
+    /// Prepares for so many sequences at once, of which one has this length, or refuses the length.
+    void make_room(std::int64_t sequences, std::int64_t tokens);
 
     void check_tokens(const token_list& tokens) const;
 
-    /// Writes the tokens' keys and values to the cache, and keeps their last states.
+    /// Writes the tokens' keys and values to the cache, and keeps their last states. The stream must have finished
+    /// the step before.
     void feed(const batch& step);
 
-    /// For some rows of those states, one after another. They hold until the next call.
-    std::span<float> logits(std::span<const std::int32_t> rows);
+    /// For `count` of that step's `read_rows`, from `first` on. They lie on the engine, and hold until the next call.
+    mutable_view logits(std::int64_t first, std::int64_t count);
 
 private:
     struct layer {
@@ -62,10 +53,13 @@ private:
     [[nodiscard]] tensor_desc cache_of(std::int64_t pages) const;
     [[nodiscard]] std::int64_t default_pages() const;
     [[nodiscard]] attention::desc paged_attention(math_mode math, bool invariant) const;
-    void attend(const batch& step, const mutable_view& projected, const mutable_view& cache,
+    void grow_cache(std::int64_t pages);
+    void run(const step_shape& shape);
+    void attend(const step_lists& step, const mutable_view& projected, const mutable_view& cache,
                 const mutable_view& context);
 
     stream& on_;
+    data_type type_; ///< Of what products and attention read. The states and the logits stay in f32.
     std::int64_t step_tokens_;
     std::int64_t hidden_;
     std::int64_t heads_;
@@ -88,6 +82,7 @@ private:
     memory normalised_;
     memory projected_;
     memory context_;
+    memory picked_;
     memory logits_;
 
     gather look_up_;
@@ -97,6 +92,11 @@ private:
     scatter remember_;
     attention attend_;
     gather pick_rows_;
+
+    step_inputs inputs_;
+    std::int64_t table_width_ = 0; ///< The widest page table that the inputs have room for.
+    const_view read_rows_;         ///< Absent if the last step reads all of its rows.
+    decoding_graphs graphs_;
 };
 
 } // namespace example

@@ -10,32 +10,54 @@ namespace {
 
 constexpr const char* usage =
     "usage: primlet-engine FOLDER [stored|f32|bf16|f16|int8|int4 [THREADS [strict|relaxed|tf32|bf16]]]"
+    " [--engine=cpu|cuda:N|rocm:N] [--activations=f32|bf16|f16]"
     " [--cache-tokens=N] [--step-tokens=N] [--no-invariant]";
 
-/// Takes the options out of the arguments. Only a decoder uses them.
-decoder_options take_options(std::vector<std::string>& arguments) {
+/// Takes each NAME=VALUE out of the arguments, and returns the last value.
+std::optional<std::string> take_option(std::vector<std::string>& arguments, const std::string& name) {
+    std::optional<std::string> value;
+    std::erase_if(arguments, [&](const std::string& argument) {
+        if (!argument.starts_with(name + "="))
+            return false;
+        value = argument.substr(name.size() + 1);
+        return true;
+    });
+    return value;
+}
+
+decoder_options take_decoder_options(std::vector<std::string>& arguments) {
     decoder_options options;
     options.invariant = std::erase(arguments, "--no-invariant") == 0;
     const auto take_count = [&](const std::string& name, std::int64_t& count, std::int64_t greatest) {
-        std::erase_if(arguments, [&](const std::string& argument) {
-            if (!argument.starts_with(name + "="))
-                return false;
-            const json value = json::parse(argument.substr(name.size() + 1), nullptr, false);
-            if (!value.is_number_integer() || value < 1 || value > greatest)
-                throw std::runtime_error(argument + ": expected a whole number from 1 to " + std::to_string(greatest));
-            count = value;
-            return true;
-        });
+        const std::optional<std::string> text = take_option(arguments, name);
+        if (!text)
+            return;
+        const json value = json::parse(*text, nullptr, false);
+        if (!value.is_number_integer() || value < 1 || value > greatest)
+            throw std::runtime_error(name + "=" + *text + ": expected a whole number from 1 to " +
+                                     std::to_string(greatest));
+        count = value;
     };
     take_count("--cache-tokens", options.cache_tokens, most::cached_tokens);
     take_count("--step-tokens", options.step_tokens, most::step_tokens);
     return options;
 }
 
+precision precision_of(const std::string& weights, const std::optional<std::string>& activations,
+                       const std::string& math) {
+    static const std::map<std::string, data_type> floats{{"f32", f32}, {"bf16", bf16}, {"f16", f16}};
+    static const std::map<std::string, data_type> others{{"stored", data_type::undefined}, {"int8", s8}, {"int4", u4}};
+    const auto& formats = floats.contains(weights) ? floats : others;
+    const names::entry* const mode = names::find(names::math_modes, math);
+    if (!formats.contains(weights) || (activations && !floats.contains(*activations)) || mode == nullptr)
+        throw std::runtime_error(usage);
+    return {formats.at(weights), activations ? floats.at(*activations) : data_type::undefined, math_mode{mode->value}};
+}
+
 void run(std::vector<std::string> arguments) {
-    static const std::map<std::string, data_type> formats{
-        {"stored", data_type::undefined}, {"f32", f32}, {"bf16", bf16}, {"f16", f16}, {"int8", s8}, {"int4", u4}};
-    decoder_options options = take_options(arguments);
+    const std::string engine_name = take_option(arguments, "--engine").value_or("cpu");
+    const std::optional<std::string> activations = take_option(arguments, "--activations");
+    decoder_options options = take_decoder_options(arguments);
     if (arguments.size() == 1)
         arguments.emplace_back("stored");
     if (arguments.size() == 2)
@@ -43,27 +65,28 @@ void run(std::vector<std::string> arguments) {
     if (arguments.size() == 3)
         arguments.emplace_back("relaxed");
     const json threads = arguments.size() == 4 ? json::parse(arguments[2], nullptr, false) : json{};
-    if (!threads.is_number_integer() || threads < 0 || threads > PRIMLET_MAX_THREADS || !formats.contains(arguments[1]))
+    if (!threads.is_number_integer() || threads < 0 || threads > PRIMLET_MAX_THREADS)
         throw std::runtime_error(usage);
-    const names::entry* const math = names::find(names::math_modes, arguments[3]);
-    if (math == nullptr)
-        throw std::runtime_error(usage);
+    const precision asked = precision_of(arguments[1], activations, arguments[3]);
 
-    const data_type format = formats.at(arguments[1]);
     const std::filesystem::path folder = transformer_folder(arguments[0]);
     const checkpoint model{folder};
-    stream on{engine{}, {.threads = threads}};
-    weights_store store{on, model, format, math_mode{math->value}};
+    stream host{engine{}, {.threads = threads}};
+    std::optional<stream> gpu;
+    if (const engine chosen{engine_name}; is_gpu(chosen)) {
+        gpu.emplace(chosen);
+        options.invariant = false; // There a product's bits depend on its number of rows, so attention's may too.
+    }
+    stream& on = gpu ? *gpu : host;
+    weights_store store{on, model, asked};
     const auto start = [&](auto&& loaded) {
         store.finish_loading();
         serve(loaded, store.bytes());
     };
-    // Integer weights lose far more than a cache of 16 bits does.
-    options.cache_type = format == s8 || format == u4 ? f16 : f32;
     if (model.config()["model_type"] == "bert")
         start(embedder{on, model, store, {arguments[0], model.config()}});
     else
-        start(decoder{on, model, store, options, {folder, model.config()}});
+        start(decoder{on, host, model, store, options, {folder, model.config()}});
 }
 
 } // namespace

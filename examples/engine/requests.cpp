@@ -79,7 +79,7 @@ void generate(decoder& model, const fields& request, replier reply) {
         reply({{"first_token_seconds", *first_token_seconds}, {"seconds", watch.seconds()}, {"shared_tokens", shared}});
     };
     model.generate({request.token_lists("generate", most::prompts), request.whole("tokens", 64, 0, most::cached_tokens),
-                    request.tokens("stops"), sampling{request}, emit, finish});
+                    request.tokens("stops"), sampling{request}, shows_logits, emit, finish});
 }
 
 void answer(decoder& model, const fields& request, replier reply) {

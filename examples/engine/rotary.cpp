@@ -32,28 +32,28 @@ std::vector<double> llama3_frequencies(const fields& config, std::int64_t size) 
     return frequencies;
 }
 
-std::optional<memory> make_tables(const engine& where, const fields& config, std::int64_t size, std::int64_t longest) {
+std::optional<memory> make_tables(stream& on, const fields& config, std::int64_t size, std::int64_t longest) {
     if (rope_type(config) == "default")
         return {};
     const std::vector<double> frequencies = llama3_frequencies(config, size);
-    memory tables{where, {f32, {2, longest, frequencies.size()}}};
-    auto* cosine = static_cast<float*>(pick(tables.view(), 0, 0).data());
-    auto* sine = static_cast<float*>(pick(tables.view(), 0, 1).data());
+    std::vector<float> tables(2 * longest * frequencies.size());
+    auto cosine = tables.begin();
+    auto sine = cosine + std::ssize(tables) / 2;
     for (std::int64_t position = 0; position < longest; ++position)
         for (const double frequency : frequencies) {
             *cosine++ = static_cast<float>(std::cos(position * frequency));
             *sine++ = static_cast<float>(std::sin(position * frequency));
         }
-    return tables;
+    return upload(on, view(tables, {2, longest, frequencies.size()}));
 }
 
 } // namespace
 
-rotary::rotary(const engine& where, const fields& config, std::int64_t size, std::int64_t longest)
-    : tables_(make_tables(where, config, size, longest)), turn_(where, {.src = {f32, {dynamic, dynamic, size}},
-                                                                        .positions = {s32, {dynamic, 1}},
-                                                                        .base = base_of(config),
-                                                                        .cos = table(0).desc(),
-                                                                        .sin = table(1).desc()}) {}
+rotary::rotary(stream& on, const fields& config, data_type type, std::int64_t size, std::int64_t longest)
+    : tables_(make_tables(on, config, size, longest)), turn_(on.engine(), {.src = {type, {dynamic, dynamic, size}},
+                                                                           .positions = {s32, {dynamic, 1}},
+                                                                           .base = base_of(config),
+                                                                           .cos = table(0).desc(),
+                                                                           .sin = table(1).desc()}) {}
 
 } // namespace example

@@ -7,13 +7,13 @@ namespace example {
 
 class rotary {
 public:
-    /// For heads of `size` elements, at positions below `longest`.
-    rotary(const engine& where, const fields& config, std::int64_t size, std::int64_t longest);
+    /// For heads of `size` elements of this type, at positions below `longest`.
+    rotary(stream& on, const fields& config, data_type type, std::int64_t size, std::int64_t longest);
 
     /// Turns [tokens, heads, size] in place.
-    void operator()(stream& on, const mutable_view& heads, const token_list& positions) const {
+    void operator()(stream& on, const mutable_view& heads, const const_view& positions) const {
         turn_.execute(on, {.src = heads,
-                           .positions = view(positions, {positions.size(), 1}),
+                           .positions = split_axis(positions, 0, heads.shape()[0]),
                            .dst = heads,
                            .cos = table(0),
                            .sin = table(1)});

@@ -24,6 +24,12 @@ generation_rules::generation_rules(const fields& settings)
         settings.refuse("bad_words_ids", "at least one token in each word");
 }
 
+std::int64_t generation_rules::idle_from(std::int64_t prompt) const {
+    if (repetition_penalty_ != 1 || unique_ngram_ > 0 || !bad_words_.empty() || !suppressed_.empty())
+        return std::numeric_limits<std::int64_t>::max();
+    return std::max({prompt + least_added_, least_length_, suppressed_first_.empty() ? 0 : prompt + 1});
+}
+
 void generation_rules::apply(std::span<float> logits, std::span<const std::int32_t> sequence, std::int64_t added,
                              const token_list& stops) {
     if (repetition_penalty_ != 1) { // All are read before any is written, so that a repeated token pays only once.

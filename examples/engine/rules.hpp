@@ -18,6 +18,9 @@ public:
     /// Prepares for sequences of up to `capacity` tokens, so that `apply` allocates nothing.
     void reserve(std::int64_t capacity) { penalised_.reserve(capacity); }
 
+    /// `apply` changes nothing once a sequence with a prompt of this length has so many tokens.
+    [[nodiscard]] std::int64_t idle_from(std::int64_t prompt) const;
+
     /// Changes the logits for the next token of a sequence, which has `added` tokens after its prompt.
     void apply(std::span<float> logits, std::span<const std::int32_t> sequence, std::int64_t added,
                const token_list& stops);

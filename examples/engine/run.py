@@ -6,7 +6,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from client import DECODER, ENCODER, MATH_MODES, Engine, EngineError, model_folder
 from text import checked_copy, embedding_request, load_tokenizer, prompt_tokens, stream_text
@@ -36,6 +36,13 @@ def text(argument: str) -> str:
     return argument.encode().decode()
 
 
+def pass_on(command: argparse.ArgumentParser, name: str, value: str, explanation: str) -> None:
+    """Adds an option that only the program reads."""
+    command.add_argument(
+        name, dest="flags", action="append", type=f"{name}={{}}".format, metavar=value, help=explanation
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -49,9 +56,8 @@ def main() -> None:
     generating.add_argument("--top-k", type=int, help="sample from so many of the likeliest tokens")
     generating.add_argument("--top-p", type=float, help="sample from the likeliest tokens that add up to this")
     generating.add_argument("--seed", type=int, help="default: a new one each time")
-    passed_on: dict[str, Any] = {"dest": "flags", "action": "append", "metavar": "N"}
-    generating.add_argument("--cache-tokens", **passed_on, type="--cache-tokens={}".format, help="the KV cache's size")
-    generating.add_argument("--step-tokens", **passed_on, type="--step-tokens={}".format, help="default: 512")
+    pass_on(generating, "--cache-tokens", "N", "the KV cache's size")
+    pass_on(generating, "--step-tokens", "N", "default: 512")
     generating.add_argument(
         "--no-invariant",
         dest="flags",
@@ -62,6 +68,8 @@ def main() -> None:
     for command, action, model in ((embedding, embed, ENCODER), (generating, generate, DECODER)):
         command.set_defaults(action=action, flags=[])
         command.add_argument("--model", default=model, help="a folder, or a name on the Hub (default: %(default)s)")
+        pass_on(command, "--engine", "NAME", "cpu, cuda:N or rocm:N (default: cpu)")
+        pass_on(command, "--activations", "TYPE", "f32, bf16 or f16 (default: f32, or on a GPU the weights' type)")
         command.add_argument("--weights", default="stored", choices=["stored", "f32", "bf16", "f16", "int8", "int4"])
         command.add_argument("--math", default="relaxed", choices=MATH_MODES, help="default: %(default)s")
         command.add_argument("--threads", type=int, default=0, help="default: all")

@@ -40,11 +40,14 @@ sampling::sampling(const fields& request)
         seed = request.whole("seed", 0, 0, UINT32_MAX);
 }
 
-sampler::sampler(stream& on, std::int64_t vocabulary)
-    : on_(on), probabilities_(vocabulary), ranked_(vocabulary), ranked_tokens_(vocabulary),
-      likeliest_(on.engine(), {.src = {f32, {vocabulary}}, .algorithm = reduce::argmax}),
-      divide_(on.engine(), {.src = {f32, {dynamic}}, .operand = {f32, {}}, .function = binary_function::div}),
-      normalise_(on.engine(), {.src = {f32, {dynamic}}}), rank_few_(ranking(few)), rank_all_(ranking(vocabulary)) {}
+sampler::sampler(stream& host, std::int64_t vocabulary)
+    : on_(host), probabilities_(vocabulary), ranked_(vocabulary), ranked_tokens_(vocabulary),
+      divide_(host.engine(), {.src = {f32, {dynamic}}, .operand = {f32, {}}, .function = binary_function::div}),
+      normalise_(host.engine(), {.src = {f32, {dynamic}}}), rank_few_(ranking(few)), rank_all_(ranking(vocabulary)) {}
+
+std::int64_t sampler::kept(const sampling& settings) const {
+    return settings.temperature < least_temperature ? 1 : std::min(settings.top_k, std::ssize(ranked_));
+}
 
 top_k sampler::ranking(std::int64_t count) {
     const std::int64_t vocabulary = std::ssize(ranked_);
@@ -57,16 +60,16 @@ sampler::state sampler::start(const sampling& settings, const token_list& prompt
     std::vector<std::uint32_t> words(prompt.begin(), prompt.end());
     words.push_back(settings.seed ? *settings.seed : std::random_device{}());
     std::seed_seq seeds(words.begin(), words.end());
-    return {settings, settings.top_k > 0 ? std::optional{ranking(settings.top_k)} : std::nullopt,
+    return {settings, kept(settings) > 0 ? std::optional{ranking(kept(settings))} : std::nullopt,
             std::mt19937_64{seeds}};
 }
 
-std::span<float> sampler::rank(const top_k& best, std::span<const float> values) {
+candidates sampler::rank(const top_k& best, std::span<const float> values) {
     const dims shape = best.descriptor().dst().shape();
     best.execute(
         on_,
         {.src = view(values, {values.size()}), .dst = view(ranked_, shape), .indices = view(ranked_tokens_, shape)});
-    return std::span{ranked_}.first(shape[0]);
+    return {std::span{ranked_}.first(shape[0]), std::span{ranked_tokens_}.first(shape[0])};
 }
 
 std::span<const float> sampler::weigh(std::span<const float> logits, float temperature) {
@@ -76,27 +79,26 @@ std::span<const float> sampler::weigh(std::span<const float> logits, float tempe
     return std::span{probabilities_}.first(logits.size());
 }
 
-std::int32_t sampler::choose(state& own, std::span<const float> logits) {
+std::int32_t sampler::choose(state& own, candidates from) {
     const sampling& settings = own.settings;
-    if (settings.temperature < least_temperature) {
-        std::int64_t token = 0;
-        likeliest_.execute(on_, {.src = view(logits, {logits.size()}), .dst = view(&token, {})});
-        return static_cast<std::int32_t>(token);
-    }
+    if (own.keep_best && from.tokens.empty())
+        from = rank(*own.keep_best, from.scores);
+    if (from.tokens.size() == 1)
+        return from.tokens.front();
 
-    std::span<const float> candidates =
-        weigh(own.keep_best ? rank(*own.keep_best, logits) : logits, settings.temperature);
+    std::span<const float> probabilities = weigh(from.scores, settings.temperature);
     const bool has_nucleus = settings.top_p < 1;
     if (has_nucleus && !own.keep_best) {
-        candidates = rank(rank_few_, probabilities_);
-        if (add_until(candidates, settings.top_p).sum < settings.top_p)
-            candidates = rank(rank_all_, probabilities_);
+        from = rank(rank_few_, probabilities_);
+        if (add_until(from.scores, settings.top_p).sum < settings.top_p)
+            from = rank(rank_all_, probabilities_);
+        probabilities = from.scores;
     }
     // The standard fixes the generator's numbers, but not what its distributions make of them.
     const double uniform = static_cast<double>(own.random() >> 11) * 0x1p-53;
-    const double kept = has_nucleus ? add_until(candidates, settings.top_p).sum : 1;
-    const std::size_t drawn = add_until(candidates, uniform * kept).last;
-    return has_nucleus || own.keep_best ? ranked_tokens_[drawn] : static_cast<std::int32_t>(drawn);
+    const double total = has_nucleus ? add_until(probabilities, settings.top_p).sum : 1;
+    const std::size_t drawn = add_until(probabilities, uniform * total).last;
+    return from.tokens.empty() ? static_cast<std::int32_t>(drawn) : from.tokens[drawn];
 }
 
 } // namespace example

@@ -2,7 +2,8 @@
 // struct.
 #pragma once
 
-#include "layers.hpp"
+#include "fields.hpp"
+#include "readout.hpp"
 
 #include <random>
 
@@ -18,7 +19,7 @@ struct sampling {
     std::optional<std::uint32_t> seed;
 };
 
-/// One sampler serves all sequences, so that they share its buffers.
+/// One sampler serves all sequences, so that they share its buffers. It runs on the host.
 class sampler {
 public:
     /// Each sequence has random numbers of its own, so no other changes its tokens.
@@ -28,24 +29,26 @@ public:
         std::mt19937_64 random;
     };
 
-    sampler(stream& on, std::int64_t vocabulary);
+    sampler(stream& host, std::int64_t vocabulary);
+
+    /// How many of the likeliest tokens these settings choose from, or 0 for all.
+    [[nodiscard]] std::int64_t kept(const sampling& settings) const;
 
     /// The random numbers follow from the seed and the prompt alone.
     state start(const sampling& settings, const token_list& prompt);
 
-    /// It allocates nothing.
-    std::int32_t choose(state& own, std::span<const float> logits);
+    /// Takes all logits, or those of the `kept` likeliest tokens. It allocates nothing.
+    std::int32_t choose(state& own, candidates from);
 
 private:
     top_k ranking(std::int64_t count);
-    std::span<float> rank(const top_k& best, std::span<const float> values);
+    candidates rank(const top_k& best, std::span<const float> values);
     std::span<const float> weigh(std::span<const float> logits, float temperature);
 
     stream& on_;
     std::vector<float> probabilities_;
     std::vector<float> ranked_;
     token_list ranked_tokens_;
-    reduction likeliest_;
     binary divide_;
     softmax normalise_;
     top_k rank_few_;

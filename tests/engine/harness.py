@@ -19,7 +19,7 @@ os.environ["TRANSFORMERS_NO_ADVISORY_WARNINGS"] = "1"
 import run  # noqa: E402
 from client import Engine, EngineError  # noqa: E402
 
-__all__ = ["EXAMPLE", "Engine", "EngineError", "InFolder", "generated", "module_list", "tokens"]
+__all__ = ["EXAMPLE", "Engine", "EngineError", "InFolder", "field_of", "generated", "module_list", "replies", "tokens"]
 
 
 def tokens(count, seed=0):
@@ -31,6 +31,18 @@ def generated(engine, prompts, count, stops=(), **sampling):
     for sequence, token in engine.generate(prompts, count, list(stops), **sampling):
         outputs[sequence].append(token)
     return outputs
+
+
+def replies(engine, prompts, count, **settings):
+    """Returns the messages for the tokens, in the order in which they came, and the last reply."""
+    messages = [engine.ask(generate=prompts, tokens=count, **settings)]
+    while "token" in messages[-1]:
+        messages.append(engine.receive())
+    return messages[:-1], messages[-1]
+
+
+def field_of(messages, name, sequence=0):
+    return [each[name] for each in messages if each["sequence"] == sequence]
 
 
 def module_list(*kinds, first="", package="sentence_transformers.models"):
@@ -61,6 +73,15 @@ class InFolder(unittest.TestCase):
     def run_engine(self, *arguments, **options):
         command = [os.environ["PRIMLET_ENGINE"], self.folder, *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=False, **{"input": "", **options})
+
+    def count_allocations(self, request, *arguments):
+        """How often the engine allocates, in a run that generates all the tokens of this request."""
+        counter, source = self.folder / "counter.so", Path(__file__).with_name("count_allocations.c")
+        if not counter.exists():
+            subprocess.run(["cc", "-shared", "-fPIC", source, "-o", counter], check=True)
+        done = self.run_engine(*arguments, input=json.dumps(request), env=os.environ | {"LD_PRELOAD": str(counter)})
+        self.assertEqual(done.stdout.count('"token"'), len(request["generate"]) * request["tokens"])
+        return int(done.stderr)
 
     def check_refused(self, *words, arguments=()):
         done = self.run_engine(*arguments)

@@ -149,8 +149,10 @@ class Refusals(InFolder):
         self.check_refused("usage", arguments=["int3"])
         self.check_refused("usage", arguments=["f32", "1", "fast"])
         self.check_refused("usage", arguments=["--fast"])
+        self.check_refused("usage", arguments=["--activations=int8"])
         for flag in ("--cache-tokens=0", "--cache-tokens=many", "--step-tokens=8193"):
             self.check_refused(flag, "whole number", arguments=[flag])
+        self.check_refused("tpu", arguments=["--engine=tpu"])
 
     def test_a_bad_request_leaves_the_engine_serving(self):
         for model, good, bad in (

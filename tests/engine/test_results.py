@@ -2,17 +2,13 @@
 
 import json
 import os
-import subprocess
 import unittest
-from pathlib import Path
 
 import numpy as np
 from harness import Engine, InFolder, generated, module_list, tokens
 from ml_dtypes import bfloat16
 from models import Bert, Granite, GraniteMoe, Llama
 from safetensors.numpy import save_file
-
-HERE = Path(__file__).resolve().parent
 
 
 class Results(InFolder):
@@ -80,6 +76,19 @@ class Results(InFolder):
         by_default = self.run_engine(input=json.dumps({"embed": sentences})).stdout.splitlines()[1]
         self.assertEqual(json.loads(by_default)["embeddings"], embeddings["relaxed"])
 
+    def test_activations_may_have_16_bits(self):
+        sentence, text = tokens(40), tokens(300)
+        for activations, error in (("f16", 0.003), ("bf16", 0.02)):
+            flags = [f"--activations={activations}"]
+            model = Bert()
+            with self.subTest(activations), Engine(model.save(self.folder), flags=flags) as engine:
+                difference = engine.ask(embed=[sentence])["embeddings"][0] - model.states(sentence).mean(0)
+                self.assertTrue(error / 100 < np.abs(difference).mean() < error)
+            for model in (Llama(), GraniteMoe()):
+                with self.subTest(activations), Engine(model.save(self.folder), flags=flags) as engine:
+                    difference = engine.ask(score=text)["log_probabilities"] - model.score(text)
+                    self.assertTrue(error / 100 < np.abs(difference).mean() < error)
+
     def test_shards_and_unaligned_tensors_load(self):
         model = Bert()
         with Engine(model.save(self.folder)) as engine:
@@ -97,22 +106,16 @@ class Results(InFolder):
 
     @unittest.skipIf("PRIMLET_SANITIZED" in os.environ, "a sanitizer has its own allocator")
     def test_decoding_allocates_nothing_for_a_token(self):
-        counter = self.folder / "counter.so"
-        subprocess.run(["cc", "-shared", "-fPIC", HERE / "count_allocations.c", "-o", counter], check=True)
         self.write({"generation_config.json": {"repetition_penalty": 1.2, "no_repeat_ngram_size": 4}})
         # With 900 tokens each, the last sequence waits for room and then evicts pages.
-        prompts, environment = [tokens(5), tokens(1), tokens(90)], {**os.environ, "LD_PRELOAD": str(counter)}
+        prompts = [tokens(5), tokens(1), tokens(90)]
         for model, weights, settings in (
             (Llama(), "stored", {}),
             (Llama(scaled=True, vocabulary=3000), "int4", {"top_p": 0.9, "seed": 1}),
             (GraniteMoe(), "int8", {"top_k": 5, "seed": 1, "id": 1}),
         ):
             model.save(self.folder)
-            calls = set()
-            for count in (2, 900):
-                request = json.dumps({"generate": prompts, "tokens": count} | settings)
-                done = self.run_engine(weights, "1", "--cache-tokens=2000", input=request, env=environment)
-                self.assertEqual(done.stdout.count('"token"'), 3 * count)
-                calls.add(int(done.stderr))
+            requests = ({"generate": prompts, "tokens": count} | settings for count in (2, 900))
+            calls = [self.count_allocations(each, weights, "1", "--cache-tokens=2000") for each in requests]
             self.assertGreater(min(calls), 100)
             self.assertLessEqual(max(calls) - min(calls), 2)  # The reply's times differ in length.

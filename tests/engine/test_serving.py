@@ -3,22 +3,10 @@
 import json
 
 import numpy as np
-from harness import Engine, EngineError, InFolder, generated, tokens
+from harness import Engine, EngineError, InFolder, field_of, generated, replies, tokens
 from models import GraniteMoe, Llama, log_softmax
 
 PAGE = 32
-
-
-def replies(engine, prompts, count, **settings):
-    """Returns the messages for the tokens, in the order in which they came, and the last reply."""
-    messages = [engine.ask(generate=prompts, tokens=count, **settings)]
-    while "token" in messages[-1]:
-        messages.append(engine.receive())
-    return messages[:-1], messages[-1]
-
-
-def field_of(messages, name, sequence=0):
-    return [each[name] for each in messages if each["sequence"] == sequence]
 
 
 class Invariance(InFolder):
