@@ -203,7 +203,7 @@ if(avx2 IN_LIST tiers)
     endforeach()
 endif()
 
-set(gpu_suites masked_select reduction softmax conversion gpu)
+set(gpu_suites masked_select eltwise rope reduction softmax conversion gpu)
 foreach(backend cuda rocm)
     set(suites ${gpu_suites} gpu_hardware gpu_large)
     if(backend STREQUAL cuda)

@@ -50,6 +50,10 @@ public:
         switch (op->id()) {
         case PRIMLET_OP_MATMUL: return make_matmul(std::move(op), facts_.layout);
         case PRIMLET_OP_MASKED_SELECT: return make_masked_select(std::move(op), facts_.layout);
+        case PRIMLET_OP_ELTWISE:
+        case PRIMLET_OP_BINARY:
+        case PRIMLET_OP_GATED_ACTIVATION: return make_eltwise(std::move(op), facts_.layout);
+        case PRIMLET_OP_ROPE: return make_rope(std::move(op), facts_.layout);
         case PRIMLET_OP_REDUCTION: return make_reduction(std::move(op), facts_.layout);
         case PRIMLET_OP_SOFTMAX:
         case PRIMLET_OP_SOFTMAX_BACKWARD: return make_softmax(std::move(op), facts_.layout);

@@ -43,6 +43,8 @@ private:
 // One for each folder beside this file.
 std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_masked_select(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_eltwise(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_rope(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& device);

@@ -62,7 +62,7 @@ TEST_CASE("exp and log stay within 4 ULP on a dense sample of all floats" * doct
     check_on_all_floats({exp(), log()}, 211);
 }
 
-TEST_CASE("the CPU's own activations stay within their bound on a dense sample of all floats" *
+TEST_CASE("the rarer activations stay within their bound on a dense sample of all floats" *
           doctest::test_suite("slow")) {
     check_on_all_floats({hardsigmoid(), hardswish(), mish(), elu(), elu(-20), softplus(), softplus(0.3F)}, 1009);
 }
@@ -256,6 +256,16 @@ TEST_CASE("outputs beyond the caches, at any alignment") {
                            uniform({f32, {width}}, 2).view(), {type, shape, {width + (width == 1024 ? 32 : 0), 1}});
             check_function(relu(), uniform({bf16, shape}, 1).view(), {}, {f32, shape});
         }
+}
+
+TEST_CASE("large tensors with ragged, sliced or transposed rows") {
+    const dims shape{531, 1003};
+    for (const dims& strides : {dims{1003, 1}, dims{1008, 1}, dims{1, 531}})
+        for (const data_type other : {bf16, f32})
+            if (runs_next_case())
+                check_function(any_function_of_two(), uniform({bf16, shape, strides}, 1).view(),
+                               uniform({other, in_turn(std::array{dims{}, dims{531, 1}, dims{1003}})}, 2).view(),
+                               strides[1] == 1 ? layout{f16, shape, strides} : layout{f16, shape});
 }
 
 TEST_CASE("offsets beyond 32 bits") {

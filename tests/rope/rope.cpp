@@ -79,6 +79,17 @@ TEST_CASE("every layout, with positions along any axes") {
                            in_turn(every_layout(in_turn(f32_types), shape, false)));
 }
 
+TEST_CASE("many heads of the usual sizes, in either order, whole or in part") {
+    for (const rope_pairing pairing : pairings)
+        for (const dims& positions : {dims{70, 1}, dims{23}, dims{70, 23}})
+            for (const std::int64_t rotated : {0, 24})
+                if (runs_next_case()) {
+                    const dims shape{70, 23, 64};
+                    check_rope({.pairing = pairing, .rotated = rotated}, {in_turn(f32_types), shape, {25 * 64, 64, 1}},
+                               {s32, positions}, {in_turn(f32_types), shape});
+                }
+}
+
 TEST_CASE("late and negative positions stay exact") {
     for (const double latest : {1e3, 1e6, 2e9})
         for (const double base : {1.0, 1e4, 5e5})
@@ -121,17 +132,31 @@ TEST_CASE("refusals") {
     check_refused([&] { rope{cpu, {.src = src, .positions = positions, .cos = {f32, {9, 4}}}}; }, {"sin is missing"});
     check_refused([&] { rope{cpu, {.src = src, .positions = positions, .cos = {f32, {9, 8}}, .sin = {f32, {9, 8}}}}; },
                   {"cos has shape [9, 8]", "[dynamic, 4]"});
+}
 
-    const std::vector<float> table(6, 1);
-    const std::vector<std::int32_t> places{2, 3};
-    std::vector<float> x(8, 1);
-    check_refused(
-        [&] {
-            run_rope({},
-                     {view(x, {2, 4}), view(places, {2}), view(x, {2, 4}), view(table, {3, 2}), view(table, {3, 2})});
-        },
-        {"positions[1] is 3", "0 to 2"});
-    CHECK(x == std::vector<float>(8, 1));
+TEST_CASE("a position beyond the tables is refused on the CPU, and gives zeros and a report on a GPU") {
+    const bool is_cpu = tested_engine().name() == "cpu";
+    for (const int size : {4, 16})
+        for (const std::int32_t outside : {3, -1}) {
+            const dims shape{2, size + 4};
+            const std::vector<float> ones(3 * size / 2, 1);
+            const std::vector<float> zeros(ones.size(), 0);
+            const std::vector<std::int32_t> places{2, outside};
+            std::vector<float> x(2 * (size + 4), 1);
+            const auto rotate = [&] {
+                run_rope({.pairing = in_turn(pairings), .rotated = size},
+                         {view(x, shape), view(places, {2}), view(x, shape), view(ones, {3, size / 2}),
+                          view(zeros, {3, size / 2})});
+                default_stream().wait();
+            };
+            if (is_cpu)
+                check_refused(rotate, {"positions[1] is " + std::to_string(outside), "0 to 2"});
+            else
+                check_refused(rotate, {"rope", "out of range in positions"});
+            std::vector<float> expected(x.size(), 1);
+            std::fill(expected.begin() + shape[1], expected.end(), is_cpu ? 1 : 0);
+            CHECK(x == expected);
+        }
 }
 
 TEST_SUITE_END();
