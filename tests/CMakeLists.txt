@@ -77,6 +77,7 @@ endif()
 
 if(NOT PRIMLET_SANITIZE)
     add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/internal/layers.sh)
+    add_test(NAME cuda_architectures COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/gpu/architectures.cmake)
     list(JOIN PRIMLET_TIER_OBJECTS $<SEMICOLON> tier_objects)
     add_test(NAME tier_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${tier_objects}"
         -P ${CMAKE_CURRENT_SOURCE_DIR}/internal/tier_symbols.cmake)

@@ -3,7 +3,7 @@
 using namespace primlet;
 
 struct primlet_graph {
-    std::shared_ptr<core::stream> on; ///< The calls use its scratch.
+    primlet_stream on; ///< The calls use its scratch.
     std::unique_ptr<const core::graph> impl;
 };
 
@@ -17,12 +17,15 @@ primlet_status primlet_graph_end(primlet_stream* stream, primlet_graph** graph) 
             *graph = nullptr;
         std::unique_ptr<const core::graph> recorded = api::stream_claim(stream)->end_capture();
         if (graph != nullptr)
-            *graph = new primlet_graph{stream->impl, std::move(recorded)};
+            *graph = new primlet_graph{*stream, std::move(recorded)};
     });
 }
 
 void primlet_graph_destroy(primlet_graph* graph) { delete graph; }
 
 primlet_status primlet_graph_replay(const primlet_graph* graph) {
-    return api::guarded("graph", [&] { api::required("graph", graph).impl->replay(); });
+    return api::guarded("graph", [&] {
+        const api::stream_claim on{&api::required("graph", graph).on};
+        graph->impl->replay();
+    });
 }

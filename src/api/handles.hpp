@@ -10,9 +10,10 @@ struct primlet_engine {
     std::shared_ptr<const primlet::core::engine> impl;
 };
 
+/// A graph keeps a copy, which is the same stream.
 struct primlet_stream {
     std::shared_ptr<primlet::core::stream> impl;
-    std::atomic_flag busy{};
+    std::shared_ptr<std::atomic_flag> busy = std::make_shared<std::atomic_flag>();
 };
 
 struct primlet_primitive {
@@ -30,13 +31,13 @@ namespace primlet::api {
 /// Holds a stream for one call. Two at once would share its scratch, so the second is refused.
 class stream_claim {
 public:
-    explicit stream_claim(primlet_stream* stream) : stream_(required("stream", stream)) {
-        if (stream_.busy.test_and_set(std::memory_order_acquire))
+    explicit stream_claim(const primlet_stream* stream) : stream_(required("stream", stream)) {
+        if (stream_.busy->test_and_set(std::memory_order_acquire))
             core::invalid("stream is in use by another call, expected a stream for each thread");
     }
     stream_claim(const stream_claim&) = delete;
     stream_claim& operator=(const stream_claim&) = delete;
-    ~stream_claim() { stream_.busy.clear(std::memory_order_release); }
+    ~stream_claim() { stream_.busy->clear(std::memory_order_release); }
 
     core::stream& operator*() const { return *stream_.impl; }
     core::stream* operator->() const { return stream_.impl.get(); }
@@ -48,7 +49,7 @@ public:
     }
 
 private:
-    primlet_stream& stream_;
+    const primlet_stream& stream_;
 };
 
 /// The name of its operation, which starts a message, or null.

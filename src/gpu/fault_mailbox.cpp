@@ -4,9 +4,9 @@
 #include "core/ops/registry.hpp"
 #include "gpu/platform/runtime.hpp"
 
+#include <atomic>
 #include <deque>
 #include <mutex>
-#include <utility>
 
 namespace primlet::gpu {
 namespace {
@@ -49,8 +49,10 @@ fault fault_mailbox::of(primlet_op op, primlet_slot culprit) const {
     return {word_, std::uint64_t{owner_} << 32 | static_cast<std::uint32_t>(op << 16 | culprit)};
 }
 
+bool fault_mailbox::has_report() const { return std::atomic_ref{*word_}.load(std::memory_order_relaxed) != 0; }
+
 void fault_mailbox::raise() {
-    if (const std::uint64_t code = std::exchange(*word_, 0); code != 0 && code >> 32 == owner_)
+    if (const std::uint64_t code = std::atomic_ref{*word_}.exchange(0); code != 0 && code >> 32 == owner_)
         core::invalid("an earlier ", core::operation_name(static_cast<primlet_op>(code >> 16 & 0xFFFF)),
                       " found a value out of range in ", core::slot{static_cast<primlet_slot>(code & 0xFFFF)},
                       ", and left out what depends on it");

@@ -16,6 +16,9 @@ public:
     /// What a kernel reports of this argument.
     [[nodiscard]] fault of(primlet_op op, primlet_slot culprit) const;
 
+    /// It does not wait, and so misses what kernels have yet to report.
+    [[nodiscard]] bool has_report() const;
+
     /// Throws what was last reported, once. The stream must be idle.
     void raise();
 

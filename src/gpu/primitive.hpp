@@ -22,6 +22,7 @@ public:
         auto& on = static_cast<stream&>(current.on); // The API layer has checked its engine.
         const runtime::device_scope scope{on.device()};
         on.check_reachable(current.args);
+        on.raise_unheard_fault();
         enqueue(current, on.native());
     }
 

@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 
+#include <tuple>
 #include <utility>
 
 namespace primlet::gpu {
@@ -15,6 +16,7 @@ public:
     ~graph() override { runtime::destroy_graph(native_, on_.device()); }
 
     void replay() const override {
+        on_.refuse_capture("replay a graph", "the capture to end first");
         const runtime::device_scope scope{on_.device()};
         runtime::replay(native_, on_.native());
     }
@@ -44,6 +46,11 @@ stream::stream(std::shared_ptr<const core::engine> owner, int device, const prim
 }
 
 stream::~stream() {
+    try {
+        if (records_) // An adopted stream would go on recording.
+            std::ignore = stream::end_capture();
+    } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): a capture that has failed has ended too
+    }
     if (!adopted_)
         runtime::destroy_stream(native_, device_);
 }
@@ -79,6 +86,12 @@ void stream::wait() {
     const runtime::device_scope scope{device_};
     runtime::synchronize(native_);
     faults_.raise();
+}
+
+void stream::raise_unheard_fault() {
+    // Waiting lets the kernel finish its report, which is then heard only once.
+    if (adopted_ && faults_.has_report() && !is_capturing())
+        wait();
 }
 
 void stream::copy(void* to, const void* from, std::size_t bytes) {

@@ -30,12 +30,17 @@ public:
     [[nodiscard]] int device() const { return device_; }
     [[nodiscard]] const fault_mailbox& faults() const { return faults_; }
 
+    /// The owner of an adopted stream may wait for it by other means, so its calls also throw a report that has
+    /// arrived.
+    void raise_unheard_fault();
+
+    void refuse_capture(const char* action, const char* advice) const;
+
     /// Refuses an argument that lies in plain host memory, or on another device.
     void check_reachable(const core::arguments& args) const;
 
 private:
     void grow_scratch(core::buffer& scratch, std::size_t& bytes, std::size_t needed) override;
-    void refuse_capture(const char* action, const char* advice) const;
 
     int device_;
     bool adopted_;

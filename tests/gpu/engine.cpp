@@ -173,6 +173,21 @@ TEST_CASE("one primitive on two streams at once gives the plain result") {
         CHECK((every_primitive::results(streams[which], outputs[which]) == expected));
 }
 
+TEST_CASE("each primitive can be recorded in a graph, once its scratch is in place") {
+    const every_primitive work;
+    const auto expected = work.plain_results();
+    stream own{tested_engine()};
+    auto outputs = work.outputs();
+    const auto record = [&] { return graph{own, [&] { work.enqueue(own, outputs); }}; };
+    check_refused(record, {"being captured", "reserve_scratch"});
+    own.reserve_scratch(work.scratch_size());
+    const graph recorded = record();
+    CHECK((every_primitive::results(own, outputs) != expected));
+    own.reserve_scratch(4 * work.scratch_size()); // The graph keeps using the old block.
+    recorded.replay();
+    CHECK((every_primitive::results(own, outputs) == expected));
+}
+
 TEST_CASE("scratch is at most 1% of the input plus 4 MiB") {
     for (const data_type type : float_types)
         for (const dims& shape : {dims{1, 1 << 30}, dims{1 << 20, 1025}, dims{1 << 21, 513}, dims{3, 3}}) {

@@ -376,4 +376,18 @@ TEST_CASE_FIXTURE(setting, "gpu.md" * doctest::test_suite("cuda_matmul")) {
     CHECK(result[0] == 0x3400);
 }
 
+TEST_CASE("gpu.md's graph" * doctest::test_suite("gpu")) {
+    const without_staging as_they_are;
+    const engine& gpu = tested_engine();
+    stream on{gpu};
+    const std::array values{10.0F, 11.0F, 12.0F};
+    memory rows{gpu, {f32, {3, 1}}};
+    const memory result{gpu, {f32, {1, 1}}};
+    rows.write(on, values.data(), sizeof values);
+    const const_view table = rows.view();
+    const mutable_view row = result.view();
+#include "gpu_2.inc"
+    CHECK(result.to_vector<float>(on) == std::vector{12.0F});
+}
+
 } // namespace primlet::test

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <fcntl.h>
+#include <mutex>
 #include <tuple>
 #include <unistd.h>
 
@@ -98,6 +99,17 @@ struct context_functions {
 const context_functions& contexts() {
     static const context_functions found;
     return found;
+}
+
+/// A kernel's limit only rises, since another thread or a graph may be about to launch it with more.
+void allow_shared_memory(const void* kernel, int bytes) {
+    static std::mutex lock;
+    const std::scoped_lock held{lock};
+    cudaFuncAttributes present{};
+    check(cudaFuncGetAttributes(&present, kernel), "load a kernel");
+    if (present.maxDynamicSharedSizeBytes < bytes)
+        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+              "size a kernel's shared memory");
 }
 #endif
 
@@ -283,8 +295,7 @@ void launch(native_stream stream, const void* kernel, std::int64_t blocks, int t
         known_device = device;
     }
     if (shared_bytes > 32 << 10) // A kernel must ask for more than 48 KiB, which counts its static arrays too.
-        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
-              "size a kernel's shared memory");
+        allow_shared_memory(kernel, shared_bytes);
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
