@@ -5,7 +5,7 @@ import numpy as _numpy  # noqa: F401
 
 from primlet import _core, _tracing
 from primlet._attention import Attention, Rope
-from primlet._core import Engine, PackedWeights, Stream, get_num_threads, set_num_threads
+from primlet._core import Engine, PackedWeights, Stream, get_num_threads, set_num_threads, synchronize
 from primlet._elementwise import Binary, Eltwise, GatedActivation
 from primlet._experts import Experts
 from primlet._functions import (
@@ -107,6 +107,7 @@ __all__ = [
     "set_num_threads",
     "softmax",
     "softmax_backward",
+    "synchronize",
     "top_k",
     "transposed_convolution",
 ]

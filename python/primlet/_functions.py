@@ -22,7 +22,6 @@ from primlet._types import (
     Pairing,
     PerAxis,
     PoolingKind,
-    UnsupportedError,
 )
 
 
@@ -38,15 +37,7 @@ def matmul(
 ) -> ArrayT:
     """a @ b + bias. Two kinds of float give float32, and integers give int32, unless `dtype` says otherwise.
     `math` says how much precision the product may give up for speed."""
-    try:
-        return _core.matmul({"src": a, "weights": b, "bias": bias}, {"math": math}, out, dtype)
-    except UnsupportedError:
-        if not getattr(b, "is_cuda", False):
-            raise
-    # cuBLASLt takes few layouts, but any type if both sides are dense along K.
-    weights: Any = b
-    weights = reorder(weights.mT).mT if weights.ndim > 1 else reorder(weights)
-    return _core.matmul({"src": reorder(a), "weights": weights, "bias": bias}, {"math": math}, out, dtype)
+    return _core.matmul({"src": a, "weights": b, "bias": bias}, {"math": math}, out, dtype)
 
 
 @traceable

@@ -7,6 +7,7 @@ public interface, and so outlast any change to layouts or private attributes.
 from __future__ import annotations
 
 import copyreg
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -67,9 +68,21 @@ def _packed_for_convolution(
     return pack_for_convolution(engine, op, options, weights.reshape(shape))
 
 
-def _packed_again(recipe: tuple[Any, ...], name: str, weights: Any, values: tuple[Any, Any, Any]) -> PackedWeights:
-    scales, zero_points, offsets = values
+def _on_gpu(engine: Engine, given: Any) -> Any:
+    if isinstance(given, (Nibbles, Blocks)):
+        return dataclasses.replace(given, data=_on_gpu(engine, given.data))
+    import torch  # The package has no other way to a GPU's tensors.
+
+    raw = torch.tensor(given.ravel().view(numpy.uint8), device="cuda:" + engine.name.split(":")[1])
+    return raw.view(getattr(torch, given.dtype.name)).view(given.shape)
+
+
+def _packed_again(recipe: tuple[Any, ...], name: str, weights: Any, values: tuple[Any, ...]) -> PackedWeights:
     packer = primlet._primitive.PrimitiveWithWeights(*recipe)
+    if (engine := packer._recipe.engine).name != "cpu":
+        weights = _on_gpu(engine, weights)
+        values = tuple(None if each is None else _on_gpu(engine, each) for each in values)
+    scales, zero_points, offsets = values
     return packer._pack(name, None, weights, Quantization(scales, zero_points, offsets=offsets))
 
 

@@ -16,6 +16,9 @@ bool takes_reals(primlet_slot slot) {
            (slot < PRIMLET_ARG_ZERO_POINTS || slot >= PRIMLET_ARG_OFFSETS);
 }
 
+/// Numbers and lists lie on no device, so they go where the call runs.
+bool is_literal(nb::handle given) { return PyLong_Check(given.ptr()) || is_sequence(given); }
+
 bool takes_images(primlet_op op) { return op >= PRIMLET_OP_CONVOLUTION && op <= PRIMLET_OP_GROUP_NORM; }
 
 /// The part of `memory` from its first aligned address on, since NumPy cannot be asked for an alignment.
@@ -51,7 +54,10 @@ call::call(const nb::dict& inputs) {
             arguments_.push_back({slot, name, {}, false, true});
             arguments_.back().tensor.object = nb::borrow(given);
         } else {
-            arguments_.push_back({slot, name, borrow(given, name, access::read)});
+            array tensor = borrow(given, name, access::read);
+            if (model().engine != "cpu" && is_literal(given))
+                tensor = torch::copy_beside(model(), tensor);
+            arguments_.push_back({slot, name, std::move(tensor)});
         }
     }
     for (argument& each : arguments_)
@@ -139,8 +145,8 @@ void call::run(const primitive& what, stream* chosen, bool needs_scratch, Action
     if (!model().is_torch)
         wrong_value("the call has no tensor, expected its inputs on ", engine_name);
     const int device = model().device;
-    void* const current = torch::current_stream(device);
     if (chosen != nullptr) {
+        void* const current = torch::current_stream(device);
         torch::order_streams(device, current, chosen->native());
         run_on(*chosen);
         return torch::order_streams(device, chosen->native(), current);
@@ -151,8 +157,10 @@ void call::run(const primitive& what, stream* chosen, bool needs_scratch, Action
         scratch = allocate_like(model(), {PRIMLET_U8, 1, {static_cast<std::int64_t>(bytes)}});
         args.push_back({PRIMLET_ARG_SCRATCH, &scratch.view, nullptr});
     }
-    stream adopted{what.where(), {.native = current}};
-    run_on(adopted);
+    adopted_stream& adopted = adopt_current_stream(what.where(), device);
+    const gil_release others_may_run;
+    const std::scoped_lock held{adopted.turn};
+    check(action(adopted.on.raw(), args));
 }
 
 void call::execute(const primitive& what, stream* chosen) {

@@ -180,6 +180,8 @@ void bind(nb::module_& module) {
     module.def("digest", digest);
     module.def("set_num_threads", set_default_threads, "n"_a, "Sets the threads for CPU calls that get no Stream.");
     module.def("get_num_threads", default_threads);
+    module.def("synchronize", synchronize,
+               "Waits for the GPUs, and raises ValueError if a call on one has met an index out of range.");
     module.attr("PER_ROW") = PRIMLET_PER_ROW;
     module.attr("version") = primlet_version();
 }

@@ -29,10 +29,31 @@ array allocate_for(const tensor_desc& wanted) {
     return borrow(allocate_like({}, desc).object.attr("T"), "weights", access::write);
 }
 
-mutable_view view_of(const array& target) {
-    const primlet_view& raw = target.view;
-    return {raw.data, raw.desc, std::span{raw.strides}.first(raw.desc.rank)};
-}
+/// Lets an engine write a new NumPy array. A GPU writes a copy of it, which `finish` brings back.
+class staged_output {
+public:
+    staged_output(stream& on, const tensor_desc& wanted) : host_(allocate_for(wanted)) {
+        if (!wanted || on.engine().name() == "cpu")
+            return;
+        copy_.emplace(on.engine(), tensor_desc{u8, {nb::cast<std::int64_t>(host_.storage.attr("nbytes"))}});
+        copy_->write(on, host_.view.data, copy_->size_bytes()); // Half of a last byte may stay as it is.
+    }
+
+    [[nodiscard]] mutable_view view() const {
+        const primlet_view& raw = host_.view;
+        return {copy_ ? copy_->data() : raw.data, raw.desc, std::span{raw.strides}.first(raw.desc.rank)};
+    }
+
+    nb::object finish(stream& on) const {
+        if (copy_)
+            copy_->read(on, host_.view.data, copy_->size_bytes());
+        return host_.object;
+    }
+
+private:
+    array host_;
+    std::optional<memory> copy_;
+};
 
 } // namespace
 
@@ -50,25 +71,20 @@ void packed_weights::describe_as(primlet_slot owner, std::vector<primlet_operand
 
 nb::tuple unpack(const packed_weights& packed) {
     const quantization held = packed.held();
-    const array weights = allocate_for(packed.desc());
-    const array scales = allocate_for(held.scales);
-    const array zero_points = allocate_for(held.zero_points);
-    const array offsets = allocate_for(held.offsets);
+    stream on{packed.where};
+    const staged_output weights{on, packed.desc()};
+    const staged_output scales{on, held.scales};
+    const staged_output zero_points{on, held.zero_points};
+    const staged_output offsets{on, held.offsets};
     {
         const gil_release others_may_run;
-        stream on{packed.where};
-        if (packed.where.name() == "cpu") {
-            packed.unpack(on, view_of(weights), {view_of(scales), view_of(zero_points), view_of(offsets)});
-        } else { // A pack on a GPU holds only its weights.
-            memory plain{packed.where, packed.desc()};
-            packed.unpack(on, plain.view());
-            plain.read(on, weights.view.data, plain.size_bytes());
-        }
+        packed.unpack(on, weights.view(), {scales.view(), zero_points.view(), offsets.view()});
     }
     const bool has_values = held.scales || held.zero_points || held.offsets;
     const nb::tuple groups = has_values ? values_of(packed, PRIMLET_OPTION_GROUPS + packed.slot) : nb::tuple{};
     const nb::object quantization_type = nb::module_::import_("primlet._types").attr("Quantization");
-    return nb::make_tuple(weights.object, quantization_type(scales.object, zero_points.object, groups, offsets.object));
+    return nb::make_tuple(weights.finish(on),
+                          quantization_type(scales.finish(on), zero_points.finish(on), groups, offsets.finish(on)));
 }
 
 packed_weights pack_bytes(const engine& where, nb::handle description, const nb::bytes& plain) {
@@ -76,9 +92,8 @@ packed_weights pack_bytes(const engine& where, nb::handle description, const nb:
     stream on{where};
     memory copy{where, weights};
     copy.write(on, plain.data(), plain.size());
-    // The layout follows from the weights alone, so any src that this engine multiplies by them will do.
-    const data_type src = where.name() == "cpu" ? f32 : bits_of(weights.type()) == 8 ? f8_e4m3 : weights.type();
-    const matmul product{where, {.src = {src, {dynamic, dynamic}}, .weights = weights}};
+    // The layout follows from the weights alone, and f32 multiplies any of them.
+    const matmul product{where, {.src = {f32, {dynamic, dynamic}}, .weights = weights}};
     return {product.pack_weights(on, copy.view()), where, PRIMLET_OP_MATMUL, {}};
 }
 

@@ -1,5 +1,7 @@
 #include "streams.hpp"
 
+#include "gil.hpp"
+#include "torch.hpp"
 #include "torch_pool.hpp"
 
 #include <algorithm>
@@ -14,9 +16,15 @@ constexpr std::size_t most_thread_counts = 4;
 
 int chosen_threads = 0;
 
-} // namespace
-
 // Nothing here is ever destroyed, since a daemon thread or an exit handler may outlive static destructors.
+
+/// By device, and then by native handle.
+auto& adopted_streams() {
+    static auto& streams = *new std::map<int, std::map<void*, adopted_stream>>;
+    return streams;
+}
+
+} // namespace
 
 const engine& shared_engine(const std::string& name) {
     static auto& engines = *new std::map<std::string, engine>;
@@ -67,6 +75,27 @@ borrowed_stream::borrowed_stream(bool beside_pytorch) {
 borrowed_stream::~borrowed_stream() {
     std::list<entry>& idle = idle_streams(on_pytorch_);
     idle.splice(idle.begin(), own_);
+}
+
+adopted_stream& adopt_current_stream(const engine& where, int device) {
+    void* const native = torch::current_stream(device);
+    auto& known = adopted_streams()[device];
+    if (const auto found = known.find(native); found != known.end())
+        return found->second;
+    const bool is_external = torch::current_stream_is_external(device);
+    return known.try_emplace(native, stream{where, {.native = native}}, is_external).first->second;
+}
+
+void synchronize() {
+    for (auto& [device, streams] : adopted_streams()) {
+        // A graph reports to the stream that captured it, whichever replays it.
+        torch::synchronize(device);
+        for (auto& [native, each] : streams)
+            if (!each.is_external || native == torch::current_stream(device)) {
+                const gil_release others_may_run;
+                each.on.wait();
+            }
+    }
 }
 
 } // namespace primlet::python

@@ -6,6 +6,7 @@
 #include <primlet/engine.hpp>
 
 #include <list>
+#include <mutex>
 
 namespace primlet::python {
 
@@ -37,5 +38,21 @@ private:
     std::list<entry> own_; ///< Splicing hands the entry back without an allocation.
     bool on_pytorch_;
 };
+
+/// One of PyTorch's GPU streams. It is kept, since its kernels report values out of range after their call has
+/// returned.
+struct adopted_stream {
+    adopted_stream(stream adopted, bool external) : on(std::move(adopted)), is_external(external) {}
+
+    stream on;
+    bool is_external;
+    std::mutex turn; ///< Threads may share a GPU's stream. Lock this only without the GIL.
+};
+
+/// The stream on which PyTorch now queues this thread's work for that engine, whose index is `device`.
+adopted_stream& adopt_current_stream(const engine& where, int device);
+
+/// Waits for each GPU that a call has used, and throws what its kernels have reported.
+void synchronize();
 
 } // namespace primlet::python

@@ -19,7 +19,7 @@ struct library {
     nb::handle cuda, tensor_type, dtype_type, to_dlpack, is_grad_enabled, increment_version;
     nb::handle dtype_name, requires_grad_name, is_neg_name, new_empty_name, new_zeros_name, data_ptr_name,
         size_and_dtype;
-    nb::handle parameter_type, forward_ad, level_name;
+    nb::handle parameter_type, forward_ad, level_name, raw_stream;
     std::array<nb::handle, 4> mode_tests; ///< Each is true or above 0 while PyTorch records or transforms its calls.
     std::array<PyObject*, dtype_names.size()> dtypes{};
 };
@@ -55,6 +55,7 @@ bool is_loaded() {
                   kept(module.attr("nn").attr("Parameter")),
                   kept(module.attr("autograd").attr("forward_ad")),
                   interned("_current_level"),
+                  kept(nb::getattr(module.attr("_C"), "_cuda_getCurrentRawStream", nb::none())),
                   {mode_test("_is_tracing"), mode_test("_len_torch_dispatch_stack"),
                    mode_test("_is_torch_function_mode_enabled"), mode_test("_are_functorch_transforms_active")}};
     for (std::size_t type = 0; type < dtype_names.size(); ++type)
@@ -188,10 +189,27 @@ array scalar_beside(const array& model, double value) {
                  {PRIMLET_F32, 0, {}});
 }
 
-void* current_stream(int device) {
-    const auto address = nb::cast<std::uintptr_t>(pytorch.cuda.attr("current_stream")(device).attr("cuda_stream"));
-    return reinterpret_cast<void*>(address);
+array copy_beside(const array& model, const array& on_host) {
+    const primlet_tensor_desc& desc = on_host.view.desc;
+    const nb::handle dtype = pytorch.dtypes[desc.type];
+    const nb::object values = on_host.storage.attr("tolist")();
+    return fresh(desc.rank == 0 ? model.storage.attr("new_full")(nb::tuple(), values, "dtype"_a = dtype)
+                                : model.storage.attr("new_tensor")(values, "dtype"_a = dtype),
+                 model, desc);
 }
+
+void* current_stream(int device) {
+    // The public function builds an object, which takes longer than a small kernel runs.
+    return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(pytorch.raw_stream(device)));
+}
+
+bool current_stream_is_external(int device) {
+    // PyTorch numbers its own streams, and knows any other by its address.
+    const auto id = nb::cast<std::intptr_t>(pytorch.cuda.attr("current_stream")(device).attr("stream_id"));
+    return id != 0 && id == reinterpret_cast<std::intptr_t>(current_stream(device));
+}
+
+void synchronize(int device) { pytorch.cuda.attr("synchronize")(device); }
 
 void order_streams(int device, void* earlier, void* later) {
     const auto adopted = [&](void* native) {

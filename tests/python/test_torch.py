@@ -73,6 +73,10 @@ def test_a_negated_view_keeps_its_sign(device):
     assert primlet.reorder(torch.tensor([1 + 2j], device=device).conj().imag).tolist() == [-2]
 
 
+def test_synchronize_needs_no_gpu():
+    assert primlet.synchronize() is None
+
+
 def test_the_result_is_like_the_first_array():
     tensor, array = torch.ones(2, 2), np.ones((2, 2), np.float32)
     assert isinstance(primlet.matmul(tensor, array), torch.Tensor)
@@ -171,7 +175,7 @@ def test_engines_may_not_mix():
     with pytest.raises(ValueError, match="src is on cuda:0, expected cpu"):
         primlet.Softmax(primlet.Engine(), src=x).execute(src=x)
     with pytest.raises(primlet.UnsupportedError):
-        primlet.layer_norm(x)
+        primlet.pooling(x[None], "max", 2)
 
 
 @needs_gpu
