@@ -53,6 +53,7 @@ public:
         case PRIMLET_OP_ELTWISE:
         case PRIMLET_OP_BINARY:
         case PRIMLET_OP_GATED_ACTIVATION: return make_eltwise(std::move(op), facts_.layout);
+        case PRIMLET_OP_QUANTIZE: return make_quantize(std::move(op), facts_.layout);
         case PRIMLET_OP_ROPE: return make_rope(std::move(op), facts_.layout);
         case PRIMLET_OP_REDUCTION: return make_reduction(std::move(op), facts_.layout);
         case PRIMLET_OP_SOFTMAX:

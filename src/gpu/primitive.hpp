@@ -45,6 +45,7 @@ private:
 std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_masked_select(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_eltwise(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_quantize(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_rope(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& device);

@@ -73,7 +73,7 @@ protected:
             half_ranges[index] =
                 has_zero_points ? most_[index] / 2 - least_[index] / 2 : std::max(most_[index], -least_[index]);
         set_covering_scales(std::span(half_ranges).first(count),
-                            {steps / 2, steps / 2 + (has_zero_points ? 0.25F : 0.5F)}, problem_.scales.type,
+                            core::integer_extent(problem_.dst.type.bits(), has_zero_points), problem_.scales.type,
                             scales_.data(), [&] { keep(scales_, problem_.scales); });
         std::fill_n(scales_.begin() + count * copies, 16, 1.0F); // The idle lanes must not divide by zero.
         if (!has_zero_points)

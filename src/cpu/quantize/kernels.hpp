@@ -1,6 +1,7 @@
 // The contract between the quantize driver and a tier's kernels.
 #pragma once
 
+#include "core/search_space.hpp"
 #include "cpu/convert/float_rows.hpp"
 #include "cpu/runtime/tiers.hpp"
 
@@ -27,20 +28,15 @@ struct group_kernels {
                   std::int64_t to_stride);
 };
 
-constexpr int most_trials = 16;
+using core::search_space;
+
+constexpr int most_trials = search_space::trials;
 constexpr std::int64_t most_searched_groups = 128;
 
 struct group_ranges {
     const float* least;
     const float* most;
     std::int64_t count;
-};
-
-struct search_space {
-    float least_code;
-    float most_code;
-    bool has_zero_points;
-    float overshoots[most_trials]; ///< How far beyond the last code each trial puts a group's extreme.
 };
 
 /// Another scale for each group, and what comes of it. With y = x / that scale and q = its code - the zero point, the

@@ -7,30 +7,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <span>
 
 namespace primlet::cpu::quantize {
 
 class scale_search {
 public:
-    scale_search(const core::quantize_problem& problem, const search_kernels& kernels) : kernels_(kernels) {
-        const core::data_type type = problem.dst.type;
-        const auto codes = static_cast<float>(1 << type.bits());
-        space_.least_code = type.is_unsigned_code() ? 0 : -codes / 2;
-        space_.most_code = space_.least_code + codes - 1;
-        space_.has_zero_points = problem.zero_points.data != nullptr;
-
-        // Falling short of the last code only gives other roundings. Going beyond it clips, which pays more in a longer
-        // group, whose extreme is more of an outlier.
-        constexpr int each_way = most_trials / 2;
-        const float below = type.bits() == 4 ? 1.25F : 8;
-        const float above = std::clamp(1.25F + 0.75F * std::log2(static_cast<float>(problem.group) / 32), 1.25F, 7.0F);
-        for (int step = 0; step < each_way; ++step) {
-            space_.overshoots[step] = -below * static_cast<float>(step) / (each_way - 1);
-            space_.overshoots[each_way + step] = above * static_cast<float>(step + 1) / each_way;
-        }
-    }
+    scale_search(const core::quantize_problem& problem, const search_kernels& kernels)
+        : kernels_(kernels),
+          space_(search_space::of(problem.dst.type, problem.group, problem.zero_points.data != nullptr)) {}
 
     /// Improves the `scales` and `zero_points` of groups with these ranges. for_each_chunk(visit) shows all their rows,
     /// and round(scales) rounds scales as their type does.
@@ -67,7 +52,7 @@ public:
 
 private:
     const search_kernels& kernels_;
-    search_space space_{};
+    search_space space_;
     std::array<trial, most_trials> trials_{};
 };
 
