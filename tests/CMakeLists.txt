@@ -204,7 +204,7 @@ if(avx2 IN_LIST tiers)
     endforeach()
 endif()
 
-set(gpu_suites masked_select eltwise rope quantize reduction softmax conversion gpu)
+set(gpu_suites attention masked_select eltwise rope quantize reduction softmax conversion gpu)
 foreach(backend cuda rocm)
     set(suites ${gpu_suites} gpu_hardware gpu_large)
     if(backend STREQUAL cuda)

@@ -56,6 +56,7 @@ public:
         case PRIMLET_OP_QUANTIZE: return make_quantize(std::move(op), facts_.layout);
         case PRIMLET_OP_ROPE: return make_rope(std::move(op), facts_.layout);
         case PRIMLET_OP_REDUCTION: return make_reduction(std::move(op), facts_.layout);
+        case PRIMLET_OP_ATTENTION: return make_attention(std::move(op), facts_.layout);
         case PRIMLET_OP_SOFTMAX:
         case PRIMLET_OP_SOFTMAX_BACKWARD: return make_softmax(std::move(op), facts_.layout);
         case PRIMLET_OP_CAST_TRANSPOSE: return make_cast_transpose(std::move(op), facts_.layout);

@@ -48,6 +48,7 @@ std::unique_ptr<core::primitive> make_eltwise(operation_ptr op, const machine& d
 std::unique_ptr<core::primitive> make_quantize(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_rope(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_reduction(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_attention(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& device);

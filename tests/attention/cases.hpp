@@ -9,6 +9,8 @@ namespace primlet::test {
 
 inline constexpr std::array causal_masks{causal_mask::none, causal_mask::top_left, causal_mask::bottom_right};
 
+inline bool on_cpu() { return tested_engine().name() == "cpu"; }
+
 /// The options of `how`, with the tensors of a call.
 inline attention::desc desc_for(attention::desc how, const attention::args& a) {
     how.query = a.query.desc();

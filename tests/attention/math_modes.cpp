@@ -226,7 +226,7 @@ TEST_CASE("in any math mode, a sequence has the same bits alone and on any threa
     }
 }
 
-TEST_CASE("scratch stays small in any math mode") {
+TEST_CASE("scratch stays small in any math mode, on a CPU") {
     const auto bytes = [](math_mode mode, data_type cache) {
         const auto of = [](data_type type, std::int64_t length) { return tensor_desc{type, {4, 8, length, 64}}; };
         const attention::primitive_desc described{

@@ -56,11 +56,11 @@ TEST_CASE("scratch does not grow with the keys") {
                 CHECK(paged(1 << 30, false) == paged(1 << 20, false));
                 CHECK(paged(1 << 30, true) == paged(1 << 20, true));
                 CHECK(padded(1 << 30) == padded(1 << 20));
-                CHECK(paged(1 << 30, true) < (std::size_t{2} + threads) << 21);
+                CHECK(paged(1 << 30, true) < (on_cpu() ? (2U + threads) << 21 : 65U << 20));
             }
 }
 
-TEST_CASE("scratch is small on two threads") {
+TEST_CASE("scratch is small with two threads, on a CPU") {
     const tensor_desc any{f32, {dynamic, 8, dynamic, 64}};
     const tensor_desc largest{f32, {4, 8, 2048, 64}};
     CHECK(attention::primitive_desc{tested_engine(), {any, any, any}}.scratch_size(2, {largest, largest, largest}) <

@@ -40,9 +40,9 @@ attention_layer random_layer() {
     layer.key_heads = layer.group > 4 ? 1 : layer.key_heads;
     layer.value_size = one_in(2) ? layer.size : in_turn(std::array{1, 5, 16, 33, 80});
 
-    const bool is_bf16 = one_in(3);
+    const data_type common = in_turn(std::array{bf16, bf16, f16, f32, f32, f32}); // Matrix units take one 16-bit type.
     for (data_type& type : layer.types)
-        type = is_bf16 ? bf16 : in_turn(f32_types);
+        type = common != f32 ? common : in_turn(f32_types);
     const bool has_bytes = one_in(2);
     for (std::size_t side = 0; side < 2; ++side)
         if (has_bytes && !one_in(5)) {

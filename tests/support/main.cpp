@@ -1,6 +1,7 @@
 // doctest's runner, with options of ours:
 //   --isa=NAME        tests that tier, and exits with 77 (skipped) if this processor lacks it
-//   --engine=NAME     tests that GPU, and exits with 77 if there is none
+//   --engine=NAME     tests that GPU, and exits with 77 if there is none. Tests whose names end in "on a CPU" are left
+//   out
 //   --quick           runs a seventh of each sweep
 //   --emulated=NAME   is quicker still, and fails unless the library picks that tier by itself
 #define DOCTEST_CONFIG_IMPLEMENT
@@ -84,7 +85,13 @@ int main(int argc, char** argv) try {
             return 77;
         }
     }
-    return doctest::Context{argc, argv}.run();
+    doctest::Context context{argc, argv};
+    if (primlet::test::tested_engine_name != "cpu") {
+        context.addFilter("test-case-exclude", "* on a CPU");
+        if (primlet::test::tested_engine().model() != "emulator") // Unreadable pages cannot be copied to a device.
+            context.addFilter("source-file-exclude", "*unread_memory.cpp");
+    }
+    return context.run();
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

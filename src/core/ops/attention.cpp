@@ -109,6 +109,7 @@ private:
             invalid("key has shape ", key, ", expected the size of query's ", query);
         if (const dims expected = with_last(key, value.back()); !may_equal(value, expected))
             invalid("value has shape ", value, ", expected ", expected, " for key's ", key);
+        check_head_sizes(known(query.back(), key.back()), value.back());
         if (const int64_t key_heads = known(key[1], value[1]);
             query[1] != dynamic && key_heads != dynamic && (key_heads == 0 ? query[1] : query[1] % key_heads) != 0)
             invalid("query has ", query[1], " heads, expected a multiple of key's ", key_heads);
@@ -173,6 +174,12 @@ head_matrices one_for_each_head(const tensor* given) {
 }
 
 } // namespace
+
+void check_head_sizes(int64_t size, int64_t value_size) {
+    constexpr int64_t longest = 16384;
+    if (const int64_t longer = std::max(size, value_size); longer > longest)
+        unsupported("a head has size ", longer, ", expected at most ", longest);
+}
 
 attention::attention(request& wanted)
     : operation(PRIMLET_OP_ATTENTION), options_(take_options(wanted)),

@@ -61,6 +61,9 @@ struct attention_problem : attention_options {
     const tensor* page_table;
 };
 
+/// Refuses heads that are longer than any engine takes.
+void check_head_sizes(std::int64_t size, std::int64_t value_size);
+
 class attention final : public operation {
 public:
     explicit attention(request& wanted);

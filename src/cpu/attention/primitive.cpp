@@ -7,20 +7,10 @@
 namespace primlet::cpu::attention {
 namespace {
 
-constexpr std::int64_t longest_head = 16384;
-
-void check_sizes(std::int64_t size, std::int64_t value_size) {
-    if (const std::int64_t longer = std::max(size, value_size); longer > longest_head)
-        core::unsupported("a head has size ", longer, ", expected at most ", longest_head);
-}
-
 class primitive final : public core::primitive_for<core::attention> {
 public:
     primitive(operation_ptr described, const machine& host)
-        : primitive_for(std::move(described)), host_(host), tools_(host, op()) {
-        check_sizes(core::find(op().parameters(), PRIMLET_ARG_QUERY)->shape.back(),
-                    core::find(op().parameters(), PRIMLET_ARG_VALUE)->shape.back());
-    }
+        : primitive_for(std::move(described)), host_(host), tools_(host, op()) {}
 
     [[nodiscard]] std::string implementation() const override {
         return core::text("fused:", host_.instructions.tier_name());
@@ -32,7 +22,7 @@ public:
         const std::int64_t key_heads = core::find(op().parameters(), PRIMLET_ARG_KEY)->shape[1];
         const head_sizes sizes{query[1] / std::max<std::int64_t>(key_heads, 1), query.back(),
                                core::find(largest, PRIMLET_ARG_VALUE)->shape.back()};
-        check_sizes(sizes.size, sizes.value_size);
+        core::check_head_sizes(sizes.size, sizes.value_size);
         // A task keeps fewer than key_block copies of each row, so the sums below cannot overflow if this does not.
         core::check_size({PRIMLET_ARG_SCRATCH},
                          {{PRIMLET_F32}, {threads, sizes.rows, key_block, sizes.size + sizes.value_size + key_block}});
@@ -43,7 +33,6 @@ public:
 
     void execute(const core::call& current) const override {
         const core::attention_problem problem = op().problem(current.args);
-        check_sizes(problem.key.size, problem.value.size);
         check_ranges(problem);
         if (current.args[problem.log_sum_exp ? PRIMLET_ARG_LOG_SUM_EXP : PRIMLET_ARG_DST].empty())
             return;

@@ -29,6 +29,19 @@ PRIMLET_DEVICE void multiply_fragments([[maybe_unused]] float* sums, [[maybe_unu
 #endif
 }
 
+/// A word of a fragment.
+template <primlet_type Type>
+PRIMLET_DEVICE std::uint32_t rounded_pair([[maybe_unused]] float low, [[maybe_unused]] float high) {
+    std::uint32_t word = 0;
+#if __CUDA_ARCH__ >= 800
+    if constexpr (Type == PRIMLET_BF16)
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+#endif
+    return word;
+}
+
 /// Loads four 8 x 8 matrices of 16-bit elements from shared memory. Lane l names row l % 8 of matrix l / 8, which is an
 /// aligned vector. Word i gets elements 2t and 2t + 1 of row g of matrix i, or of its column g if it `Transposes`.
 template <bool Transposes>

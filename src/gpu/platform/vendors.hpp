@@ -8,7 +8,7 @@
 #define PRIMLET_BOUNDS(threads, blocks) __launch_bounds__(threads)
 #else
 #define PRIMLET_KERNEL_ARGUMENT __grid_constant__ // Or indexing it would make a copy for each thread.
-#define PRIMLET_COLD __device__ __noinline__
+#define PRIMLET_COLD inline __device__ __noinline__
 #define PRIMLET_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #endif
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #define PRIMLET_DEVICE inline
-#define PRIMLET_COLD [[gnu::cold]]
+#define PRIMLET_COLD [[gnu::cold]] inline
 #define PRIMLET_SHARED static
 #define PRIMLET_UNROLL
 #define PRIMLET_NO_UNROLL
@@ -29,6 +29,7 @@ void share_bytes(const void* bytes, std::size_t count);
 const std::byte* bytes_shared_by(int lane);
 
 void emulate_multiply(primlet_type type, float* sums, const std::uint32_t* a, const std::uint32_t* b);
+std::uint32_t emulate_rounding(primlet_type type, float low, float high);
 void emulate_load(bool transposes, std::uint32_t* words, const void* row);
 
 /// Throws if the threads of a block disagree about a barrier, or the lanes of a set about an exchange.
@@ -46,6 +47,11 @@ void await_copies() {
 template <primlet_type Type>
 void multiply_fragments(float* sums, const std::uint32_t* a, const std::uint32_t* b) {
     emulate_multiply(Type, sums, a, b);
+}
+
+template <primlet_type Type>
+std::uint32_t rounded_pair(float low, float high) {
+    return emulate_rounding(Type, low, high);
 }
 
 template <bool Transposes>

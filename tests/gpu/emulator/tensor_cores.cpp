@@ -47,6 +47,13 @@ void emulate_multiply(primlet_type type, float* sums, const std::uint32_t* a, co
     }
 }
 
+std::uint32_t emulate_rounding(primlet_type type, float low, float high) {
+    const auto rounded = [&](float x) -> std::uint32_t {
+        return type == PRIMLET_BF16 ? bf16_format::encode(x) : f16_format::encode(x);
+    };
+    return rounded(low) | rounded(high) << 16;
+}
+
 void emulate_load(bool transposes, std::uint32_t* words, const void* row) {
     using matrix_row = pack<std::uint16_t, 8>;
     const matrix_row own = load_pack<8>(static_cast<const std::uint16_t*>(row));
