@@ -204,7 +204,7 @@ if(avx2 IN_LIST tiers)
     endforeach()
 endif()
 
-set(gpu_suites attention masked_select eltwise rope quantize reduction softmax conversion gpu)
+set(gpu_suites attention masked_select eltwise rope quantize reduction softmax conversion float_matmul gpu_matmul gpu)
 foreach(backend cuda rocm)
     set(suites ${gpu_suites} gpu_hardware gpu_large)
     if(backend STREQUAL cuda)
@@ -214,7 +214,8 @@ foreach(backend cuda rocm)
         primlet_test(${backend}.${suite} LABEL gpu COMMAND ${tests} --engine=${backend} --test-suite=${suite})
     endforeach()
 endforeach()
-primlet_test(cuda.post_ops LABEL gpu COMMAND ${tests} --engine=cuda --test-suite=matmul --source-file=*post_ops.cpp)
+primlet_test(cuda.tiles LABEL gpu
+    COMMAND ${CMAKE_COMMAND} -E env PRIMLET_VENDOR_GEMM=0 ${tests} --engine=cuda --test-suite=float_matmul,gpu_matmul)
 
 find_package(Boost QUIET CONFIG COMPONENTS context)
 if(Boost_FOUND AND PRIMLET_SHARED)

@@ -1,8 +1,6 @@
-# Every module has every primitive but matmul, which needs a vendor's library.
 file(GLOB host_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp */*.cpp)
 file(GLOB kernels RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */*.cu)
-list(FILTER host_sources EXCLUDE REGEX "^(platform|matmul)/")
-list(REMOVE_ITEM kernels matmul/kernels.cu)
+list(FILTER host_sources EXCLUDE REGEX "^platform/")
 
 # The host code knows no vendor, so all modules share one build of it.
 add_library(primlet_gpu OBJECT EXCLUDE_FROM_ALL ${host_sources})
@@ -22,15 +20,15 @@ function(primlet_add_module target)
 endfunction()
 
 if(primlet_cuda_compile)
-    primlet_add_module(primlet-cuda matmul/primitive.cpp matmul/product.cpp platform/cublas_lt.cpp platform/runtime.cpp)
-    primlet_device_sources(primlet-cuda cuda ${kernels} matmul/kernels.cu)
+    primlet_add_module(primlet-cuda platform/cublas_lt.cpp platform/runtime.cpp)
+    primlet_device_sources(primlet-cuda cuda ${kernels})
     target_compile_definitions(primlet-cuda PRIVATE PRIMLET_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}"
         PRIMLET_NEWEST_CUDA_ARCHITECTURE=${primlet_newest_cuda_architecture})
     target_link_libraries(primlet-cuda PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 endif()
 
 if(primlet_rocm_compile)
-    primlet_add_module(primlet-rocm matmul/absent.cpp platform/runtime.cpp)
+    primlet_add_module(primlet-rocm platform/runtime.cpp)
     primlet_device_sources(primlet-rocm rocm ${kernels})
     target_compile_definitions(primlet-rocm PRIVATE PRIMLET_GPU_ROCM __HIP_PLATFORM_AMD__)
     target_include_directories(primlet-rocm SYSTEM PRIVATE ${PRIMLET_HIP_INCLUDE_DIR})

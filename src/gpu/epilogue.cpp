@@ -1,7 +1,6 @@
 #include "gpu/epilogue.hpp"
 
 #include "core/ops/matmul_problem.hpp"
-#include "core/ops/post_ops.hpp"
 
 namespace primlet::gpu {
 
@@ -20,11 +19,8 @@ epilogue epilogue_of(const core::matmul_problem& problem, const matrix_place& co
     for (const core::quantized_stack* values : {&problem.src_values, &problem.weights_values})
         if (values->scales.data != nullptr)
             result.steps[result.step_count++] = {{PRIMLET_MUL, 0, 0}, matrices_from(problem, values->scales, corner)};
-    for (const auto& [op, operand] : problem.steps) {
-        const bool has_operand = core::takes_operand(op.function) || op.function == PRIMLET_SUM;
-        result.steps[result.step_count++] = {op, has_operand ? matrices_from(problem, operand, corner)
-                                                             : strided_matrices{}};
-    }
+    for (const auto& [op, operand] : problem.steps)
+        result.steps[result.step_count++] = {op, matrices_from(problem, operand, corner)};
     return result;
 }
 

@@ -26,7 +26,7 @@ struct matrix_place {
 
 struct epilogue_step {
     primlet_post_op op;
-    strided_matrices operand; ///< Its data is null for a function of one value.
+    strided_matrices operand; ///< A function of one value ignores it.
 };
 
 /// Every tensor in it is f32, f16 or bf16.

@@ -51,12 +51,12 @@ public:
                 return masked_select::args{
                     .src = src.view(), .mask = mask.view(), .dst = out[0].view(), .count = out[1].view()};
             });
-        if (const const_view turned{src.data(), {f16, {columns, rows}}, {1, columns}};
-            tested_engine().name().starts_with("cuda"))
-            add<matmul>({.src = desc, .weights = turned.desc(), .post_ops = {gelu_erf()}}, {{f16, {rows, rows}}},
-                        [=](const auto& out) {
-                            return matmul::args{.src = src.view(), .weights = turned, .dst = out[0].view()};
-                        });
+        const std::int64_t depth = is_real_gpu() ? columns : 16; // The emulator multiplies slowly.
+        const const_view left{src.data(), {f16, {rows, depth}}, {columns, 1}};
+        const const_view turned{src.data(), {f16, {depth, rows}}, {1, columns}};
+        add<matmul>(
+            {.src = left.desc(), .weights = turned.desc(), .post_ops = {gelu_erf()}}, {{f16, {rows, rows}}},
+            [=](const auto& out) { return matmul::args{.src = left, .weights = turned, .dst = out[0].view()}; });
     }
 
     /// Outputs for one run of them all, as zeros.
@@ -132,9 +132,6 @@ TEST_CASE("a GPU engine describes its device, and refuses what is a CPU's") {
                   status::backend_unavailable);
     check_refused([&] { const engine refused{backend, {.max_isa = "avx2"}}; }, {"max_isa", "none on a GPU"});
     check_refused([&] { const stream refused{gpu, {.parallel_for = [](int, task) {}}}; }, {"executor", "on a GPU"});
-    if (backend == "rocm")
-        check_refused([&] { const matmul refused{gpu, {.src = {f32, {2, 2}}, .weights = {f32, {2, 2}}}}; },
-                      {"rocm engine has no matmul"}, status::unsupported);
     const tensor_desc blocks{q4_0, {32, 32}};
     check_refused([&] { const reorder refused{gpu, {.src = blocks}}; }, {"q4_0", "on a GPU"}, status::unsupported);
 

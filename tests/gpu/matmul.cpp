@@ -1,8 +1,8 @@
-// What only the CUDA matmul has: its types, and cuBLASLt's limits.
+// What only the GPUs' matmul has: its pairs of types, its tiles, and on CUDA its use of cuBLASLt.
+#include "eltwise/functions.hpp"
 #include "matmul/product.hpp"
 
 namespace primlet::test {
-TEST_SUITE_BEGIN("cuda_matmul");
 namespace {
 
 /// The low three bits of `turned` give src, the weights and dst dense columns.
@@ -14,7 +14,159 @@ product turned_product(data_type type, data_type result, std::array<int, 3> size
     return {matrix(type, m, k, 1), matrix(type, k, n, 2), matrix(result, m, n, 4)};
 }
 
+constexpr std::array input_types{f32, f16, bf16, f8_e4m3, f8_e5m2, f8_e4m3_fnuz, f8_e5m2_fnuz};
+
+/// A batch of matrices that start on vectors and have dense rows or columns, padded to whole vectors.
+layout padded(data_type type, std::int64_t batch, std::int64_t rows, std::int64_t columns, bool has_dense_rows) {
+    const std::int64_t pitch = ((has_dense_rows ? columns : rows) + 15) / 16 * 16;
+    return {
+        type, {batch, rows, columns}, has_dense_rows ? dims{rows * pitch, pitch, 1} : dims{columns * pitch, 1, pitch}};
+}
+
+std::int64_t units() { return tested_engine().query(property::cores); }
+
 } // namespace
+
+TEST_SUITE_BEGIN("gpu_matmul");
+
+TEST_CASE("PRIMLET_VENDOR_GEMM=0 chooses our tiles") {
+    const auto implementation = [] {
+        return matmul::primitive_desc{tested_engine(), product{2, 2, 2}.describe()}.implementation();
+    };
+    const scoped_variable ours{"PRIMLET_VENDOR_GEMM", "0"};
+    CHECK(implementation().starts_with("tiles:"));
+    const scoped_variable either{"PRIMLET_VENDOR_GEMM", "1"};
+    CHECK(implementation().starts_with(tested_engine().name().starts_with("cuda") ? "cublaslt:" : "tiles:"));
+    const scoped_variable wrong{"PRIMLET_VENDOR_GEMM", "no"};
+    check_refused(implementation, {"PRIMLET_VENDOR_GEMM is 'no'", "0 or 1"});
+}
+
+TEST_CASE("every pair of input types, with dense rows or columns on each side") {
+    for (const data_type src : input_types)
+        for (const data_type weights : input_types)
+            for (const auto& [m, k, n] : {std::array{16, 80, 48}, {37, 61, 13}})
+                for (int turned = 0; turned < 4; ++turned)
+                    if (runs_next_case())
+                        product{padded(src, 1, m, k, turned % 2 == 0),
+                                padded(weights, 1, k, n, turned / 2 == 0),
+                                {in_turn(f32_types), {1, m, n}}}
+                            .check(in_turn(both_forms));
+}
+
+TEST_CASE("16-bit and FP8 inputs in every layout") {
+    for (const auto& [src_type, weights_type] : {std::pair{bf16, bf16}, {f16, f8_e4m3}, {f32, f16}})
+        for (const layout& src : every_layout(src_type, {2, 9, 72}, true))
+            for (const layout& weights : every_layout(weights_type, {2, 72, 24}, true))
+                if (runs_next_case() &&
+                    (src.strides[2] != 0 || weights.strides[1] != 0)) // The bound needs random products.
+                    product{src, weights, in_turn(every_layout(in_turn(f32_types), {2, 9, 24}, false))}.check(
+                        weights_form::plain);
+}
+
+TEST_CASE("large tiles, whole and cut short, over one or many steps of K") {
+    const scoped_variable ours{"PRIMLET_VENDOR_GEMM", "0"};
+    const std::int64_t batch = (units() + 5) / 6; // Enough for large tiles.
+    for (const auto& [src, weights] : {std::pair{f32, f32}, {bf16, bf16}, {f16, f16}, {f32, bf16}, {f8_e5m2, f8_e4m3}})
+        for (const auto& [m, k, n] : {std::array{136, 264, 144}, {131, 75, 197}, {255, 7, 129}})
+            for (int turned = 0; turned < 4; ++turned)
+                if (runs_next_case())
+                    product{padded(src, batch, m, k, turned % 2 == 0),
+                            padded(weights, batch, k, n, turned / 2 == 0),
+                            {in_turn(f32_types), {batch, m, n}}}
+                        .with_bias({f32, {n}})
+                        .then(sum(0.5F))
+                        .check(weights_form::plain);
+    for (const data_type type : {f32, bf16}) // It has two bands of tiles, of which the second is lower.
+        if (runs_next_case())
+            product{{type, {batch, 1300, 8}}, {type, {batch, 8, 130}}, {type, {batch, 1300, 130}}}.check(
+                weights_form::plain);
+}
+
+TEST_CASE("a long K of positive products, split or not, neither drifts nor changes from call to call") {
+    const scoped_variable ours{"PRIMLET_VENDOR_GEMM", "0"};
+    const std::int64_t k = is_emulated() ? 4203 : 40'003;
+    for (const data_type type : f32_types)
+        for (const std::int64_t batch : {std::int64_t{1}, 2 * units() + 1}) {
+            if (batch > 1 && !runs_next_case())
+                continue;
+            product problem{{type, {2, k}}, {type, {batch, k, 3}, {1, batch, 0}}, {f32, {batch, 2, 3}}};
+            problem.src.fill_uniform(1, 0.5, 1);
+            problem.weights.fill_uniform(2, 0.5, 1);
+            problem.with_bias({bf16, {3}}).check(weights_form::plain);
+            const host_tensor first = problem.dst.clone();
+            problem.run(weights_form::plain, varied_streams().back());
+            CHECK(problem.dst.same_bytes(first));
+        }
+}
+
+TEST_CASE("every post-op, on operands of every type") {
+    const auto problem = [] {
+        const data_type type = in_turn(f32_types);
+        return product{{type, {5, 8}}, {type, {8, 22}}, {in_turn(f32_types), {5, 22}}};
+    };
+    for (const post_op& step : functions_of_one())
+        problem().then(step).check(in_turn(both_forms));
+    for (const auto make : {add, sub, mul, div, min, max, prelu})
+        for (const data_type type : f32_types)
+            problem()
+                .then(make, {type, in_turn(std::array{dims{22}, dims{5, 1}, dims{5, 22}})})
+                .check(in_turn(both_forms));
+}
+
+TEST_CASE("scales for each tensor, row or column, with a bias and the most post-ops") {
+    for (const data_type type : {f32, bf16, f8_e4m3})
+        for (const dims& of_src : {dims{}, dims{2, 20, 1}})
+            for (const dims& of_weights : {dims{}, dims{32}})
+                for (const dims& dst_strides : {dims{640, 32, 1}, dims{640, 1, 20}}) {
+                    product problem{{type, {2, 20, 48}}, {type, {48, 32}, {1, 48}}, {f32, {2, 20, 32}, dst_strides}};
+                    problem.src_values.add_scales({in_turn(std::array{f32, f32, bf16}), of_src});
+                    problem.weights_values.add_scales({in_turn(std::array{f32, f32, f16}), of_weights});
+                    if (!runs_next_case())
+                        continue;
+                    problem.check(in_turn(both_forms));
+                    problem.dst_values.add_scales({f32, of_weights});
+                    problem.with_bias({f32, {32}}).post_ops.assign(8, linear(0.5F, 1));
+                    problem.check(in_turn(both_forms));
+                }
+}
+
+TEST_CASE("packed weights unpack to their own bits") {
+    for (const data_type type : {f32, bf16, f8_e4m3}) {
+        const host_tensor weights{{type, {3, 37, 20}}};
+        weights.fill_random_bits(1);
+        const packed_weights packed =
+            matmul{tested_engine(), {.src = {type, {1, 37}}, .weights = weights.desc()}}.pack_weights(default_stream(),
+                                                                                                      weights.view());
+        const memory unpacked{tested_engine(), packed.desc()};
+        packed.unpack(default_stream(), unpacked.view());
+        const host_tensor restored = poisoned(weights.arrangement());
+        unpacked.read(default_stream(), restored.begin(), restored.size_bytes());
+        CHECK(restored.same_bytes(weights));
+    }
+}
+
+TEST_CASE("what a GPU does not multiply is refused with what would work") {
+    const auto refused = [](const product& problem, std::initializer_list<std::string_view> words) {
+        check_refused([&] { problem.run(weights_form::plain); }, words, status::unsupported);
+    };
+    refused({{s8, {4, 4}}, {s8, {4, 4}}, {f32, {4, 4}}}, {"src is s8", "FP8"});
+    refused({{f32, {4, 4}}, {f32, {4, 4}}, {s8, {4, 4}}}, {"dst is s8", "f32, f16 or bf16"});
+    product in_groups{{f8_e4m3, {4, 64}}, {f8_e4m3, {64, 4}}, {f32, {4, 4}}};
+    in_groups.weights_values.add_scales({f32, {2, 4}});
+    in_groups.weights_values.groups = {32, 1};
+    refused(in_groups, {"scales", "vary along K"});
+
+    const product problem{4, 4, 4};
+    stream on_cpu{engine{}};
+    matmul::args args = problem.arguments();
+    const packed_weights packed = matmul{engine{}, problem.describe()}.pack_weights(on_cpu, problem.weights.view());
+    args.weights = packed;
+    check_refused([&] { matmul{tested_engine(), problem.describe()}.execute(default_stream(), args); },
+                  {"packed on cpu", tested_engine().name()});
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("cuda_matmul");
 
 TEST_CASE("every type and math mode, with dense rows or columns on each side") {
     for (const data_type type : {f32, f16, bf16})
@@ -74,21 +226,6 @@ TEST_CASE("post-ops see the product before it is rounded, in any number of block
     product{{f32, {9, 8}}, {f32, {8, 7}}, {f32, {9, 7}, {-14, 2}}}.check(weights_form::plain);
 }
 
-TEST_CASE("packed weights unpack to their own bits") {
-    for (const data_type type : {f32, bf16, f8_e4m3}) {
-        const host_tensor weights{{type, {3, 37, 20}}};
-        weights.fill_random_bits(1);
-        const packed_weights packed =
-            matmul{tested_engine(), {.src = {type, {1, 37}}, .weights = weights.desc()}}.pack_weights(default_stream(),
-                                                                                                      weights.view());
-        const memory unpacked{tested_engine(), packed.desc()};
-        packed.unpack(default_stream(), unpacked.view());
-        const host_tensor restored = poisoned(weights.arrangement());
-        unpacked.read(default_stream(), restored.begin(), restored.size_bytes());
-        CHECK(restored.same_bytes(weights));
-    }
-}
-
 TEST_CASE("f32 is rounded only in the modes tf32 and bf16") {
     product problem{256, 256, 256};
     problem.check(weights_form::packed);
@@ -104,10 +241,6 @@ TEST_CASE("the outputs of cast_transpose multiply with their scales") {
     constexpr int m = 48;
     constexpr int k = 128;
     constexpr int n = 64;
-    if (tested_engine().isa() < "sm_89" && tested_engine().isa().size() == 5) {
-        MESSAGE("Skipped: FP8 needs sm_89 or later.");
-        return;
-    }
     for (const data_type gradients : {f8_e4m3, f8_e5m2})
         for (const weights_form form : both_forms) {
             product problem{{gradients, {m, k}}, {f8_e4m3, {k, n}, {1, k}}, {in_turn(std::array{bf16, f32}), {m, n}}};
@@ -138,39 +271,6 @@ TEST_CASE("the outputs of cast_transpose multiply with their scales") {
     spiked.run(weights_form::plain);
     const double exact = 256 * 64 + (k - 1) * 1.875;
     CHECK(std::abs(*floats(spiked.dst) - exact) <= 0x1p-6 * exact);
-
-    check_refused([] { product{{f8_e4m3, {m, 30}}, {f8_e4m3, {30, n}}, {f32, {m, n}}}.run(weights_form::plain); },
-                  {"FP8 needs", "dense along K", "multiples of 16"}, status::unsupported);
-}
-
-TEST_CASE("what cuBLASLt cannot take is refused with what would work, and nothing is written") {
-    const product gapped{{f32, {4, 4}, {8, 2}}, {f32, {4, 4}}, {f32, {4, 4}}};
-    check_refused([&] { gapped.run(weights_form::plain); }, {"dense rows or dense columns", "reorder"},
-                  status::unsupported);
-    CHECK(std::ranges::count(gapped.dst.begin(), gapped.dst.begin() + 64, std::byte{0xFF}) == 64);
-    check_refused([] { product{{f32, {4, 4}}, {f16, {4, 4}}, {f32, {4, 4}}}.run(weights_form::plain); },
-                  {"src is f32", "weights are f16"}, status::unsupported);
-    check_refused([] { product{{f32, {4, 4}}, {s4, {4, 4}}, {f32, {4, 4}}}.run(weights_form::plain); },
-                  {"weights are s4"}, status::unsupported);
-    for (const post_op& step : {exp(), hardsigmoid(), hardswish(), mish(), elu(), softplus()})
-        check_refused([&] { product{4, 4, 4}.then(step).run(weights_form::plain); }, {"post-op is", "on a GPU"},
-                      status::unsupported);
-    check_refused([] { product{4, 4, 4}.then(prelu, {f32, {4}}).run(weights_form::plain); }, {"post-op is prelu"},
-                  status::unsupported);
-    product scaled{4, 4, 4};
-    scaled.dst_values.add_scales({f32, {}});
-    check_refused([&] { scaled.run(weights_form::plain); }, {"scales"}, status::unsupported);
-    check_refused(
-        [] { const quantize refused{tested_engine(), {.src = {f32, {4, 4}}, .dst_quantization = {{f32, {4}}}}}; },
-        {"quantize"}, status::unsupported);
-
-    const product problem{4, 4, 4};
-    stream on_cpu{engine{}};
-    matmul::args args = problem.arguments();
-    const packed_weights packed = matmul{engine{}, problem.describe()}.pack_weights(on_cpu, problem.weights.view());
-    args.weights = packed;
-    check_refused([&] { matmul{tested_engine(), problem.describe()}.execute(default_stream(), args); },
-                  {"packed on cpu", tested_engine().name()});
 }
 
 TEST_SUITE_END();

@@ -44,9 +44,9 @@ TEST_CASE("activations stay within their bound on a dense sample of all floats" 
     check_all_activations(101);
 }
 
-TEST_SUITE_BEGIN("matmul");
+TEST_SUITE_BEGIN("float_matmul");
 
-TEST_CASE("activations stay within their bound") { check_all_activations(100'003); }
+TEST_CASE("activations stay within their bound") { check_all_activations(is_emulated() ? 1'000'003 : 100'003); }
 
 TEST_CASE("activations keep NaN and reach their limits, in every lane") {
     for (const post_op& step : activations())

@@ -9,6 +9,10 @@ namespace primlet::test {
 enum class weights_form : std::uint8_t { plain, packed };
 inline constexpr std::array both_forms{weights_form::plain, weights_form::packed};
 
+/// The emulator of GPUs takes about a millisecond for each step of a tile, so it leaves the longest cases to real
+/// engines.
+inline bool is_emulated() { return tested_engine().model() == "emulator"; }
+
 /// The scales, zero points and offsets of one tensor.
 struct quantized_values {
     /// Each gets random values.

@@ -89,7 +89,7 @@ TEST_CASE("a row does not depend on how many others there are") {
     }
 }
 
-TEST_CASE("threads execute one primitive at once, each on its own stream") {
+TEST_CASE("threads execute one primitive at once, each on its own stream" * doctest::test_suite("float_matmul")) {
     const product problem{60, 600, 200};
     problem.check(weights_form::packed);
     const matmul shared{tested_engine(), problem.describe()};
@@ -126,10 +126,11 @@ TEST_CASE("packed weights are a copy that any matmul of their shape accepts") {
     CHECK(packed.size_bytes() >= problem.weights.size_bytes());
 }
 
-TEST_CASE("the scratch bound covers smaller shapes in any layout, whatever the scratch holds") {
+TEST_CASE("the scratch bound covers smaller shapes in any layout, whatever the scratch holds" *
+          doctest::test_suite("float_matmul")) {
     const matmul::primitive_desc any{tested_engine(),
                                      {.src = {f32, {dynamic, dynamic}}, .weights = {f32, {dynamic, dynamic}}}};
-    stream on = reversed_stream(3);
+    stream on = tested_engine_name == "cpu" ? reversed_stream(3) : stream{tested_engine()};
     for (const auto& [m, k, n] : {std::array{200, 1600, 150}, {3, 17000, 20}, {7, 30, 3}}) {
         const host_tensor scratch =
             guarded({u8, {any.scratch_size(3, {.src = {f32, {m, k}}, .weights = {f32, {k, n}}})}});

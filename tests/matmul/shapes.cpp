@@ -4,7 +4,7 @@
 #include <span>
 
 namespace primlet::test {
-TEST_SUITE_BEGIN("matmul");
+TEST_SUITE_BEGIN("float_matmul");
 
 TEST_CASE("the bound on scratch covers batch axes that only repeated weights have") {
     product problem{{f32, {4, 4}, {0, 0}}, {bf16, {65, 16, 4, 4}, {0, 0, 4, 1}}, {f32, {65, 16, 4, 4}}};
@@ -50,7 +50,7 @@ TEST_CASE("random problems of many blocks") {
         const std::int64_t m = size(1500);
         const std::int64_t k = size(2500);
         const std::int64_t n = size(1500);
-        if (m * k * n > 200'000'000 || !runs_next_case())
+        if (m * k * n > (is_emulated() ? 10'000'000 : 200'000'000) || !runs_next_case())
             continue;
         product problem{pick({m, k}, true), pick({k, n}, true), pick({m, n}, false)};
         if (random.below(2) == 0)
@@ -79,7 +79,7 @@ TEST_CASE("a sum of 2^25 ones does not stall") {
     const float one = 1;
     const std::int64_t k = (1 << 25) + 64;
     for (const int n : {1, 5}) {
-        if (!runs_next_case())
+        if (is_emulated() || !runs_next_case())
             continue;
         std::vector<float> dst(n, nan);
         const matmul ones{tested_engine(), {.src = {f32, {1, k}}, .weights = {f32, {k, n}}}};
@@ -168,12 +168,13 @@ TEST_CASE("batches broadcast both ways, in every layout") {
 }
 
 TEST_CASE("many tiny matrices, with steps that are the same for all or differ") {
+    const int many = is_emulated() ? 2 : 41;
     for (const auto& [m, k, n] : {std::array{1, 26, 5}, {3, 3, 3}, {13, 7, 27}, {5, 40, 2}, {2, 4, 70}, {2, 33, 9}})
-        for (const layout& weights : every_layout(f32, {3, 41, k, n}, true))
-            for (const dims& operand : {dims{n}, {3, 1, m, n}, {41, 1, n}})
+        for (const layout& weights : every_layout(f32, {3, many, k, n}, true))
+            for (const dims& operand : {dims{n}, {3, 1, m, n}, {many, 1, n}})
                 if (runs_next_case()) {
-                    const std::vector<layout> dsts = every_layout(f32, {3, 41, m, n}, false);
-                    product problem{{f32, {3, 41, m, k}}, weights, in_turn(dsts)};
+                    const std::vector<layout> dsts = every_layout(f32, {3, many, m, n}, false);
+                    product problem{{f32, {3, many, m, k}}, weights, in_turn(dsts)};
                     problem.check(in_turn(both_forms));
                     problem.with_bias({f32, {n}}).check(in_turn(both_forms));
                     problem.then(relu()).then(mul, {f32, operand}).check(in_turn(both_forms));
@@ -182,7 +183,8 @@ TEST_CASE("many tiny matrices, with steps that are the same for all or differ") 
 }
 
 TEST_CASE("more than 65536 matrices") {
-    product{{f32, {70000, 1, 2}}, {f32, {70000, 2, 3}}, {f32, {70000, 1, 3}}}.check(weights_form::plain);
+    if (!is_emulated())
+        product{{f32, {70000, 1, 2}}, {f32, {70000, 2, 3}}, {f32, {70000, 1, 3}}}.check(weights_form::plain);
 }
 
 TEST_CASE("the stride of a size-1 dimension means nothing") {

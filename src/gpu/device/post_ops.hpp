@@ -58,12 +58,8 @@ PRIMLET_DEVICE pack<float, Count> apply_post_ops(const epilogue& ending, const m
     PRIMLET_NO_UNROLL
     for (int next = 0; next < ending.step_count; ++next) {
         const epilogue_step& step = ending.steps[next];
-        if (step.operand.elements.data == nullptr) {
-            for_each_of<Count>([&](int index) { x[index] = activation(step.op, x[index]); });
-        } else {
-            const pack<float, Count> y = load_columns<Count>(step.operand, first, count);
-            for_each_of<Count>([&](int index) { x[index] = combine(step.op, x[index], y[index]); });
-        }
+        x = has_operand(step.op) ? combine(step.op, x, load_columns<Count>(step.operand, first, count))
+                                 : activation(step.op, x);
     }
     return x;
 }

@@ -24,7 +24,7 @@ public:
     /// src and the weights are f32, f16, bf16 or FP8, in any layout, and the weights are not packed. Their scales do
     /// not vary along K. The problem's other tensors are f32, f16 or bf16. It describes its choices in `plan`, if
     /// given.
-    void enqueue(const core::matmul_problem& problem, native_stream queue, std::byte* scratch,
+    void enqueue(core::matmul_problem problem, native_stream queue, std::byte* scratch,
                  std::string* plan = nullptr) const;
 
 private:

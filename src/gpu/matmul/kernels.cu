@@ -1,69 +1,146 @@
-// The post-ops that the GEMM library lacks.
+// Our tiled GEMM, and the kernel that finishes f32 sums: the slices of a split K, or the vendor's blocks.
 #include "gpu/matmul/launch.hpp"
 
 #include "core/arithmetic.hpp"
-#include "gpu/device/formats.hpp"
-#include "gpu/device/functions.hpp"
+#include "gpu/device/post_ops.hpp"
+#include "gpu/matmul/fma_tile.hpp"
+#include "gpu/matmul/tensor_tile.hpp"
 
 namespace primlet::gpu {
 namespace {
 
-/// A thread takes `held` columns of a row, a set of lanes apart.
 struct finish_kernel {
     static constexpr int most_threads = 256;
-    static constexpr int held = 4;
-    static constexpr int across = 32;
+    static constexpr int least_blocks = 6;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        const division strip = divide(block * (most_threads / across) + thread_index() / across, strips);
-        const division row = divide(strip.quotient, args.rows);
-        const std::int64_t first = strip.remainder * across * held + thread_index() % across;
-        if (row.quotient >= args.matrices)
+        const std::int64_t first = (block * most_threads + thread_index()) * finished_columns;
+        const division in_row = divide(first, args.pitch);
+        const division in_matrix =
+            args.matrices == 1 ? division{0, in_row.quotient} : divide(in_row.quotient, args.rows);
+        if (first >= slice_floats)
             return;
-        const auto for_each_column = [&](auto visit) {
-            for_each_of<held>([&](int index) {
-                if (first + index * across < args.columns)
-                    visit(index, first + index * across);
-            });
-        };
-        const auto offset_in = [&](const finish_stack& stack, std::int64_t column) {
-            return row.quotient * stack.batch_stride + row.remainder * stack.row_stride + column * stack.column_stride;
-        };
-
-        auto x = pack<float, held>::of(0);
-        if (args.products != nullptr)
-            for_each_column([&](int index, std::int64_t column) {
-                x[index] = args.products[strip.quotient * args.pitch + column];
-            });
-        PRIMLET_NO_UNROLL
-        for (int next = 0; next < args.step_count; ++next) {
-            const finish_step& step = args.steps[next];
-            if (step.op.function < PRIMLET_SUM) {
-                for_each_of<held>([&](int index) { x[index] = activation(step.op, x[index]); });
-                continue;
-            }
-            for_each_column([&](int index, std::int64_t column) {
-                const float y = load_float(step.operand.elements, offset_in(step.operand, column));
-                x[index] = step.op.function == PRIMLET_MUL
-                               ? x[index] * y
-                               : std::fma(y, step.op.function == PRIMLET_SUM ? step.op.alpha : 1.0F, x[index]);
-            });
+        auto x = load_pack<finished_columns>(args.sums + first);
+        for (std::int64_t slice = 1; slice < args.slices; ++slice) {
+            const auto more = load_pack<finished_columns>(args.sums + slice * slice_floats + first);
+            for_each_of<finished_columns>([&](int index) { x[index] += more[index]; });
         }
-        for_each_column([&](int index, std::int64_t column) {
-            store_real(args.dst.elements, offset_in(args.dst, column), x[index]);
-        });
+        finish(args.ending, {in_matrix.quotient, in_matrix.remainder, in_row.remainder},
+               static_cast<int>(smaller<std::int64_t>(args.columns - in_row.remainder, finished_columns)), x);
     }
 
     finish_args args;
-    std::int64_t strips; ///< In a row.
+    std::int64_t slice_floats;
 };
+
+/// A block computes one tile of dst over one slice of K. `Tile` has the inputs in a ring of `stages` in shared memory:
+///   step(sums, multiplies, stage, next_stage, next_depth)   adds one stage's products, while it fills another
+///   share(sums, pass, rows)                                 writes `pass_rows` of the sums, `sums_pitch` apart
+template <class Tile>
+struct tile_kernel {
+    static constexpr int most_threads = Tile::threads;
+    static constexpr int least_blocks = Tile::blocks_per_unit;
+    static constexpr int shared_bytes = Tile::shared_bytes;
+    static_assert(Tile::pass_rows * Tile::sums_pitch * 4 <= shared_bytes);
+
+    using sums = typename Tile::sums;
+    static constexpr int held = sizeof(sums) / sizeof(float);
+
+    /// Sums start again after this much of K, so that a long one neither stalls nor drifts.
+    static constexpr int summed_steps = 4096 / Tile::depth;
+
+    PRIMLET_DEVICE void operator()(std::int64_t block) const {
+        const division in_matrix = divide(block, tiles_down * tiles_across);
+        const division in_band = divide(in_matrix.remainder, matmul_tuning::band_tiles * tiles_across);
+        const std::int64_t band = in_band.quotient * matmul_tuning::band_tiles;
+        const division tile =
+            divide(in_band.remainder, smaller<std::int64_t>(tiles_down - band, matmul_tuning::band_tiles));
+        const matrix_place corner{in_matrix.quotient, (band + tile.remainder) * Tile::side, tile.quotient * Tile::side};
+        write(corner, multiply(corner));
+    }
+
+    [[nodiscard]] PRIMLET_DEVICE sums multiply(const matrix_place& corner) const {
+        const division slice = divide(corner.matrix, args.matrices);
+        const std::int64_t first_k = slice.quotient * args.slice_depth;
+        Tile tile{args, {slice.remainder, corner.row, first_k}, {slice.remainder, corner.column, first_k}};
+
+        auto own = sums::of(0);
+        // These are seldom used, so they must not take registers. The rolled loop is what keeps them in memory.
+        float earlier[held];
+        const bool is_long = args.slice_depth > std::int64_t{summed_steps} * Tile::depth;
+        PRIMLET_NO_UNROLL
+        for (int index = 0; is_long && index < held; ++index)
+            earlier[index] = 0;
+
+        constexpr int lead = Tile::stages - 1;
+        int stage = 1;
+        int next_stage = 0;
+        int summed = -lead;
+        PRIMLET_NO_UNROLL
+        for (std::int64_t unread = smaller(args.k - first_k, args.slice_depth); unread > -lead * Tile::depth;
+             unread -= Tile::depth) {
+            if (summed == summed_steps) {
+                for_each_of<held>([&](int index) { earlier[index] += own[index]; });
+                own = sums::of(0);
+                summed = 0;
+            }
+            tile.step(own, summed++ >= 0, stage, next_stage,
+                      static_cast<int>(smaller<std::int64_t>(unread, Tile::depth)));
+            next_stage = stage;
+            stage = stage == lead ? 0 : stage + 1;
+        }
+        if (is_long)
+            for_each_of<held>([&](int index) { own[index] += earlier[index]; });
+        return own;
+    }
+
+    /// The sums pass through shared memory, so that a loop with one copy of the post-ops can write whole rows.
+    PRIMLET_DEVICE void write(const matrix_place& corner, const sums& own) const {
+        constexpr int threads_across = Tile::side / finished_columns;
+        auto* const shared = reinterpret_cast<float*>(shared_memory());
+        const int column = thread_index() % threads_across * finished_columns;
+        const auto count =
+            static_cast<int>(smaller<std::int64_t>(args.weights.lines - corner.column, Tile::side)) - column;
+        const auto rows = static_cast<int>(smaller<std::int64_t>(args.src.lines - corner.row, Tile::side));
+        PRIMLET_NO_UNROLL
+        for (int first = 0; first < Tile::side && first < rows; first += Tile::pass_rows) {
+            barrier();
+            Tile::share(own, first / Tile::pass_rows, shared);
+            barrier();
+            PRIMLET_NO_UNROLL
+            for (int row = thread_index() / threads_across; count > 0 && row < smaller(rows - first, Tile::pass_rows);
+                 row += most_threads / threads_across)
+                finish(args.ending, {corner.matrix, corner.row + first + row, corner.column + column}, count,
+                       load_pack<finished_columns>(&shared[row * Tile::sums_pitch + column]));
+        }
+    }
+
+    tile_args args;
+    std::int64_t tiles_down;
+    std::int64_t tiles_across;
+};
+
+template <class Tile>
+void launch_as(native_stream queue, const tile_args& args) {
+    const std::int64_t down = core::ceil_div(args.src.lines, Tile::side);
+    const std::int64_t across = core::ceil_div(args.weights.lines, Tile::side);
+    launch(queue, tile_kernel<Tile>{args, down, across}, args.slices * args.matrices * down * across);
+}
 
 } // namespace
 
 void launch_finish(native_stream queue, const finish_args& args) {
-    const std::int64_t strips = core::ceil_div(args.columns, finish_kernel::across * finish_kernel::held);
-    launch(queue, finish_kernel{args, strips},
-           core::ceil_div(args.matrices * args.rows * strips, finish_kernel::most_threads / finish_kernel::across));
+    const std::int64_t slice_floats = args.matrices * args.rows * args.pitch;
+    launch(queue, finish_kernel{args, slice_floats},
+           core::ceil_div(slice_floats / finished_columns, finish_kernel::most_threads));
+}
+
+void launch_tiles(native_stream queue, const tile_args& args, bool are_large) {
+#ifdef PRIMLET_HAS_TENSOR_CORES
+    if (args.fragment_type != PRIMLET_F32)
+        return are_large ? launch_as<tensor_tile<true>>(queue, args) : launch_as<tensor_tile<false>>(queue, args);
+#endif
+    return are_large ? launch_as<fma_tile<true>>(queue, args) : launch_as<fma_tile<false>>(queue, args);
 }
 
 } // namespace primlet::gpu

@@ -1,33 +1,56 @@
 #pragma once
 
-#include "gpu/arguments.hpp"
+#include "core/fp8.hpp"
+#include "gpu/epilogue.hpp"
+#include "gpu/matmul/tuning.hpp"
 
 namespace primlet::gpu {
 
-struct finish_stack {
-    typed_pointer elements;
-    std::int64_t batch_stride;
-    std::int64_t row_stride;
-    std::int64_t column_stride;
-};
+/// A thread finishes this many neighbouring columns at once.
+constexpr int finished_columns = 4;
 
-struct finish_step {
-    primlet_post_op op;
-    finish_stack operand;
-};
-
-/// dst = steps(products), for a stack of matrices.
+/// Adds up the slices of f32 sums, in order, and runs the epilogue on them.
 struct finish_args {
-    const float* products; ///< Dense but for `pitch`, or null for zeros.
-    std::int64_t pitch;
+    const float* sums; ///< [slices, matrices, rows, pitch], dense and aligned to a vector.
+    std::int64_t slices;
     std::int64_t matrices;
     std::int64_t rows;
     std::int64_t columns;
-    finish_stack dst;
-    int step_count;
-    finish_step steps[PRIMLET_MAX_POST_OPS + 1];
+    std::int64_t pitch; ///< A multiple of finished_columns.
+    epilogue ending;
+};
+
+/// src or the weights. A line is a row of src, or a column of the weights. A tile is read in runs, which go along K or
+/// across the lines, whichever is denser.
+struct tile_input {
+    typed_pointer elements;
+    core::fp8_format fp8; ///< Set if that is the type.
+    int element_bytes;
+    bool runs_along_k;
+    bool is_aligned; ///< Whether runs are dense, and each starts at a multiple of the elements that a thread loads.
+    std::int64_t lines;
+    std::int64_t batch_stride;   ///< In bytes, like the next two.
+    std::int64_t run_stride;     ///< From a run to the next.
+    std::int64_t element_stride; ///< Within a run.
+};
+
+/// How many elements of a run a thread loads at once.
+constexpr int fma_pack = 4;
+constexpr int tensor_pack = 8;
+
+/// Slice s of matrix i goes to matrix s * matrices + i of the epilogue.
+struct tile_args {
+    tile_input src;
+    tile_input weights;
+    primlet_type fragment_type; ///< f16 or bf16 for tensor cores, and f32 for FMA.
+    std::int64_t matrices;
+    std::int64_t k;
+    std::int64_t slices;
+    std::int64_t slice_depth; ///< A multiple of the tile's depth.
+    epilogue ending;
 };
 
 void launch_finish(native_stream queue, const finish_args& args);
+void launch_tiles(native_stream queue, const tile_args& args, bool are_large);
 
 } // namespace primlet::gpu

@@ -1,7 +1,8 @@
 #include "gpu/primitive.hpp"
 
 #include "core/arithmetic.hpp"
-#include "gpu/matmul/product.hpp"
+#include "core/ops/matmul.hpp"
+#include "gpu/matmul/dense.hpp"
 #include "gpu/reorder/enqueue.hpp"
 
 namespace primlet::gpu {
@@ -10,35 +11,26 @@ namespace {
 /// Packed weights are dense along K, which every type's fastest kernels take. Each column starts on a vector.
 std::int64_t packed_pitch(std::int64_t k) { return core::round_up(k, 16); }
 
-void check_types(const core::signature& parameters) {
-    const core::data_type src = core::find(parameters, PRIMLET_ARG_SRC)->type;
-    const core::data_type weights = core::find(parameters, PRIMLET_ARG_WEIGHTS)->type;
-    const auto is_fp8 = [](core::data_type type) { return type == PRIMLET_F8_E4M3 || type == PRIMLET_F8_E5M2; };
-    const auto is_narrow_float = [](core::data_type type) { return type.is_float() && type != PRIMLET_F64; };
-    const bool in_fp8 = is_fp8(src) && is_fp8(weights) && (src == PRIMLET_F8_E4M3 || weights == PRIMLET_F8_E4M3);
-    if (!in_fp8 && (src != weights || !is_narrow_float(src)))
-        core::unsupported("src is ", src, " and the weights are ", weights,
-                          ", expected both in f32, f16 or bf16, or f8_e4m3 with f8_e4m3 or f8_e5m2");
-    for (const core::parameter& each : parameters) {
-        const core::slot name{each.id};
-        if (each.id >= PRIMLET_ARG_SCALES) {
-            if (!in_fp8 || each.id >= PRIMLET_ARG_ZERO_POINTS ||
-                each.id == PRIMLET_ARG_SCALES + primlet_slot{PRIMLET_ARG_DST} || each.desc.type != PRIMLET_F32 ||
-                !each.desc.is_static() || each.desc.elements() != 1)
-                core::unsupported(name, " are ", each.desc, ", expected only one f32 scale for each FP8 input");
-        } else if (each.id != PRIMLET_ARG_SRC && each.id != PRIMLET_ARG_WEIGHTS && !is_narrow_float(each.desc.type)) {
-            core::unsupported(name, " is ", each.desc.type, ", expected f32, f16 or bf16");
-        }
+void check_types(const core::matmul& op) {
+    for (const core::parameter& each : op.parameters()) {
+        const core::data_type type = each.desc.type;
+        const bool is_multiplied = each.id == PRIMLET_ARG_SRC || each.id == PRIMLET_ARG_WEIGHTS;
+        if (!type.computes_in_f32() && !(is_multiplied && type.is_fp8()))
+            core::unsupported(core::slot{each.id}, " is ", type, ", expected f32, f16",
+                              is_multiplied ? ", bf16 or FP8" : " or bf16", " on a GPU");
     }
+    if (op.src_group() != 0 || op.weights().group() != 0)
+        core::unsupported("the scales of a float input vary along K, expected one for each tensor, row of src or "
+                          "column of the weights on a GPU");
 }
 
 class matmul final : public device_primitive<core::matmul> {
 public:
-    matmul(operation_ptr described, const machine& device)
-        : device_primitive(std::move(described), device, "cublaslt"), library_(gemm_library::load()) {}
+    matmul(operation_ptr described, const machine& device, const dense_matmul& dense)
+        : device_primitive(std::move(described), device, dense.name()), dense_(dense) {}
 
     [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
-        return scratch_bytes(true);
+        return dense_matmul::scratch_bytes;
     }
 
     [[nodiscard]] std::size_t packed_size(const core::packed_weights& packed) const override {
@@ -90,10 +82,6 @@ private:
         on.wait();
     }
 
-    static std::size_t scratch_bytes(bool staged) {
-        return gemm_library::workspace_alignment + product::workspace_bytes + (staged ? product::staging_bytes : 0);
-    }
-
     void enqueue(const core::call& current, native_stream queue) const override {
         core::matmul_problem problem = op().problem(current.args);
         problem.fold_batches();
@@ -106,29 +94,20 @@ private:
             for (std::int64_t& stride : problem.weights.batch_strides)
                 stride *= packed_pitch(problem.k) * problem.n;
         }
-        if (current.args[PRIMLET_ARG_DST].empty())
-            return;
-        const product work{problem, op().math(), library_};
-        std::byte* const scratch = current.scratch(scratch_bytes(work.is_staged()));
-        std::byte* const workspace =
-            scratch + -reinterpret_cast<std::uintptr_t>(scratch) % gemm_library::workspace_alignment;
-        if (current.plan != nullptr)
-            *current.plan = work.describe();
-        work.enqueue(queue, workspace, workspace + product::workspace_bytes);
+        if (!current.args[PRIMLET_ARG_DST].empty())
+            dense_.enqueue(problem, queue, current.scratch(dense_matmul::scratch_bytes), current.plan);
     }
 
-    const gemm_library& library_;
+    dense_matmul dense_;
 };
 
 } // namespace
 
 std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& device) {
-    check_types(op->parameters());
-    for (const primlet_post_op& step : static_cast<const core::matmul&>(*op).post_ops())
-        if (step.function > PRIMLET_MUL)
-            core::unsupported("a post-op is ", core::function_name(step.function),
-                              ", expected relu, a GELU, swish, tanh, logistic, clip, linear, sum, add or mul on a GPU");
-    return std::make_unique<matmul>(std::move(op), device);
+    const auto& described = static_cast<const core::matmul&>(*op);
+    check_types(described);
+    const dense_matmul dense{device, described.math()};
+    return std::make_unique<matmul>(std::move(op), device, dense);
 }
 
 } // namespace primlet::gpu

@@ -13,15 +13,13 @@
 namespace primlet::gpu {
 namespace {
 
-/// Found by name, so that the other primitives load without the library.
+/// Found by name, so that the module loads without the library.
 struct functions {
     functions() {
         const std::string name = core::text("libcublasLt.so.", CUBLAS_VER_MAJOR);
         library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
         if (library == nullptr) // The toolkit of the build may be on no search path.
             library = dlopen(core::text(PRIMLET_CUDA_LIBRARY_DIR, '/', name).c_str(), RTLD_NOW | RTLD_LOCAL);
-        if (library == nullptr)
-            core::fail(PRIMLET_BACKEND_UNAVAILABLE, "cuBLASLt is missing: ", dlerror());
     }
 
     template <class Function>
@@ -121,29 +119,26 @@ struct description {
     cublasLtMatrixLayoutOpaque_t result;
 };
 
-} // namespace
+/// Its handle serves any number of threads. It is never destroyed, since that would wait for the whole device.
+class cublas_lt final : public gemm_library {
+public:
+    cublas_lt() { check(LT(Create)(&handle_), "start"); }
 
-const gemm_library& gemm_library::load() {
-    // A handle serves any number of threads. None is destroyed, since that would wait for the whole device.
-    static std::mutex lock;
-    static auto& by_device = *new std::map<int, gemm_library>;
-    const std::scoped_lock held{lock};
-    const int device = runtime::current_device();
-    if (!by_device.contains(device)) {
-        cublasLtHandle_t handle = nullptr;
-        check(LT(Create)(&handle), "start");
-        by_device.emplace(device, gemm_library{handle});
-    }
-    return by_device.at(device);
-}
+    [[nodiscard]] std::optional<kernel> choose(const gemm_request& request) const override;
+    void run(native_stream queue, const gemm_request& request, const kernel& chosen,
+             std::byte* workspace) const override;
 
-std::optional<gemm_library::kernel> gemm_library::choose(const gemm_request& request) const {
+private:
+    cublasLtHandle_t handle_ = nullptr;
+};
+
+std::optional<gemm_library::kernel> cublas_lt::choose(const gemm_request& request) const {
     cublasLtMatmulPreferenceOpaque_t preference;
     check(LT(MatmulPreferenceInit_internal)(&preference, sizeof preference), "take preferences");
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t which, auto value) {
         check(LT(MatmulPreferenceSetAttribute)(&preference, which, &value, sizeof value), "take preferences");
     };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{request.workspace_bytes});
     // The other ways to split K round partial sums to c's type.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, request.alignments[1]);
@@ -155,23 +150,34 @@ std::optional<gemm_library::kernel> gemm_library::choose(const gemm_request& req
     cublasLtMatmulHeuristicResult_t best{};
     int found = 0;
     const cublasStatus_t status =
-        LT(MatmulAlgoGetHeuristic)(static_cast<cublasLtHandle_t>(handle_), &wanted.operation, &wanted.first,
-                                   &wanted.second, &wanted.result, &wanted.result, &preference, 1, &best, &found);
+        LT(MatmulAlgoGetHeuristic)(handle_, &wanted.operation, &wanted.first, &wanted.second, &wanted.result,
+                                   &wanted.result, &preference, 1, &best, &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE)
         return std::nullopt;
     check(status, "choose a kernel");
     return found == 0 ? std::nullopt : std::optional{std::bit_cast<kernel>(best.algo)};
 }
 
-void gemm_library::run(native_stream queue, const gemm_request& request, const kernel& chosen,
-                       std::byte* workspace) const {
+void cublas_lt::run(native_stream queue, const gemm_request& request, const kernel& chosen,
+                    std::byte* workspace) const {
     description wanted{request};
     const auto algorithm = std::bit_cast<cublasLtMatmulAlgo_t>(chosen);
     const float one = 1;
-    check(LT(Matmul)(static_cast<cublasLtHandle_t>(handle_), &wanted.operation, &one, request.b.data, &wanted.first,
-                     request.a.data, &wanted.second, &request.beta, request.c.data, &wanted.result, request.c.data,
-                     &wanted.result, &algorithm, workspace, workspace_bytes, static_cast<cudaStream_t>(queue)),
+    check(LT(Matmul)(handle_, &wanted.operation, &one, request.b.data, &wanted.first, request.a.data, &wanted.second,
+                     &request.beta, request.c.data, &wanted.result, request.c.data, &wanted.result, &algorithm,
+                     workspace, request.workspace_bytes, static_cast<cudaStream_t>(queue)),
           "run a product");
+}
+
+} // namespace
+
+const gemm_library* gemm_library::find() {
+    if (loaded().library == nullptr)
+        return nullptr;
+    static std::mutex lock;
+    static auto& by_device = *new std::map<int, cublas_lt>;
+    const std::scoped_lock held{lock};
+    return &by_device[runtime::current_device()];
 }
 
 } // namespace primlet::gpu

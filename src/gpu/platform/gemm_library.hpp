@@ -1,4 +1,4 @@
-// The vendor's GEMM, which is cuBLASLt. It is loaded when the first matmul is created.
+// The vendor's GEMM, which is cuBLASLt on CUDA and none elsewhere. It is loaded when the first matmul is created.
 #pragma once
 
 #include "core/types.hpp"
@@ -32,6 +32,7 @@ struct gemm_request {
     const std::byte* bias = nullptr; ///< n dense elements of c's type.
     float beta = 0;
     primlet_math math = PRIMLET_MATH_STRICT;
+    std::size_t workspace_bytes = 0;
 
     /// Every address that the kernel will be given is a multiple of these, in bytes. For a, b and c.
     std::array<std::uint32_t, 3> alignments{};
@@ -41,20 +42,17 @@ class gemm_library {
 public:
     using kernel = std::array<std::uint64_t, 8>;
 
-    static constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
     static constexpr std::size_t workspace_alignment = 256;
 
-    /// For the current device.
-    static const gemm_library& load();
+    /// For the current device. Null if the platform has no library, or this machine lacks it.
+    static const gemm_library* find();
+
+    virtual ~gemm_library() = default;
 
     /// Nothing if the library has no kernel for this request.
-    [[nodiscard]] std::optional<kernel> choose(const gemm_request& request) const;
-    void run(native_stream queue, const gemm_request& request, const kernel& chosen, std::byte* workspace) const;
-
-private:
-    explicit gemm_library(void* handle) : handle_(handle) {}
-
-    void* handle_;
+    [[nodiscard]] virtual std::optional<kernel> choose(const gemm_request& request) const = 0;
+    virtual void run(native_stream queue, const gemm_request& request, const kernel& chosen,
+                     std::byte* workspace) const = 0;
 };
 
 } // namespace primlet::gpu

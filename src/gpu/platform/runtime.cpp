@@ -2,6 +2,7 @@
 #include "gpu/platform/runtime.hpp"
 
 #include "core/error.hpp"
+#include "gpu/platform/gemm_library.hpp"
 
 #include <algorithm>
 #include <fcntl.h>
@@ -306,3 +307,7 @@ void launch(native_stream stream, const void* kernel, std::int64_t blocks, int t
 }
 
 } // namespace primlet::gpu::runtime
+
+#ifdef PRIMLET_GPU_ROCM
+const primlet::gpu::gemm_library* primlet::gpu::gemm_library::find() { return nullptr; }
+#endif

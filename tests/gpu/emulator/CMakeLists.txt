@@ -2,8 +2,7 @@
 get_target_property(kernels primlet_gpu PRIMLET_KERNELS)
 list(TRANSFORM kernels PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
-primlet_add_module(primlet-emulator blocks.cpp runtime.cpp tensor_cores.cpp
-    ${PROJECT_SOURCE_DIR}/src/gpu/matmul/absent.cpp ${kernels})
+primlet_add_module(primlet-emulator blocks.cpp runtime.cpp tensor_cores.cpp ${kernels})
 set_target_properties(primlet-emulator PROPERTIES
     OUTPUT_NAME primlet-rocm LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
 target_compile_definitions(primlet-emulator PRIVATE PRIMLET_GPU_PLATFORM="${CMAKE_CURRENT_SOURCE_DIR}/platform.hpp")

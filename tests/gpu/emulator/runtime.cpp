@@ -3,6 +3,7 @@
 #include "gpu/platform/runtime.hpp"
 
 #include "core/error.hpp"
+#include "gpu/platform/gemm_library.hpp"
 #include "gpu/platform/platform.hpp"
 
 #include <cstdlib>
@@ -72,3 +73,5 @@ void primlet::gpu::enqueue_work(native_stream stream, std::function<void()> work
     else
         work();
 }
+
+const primlet::gpu::gemm_library* primlet::gpu::gemm_library::find() { return nullptr; }

@@ -1,10 +1,12 @@
-#include "gpu/matmul/product.hpp"
+#include "gpu/matmul/vendor_product.hpp"
 
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "gpu/addressing.hpp"
 #include "gpu/matmul/launch.hpp"
 #include "gpu/platform/runtime.hpp"
+
+#include <utility>
 
 namespace primlet::gpu {
 namespace {
@@ -19,7 +21,21 @@ std::int64_t inner_stride(const core::matrix_stack& stack) {
     return stack.batch_strides.empty() ? 0 : stack.batch_strides.back();
 }
 
-std::int64_t staging_pitch(std::int64_t columns) { return core::round_up(columns, 4); }
+std::int64_t staging_pitch(std::int64_t columns) { return core::round_up(columns, finished_columns); }
+
+bool takes_types(core::data_type src, core::data_type weights) {
+    if (!src.is_fp8())
+        return src == weights;
+    const auto pairs_with_e4m3 = [](core::data_type type) {
+        return type == PRIMLET_F8_E4M3 || type == PRIMLET_F8_E5M2;
+    };
+    return (src == PRIMLET_F8_E4M3 && pairs_with_e4m3(weights)) || (weights == PRIMLET_F8_E4M3 && pairs_with_e4m3(src));
+}
+
+/// Whether all rows of all of its matrices are the same.
+bool is_one_row(const core::matrix_stack& stack) {
+    return stack.row_stride == 0 && std::ranges::count(stack.batch_strides, 0) == stack.batch_strides.size();
+}
 
 std::optional<gemm_matrix> matrix_for(const core::matrix_stack& stack, std::int64_t rows, std::int64_t columns,
                                       bool prefers_dense_rows) {
@@ -58,14 +74,24 @@ bool rounds_once(const gemm_request& request) {
 
 } // namespace
 
-product::product(const core::matmul_problem& problem, primlet_math math, const gemm_library& library)
-    : problem_(problem), library_(library), math_(math) {
-    if (problem_.dst.row_stride == 1 && problem_.n > 1)
-        problem_.transpose();
-    block_ = whole_ = {problem_.batch.empty() ? 1 : problem_.batch.back(), problem_.m, problem_.n};
-    if (problem_.k == 0 || try_direct())
-        return;
+vendor_product::vendor_product(const core::matmul_problem& problem, primlet_math math, const gemm_library& library)
+    : problem_(problem), library_(library), math_(math),
+      whole_{problem.batch.empty() ? 1 : problem.batch.back(), problem.m, problem.n}, block_(whole_) {
+    take_scales();
+    has_kernels_ =
+        problem.k > 0 && takes_types(problem.src.type, problem.weights.type) && (try_direct() || try_staged());
+}
 
+/// The library applies one f32 scale for each FP8 input. Any others stay in the problem, for the epilogue.
+void vendor_product::take_scales() {
+    const std::array given{&problem_.src_values.scales, &problem_.weights_values.scales};
+    for (std::size_t index = 0; index < given.size(); ++index)
+        if (core::matrix_stack& scales = *given[index];
+            problem_.src.type.is_fp8() && scales.type == PRIMLET_F32 && is_one_row(scales) && scales.column_stride == 0)
+            scales_[index] = reinterpret_cast<const float*>(std::exchange(scales.data, nullptr));
+}
+
+bool vendor_product::try_staged() {
     staged_ = true;
     bias_ = nullptr;
     beta_ = 0;
@@ -78,34 +104,30 @@ product::product(const core::matmul_problem& problem, primlet_math math, const g
         if (std::ranges::count(size, 0) > 0)
             continue;
         const std::optional<gemm_request> request = request_for(size);
-        if (!request)
-            core::unsupported(
-                "cuBLASLt cannot take these strides; expected src and the weights each with dense rows or "
-                "dense columns that do not overlap, and no negative stride. A reorder gives that");
-        const std::optional<gemm_library::kernel> chosen = library_.choose(*request);
+        const std::optional<gemm_library::kernel> chosen = request ? library_.choose(*request) : std::nullopt;
         if (!chosen)
-            core::unsupported(
-                "cuBLASLt has no kernel for this problem on this GPU",
-                problem_.src.type.is_fp8()
-                    ? "; FP8 needs sm_89 or later, src and the weights both dense along K, and addresses, "
-                      "strides, K and N that are multiples of 16"
-                    : "; expected sizes under 2^31");
+            return false;
         kernels_[cut] = *chosen;
     }
+    return true;
 }
 
-bool product::try_direct() {
+bool vendor_product::try_direct() {
+    if (problem_.src_values.scales.data != nullptr || problem_.weights_values.scales.data != nullptr)
+        return false;
     // Activations stay ours: the library's GELU is the tanh form, and neither that nor its ReLU promises the contracts'
     // accuracy and special values.
     for (const auto& [op, operand] : problem_.steps) {
-        const bool is_bias = op.function == PRIMLET_ADD && operand.type == problem_.dst.type &&
-                             operand.row_stride == 0 && operand.column_stride == 1 && alignment_of(operand) >= 16 &&
-                             operand.data != problem_.dst.data &&
-                             std::ranges::count(operand.batch_strides, 0) == operand.batch_strides.size();
+        const core::matrix_stack& dst = problem_.dst;
+        const bool adds_dsts_type = op.function == PRIMLET_ADD && operand.type == dst.type;
+        const bool is_bias = adds_dsts_type && operand.data != dst.data && is_one_row(operand) &&
+                             operand.column_stride == 1 && alignment_of(operand) >= 16;
+        // An operand that starts where dst does is the very same view, since no other overlap is allowed.
+        const bool adds_dst = op.function == PRIMLET_SUM || (adds_dsts_type && operand.data == dst.data);
         if (is_bias && bias_ == nullptr)
             bias_ = operand.data;
-        else if (op.function == PRIMLET_SUM && beta_ == 0)
-            beta_ = op.alpha;
+        else if (adds_dst && beta_ == 0)
+            beta_ = op.function == PRIMLET_SUM ? op.alpha : 1;
         else
             return false;
     }
@@ -118,8 +140,8 @@ bool product::try_direct() {
     return chosen.has_value();
 }
 
-void product::plan_blocks() {
-    constexpr std::int64_t capacity = staging_bytes / sizeof(float);
+void vendor_product::plan_blocks() {
+    constexpr std::int64_t capacity = matmul_tuning::staging_bytes / sizeof(float);
     const auto even_part = [](std::int64_t size, std::int64_t most) {
         if (size <= most)
             return size;
@@ -130,7 +152,12 @@ void product::plan_blocks() {
     block_[0] = std::min({whole_[0], capacity / (block_[1] * staging_pitch(block_[2])), most_matrices});
 }
 
-std::optional<gemm_request> product::request_for(const extents& size) const {
+std::size_t vendor_product::workspace_bytes() const {
+    const std::int64_t block_bytes = staged_ ? block_[0] * block_[1] * staging_pitch(block_[2]) * 4 : 0;
+    return workspace_and_block_bytes - core::round_up(block_bytes, gemm_library::workspace_alignment);
+}
+
+std::optional<gemm_request> vendor_product::request_for(const extents& size) const {
     const auto [batch, m, n] = size;
     // Dense along K wherever there is a choice, as FP8 needs.
     const std::optional<gemm_matrix> a = matrix_for(problem_.src, m, problem_.k, true);
@@ -151,35 +178,16 @@ std::optional<gemm_request> product::request_for(const extents& size) const {
         bias_,
         beta_,
         math_,
+        workspace_bytes(),
         {alignment_of(problem_.src), alignment_of(problem_.weights), staged_ ? 16 : alignment_of(problem_.dst)}};
 }
 
-std::byte* product::address_in(const core::matrix_stack& stack, std::int64_t outer, const extents& corner) const {
-    const std::int64_t offset = stack.offset(problem_.batch, outer * whole_[0] + corner[0]) +
-                                corner[1] * stack.row_stride + corner[2] * stack.column_stride;
-    return stack.data + offset * stack.type.bytes();
-}
-
-void product::finish(native_stream queue, const float* products, std::int64_t outer, const extents& corner,
-                     const extents& size) const {
-    const auto part_of = [&](const core::matrix_stack& stack) {
-        return finish_stack{{address_in(stack, outer, corner), stack.type.id},
-                            inner_stride(stack),
-                            stack.row_stride,
-                            stack.column_stride};
-    };
-    finish_args args{products, staging_pitch(size[2]), size[0], size[1], size[2], part_of(problem_.dst), 0, {}};
-    for (const auto& [op, operand] : problem_.steps)
-        args.steps[args.step_count++] = {op, part_of(operand)};
-    launch_finish(queue, args);
-}
-
-void product::enqueue(native_stream queue, std::byte* workspace, std::byte* staging) const {
-    std::array scales{reinterpret_cast<const float*>(problem_.src_values.scales.data),
-                      reinterpret_cast<const float*>(problem_.weights_values.scales.data)};
+void vendor_product::enqueue(native_stream queue, std::byte* scratch) const {
+    std::byte* const staging = scratch + workspace_bytes();
+    std::array scales = scales_;
     for (std::size_t index = 0; index < scales.size(); ++index)
         if (!is_aligned(scales[index], vector_bytes, 1)) { // The library takes only those that start a vector.
-            std::byte* const copy = workspace + gemm_library::workspace_bytes + index * vector_bytes;
+            std::byte* const copy = scratch + workspace_and_block_bytes + index * vector_bytes;
             runtime::copy(queue, copy, scales[index], sizeof(float));
             scales[index] = reinterpret_cast<const float*>(copy);
         }
@@ -190,16 +198,17 @@ void product::enqueue(native_stream queue, std::byte* workspace, std::byte* stag
             size[axis] = std::min(block_[axis], whole_[axis] - corner[axis]);
             cut |= (size[axis] < block_[axis] ? 1U : 0U) << axis;
         }
-        if (std::optional<gemm_request> request = problem_.k > 0 ? request_for(size) : std::nullopt) {
-            request->a.data = address_in(problem_.src, outer, {corner[0], corner[1], 0});
-            request->b.data = address_in(problem_.weights, outer, {corner[0], 0, corner[2]});
-            request->c.data = staged_ ? staging : address_in(problem_.dst, outer, corner);
-            request->a.scale = scales[0];
-            request->b.scale = scales[1];
-            library_.run(queue, *request, kernels_[cut], workspace);
-        }
-        if (staged_ || problem_.k == 0)
-            finish(queue, staged_ ? reinterpret_cast<const float*>(staging) : nullptr, outer, corner, size);
+        const matrix_place first{outer * whole_[0] + corner[0], corner[1], corner[2]};
+        gemm_request request = request_for(size).value(); // NOLINT(bugprone-unchecked-optional-access): it has a kernel
+        request.a.data = matrices_from(problem_, problem_.src, {first.matrix, first.row, 0}).elements.data;
+        request.b.data = matrices_from(problem_, problem_.weights, {first.matrix, 0, first.column}).elements.data;
+        request.c.data = staged_ ? staging : matrices_from(problem_, problem_.dst, first).elements.data;
+        request.a.scale = scales[0];
+        request.b.scale = scales[1];
+        library_.run(queue, request, kernels_[cut], scratch);
+        if (staged_)
+            launch_finish(queue, {reinterpret_cast<const float*>(staging), 1, size[0], size[1], size[2],
+                                  staging_pitch(size[2]), epilogue_of(problem_, first)});
     };
     for (std::int64_t outer = 0; outer < problem_.batch_count / whole_[0]; ++outer)
         for (std::int64_t matrix = 0; matrix < whole_[0]; matrix += block_[0])
@@ -208,8 +217,9 @@ void product::enqueue(native_stream queue, std::byte* workspace, std::byte* stag
                     run_block(outer, {matrix, row, column});
 }
 
-std::string product::describe() const {
-    return core::text("staged=", staged_ ? "true" : "false", " block=", block_[0], 'x', block_[1], 'x', block_[2]);
+std::string vendor_product::describe() const {
+    return core::text("kernel=cublaslt staged=", staged_ ? "true" : "false", " block=", block_[0], 'x', block_[1], 'x',
+                      block_[2]);
 }
 
 } // namespace primlet::gpu

@@ -1,0 +1,37 @@
+// The sizes that matmul's speed depends on. No result's validity does.
+#pragma once
+
+#include <cstdint>
+
+namespace primlet::gpu::matmul_tuning {
+
+/// A block computes `side` x `side` of dst, and takes `depth` of K in each step.
+struct tile_shape {
+    int side;
+    int depth;
+    int threads;
+    int blocks_per_unit; ///< That must fit at once, which limits a thread's registers.
+};
+
+constexpr tile_shape large_fma_tile{128, 16, 256, 2};
+constexpr tile_shape small_fma_tile{64, 32, 256, 3};
+constexpr tile_shape large_tensor_tile{128, 64, 256, 2};
+constexpr tile_shape small_tensor_tile{64, 64, 128, 4};
+
+/// Steps that are in shared memory or on their way there. Three large ones fit every GPU with tensor cores.
+constexpr int tensor_stages = 3;
+
+/// Large tiles need half the loads, which pays once they keep this share of the units busy.
+constexpr double least_share_for_large_tiles = 2.0 / 3;
+
+/// Consecutive blocks go down this many rows of tiles before they move right, so that L2 holds what they share.
+constexpr int band_tiles = 8;
+
+/// A shorter slice of K would spend more on writing its partial sums than it saves.
+constexpr std::int64_t least_slice_depth = 256;
+constexpr std::int64_t most_slices = 256;
+
+/// The vendor's GEMM writes f32 blocks of at most this size, which stay in L2 until our kernel finishes them.
+constexpr std::int64_t staging_bytes = std::int64_t{24} << 20;
+
+} // namespace primlet::gpu::matmul_tuning
