@@ -61,6 +61,11 @@ public:
         case PRIMLET_OP_SOFTMAX_BACKWARD: return make_softmax(std::move(op), facts_.layout);
         case PRIMLET_OP_CAST_TRANSPOSE: return make_cast_transpose(std::move(op), facts_.layout);
         case PRIMLET_OP_REORDER: return make_reorder(std::move(op), facts_.layout);
+        case PRIMLET_OP_LAYER_NORM:
+        case PRIMLET_OP_RMS_NORM: return make_norm(std::move(op), facts_.layout);
+        case PRIMLET_OP_GATHER: return make_gather(std::move(op), facts_.layout);
+        case PRIMLET_OP_SCATTER: return make_scatter(std::move(op), facts_.layout);
+        case PRIMLET_OP_TOP_K: return make_top_k(std::move(op), facts_.layout);
         default: core::unsupported("the ", runtime::backend_name(), " engine does not have this operation");
         }
     }

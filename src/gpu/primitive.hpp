@@ -52,5 +52,9 @@ std::unique_ptr<core::primitive> make_attention(operation_ptr op, const machine&
 std::unique_ptr<core::primitive> make_softmax(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_cast_transpose(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_norm(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_gather(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_scatter(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_top_k(operation_ptr op, const machine& device);
 
 } // namespace primlet::gpu

@@ -59,29 +59,40 @@ TEST_CASE("offsets beyond 32 bits") {
     CHECK(found == 7);
 }
 
-TEST_CASE("an index out of range is named, and nothing is written") {
-    const std::vector<float> table(20, 1);
-    std::vector<float> dst(24, 0);
-    for (const std::int64_t wrong : {std::int64_t{5}, std::int64_t{-1}, std::int64_t{1} << 32}) {
-        const std::vector<std::int64_t> indices{0, 1, 2, 3, wrong, 4};
-        check_refused([&] { run_gather({view(table, {5, 4}), view(indices, {2, 3}, {1, 2}), view(dst, {2, 3, 4})}); },
-                      {"gather: indices[0, 2] is " + std::to_string(wrong), "expected 0 to 4"});
-    }
-    CHECK(dst == std::vector<float>(24, 0));
+TEST_CASE("an index out of range is refused on the CPU, and gives zeros and a report on a GPU") {
+    const bool is_cpu = tested_engine().name() == "cpu";
+    for (const std::int64_t width : {0, 4})
+        for (const std::int64_t wrong : {std::int64_t{5}, std::int64_t{-1}, std::int64_t{1} << 32}) {
+            const std::vector<float> table(5 * width, 1);
+            const std::vector<std::int64_t> indices{0, 1, 2, 3, wrong, 4};
+            std::vector<float> dst(6 * width, 7);
+            const auto pick = [&] {
+                run_gather({view(table, {5, width}), view(indices, {2, 3}, {1, 2}), view(dst, {2, 3, width})});
+                default_stream().wait();
+            };
+            std::vector<float> expected(dst.size(), is_cpu ? 7 : 1);
+            if (is_cpu) {
+                check_refused(pick, {"gather: indices[0, 2] is " + std::to_string(wrong), "expected 0 to 4"});
+            } else {
+                check_refused(pick, {"gather", "out of range in indices"});
+                std::fill_n(expected.begin() + 2 * width, width, 0);
+            }
+            CHECK(dst == expected);
+        }
 }
 
 TEST_CASE("refusals") {
-    const engine& cpu = tested_engine();
+    const engine& tested = tested_engine();
     const tensor_desc indices{s32, {dynamic}};
-    CHECK(gather::primitive_desc{cpu, {{bf16, {9, 4}}, indices}}.dst({.indices = {s32, {3}}}) ==
+    CHECK(gather::primitive_desc{tested, {{bf16, {9, 4}}, indices}}.dst({.indices = {s32, {3}}}) ==
           tensor_desc{bf16, {3, 4}});
-    check_refused([&] { gather{cpu, {{f32, {}}, indices}}; }, {"a table with rows"});
-    check_refused([&] { gather{cpu, {{f32, {1, 1, 1, 1, 1, 1, 1, 1}}, {s32, {1, 1}}}}; }, {"rank 8 at most"});
-    check_refused([&] { gather{cpu, {{f32, {9, 4}}, {f32, {3}}}}; }, {"indices is f32", "s32 or s64"},
+    check_refused([&] { gather{tested, {{f32, {}}, indices}}; }, {"a table with rows"});
+    check_refused([&] { gather{tested, {{f32, {1, 1, 1, 1, 1, 1, 1, 1}}, {s32, {1, 1}}}}; }, {"rank 8 at most"});
+    check_refused([&] { gather{tested, {{f32, {9, 4}}, {f32, {3}}}}; }, {"indices is f32", "s32 or s64"},
                   status::unsupported);
-    check_refused([&] { gather{cpu, {{s8, {9, 4}}, indices, f32}}; }, {"table is s8 and dst is f32"},
+    check_refused([&] { gather{tested, {{s8, {9, 4}}, indices, f32}}; }, {"table is s8 and dst is f32"},
                   status::unsupported);
-    check_refused([&] { gather{cpu, {{s4, {9, 4}}, indices}}; }, {"8 bits or more"}, status::unsupported);
+    check_refused([&] { gather{tested, {{s4, {9, 4}}, indices}}; }, {"8 bits or more"}, status::unsupported);
 }
 
 TEST_SUITE_END();

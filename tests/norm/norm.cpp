@@ -1,5 +1,6 @@
 #include "oracle/norm.hpp"
 #include "oracle/sampling.hpp"
+#include "support/staging.hpp"
 #include "support/support.hpp"
 
 #include <cmath>
@@ -258,6 +259,29 @@ TEST_CASE("threads, other rows and working in place change no bit") {
     }
 }
 
+TEST_CASE("a row has the same bits among few rows and among many, in any mix of types") {
+    for (const int width : {8, 60, 128, 768, 1000, 2048, 4096, 5120})
+        for (const data_type type : f32_types) {
+            if (!runs_next_case())
+                continue;
+            const std::int64_t rows = is_real_gpu() ? 1000 : 20;
+            const host_tensor src = uniform({type, {rows, width}}, 1, -2, 3);
+            const host_tensor scale = uniform({in_turn(f32_types), {width}}, 2);
+            const host_tensor shift = uniform({in_turn(f32_types), {width}}, 3);
+            const host_tensor together = poisoned({next_turn(2) == 0 ? type : in_turn(f32_types), {rows, width}});
+            const bool centres = next_turn(2) == 0;
+            check_norm(centres, {src.view(), {}, scale.view(), shift.view(), together.view()});
+            const host_tensor again = together.clone();
+            for (const auto& [first, count] : {std::pair{0, 1}, {1, 7}})
+                run_norm(centres, {slice(src.view(), 0, first, count),
+                                   {},
+                                   scale.view(),
+                                   shift.view(),
+                                   slice(again.view(), 0, first, count)});
+            CHECK(again.same_bytes(together));
+        }
+}
+
 TEST_CASE("an f32 RMS row has the same bits alone, in place, and in an output beyond the caches") {
     for (const int width : {17, 64, 97, 176, 771, 1024}) {
         if (!runs_next_case())
@@ -304,15 +328,15 @@ TEST_CASE("offsets beyond 32 bits") {
 }
 
 TEST_CASE("refusals") {
-    const engine& cpu = tested_engine();
+    const engine& tested = tested_engine();
     const tensor_desc src{f32, {dynamic, 8}};
-    check_refused([&] { layer_norm{cpu, {.src = {f32, {}}}}; }, {"layer_norm", "rank 0"});
-    check_refused([&] { rms_norm{cpu, {.src = src, .scale = {f32, {7}}}}; },
+    check_refused([&] { layer_norm{tested, {.src = {f32, {}}}}; }, {"layer_norm", "rank 0"});
+    check_refused([&] { rms_norm{tested, {.src = src, .scale = {f32, {7}}}}; },
                   {"rms_norm", "scale has shape [7]", "[8]"});
-    check_refused([&] { rms_norm{cpu, {.src = src, .residual = {f32, {2, 7}}}}; }, {"residual has shape [2, 7]"});
-    check_refused([&] { rms_norm{cpu, {.src = src, .sum = f32}}; }, {"sum", "without a residual"});
-    check_refused([&] { layer_norm{cpu, {.src = src, .epsilon = -1}}; }, {"'epsilon' is -1"});
-    check_refused([&] { layer_norm{cpu, {.src = src, .dst = s8}}; }, {"dst is s8"}, status::unsupported);
+    check_refused([&] { rms_norm{tested, {.src = src, .residual = {f32, {2, 7}}}}; }, {"residual has shape [2, 7]"});
+    check_refused([&] { rms_norm{tested, {.src = src, .sum = f32}}; }, {"sum", "without a residual"});
+    check_refused([&] { layer_norm{tested, {.src = src, .epsilon = -1}}; }, {"'epsilon' is -1"});
+    check_refused([&] { layer_norm{tested, {.src = src, .dst = s8}}; }, {"dst is s8"}, status::unsupported);
     std::vector<float> x(8);
     const mutable_view row = view(x, {1, 8});
     check_refused([&] { run_norm(true, {row, row, {}, {}, row, row}); }, {"dst overlaps sum"});

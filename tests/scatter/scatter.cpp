@@ -110,6 +110,15 @@ TEST_CASE("the last of a repeated slot wins on any stream") {
     }
 }
 
+TEST_CASE("the last of a repeated slot wins among any number of rows") {
+    for (const std::int64_t rows : {2, 33, 300, 9000, 600'000})
+        for (const std::int64_t slots : {std::int64_t{3}, rows})
+            if (runs_next_case()) {
+                const std::int64_t width = rows > 10'000 ? 1 : in_turn(std::array{1, 64, 1000});
+                check_scatter({{f32, {rows, width}}, {s32, {rows}}, {f32, {slots, width}}});
+            }
+}
+
 TEST_CASE("found scales are quantize's, for zeros, tiny values, NaN and infinity too") {
     const std::vector<float> src{0, 0, 1e-7F, -2e-7F, 1, nan, -infinity, 1, 3, -0.7F, 1e-44F, 0};
     const std::vector<std::int32_t> slots{0, 1, 2, 3, 4, 5};
@@ -132,15 +141,26 @@ TEST_CASE("offsets beyond 32 bits") {
     CHECK(dst.begin()[slot] == std::byte{7});
 }
 
-TEST_CASE("a slot out of range is named, and nothing is written") {
+TEST_CASE("a slot out of range is refused on the CPU, and is skipped and reported on a GPU") {
+    const bool is_cpu = tested_engine().name() == "cpu";
     const std::vector<float> src(24, 1);
-    std::vector<float> dst(24, 0);
     for (const std::int64_t wrong : {std::int64_t{6}, std::int64_t{-2}, std::int64_t{1} << 32, INT64_MAX, INT64_MIN}) {
         const std::vector<std::int64_t> slots{0, -1, 2, 3, wrong, 5};
-        check_refused([&] { run_scatter({view(src, {2, 3, 4}), view(slots, {2, 3}), view(dst, {3, 2, 4})}); },
-                      {"scatter: indices[1, 1] is " + std::to_string(wrong), "expected -1 to 5"});
+        std::vector<float> dst(24, 0);
+        const auto store = [&] {
+            run_scatter({view(src, {2, 3, 4}), view(slots, {2, 3}), view(dst, {3, 2, 4})});
+            default_stream().wait();
+        };
+        std::vector<float> expected(24, 0);
+        if (is_cpu) {
+            check_refused(store, {"scatter: indices[1, 1] is " + std::to_string(wrong), "expected -1 to 5"});
+        } else {
+            check_refused(store, {"scatter", "out of range in indices"});
+            for (const int slot : {0, 2, 3, 5})
+                std::fill_n(expected.begin() + 4 * slot, 4, 1);
+        }
+        CHECK(dst == expected);
     }
-    CHECK(dst == std::vector<float>(24, 0));
 }
 
 TEST_CASE("refusals") {

@@ -83,7 +83,15 @@ TEST_CASE("rows of several pieces, alone or shared between threads") {
             check_top_k(dense, {50}, on);
             check_top_k(strided, {7, 0}, on);
         }
-    check_top_k(dense, {140'000});
+    if (runs_next_case())
+        check_top_k(dense, {140'000});
+    check_top_k(uniform({f32, {128'256}}, 3), {50});
+    check_top_k(uniform({f16, {2, 9001}}, 4), {1500});
+}
+
+TEST_CASE("more rows than a GPU's scratch has lists for") {
+    if (runs_next_case())
+        check_top_k(uniform({bf16, {720, 2000}}, 1), {1990});
 }
 
 TEST_CASE("values keep their bits") {
@@ -105,19 +113,19 @@ TEST_CASE("empty results, and offsets beyond 32 bits") {
 }
 
 TEST_CASE("refusals") {
-    const engine& cpu = tested_engine();
+    const engine& tested = tested_engine();
     const tensor_desc rows{f32, {dynamic, dynamic}};
-    CHECK(top_k::primitive_desc{cpu, {.src = rows, .k = 3, .axis = 0}}.dst({{f32, {9, 4}}}) ==
+    CHECK(top_k::primitive_desc{tested, {.src = rows, .k = 3, .axis = 0}}.dst({{f32, {9, 4}}}) ==
           tensor_desc{f32, {3, 4}});
-    check_refused([&] { top_k{cpu, {.src = {f32, {2, 5}}, .k = 6}}; }, {"k is 6", "[2, 5]"});
-    check_refused([&] { top_k{cpu, {.src = rows, .k = -1}}; }, {"'k' is -1"});
-    check_refused([&] { top_k{cpu, {.src = rows, .axis = 2}}; }, {"axis is 2"});
-    check_refused([&] { top_k{cpu, {.src = {f32, {std::int64_t{1} << 32}}, .indices = s32}}; }, {"expected s64"});
-    check_refused([&] { top_k{cpu, {.src = {f64, {5}}}}; }, {"src is f64"}, status::unsupported);
-    check_refused([&] { top_k{cpu, {.src = rows, .dst = bf16}}; }, {"dst is bf16"}, status::unsupported);
-    check_refused([&] { top_k{cpu, {.src = rows, .indices = u8}}; }, {"s32 or s64"}, status::unsupported);
+    check_refused([&] { top_k{tested, {.src = {f32, {2, 5}}, .k = 6}}; }, {"k is 6", "[2, 5]"});
+    check_refused([&] { top_k{tested, {.src = rows, .k = -1}}; }, {"'k' is -1"});
+    check_refused([&] { top_k{tested, {.src = rows, .axis = 2}}; }, {"axis is 2"});
+    check_refused([&] { top_k{tested, {.src = {f32, {std::int64_t{1} << 32}}, .indices = s32}}; }, {"expected s64"});
+    check_refused([&] { top_k{tested, {.src = {f64, {5}}}}; }, {"src is f64"}, status::unsupported);
+    check_refused([&] { top_k{tested, {.src = rows, .dst = bf16}}; }, {"dst is bf16"}, status::unsupported);
+    check_refused([&] { top_k{tested, {.src = rows, .indices = u8}}; }, {"s32 or s64"}, status::unsupported);
 
-    const top_k three{cpu, {.src = rows, .k = 3}};
+    const top_k three{tested, {.src = rows, .k = 3}};
     std::vector<float> x(4, 1);
     std::vector<float> y(3, 0);
     std::vector<std::int64_t> indices(3, 0);
