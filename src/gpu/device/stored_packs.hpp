@@ -19,14 +19,13 @@ public:
     template <class Offset>
     PRIMLET_DEVICE void load(typed_pointer from, pack<Offset, Count> offsets, bool repeats = false) {
         const auto load_as = [&](const auto* elements) {
-            constexpr int bytes = Pack * sizeof(*elements);
             if (Pack == 1 || repeats)
                 for_each_of<Count>([&](int index) { bits_[index][0] = elements[offsets[index]]; });
             else if constexpr (Pack > 1)
                 for_each_of<Count>([&](int index) {
-                    const auto own =
-                        bits_as<pack<std::uint32_t, bytes / 4>>(load_pack<Pack>(elements + offsets[index]));
-                    for_each_of<bytes / 4>([&](int word) { bits_[index][word] = own[word]; });
+                    constexpr int count = Pack * sizeof(*elements) / 4;
+                    const auto own = bits_as<pack<std::uint32_t, count>>(load_pack<Pack>(elements + offsets[index]));
+                    for_each_of<count>([&](int word) { bits_[index][word] = own[word]; });
                 });
         };
         if (Pack == 8 || from.type != PRIMLET_F32)
