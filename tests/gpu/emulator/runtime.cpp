@@ -63,7 +63,9 @@ void replay(native_graph graph, native_stream stream) {
         enqueue_work(stream, work);
 }
 
-void copy(native_stream /*stream*/, void* to, const void* from, std::size_t bytes) { std::memmove(to, from, bytes); }
+void copy(native_stream stream, void* to, const void* from, std::size_t bytes) {
+    enqueue_work(stream, [=] { std::memmove(to, from, bytes); });
+}
 
 } // namespace primlet::gpu::runtime
 
