@@ -231,6 +231,28 @@ TEST_CASE("weights keep more bits than bf16 has") {
     problem.check({.scale = 0.01});
 }
 
+TEST_CASE("a long sum of values of one sign does not drift") {
+    for (const int queries : {1, 20})
+        for (const data_type type : {f16, f32})
+            if (runs_next_case()) {
+                const attention_case problem{{.queries = queries, .keys = 100'000, .size = 8},
+                                             {type, type, type, type}};
+                problem.value.fill_uniform(3, 1.9, 2);
+                problem.check();
+            }
+}
+
+TEST_CASE("tensor cores take heads of any size, in either 16-bit type") {
+    for (const int size : {8, 56, 64, 72, 128, 136, 192, 256, 264})
+        for (const int queries : {2, 70})
+            for (const data_type type : {bf16, f16})
+                if (runs_next_case())
+                    attention_case{{1, 2, 2, queries, 200, size, in_turn(std::array{size, 64, 128, 200})},
+                                   {type, type, type, type}}
+                        .check({.causal = in_turn(causal_masks),
+                                .math = in_turn(std::array{math_mode::strict, math_mode::bf16})});
+}
+
 TEST_CASE("a sequence has the same bits alone, padded and on any threads, and padding is not read") {
     const std::vector<std::int32_t> key_lengths{300, 1, 140, 0, 77, 290};
     for (const auto& [query_lengths, arranged] :

@@ -98,6 +98,24 @@ TEST_CASE("one long sequence among short ones has the same bits on any threads")
     }
 }
 
+TEST_CASE("sequences keep their bits when a GPU's scratch makes them take turns") {
+    for (const int prompt : {400, 650}) { // The second has more tokens than the sequences could decode.
+        if (!runs_next_case())
+            continue;
+        const attention_layer layer{2, 8, 8, 1024, {bf16, bf16, bf16, bf16}};
+        const sequence own{layer, 4, 300};
+        std::vector<sequence> sequences(150, {layer, 0, 0});
+        sequences[1] = {layer, prompt, 1};
+        const std::array places{0, 2, 81, 82, 83, 149};
+        for (const int place : places)
+            sequences[place] = own;
+        const std::vector<query_results> results = batch_call{layer, sequences, {true, key_form::paged}}.results();
+        const query_results expected = results_alone(layer, own);
+        for (const int place : places)
+            check_same_bits(results[place], expected);
+    }
+}
+
 TEST_CASE("an invariant query has the same bits in a prompt, in chunks and in decoding") {
     for (int round = 0; round < 80; ++round) {
         if (!runs_next_case())
