@@ -13,6 +13,7 @@ struct map_kernel {
     using packs = stored_packs<Pack, Turns>;
     using offsets = pack<pack<std::int32_t, Turns>, map_args::roles>;
     static constexpr int most_threads = map_tuning::threads;
+    static constexpr int least_blocks = Pack == 1 ? 5 : Pack * Turns <= 8 ? 8 : 5;
     static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {

@@ -37,16 +37,14 @@ public:
     [[nodiscard]] PRIMLET_DEVICE values decode(primlet_type type, bool repeats = false) const {
         values all;
         with_format(type, [&](auto format) {
-            using stored = stored_of<decltype(format)>;
-            constexpr int per_word = 4 / sizeof(stored);
-            const auto element = [&](int index, int lane) {
-                return format.decode(bits_as<pack<stored, per_word>>(bits_[index][lane / per_word])[lane % per_word]);
-            };
-            if (Pack > 1 && repeats)
-                for_each_of<Pack * Count>([&](int at) { all[at] = element(at / Pack, 0); });
-            else
-                for_each_of<Pack * Count>([&](int at) { all[at] = element(at / Pack, at % Pack); });
+            constexpr int per_word = 4 / sizeof(stored_of<decltype(format)>);
+            for_each_of<Pack * Count>([&](int at) {
+                const int lane = at % Pack;
+                all[at] = element_of(format, bits_[at / Pack][lane / per_word], lane % per_word);
+            });
         });
+        if (repeats)
+            for_each_of<Pack * Count>([&](int at) { all[at] = all[at - at % Pack]; });
         return all;
     }
 
@@ -66,6 +64,19 @@ public:
     }
 
 private:
+    // These work on whole words, or the compiler would give each 16-bit element a register as soon as it is loaded.
+    PRIMLET_DEVICE static float element_of(real_format<float> /*format*/, std::uint32_t word, int /*half*/) {
+        return bits_as<float>(word);
+    }
+
+    PRIMLET_DEVICE static float element_of(bf16_format /*format*/, std::uint32_t word, int half) {
+        return bits_as<float>(half == 0 ? word << 16 : word & 0xFFFF0000);
+    }
+
+    PRIMLET_DEVICE static float element_of(f16_format /*format*/, std::uint32_t word, int half) {
+        return half_to_float(static_cast<std::uint16_t>(word >> 16 * half));
+    }
+
     template <class Visit>
     PRIMLET_DEVICE static void with_format(primlet_type type, Visit visit) {
         if constexpr (Pack == 8)

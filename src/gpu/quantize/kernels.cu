@@ -38,11 +38,14 @@ struct quantize_kernel {
         for (std::int64_t turn = 0; turn < args.turns; ++turn) {
             if (Searches || turn > 0)
                 x = team.load(turn);
-            quantize_team::codes codes;
-            for_each_of<quantize_team::held>([&](int index) {
+            const auto code_of = [&](int index) {
                 const float code = x[index] / grid.scale + grid.zero_point;
-                codes[index] = static_cast<std::uint8_t>(
-                    bits_as<std::uint32_t>(shifted_between(code, args.space.least_code, args.space.most_code)));
+                return bits_as<std::uint32_t>(shifted_between(code, args.space.least_code, args.space.most_code));
+            };
+            quantize_team::codes codes;
+            for_each_of<quantize_team::held / 4>([&](int word) {
+                const auto two_from = [&](int index) { return pick_bytes(code_of(index), code_of(index + 1), 0x40); };
+                codes[word] = pick_bytes(two_from(4 * word), two_from(4 * word + 2), 0x5410);
             });
             team.store_codes(turn, codes);
         }

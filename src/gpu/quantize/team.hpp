@@ -13,7 +13,7 @@ class quantize_team {
 public:
     static constexpr int held = quantize_tuning::held;
     using values = pack<float, held>;
-    using codes = pack<std::uint8_t, held>;
+    using codes = pack<std::uint32_t, held / 4>; ///< A byte for each.
 
     PRIMLET_DEVICE quantize_team(const quantize_args& args, std::int64_t first_group)
         : args_(args), members_(args.teams), place_(offsets_of(args.places, first_group + members_.index())),
@@ -31,11 +31,15 @@ public:
         values x;
         with_narrow_format(args_.tensors[quantize_args::src].type, [&](auto format) {
             using stored = stored_of<decltype(format)>;
-            const stored* const from = elements_of<stored>(quantize_args::src) + place_[quantize_args::src] +
-                                       first_in(turn) * args_.src_stride;
-            const pack<stored, held> bits = is_whole(from, args_.src_stride, count_in(turn) == held)
-                                                ? load_pack<held>(from)
-                                                : gather_pack<held>(from, args_.src_stride, count_in(turn), stored{});
+            const stored* from = elements_of<stored>(quantize_args::src) + place_[quantize_args::src] +
+                                 first_in(turn) * args_.src_stride;
+            const int count = count_in(turn);
+            auto bits = pack<stored, held>::of(0);
+            if (is_whole(from, args_.src_stride, count == held))
+                bits = load_pack<held>(from);
+            else
+                for_each_strided<held>(from, args_.src_stride, count,
+                                       [&](int index, const stored* at) { bits[index] = *at; });
             for_each_of<held>([&](int index) { x[index] = format.decode(bits[index]); });
         });
         return x;
@@ -46,19 +50,26 @@ public:
         std::int64_t offset = place_[quantize_args::dst] + first_in(turn) * args_.dst_stride;
         std::int64_t stride = args_.dst_stride;
         int count = count_in(turn);
-        if (args_.code_pairs == nibble_pairs::apart)
-            return for_each_of<held>([&](int index) {
-                if (index < count)
-                    store_nibble(dst, offset + index * stride, own[index]);
-            });
+        if (args_.code_pairs == nibble_pairs::apart) {
+            PRIMLET_NO_UNROLL
+            for (int index = 0; index < count; ++index) {
+                std::uint32_t word = 0; // An index that is not constant would put the codes in memory.
+                for_each_of<held / 4>([&](int each) { word = each == index / 4 ? own[each] : word; });
+                store_nibble(dst, offset + index * stride, word >> 8 * (index % 4));
+            }
+            return;
+        }
         if (args_.code_pairs == nibble_pairs::along_groups) {
-            pack<std::uint8_t, held / 2> pairs;
-            for_each_of<held / 2>([&](int index) { pairs[index] = paired(own[2 * index], own[2 * index + 1]); });
+            pack<std::uint32_t, held / 8> pairs;
+            for_each_of<held / 8>([&](int word) {
+                const auto bytes = [&](int picks) { return pick_bytes(own[2 * word], own[2 * word + 1], picks); };
+                pairs[word] = paired(bytes(0x6420), bytes(0x7531));
+            });
             return store_bytes(dst + (offset >> 1), 1, count / 2, pairs);
         }
         if (args_.code_pairs == nibble_pairs::across_groups) {
             const codes next = exchange(own, 1);
-            for_each_of<held>([&](int index) { own[index] = paired(own[index], next[index]); });
+            for_each_of<held / 4>([&](int word) { own[word] = paired(own[word], next[word]); });
             offset >>= 1;
             stride >>= 1;
             count = members_.index() % 2 == 0 ? count : 0;
@@ -81,7 +92,7 @@ public:
                 of_teams[members_.index()] = code;
             barrier();
             if (leads() && members_.index() % 2 == 0)
-                bytes[offset >> 1] = paired(code, of_teams[members_.index() + 1]);
+                bytes[offset >> 1] = static_cast<std::uint8_t>(paired(code, of_teams[members_.index() + 1]));
         } else if (leads()) {
             if (args_.zero_point_pairs == nibble_pairs::apart)
                 store_nibble(bytes, offset, code);
@@ -113,20 +124,36 @@ private:
         return is_full && stride == 1 && reinterpret_cast<std::uintptr_t>(address) % vector_bytes == 0;
     }
 
-    template <int Count>
+    /// Calls visit(index, address). Each address comes from the one before, or all would be kept in registers.
+    template <int Most, class T, class Visit>
+    PRIMLET_DEVICE static void for_each_strided(T* at, std::int64_t stride, int count, Visit visit) {
+        for_each_of<Most>([&](int index) {
+            if (index < count)
+                visit(index, at);
+            at = settled(at + stride);
+        });
+    }
+
+    template <int Words>
     PRIMLET_DEVICE static void store_bytes(std::uint8_t* to, std::int64_t stride, int count,
-                                           pack<std::uint8_t, Count> bytes) {
-        is_whole(to, stride, count == Count) ? store_pack(to, bytes) : scatter_pack(to, stride, count, bytes);
+                                           pack<std::uint32_t, Words> bytes) {
+        if (is_whole(to, stride, count == 4 * Words))
+            return store_pack(reinterpret_cast<std::uint32_t*>(to), bytes);
+        for_each_strided<4 * Words>(to, stride, count, [&](int index, std::uint8_t* at) {
+            *at = static_cast<std::uint8_t>(bytes[index / 4] >> 8 * (index % 4));
+        });
     }
 
-    PRIMLET_DEVICE static std::uint8_t paired(int low, int high) {
-        return static_cast<std::uint8_t>((low & 15) | high << 4);
+    /// Each byte has the low nibbles of the same byte of both.
+    PRIMLET_DEVICE static std::uint32_t paired(std::uint32_t low, std::uint32_t high) {
+        return (low & 0x0F0F0F0F) | (high << 4 & 0xF0F0F0F0);
     }
 
-    PRIMLET_DEVICE void store_nibble(std::uint8_t* bytes, std::int64_t offset, std::uint8_t code) const {
+    PRIMLET_DEVICE void store_nibble(std::uint8_t* bytes, std::int64_t offset, std::uint32_t code) const {
         if ((offset & 1) == args_.nibble) {
-            const std::uint8_t old = bytes[offset >> 1];
-            bytes[offset >> 1] = args_.nibble == 0 ? paired(code, old >> 4) : paired(old, code);
+            const std::uint32_t old = bytes[offset >> 1];
+            bytes[offset >> 1] =
+                static_cast<std::uint8_t>(args_.nibble == 0 ? paired(code, old >> 4) : paired(old, code));
         }
     }
 

@@ -148,6 +148,7 @@ private:
 template <int Pack, int Turns>
 struct rope_kernel {
     static constexpr int most_threads = rope_tuning::threads;
+    static constexpr int least_blocks = 8;
     static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
