@@ -100,5 +100,18 @@ TEST_CASE("gather from every layout of blocks to every layout of floats") {
     }
 }
 
+TEST_CASE("an index beyond a table of blocks is refused on the CPU, and gives zeros and a report on a GPU") {
+    const host_tensor table = uniform({q4_0, {2, 32}}, 1);
+    const std::int32_t index = 2;
+    std::vector<float> row(32, 7);
+    check_refused(
+        [&] {
+            run<gather>(default_stream(), {table.desc(), {s32, {}}}, {table.view(), view(&index, {}), view(row, {32})});
+            default_stream().wait();
+        },
+        {"gather", "indices"});
+    CHECK(row == std::vector<float>(32, tested_engine().name() == "cpu" ? 7 : 0));
+}
+
 TEST_SUITE_END();
 } // namespace primlet::test

@@ -132,8 +132,6 @@ TEST_CASE("a GPU engine describes its device, and refuses what is a CPU's") {
                   status::backend_unavailable);
     check_refused([&] { const engine refused{backend, {.max_isa = "avx2"}}; }, {"max_isa", "none on a GPU"});
     check_refused([&] { const stream refused{gpu, {.parallel_for = [](int, task) {}}}; }, {"executor", "on a GPU"});
-    const tensor_desc blocks{q4_0, {32, 32}};
-    check_refused([&] { const reorder refused{gpu, {.src = blocks}}; }, {"q4_0", "on a GPU"}, status::unsupported);
 
     stream on_cpu{engine{}};
     const memory row{gpu, {f32, {4}}};

@@ -3,6 +3,7 @@
 
 #include "core/ops/gather.hpp"
 #include "gpu/addressing.hpp"
+#include "gpu/dequantize/enqueue.hpp"
 #include "gpu/indexing/plan.hpp"
 
 namespace primlet::gpu {
@@ -21,6 +22,8 @@ private:
         const core::gather_problem problem = op().problem(current.args);
         if (problem.indices.empty())
             return;
+        if (problem.table.type.has_blocks())
+            return enqueue_dequantize(problem, fault_in(current, PRIMLET_ARG_INDICES), queue);
         indexing_args args{};
         args.tensors[indexing_args::from] = pointer_to(&problem.table);
         args.tensors[indexing_args::to] = pointer_to(&problem.dst);
@@ -45,8 +48,6 @@ private:
 } // namespace
 
 std::unique_ptr<core::primitive> make_gather(operation_ptr op, const machine& device) {
-    if (const core::data_type type = core::find(op->parameters(), PRIMLET_ARG_TABLE)->type; type.has_blocks())
-        core::unsupported("table is ", type, ", expected a type without blocks on a GPU");
     return std::make_unique<gather>(std::move(op), device, "rows");
 }
 

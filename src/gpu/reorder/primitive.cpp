@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.hpp"
 #include "gpu/addressing.hpp"
+#include "gpu/dequantize/enqueue.hpp"
 #include "gpu/platform/runtime.hpp"
 #include "gpu/reorder/box_plan.hpp"
 #include "gpu/reorder/enqueue.hpp"
@@ -136,6 +137,8 @@ void enqueue_reorder(const problem_type& problem, native_stream queue, const mac
     const core::tensor& from = *problem.tensors[src];
     if (from.empty())
         return;
+    if (from.type.has_blocks())
+        return enqueue_dequantize(problem, queue);
     if (is_plain_copy(problem)) {
         if (plan != nullptr)
             *plan = "copy=true";
@@ -170,8 +173,6 @@ void enqueue_reorder(const problem_type& problem, native_stream queue, const mac
 }
 
 std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& device) {
-    if (const core::data_type type = core::find(op->parameters(), PRIMLET_ARG_SRC)->type; type.has_blocks())
-        core::unsupported("src is ", type, ", expected a type without blocks on a GPU");
     return std::make_unique<reorder>(std::move(op), device, "tiled");
 }
 
