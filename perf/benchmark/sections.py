@@ -57,7 +57,7 @@ CPU_SUITES = {
     "resampling": ONEDNN,
     "group-norm": ONEDNN,
 }
-GPU_SUITES = ("softmax-f16", "reduction", "cast-transpose", "masked-select", "reorder")
+GPU_SUITES = ("softmax-f16", "maps-gpu", "reduction", "cast-transpose", "masked-select", "reorder")
 
 # The peers of random problems. Every other primitive has only PyTorch's.
 CPU_PEERS = {"matmul": ONEDNN} | dict.fromkeys(("softmax", "reduction", "reorder", "eltwise", "binary", "lnorm"), BOTH)

@@ -16,7 +16,7 @@ def rope_call(op: Message, tensors: Tensors) -> Call:
         frequencies = op["base"] ** (-torch.arange(pairs, dtype=torch.float64) / pairs)
         angles = torch.arange(int(positions.max()) + 1)[:, None] * frequencies
         tables = angles.cos(), angles.sin()
-    cos_table, sin_table = (table.to(src.dtype) for table in tables)
+    cos_table, sin_table = (table.to(src) for table in tables)
     (a, b), (out_a, out_b) = ((x[..., ::2], x[..., 1::2]) if op["interleaved"] else x.chunk(2, -1) for x in (src, out))
 
     def call() -> None:
