@@ -204,7 +204,8 @@ if(avx2 IN_LIST tiers)
     endforeach()
 endif()
 
-set(gpu_suites attention norm gather scatter top_k masked_select eltwise rope quantize blocks reduction softmax conversion float_matmul gpu_matmul gpu)
+set(gpu_suites attention norm gather scatter top_k masked_select eltwise rope quantize blocks reduction softmax conversion float_matmul gpu_matmul
+    low_precision gpu_weights experts gpu)
 foreach(backend cuda rocm)
     set(suites ${gpu_suites} gpu_hardware gpu_large)
     if(backend STREQUAL cuda)

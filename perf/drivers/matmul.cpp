@@ -54,7 +54,7 @@ public:
                      {"dst", layout_of("dst", types[2], dst, values.at("dtag"), strides[2]), true}};
         packed_ = weights_tag == "packed" ||
                   (weights_tag == "any" && dst.size() == 2 && strides[1].empty() && runtime[1] == 0);
-        packs_values_ = !on_gpu_ && read_bool(values.at("pack-scales"));
+        packs_values_ = read_bool(values.at("pack-scales"));
         if (times_packing_ && (on_gpu_ || groups_))
             skip("--timed=packing is for the cpu engine, and without --grouped");
         desc_ = {.src = {types[0], with_dynamic(given.shapes[0], runtime[0])},

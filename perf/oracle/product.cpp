@@ -21,7 +21,7 @@ double coarseness_of(const product_inputs& inputs) {
     const data_type type = inputs.src.tensor.type();
     if (is_integer(type) || inputs.quantize_src != 0)
         return 0;
-    if (!inputs.on_gpu)
+    if (!inputs.on_gpu || (is_integer(inputs.weights.tensor.type()) && inputs.math == math_mode::bf16))
         return splitting_error(inputs.math, multiplied_type(inputs.src), multiplied_type(inputs.weights));
     if (type != f32)
         return bits_of(type) == 8 ? 0x1p-11 : 0;

@@ -49,6 +49,8 @@ public:
         const runtime::device_scope scope{device_};
         switch (op->id()) {
         case PRIMLET_OP_MATMUL: return make_matmul(std::move(op), facts_.layout);
+        case PRIMLET_OP_GROUPED_MATMUL: return make_grouped_matmul(std::move(op), facts_.layout);
+        case PRIMLET_OP_EXPERTS: return make_experts(std::move(op), facts_.layout);
         case PRIMLET_OP_MASKED_SELECT: return make_masked_select(std::move(op), facts_.layout);
         case PRIMLET_OP_ELTWISE:
         case PRIMLET_OP_BINARY:

@@ -43,6 +43,8 @@ private:
 
 // One for each folder beside this file.
 std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_grouped_matmul(operation_ptr op, const machine& device);
+std::unique_ptr<core::primitive> make_experts(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_masked_select(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_eltwise(operation_ptr op, const machine& device);
 std::unique_ptr<core::primitive> make_quantize(operation_ptr op, const machine& device);

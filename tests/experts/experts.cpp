@@ -1,4 +1,5 @@
 #include "oracle/experts.hpp"
+#include "experts/engines.hpp"
 #include "oracle/blocks.hpp"
 #include "support/support.hpp"
 
@@ -104,7 +105,7 @@ TEST_CASE("experts of every type of weights, plain and packed") {
          {f32, bf16, f16, f8_e4m3, s8, u8, s4, u4, q8_0, q4_0, q5_0, q4_k, q5_k, q6_k, iq4_nl, mxfp4})
         for (const int64_t quantize_src : {int64_t{0}, int64_t{32}, per_row}) {
             const bool has_codes = oracle::is_integer(weights) || oracle::has_blocks(weights);
-            if ((quantize_src != 0 && !has_codes) || !runs_next_case())
+            if ((quantize_src != 0 && !has_codes) || !takes_weights(weights) || !runs_next_case())
                 continue;
             const int64_t width = std::max(block_elements(weights), 64);
             problem given{{in_turn(std::array{1, 7, 45}), 2, 3, width, width},
@@ -161,7 +162,7 @@ TEST_CASE("experts in every layout, function and math mode") {
 TEST_CASE("a token's bits depend neither on the others nor on the threads") {
     for (const auto& [type, weights] : {std::pair{f32, f32}, {bf16, bf16}, {f32, s4}, {bf16, q8_0}})
         for (const bool packs : {false, true}) {
-            if (!runs_next_case())
+            if (!takes_weights(weights) || !runs_next_case())
                 continue;
             CAPTURE(name_of(weights));
             CAPTURE(packs);
@@ -193,7 +194,7 @@ TEST_CASE("a token's bits depend neither on the others nor on the threads") {
 TEST_CASE("experts with the gate's weights apart") {
     for (const data_type weights : {f32, bf16, q4_0, q6_k})
         for (const int64_t tokens : {1, 5, 300}) {
-            if (!runs_next_case())
+            if (!takes_weights(weights) || !runs_next_case())
                 continue;
             CAPTURE(name_of(weights));
             CAPTURE(tokens);
@@ -240,7 +241,7 @@ TEST_CASE("the oracle of experts notices a result that is nearly right") {
     CHECK(oracle::check_experts(given.desc, given.args));
 }
 
-TEST_CASE("a wrong expert is named, and nothing is written") {
+TEST_CASE("a wrong expert is named, and nothing is written on a CPU") {
     problem given{{.tokens = 3000}};
     given.desc.indices = {s64, {3000, 3}};
     const host_tensor before = given.dst.clone();
@@ -252,6 +253,28 @@ TEST_CASE("a wrong expert is named, and nothing is written") {
                       {"experts: indices[2999, 1] is " + std::to_string(wrong), "expected 0 to 4", "-1 for none"});
     }
     CHECK(given.dst.same_bytes(before));
+}
+
+TEST_CASE("on a GPU, a token with a wrong expert gets zeros, and the stream reports it" *
+          doctest::test_suite("gpu_weights")) {
+    problem given{{}};
+    given.desc.indices = {s64, {9, 3}};
+    std::vector<int64_t> indices(27, -1);
+    indices[0] = indices[26] = 4;
+    given.args.indices = view(indices, {9, 3});
+    given.check(true);
+    const host_tensor expected = given.dst.clone();
+    indices[12] = 1;
+    for (const int64_t wrong : {int64_t{5}, int64_t{-2}, int64_t{1} << 32}) {
+        indices[13] = wrong;
+        given.dst.poison();
+        const auto call = [&] {
+            run<experts>(default_stream(), given.desc, given.packed());
+            default_stream().wait();
+        };
+        check_refused(call, {"experts", "out of range in indices"});
+        CHECK(given.dst.same_bytes(expected));
+    }
 }
 
 TEST_CASE("refusals of experts") {

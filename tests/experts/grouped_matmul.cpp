@@ -1,7 +1,9 @@
+#include "experts/engines.hpp"
 #include "oracle/blocks.hpp"
 #include "oracle/experts.hpp"
 #include "support/support.hpp"
 
+#include <cstring>
 #include <numeric>
 
 namespace primlet::test {
@@ -109,7 +111,7 @@ TEST_CASE("a grouped matmul in every layout, with a bias for each group and post
 TEST_CASE("a grouped matmul of compressed weights") {
     for (const data_type weights : {f8_e4m3, s8, u4, q8_0, q4_k, q6_k, mxfp4})
         for (const int64_t quantize_src : {0, 32}) {
-            if ((weights == f8_e4m3 && quantize_src != 0) || !runs_next_case())
+            if ((weights == f8_e4m3 && quantize_src != 0) || !takes_weights(weights) || !runs_next_case())
                 continue;
             problem given{uneven, 256, 70, {in_turn(f32_types), weights, f32}};
             given.desc.quantize_src = quantize_src;
@@ -124,7 +126,7 @@ TEST_CASE("a grouped matmul of compressed weights") {
         }
 }
 
-TEST_CASE("a grouped matmul of integers is exact, and takes a scale for each row") {
+TEST_CASE("a grouped matmul of integers is exact, and takes a scale for each row on a CPU") {
     problem exact{uneven, 100, 70, {u8, s8, s32}};
     exact.add(exact.desc.bias, exact.args.bias, {s32, {5, 70}});
     exact.check();
@@ -136,7 +138,7 @@ TEST_CASE("a grouped matmul of integers is exact, and takes a scale for each row
     scaled.check();
 }
 
-TEST_CASE("under packed weights, a group has matmul's bits on any threads") {
+TEST_CASE("under packed weights, a group has matmul's bits on any threads on a CPU") {
     for (const data_type type : {f32, bf16}) {
         const problem given{{1, 300, 7}, 200, 330, {type, type, type}};
         const host_tensor expected = poisoned(given.dst.arrangement());
@@ -157,16 +159,39 @@ TEST_CASE("under packed weights, a group has matmul's bits on any threads") {
     }
 }
 
-TEST_CASE("wrong sizes of groups are named, and nothing is written") {
+TEST_CASE("a row's bits do not depend on the sizes of the groups") {
+    for (const data_type type : {f32, bf16}) {
+        problem given{{70, 0, 0}, 520, 40, {type, bf16, type}};
+        given.execute(true);
+        const host_tensor expected = given.dst.clone();
+        given.sizes = {3, 0, 0};
+        given.args.group_sizes = view(given.sizes, {3});
+        given.args.src = slice(given.args.src, 0, 0, 3);
+        given.args.dst = slice(given.args.dst, 0, 0, 3);
+        given.desc.src = given.args.src.desc();
+        given.desc.dst = given.args.dst.desc();
+        given.execute(true);
+        CHECK(std::memcmp(given.dst.begin(), expected.begin(), 3 * 40 * bits_of(type) / 8) == 0);
+    }
+}
+
+TEST_CASE("wrong sizes of groups are refused on the CPU, and give zeros and a report on a GPU") {
+    const bool on_cpu = tested_engine_name == "cpu";
     problem given{{2, 3, 4}, 8, 8};
-    const host_tensor before = given.dst.clone();
+    const host_tensor expected = given.dst.clone();
+    if (!on_cpu)
+        expected.fill_uniform(0, 0, 0);
+    const auto call = [&] {
+        given.execute(false);
+        default_stream().wait();
+    };
     for (const auto& [size, words] : {std::pair<int64_t, std::string_view>{-1, "group_sizes[1] is -1"},
                                       {INT64_MAX, "expected 0 to 7"},
                                       {4, "group_sizes[2] is 4"},
                                       {2, "add up to 8, expected src's 9 rows"}}) {
         given.sizes[1] = size;
-        check_refused([&] { given.execute(false); }, {words});
-        CHECK(given.dst.same_bytes(before));
+        check_refused(call, {on_cpu ? words : "out of range in group_sizes"});
+        CHECK(given.dst.same_bytes(expected));
     }
     const tensor_desc src{f32, {9, 8}};
     const tensor_desc weights{f32, {3, 8, 4}};

@@ -155,6 +155,10 @@ TEST_CASE("what a GPU does not multiply is refused with what would work") {
     in_groups.weights_values.add_scales({f32, {2, 4}});
     in_groups.weights_values.groups = {32, 1};
     refused(in_groups, {"scales", "vary along K"});
+    in_groups.weights_values.add_scales({f32, {1, 2}});
+    in_groups.weights_values.groups = {1, 2};
+    refused(in_groups, {"scales", "in groups"});
+    refused({{s8, {4, 4}}, {s4, {4, 4}}, {f32, {4, 4}}}, {"src is s8", "f32, f16 or bf16"});
 
     const product problem{4, 4, 4};
     stream on_cpu{engine{}};

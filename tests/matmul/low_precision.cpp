@@ -7,11 +7,12 @@
 namespace primlet::test {
 namespace {
 
-/// Calls test(recipe), with the recipe's number in any failure.
+/// Calls test(recipe), with the recipe's number in any failure. The emulator has time for fewer.
 void for_each_recipe(const std::function<void(const recipe&)>& test) {
     for (const recipe& each : all_recipes()) {
         INFO(each.name());
-        test(each);
+        if (each.suits_tested_engine() && (!is_emulated() || runs_next_case()))
+            test(each);
     }
 }
 
@@ -127,6 +128,7 @@ TEST_CASE("a long K under a small dst, which tasks share, in a batch and with po
 
 TEST_CASE("random problems in any layout, with batches and post-ops, in scratch of exactly the bound") {
     oracle::random_bits random{1};
+    const bool on_cpu = tested_engine_name == "cpu";
     const auto size = [&](double most) { return static_cast<std::int64_t>(std::pow(most, random.unit())); };
     const auto pick = [&](data_type type, const dims& shape, bool is_input) {
         const std::vector<layout> all = every_layout(type, shape, is_input);
@@ -138,7 +140,7 @@ TEST_CASE("random problems in any layout, with batches and post-ops, in scratch 
             const std::int64_t m = size(900);
             const std::int64_t k = size(3000);
             const std::int64_t n = size(round == 0 ? 9000 : 900);
-            if (batch * (m + 30) * k * n > 60'000'000 || !runs_next_case())
+            if (batch * (m + 30) * k * n > (is_emulated() ? 6'000'000 : 60'000'000) || !runs_next_case())
                 continue;
             const layout src = pick(each.src.type, {batch, m, k}, true);
             const dims weights_shape = random.below(2) == 0 ? dims{k, n} : dims{batch, k, n};
@@ -151,19 +153,20 @@ TEST_CASE("random problems in any layout, with batches and post-ops, in scratch 
                 weights = {each.weights.type, weights_shape};
             product problem = each.make(src, weights, pick(each.dst.type, {batch, m, n}, false));
             if (random.below(2) == 0)
-                problem.with_bias(
-                    pick(in_turn(std::array{f32, bf16, s32}), in_turn(std::array{dims{n}, dims{m, 1}}), true));
+                problem.with_bias(pick(in_turn(std::array{f32, bf16, on_cpu ? s32 : f16}),
+                                       in_turn(std::array{dims{n}, dims{m, 1}}), true));
             if (random.below(3) == 0)
                 problem.then(in_turn(std::array{relu(), gelu_erf(), sum(0.5F)}));
             if (random.below(3) == 0)
-                problem.then(in_turn(std::array{add, mul}), pick(in_turn(std::array{f32, bf16, s8}), {m, n}, true));
+                problem.then(in_turn(std::array{add, mul}),
+                             pick(in_turn(std::array{f32, bf16, on_cpu ? s8 : f16}), {m, n}, true));
             stream& on = in_turn(varied_streams());
             check_in_least_scratch(problem, in_turn(both_forms), on);
         }
     });
 }
 
-TEST_CASE("the bits depend on neither the threads, the grid nor the form of the weights") {
+TEST_CASE("the bits depend on neither the threads, the grid nor the form of the weights on a CPU") {
     for_each_recipe([](const recipe& each) {
         for (const auto& [m, k, n] : {std::array{150, 300, 200}, {40, 5000, 70}, {3, 17000, 40}}) {
             if (!runs_next_case())
@@ -180,7 +183,7 @@ TEST_CASE("the bits depend on neither the threads, the grid nor the form of the 
     });
 }
 
-TEST_CASE("a row does not depend on how many others there are") {
+TEST_CASE("a row does not depend on how many others there are on a CPU") {
     for_each_recipe([](const recipe& each) {
         for (const auto& [k, n] : {std::pair{100, 300}, {256, 150}, {4500, 70}}) {
             if (!runs_next_case())
@@ -236,7 +239,7 @@ TEST_CASE("a huge src under tiny scales stays finite") {
     }
 }
 
-TEST_CASE("packed weights stay compressed, and scratch is at most 4 MiB a thread") {
+TEST_CASE("packed weights stay compressed, and scratch is at most 4 MiB a thread on a CPU") {
     for_each_recipe([](const recipe& each) {
         const product problem = each.make(1, 513, 513);
         const matmul primitive{tested_engine(), problem.describe()};
@@ -256,7 +259,7 @@ TEST_CASE("packed weights stay compressed, and scratch is at most 4 MiB a thread
     });
 }
 
-TEST_CASE("the implementation names the best instructions that the engine has") {
+TEST_CASE("the implementation names the best instructions that the engine has on a CPU") {
     const auto name_for = [](data_type src, data_type weights) {
         return matmul::primitive_desc{tested_engine(), {.src = {src, {64, 64}}, .weights = {weights, {64, 64}}}}
             .implementation();

@@ -96,7 +96,7 @@ void product::run(weights_form form, stream& on) const {
     matmul::args args = arguments();
     packed_weights packed;
     if (form == weights_form::packed) {
-        const bool holds_values = tested_engine_name == "cpu" && next_turn(2) == 0;
+        const bool holds_values = next_turn(2) == 0;
         args.weights = packed = primitive.pack_weights(
             on, weights.view(), holds_values ? std::exchange(args.weights_quantization, {}) : quantization_args{});
     }

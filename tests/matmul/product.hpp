@@ -47,8 +47,8 @@ struct product {
     /// With plain weights.
     [[nodiscard]] matmul::args arguments() const;
 
-    /// Poisons dst first, or fills it with the same random values if a sum reads it. On the CPU, half of the packs hold
-    /// the weights' values.
+    /// Poisons dst first, or fills it with the same random values if a sum reads it. Half of the packs hold the
+    /// weights' values.
     void run(weights_form form, stream& on = default_stream()) const;
 
     void check(weights_form form, stream& on = default_stream()) const;

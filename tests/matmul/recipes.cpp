@@ -47,6 +47,10 @@ product recipe::make(const layout& src_layout, const layout& weights_layout, con
 
 std::string recipe::name() const { return "recipe " + std::to_string(this - all_recipes().data()); }
 
+bool recipe::suits_tested_engine() const {
+    return tested_engine_name == "cpu" || (oracle::is_integer(weights.type) && bits_of(src.type) >= 16);
+}
+
 const std::vector<recipe>& all_recipes() {
     using enum spread;
     static const std::vector<recipe> recipes{

@@ -25,6 +25,9 @@ struct recipe {
 
     [[nodiscard]] std::string name() const;
 
+    /// A GPU gets those with integer weights and a float src, since it has tests of its own for float weights.
+    [[nodiscard]] bool suits_tested_engine() const;
+
     quantized_type src;
     quantized_type weights;
     quantized_type dst;

@@ -1,7 +1,22 @@
 #include "matmul/recipes.hpp"
 #include "oracle/conversion.hpp"
+#include "support/staging.hpp"
 
 namespace primlet::test {
+namespace {
+
+/// Calls unpack(view) with a copy of the target's span on the tested engine, and then reads that back.
+void unpack_into(const host_tensor& target, stream& on, const std::function<void(const mutable_view&)>& unpack) {
+    if (!is_real_gpu())
+        return unpack(target.view());
+    memory copy{tested_engine(), {u8, {static_cast<std::int64_t>(target.size_bytes())}}};
+    copy.write(on, target.begin(), target.size_bytes());
+    const auto origin = static_cast<std::byte*>(target.view().data()) - target.begin();
+    unpack({static_cast<std::byte*>(copy.data()) + origin, target.desc(), target.view().strides()});
+    copy.read(on, target.begin(), target.size_bytes());
+}
+
+} // namespace
 
 TEST_CASE("packed weights of every type unpack to their own bits, in any layout" *
           doctest::test_suite("low_precision")) {
@@ -22,11 +37,11 @@ TEST_CASE("packed weights of every type unpack to their own bits, in any layout"
                     return matmul{tested_engine(), {.src = {f32, {1, dynamic}}, .weights = plain.desc()}}.pack_weights(
                         on, plain.view());
                 };
-                pack(others).unpack(on, restored.view());
+                unpack_into(restored, on, [&](const mutable_view& to) { pack(others).unpack(on, to); });
                 CHECK((oracle::element_count(shape) < 4 || !restored.same_bytes(weights)));
                 const packed_weights packed = pack(weights);
                 CHECK(packed.desc() == weights.desc());
-                packed.unpack(on, restored.view());
+                unpack_into(restored, on, [&](const mutable_view& to) { packed.unpack(on, to); });
                 CHECK(restored.same_bytes(weights));
             }
 }
@@ -34,7 +49,7 @@ TEST_CASE("packed weights of every type unpack to their own bits, in any layout"
 TEST_CASE("a pack gives back the values that it holds, and is hardly larger than they and the weights" *
           doctest::test_suite("low_precision")) {
     for (const recipe& each : all_recipes()) {
-        if (!runs_next_case())
+        if (!each.suits_tested_engine() || !runs_next_case())
             continue;
         INFO(each.name());
         const product problem = each.make(1, 1050, 515);
@@ -44,6 +59,11 @@ TEST_CASE("a pack gives back the values that it holds, and is hardly larger than
             primitive.pack_weights(in_turn(varied_streams()), problem.weights.view(), given.arguments());
         CHECK(packed.size_bytes() == primitive.packed_size(problem.weights.desc(), given.describe()));
 
+        const host_tensor codes = problem.weights.clone();
+        codes.fill_random_bits(5);
+        unpack_into(codes, default_stream(), [&](const mutable_view& to) { packed.unpack(default_stream(), to); });
+        CHECK(codes.same_bytes(problem.weights));
+
         std::size_t source_bytes = problem.weights.size_bytes();
         for (const auto& [values, output] : {std::pair{&given.scales, &quantization_outputs::scales},
                                              {&given.zero_points, &quantization_outputs::zero_points},
@@ -52,9 +72,11 @@ TEST_CASE("a pack gives back the values that it holds, and is hardly larger than
                 continue;
             const host_tensor& original = values->value();
             const host_tensor restored = poisoned({original.desc().type(), original.desc().shape()});
-            quantization_outputs outputs;
-            outputs.*output = restored.view();
-            packed.unpack(default_stream(), {}, outputs);
+            unpack_into(restored, default_stream(), [&](const mutable_view& to) {
+                quantization_outputs outputs;
+                outputs.*output = to;
+                packed.unpack(default_stream(), {}, outputs);
+            });
             check_matches(oracle::check_reorder({original.view()}, {restored.view()}));
             source_bytes += restored.size_bytes();
         }

@@ -88,6 +88,7 @@ int main(int argc, char** argv) try {
     doctest::Context context{argc, argv};
     if (primlet::test::tested_engine_name != "cpu") {
         context.addFilter("test-case-exclude", "* on a CPU");
+        context.addFilter("source-file-exclude", "*matmul/blocks.cpp,*matmul/integers.cpp,*matmul/math_modes.cpp");
         if (primlet::test::tested_engine().model() != "emulator") // Unreadable pages cannot be copied to a device.
             context.addFilter("source-file-exclude", "*unread_memory.cpp");
     }

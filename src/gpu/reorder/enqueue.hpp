@@ -5,7 +5,7 @@
 
 namespace primlet::gpu {
 
-/// Also serves matmul, to pack its weights. `plan` may be null.
+/// `plan` may be null.
 void enqueue_reorder(const core::reorder_problem& problem, native_stream queue, const machine& device,
                      std::string* plan);
 

@@ -1,0 +1,37 @@
+// The tuning values of products by few rows, and of widening. They were measured on an H100.
+#pragma once
+
+#include <cstdint>
+
+namespace primlet::gpu::weights_tuning {
+
+/// A unit gets about one block, so that the next kernel's block fits beside it and can prefetch.
+constexpr int block_threads = 512;
+
+/// How far each team of lanes prefetches its weights into L2.
+constexpr int prefetched_bytes = 4096;
+
+/// The sets of 8 lines of src that the wide kernel multiplies, and the shared memory of each kernel. The narrow one's
+/// holds three terms of a row of 8192.
+constexpr int wide_sets = 6;
+constexpr int narrow_shared_bytes = 49 << 10;
+constexpr int wide_shared_bytes = 99 << 10;
+
+constexpr int portable_rows = 8;
+constexpr int portable_shared_bytes = 32 << 10;
+
+/// Up to so many rows, float weights are faster here than in a dense GEMM, if K has at least `least_float_k`.
+constexpr std::int64_t most_tensor_float_rows = 16;
+constexpr std::int64_t most_portable_float_rows = 4;
+constexpr std::int64_t least_float_k = 128;
+
+/// Beyond so many rows, it pays to widen integer weights for a dense GEMM, unless a matrix is tiny.
+constexpr std::int64_t most_tensor_rows = 96;
+constexpr std::int64_t most_portable_rows = 16;
+constexpr std::int64_t least_widened_weights = 1 << 13;
+
+/// The pieces of widened weights and of converted src, which stay in L2.
+constexpr std::int64_t widened_bytes = std::int64_t{20} << 20;
+constexpr std::int64_t converted_bytes = std::int64_t{11} << 20;
+
+} // namespace primlet::gpu::weights_tuning
