@@ -65,16 +65,19 @@ public:
 
     [[nodiscard]] const primlet_arg* args() const { return args_.data(); }
 
-    /// Writes only what has changed, since an input may be in read-only memory.
-    void download() const {
-        std::vector<std::byte> bytes;
-        for (const auto& [host, device] : moved_) {
-            bytes.resize(host.end - host.begin);
-            vendor::copy(bytes.data(), device, bytes.size(), primlet_stream_native(stream_));
-            check(primlet_stream_wait(stream_));
-            if (std::memcmp(bytes.data(), host.begin, bytes.size()) != 0)
-                std::memcpy(host.begin, bytes.data(), bytes.size());
-        }
+    /// Writes only what has changed, since an input may be in read-only memory. It returns what the stream's wait does,
+    /// which may be a report of a value out of range.
+    [[nodiscard]] primlet_status download() const {
+        std::vector<std::vector<std::byte>> results;
+        for (const auto& [host, device] : moved_)
+            vendor::copy(results.emplace_back(host.end - host.begin).data(), device, host.end - host.begin,
+                         primlet_stream_native(stream_));
+        const primlet_status waited = primlet_stream_wait(stream_);
+        for (std::size_t index = 0; index < results.size(); ++index)
+            if (std::byte* const host = moved_[index].first.begin;
+                std::memcmp(results[index].data(), host, results[index].size()) != 0)
+                std::memcpy(host, results[index].data(), results[index].size());
+        return waited;
     }
 
 private:
@@ -101,8 +104,8 @@ primlet_status staged(primlet_stream* on, const primlet_arg* args, std::size_t c
         return call(args);
     const staged_call copies{on, {args, count}};
     const primlet_status result = call(copies.args());
-    copies.download();
-    return result;
+    const primlet_status waited = copies.download();
+    return result != PRIMLET_SUCCESS ? result : waited;
 }
 
 } // namespace
