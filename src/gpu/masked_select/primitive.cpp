@@ -4,6 +4,7 @@
 #include "core/ops/masked_select.hpp"
 #include "gpu/addressing.hpp"
 #include "gpu/masked_select/launch.hpp"
+#include "gpu/masked_select/tuning.hpp"
 
 namespace primlet::gpu {
 namespace {
@@ -90,8 +91,9 @@ public:
     }
 
 private:
-    /// Each block adds up the counts before its own, so a few waves are all that pays.
-    [[nodiscard]] std::int64_t most_chunks() const { return 2 * device().resident_blocks(select_threads); }
+    [[nodiscard]] std::int64_t most_chunks() const {
+        return masked_select_tuning::most_waves * device().resident_blocks(select_threads);
+    }
 
     void enqueue(const core::call& current, native_stream queue) const override {
         core::masked_select_problem problem = core::masked_select::problem(current.args);
@@ -112,10 +114,10 @@ private:
         const std::int64_t tiles = std::max<std::int64_t>(core::ceil_div(flags, tile), 1);
         const std::int64_t tiles_per_chunk = core::ceil_div(tiles, most_chunks());
         const std::int64_t chunks = core::ceil_div(tiles, tiles_per_chunk);
-        // Each share lists all the flags of its chunk, so there are only enough to fill the device.
-        constexpr std::int64_t least_share = 4096;
-        const std::int64_t shares = std::max<std::int64_t>(
-            std::min({problem.elements / tiles / least_share, run * repeats, wave / 2 / chunks}), 1);
+        const std::int64_t shares =
+            std::max<std::int64_t>(std::min({problem.elements / tiles / masked_select_tuning::least_share,
+                                             run * repeats, masked_select_tuning::most_shares_in(wave) / chunks}),
+                                   1);
         const select_args args{
             problem.src,
             axes_of(problem.src_layout),

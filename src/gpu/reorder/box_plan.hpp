@@ -4,10 +4,11 @@
 #include "core/arithmetic.hpp"
 #include "core/box_extents.hpp"
 #include "gpu/reorder/boxes.hpp"
+#include "gpu/reorder/tuning.hpp"
 
 namespace primlet::gpu {
 
-/// Where a box lies in shared memory, which follows src. Odd pitches spread dst's runs over banks.
+/// Where a box lies in shared memory, which follows src.
 inline core::per_axis<int> pitches_for(const core::shared_axes<2>& shared,
                                        const core::per_axis<std::int64_t>& extents) {
     const core::per_axis<int> order = core::memory_order(shared, 0);
@@ -15,7 +16,7 @@ inline core::per_axis<int> pitches_for(const core::shared_axes<2>& shared,
     for (int index = 0, pitch = 1; index < shared.size(); ++index) {
         pitches[order[index]] = pitch;
         pitch *= static_cast<int>(extents[order[index]]);
-        pitch |= pitch >= 8 ? 1 : 0;
+        pitch |= pitch >= reorder_tuning::least_odd_pitch ? 1 : 0;
     }
     return pitches;
 }
@@ -32,7 +33,7 @@ inline core::per_axis<std::int64_t> even_extents(const core::shared_axes<2>& sha
     // A little more than one or two boxes along an axis would leave each a quarter empty or more. They stretch along it
     // instead, and shrink along another.
     if (const int few = order[0], other = order[1]; shared.size() > 1 && is_cut(few) && is_cut(other))
-        if (4 * shared[few].size < 3 * count_along(few) * extents[few]) {
+        if (!reorder_tuning::fills_most_of(shared[few].size, count_along(few) * extents[few])) {
             const std::int64_t area = extents[few] * extents[other];
             extents[few] = core::ceil_div(shared[few].size, count_along(few) - 1);
             extents[other] = area / extents[few];

@@ -7,6 +7,7 @@
 #include "gpu/reorder/box_plan.hpp"
 #include "gpu/reorder/enqueue.hpp"
 #include "gpu/reorder/launch.hpp"
+#include "gpu/reorder/tuning.hpp"
 
 namespace primlet::gpu {
 namespace {
@@ -47,7 +48,9 @@ struct tiling {
         const auto side_for = [](std::int64_t size, int most) {
             return std::max(power_of_two_for(size, most), reorder_pack);
         };
-        tile_columns = side_for(columns.size, reorder_tile_elements / (transposes ? side_for(rows.size, 64) : 1));
+        tile_columns =
+            side_for(columns.size, reorder_tile_elements /
+                                       (transposes ? side_for(rows.size, reorder_tuning::most_transposed_rows) : 1));
         tile_rows = reorder_tile_elements / tile_columns;
         args.column_bits = std::countr_zero(static_cast<unsigned>(tile_columns));
         blocks = outer.elements() * core::ceil_div(rows.size, tile_rows) * core::ceil_div(columns.size, tile_columns);
@@ -64,8 +67,10 @@ struct tiling {
     /// Tiles move whole packs, but lose to boxes if they cannot, or if they are partly empty or the packs are small.
     [[nodiscard]] bool beats_boxes(std::int64_t elements) const {
         const auto& [from, to] = std::tie(args.tensors[src], args.tensors[dst]);
-        return from.aligned && to.aligned && from.elements.bytes + to.elements.bytes >= (args.transposes ? 8 : 3) &&
-               4 * elements >= 3 * blocks * reorder_tile_elements;
+        return from.aligned && to.aligned &&
+               from.elements.bytes + to.elements.bytes >=
+                   (args.transposes ? reorder_tuning::least_transposed_bytes : reorder_tuning::least_tiled_bytes) &&
+               reorder_tuning::fills_most_of(elements, blocks * reorder_tile_elements);
     }
 
     reorder_args args{};
@@ -109,8 +114,9 @@ struct byte_tiling {
 
     /// Not if the tiles are half empty, or too few for the units, or if the ends of short columns go byte by byte.
     [[nodiscard]] bool beats_boxes(std::int64_t elements, const machine& device) const {
-        return 2 * elements > blocks * byte_tile_rows * byte_tile_columns && blocks >= device.units &&
-               (args.overlap == 0 || 4 * args.rows >= 3 * byte_tile_rows);
+        return reorder_tuning::fills_byte_tiles(elements, blocks * byte_tile_rows * byte_tile_columns) &&
+               blocks >= device.units &&
+               (args.overlap == 0 || reorder_tuning::fills_most_of(args.rows, byte_tile_rows));
     }
 
     byte_transpose_args args{};

@@ -5,6 +5,7 @@
 #include "core/ops/softmax.hpp"
 #include "gpu/addressing.hpp"
 #include "gpu/softmax/launch.hpp"
+#include "gpu/softmax/tuning.hpp"
 
 namespace primlet::gpu {
 
@@ -13,7 +14,8 @@ namespace primlet::gpu {
 inline bool writes_narrow_matrices(const softmax_args& args, int element_bytes) {
     constexpr int output = core::softmax_problem::output;
     const std::int64_t columns = args.rows.rank == 1 ? 1 : args.rows.sizes[1];
-    return columns <= 32 && args.length > 4 && args.length * element_bytes > 10 && args.strides[output] == columns &&
+    return columns <= softmax_tuning::most_staged_columns && args.length > softmax_tuning::longest_unstaged_row &&
+           args.length * element_bytes > softmax_tuning::most_unstaged_row_bytes && args.strides[output] == columns &&
            args.rows.strides[0][output] == args.length * columns &&
            (args.rows.rank == 1 || args.rows.strides[1][output] == 1);
 }
@@ -25,39 +27,43 @@ struct softmax_plan {
         pack = stride == 1 && length % widest == 0 ? widest : 1;
         const int across = power_of_two_for(std::abs(stride), 32); // Rows may adjoin if their elements do not.
 
-        // A thread holds more of a longer row, which saves shuffles and keeps more loads in flight. Single elements
-        // need more members first, so that a load covers whole sectors.
         const std::int64_t span = length * across;
-        const std::int64_t short_span = pack > 1 ? 8 * pack : across > 1 ? 8 : backward ? 256 : 128;
-        held = std::min(most_held(element_bytes, backward), span <= short_span                ? 8
-                                                            : span <= (pack == 1 ? 512 : 128) ? 16
-                                                                                              : 32);
+        const std::int64_t short_span = pack > 1     ? softmax_tuning::short_span_in_packs * pack
+                                        : across > 1 ? softmax_tuning::short_span_across
+                                        : backward   ? softmax_tuning::short_span_of_singles_backward
+                                                     : softmax_tuning::short_span_of_singles;
+        const std::int64_t middle_span =
+            pack > 1 ? softmax_tuning::middle_span_with_packs : softmax_tuning::middle_span_of_singles;
+        held = std::min(most_held(element_bytes, backward), span <= short_span ? 8 : span <= middle_span ? 16 : 32);
         const std::int64_t members = core::ceil_div(length, held);
         if (members * across > most_threads) {
-            // Pieces of a dense row are small, so that even one row fills the device. Those of strided rows have two
-            // turns, which halves the scratch for their statistics.
-            const int threads = across == 1 ? 256 : softmax_piece_threads;
-            // In 16 bits, what a block does besides its elements counts for more.
-            turns = across > 1 ? 2 : element_bytes == 2 ? (backward ? 2 : 1) * (length >= 1 << 18 ? 2 : 1) : 1;
+            const int threads = across == 1 ? softmax_tuning::dense_piece_threads : softmax_piece_threads;
+            if (across > 1)
+                turns = softmax_tuning::strided_piece_turns;
+            else if (element_bytes == 2)
+                turns = (backward ? 2 : 1) * (length >= softmax_tuning::long_16_bit_row ? 2 : 1);
             shape = {threads / across, across, threads};
         } else {
             const int threads = members * across <= device.lanes
                                     ? power_of_two_for(members, device.lanes) * across
                                     : static_cast<int>(core::round_up(members * across, device.lanes));
-            shape = {threads / across, across, threads * std::max(least_threads / threads, 1)};
+            shape = {threads / across, across, threads * std::max(softmax_tuning::least_threads / threads, 1)};
             // The members were rounded up, so each may need to hold less.
             held = std::min(held, static_cast<int>(core::round_up(core::ceil_div(length, shape.members), 8)));
             rows_ahead = threads > most_threads / 2 && element_bytes == 2 ? device.units : 0;
         }
         pieces = core::ceil_div(length, std::int64_t{shape.members} * held * turns);
-        early_blocks = device.early_blocks(shape.threads) / (pack == 1 ? 2 : 1); // Single elements prefetch dearly.
+        early_blocks =
+            device.early_blocks(shape.threads) / (pack == 1 ? softmax_tuning::early_blocks_per_prefetcher : 1);
     }
 
-    static constexpr int least_threads = 128;
     static constexpr int most_threads = 1024;
 
-    /// Whether a launch of its own merges the pieces' statistics. Those of strided rows lie far apart.
-    [[nodiscard]] bool merges_apart() const { return pieces > (shape.across == 1 ? 256 : 8); }
+    /// Whether a launch of its own merges the pieces' statistics.
+    [[nodiscard]] bool merges_apart() const {
+        return pieces > (shape.across == 1 ? softmax_tuning::most_dense_pieces_merged
+                                           : softmax_tuning::most_strided_pieces_merged);
+    }
 
     /// The one choice that depends on the other axes too. It leaves the order of the sums as it is.
     [[nodiscard]] short_row_shape short_rows(const softmax_args& args, int element_bytes, const machine& device) const {
@@ -65,8 +71,7 @@ struct softmax_plan {
             !args.has_one_type || element_bytes > 4)
             return {};
         const int room = std::max(2, power_of_two_for(args.length, 16));
-        // Dense rows cost little to find, which does not pay for leaving over a third of a large room idle.
-        if (args.aligned && args.rows.rank == 1 && room >= 8 && 3 * args.length < 2 * room)
+        if (args.aligned && args.rows.rank == 1 && softmax_tuning::leaves_room_idle(args.length, room))
             return {};
         const bool stages = writes_narrow_matrices(args, element_bytes);
         return {stages || room <= 8 ? room : 0, stages};
