@@ -9,6 +9,8 @@ target_compile_definitions(primlet-emulator PRIVATE PRIMLET_GPU_PLATFORM="${CMAK
 # A misaligned vector faults on a GPU, so it does here.
 target_compile_options(primlet-emulator PRIVATE
     -O1 -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+# These two take most of a test's time, and little of the build's.
+set_source_files_properties(blocks.cpp tensor_cores.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(primlet-emulator PRIVATE Boost::context)
 
 add_custom_target(primlet-emulator-library ALL DEPENDS primlet primlet-emulator

@@ -2,6 +2,7 @@
 #include "gpu/device/formats.hpp"
 
 #include <cstring>
+#include <numeric>
 
 namespace primlet::gpu {
 namespace {
@@ -16,35 +17,41 @@ T shared_by(int lane) {
 /// Towards zero, as the hardware does, so that a long sum drifts here too.
 float truncated(double sum) {
     const auto nearest = static_cast<float>(sum);
-    return std::isfinite(nearest) && std::abs(nearest) > std::abs(sum) ? std::nextafter(nearest, 0.0F) : nearest;
+    const bool went_outwards = std::abs(nearest) > std::abs(sum) && std::abs(nearest) < infinity();
+    return bits_as<float>(bits_as<std::uint32_t>(nearest) - (went_outwards ? 1 : 0));
 }
 
 } // namespace
 
 void emulate_multiply(primlet_type type, float* sums, const std::uint32_t* a, const std::uint32_t* b) {
     struct operands {
-        float a[8];
-        float b[4];
-    } own{};
-    const auto element = [&](const std::uint32_t* words, int index) {
-        const auto bits = static_cast<std::uint16_t>(words[index / 2] >> index % 2 * 16);
-        return type == PRIMLET_BF16 ? bf16_format::decode(bits) : f16_format::decode(bits);
+        float rows[2][4];
+        float column[4];
     };
-    for_each_of<8>([&](int index) { own.a[index] = element(a, index); });
-    for_each_of<4>([&](int index) { own.b[index] = element(b, index); });
+    const auto four = [&](float* to, std::uint32_t low, std::uint32_t high) {
+        const auto bits = bits_as<pack<std::uint16_t, 4>>(std::uint64_t{high} << 32 | low);
+        for (int k = 0; k < 4; ++k)
+            to[k] = type == PRIMLET_BF16 ? bf16_format::decode(bits[k]) : f16_format::decode(bits[k]);
+    };
+    operands own{};
+    four(own.rows[0], a[0], a[2]);
+    four(own.rows[1], a[1], a[3]);
+    four(own.column, b[0], b[1]);
     share_bytes(&own, sizeof own);
 
     const int lane = thread_index() % 32;
-    for (int index = 0; index < 4; ++index) {
-        double sum = sums[index];
-        for (int t = 0; t < 4; ++t) {
-            const auto row = shared_by<operands>(lane / 4 * 4 + t);
-            const auto column = shared_by<operands>((lane % 4 * 2 + index % 2) * 4 + t);
-            for (int k = 0; k < 4; ++k)
-                sum += double{row.a[k / 2 * 4 + index / 2 * 2 + k % 2]} * column.b[k];
+    double products[4][4]{};
+    for (int t = 0; t < 4; ++t) {
+        const auto left = shared_by<operands>(lane / 4 * 4 + t);
+        for (int column = 0; column < 2; ++column) {
+            const auto right = shared_by<operands>((lane % 4 * 2 + column) * 4 + t);
+            for (int row = 0; row < 2; ++row)
+                for (int k = 0; k < 4; ++k)
+                    products[2 * row + column][k] += double{left.rows[row][k]} * right.column[k];
         }
-        sums[index] = truncated(sum);
     }
+    for (int index = 0; index < 4; ++index)
+        sums[index] = truncated(std::accumulate(products[index], products[index] + 4, double{sums[index]}));
 }
 
 std::uint32_t emulate_rounding(primlet_type type, float low, float high) {
