@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import json
+import os
 import re
 import subprocess
 import sys
@@ -80,7 +81,8 @@ class Runner:
         """Returns whether every problem passed. A section that is cut short leaves its earlier results in place."""
         peers = "+".join(name for name in section.peers if name in self.peers)
         options = [*self.options, f"--engine={'gpu' if section.on_gpu else 'cpu'}", f"--peer={peers}"]
-        done = subprocess.run([self.program, *options, *section.arguments], stdout=subprocess.PIPE, check=False)
+        command, environment = [self.program, *options, *section.arguments], os.environ | dict(section.environment)
+        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=False)
         if done.returncode in (0, 1):
             (self.results.folder / f"{section.name}.jsonl").write_bytes(done.stdout)
         return done.returncode == 0

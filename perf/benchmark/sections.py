@@ -16,6 +16,7 @@ class Section:
     peers: tuple[str, ...]
     arguments: tuple[str, ...]
     on_gpu: bool = False
+    environment: tuple[tuple[str, str], ...] = ()
 
 
 CPU_SUITES = {
@@ -58,6 +59,7 @@ CPU_SUITES = {
     "group-norm": ONEDNN,
 }
 GPU_SUITES = ("softmax-f16", "maps-gpu", "reduction", "cast-transpose", "masked-select", "reorder")
+TILES = Section("gpu-matmul-tiles", PYTORCH, ("--batch=suites/matmul-tiles",), True, (("PRIMLET_VENDOR_GEMM", "0"),))
 
 # The peers of random problems. Every other primitive has only PyTorch's.
 CPU_PEERS = {"matmul": ONEDNN} | dict.fromkeys(("softmax", "reduction", "reorder", "eltwise", "binary", "lnorm"), BOTH)
@@ -65,7 +67,7 @@ CPU_PEERS = {"matmul": ONEDNN} | dict.fromkeys(("softmax", "reduction", "reorder
 
 def suites(on_gpu: bool) -> list[Section]:
     if on_gpu:
-        return [Section(f"gpu-{name}", PYTORCH, (f"--batch=suites/{name}",), True) for name in GPU_SUITES]
+        return [Section(f"gpu-{name}", PYTORCH, (f"--batch=suites/{name}",), True) for name in GPU_SUITES] + [TILES]
     return [Section(name, peers, (f"--batch=suites/{name}",)) for name, peers in CPU_SUITES.items()]
 
 

@@ -6,7 +6,7 @@
 
 namespace primlet::test {
 
-/// Those that every engine takes as post-ops.
+/// Those that layers usually end with.
 inline std::vector<post_op> activations() {
     return {relu(),   relu(0.1F), gelu_erf(), gelu_tanh(), swish(),        swish(1.702F),
             swish(0), swish(-1),  tanh(),     logistic(),  clip(-0.5F, 2), linear(2, 1)};

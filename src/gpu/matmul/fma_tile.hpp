@@ -5,13 +5,13 @@
 
 namespace primlet::gpu {
 
-/// Moves one input from memory to registers, and later from there to shared memory, as f32 [Depth][pitch].
-template <int Side, int Depth, int Threads>
+/// Moves one input from memory to registers, and later from there to shared memory, as f32 [depth][pitch].
+template <matmul_tuning::tile_shape Shape>
 class widening_loader {
-    using reader = tile_reader<Side, Depth, Threads, fma_pack>;
+    using reader = tile_reader<Shape>;
 
 public:
-    static constexpr int pitch = Side + fma_pack; ///< The padding spreads a transposing store over the banks.
+    static constexpr int pitch = Shape.side + Shape.pack; ///< The padding spreads a transposing store over the banks.
 
     PRIMLET_DEVICE widening_loader(const tile_input& input, const tile_origin& origin) : from_(input, origin) {}
 
@@ -19,6 +19,7 @@ public:
 
     /// It does not touch what it loads, so that the thread need not wait for it.
     PRIMLET_DEVICE void fetch(int depth) {
+        bits_ = {}; // So that no value lives from one step to the next.
         if (from_.input.element_bytes == 4)
             fetch_as<4>(depth);
         else if (from_.input.element_bytes == 2)
@@ -29,13 +30,13 @@ public:
     }
 
     PRIMLET_DEVICE void store(float* tile, int depth) const {
-        pack<pack<float, fma_pack>, reader::turns> values;
+        pack<pack<float, Shape.pack>, reader::turns> values;
         const auto widen = [&](auto format) {
             using stored = stored_of<decltype(format)>;
             constexpr int bytes = sizeof(stored);
-            const bool share_words = from_.has_whole_packs(depth);
+            const bool share_words = from_.is_usual(depth);
             for_each_of<reader::turns>([&](int turn) {
-                for_each_of<fma_pack>([&](int index) {
+                for_each_of<Shape.pack>([&](int index) {
                     const std::uint32_t word =
                         share_words ? bits_[turn][index * bytes / 4] >> index * bytes % 4 * 8 : bits_[turn][index];
                     values[turn][index] = format.decode(bits_as<stored>(static_cast<word_of<bytes>>(word)));
@@ -49,7 +50,7 @@ public:
 
         if (from_.input.runs_along_k)
             for_each_of<reader::turns>([&](int turn) {
-                scatter_pack(&tile[from_.place_in_run() * pitch + from_.run(turn)], pitch, fma_pack, values[turn]);
+                scatter_pack(&tile[from_.place_in_run() * pitch + from_.run(turn)], pitch, Shape.pack, values[turn]);
             });
         else
             for_each_of<reader::turns>(
@@ -59,13 +60,11 @@ public:
 private:
     template <int Bytes>
     PRIMLET_DEVICE void fetch_as(int depth) {
-        constexpr int words = Bytes * fma_pack / 4;
-        if (from_.has_whole_packs(depth))
-            for_each_of<reader::turns>([&](int turn) {
-                auto loaded = pack<std::uint32_t, words>::of(0);
-                if (from_.count(turn, depth) > 0)
-                    loaded = load_pack<words>(reinterpret_cast<const std::uint32_t*>(from_.address(turn)));
-                for_each_of<fma_pack>([&](int word) { bits_[turn][word] = word < words ? loaded[word % words] : 0; });
+        constexpr int words = Bytes * Shape.pack / 4;
+        if (from_.is_usual(depth))
+            from_.for_each_usual_pack([&](int turn, const std::byte* address) {
+                const auto loaded = load_pack<words>(reinterpret_cast<const std::uint32_t*>(address));
+                for_each_of<words>([&](int word) { bits_[turn][word] = loaded[word]; });
             });
         else
             for_each_of<reader::turns>(
@@ -73,7 +72,7 @@ private:
     }
 
     reader from_;
-    pack<pack<std::uint32_t, fma_pack>, reader::turns> bits_{};
+    pack<pack<std::uint32_t, Shape.pack>, reader::turns> bits_{};
 };
 
 /// The threads form a square, and each holds 4 x 4 sums of every part of the tile, which is as large as that square.
@@ -88,7 +87,7 @@ public:
     static constexpr int blocks_per_unit = shape.blocks_per_unit;
 
 private:
-    using loader = widening_loader<side, depth, threads>;
+    using loader = widening_loader<shape>;
     static constexpr int threads_across = 16;
     static constexpr int part = threads_across * 4;
     static constexpr int parts = side / part;
@@ -106,12 +105,12 @@ public:
     PRIMLET_DEVICE fma_tile(const tile_args& args, const tile_origin& in_src, const tile_origin& in_weights)
         : src_(args.src, in_src), weights_(args.weights, in_weights) {}
 
-    PRIMLET_DEVICE void step(sums& own, bool multiplies, int stage, int next_stage, int next_depth) {
+    PRIMLET_DEVICE void step(sums& own, int stage, int next_stage, int next_depth) {
         if (next_depth > 0) {
             src_.fetch(next_depth);
             weights_.fetch(next_depth);
         }
-        if (multiplies && first_row() < src_.lines() && first_column() < weights_.lines())
+        if (stage >= 0 && first_row() < src_.lines() && first_column() < weights_.lines())
             multiply(own, inputs_in(stage));
         if (next_depth > 0) {
             src_.store(inputs_in(next_stage), next_depth);

@@ -11,7 +11,7 @@ namespace {
 
 struct finish_kernel {
     static constexpr int most_threads = 256;
-    static constexpr int least_blocks = 6;
+    [[maybe_unused]] static constexpr int least_blocks = 6;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const std::int64_t first = (block * most_threads + thread_index()) * finished_columns;
@@ -34,8 +34,8 @@ struct finish_kernel {
 };
 
 /// A block computes one tile of dst over one slice of K. `Tile` has the inputs in a ring of `stages` in shared memory:
-///   step(sums, multiplies, stage, next_stage, next_depth)   adds one stage's products, while it fills another
-///   share(sums, pass, rows)                                 writes `pass_rows` of the sums, `sums_pitch` apart
+///   step(sums, stage, next_stage, next_depth)   adds the products of a stage, unless it is negative, and fills another
+///   share(sums, pass, rows)                     writes `pass_rows` of the sums, `sums_pitch` apart
 template <class Tile>
 struct tile_kernel {
     static constexpr int most_threads = Tile::threads;
@@ -47,7 +47,7 @@ struct tile_kernel {
     static constexpr int held = sizeof(sums) / sizeof(float);
 
     /// Sums start again after this much of K, so that a long one neither stalls nor drifts.
-    static constexpr int summed_steps = 4096 / Tile::depth;
+    static constexpr int summed_depth = 4096;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const division in_matrix = divide(block, tiles_down * tiles_across);
@@ -67,26 +67,22 @@ struct tile_kernel {
         auto own = sums::of(0);
         // These are seldom used, so they must not take registers. The rolled loop is what keeps them in memory.
         float earlier[held];
-        const bool is_long = args.slice_depth > std::int64_t{summed_steps} * Tile::depth;
+        const bool is_long = args.slice_depth > summed_depth;
         PRIMLET_NO_UNROLL
         for (int index = 0; is_long && index < held; ++index)
             earlier[index] = 0;
 
         constexpr int lead = Tile::stages - 1;
-        int stage = 1;
-        int next_stage = 0;
-        int summed = -lead;
+        int stage = -lead; // The first steps only fill the ring.
         PRIMLET_NO_UNROLL
         for (std::int64_t unread = smaller(args.k - first_k, args.slice_depth); unread > -lead * Tile::depth;
              unread -= Tile::depth) {
-            if (summed == summed_steps) {
+            if (is_long && (unread & (summed_depth - 1)) < Tile::depth) {
                 for_each_of<held>([&](int index) { earlier[index] += own[index]; });
                 own = sums::of(0);
-                summed = 0;
             }
-            tile.step(own, summed++ >= 0, stage, next_stage,
+            tile.step(own, stage, stage > 0 ? stage - 1 : stage + lead,
                       static_cast<int>(smaller<std::int64_t>(unread, Tile::depth)));
-            next_stage = stage;
             stage = stage == lead ? 0 : stage + 1;
         }
         if (is_long)

@@ -29,14 +29,14 @@ struct tile_input {
     bool runs_along_k;
     bool is_aligned; ///< Whether runs are dense, and each starts at a multiple of the elements that a thread loads.
     std::int64_t lines;
-    std::int64_t batch_stride;   ///< In bytes, like the next two.
+
+    // These are in bytes.
+    std::int64_t batch_stride;
     std::int64_t run_stride;     ///< From a run to the next.
     std::int64_t element_stride; ///< Within a run.
+    std::int64_t turn_stride;    ///< From a thread's pack to its next one.
+    std::int64_t step_stride;    ///< From a step of K to the next.
 };
-
-/// How many elements of a run a thread loads at once.
-constexpr int fma_pack = 4;
-constexpr int tensor_pack = 8;
 
 /// Slice s of matrix i goes to matrix s * matrices + i of the epilogue.
 struct tile_args {

@@ -9,13 +9,13 @@ namespace primlet::gpu {
 
 /// Moves one input into shared memory, run by run as it lies, and from there into fragments. The vectors of a run are
 /// permuted by its number, so that those at one place in eight runs fall in different banks.
-template <int Side, int Depth, int Threads>
+template <matmul_tuning::tile_shape Shape>
 class fragment_loader {
-    using reader = tile_reader<Side, Depth, Threads, tensor_pack>;
-    static_assert(Depth >= 8 * tensor_pack && Side >= 8 * tensor_pack);
+    using reader = tile_reader<Shape>;
+    static_assert(Shape.pack == 8 && Shape.depth >= 64 && Shape.side >= 64);
 
 public:
-    static constexpr int bytes = Side * Depth * 2;
+    static constexpr int bytes = Shape.side * Shape.depth * 2;
 
     /// This lane names the 8 x 8 matrix that starts at `line` and `k` when its warp loads its first fragments.
     PRIMLET_DEVICE fragment_loader(const tile_input& input, const tile_origin& origin, int line, int k)
@@ -35,17 +35,21 @@ public:
 
     PRIMLET_DEVICE void fetch(int tile, int depth, primlet_type type) {
         std::byte* const first = shared_memory() + tile + offset_of(from_.run(0), from_.place_in_run());
-        constexpr std::ptrdiff_t turn_bytes = std::ptrdiff_t{Threads} * vector_bytes;
-        if (from_.input.element_bytes == 2 && from_.has_whole_packs(depth)) {
-            for_each_of<reader::turns>([&](int turn) {
-                const bool exists = from_.count(turn, depth) > 0;
-                copy_to_shared(first + turn * turn_bytes, exists ? from_.address(turn) : from_.input.elements.data,
-                               exists);
-            });
+        constexpr std::ptrdiff_t turn_bytes = std::ptrdiff_t{Shape.threads} * vector_bytes;
+        const bool copies = from_.input.element_bytes == 2;
+        if (copies && from_.is_usual(depth)) {
+            from_.for_each_usual_pack(
+                [&](int turn, const std::byte* address) { copy_to_shared(first + turn * turn_bytes, address); });
         } else {
             PRIMLET_NO_UNROLL
-            for (int turn = 0; turn < reader::turns; ++turn)
-                store_pack(reinterpret_cast<std::uint16_t*>(first + turn * turn_bytes), gather(turn, depth, type));
+            for (int turn = 0; turn < reader::turns; ++turn) {
+                const bool exists = from_.count(turn, depth) > 0;
+                if (copies && from_.has_whole_packs(depth))
+                    copy_to_shared(first + turn * turn_bytes, exists ? from_.address(turn) : from_.input.elements.data,
+                                   exists);
+                else
+                    store_pack(reinterpret_cast<std::uint16_t*>(first + turn * turn_bytes), gather(turn, depth, type));
+            }
         }
         from_.advance();
     }
@@ -54,7 +58,7 @@ public:
     template <bool RunsAlongK>
     [[nodiscard]] PRIMLET_DEVICE pack<std::uint32_t, 4> fragments(int tile, int line_step, int k_step) const {
         const int in_first_runs = (tile + first_fragment_) ^ (RunsAlongK ? k_step : line_step) * 32;
-        const int to_later_runs = 32 * (RunsAlongK ? line_step * Depth : k_step * Side);
+        const int to_later_runs = 32 * (RunsAlongK ? line_step * Shape.depth : k_step * Shape.side);
         pack<std::uint32_t, 4> words;
         load_fragments<!RunsAlongK>(words.item, shared_memory() + in_first_runs + to_later_runs);
         return words;
@@ -62,17 +66,17 @@ public:
 
 private:
     [[nodiscard]] PRIMLET_DEVICE int offset_of(int run, int place) const {
-        return 2 * (run * (from_.input.runs_along_k ? Depth : Side) + (place ^ run % 8 * tensor_pack));
+        return 2 * (run * (from_.input.runs_along_k ? Shape.depth : Shape.side) + (place ^ run % 8 * Shape.pack));
     }
 
-    [[nodiscard]] PRIMLET_DEVICE pack<std::uint16_t, tensor_pack> gather(int turn, int depth, primlet_type type) const {
-        pack<std::uint16_t, tensor_pack> elements;
+    [[nodiscard]] PRIMLET_DEVICE pack<std::uint16_t, Shape.pack> gather(int turn, int depth, primlet_type type) const {
+        pack<std::uint16_t, Shape.pack> elements;
         if (from_.input.element_bytes == 2) {
             const auto bits = from_.template gather<std::uint16_t>(turn, depth);
-            for_each_of<tensor_pack>([&](int index) { elements[index] = static_cast<std::uint16_t>(bits[index]); });
+            for_each_of<Shape.pack>([&](int index) { elements[index] = static_cast<std::uint16_t>(bits[index]); });
         } else {
             const auto codes = from_.template gather<std::uint8_t>(turn, depth);
-            for_each_of<tensor_pack>([&](int index) {
+            for_each_of<Shape.pack>([&](int index) {
                 const float x = fp8_format{from_.input.fp8, false}.decode(static_cast<std::uint8_t>(codes[index]));
                 elements[index] = type == PRIMLET_BF16 ? bf16_format::encode(x) : f16_format::encode(x);
             });
@@ -96,7 +100,7 @@ public:
     static constexpr int blocks_per_unit = shape.blocks_per_unit;
 
 private:
-    using loader = fragment_loader<side, depth, threads>;
+    using loader = fragment_loader<shape>;
     static constexpr int warps_across = threads / 32 / 2;
     static constexpr int fragments_down = side / 2 / 16;
     static constexpr int fragments_across = side / warps_across / 8;
@@ -113,7 +117,7 @@ public:
         : type_(args.fragment_type), src_(args.src, in_src, first_row() + (lane() & 8), lane() / 16 * 8),
           weights_(args.weights, in_weights, first_column() + lane() / 16 * 8, lane() & 8) {}
 
-    PRIMLET_DEVICE void step(sums& own, bool multiplies, int stage, int next_stage, int next_depth) {
+    PRIMLET_DEVICE void step(sums& own, int stage, int next_stage, int next_depth) {
         await_copies<stages - 2>();
         barrier();
         if (next_depth > 0) {
@@ -121,7 +125,7 @@ public:
             weights_.fetch((next_stage * 2 + 1) * loader::bytes, next_depth, type_);
         }
         commit_copies();
-        if (multiplies && first_row() < src_.lines() && first_column() < weights_.lines())
+        if (stage >= 0 && first_row() < src_.lines() && first_column() < weights_.lines())
             src_.with_direction([&](auto of_src) {
                 weights_.with_direction([&](auto of_weights) {
                     if (type_ == PRIMLET_BF16)

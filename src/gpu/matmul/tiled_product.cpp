@@ -25,21 +25,24 @@ struct strided_axis {
     [[nodiscard]] std::int64_t spacing() const { return size == 1 || stride == 0 ? INT64_MAX : std::abs(stride); }
 };
 
-tile_input input_for(const strided_matrices& stack, strided_axis lines, strided_axis k, int pack) {
+tile_input input_for(const strided_matrices& stack, strided_axis lines, strided_axis k, const tile_shape& tile) {
     const core::data_type type{stack.elements.type};
     const bool runs_along_k = k.spacing() <= lines.spacing();
     const std::int64_t run_stride = (runs_along_k ? lines : k).stride;
     const std::int64_t element_stride = (runs_along_k ? k : lines).stride;
+    const int runs_in_turn = tile.threads * tile.pack / (runs_along_k ? tile.depth : tile.side);
     return {.elements = stack.elements,
             .fp8 = core::fp8_format_of(type.id),
             .element_bytes = type.bytes(),
             .runs_along_k = runs_along_k,
-            .is_aligned = element_stride == 1 && run_stride % pack == 0 && stack.batch_stride % pack == 0 &&
-                          is_aligned(stack.elements.data, type.bytes(), pack),
+            .is_aligned = element_stride == 1 && run_stride % tile.pack == 0 && stack.batch_stride % tile.pack == 0 &&
+                          is_aligned(stack.elements.data, type.bytes(), tile.pack),
             .lines = lines.size,
             .batch_stride = stack.batch_stride * type.bytes(),
             .run_stride = run_stride * type.bytes(),
-            .element_stride = element_stride * type.bytes()};
+            .element_stride = element_stride * type.bytes(),
+            .turn_stride = runs_in_turn * run_stride * type.bytes(),
+            .step_stride = tile.depth * k.stride * type.bytes()};
 }
 
 } // namespace
@@ -73,15 +76,14 @@ void tiled_product::enqueue(native_stream queue, std::byte* scratch) const {
     const std::int64_t m = problem_.m;
     const std::int64_t n = problem_.n;
     const std::int64_t k = problem_.k;
-    const int pack = fragment_type_ == PRIMLET_F32 ? fma_pack : tensor_pack;
     const epilogue to_scratch{{{scratch, PRIMLET_F32}, m * pitch_, pitch_, 1}, 0, {}};
     for (matrix_place corner{}; corner.matrix < problem_.batch_count; corner.matrix += matrices_) {
         const strided_matrices src = matrices_from(problem_, problem_.src, corner);
         const strided_matrices weights = matrices_from(problem_, problem_.weights, corner);
         const epilogue ending = epilogue_of(problem_, corner);
         launch_tiles(queue,
-                     {input_for(src, {m, src.row_stride}, {k, src.column_stride}, pack),
-                      input_for(weights, {n, weights.column_stride}, {k, weights.row_stride}, pack), fragment_type_,
+                     {input_for(src, {m, src.row_stride}, {k, src.column_stride}, shape()),
+                      input_for(weights, {n, weights.column_stride}, {k, weights.row_stride}, shape()), fragment_type_,
                       matrices_, k, slices_, slice_depth_, slices_ > 1 ? to_scratch : ending},
                      are_large_);
         if (slices_ > 1)

@@ -10,13 +10,14 @@ struct tile_shape {
     int side;
     int depth;
     int threads;
+    int pack;            ///< The elements that a thread loads at once.
     int blocks_per_unit; ///< That must fit at once, which limits a thread's registers.
 };
 
-constexpr tile_shape large_fma_tile{128, 16, 256, 2};
-constexpr tile_shape small_fma_tile{64, 32, 256, 3};
-constexpr tile_shape large_tensor_tile{128, 64, 256, 2};
-constexpr tile_shape small_tensor_tile{64, 64, 128, 4};
+constexpr tile_shape large_fma_tile{128, 16, 256, 4, 2};
+constexpr tile_shape small_fma_tile{64, 32, 256, 4, 3};
+constexpr tile_shape large_tensor_tile{128, 64, 256, 8, 2};
+constexpr tile_shape small_tensor_tile{64, 64, 128, 8, 4};
 
 /// Steps that are in shared memory or on their way there. Three large ones fit every GPU with tensor cores.
 constexpr int tensor_stages = 3;
