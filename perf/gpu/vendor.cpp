@@ -1,6 +1,7 @@
 #include "gpu/vendor.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <dlfcn.h>
 #include <stdexcept>
 #include <vector>
@@ -8,8 +9,9 @@
 namespace primlet::vendor {
 namespace {
 
-bool is_cuda = true;
-void* library = nullptr;
+// Each thread that calls the driver selects the device, so several may set these at once.
+std::atomic<bool> is_cuda = true;
+std::atomic<void*> library = nullptr;
 
 template <class... Arguments>
 int try_call(const char* cuda_name, const char* hip_name, Arguments... arguments) {
@@ -45,10 +47,11 @@ void select(const engine& gpu) {
     const std::string name = gpu.name();
     const int index = std::stoi(name.substr(name.find(':') + 1));
     is_cuda = name.starts_with("cuda");
-    library = nullptr;
+    void* found = nullptr;
     for (const char* file : {"libcuda.so.1", "libamdhip64.so.5", "libamdhip64.so.6", "libamdhip64.so.7"})
-        if (library == nullptr && std::string_view(file).starts_with("libcuda") == is_cuda)
-            library = dlopen(file, RTLD_NOW | RTLD_NOLOAD); // The one that the engine has loaded.
+        if (found == nullptr && std::string_view(file).starts_with("libcuda") == is_cuda)
+            found = dlopen(file, RTLD_NOW | RTLD_NOLOAD); // The one that the engine has loaded.
+    library = found;
     if (!is_cuda)
         return call("", "hipSetDevice", index);
     int device = 0;

@@ -63,11 +63,11 @@ TEST_CASE("16-bit and FP8 inputs in every layout") {
                         weights_form::plain);
 }
 
-TEST_CASE("large tiles, whole and cut short, over one or many steps of K") {
+TEST_CASE("large tiles, whole and cut short, over one or many steps of K, or slices of it") {
     const scoped_variable ours{"PRIMLET_VENDOR_GEMM", "0"};
-    const std::int64_t batch = (units() + 5) / 6; // Enough for large tiles.
+    const std::int64_t batch = units() / 4; // Then large tiles fill the device.
     for (const auto& [src, weights] : {std::pair{f32, f32}, {bf16, bf16}, {f16, f16}, {f32, bf16}, {f8_e5m2, f8_e4m3}})
-        for (const auto& [m, k, n] : {std::array{136, 264, 144}, {131, 75, 197}, {255, 7, 129}})
+        for (const auto& [m, k, n] : {std::array{136, 264, 144}, {131, 75, 197}, {255, 7, 129}, {129, 2056, 130}})
             for (int turned = 0; turned < 4; ++turned)
                 if (runs_next_case())
                     product{padded(src, batch, m, k, turned % 2 == 0),
@@ -82,9 +82,9 @@ TEST_CASE("large tiles, whole and cut short, over one or many steps of K") {
                 weights_form::plain);
 }
 
-TEST_CASE("a long K of positive products, split or not, neither drifts nor changes from call to call") {
+TEST_CASE("a long K of positive products, split or not, stays within the bound, and gives the same bits again") {
     const scoped_variable ours{"PRIMLET_VENDOR_GEMM", "0"};
-    const std::int64_t k = is_emulated() ? 4203 : 40'003;
+    const std::int64_t k = is_emulated() ? 4203 : 100'003;
     for (const data_type type : f32_types)
         for (const std::int64_t batch : {std::int64_t{1}, 2 * units() + 1}) {
             if (batch > 1 && !runs_next_case())
@@ -149,7 +149,7 @@ TEST_CASE("what a GPU does not multiply is refused with what would work") {
     const auto refused = [](const product& problem, std::initializer_list<std::string_view> words) {
         check_refused([&] { problem.run(weights_form::plain); }, words, status::unsupported);
     };
-    refused({{s8, {4, 4}}, {s8, {4, 4}}, {f32, {4, 4}}}, {"src is s8", "FP8"});
+    refused({{s8, {4, 4}}, {f32, {4, 4}}, {f32, {4, 4}}}, {"src is s8", "FP8"});
     refused({{f32, {4, 4}}, {f32, {4, 4}}, {s8, {4, 4}}}, {"dst is s8", "f32, f16 or bf16"});
     product in_groups{{f8_e4m3, {4, 64}}, {f8_e4m3, {64, 4}}, {f32, {4, 4}}};
     in_groups.weights_values.add_scales({f32, {2, 4}});

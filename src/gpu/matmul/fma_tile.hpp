@@ -5,13 +5,17 @@
 
 namespace primlet::gpu {
 
-/// Moves one input from memory to registers, and later from there to shared memory, as f32 [depth][pitch].
+/// Moves one input from memory to registers, and later from there to shared memory, as a row of f32 for each k.
 template <matmul_tuning::tile_shape Shape>
 class widening_loader {
     using reader = tile_reader<Shape>;
 
 public:
-    static constexpr int pitch = Shape.side + Shape.pack; ///< The padding spreads a transposing store over the banks.
+    static constexpr int pitch = Shape.side + Shape.pack;
+    static constexpr int floats = Shape.depth * pitch + 16;
+
+    /// The padding of each row, and a little more after every eighth, spread a transposing store over all banks.
+    PRIMLET_DEVICE static int row_of(int k) { return k * pitch + k / 8 * (128 / Shape.depth); }
 
     PRIMLET_DEVICE widening_loader(const tile_input& input, const tile_origin& origin) : from_(input, origin) {}
 
@@ -50,11 +54,11 @@ public:
 
         if (from_.input.runs_along_k)
             for_each_of<reader::turns>([&](int turn) {
-                scatter_pack(&tile[from_.place_in_run() * pitch + from_.run(turn)], pitch, Shape.pack, values[turn]);
+                scatter_pack(&tile[row_of(from_.place_in_run()) + from_.run(turn)], pitch, Shape.pack, values[turn]);
             });
         else
             for_each_of<reader::turns>(
-                [&](int turn) { store_pack(&tile[from_.run(turn) * pitch + from_.place_in_run()], values[turn]); });
+                [&](int turn) { store_pack(&tile[row_of(from_.run(turn)) + from_.place_in_run()], values[turn]); });
     }
 
 private:
@@ -92,7 +96,7 @@ private:
     static constexpr int part = threads_across * 4;
     static constexpr int parts = side / part;
     static constexpr int held = parts * 4; ///< Rows, and also columns.
-    static constexpr int input_floats = depth * loader::pitch;
+    static constexpr int input_floats = loader::floats;
     static_assert(threads == threads_across * threads_across);
 
 public:
@@ -131,8 +135,10 @@ public:
     }
 
 private:
-    PRIMLET_DEVICE static int first_row() { return thread_index() / threads_across * 4; }
-    PRIMLET_DEVICE static int first_column() { return thread_index() % threads_across * 4; }
+    // Four neighbouring threads form a square, since shared memory serves vectors twice as fast if they are read in
+    // pairs.
+    PRIMLET_DEVICE static int first_row() { return thread_index() / 32 * 8 + (thread_index() & 2) * 2; }
+    PRIMLET_DEVICE static int first_column() { return (thread_index() & 28) * 2 + (thread_index() & 1) * 4; }
 
     PRIMLET_DEVICE static float* inputs_in(int stage) {
         return &reinterpret_cast<float*>(shared_memory())[stage * 2 * input_floats];
@@ -143,8 +149,8 @@ private:
             pack<pack<float, 4>, parts> a;
             pack<pack<float, 4>, parts> b;
             for_each_of<parts>([&](int which) {
-                a[which] = load_pack<4>(&inputs[k * loader::pitch + which * part + first_row()]);
-                b[which] = load_pack<4>(&inputs[input_floats + k * loader::pitch + which * part + first_column()]);
+                a[which] = load_pack<4>(&inputs[loader::row_of(k) + which * part + first_row()]);
+                b[which] = load_pack<4>(&inputs[input_floats + loader::row_of(k) + which * part + first_column()]);
             });
             for_each_of<held * held>([&](int index) {
                 const int row = index / held;

@@ -46,7 +46,7 @@ struct tile_kernel {
     using sums = typename Tile::sums;
     static constexpr int held = sizeof(sums) / sizeof(float);
 
-    /// Sums start again after this much of K, so that a long one neither stalls nor drifts.
+    /// Sums start again after this much of K, so that a longer one neither stalls nor drifts any further.
     static constexpr int summed_depth = 4096;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {

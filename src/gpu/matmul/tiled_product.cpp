@@ -51,15 +51,22 @@ tiled_product::tiled_product(const core::matmul_problem& problem, const machine&
     : problem_(problem), fragment_type_(device.has_tensor_cores ? common_type(problem.src.type, problem.weights.type)
                                                                 : primlet_type{PRIMLET_F32}),
       matrices_(problem.batch.empty() ? 1 : problem.batch.back()), pitch_(core::round_up(problem.n, finished_columns)) {
-    are_large_ = std::min(problem.m, problem.n) > shape().side / 2 &&
-                 static_cast<double>(tile_count()) >= least_share_for_large_tiles * device.units;
+    split(device, scratch_bytes);
+    const std::int64_t blocks = tile_count() * slices_;
+    const double busy_share = static_cast<double>(blocks) / static_cast<double>(core::round_up(blocks, device.units));
+    if (std::min(problem.m, problem.n) <= shape().side / 2 || busy_share < least_share_for_large_tiles) {
+        are_large_ = false;
+        split(device, scratch_bytes);
+    }
+}
 
-    const std::int64_t to_fill = are_large_ ? 1 : std::int64_t{device.units} * shape().blocks_per_unit / tile_count();
+void tiled_product::split(const machine& device, std::size_t scratch_bytes) {
+    const std::int64_t to_fill = std::int64_t{device.units} * shape().blocks_per_unit / tile_count();
     const std::int64_t that_fit =
-        static_cast<std::int64_t>(scratch_bytes / sizeof(float)) / matrices_ / problem.m / pitch_;
-    const std::int64_t wanted = std::min({to_fill, that_fit, problem.k / least_slice_depth, most_slices});
-    slice_depth_ = core::round_up(core::ceil_div(problem.k, std::max<std::int64_t>(wanted, 1)), shape().depth);
-    slices_ = wanted > 1 ? core::ceil_div(problem.k, slice_depth_) : 1;
+        static_cast<std::int64_t>(scratch_bytes / sizeof(float)) / matrices_ / problem_.m / pitch_;
+    const std::int64_t wanted = std::min({to_fill, that_fit, problem_.k / shape().least_slice, most_slices});
+    slice_depth_ = core::round_up(core::ceil_div(problem_.k, std::max<std::int64_t>(wanted, 1)), shape().depth);
+    slices_ = wanted > 1 ? core::ceil_div(problem_.k, slice_depth_) : 1;
 }
 
 const tile_shape& tiled_product::shape() const {

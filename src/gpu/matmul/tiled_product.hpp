@@ -18,6 +18,8 @@ public:
     void enqueue(native_stream queue, std::byte* scratch) const;
 
 private:
+    void split(const machine& device, std::size_t scratch_bytes);
+
     [[nodiscard]] const matmul_tuning::tile_shape& shape() const;
     [[nodiscard]] std::int64_t tile_count() const;
 
@@ -26,8 +28,8 @@ private:
     std::int64_t matrices_; ///< Along the innermost batch axis, which is what one launch takes.
     std::int64_t pitch_;    ///< Of a slice's sums.
     bool are_large_ = true;
-    std::int64_t slices_;
-    std::int64_t slice_depth_;
+    std::int64_t slices_ = 1;
+    std::int64_t slice_depth_ = 0;
 };
 
 } // namespace primlet::gpu
