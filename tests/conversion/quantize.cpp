@@ -177,6 +177,20 @@ TEST_CASE("a scale that its type rounds down clips no element by more than one s
             }
 }
 
+TEST_CASE("elements beside the middle between two codes round as a division does, at any magnitude") {
+    constexpr std::int64_t rows = 4;
+    constexpr std::int64_t columns = 400;
+    const quantization_case problem{{f32, {rows, columns}, {1, rows}}, {s8, {rows, columns}}, {f32, {columns}}};
+    oracle::random_bits random{1};
+    for (std::int64_t column = 0; column < columns; ++column) {
+        const auto top = static_cast<float>(std::ldexp(1 + random.unit(), static_cast<int>(column % 260) - 133));
+        const float middle = top / 127.5F * (static_cast<float>(random.below(127)) + 0.5F);
+        std::ranges::copy(std::array{top, middle, std::nextafter(middle, 0.0F), -std::nextafter(middle, infinity)},
+                          floats(problem.src) + column * rows);
+    }
+    problem.check();
+}
+
 TEST_CASE("the search lowers the error of bell-shaped weights, with the same bits on any threads") {
     constexpr std::int64_t rows = 512;
     constexpr std::int64_t columns = 134;

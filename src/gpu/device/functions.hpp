@@ -59,6 +59,18 @@ PRIMLET_DEVICE float softplus(float x, float alpha, float inverse_alpha) {
     return std::fma(tail, inverse_alpha, z > 0 ? x : 0);
 }
 
+/// With x = n log 2 + rest, e^x - 1 = 2^n (e^rest - 1) + (2^n - 1), in which nothing cancels near 0.
+PRIMLET_DEVICE float elu(float x, float alpha) {
+    constexpr float shift = 0x1.8p23F + 127; // Adding this leaves the exponent of 2^n in the lowest bits.
+    const float bounded = std::fmax(x, -20.0F);
+    const float shifted = std::fma(bounded, 1.44269504F, shift);
+    const float rest = std::fma(shifted - shift, -0.693147181F, bounded);
+    const float curve = polynomial(rest, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
+    const auto power = bits_as<float>(bits_as<std::uint32_t>(shifted) << 23);
+    const float below_zero = std::fma(power, std::fma(curve, rest * rest, rest), power - 1) * alpha;
+    return x < 0 ? below_zero : x;
+}
+
 /// A slope of 0 ignores an infinite x, because 0 * inf is NaN.
 PRIMLET_DEVICE float hardsigmoid(float x, float slope, float offset) {
     const float line = std::fma(slope == 0 && !is_nan(x) ? 0 : x, slope, offset);
@@ -97,7 +109,7 @@ PRIMLET_DEVICE void with_activation(const primlet_post_op& op, Visit visit) {
     case PRIMLET_HARDSIGMOID: return visit([=](float x) { return hardsigmoid(x, alpha, beta); });
     case PRIMLET_HARDSWISH: return visit([=](float x) { return gated(x, hardsigmoid(x, alpha, beta)); });
     case PRIMLET_MISH: return visit([](float x) { return mish(x); });
-    case PRIMLET_ELU: return visit([=](float x) { return x < 0 ? std::expm1(x) * alpha : x; });
+    case PRIMLET_ELU: return visit([=](float x) { return elu(x, alpha); });
     case PRIMLET_SOFTPLUS: return visit([=, inverse = 1 / alpha](float x) { return softplus(x, alpha, inverse); });
     default: return visit([=](float x) { return std::fma(x, alpha, beta); });
     }

@@ -6,33 +6,31 @@
 
 namespace primlet::gpu {
 
-/// A thread takes `Turns` packs, which lie a block's threads apart. `Function` maps a pack<float, N> of x, and takes y
-/// as a function that decodes it, so that y keeps its few registers until it is needed.
-template <class Function, int Pack, int Turns>
+/// A thread's packs lie a block's threads apart. `Function` maps a pack<float, N> of x, and takes y as a function that
+/// decodes it, so that y keeps its few registers until it is needed.
+template <class Function, int Pack, int Turns, int LeastBlocks>
 struct map_kernel {
     using packs = stored_packs<Pack, Turns>;
     using offsets = pack<pack<std::int32_t, Turns>, map_args::roles>;
     static constexpr int most_threads = map_tuning::threads;
-    static constexpr int least_blocks = Pack == 1 ? 5 : Pack * Turns <= 8 ? 8 : 5;
+    static constexpr int least_blocks = LeastBlocks;
     static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
-        const int first = static_cast<int>(block) * block_threads() * Turns + thread_index();
-        const auto position_in = [&](int turn) { return first + turn * block_threads(); };
+        const int first = static_cast<int>(block) * most_threads * Turns + thread_index();
+        const auto position_in = [&](int turn) { return first + turn * most_threads; };
         const offsets at = offsets_for(position_in);
-        const auto for_each_input = [&](auto visit) {
-            visit(map_args::x);
-            if (args.tensors[map_args::y].data != nullptr)
-                visit(map_args::y);
-        };
-        if (block < args.early_blocks)
-            for_each_input([&](int role) {
+        for_each_of<2>([&](int role) {
+            if (block < args.early_blocks[role])
                 for_each_of<Turns>([&](int turn) { prefetch_element(args.tensors[role], at[role][turn]); });
-            });
+        });
         await_earlier_kernels();
 
         packs inputs[2];
-        for_each_input([&](int role) { inputs[role].load(args.tensors[role], at[role], args.repeats[role]); });
+        for_each_of<2>([&](int role) {
+            if (role == map_args::x || args.tensors[role].data != nullptr)
+                inputs[role].load(args.tensors[role], at[role], args.repeats[role]);
+        });
         const auto decoded = [&](int role) { return inputs[role].decode(args.tensors[role].type, args.repeats[role]); };
         packs::store(args.tensors[map_args::dst], at[map_args::dst],
                      function(decoded(map_args::x), [&] { return decoded(map_args::y); }),
@@ -70,9 +68,9 @@ struct map_kernel {
 
 template <map_shape Shape, class Function>
 void launch_map_if_shaped(native_stream queue, const map_launch& planned, const Function& function) {
+    using kernel = map_kernel<Function, Shape.pack, Shape.turns, Shape.least_blocks>;
     if (planned.shape == Shape)
-        launch(queue, map_kernel<Function, Shape.pack, Shape.turns>{function, planned.args}, planned.blocks,
-               planned.threads);
+        launch(queue, kernel{function, planned.args}, planned.blocks);
 }
 
 template <class Function>

@@ -23,17 +23,17 @@ struct map_args {
     };
 
     typed_pointer tensors[roles]; ///< The data of y is null if there is none.
-    bool repeats[roles];          ///< Whether one element stands for a whole pack.
+    bool repeats[dst];            ///< Whether one element stands for a whole pack.
+    int early_blocks[dst];        ///< So many blocks prefetch each input while the kernel ahead of them ends.
     int packs;
-    int early_blocks; ///< These prefetch while the kernel ahead of them ends.
     int rank;
     axis axes[PRIMLET_MAX_RANK]; ///< Innermost first.
 };
 
-/// How many elements move together, and how many such packs a thread takes.
 struct map_shape {
-    int pack;
-    int turns;
+    int pack;         ///< The elements that move together.
+    int turns;        ///< The packs that a thread takes.
+    int least_blocks; ///< That a unit must hold, which limits a thread's registers.
 
     bool operator==(const map_shape&) const = default;
 };
@@ -42,7 +42,6 @@ struct map_launch {
     map_args args;
     map_shape shape;
     int blocks;
-    int threads;
 };
 
 } // namespace primlet::gpu

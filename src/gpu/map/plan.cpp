@@ -132,30 +132,35 @@ map_part map_part::in_strips() const {
     return strips;
 }
 
-map_launch map_part::launch_on(const machine& device) const {
-    constexpr int threads = map_tuning::threads;
-    const std::int64_t early_blocks = device.early_blocks(threads);
+map_shape map_part::shape_on(const machine& device) const {
     const int widest = widest_pack();
-    const bool is_small = elements() <= early_blocks * threads * map_tuning::small.pack;
-    const map_shape shape = widest == 1                              ? map_tuning::any_strides
-                            : is_small                               ? map_tuning::small
-                            : widest == map_tuning::only_16_bit.pack ? map_tuning::only_16_bit
-                                                                     : map_tuning::any_types;
+    if (widest == 1)
+        return map_tuning::any_strides;
+    if (elements() <= device.early_blocks(map_tuning::threads) * map_tuning::threads * map_tuning::small.pack)
+        return map_tuning::small;
+    return widest == map_tuning::only_16_bit.pack ? map_tuning::only_16_bit : map_tuning::any_types;
+}
+
+map_launch map_part::launch_on(const machine& device) const {
+    const map_shape shape = shape_on(device);
     map_args args{};
-    args.packs = static_cast<int>(elements() / shape.pack);
-    args.early_blocks = static_cast<int>(device.early_blocks(threads));
-    args.rank = axes_.size();
-    for (int role = 0; role < map_args::roles; ++role) {
-        args.tensors[role] = tensors_[role];
+    std::ranges::copy(tensors_, args.tensors);
+    for (const int role : {map_args::x, map_args::y}) {
         args.repeats[role] = axes_[0].strides[role] == 0;
+        // Prefetches of one line from many threads queue up, which can double the time of a call.
+        const auto broadcasts = [&](const axis& along) { return along.strides[role] == 0; };
+        if (shape.pack > 1 && std::ranges::none_of(axes_, broadcasts))
+            args.early_blocks[role] = static_cast<int>(device.early_blocks(map_tuning::threads));
     }
+    args.packs = static_cast<int>(elements() / shape.pack);
+    args.rank = axes_.size();
     for (int index = 0; index < axes_.size(); ++index) {
         const axis along = in_steps_of(index == 0 ? shape.pack : 1, axes_[index]);
         args.axes[index].size = divisor_for(along.size);
         for (int role = 0; role < map_args::roles; ++role) // A slice of one element may have any stride.
             args.axes[index].strides[role] = along.size > 1 ? static_cast<std::int32_t>(along.strides[role]) : 0;
     }
-    return {args, shape, static_cast<int>(core::ceil_div(args.packs, std::int64_t{threads} * shape.turns)), threads};
+    return {args, shape, static_cast<int>(core::ceil_div(args.packs, std::int64_t{map_tuning::threads} * shape.turns))};
 }
 
 } // namespace primlet::gpu

@@ -42,6 +42,7 @@ private:
     [[nodiscard]] std::optional<cut> next_cut() const;
     [[nodiscard]] map_part slice(int along, std::int64_t first, std::int64_t count) const;
     [[nodiscard]] map_part in_strips() const;
+    [[nodiscard]] map_shape shape_on(const machine& device) const;
     [[nodiscard]] map_launch launch_on(const machine& device) const;
 
     std::array<typed_pointer, map_args::roles> tensors_{};

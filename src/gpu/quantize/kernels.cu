@@ -38,8 +38,9 @@ struct quantize_kernel {
         for (std::int64_t turn = 0; turn < args.turns; ++turn) {
             if (Searches || turn > 0)
                 x = team.load(turn);
+            x = divided(x, grid.scale);
             const auto code_of = [&](int index) {
-                const float code = x[index] / grid.scale + grid.zero_point;
+                const float code = x[index] + grid.zero_point;
                 return bits_as<std::uint32_t>(shifted_between(code, args.space.least_code, args.space.most_code));
             };
             quantize_team::codes codes;

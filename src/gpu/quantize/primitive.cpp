@@ -18,7 +18,8 @@ std::array<const core::matrix_stack*, quantize_args::first_row> stacks_of(const 
 
 /// Whether neighbouring teams should take neighbouring groups of a column, rather than neighbouring columns.
 bool lies_along_groups(const quantize_problem& problem) {
-    return problem.src.row_stride == 1 && problem.dst.row_stride == 1;
+    return problem.src.row_stride == 1 && problem.dst.row_stride == 1 &&
+           (problem.group >= problem.rows || problem.scales.row_stride == 1);
 }
 
 place_axes places_of_groups(const quantize_problem& problem, std::int64_t length) {

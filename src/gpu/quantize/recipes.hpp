@@ -18,6 +18,24 @@ PRIMLET_DEVICE float nearest_between(float x, float least, float most) {
     return shifted_between(x, least, most) - rounding_shift;
 }
 
+/// Divides a group by its scale with one reciprocal. The first correction brings a quotient within a unit in the last
+/// place, and the second then rounds it as a division does, unless it is far too small to matter to a code.
+PRIMLET_DEVICE quantize_team::values divided(quantize_team::values x, float scale) {
+    // A power of two keeps the reciprocal and the remainders within range.
+    const float size = std::fabs(scale);
+    const float power = size < 0x1p-40F ? 0x1p80F : size > 0x1p40F ? 0x1p-80F : 1;
+    const float divisor = scale * power;
+    const float inverse = 1 / divisor;
+    for_each_of<quantize_team::held>([&](int index) {
+        const float dividend = x[index] * power;
+        x[index] = dividend * inverse;
+        for_each_of<2>([&](int /*correction*/) {
+            x[index] = std::fma(std::fma(-x[index], divisor, dividend), inverse, x[index]);
+        });
+    });
+    return x;
+}
+
 /// It holds zero. A NaN goes to `most`.
 struct value_range {
     float least;
@@ -27,7 +45,7 @@ struct value_range {
         bool has_nan = false;
         for_each_of<quantize_team::held>([&](int index) {
             least = std::fmin(least, x[index]);
-            most = x[index] > most ? x[index] : most;
+            most = std::fmax(most, x[index]);
             has_nan |= is_nan(x[index]);
         });
         most = has_nan ? bits_as<float>(nan_bits) : most;
@@ -60,7 +78,7 @@ public:
     /// `first` is what the team loaded in its first turn.
     PRIMLET_DEVICE scale_search(const quantize_args& args, const quantize_team& team, code_grid covering,
                                 const quantize_team::values& first)
-        : args_(args), team_(team), covering_(covering), steps_(in_steps(first)) {}
+        : args_(args), team_(team), covering_(covering), steps_(divided(first, covering.scale)) {}
 
     [[nodiscard]] PRIMLET_DEVICE code_grid best_for(value_range range) {
         const code_grid found = best_trial({range.least / covering_.scale, range.most / covering_.scale});
@@ -84,11 +102,6 @@ private:
         float squares;
     };
 
-    [[nodiscard]] PRIMLET_DEVICE quantize_team::values in_steps(quantize_team::values x) const {
-        for_each_of<quantize_team::held>([&](int index) { x[index] /= covering_.scale; });
-        return x;
-    }
-
     /// Without zero points, a group's extreme goes to the negative side, which has one code more. With them, the middle
     /// of its range goes to the middle of the codes.
     [[nodiscard]] PRIMLET_DEVICE trial propose(value_range range, float overshoot) const {
@@ -111,7 +124,7 @@ private:
         PRIMLET_NO_UNROLL
         for (std::int64_t turn = 0; turn < args_.turns; ++turn) {
             if (args_.turns > 1)
-                steps_ = in_steps(team_.load(turn));
+                steps_ = divided(team_.load(turn), covering_.scale);
             sums own{};
             for_each_of<quantize_team::held>([&](int index) {
                 const float y = steps_[index] * tried.factor;

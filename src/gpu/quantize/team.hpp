@@ -53,9 +53,10 @@ public:
         if (args_.code_pairs == nibble_pairs::apart) {
             PRIMLET_NO_UNROLL
             for (int index = 0; index < count; ++index) {
-                std::uint32_t word = 0; // An index that is not constant would put the codes in memory.
-                for_each_of<held / 4>([&](int each) { word = each == index / 4 ? own[each] : word; });
-                store_nibble(dst, offset + index * stride, word >> 8 * (index % 4));
+                store_nibble(dst, offset + index * stride, own[0]);
+                // The codes move down by a byte, because an index that is not constant would put them in memory.
+                for_each_of<held / 4>(
+                    [&](int word) { own[word] = pick_bytes(own[word], own[(word + 1) % (held / 4)], 0x4321); });
             }
             return;
         }

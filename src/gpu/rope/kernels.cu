@@ -51,15 +51,18 @@ public:
     }
 
     PRIMLET_DEVICE void run(bool prefetches) const {
+        const typed_pointer positions = args_.tensors[rope_args::positions];
         const bool moves = rotates_ || !args_.is_in_place;
         const pack<double, Pack> speeds = frequencies();
-        if (prefetches && moves)
+        if (Pack > 1 && prefetches && moves)
             for_each_of<2 * Turns>([&](int at) {
                 prefetch_element(args_.tensors[rope_args::src], offsets_in(rope_args::src, at / 2)[at % 2]);
             });
+        if (prefetches && first_ == 0 && place_[rope_args::head] == 0)
+            prefetch(positions.data + place_[rope_args::positions] * (positions.type == PRIMLET_S64 ? 8 : 4));
         await_earlier_kernels();
 
-        const std::int64_t position = load_index(args_.tensors[rope_args::positions], place_[rope_args::positions]);
+        const std::int64_t position = load_index(positions, place_[rope_args::positions]);
         packs rows[Turns];
         if (moves)
             for_each_of<Turns>(
@@ -148,7 +151,7 @@ private:
 template <int Pack, int Turns>
 struct rope_kernel {
     static constexpr int most_threads = rope_tuning::threads;
-    static constexpr int least_blocks = 8;
+    static constexpr int least_blocks = rope_tuning::least_blocks;
     static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
@@ -162,8 +165,12 @@ struct rope_kernel {
 template <int Pack>
 void launch_in_packs(native_stream queue, const rope_args& args, int turns) {
     const std::int64_t blocks = core::ceil_div(args.threads, rope_tuning::threads);
-    turns == 1 ? launch(queue, rope_kernel<Pack, 1>{args}, blocks)
-               : launch(queue, rope_kernel<Pack, rope_tuning::turns>{args}, blocks);
+    if (turns == 1)
+        launch(queue, rope_kernel<Pack, 1>{args}, blocks);
+    else if (turns == rope_tuning::turns_for_f32)
+        launch(queue, rope_kernel<Pack, rope_tuning::turns_for_f32>{args}, blocks);
+    else
+        launch(queue, rope_kernel<Pack, rope_tuning::turns_for_16_bit>{args}, blocks);
 }
 
 } // namespace

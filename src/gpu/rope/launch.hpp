@@ -39,7 +39,7 @@ struct rope_args {
     double ratios[56];
 };
 
-/// `pack` is 1 or rope_tuning::pack, and `turns`, the rows of a thread, is 1 or rope_tuning::turns.
+/// `pack` is 1 or rope_tuning::pack, and `turns`, the rows of a thread, is 1 or one of rope_tuning's.
 void launch_rope(native_stream queue, const rope_args& args, int pack, int turns);
 
 } // namespace primlet::gpu

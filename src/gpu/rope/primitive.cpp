@@ -31,10 +31,10 @@ struct rope_plan {
             if (problem.rows[axis].strides[rope_problem::positions] == 0 &&
                 (head_axis < 0 || problem.rows[axis].size >= problem.rows[head_axis].size))
                 head_axis = axis;
-        // A call that cannot fill the device ends soonest if each thread has little to do.
+        const bool is_f32 = problem.tensors[rope_problem::src]->type == PRIMLET_F32;
         if (head_axis >= 0 &&
-            problem.rows.elements() * items > device.early_blocks(rope_tuning::threads) * rope_tuning::threads)
-            turns = rope_tuning::turns;
+            problem.rows.elements() * items > std::int64_t{device.units} * rope_tuning::few_threads_per_unit)
+            turns = is_f32 ? rope_tuning::turns_for_f32 : rope_tuning::turns_for_16_bit;
     }
 
     int pack;
