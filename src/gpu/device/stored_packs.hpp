@@ -57,8 +57,8 @@ public:
             for_each_of<Count>([&](int index) {
                 pack<stored, Pack> own;
                 for_each_of<Pack>([&](int lane) { own[lane] = format.encode(all[index * Pack + lane]); });
-                if (is_wanted(index))
-                    store_pack(reinterpret_cast<stored*>(to.data) + offsets[index], own);
+                if (is_wanted(index)) // nvcc splits a store into words unless its address is settled.
+                    store_pack(settled(reinterpret_cast<stored*>(to.data) + offsets[index]), own);
             });
         });
     }

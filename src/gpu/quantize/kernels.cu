@@ -40,7 +40,7 @@ struct quantize_kernel {
                 x = team.load(turn);
             x = divided(x, grid.scale);
             const auto code_of = [&](int index) {
-                const float code = x[index] + grid.zero_point;
+                const float code = is_nan(x[index]) ? 0 : x[index] + grid.zero_point;
                 return bits_as<std::uint32_t>(shifted_between(code, args.space.least_code, args.space.most_code));
             };
             quantize_team::codes codes;

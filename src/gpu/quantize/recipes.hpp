@@ -24,8 +24,8 @@ PRIMLET_DEVICE quantize_team::values divided(quantize_team::values x, float scal
     // A power of two keeps the reciprocal and the remainders within range.
     const float size = std::fabs(scale);
     const float power = size < 0x1p-40F ? 0x1p80F : size > 0x1p40F ? 0x1p-80F : 1;
-    const float divisor = scale * power;
-    const float inverse = 1 / divisor;
+    const float inverse = 1 / (scale * power);
+    const float divisor = inverse == 0 ? 0 : scale * power; // An infinite one would turn quotients of 0 into NaN.
     for_each_of<quantize_team::held>([&](int index) {
         const float dividend = x[index] * power;
         x[index] = dividend * inverse;
@@ -68,7 +68,8 @@ PRIMLET_DEVICE code_grid covering_grid(const quantize_args& args, value_range ra
     const float scale = covering_scale(half_range, args.extent, args.tensors[quantize_args::scales].type);
     if (!space.has_zero_points)
         return {scale, 0};
-    return {scale, nearest_between(space.least_code - range.least / scale, space.least_code, space.most_code)};
+    const float above_least = std::fmin(-range.least / scale, space.most_code - space.least_code);
+    return {scale, nearest_between(space.least_code + above_least, space.least_code, space.most_code)};
 }
 
 /// The recipe of least error. It tries a row of scales on a group, and fits the best one anew to the codes that it
