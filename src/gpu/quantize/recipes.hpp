@@ -42,7 +42,7 @@ struct value_range {
     float most;
 
     PRIMLET_DEVICE void widen(const quantize_team::values& x) {
-        bool has_nan = false;
+        bool has_nan = is_nan(most);
         for_each_of<quantize_team::held>([&](int index) {
             least = std::fmin(least, x[index]);
             most = std::fmax(most, x[index]);
