@@ -40,6 +40,31 @@ TEST_CASE("softmax of more than 2^31 elements, in many rows and in one") {
     check_all_equal(row.view(), 0x1p-32F);
 }
 
+TEST_CASE("binary, rope and quantize of more than 2^31 elements") {
+    constexpr std::int64_t rows = 2'200'001;
+    const memory x{tested_engine(), {bf16, {rows, 1024}}};
+    fill(x.view(), 1);
+    const std::vector<float> twos(1024, 2);
+    run<binary>(default_stream(), {.src = x.desc(), .operand = {f32, {1024}}},
+                {x.view(), view(twos, {1024}), x.view()});
+    check_all_equal(x.view(), 3);
+
+    const std::int32_t position = 0;
+    const std::vector<float> zeros(512, 0);
+    run<rope>(default_stream(),
+              {.src = x.desc(), .positions = {s32, {}}, .cos = {f32, {1, 512}}, .sin = {f32, {1, 512}}},
+              {x.view(), view(&position, {}), x.view(), view(twos.data(), {1, 512}), view(zeros, {1, 512})});
+    check_all_equal(x.view(), 6);
+
+    const memory codes{tested_engine(), {s8, {rows, 1024}}};
+    const memory scales{tested_engine(), {f32, {rows, 1}}};
+    run<quantize>(default_stream(), {.src = x.desc(), .dst_quantization = {.scales = scales.desc()}},
+                  {.src = x.view(), .dst = codes.view(), .scales = scales.view()});
+    check_all_equal(scales.view(), 6 / 127.5F);
+    run<reorder>(default_stream(), {.src = codes.desc(), .dst = bf16}, {.src = codes.view(), .dst = x.view()});
+    check_all_equal(x.view(), 127);
+}
+
 TEST_CASE("argmax down the columns of more than 2^31 bytes, and an index beyond 2^32") {
     const std::int64_t columns = (1 << 23) + 1;
     const memory matrix{tested_engine(), {f32, {64, columns}}};

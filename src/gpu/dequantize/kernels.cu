@@ -12,7 +12,6 @@ struct dequantize_kernel {
     using run = block_run<dequantize_run>;
     using offsets = pack<std::int64_t, dequantize_args::roles>;
     static constexpr int most_threads = 256;
-    static constexpr int least_blocks = 8;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const std::int64_t thread = block * most_threads + thread_index();
