@@ -53,6 +53,17 @@ TEST_CASE("every pair of input types, with dense rows or columns on each side") 
                             .check(in_turn(both_forms));
 }
 
+TEST_CASE("every FP8 code keeps its value beside every wider type") {
+    for (const data_type src : std::span{input_types}.subspan(3))
+        for (const data_type weights : f32_types) {
+            const product problem{{src, {256, 64}}, {weights, {64, 1}}, {f32, {256, 1}}};
+            problem.src.fill_uniform(0, 0, 0);
+            for (int code = 0; code < 256; ++code)
+                problem.src.begin()[code * 64 + code % 64] = static_cast<std::byte>(code);
+            problem.check(weights_form::plain);
+        }
+}
+
 TEST_CASE("16-bit and FP8 inputs in every layout") {
     for (const auto& [src_type, weights_type] : {std::pair{bf16, bf16}, {f16, f8_e4m3}, {f32, f16}})
         for (const layout& src : every_layout(src_type, {2, 9, 72}, true))
@@ -66,7 +77,8 @@ TEST_CASE("16-bit and FP8 inputs in every layout") {
 TEST_CASE("large tiles, whole and cut short, over one or many steps of K, or slices of it") {
     const scoped_variable ours{"PRIMLET_VENDOR_GEMM", "0"};
     const std::int64_t batch = units() / 4; // Then large tiles fill the device.
-    for (const auto& [src, weights] : {std::pair{f32, f32}, {bf16, bf16}, {f16, f16}, {f32, bf16}, {f8_e5m2, f8_e4m3}})
+    for (const auto& [src, weights] :
+         {std::pair{f32, f32}, {bf16, bf16}, {f16, f16}, {f32, bf16}, {f16, f8_e4m3}, {f8_e5m2, f8_e4m3}})
         for (const auto& [m, k, n] : {std::array{136, 264, 144}, {131, 75, 197}, {255, 7, 129}, {129, 2056, 130}})
             for (int turned = 0; turned < 4; ++turned)
                 if (runs_next_case())

@@ -8,19 +8,27 @@
 namespace primlet::gpu {
 
 /// Moves one input into shared memory, run by run as it lies, and from there into fragments. The vectors of a run are
-/// permuted by its number, so that those at one place in eight runs fall in different banks.
-template <matmul_tuning::tile_shape Shape>
+/// permuted by its number, so that those at one place in eight runs fall in different banks. It keeps a table
+/// at the offset `Table`.
+template <matmul_tuning::tile_shape Shape, int Table>
 class fragment_loader {
     using reader = tile_reader<Shape>;
+    using elements = pack<std::uint16_t, Shape.pack>;
     static_assert(Shape.pack == 8 && Shape.depth >= 64 && Shape.side >= 64);
 
 public:
-    static constexpr int bytes = Shape.side * Shape.depth * 2;
-
     /// This lane names the 8 x 8 matrix that starts at `line` and `k` when its warp loads its first fragments.
     PRIMLET_DEVICE fragment_loader(const tile_input& input, const tile_origin& origin, int line, int k)
         : from_(input, origin), first_fragment_(input.runs_along_k ? offset_of(line + thread_index() % 8, k)
                                                                    : offset_of(k + thread_index() % 8, line)) {}
+
+    /// For FP8, since looking a code up takes a fraction of the instructions that decoding it does.
+    PRIMLET_DEVICE void fill_table(primlet_type type) const {
+        for (int code = thread_index(); is_fp8() && code < 256; code += Shape.threads) {
+            const float x = fp8_format{from_.input.fp8, false}.decode(static_cast<std::uint8_t>(code));
+            table()[code] = type == PRIMLET_BF16 ? bf16_format::encode(x) : f16_format::encode(x);
+        }
+    }
 
     [[nodiscard]] PRIMLET_DEVICE int lines() const { return from_.lines; }
 
@@ -33,23 +41,26 @@ public:
             visit(std::false_type{});
     }
 
-    PRIMLET_DEVICE void fetch(int tile, int depth, primlet_type type) {
-        std::byte* const first = shared_memory() + tile + offset_of(from_.run(0), from_.place_in_run());
-        constexpr std::ptrdiff_t turn_bytes = std::ptrdiff_t{Shape.threads} * vector_bytes;
-        const bool copies = from_.input.element_bytes == 2;
-        if (copies && from_.is_usual(depth)) {
-            from_.for_each_usual_pack(
-                [&](int turn, const std::byte* address) { copy_to_shared(first + turn * turn_bytes, address); });
-        } else {
+    PRIMLET_DEVICE void fetch(int tile, int depth) {
+        auto* const first =
+            reinterpret_cast<elements*>(shared_memory() + tile + offset_of(from_.run(0), from_.place_in_run()));
+        const auto target = [&](int turn) { return first[turn * Shape.threads].item; };
+        if (!from_.is_usual(depth)) {
             PRIMLET_NO_UNROLL
-            for (int turn = 0; turn < reader::turns; ++turn) {
-                const bool exists = from_.count(turn, depth) > 0;
-                if (copies && from_.has_whole_packs(depth))
-                    copy_to_shared(first + turn * turn_bytes, exists ? from_.address(turn) : from_.input.elements.data,
-                                   exists);
-                else
-                    store_pack(reinterpret_cast<std::uint16_t*>(first + turn * turn_bytes), gather(turn, depth, type));
-            }
+            for (int turn = 0; turn < reader::turns; ++turn)
+                fetch_any(target(turn), turn, depth);
+        } else if (is_fp8()) {
+            pack<pack<std::uint32_t, 2>, reader::turns> codes{};
+            from_.for_each_usual_pack([&](int turn, const std::byte* address) {
+                codes[turn] = load_pack<2>(reinterpret_cast<const std::uint32_t*>(address));
+            });
+            for_each_of<reader::turns>([&](int turn) {
+                store_each(target(turn),
+                           [&](int index) { return table()[codes[turn][index / 4] >> index % 4 * 8 & 0xFF]; });
+            });
+        } else {
+            from_.for_each_usual_pack(
+                [&](int turn, const std::byte* address) { copy_to_shared(target(turn), address); });
         }
         from_.advance();
     }
@@ -69,19 +80,27 @@ private:
         return 2 * (run * (from_.input.runs_along_k ? Shape.depth : Shape.side) + (place ^ run % 8 * Shape.pack));
     }
 
-    [[nodiscard]] PRIMLET_DEVICE pack<std::uint16_t, Shape.pack> gather(int turn, int depth, primlet_type type) const {
-        pack<std::uint16_t, Shape.pack> elements;
-        if (from_.input.element_bytes == 2) {
-            const auto bits = from_.template gather<std::uint16_t>(turn, depth);
-            for_each_of<Shape.pack>([&](int index) { elements[index] = static_cast<std::uint16_t>(bits[index]); });
-        } else {
+    [[nodiscard]] PRIMLET_DEVICE bool is_fp8() const { return from_.input.element_bytes == 1; }
+    PRIMLET_DEVICE static std::uint16_t* table() { return reinterpret_cast<std::uint16_t*>(shared_memory() + Table); }
+
+    template <class Element>
+    PRIMLET_DEVICE static void store_each(std::uint16_t* to, Element element) {
+        elements all;
+        for_each_of<Shape.pack>([&](int index) { all[index] = static_cast<std::uint16_t>(element(index)); });
+        store_pack(to, all);
+    }
+
+    PRIMLET_DEVICE void fetch_any(std::uint16_t* to, int turn, int depth) const {
+        if (is_fp8()) {
             const auto codes = from_.template gather<std::uint8_t>(turn, depth);
-            for_each_of<Shape.pack>([&](int index) {
-                const float x = fp8_format{from_.input.fp8, false}.decode(static_cast<std::uint8_t>(codes[index]));
-                elements[index] = type == PRIMLET_BF16 ? bf16_format::encode(x) : f16_format::encode(x);
-            });
+            store_each(to, [&](int index) { return table()[codes[index]]; });
+        } else if (from_.has_whole_packs(depth)) {
+            const bool exists = from_.count(turn, depth) > 0;
+            copy_to_shared(to, exists ? from_.address(turn) : from_.input.elements.data, exists);
+        } else {
+            const auto bits = from_.template gather<std::uint16_t>(turn, depth);
+            store_each(to, [&](int index) { return bits[index]; });
         }
-        return elements;
     }
 
     reader from_;
@@ -100,14 +119,16 @@ public:
     static constexpr int blocks_per_unit = shape.blocks_per_unit;
 
 private:
-    using loader = fragment_loader<shape>;
+    static constexpr int input_bytes = side * depth * 2;
+    static constexpr int ring_bytes = matmul_tuning::tensor_stages * 2 * input_bytes;
+    static constexpr int table_bytes = 256 * 2;
     static constexpr int warps_across = threads / 32 / 2;
     static constexpr int fragments_down = side / 2 / 16;
     static constexpr int fragments_across = side / warps_across / 8;
 
 public:
     static constexpr int stages = matmul_tuning::tensor_stages;
-    static constexpr int shared_bytes = stages * 2 * loader::bytes;
+    static constexpr int shared_bytes = ring_bytes + 2 * table_bytes;
     static constexpr int pass_rows = side;
     static constexpr int sums_pitch = side + 8;
     using sums = pack<float, fragments_down * fragments_across * 4>;
@@ -115,14 +136,17 @@ public:
     /// The four matrices of a load are one fragment of src, or two of the weights.
     PRIMLET_DEVICE tensor_tile(const tile_args& args, const tile_origin& in_src, const tile_origin& in_weights)
         : type_(args.fragment_type), src_(args.src, in_src, first_row() + (lane() & 8), lane() / 16 * 8),
-          weights_(args.weights, in_weights, first_column() + lane() / 16 * 8, lane() & 8) {}
+          weights_(args.weights, in_weights, first_column() + lane() / 16 * 8, lane() & 8) {
+        src_.fill_table(type_);
+        weights_.fill_table(type_);
+    }
 
     PRIMLET_DEVICE void step(sums& own, int stage, int next_stage, int next_depth) {
         await_copies<stages - 2>();
         barrier();
         if (next_depth > 0) {
-            src_.fetch(next_stage * 2 * loader::bytes, next_depth, type_);
-            weights_.fetch((next_stage * 2 + 1) * loader::bytes, next_depth, type_);
+            src_.fetch(next_stage * 2 * input_bytes, next_depth);
+            weights_.fetch((next_stage * 2 + 1) * input_bytes, next_depth);
         }
         commit_copies();
         if (stage >= 0 && first_row() < src_.lines() && first_column() < weights_.lines())
@@ -154,10 +178,10 @@ private:
         for_each_of<depth / 16>([&](int k_step) {
             pack<pack<std::uint32_t, 4>, fragments_across / 2> b;
             for_each_of<fragments_across / 2>([&](int pair) {
-                b[pair] = weights_.template fragments<WeightsAlongK>((stage * 2 + 1) * loader::bytes, pair, k_step);
+                b[pair] = weights_.template fragments<WeightsAlongK>((stage * 2 + 1) * input_bytes, pair, k_step);
             });
             for_each_of<fragments_down>([&](int down) {
-                const auto a = src_.template fragments<SrcAlongK>(stage * 2 * loader::bytes, down, k_step);
+                const auto a = src_.template fragments<SrcAlongK>(stage * 2 * input_bytes, down, k_step);
                 for_each_of<fragments_across>([&](int across) {
                     multiply_fragments<Type>(&own[(down * fragments_across + across) * 4], a.item,
                                              &b[across / 2][across % 2 * 2]);
@@ -167,8 +191,8 @@ private:
     }
 
     primlet_type type_;
-    loader src_;
-    loader weights_;
+    fragment_loader<shape, ring_bytes> src_;
+    fragment_loader<shape, ring_bytes + table_bytes> weights_;
 };
 
 } // namespace primlet::gpu
