@@ -65,6 +65,23 @@ TEST_CASE("binary, rope and quantize of more than 2^31 elements") {
     check_all_equal(x.view(), 127);
 }
 
+TEST_CASE("the norms and top_k of more than 2^31 elements, in many rows and in one") {
+    const std::int64_t length = std::int64_t{2'200'000} * 1024;
+    const memory all{tested_engine(), {bf16, {length}}};
+    for (const dims& shape : {dims{2'200'000, 1024}, dims{length}}) {
+        const mutable_view rows{all.data(), {bf16, shape}};
+        fill(rows, -3);
+        run<rms_norm>(default_stream(), {.src = rows.desc(), .epsilon = 0}, {.src = rows, .dst = rows});
+        check_all_equal(rows, -1);
+    }
+    fill(slice(all.view(), 0, length - 2, 1), 5);
+    std::vector<std::uint16_t> values(2);
+    std::vector<std::int64_t> indices(2);
+    run<top_k>(default_stream(), {.src = all.desc(), .k = 2},
+               {all.view(), view(values.data(), bf16, {2}), view(indices, {2})});
+    CHECK(indices == std::vector<std::int64_t>{length - 2, 0});
+}
+
 TEST_CASE("argmax down the columns of more than 2^31 bytes, and an index beyond 2^32") {
     const std::int64_t columns = (1 << 23) + 1;
     const memory matrix{tested_engine(), {f32, {64, columns}}};

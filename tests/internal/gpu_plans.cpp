@@ -1,4 +1,5 @@
 #include "gpu/cast_transpose/plan.hpp"
+#include "gpu/norm/plan.hpp"
 #include "gpu/reduction/launch.hpp"
 #include "gpu/reduction/plan.hpp"
 #include "gpu/reorder/box_plan.hpp"
@@ -70,6 +71,12 @@ TEST_CASE("any GPU plan covers its axis, with whole sets of lanes and within its
         CHECK(normalise.held % normalise.pack == 0);
         CHECK(normalise.pieces * normalise.shape.members * normalise.held * normalise.turns >= length);
         CHECK(normalise.pieces <= gpu::softmax_plan{length, INT32_MAX, bytes, backward, device}.pieces);
+
+        const gpu::norm_plan norm{length, std::min(bytes, 4), device};
+        CHECK(is_valid(norm.shape_for(stride, stride == 1 ? norm.split_for(size(1e4), device) : 1, device), device));
+        CHECK(length % norm.pack == 0);
+        CHECK(norm.pieces * norm.members * norm.pack * gpu::norm_turns(norm.pack) >= length);
+        CHECK(norm.pieces <= gpu::norm_plan{length + size(100) - 1, 4, device}.pieces);
     }
 }
 

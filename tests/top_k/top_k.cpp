@@ -109,7 +109,7 @@ TEST_CASE("empty results, and offsets beyond 32 bits") {
     check_top_k(uniform({f32, {3, 0}}, 1), {0});
     check_top_k(uniform({f32, {0, 5}}, 1), {2});
     check_top_k(far_apart({3, 4}, 0), {2, 0});
-    check_top_k(far_apart({2, 600}, 0), {2});
+    check_top_k(far_apart({2, 500}, 0), {20});
 }
 
 TEST_CASE("refusals") {

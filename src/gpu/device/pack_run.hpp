@@ -116,11 +116,12 @@ private:
     /// Calls visit(turn, address) for the packs that exist.
     template <class Stored, class Visit>
     PRIMLET_DEVICE void for_each_pack(Visit visit) const {
-        Stored* const first = settled(reinterpret_cast<Stored*>(tensor_.data) + place_.offset);
+        Stored* next = settled(reinterpret_cast<Stored*>(tensor_.data) + place_.offset);
         const std::int64_t step = place_.spacing * place_.stride;
         for_each_of<Packs>([&](int turn) {
             if (turn * place_.spacing < place_.left)
-                visit(turn, first + turn * step);
+                visit(turn, next);
+            next = settled(next + step);
         });
     }
 

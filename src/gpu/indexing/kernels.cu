@@ -39,9 +39,9 @@ struct row_share {
                 has_vector && exists ? left : 0, true};
     }
 
-    PRIMLET_DEVICE void prefetch_index() const {
+    PRIMLET_DEVICE void prefetch_slot() const {
         if (has_row && in_row == 0)
-            prefetch(args.indices.data + at_pick[0] * (args.indices.type == PRIMLET_S64 ? 8 : 4));
+            prefetch_index(args, at_pick[0]);
     }
 
     [[nodiscard]] PRIMLET_DEVICE std::int64_t slot() const {
@@ -67,7 +67,7 @@ struct gather_kernel {
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const row_share<Mover::columns> own{args, block};
         if (block < args.early_blocks)
-            own.prefetch_index();
+            own.prefetch_slot();
         await_earlier_kernels();
         const std::int64_t slot = own.slot();
         const bool exists = has_slot(args, slot);
@@ -92,7 +92,7 @@ struct scatter_kernel {
         const Mover mover{args};
         const run_place from = own.place_in(role::from, own.at_pick[1]);
         if (block < args.early_blocks) {
-            own.prefetch_index();
+            own.prefetch_slot();
             mover.prefetch_from(from);
         }
         await_earlier_kernels();

@@ -7,9 +7,17 @@
 
 namespace primlet::gpu {
 
-/// The index of a row of this launch.
+/// Of a row of this launch.
+PRIMLET_DEVICE std::int64_t index_offset(const indexing_args& args, std::int64_t row) {
+    return offsets_of(args.picks, args.first_pick + row)[0];
+}
+
 PRIMLET_DEVICE std::int64_t slot_of(const indexing_args& args, std::int64_t row) {
-    return load_index(args.indices, offsets_of(args.picks, args.first_pick + row)[0]);
+    return load_index(args.indices, index_offset(args, row));
+}
+
+PRIMLET_DEVICE void prefetch_index(const indexing_args& args, std::int64_t offset) {
+    prefetch(args.indices.data + offset * (args.indices.type == PRIMLET_S64 ? 8 : 4));
 }
 
 PRIMLET_DEVICE bool has_slot(const indexing_args& args, std::int64_t slot) {
@@ -46,9 +54,13 @@ struct clear_rows_kernel {
 /// Each thread enters a row, and the last of a slot stays.
 struct enter_rows_kernel {
     static constexpr int most_threads = indexing_threads;
+    static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const auto row = static_cast<std::int32_t>(block * most_threads + thread_index());
+        if (row < args.pick_count)
+            prefetch_index(args, index_offset(args, row));
+        await_earlier_kernels();
         const std::int64_t slot = row < args.pick_count ? slot_of(args, row) : -1;
         if (!has_slot(args, slot))
             return;

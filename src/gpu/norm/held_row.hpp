@@ -70,14 +70,13 @@ public:
             offsets_ = offsets_of(args.rows, row);
     }
 
-    /// Waits for earlier kernels first. A block that may have started before they end uses the time.
+    /// Waits for earlier kernels first. A block that may have started before they end uses the time. Only the first row
+    /// prefetches the weights, since L2 serves requests for one line one after another.
     PRIMLET_DEVICE void load(bool is_early) {
-        if (is_early) {
-            for_each_of<2>([&](int which) {
-                run<input>(norm_args::src + which).prefetch_all();
-                run<weights>(norm_args::scale + which).prefetch_all();
-            });
-        }
+        if (is_early)
+            for_each_of<2>([&](int which) { run<input>(norm_args::src + which).prefetch_all(); });
+        if (row_ == 0)
+            for_each_of<2>([&](int which) { run<weights>(norm_args::scale + which).prefetch_all(); });
         await_earlier_kernels();
         const auto src = run<input>(norm_args::src);
         const auto residual = run<input>(norm_args::residual);

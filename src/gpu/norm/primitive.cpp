@@ -65,7 +65,7 @@ public:
         const core::tensor_desc& src = largest.front().desc;
         if (src.elements() == 0)
             return 0;
-        // A shorter row may need pieces where a longer one in wider packs does not.
+        // With the widest elements, no shorter row has more pieces.
         return scratch_for(src.elements() / src.shape.back(), norm_plan{src.shape.back(), 4, device()}.pieces);
     }
 

@@ -22,13 +22,15 @@ public:
         : args_(args), row_(row), offsets_(offsets_of(args.rows, args.first_row + row)) {}
 
     /// A member's share of the `count` elements from `begin` on. The places beyond them lose to every element. It waits
-    /// for earlier kernels.
+    /// for earlier kernels, and prefetches meanwhile if the block `is_early`.
     template <int Held>
-    [[nodiscard]] PRIMLET_DEVICE pack<candidate, Held> load(std::int64_t begin, int count, int member,
-                                                            int members) const {
+    [[nodiscard]] PRIMLET_DEVICE pack<candidate, Held> load(std::int64_t begin, int count, int member, int members,
+                                                            bool is_early) const {
         const pack_run<1, Held> src{
             args_.tensors[role::src],
             {offset_of(role::src, begin + member), args_.strides[role::src], members, count - member, false}};
+        if (is_early)
+            src.prefetch_all();
         await_earlier_kernels();
         const auto x = src.decode(src.fetch());
         pack<candidate, Held> all;

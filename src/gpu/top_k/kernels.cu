@@ -24,7 +24,7 @@ struct rounds_kernel {
         const std::int64_t index = block * groups + all.index();
         const top_k_row row{args, index};
         const int count = index < args.row_count ? static_cast<int>(args.length) : 0;
-        auto held = row.load<top_k_round_held>(0, count, all.member(), shape.members);
+        auto held = row.load<top_k_round_held>(0, count, all.member(), shape.members, block < args.early_blocks);
         const auto k = static_cast<int>(args.k);
         int kept = 0;
         PRIMLET_NO_UNROLL
@@ -47,6 +47,7 @@ struct rounds_kernel {
 /// A block lists the best k of a tile. It sorts only the candidates that reach a bound, which are few more than k.
 struct tile_kernel {
     static constexpr int most_threads = top_k_threads;
+    static constexpr int least_blocks = 4;
     static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
@@ -55,7 +56,8 @@ struct tile_kernel {
         const top_k_row row{args, index};
         const std::int64_t begin = tile * lists.span;
         const auto count = static_cast<int>(smaller(args.length - begin, lists.span));
-        const auto held = row.load<top_k_tile_held>(begin, count, thread_index(), most_threads);
+        const auto held =
+            row.load<top_k_tile_held>(begin, count, thread_index(), most_threads, block < args.early_blocks);
 
         // The worst candidate that an element can be still beats the places beyond the tile's end.
         const candidate bound = better(bounds ? bound_for(best_of(held), kept) : 0, ~std::uint32_t{0} - (count - 1));

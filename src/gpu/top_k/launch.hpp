@@ -26,6 +26,7 @@ struct top_k_args {
     std::int64_t length;
     std::int64_t k;
     bool largest;
+    std::int64_t early_blocks; ///< See machine::early_blocks.
 };
 
 /// For each row of a batch, lists of the best k of each `span` elements, best first. The last list may be short. If a

@@ -64,7 +64,7 @@ int lists_merged_at_once(const top_k_lists& lists, std::int64_t rows, const mach
                                              affordable, top_k_tuning::least_merged_lists, top_k_merge_width)));
 }
 
-top_k_args args_for(const core::top_k_problem& problem) {
+top_k_args args_for(const core::top_k_problem& problem, const machine& device) {
     top_k_args args{};
     for (int role = 0; role < 3; ++role) {
         args.tensors[role] = pointer_to(problem.tensors[role]);
@@ -75,6 +75,7 @@ top_k_args args_for(const core::top_k_problem& problem) {
     args.length = problem.along.size;
     args.k = problem.k;
     args.largest = problem.largest;
+    args.early_blocks = device.early_blocks(top_k_threads);
     return args;
 }
 
@@ -93,7 +94,7 @@ private:
         const core::top_k_problem problem = op().problem(current.args);
         if (problem.tensors[core::top_k_problem::dst]->empty())
             return;
-        const top_k_args args = args_for(problem);
+        const top_k_args args = args_for(problem, device());
         if (!takes_rounds(args.length, args.k))
             return enqueue_lists(current, queue, args);
         const int members = power_of_two_for(core::ceil_div(args.length, top_k_round_held), top_k_threads);
