@@ -81,6 +81,8 @@ TEST_CASE("scratch is at most 1% of the input plus 4 MiB") {
                   2 * limit);
             CHECK(reduction::primitive_desc{tested_engine(), {.src = src, .algorithm = reduce::argmax}}.scratch_size(
                       1) <= limit);
+            if (type != f64)
+                CHECK(layer_norm::primitive_desc{tested_engine(), {.src = src}}.scratch_size(1) <= limit);
             CHECK(masked_select::primitive_desc{tested_engine(), {.src = src, .mask = {u8, shape}}}.scratch_size(1) <=
                   limit);
         }

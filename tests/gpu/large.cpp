@@ -75,11 +75,14 @@ TEST_CASE("the norms and top_k of more than 2^31 elements, in many rows and in o
         check_all_equal(rows, -1);
     }
     fill(slice(all.view(), 0, length - 2, 1), 5);
-    std::vector<std::uint16_t> values(2);
-    std::vector<std::int64_t> indices(2);
-    run<top_k>(default_stream(), {.src = all.desc(), .k = 2},
-               {all.view(), view(values.data(), bf16, {2}), view(indices, {2})});
-    CHECK(indices == std::vector<std::int64_t>{length - 2, 0});
+    for (const std::int64_t k : {2, 500}) {
+        std::vector<std::uint16_t> values(k);
+        std::vector<std::int64_t> indices(k);
+        run<top_k>(default_stream(), {.src = all.desc(), .k = k},
+                   {all.view(), view(values.data(), bf16, {k}), view(indices, {k})});
+        CHECK(indices.front() == length - 2);
+        CHECK(indices.back() == k - 2);
+    }
 }
 
 TEST_CASE("argmax down the columns of more than 2^31 bytes, and an index beyond 2^32") {

@@ -67,7 +67,8 @@ TEST_CASE("sorted input, ties and special values") {
         [](std::int64_t at) { return at % 701 == 30 ? -nan : -infinity; },
         [&](std::int64_t /*at*/) { return in_turn(special); }};
     for (const auto& pattern : patterns)
-        for (const auto& [rows, length, k] : {std::array{20, 32, 8}, {1, 300, 300}, {1, 7001, 50}, {1, 2000, 200}})
+        for (const auto& [rows, length, k] :
+             {std::array{20, 32, 8}, {1, 300, 300}, {1, 7001, 50}, {1, 2000, 200}, {2, 9000, 1100}})
             if (runs_next_case()) {
                 const host_tensor src = filled({in_turn(f32_types), {rows, length}}, pattern);
                 check_top_k(src, {k, -1, true});
@@ -86,12 +87,19 @@ TEST_CASE("rows of several pieces, alone or shared between threads") {
     if (runs_next_case())
         check_top_k(dense, {140'000});
     check_top_k(uniform({f32, {128'256}}, 3), {50});
-    check_top_k(uniform({f16, {2, 9001}}, 4), {1500});
+    for (const data_type type : f32_types)
+        check_top_k(uniform(in_turn(every_layout(type, {3, 40'001}, true)), 4), {in_turn(std::array{200, 1500})});
 }
 
 TEST_CASE("more rows than a GPU's scratch has lists for") {
-    if (runs_next_case())
-        check_top_k(uniform({bf16, {720, 2000}}, 1), {1990});
+    for (const layout& src : {layout{bf16, {720, 2000}}, layout{f32, {2, 230, 4100}, {231 * 4100, 4100, 1}}})
+        if (runs_next_case())
+            check_top_k(uniform(src, 1), {1990});
+}
+
+TEST_CASE("scratch does not grow with a long row") {
+    for (const std::int64_t k : {1, 50, 1000, 100'000})
+        CHECK(top_k::primitive_desc{tested_engine(), {.src = {f32, {3, 1 << 30}}, .k = k}}.scratch_size(1) <= 33 << 20);
 }
 
 TEST_CASE("values keep their bits") {

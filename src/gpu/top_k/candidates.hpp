@@ -43,10 +43,11 @@ public:
 
     /// The value is read again, since its key has lost the sign of a zero and the payload of a NaN.
     PRIMLET_DEVICE void write_result(std::int64_t rank, std::int64_t index) const {
+        const std::int64_t origin = args_.origins != nullptr ? args_.origins[row_ * args_.length + index] : index;
         if (args_.tensors[role::indices].type == PRIMLET_S32)
-            element<std::int32_t>(role::indices, rank) = static_cast<std::int32_t>(index);
+            element<std::int32_t>(role::indices, rank) = static_cast<std::int32_t>(origin);
         else
-            element<std::int64_t>(role::indices, rank) = index;
+            element<std::int64_t>(role::indices, rank) = origin;
         if (args_.tensors[role::src].type == PRIMLET_F32)
             element<std::uint32_t>(role::dst, rank) = element<std::uint32_t>(role::src, index);
         else

@@ -3,6 +3,7 @@
 #include "core/arithmetic.hpp"
 #include "gpu/device/tree_sum.hpp"
 #include "gpu/top_k/candidates.hpp"
+#include "gpu/top_k/radix_select.hpp"
 
 namespace primlet::gpu {
 namespace {
@@ -183,6 +184,15 @@ struct merge_kernel {
 };
 
 } // namespace
+
+void launch_top_k_narrowing(native_stream queue, const top_k_args& args, const top_k_parts& parts) {
+    // The further digits of a 16-bit type's key follow from its first.
+    const primlet_type type = args.tensors[top_k_args::src].type;
+    const int digits = type == PRIMLET_BF16 ? 2 : type == PRIMLET_F16 ? 3 : 4;
+    for (int known = 0; known < digits; ++known)
+        launch(queue, radix_kernel<false>{args, parts, known}, args.row_count * parts.count);
+    launch(queue, radix_kernel<true>{args, parts, digits}, args.row_count * parts.count);
+}
 
 void launch_top_k_rounds(native_stream queue, const top_k_args& args, int members) {
     const grouping shape{members, 1, top_k_threads};

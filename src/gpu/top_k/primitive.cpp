@@ -1,11 +1,12 @@
 // The top_k driver. Short rows take a round for each result. Longer ones are cut into tiles, each of which gives a
-// sorted list of its best k, and those lists are merged until one is left.
+// sorted list of its best k, and those lists are merged until one is left. Where the lists would hold much of a row, it
+// is first narrowed down to its best k.
 #include "gpu/primitive.hpp"
 
 #include "core/arithmetic.hpp"
 #include "core/ops/top_k.hpp"
 #include "gpu/addressing.hpp"
-#include "gpu/top_k/launch.hpp"
+#include "gpu/top_k/plan.hpp"
 #include "gpu/top_k/tuning.hpp"
 
 namespace primlet::gpu {
@@ -14,54 +15,6 @@ namespace {
 bool takes_rounds(std::int64_t length, std::int64_t k) {
     return length <=
            (k <= top_k_tuning::most_rounds ? top_k_tuning::longest_in_rounds : top_k_tuning::always_in_rounds);
-}
-
-class list_plan {
-public:
-    list_plan(std::int64_t length, std::int64_t k)
-        : length_(length), k_(k), tile_(bounds() ? top_k_largest_tile : top_k_tuning::sorted_tile),
-          row_entries_(length <= tile_ ? 0 : std::min(core::ceil_div(length, tile_) * std::min(k, tile_), length)) {}
-
-    [[nodiscard]] bool bounds() const { return k_ <= top_k_tuning::largest_bounded_k; }
-    [[nodiscard]] std::int64_t tile() const { return tile_; }
-
-    [[nodiscard]] std::int64_t scratch_bytes(std::int64_t rows) const {
-        return std::min(rows * row_bytes(), std::max(top_k_tuning::batch_bytes, row_bytes()));
-    }
-
-    [[nodiscard]] std::int64_t batch_rows(std::int64_t rows) const {
-        return row_entries_ == 0 ? rows : scratch_bytes(rows) / row_bytes();
-    }
-
-    /// Scratch has two sets of lists for so many rows, which the merges write by turns.
-    [[nodiscard]] top_k_lists lists_of(std::int64_t span, std::byte* scratch, std::int64_t rows, int set) const {
-        const std::int64_t entries = rows * row_entries_;
-        auto* const indices = reinterpret_cast<std::int64_t*>(scratch);
-        return {.keys = reinterpret_cast<std::uint32_t*>(indices + 2 * entries) + set * entries,
-                .indices = indices + set * entries,
-                .row_entries = row_entries_,
-                .span = span,
-                .room = std::min(k_, span),
-                .count = core::ceil_div(length_, span)};
-    }
-
-private:
-    [[nodiscard]] std::int64_t row_bytes() const {
-        return 2 * row_entries_ * std::int64_t{sizeof(std::int64_t) + sizeof(std::uint32_t)};
-    }
-
-    std::int64_t length_;
-    std::int64_t k_;
-    std::int64_t tile_;
-    std::int64_t row_entries_; ///< In the lists of the tiles. No merge makes more.
-};
-
-int lists_merged_at_once(const top_k_lists& lists, std::int64_t rows, const machine& device) {
-    const std::int64_t entries = rows * lists.count * core::round_up(lists.room, top_k_merge_width);
-    const auto affordable = std::bit_floor(
-        static_cast<std::uint64_t>(std::int64_t{device.units} * top_k_tuning::merge_threads_per_unit / entries));
-    return power_of_two_for(lists.count, static_cast<int>(std::clamp<std::uint64_t>(
-                                             affordable, top_k_tuning::least_merged_lists, top_k_merge_width)));
 }
 
 top_k_args args_for(const core::top_k_problem& problem, const machine& device) {
@@ -79,6 +32,41 @@ top_k_args args_for(const core::top_k_problem& problem, const machine& device) {
     return args;
 }
 
+/// Replaces a tensor by dense rows of k in scratch, which start with this batch.
+void redirect(top_k_args& args, top_k_args::role tensor, typed_pointer rows) {
+    rows.data -= args.first_row * args.k * core::data_type{rows.type}.bytes();
+    args.tensors[tensor] = rows;
+    args.strides[tensor] = 1;
+    std::int64_t stride = args.k;
+    for (int axis = args.rows.rank - 1; axis >= 0; stride *= args.rows.sizes[axis--])
+        args.rows.strides[axis][tensor] = stride;
+}
+
+/// Returns the problem that is left.
+top_k_args enqueue_narrowing(native_stream queue, top_k_args args, const top_k_plan::narrowing& room) {
+    const typed_pointer values{room.values, args.tensors[top_k_args::src].type};
+    top_k_args selecting = args;
+    redirect(selecting, top_k_args::dst, values);
+    redirect(selecting, top_k_args::indices, {reinterpret_cast<std::byte*>(room.origins), PRIMLET_S64});
+    launch_top_k_narrowing(queue, selecting, room.parts);
+    redirect(args, top_k_args::src, values);
+    args.length = args.k;
+    args.origins = room.origins;
+    return args;
+}
+
+void enqueue_lists(native_stream queue, const top_k_args& args, const top_k_list_plan& plan, std::byte* scratch,
+                   const machine& device) {
+    top_k_lists lists = plan.lists_of(plan.tile(), scratch, args.row_count, 0);
+    launch_top_k_tiles(queue, args, lists, plan.bounds());
+    for (int set = 1; lists.count > 1; set = 1 - set) {
+        const std::int64_t span = lists.span * top_k_list_plan::merged_at_once(lists, args.row_count, device);
+        const top_k_lists merged = plan.lists_of(span, scratch, args.row_count, set);
+        launch_top_k_merge(queue, args, lists, merged);
+        lists = merged;
+    }
+}
+
 class top_k final : public device_primitive<core::top_k> {
 public:
     using device_primitive::device_primitive;
@@ -86,7 +74,9 @@ public:
     [[nodiscard]] std::size_t scratch_bound(const core::signature& largest, int /*threads*/) const override {
         const core::tensor_desc& src = largest.front().desc;
         const std::int64_t length = src.shape[op().axis()];
-        return src.elements() == 0 ? 0 : list_plan{length, op().k()}.scratch_bytes(src.elements() / length);
+        return src.elements() == 0 || op().k() == 0
+                   ? 0
+                   : top_k_plan::scratch_bound(src.elements() / length, length, op().k());
     }
 
 private:
@@ -96,29 +86,25 @@ private:
             return;
         const top_k_args args = args_for(problem, device());
         if (!takes_rounds(args.length, args.k))
-            return enqueue_lists(current, queue, args);
+            return enqueue_batches(current, queue, args);
         const int members = power_of_two_for(core::ceil_div(args.length, top_k_round_held), top_k_threads);
         if (current.plan != nullptr)
             *current.plan = core::text("rounds members=", members);
         launch_top_k_rounds(queue, args, members);
     }
 
-    void enqueue_lists(const core::call& current, native_stream queue, top_k_args args) const {
-        const list_plan plan{args.length, args.k};
+    void enqueue_batches(const core::call& current, native_stream queue, top_k_args args) const {
+        const top_k_plan plan{args.length, args.k};
         const std::int64_t rows = args.row_count;
         std::byte* const scratch = current.scratch(plan.scratch_bytes(rows));
         if (current.plan != nullptr)
-            *current.plan = core::text("lists tile=", plan.tile(), " bounds=", plan.bounds() ? 1 : 0);
+            *current.plan = core::text("lists tile=", plan.lists().tile(), " narrows=", plan.narrows() ? 1 : 0);
         for (; args.first_row < rows; args.first_row += args.row_count) {
             args.row_count = std::min(rows - args.first_row, plan.batch_rows(rows));
-            top_k_lists lists = plan.lists_of(plan.tile(), scratch, args.row_count, 0);
-            launch_top_k_tiles(queue, args, lists, plan.bounds());
-            for (int set = 1; lists.count > 1; set = 1 - set) {
-                const std::int64_t span = lists.span * lists_merged_at_once(lists, args.row_count, device());
-                const top_k_lists merged = plan.lists_of(span, scratch, args.row_count, set);
-                launch_top_k_merge(queue, args, lists, merged);
-                lists = merged;
-            }
+            const top_k_args left =
+                plan.narrows() ? enqueue_narrowing(queue, args, plan.narrowing_in(scratch, args.row_count, device()))
+                               : args;
+            enqueue_lists(queue, left, plan.lists(), scratch, device());
         }
     }
 };

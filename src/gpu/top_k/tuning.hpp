@@ -14,6 +14,13 @@ constexpr std::int64_t always_in_rounds = 64;
 constexpr std::int64_t largest_bounded_k = 192;
 constexpr int sorted_tile = 1024;
 
+/// For such a k, a row beyond this length and beyond twice k is narrowed down to its best k first.
+constexpr std::int64_t longest_sorted_row = 4096;
+
+/// The blocks that narrow rows. Each reads the counts of all the parts of its row, so those are limited.
+constexpr int parts_per_unit = 3;
+constexpr std::int64_t most_parts = 256;
+
 /// Merging more lists at once saves launches, but each entry then takes more threads. A merge takes at least
 /// least_merged_lists, and more while it has at most so many threads for each unit.
 constexpr int least_merged_lists = 4;
