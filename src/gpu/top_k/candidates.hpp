@@ -1,4 +1,4 @@
-// Reads a row of top_k as candidates, and writes its results.
+// Reads a row of top_k as keys, and writes its results.
 #pragma once
 
 #include "gpu/device/pack_run.hpp"
@@ -8,6 +8,10 @@ namespace primlet::gpu {
 
 /// An element's key above the complement of its place in a tile. No two are equal, and the better is the larger.
 using candidate = std::uint64_t;
+
+PRIMLET_DEVICE candidate candidate_of(std::uint32_t key, int place) {
+    return candidate{key} << 32 | ~static_cast<std::uint32_t>(place);
+}
 
 PRIMLET_DEVICE std::uint32_t key_of(candidate given) { return static_cast<std::uint32_t>(given >> 32); }
 PRIMLET_DEVICE int place_of(candidate given) { return static_cast<int>(~static_cast<std::uint32_t>(given)); }
@@ -21,11 +25,11 @@ public:
     PRIMLET_DEVICE top_k_row(const top_k_args& args, std::int64_t row)
         : args_(args), row_(row), offsets_(offsets_of(args.rows, args.first_row + row)) {}
 
-    /// A member's share of the `count` elements from `begin` on. The places beyond them lose to every element. It waits
-    /// for earlier kernels, and prefetches meanwhile if the block `is_early`.
+    /// The keys of a member's share of the `count` elements from `begin` on. The places beyond them get 0, which no
+    /// element has. It waits for earlier kernels, and prefetches meanwhile if the block `is_early`.
     template <int Held>
-    [[nodiscard]] PRIMLET_DEVICE pack<candidate, Held> load(std::int64_t begin, int count, int member, int members,
-                                                            bool is_early) const {
+    [[nodiscard]] PRIMLET_DEVICE pack<std::uint32_t, Held> load(std::int64_t begin, int count, int member, int members,
+                                                                bool is_early) const {
         const pack_run<1, Held> src{
             args_.tensors[role::src],
             {offset_of(role::src, begin + member), args_.strides[role::src], members, count - member, false}};
@@ -33,12 +37,9 @@ public:
             src.prefetch_all();
         await_earlier_kernels();
         const auto x = src.decode(src.fetch());
-        pack<candidate, Held> all;
-        for_each_of<Held>([&](int turn) {
-            const int place = turn * members + member;
-            all[turn] = candidate{place < count ? key_for(x[turn]) : 0} << 32 | ~static_cast<std::uint32_t>(place);
-        });
-        return all;
+        pack<std::uint32_t, Held> keys;
+        for_each_of<Held>([&](int turn) { keys[turn] = turn * members < count - member ? key_for(x[turn]) : 0; });
+        return keys;
     }
 
     /// The value is read again, since its key has lost the sign of a zero and the payload of a NaN.

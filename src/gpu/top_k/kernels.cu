@@ -8,11 +8,16 @@
 namespace primlet::gpu {
 namespace {
 
+/// Of a member's keys, whose places are `members` apart.
 template <int Count>
-PRIMLET_DEVICE candidate best_of(const pack<candidate, Count>& held) {
-    candidate best = held[0];
-    for_each_of<Count - 1>([&](int turn) { best = better(best, held[turn + 1]); });
-    return best;
+PRIMLET_DEVICE candidate best_of(const pack<std::uint32_t, Count>& keys, int member, int members) {
+    std::uint32_t best = 0;
+    int its_turn = 0;
+    for_each_of<Count>([&](int turn) {
+        its_turn = keys[turn] > best ? turn : its_turn;
+        best = keys[turn] > best ? keys[turn] : best;
+    });
+    return candidate_of(best, its_turn * members + member);
 }
 
 /// A group of threads holds a short row, and each round strikes out its best element.
@@ -30,8 +35,11 @@ struct rounds_kernel {
         int kept = 0;
         PRIMLET_NO_UNROLL
         for (int rank = 0; rank < k; ++rank) {
-            const candidate best = all.reduce(best_of(held), [](candidate a, candidate b) { return better(a, b); });
-            for_each_of<top_k_round_held>([&](int turn) { held[turn] = held[turn] == best ? 0 : held[turn]; });
+            const candidate best = all.reduce(best_of(held, all.member(), shape.members),
+                                              [](candidate a, candidate b) { return better(a, b); });
+            const int struck = place_of(best) - all.member();
+            for_each_of<top_k_round_held>(
+                [&](int turn) { held[turn] = turn * shape.members == struck ? 0 : held[turn]; });
             // Each member keeps a result, and they write together.
             const int keeper = rank & (shape.members - 1);
             kept = all.member() == keeper ? place_of(best) : kept;
@@ -48,7 +56,7 @@ struct rounds_kernel {
 /// A block lists the best k of a tile. It sorts only the candidates that reach a bound, which are few more than k.
 struct tile_kernel {
     static constexpr int most_threads = top_k_threads;
-    static constexpr int least_blocks = 4;
+    [[maybe_unused]] static constexpr int least_blocks = 4;
     static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
@@ -60,14 +68,18 @@ struct tile_kernel {
         const auto held =
             row.load<top_k_tile_held>(begin, count, thread_index(), most_threads, block < args.early_blocks);
 
-        // The worst candidate that an element can be still beats the places beyond the tile's end.
-        const candidate bound = better(bounds ? bound_for(best_of(held), kept) : 0, ~std::uint32_t{0} - (count - 1));
-        int own = 0;
-        for_each_of<top_k_tile_held>([&](int turn) { own += held[turn] >= bound ? 1 : 0; });
-        running_sum<int> places = scan_block<most_threads>(own);
+        const candidate least = candidate_of(1, INT32_MAX); // Every element beats it, and nothing else.
+        const candidate bound =
+            bounds ? better(bound_for(best_of(held, thread_index(), most_threads), kept), least) : least;
+        const int ties_end = place_of(bound) - thread_index();
+        std::uint32_t reach = 0;
         for_each_of<top_k_tile_held>([&](int turn) {
-            if (held[turn] >= bound)
-                kept[places.before++] = held[turn];
+            reach |= held[turn] > key_of(bound) - (turn * most_threads <= ties_end ? 1 : 0) ? 1U << turn : 0;
+        });
+        running_sum<int> places = scan_block<most_threads>(count_ones(reach));
+        for_each_of<top_k_tile_held>([&](int turn) {
+            if ((reach >> turn & 1) != 0)
+                kept[places.before++] = candidate_of(held[turn], turn * most_threads + thread_index());
         });
 
         const auto write = [&, list = tile](int rank, candidate found) {

@@ -60,7 +60,7 @@ struct radix_kernel {
             const auto held = row.load<top_k_tile_held>(begin, count, thread_index(), most_threads, false);
             for_each_of<top_k_tile_held>([&](int turn) {
                 const std::uint32_t first = first_digits(held[turn], digits + 1);
-                if (place_of(held[turn]) < count && first >> top_k_digit_bits == known.prefix)
+                if (held[turn] != 0 && first >> top_k_digit_bits == known.prefix)
                     increment(histogram + first % top_k_digits);
             });
         }
@@ -100,8 +100,8 @@ struct radix_kernel {
         return parts.counts + (digit % 2 * args.row_count * parts.count + block) * top_k_digits;
     }
 
-    PRIMLET_DEVICE static std::uint32_t first_digits(candidate given, int count) {
-        return key_of(given) >> (32 - count * top_k_digit_bits);
+    PRIMLET_DEVICE static std::uint32_t first_digits(std::uint32_t key, int count) {
+        return key >> (32 - count * top_k_digit_bits);
     }
 
     PRIMLET_DEVICE static int tile_length(std::int64_t begin, std::int64_t end) {
