@@ -58,7 +58,18 @@ CPU_SUITES = {
     "resampling": ONEDNN,
     "group-norm": ONEDNN,
 }
-GPU_SUITES = ("softmax-f16", "maps-gpu", "reduction", "cast-transpose", "masked-select", "reorder")
+GPU_SUITES = (
+    "softmax-f16",
+    "maps-gpu",
+    "norm-gpu",
+    "gather",
+    "scatter",
+    "top-k",
+    "reduction",
+    "cast-transpose",
+    "masked-select",
+    "reorder",
+)
 TILES = Section("gpu-matmul-tiles", PYTORCH, ("--batch=suites/matmul-tiles",), True, (("PRIMLET_VENDOR_GEMM", "0"),))
 
 # The peers of random problems. Every other primitive has only PyTorch's.
