@@ -26,14 +26,16 @@ weights_layout layout_of(const std::string& name, const const_view& stored, data
              .groups = shape.size() == 2 ? dims{group, 1} : dims{1, group, 1}}};
 }
 
-/// A GPU's tensor cores need activations of the weights' own 16-bit type. Integer weights are widened to either, and
-/// bf16 has the range of a model that was stored in f32.
+/// A GPU's tensor cores need activations of the weights' own 16-bit type, and integer weights are widened to bf16.
 data_type default_activations(const engine& where, data_type stored, data_type format) {
     if (!is_gpu(where))
         return f32;
-    if (is_quantized(format))
-        return stored == f32 ? bf16 : stored;
-    return format == data_type::undefined ? stored : format;
+    return is_quantized(format) ? bf16 : format == data_type::undefined ? stored : format;
+}
+
+/// Beside activations in bf16, a GPU gains nothing from keeping more bits of widened weights or of attention's own.
+math_mode math_for(const engine& where, data_type activations, math_mode asked) {
+    return is_gpu(where) && activations == bf16 && asked == math_mode::relaxed ? math_mode::bf16 : asked;
 }
 
 } // namespace
@@ -45,7 +47,7 @@ weights_store::weights_store(stream& on, const checkpoint& model, const precisio
       activations_(asked.activations != data_type::undefined
                        ? asked.activations
                        : default_activations(on.engine(), model.main_type(), format_)),
-      math_(asked.math) {}
+      math_(math_for(on.engine(), activations_, asked.math)) {}
 
 // Integer weights lose far more than a cache of 16 bits does.
 data_type weights_store::cache_type() const {
