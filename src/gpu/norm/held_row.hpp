@@ -141,12 +141,12 @@ private:
     /// Each pack is summed in order, by add(sum, x, turn), and is a leaf of the group's tree.
     template <class Sum, class Add>
     [[nodiscard]] PRIMLET_DEVICE Sum total(Add add) const {
-        return tree_sum_in<!is_aligned>(args_.shape, tree_sum<packs>([&](int turn) {
-                                            Sum sum{};
-                                            for_each_of<Pack>(
-                                                [&](int at) { sum = add(sum, x_[turn * Pack + at], turn); });
-                                            return sum;
-                                        }));
+        const auto pack_sum = [&](int turn) {
+            Sum sum{};
+            for_each_of<Pack>([&](int at) { sum = add(sum, x_[turn * Pack + at], turn); });
+            return sum;
+        };
+        return tree_sum_in<!is_aligned>(args_.shape, tree_sum<packs>(pack_sum));
     }
 
     template <class Combine>

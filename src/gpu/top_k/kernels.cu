@@ -1,3 +1,4 @@
+// Every kernel orders elements by their keys and then by their indices, so the result is the CPU's.
 #include "gpu/top_k/launch.hpp"
 
 #include "core/arithmetic.hpp"
@@ -23,7 +24,7 @@ PRIMLET_DEVICE candidate best_of(const pack<std::uint32_t, Count>& keys, int mem
 /// A group of threads holds a short row, and each round strikes out its best element.
 struct rounds_kernel {
     static constexpr int most_threads = top_k_threads;
-    static constexpr bool waits_itself = true;
+    [[maybe_unused]] static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const group<most_threads> all{shape};
@@ -57,7 +58,7 @@ struct rounds_kernel {
 struct tile_kernel {
     static constexpr int most_threads = top_k_threads;
     [[maybe_unused]] static constexpr int least_blocks = 4;
-    static constexpr bool waits_itself = true;
+    [[maybe_unused]] static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         PRIMLET_SHARED candidate kept[top_k_largest_tile];
@@ -71,6 +72,7 @@ struct tile_kernel {
         const candidate least = candidate_of(1, INT32_MAX); // Every element beats it, and nothing else.
         const candidate bound =
             bounds ? better(bound_for(best_of(held, thread_index(), most_threads), kept), least) : least;
+        // An element with the bound's key reaches it unless it lies further on. `reach` has a bit for each turn.
         const int ties_end = place_of(bound) - thread_index();
         std::uint32_t reach = 0;
         for_each_of<top_k_tile_held>([&](int turn) {
@@ -149,7 +151,7 @@ struct tile_kernel {
 /// An entry's rank in a merged list is the number of entries that beat it. A thread counts those of one list.
 struct merge_kernel {
     static constexpr int most_threads = top_k_merge_width * top_k_merge_width;
-    static constexpr bool waits_itself = true;
+    [[maybe_unused]] static constexpr bool waits_itself = true;
 
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const auto [lists, part] = divide(block, parts);
