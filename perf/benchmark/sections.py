@@ -59,6 +59,7 @@ CPU_SUITES = {
     "group-norm": ONEDNN,
 }
 GPU_SUITES = (
+    "matmul-few-rows",
     "softmax-f16",
     "maps-gpu",
     "norm-gpu",

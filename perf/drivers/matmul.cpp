@@ -108,6 +108,7 @@ public:
         if (groups_)
             skip("it takes no groups");
         nlohmann::json op = description_of("matmul");
+        op["weights_type"] = name_of(weights().type);
         op["quantizes_src"] = desc_.quantize_src != 0;
         op["groups"] = {
             {"src", desc_.src_quantization.groups}, {"weights", desc_.weights_quantization.groups}, {"dst", dims{}}};

@@ -47,6 +47,8 @@ OPERATIONS = {
 
 
 def tensor_in(span: torch.Tensor, spec: Message) -> torch.Tensor:
+    if spec["type"] == "u4" and spec["name"].startswith("weights") and span.is_cuda:  # A byte for each nibble.
+        return torch.stack([span & 15, span >> 4], -1).as_strided(spec["shape"], spec["strides"])
     if spec["type"] not in TYPES:
         raise ValueError(f"it has no type {spec['type']}")
     return span.view(TYPES[spec["type"]]).as_strided(spec["shape"], spec["strides"])
