@@ -88,7 +88,7 @@ TEST_CASE("every number of rows in a block, in several pieces of K and with post
 TEST_CASE("float weights that are dense along K, under a few rows of each type") {
     for (const data_type weights : f32_types)
         for (const data_type src : f32_types)
-            for (const auto& [m, k, n] : {std::array{1, 136, 500}, {2, 8200, 3}, {4, 333, 40}, {16, 1000, 33}})
+            for (const auto& [m, k, n] : {std::array{1, 136, 500}, {3, 8192, 3}, {4, 333, 40}, {16, 1000, 33}})
                 if (runs_next_case())
                     product{{src, {2, m, k}},
                             {weights, {2, k, n}, {(k + 7) / 8 * 8 * n, 1, (k + 7) / 8 * 8}},

@@ -37,8 +37,8 @@ void check_groups(const core::matmul_problem& problem, bool has_integer_weights)
 
 class matmul final : public packing_primitive<core::matmul> {
 public:
-    matmul(operation_ptr described, const machine& device, const dense_matmul& dense)
-        : packing_primitive(std::move(described), device, dense.name()), dense_(dense) {
+    matmul(operation_ptr described, const machine& device, const dense_matmul& dense, const char* name)
+        : packing_primitive(std::move(described), device, name), dense_(dense) {
         if (has_integer_weights(op()))
             integers_.emplace(op(), device);
     }
@@ -77,7 +77,8 @@ std::unique_ptr<core::primitive> make_matmul(operation_ptr op, const machine& de
     const auto& described = static_cast<const core::matmul&>(*op);
     check_types(described);
     const dense_matmul dense{device, described.math()};
-    return std::make_unique<matmul>(std::move(op), device, dense);
+    const char* const name = has_integer_weights(described) ? "few_rows" : dense.name();
+    return std::make_unique<matmul>(std::move(op), device, dense, name);
 }
 
 } // namespace primlet::gpu

@@ -105,7 +105,9 @@ void check_few_rows_types(const core::matmul& op) {
 
 bool enqueue_if_few_rows(const matmul_problem& problem, primlet_math math, const machine& device, native_stream queue,
                          std::string* plan) {
-    if (problem.m > most_tensor_float_rows || problem.k < least_float_k || !problem.src.type.computes_in_f32() ||
+    const bool suits_k =
+        problem.k >= least_float_k && (problem.k <= long_k || problem.k / most_k_per_column <= problem.n);
+    if (problem.m > most_tensor_float_rows || !suits_k || !problem.src.type.computes_in_f32() ||
         !problem.weights.type.computes_in_f32())
         return false;
     const weights_view weights = view_of(problem);

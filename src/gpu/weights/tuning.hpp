@@ -20,10 +20,14 @@ constexpr int wide_shared_bytes = 99 << 10;
 constexpr int portable_rows = 8;
 constexpr int portable_shared_bytes = 32 << 10;
 
-/// Up to so many rows, float weights are faster here than in a dense GEMM, if K has at least `least_float_k`.
+/// Up to so many rows, float weights are faster here than in a dense GEMM.
 constexpr std::int64_t most_tensor_float_rows = 16;
 constexpr std::int64_t most_portable_float_rows = 4;
+
+/// But not for a shorter K, nor for a long one that is so many times N, since blocks do not share a column.
 constexpr std::int64_t least_float_k = 128;
+constexpr std::int64_t long_k = 8192;
+constexpr std::int64_t most_k_per_column = 16;
 
 /// Beyond so many rows, it pays to widen integer weights for a dense GEMM, unless a matrix is tiny.
 constexpr std::int64_t most_tensor_rows = 96;
