@@ -6,6 +6,11 @@
 
 namespace primlet::gpu {
 
+/// Where the element of an octet with this index lies in it.
+PRIMLET_DEVICE int place_in_octet(const stored_matrices& stored, int index) {
+    return stored.order == arrangement::fragments && stored.bits == 4 ? index % 2 * 4 + index / 2 : index;
+}
+
 PRIMLET_DEVICE std::int64_t offset_in(const stored_matrices& stored, std::int64_t matrix, std::int64_t row,
                                       std::int64_t column) {
     const std::int64_t start = stored.first + matrix * stored.batch_stride;
@@ -19,7 +24,8 @@ PRIMLET_DEVICE std::int64_t offset_in(const stored_matrices& stored, std::int64_
     const auto k = static_cast<int>(row & (slab_length - 1));
     const int lane = within / 2 * 4 + k % part_length / octet_length;
     const int octet = k / part_length * 2 + within % 2;
-    return tile + (row - k) * tile_columns + lane * (slab_length / 2) + octet * octet_length + k % octet_length;
+    return tile + (row - k) * tile_columns + lane * (slab_length / 2) + octet * octet_length +
+           place_in_octet(stored, k % octet_length);
 }
 
 template <int Bits>
@@ -75,14 +81,14 @@ PRIMLET_DEVICE pack<std::uint32_t, part_length> load_codes(const weights_view& w
         for_each_of<part_length / octet_length>([&](int octet) {
             const auto own = load_pack<Bits / 4>(words + octet * (static_cast<int>(octet_stride) * Bits / 32));
             for_each_of<octet_length>([&](int index) {
-                codes[octet * octet_length + index] =
-                    own[index * Bits / 32] >> index * Bits % 32 & UINT32_MAX >> (32 - Bits);
+                const int shift = Bits == 4 ? 4 * place_in_octet(stored, index) : index * Bits % 32;
+                codes[octet * octet_length + index] = own[index * Bits / 32] >> shift & UINT32_MAX >> (32 - Bits);
             });
         });
     } else {
         for_each_of<part_length>([&](int index) {
-            const std::int64_t offset =
-                start + index / octet_length * octet_stride + index % octet_length * stored.row_stride;
+            const int place = Bits == 4 ? place_in_octet(stored, index % octet_length) : index % octet_length;
+            const std::int64_t offset = start + index / octet_length * octet_stride + place * stored.row_stride;
             codes[index] = index < count ? load_bits<Bits>(stored.elements.data, offset) : 0;
         });
     }

@@ -253,7 +253,6 @@ private:
         });
     }
 
-    /// For nibbles, word i gets codes i and i + 4.
     PRIMLET_DEVICE octet_words widen_octet(const std::uint32_t* codes, std::uint32_t zero_points, int side) const {
         octet_words result;
         if constexpr (Bits == 4) {

@@ -39,7 +39,9 @@ struct few_rows_kernel {
         await_earlier_kernels();
         multiplier.start();
         for (std::int64_t first = 0; first < args.weights.k; first += plan.piece) {
-            if (plan.src_in_octets)
+            if (plan.src_in_octets && args.src.elements.type == Multiplier::staged_type)
+                copy_octets(own, first, first_octet);
+            else if (plan.src_in_octets)
                 stage_octets(multiplier, own, first, first_octet);
             else
                 stage_elements(multiplier, own, first, first_octet);
@@ -74,7 +76,23 @@ struct few_rows_kernel {
         multiplier.stage(shared_memory() + at.run * args.plan.terms * args.plan.line_bytes, at.in_run, x);
     }
 
-    /// Each thread has several loads in flight. Beyond K, it stages zeros.
+    /// For a src that needs no conversion. Like the other two ways to stage it, this gives zeros beyond K.
+    PRIMLET_DEVICE void copy_octets(const row_block& own, std::int64_t first, octet_cursor at) const {
+        constexpr int bytes = Multiplier::staged_type == PRIMLET_F32 ? 4 : 2;
+        PRIMLET_NO_UNROLL
+        for (; at.run < own.rows; at.advance()) {
+            const matrix_place place = place_in_src(own, first, at);
+            const bool exists = place.column < args.weights.k;
+            const std::byte* const from = args.src.elements.data + (exists ? offset_in(args.src, place) * bytes : 0);
+            std::byte* const to = shared_memory() + at.run * args.plan.line_bytes + at.in_run * octet_length * bytes;
+            for_each_of<octet_length * bytes / vector_bytes>(
+                [&](int vector) { copy_to_shared(to + vector * vector_bytes, from + vector * vector_bytes, exists); });
+        }
+        commit_copies();
+        await_copies<0>();
+    }
+
+    /// Each thread has several loads in flight.
     PRIMLET_DEVICE void stage_octets(const Multiplier& multiplier, const row_block& own, std::int64_t first,
                                      octet_cursor at) const {
         constexpr int count = Multiplier::staged_at_once;

@@ -29,7 +29,7 @@ enum class arrangement : std::uint8_t {
 
     /// The column stride goes from tile to tile too, and a tile is a run of slabs along K. For each part of a slab, the
     /// vector of lane 4g + t has octet t of column 2g and then of column 2g + 1, which is what that lane gives to the
-    /// tensor cores.
+    /// tensor cores. An octet of nibbles has its even ones first, so that one mask picks two neighbours.
     fragments
 };
 

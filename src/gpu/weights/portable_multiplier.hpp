@@ -10,6 +10,7 @@ class portable_multiplier {
     static constexpr int most_rows = weights_tuning::portable_rows;
 
 public:
+    static constexpr primlet_type staged_type = PRIMLET_F32;
     static constexpr int team_threads = tile_columns;
     static constexpr int shared_bytes = weights_tuning::portable_shared_bytes;
     static constexpr int least_blocks = 1;

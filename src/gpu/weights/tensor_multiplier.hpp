@@ -17,6 +17,7 @@ class tensor_multiplier {
     static constexpr int parts_at_once = Sets == 1 ? 1 : Reader::parts;
 
 public:
+    static constexpr primlet_type staged_type = Reader::type;
     static constexpr int team_threads = 32;
     static constexpr int shared_bytes =
         Sets == 1 ? weights_tuning::narrow_shared_bytes : weights_tuning::wide_shared_bytes;
@@ -43,9 +44,7 @@ public:
     PRIMLET_DEVICE void stage(std::byte* line, int octet, float_octet x) const {
         const auto store = [&](int term, auto pair_of) {
             octet_words words;
-            for_each_of<4>([&](int word) {
-                words[word] = Reader::bits == 4 ? pair_of(x[word], x[word + 4]) : pair_of(x[2 * word], x[2 * word + 1]);
-            });
+            for_each_of<4>([&](int word) { words[word] = pair_of(x[2 * word], x[2 * word + 1]); });
             store_pack(reinterpret_cast<std::uint32_t*>(line + term * args_.plan.line_bytes) + octet * 4, words);
         };
         if (Reader::type == PRIMLET_F16 || args_.plan.terms == 1) {
