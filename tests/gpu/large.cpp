@@ -85,6 +85,32 @@ TEST_CASE("the norms and top_k of more than 2^31 elements, in many rows and in o
     }
 }
 
+TEST_CASE("matmul by more than 2^31 integer weights, plain and packed") {
+    constexpr std::int64_t k = 4096;
+    constexpr std::int64_t n = 540'001;
+    const memory codes{tested_engine(), {s8, {n, k}}};
+    fill(codes.view(), 1);
+    fill(slice(codes.view(), 0, n - 1, 1), 3);
+    const const_view weights = swap_axes(codes.view(), 0, 1);
+    const memory src{tested_engine(), {bf16, {1, k}}};
+    const memory scale{tested_engine(), {f32, {}}};
+    fill(src.view(), 1);
+    fill(scale.view(), 0.5);
+    const matmul product{
+        tested_engine(),
+        {.src = src.desc(), .weights = weights.desc(), .dst = f32, .weights_quantization = {scale.desc()}}};
+    const packed_weights packed = product.pack_weights(default_stream(), weights, {scale.view()});
+    for (matmul::args args : {matmul::args{.src = src.view(), .weights = packed},
+                              {.src = src.view(), .weights = weights, .weights_quantization = {scale.view()}}}) {
+        const memory dst{tested_engine(), {f32, {1, n}}};
+        args.dst = dst.view();
+        fill(args.dst, 0);
+        product.execute(default_stream(), args);
+        check_all_equal(slice(args.dst, 1, 0, n - 1), 0.5F * k);
+        check_all_equal(slice(args.dst, 1, n - 1, 1), 1.5F * k);
+    }
+}
+
 TEST_CASE("argmax down the columns of more than 2^31 bytes, and an index beyond 2^32") {
     const std::int64_t columns = (1 << 23) + 1;
     const memory matrix{tested_engine(), {f32, {64, columns}}};

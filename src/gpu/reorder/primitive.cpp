@@ -5,7 +5,6 @@
 #include "gpu/dequantize/enqueue.hpp"
 #include "gpu/platform/runtime.hpp"
 #include "gpu/reorder/box_plan.hpp"
-#include "gpu/reorder/enqueue.hpp"
 #include "gpu/reorder/launch.hpp"
 #include "gpu/reorder/tuning.hpp"
 
@@ -123,22 +122,6 @@ struct byte_tiling {
     std::int64_t blocks;
 };
 
-class reorder final : public device_primitive<core::reorder> {
-public:
-    using device_primitive::device_primitive;
-
-    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
-        return 0;
-    }
-
-private:
-    void enqueue(const core::call& current, native_stream queue) const override {
-        enqueue_reorder(op().problem(current.args), queue, device(), current.plan);
-    }
-};
-
-} // namespace
-
 void enqueue_reorder(const problem_type& problem, native_stream queue, const machine& device, std::string* plan) {
     const core::tensor& from = *problem.tensors[src];
     if (from.empty())
@@ -177,6 +160,22 @@ void enqueue_reorder(const problem_type& problem, native_stream queue, const mac
         *plan = describe(args.all);
     launch_reorder(queue, args, wide);
 }
+
+class reorder final : public device_primitive<core::reorder> {
+public:
+    using device_primitive::device_primitive;
+
+    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
+        return 0;
+    }
+
+private:
+    void enqueue(const core::call& current, native_stream queue) const override {
+        enqueue_reorder(op().problem(current.args), queue, device(), current.plan);
+    }
+};
+
+} // namespace
 
 std::unique_ptr<core::primitive> make_reorder(operation_ptr op, const machine& device) {
     return std::make_unique<reorder>(std::move(op), device, "tiled");
