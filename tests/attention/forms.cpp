@@ -170,7 +170,7 @@ TEST_CASE("masks with holes and with wholly hidden tiles, over long prompts") {
     }
 }
 
-TEST_CASE("a mask of tens of millions of entries hides what its window would") {
+TEST_CASE("a mask of tens of millions of entries hides what its window would, on a CPU") {
     constexpr int keys = 4096;
     for (const auto& [batch, queries] : {std::pair{48, 16}, {3, 3000}}) {
         if (!runs_next_case())

@@ -46,20 +46,20 @@ int shared_bytes_of(product_kind kind) {
     return most;
 }
 
-void launch_decoding(native_stream queue, const attention_args& args, product_kind kind, int shares, int sweepers) {
-    const std::int64_t row_tiles =
-        core::ceil_div(std::int64_t{std::min(args.few_queries, args.queries.room)} * args.group, few_rows);
-    const std::int64_t blocks = args.key_heads * args.slices * args.partials.sequences * shares * row_tiles;
+void launch_decoding(native_stream queue, const attention_args& args, product_kind kind, decoding_blocks blocks) {
+    const std::int64_t slices = args.key_heads * args.slices * args.partials.sequences;
+    const std::int64_t working =
+        slices * blocks.shares * core::ceil_div(std::int64_t{args.few_queries} * args.group, few_rows);
+    const auto early = static_cast<int>(std::min<std::int64_t>(working, blocks.most_early));
     with_products<decoding_sharers>(kind, [&]<class Products>(std::type_identity<Products>) {
-        launch(queue, decoding_kernel<Products>{args, blocks, shares, sweepers}, blocks + sweepers);
+        launch(queue, decoding_kernel<Products>{args, working, early, blocks.shares, blocks.sweepers},
+               working + blocks.sweepers);
     });
-}
-
-void launch_merge(native_stream queue, const attention_args& args) {
+    if (working == 0)
+        return;
     const std::int64_t usual_queries = core::ceil_div(args.queries.room, args.queries.packed ? args.batch : 1);
     const auto stride = static_cast<int>(std::min<std::int64_t>(usual_queries, args.few_queries));
-    launch(queue, merge_kernel{args, stride},
-           args.key_heads * args.group * args.slices * args.partials.sequences * stride, args.slice_columns);
+    launch(queue, merge_kernel{args, stride}, slices * args.group * stride, args.slice_columns);
 }
 
 void launch_prompts(native_stream queue, const attention_args& args, product_kind kind) {

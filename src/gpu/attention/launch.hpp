@@ -53,6 +53,9 @@ struct piece_rule {
     bool is_absolute; ///< They follow from positions alone, and not from a sequence's length.
 };
 
+/// It has room for the widest slice.
+constexpr int record_floats = 2 + 128;
+
 /// Where decoding blocks leave a record for each piece of each slice of each row: its max, its sum, and the slice.
 struct partial_results {
     float* records;
@@ -112,9 +115,14 @@ constexpr int slice_columns_of(product_kind kind) {
 /// The shared memory that the largest block of this kind needs.
 int shared_bytes_of(product_kind kind);
 
-/// `shares` blocks divide the pieces of each tile of rows, and `sweepers` more clear the tokens of no sequence.
-void launch_decoding(native_stream queue, const attention_args& args, product_kind kind, int shares, int sweepers);
-void launch_merge(native_stream queue, const attention_args& args);
+struct decoding_blocks {
+    int shares;     ///< So many divide the pieces of each tile of rows.
+    int sweepers;   ///< So many more clear the packed tokens of no sequence.
+    int most_early; ///< So many may start before the earlier kernels have ended.
+};
+
+/// Launches both kernels, for one turn.
+void launch_decoding(native_stream queue, const attention_args& args, product_kind kind, decoding_blocks blocks);
 void launch_prompts(native_stream queue, const attention_args& args, product_kind kind);
 
 } // namespace primlet::gpu::attention

@@ -33,7 +33,7 @@ int slices_of(int64_t value_size, int columns) {
     return static_cast<int>(core::ceil_div(std::max<int64_t>(value_size, 1), columns));
 }
 
-int64_t record_bytes(int columns) { return (2 + columns) * int64_t{sizeof(float)}; }
+constexpr int64_t record_bytes = record_floats * sizeof(float);
 
 /// An upper bound, over so many keys.
 int pieces_in(piece_rule rule, int64_t keys) {
@@ -54,7 +54,7 @@ plan::plan(const core::attention_problem& problem, const machine& device)
     prompt_pieces =
         problem.invariant ? decoding_pieces : piece_rule{tuning::prompt_piece_shift, tuning::most_piece_bits, true};
 
-    const int64_t piece_bytes = problem.key_heads * problem.group * slices * record_bytes(slice_columns_of(kind));
+    const int64_t piece_bytes = problem.key_heads * problem.group * slices * record_bytes;
     const int64_t room_for_queries = tuning::partial_bytes / 2 / piece_bytes / pieces_in(decoding_pieces, longest);
     few_queries = static_cast<int>(std::min(
         std::clamp<int64_t>(tuning::most_few_rows / problem.group, 1, tuning::most_few_queries), room_for_queries));
@@ -77,9 +77,8 @@ plan::plan(const core::attention_problem& problem, const machine& device)
 int64_t plan::scratch_bytes() const { return std::min(places_, places_per_turn_ + few_queries) * place_bytes_; }
 
 int64_t plan::most_scratch_bytes(int64_t rows, int64_t value_size, bool invariant) {
-    constexpr int widest = slice_columns_of({PRIMLET_F32, 0});
     const int pieces = pieces_in({tuning::decoding_piece_shift, tuning::most_piece_bits, invariant}, longest);
-    const int64_t row_bytes = pieces * slices_of(value_size, widest) * record_bytes(widest);
+    const int64_t row_bytes = pieces * slices_of(value_size, slice_columns_of({PRIMLET_F32, 0})) * record_bytes;
     return std::min(std::min(rows, tuning::partial_bytes) * row_bytes, tuning::partial_bytes);
 }
 

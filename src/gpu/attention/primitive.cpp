@@ -80,16 +80,18 @@ private:
         attention_args args = args_for(current, problem, chosen);
         const auto sweepers = static_cast<int>(
             args.queries.packed ? std::min<int64_t>(core::ceil_div(problem.queries, 16), device().units) : 0);
+        // A block would read the scales of its first keys early, and could not tell whether they had changed.
+        const int most_early =
+            problem.key.scales || problem.value.scales ? 0 : device().units * tuning::early_blocks_per_unit;
         args.pieces = chosen.decoding_pieces;
         for (int64_t index = 0; index < chosen.turns(); ++index) {
             args.partials = chosen.turn(index);
             args.partials.records = records;
-            launch_decoding(queue, args, chosen.kind, chosen.shares(args.partials.sequences),
-                            index == 0 ? sweepers : 0);
-            launch_merge(queue, args);
+            launch_decoding(queue, args, chosen.kind,
+                            {chosen.shares(args.partials.sequences), index == 0 ? sweepers : 0, most_early});
         }
         if (chosen.turns() == 0)
-            launch_decoding(queue, args, chosen.kind, 0, sweepers);
+            launch_decoding(queue, args, chosen.kind, {0, sweepers, 0});
         args.pieces = chosen.prompt_pieces;
         if (chosen.has_prompts)
             launch_prompts(queue, args, chosen.kind);

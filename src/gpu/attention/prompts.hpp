@@ -18,7 +18,7 @@ struct prompt_kernel {
         const std::int64_t key_head = take_digit(block, args.key_heads);
         const auto slice = static_cast<int>(take_digit(block, args.slices));
         const std::int64_t sequence = args.queries.packed ? owner_of_tile(block) : divide(block, padded_tiles).quotient;
-        const head_group heads{args, sequence, key_head};
+        const auto heads = head_group::read(args, sequence, key_head, timing::in_order);
         const int row_count = heads.queries.size() * args.group;
         const std::int64_t tile = args.queries.packed ? first_tile_of(sequence, heads.queries.begin) +
                                                             (row_count + rows - 1) / rows - 1 - block
@@ -58,8 +58,8 @@ struct prompt_kernel {
         row_sums<Products> total;
         if (grid.pieces().size() > 0)
             tile_loop<Products>::run(
-                args, own, grid, grid.pieces(), [&] { total = {}; },
-                [&](int /*piece*/, const row_sums<Products>& found) { total.fold(args, found); });
+                args, own, grid, grid.pieces(), timing::in_order, [](auto /*has_page_changed*/) { return false; },
+                [&] { total = {}; }, [&](int /*piece*/, const row_sums<Products>& found) { total.fold(args, found); });
 
         bool is_left[2];
         for_each_of<2>([&](int half) { is_left[half] = !store_row(own, total, half); });

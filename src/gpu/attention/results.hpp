@@ -9,12 +9,13 @@ namespace primlet::gpu::attention {
 template <class Real>
 struct row_end {
     /// `max` is a true score here, and not one in the call's unit.
-    PRIMLET_DEVICE row_end(Real max, Real sum, Real sink) {
+    PRIMLET_DEVICE static row_end with_sink(Real max, Real sum, Real sink) {
+        if (sum == 0)
+            return {0, sink};
         const Real top = std::fmax(max, sink);
         const Real kept = std::exp(max - top);
         const Real total = sum * kept + std::exp(sink - top);
-        factor = sum == 0 ? 0 : kept / total;
-        log_sum_exp = sum == 0 ? sink : top + std::log(total);
+        return {kept / total, top + std::log(total)};
     }
 
     Real factor; ///< Of the weighted sums.
@@ -22,7 +23,10 @@ struct row_end {
 };
 
 PRIMLET_DEVICE row_end<float> end_of_row(const attention_args& args, const row_place& place, weight_sum weights) {
-    return {weights.max * args.score_unit, weights.sum, place.entry_of(args.sinks, -infinity())};
+    if (!is_given(args.sinks) && !is_given(args.log_sum_exp))
+        return {weights.sum == 0 ? 0 : 1 / weights.sum, 0};
+    return row_end<float>::with_sink(weights.max * args.score_unit, weights.sum,
+                                     place.entry_of(args.sinks, -infinity()));
 }
 
 /// Adding 0 turns a negative zero into the other, so that it does not matter which hidden keys were multiplied.
@@ -118,7 +122,7 @@ PRIMLET_COLD void attend_in_f64(const attention_args& args, head_group heads, in
         }
     }
     const row_place place = heads.place_of_row(args, row);
-    const row_end<double> end{max, has_pages ? sum : 0, place.entry_of(args.sinks, -infinity())};
+    const auto end = row_end<double>::with_sink(max, has_pages ? sum : 0, place.entry_of(args.sinks, -infinity()));
     store_result(args, place, column, sum == 0 || !has_pages ? 0 : total * end.factor);
     if (slice == 0 && thread_index() == 0)
         store_log_sum_exp(args, place, static_cast<float>(end.log_sum_exp));

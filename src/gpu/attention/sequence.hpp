@@ -24,6 +24,7 @@ struct span {
 
     [[nodiscard]] PRIMLET_DEVICE int size() const { return end - begin; }
     [[nodiscard]] PRIMLET_DEVICE bool has(int place) const { return begin <= place && place < end; }
+    [[nodiscard]] PRIMLET_DEVICE bool equals(span other) const { return begin == other.begin && end == other.end; }
 };
 
 /// A row of any of the tensors.
@@ -46,38 +47,61 @@ struct row_place {
     }
 };
 
-/// A sequence's tokens. It has none if its length or its offsets are out of range.
-PRIMLET_DEVICE span tokens_of(const extent_list& list, std::int64_t sequence) {
-    if (list.entries.type == 0)
-        return {0, list.room};
-    const std::int64_t entry = load_index(list.entries, sequence * list.stride);
-    const std::int64_t begin = list.packed ? entry : 0;
-    const std::int64_t end = list.packed ? load_index(list.entries, (sequence + 1) * list.stride) : entry;
-    if (0 <= begin && begin <= end && end <= list.room)
-        return {static_cast<int>(begin), static_cast<int>(end)};
-    report(list.out_of_range);
-    return {0, 0};
+/// A kernel that has not waited for the earlier ones reads `early`: past L1, where a stale entry would stay, and
+/// without reporting what it finds.
+enum class timing : std::uint8_t { early, in_order };
+
+PRIMLET_DEVICE std::int64_t entry_of(typed_pointer entries, std::int64_t offset, timing when) {
+    if (when == timing::in_order)
+        return load_index(entries, offset);
+    return entries.type == PRIMLET_S64 ? reinterpret_cast<const volatile std::int64_t*>(entries.data)[offset]
+                                       : reinterpret_cast<const volatile std::int32_t*>(entries.data)[offset];
 }
+
+/// A sequence's length or offsets, as they were given.
+struct given_extent {
+    PRIMLET_DEVICE given_extent(const extent_list& list, std::int64_t sequence, timing when)
+        : begin(list.packed ? entry_of(list.entries, sequence * list.stride, when) : 0),
+          end(list.entries.type != 0 ? entry_of(list.entries, (sequence + (list.packed ? 1 : 0)) * list.stride, when)
+                                     : list.room) {}
+
+    /// There are no tokens if they are out of range.
+    [[nodiscard]] PRIMLET_DEVICE span checked(const extent_list& list, timing when) const {
+        if (0 <= begin && begin <= end && end <= list.room)
+            return {static_cast<int>(begin), static_cast<int>(end)};
+        if (when == timing::in_order)
+            report(list.out_of_range);
+        return {0, 0};
+    }
+
+    std::int64_t begin;
+    std::int64_t end;
+};
 
 /// The heads of one sequence that share a key head. Their rows go by query, and then by head.
 struct head_group {
-    PRIMLET_DEVICE head_group(const attention_args& args, std::int64_t own_sequence, std::int64_t own_key_head)
-        : sequence(own_sequence), key_head(own_key_head), queries(tokens_of(args.queries, sequence)),
-          keys(tokens_of(args.keys, sequence)) {}
+    PRIMLET_DEVICE static head_group read(const attention_args& args, std::int64_t sequence, std::int64_t key_head,
+                                          timing when) {
+        const given_extent queries{args.queries, sequence, when};
+        const given_extent keys{args.keys, sequence, when};
+        return {sequence, key_head, queries.checked(args.queries, when), keys.checked(args.keys, when)};
+    }
 
     [[nodiscard]] PRIMLET_DEVICE row_place place_of_row(const attention_args& args, int row) const {
         return {sequence, key_head * args.group + row % args.group, queries.begin + row / args.group};
     }
 
-    [[nodiscard]] PRIMLET_DEVICE row_place place_of_key(const attention_args& args, int key) const {
+    [[nodiscard]] PRIMLET_DEVICE row_place place_of_key(const attention_args& args, int key,
+                                                        timing when = timing::in_order) const {
         const page_table& table = args.table;
         if (table.entries.type == 0)
             return {sequence, key_head, keys.begin + key};
-        const std::int64_t page =
-            load_index(table.entries, sequence * table.batch_stride + key / table.page_size * table.stride);
-        if (page < 0 || page >= table.pages)
+        const auto entry = static_cast<int>(static_cast<unsigned>(key) / static_cast<unsigned>(table.page_size));
+        const std::int64_t page = entry_of(table.entries, sequence * table.batch_stride + entry * table.stride, when);
+        const bool is_in_range = page >= 0 && page < table.pages;
+        if (!is_in_range && when == timing::in_order)
             report(table.out_of_range);
-        return {page < table.pages ? page : -1, key_head, key % table.page_size};
+        return {is_in_range ? page : -1, key_head, key - entry * table.page_size};
     }
 
     [[nodiscard]] PRIMLET_DEVICE int position_of(const attention_args& args, int query) const {

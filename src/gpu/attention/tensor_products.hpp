@@ -30,7 +30,8 @@ class tensor_products : public tensor_layout<HeadSize, Sharers> {
     static constexpr float weight_unit = Type == PRIMLET_F16 ? 0x1p14F : 1;
 
 public:
-    static constexpr int least_blocks = is_prompt ? tuning::prompt_blocks(HeadSize) : tuning::decoding_blocks(HeadSize);
+    static constexpr int least_blocks =
+        is_prompt ? tuning::prompt_blocks_held(HeadSize) : tuning::decoding_blocks_held(HeadSize);
 
     /// The queries only pass through, so they lie over what is needed last.
     union storage {
@@ -82,7 +83,13 @@ public:
         if (next != nullptr && (is_prompt || tile != first_tile_))
             start(tile + 1, *next);
         typename layout::own_scores sums;
-        multiply<false, HeadSize / 16>(sums, queries_.item, own.keys);
+        pack<std::uint32_t, HeadSize / 4> queries = queries_;
+#ifdef PRIMLET_HAS_WARP_GROUPS
+        // ptxas 13.0 may overwrite the registers of a group's operand that outlives its product, so this one is a copy.
+        if constexpr (is_prompt)
+            for_each_of<HeadSize / 4>([&](int word) { queries[word] ^= tile >> 30; });
+#endif
+        multiply<false, HeadSize / 16>(sums, queries.item, own.keys);
         return sums;
     }
 

@@ -58,10 +58,8 @@ PRIMLET_DEVICE bool is_all_finite(const matrices& tensor, const std::byte* row, 
 }
 
 /// Fills in one key's notes. It returns false if the key's page is out of range.
-PRIMLET_DEVICE bool note_key(const attention_args& args, const row_tile& own, int key, bool is_seen, bool is_careful,
-                             tile_notes& notes) {
-    const int index = key % tile_keys;
-    const row_place place = is_seen ? own.heads.place_of_key(args, key) : row_place{};
+PRIMLET_DEVICE bool note_key(const attention_args& args, const row_tile& own, int index, const row_place& place,
+                             bool is_seen, bool is_careful, tile_notes& notes) {
     const bool is_read = is_seen && place.owner >= 0;
     notes.key_rows[index] = is_read ? place.address_in(args.key) : nullptr;
     notes.value_rows[index] = is_read ? place.address_in(args.value) : nullptr;

@@ -50,18 +50,26 @@ public:
     };
 
     /// Calls restart(), and then take(piece, its sums) for each of these pieces. It may do all that twice.
-    template <class Restart, class Take>
-    PRIMLET_DEVICE static void run(const attention_args& args, const row_tile& own, const piece_grid& grid, span pieces,
-                                   Restart restart, Take take) {
+    ///
+    /// A block that starts `early` finds its first keys and prefetches them, and then calls wait(has_page_changed),
+    /// which tells whether anything that it has read has changed since. If so, this returns false, and has taken
+    /// nothing.
+    template <class Wait, class Restart, class Take>
+    PRIMLET_DEVICE static bool run(const attention_args& args, const row_tile& own, const piece_grid& grid, span pieces,
+                                   timing start, Wait wait, Restart restart, Take take) {
         PRIMLET_NO_UNROLL
         for (int pass = 0; pass < 2; ++pass) {
             restart();
-            tile_loop loop{args, own, grid.tiles_of_pieces(pieces), pass == 1};
+            const span tiles = grid.tiles_of_pieces(pieces);
+            tile_loop loop{args, own, tiles.end, pass == 1};
+            if (!loop.begin(tiles.begin, pass == 0 ? start : timing::in_order, wait))
+                return false;
             for (int piece = pieces.begin; piece < pieces.end; ++piece)
                 take(piece, loop.sums_over(grid.tiles_of_pieces({piece, piece + 1})));
             if (!any_in_block(loop.needs_care_))
                 break;
         }
+        return true;
     }
 
 private:
@@ -70,34 +78,62 @@ private:
     PRIMLET_DEVICE static storage& shared() { return *reinterpret_cast<storage*>(shared_memory()); }
     PRIMLET_DEVICE static tile_notes& notes_of(int tile) { return shared().notes[tile & (noted_tiles - 1)]; }
 
-    PRIMLET_DEVICE tile_loop(const attention_args& args, const row_tile& own, span tiles, bool is_careful)
+    PRIMLET_DEVICE tile_loop(const attention_args& args, const row_tile& own, int end, bool is_careful)
         : args_(args), own_(own),
-          seen_(own.heads.keys_seen_by(args, own.rows.begin / args.group, (own.rows.end - 1) / args.group)),
-          end_(tiles.end), is_careful_(is_careful), terms_(args, own),
-          products_(args, shared().operands, shared().query_rows, own.slice, is_careful) {
-        if (thread_index() < 2 * tile_keys)
-            note(tiles.begin * tile_keys + thread_index());
-        if (const int row = own.rows.begin + thread_index(); thread_index() < Products::rows)
+          seen_(own.heads.keys_seen_by(args, own.rows.begin / args.group, (own.rows.end - 1) / args.group)), end_(end),
+          is_careful_(is_careful), terms_(args, own),
+          products_(args, shared().operands, shared().query_rows, own.slice, is_careful) {}
+
+    template <class Wait>
+    PRIMLET_DEVICE bool begin(int tile, timing start, Wait wait) {
+        const int key = tile * tile_keys + thread_index();
+        const bool notes = thread_index() < 2 * tile_keys && key < end_ * tile_keys;
+        const std::int64_t page = notes ? note(key, start) : 0;
+        if (const int row = own_.rows.begin + thread_index(); thread_index() < Products::rows)
             shared().query_rows[thread_index()] =
-                row < own.rows.end ? own.heads.place_of_row(args, row).address_in(args.query) : nullptr;
-        barrier();
-        products_.begin(tiles.begin, notes_of(tiles.begin), notes_after(tiles.begin));
+                row < own_.rows.end ? own_.heads.place_of_row(args_, row).address_in(args_.query) : nullptr;
+        bool is_stale = false;
+        if (start == timing::early) {
+            if (notes) {
+                prefetch_row(args_.key, notes_of(key / tile_keys).key_rows[key % tile_keys]);
+                prefetch_row(args_.value, notes_of(key / tile_keys).value_rows[key % tile_keys]);
+            }
+            is_stale = wait([&] {
+                return notes && seen_.has(key) &&
+                       (page < 0 || own_.heads.place_of_key(args_, key, start).owner != page);
+            });
+        }
+        if (any_in_block(is_stale))
+            return false;
+        products_.begin(tile, notes_of(tile), notes_after(tile));
+        return true;
+    }
+
+    PRIMLET_DEVICE static void prefetch_row(const matrices& tensor, const std::byte* row) {
+        constexpr int line_bytes = 128;
+        for_each_of<2>([&](int line) {
+            if (row != nullptr && tensor.has_vectors && line * line_bytes < tensor.size * tensor.element_bytes)
+                prefetch(row + line * line_bytes);
+        });
     }
 
     [[nodiscard]] PRIMLET_DEVICE const tile_notes* notes_after(int tile) const {
         return tile + 1 < end_ ? &notes_of(tile + 1) : nullptr;
     }
 
-    PRIMLET_DEVICE void note(int key) {
-        if (const int tile = key / tile_keys; tile < end_)
-            needs_care_ |= !note_key(args_, own_, key, seen_.has(key), is_careful_, notes_of(tile));
+    /// Returns the key's page.
+    PRIMLET_DEVICE std::int64_t note(int key, timing when) {
+        const row_place place = seen_.has(key) ? own_.heads.place_of_key(args_, key, when) : row_place{};
+        needs_care_ |=
+            !note_key(args_, own_, key % tile_keys, place, seen_.has(key), is_careful_, notes_of(key / tile_keys));
+        return place.owner;
     }
 
     [[nodiscard]] PRIMLET_DEVICE sums_type sums_over(span tiles) {
         sums_type state;
         for (int tile = tiles.begin; tile < tiles.end; ++tile) {
-            if (thread_index() < tile_keys)
-                note((tile + 2) * tile_keys + thread_index());
+            if (thread_index() < tile_keys && tile + 2 < end_)
+                note((tile + 2) * tile_keys + thread_index(), timing::in_order);
             const tile_notes& notes = notes_of(tile);
             typename Products::own_scores scores = products_.scores(tile, notes, notes_after(tile));
             terms_.apply(scores, tile * tile_keys, notes, is_careful_);

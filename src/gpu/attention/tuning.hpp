@@ -21,6 +21,9 @@ constexpr int most_piece_bits = 5;
 /// Decoding aims at so many blocks for each unit, which evens out sequences of different lengths.
 constexpr int blocks_per_unit = 12;
 
+/// Those that can be resident while the kernel ahead of them ends.
+constexpr int early_blocks_per_unit = 3;
+
 /// Sequences whose partial results need more than this take turns.
 constexpr std::int64_t partial_bytes = std::int64_t{64} << 20;
 
@@ -32,7 +35,7 @@ constexpr int merged_at_once = 16;
 
 /// Of a prompt's block, on tensor cores, and how many such blocks a unit should hold.
 constexpr int prompt_warps = 8;
-constexpr int prompt_blocks(int head_size) { return head_size <= 64 ? 2 : 1; }
-constexpr int decoding_blocks(int head_size) { return head_size <= 64 ? 4 : head_size <= 128 ? 3 : 2; }
+constexpr int prompt_blocks_held(int head_size) { return head_size <= 64 ? 2 : 1; }
+constexpr int decoding_blocks_held(int head_size) { return head_size <= 64 ? 4 : head_size <= 128 ? 3 : 2; }
 
 } // namespace primlet::gpu::attention::tuning

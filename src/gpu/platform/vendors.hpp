@@ -138,6 +138,12 @@ PRIMLET_DEVICE void await_earlier_kernels() {
 #endif
 }
 
+PRIMLET_DEVICE void release_later_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); // See runtime::launch.
+#endif
+}
+
 PRIMLET_DEVICE void spill_to_shared_memory() {
 #if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= 13
     asm volatile(".pragma \"enable_smem_spilling\";");
@@ -183,12 +189,15 @@ template <class Kernel>
     requires(Kernel::waits_itself)
 constexpr bool waits_itself<Kernel> = Kernel::waits_itself;
 
+/// And it may call release_later_kernels() itself.
+template <class Kernel>
+constexpr bool releases_itself = requires { requires Kernel::releases_itself; };
+
 template <class Kernel>
 __global__ void PRIMLET_BOUNDS(Kernel::most_threads, least_blocks<Kernel>)
     run_kernel(PRIMLET_KERNEL_ARGUMENT const Kernel kernel, std::int64_t first_block) {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;"); // See runtime::launch.
-#endif
+    if constexpr (!releases_itself<Kernel>)
+        release_later_kernels();
     if constexpr (!waits_itself<Kernel>)
         await_earlier_kernels();
     kernel(first_block + blockIdx.x);

@@ -60,6 +60,7 @@ void load_fragments(std::uint32_t* words, const void* row) {
 }
 
 inline void await_earlier_kernels() {}
+inline void release_later_kernels() {}
 inline void prefetch(const void* address) { std::ignore = *static_cast<const volatile char*>(address); }
 inline void spill_to_shared_memory() {}
 inline int count_ones(std::uint32_t word) { return std::popcount(word); }
