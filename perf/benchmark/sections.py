@@ -59,6 +59,8 @@ CPU_SUITES = {
     "group-norm": ONEDNN,
 }
 GPU_SUITES = (
+    "attention-gpu-decoding",
+    "attention-gpu-prompts",
     "matmul-few-rows",
     "softmax-f16",
     "maps-gpu",

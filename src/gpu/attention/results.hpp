@@ -114,7 +114,7 @@ PRIMLET_COLD void attend_in_f64(const attention_args& args, head_group heads, in
             has_pages = key.has_page;
             const bool rises = key.score > max;
             const double ratio = std::exp(-std::fabs(key.score - max));
-            const double weight = rises ? key.score - key.score + 1 : ratio; // An infinite score gives NaN.
+            const double weight = rises ? std::fma(key.score, 0.0, 1.0) : ratio; // An infinite score gives NaN.
             const double value = element_of(args.value, key.value_row, column) * key.value_scale;
             max = rises ? key.score : max;
             sum = sum * (rises ? ratio : 1) + weight;
