@@ -54,6 +54,7 @@ void embedder::pool(pooling_mode mode, const const_view& states, std::int64_t fi
     switch (mode) {
     case pooling_mode::mean: return mean_.execute(on_, {.src = states, .dst = result});
     case pooling_mode::max: return max_.execute(on_, {.src = states, .dst = result});
+    // The maximum of one row is that row, in f32.
     case pooling_mode::cls: return max_.execute(on_, {.src = slice(states, 0, 0, 1), .dst = result});
     case pooling_mode::lasttoken: return max_.execute(on_, {.src = slice(states, 0, count - 1, 1), .dst = result});
     case pooling_mode::mean_sqrt_len_tokens:

@@ -109,11 +109,11 @@ void llama::make_room(std::int64_t sequences, std::int64_t tokens) {
                                  : to_string(longest()) + ", which is the whole cache; --cache-tokens sets its size"));
     if (pages_for(tokens) > pages_)
         grow_cache(pages_for(tokens));
-    if (const std::int64_t width = decoding_graphs::table_width(pages_for(tokens)); width > table_width_) {
+    const std::int64_t width = std::max(table_width_, decoding_graphs::table_width(pages_for(tokens)));
+    if (width > table_width_)
         graphs_.clear();
-        inputs_.reserve({step_tokens_, step_tokens_, width});
-        table_width_ = width;
-    }
+    inputs_.reserve({step_tokens_, step_tokens_, width}); // An attempt that failed may have freed the room.
+    table_width_ = width;
     graphs_.record(sequences, table_width_, [&](const step_shape& shape) { run(shape); });
 }
 
