@@ -146,6 +146,7 @@ private:
                 .weight_terms = problem.math == PRIMLET_MATH_BF16 && !problem.invariant ? 1 : 2,
                 .slice_columns = slice_columns_of(chosen.kind),
                 .slices = chosen.slices,
+                .zero = 0,
                 .few_queries = chosen.few_queries,
                 .pieces = {},
                 .partials = {}};

@@ -87,29 +87,31 @@ public:
 #ifdef PRIMLET_HAS_WARP_GROUPS
         // ptxas 13.0 may overwrite the registers of a group's operand that outlives its product, so this one is a copy.
         if constexpr (is_prompt)
-            for_each_of<HeadSize / 4>([&](int word) { queries[word] ^= tile >> 30; });
+            for_each_of<HeadSize / 4>([&](int word) { queries[word] ^= tile & args_.zero; });
 #endif
-        multiply<false, HeadSize / 16>(sums, queries.item, own.keys);
+        multiply<false>(sums, queries, own.keys);
         return sums;
     }
 
     PRIMLET_DEVICE void add_weighted(typename layout::weighted_sums& sums, typename layout::all_scores weights,
                                      int tile, const tile_notes& /*notes*/) {
-        pack<std::uint32_t, tile_keys / 4> term;
-        const auto add_term = [&] {
+        const auto rounded = [&] {
+            pack<std::uint32_t, tile_keys / 4> term;
             for_each_of<tile_keys / 4>(
                 [&](int word) { term[word] = rounded_pair<Type>(weights[2 * word], weights[2 * word + 1]); });
-            multiply<true, tile_keys / 16>(sums, term.item, stage_of(tile).values);
+            return term;
         };
         if constexpr (weight_unit != 1)
             for_each_of<tile_keys / 2>([&](int index) { weights[index] *= weight_unit; });
-        add_term();
-        if (is_prompt && args_.weight_terms == 1)
-            return;
-        for_each_of<tile_keys / 2>([&](int index) {
-            weights[index] -= format::decode(static_cast<std::uint16_t>(term[index / 2] >> index % 2 * 16));
-        });
-        add_term();
+        auto term = rounded();
+        if (!is_prompt || args_.weight_terms == 2) {
+            for_each_of<tile_keys / 2>([&](int index) {
+                weights[index] -= format::decode(static_cast<std::uint16_t>(term[index / 2] >> index % 2 * 16));
+            });
+            auto remainder = rounded();
+            multiply<true>(sums, remainder, stage_of(tile).values);
+        }
+        multiply<true>(sums, term, stage_of(tile).values);
     }
 
     PRIMLET_DEVICE static float settled_sum(float sum) { return weight_unit != 1 ? sum * (1 / weight_unit) : sum; }
@@ -126,16 +128,17 @@ private:
         commit_copies();
     }
 
-    /// Adds a x values to the sums, or sets them to a x transposed keys. Either has `Steps` times 16 terms.
-    template <bool IsValues, int Steps, int Count, class Tile>
-    PRIMLET_DEVICE static void multiply(pack<float, Count>& sums, const std::uint32_t* a, Tile& b) {
+    /// Adds a x values to the sums, or sets them to a x transposed keys.
+    template <bool IsValues, int Count, int Words, class Tile>
+    PRIMLET_DEVICE static void multiply(pack<float, Count>& sums, pack<std::uint32_t, Words>& a, Tile& b) {
+        constexpr int steps = Words / 4;
 #ifdef PRIMLET_HAS_WARP_GROUPS
         if constexpr (is_prompt) {
-            run_group_products(sums.item, [&] {
-                for_each_of<Steps * Count / 32>([&](int turn) {
+            run_group_products(sums.item, a.item, [&] {
+                for_each_of<steps * Count / 32>([&](int turn) {
                     const int step = turn / (Count / 32);
                     const int panel = turn % (Count / 32);
-                    start_group_product<Type, IsValues>(&sums[32 * panel], a + 4 * step,
+                    start_group_product<Type, IsValues>(&sums[32 * panel], &a[4 * step],
                                                         IsValues ? b.at(16 * step, 8 * panel) : b.at(0, 2 * step),
                                                         IsValues || step > 0);
                 });
@@ -146,7 +149,7 @@ private:
             if constexpr (!IsValues)
                 sums = pack<float, Count>::of(0);
             const int lane = layout::lane();
-            for_each_of<Steps * Count / 8>([&](int turn) {
+            for_each_of<steps * Count / 8>([&](int turn) {
                 const int step = turn / (Count / 8);
                 const int first = turn % (Count / 8) * 8;
                 const int column = layout::column(first) & ~15;
@@ -154,8 +157,8 @@ private:
                 load_fragments<IsValues>(
                     words, IsValues ? b.at(16 * step + (lane & 15), column / 8 + (lane >> 4))
                                     : b.at(column + (lane & 7) + (lane >> 4) * 8, 2 * step + (lane >> 3 & 1)));
-                multiply_fragments<Type>(&sums[first], a + 4 * step, words);
-                multiply_fragments<Type>(&sums[first + 4], a + 4 * step, words + 2);
+                multiply_fragments<Type>(&sums[first], &a[4 * step], words);
+                multiply_fragments<Type>(&sums[first + 4], &a[4 * step], words + 2);
             });
         }
     }

@@ -1,4 +1,4 @@
-// These were measured on an H100.
+// These suit an H100.
 #pragma once
 
 #include <cstdint>
@@ -15,13 +15,13 @@ constexpr int decoding_piece_shift = 1;
 /// A prompt has pieces only so that its sums do not drift.
 constexpr int prompt_piece_shift = 6;
 
-/// A cache is cut into at most twice 2^bits pieces, since the merge takes them one after another.
+/// It limits piece_rule::bits, since the merge takes the pieces one after another.
 constexpr int most_piece_bits = 5;
 
 /// Decoding aims at so many blocks for each unit, which evens out sequences of different lengths.
 constexpr int blocks_per_unit = 12;
 
-/// Those that can be resident while the kernel ahead of them ends.
+/// About as many as can be resident while the kernel ahead of them ends.
 constexpr int early_blocks_per_unit = 3;
 
 /// Sequences whose partial results need more than this take turns.

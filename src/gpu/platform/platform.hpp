@@ -6,7 +6,9 @@
 //   exchange_word(word, distance)    with the lane whose number differs by xor; every lane must take part
 //   atomic_max(address, value), count_ones(word)
 //   compare_and_swap(address, expected, value)   is atomic, and returns what was there
-//   await_earlier_kernels()          a block may start before those end, and may touch no memory until it has waited
+//   await_earlier_kernels()          a block may start before those end, and until it has waited may write nothing, and
+//   trust
+//                                    nothing that it reads
 //   release_later_kernels()          the next kernel may start once every block has called it, or ended
 //   prefetch(address)                into the cache that all units share, which is safe before that wait
 //   spill_to_shared_memory()         asks that of the compiler, for a kernel that calls no PRIMLET_COLD function

@@ -140,7 +140,7 @@ PRIMLET_DEVICE void await_earlier_kernels() {
 
 PRIMLET_DEVICE void release_later_kernels() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); // See runtime::launch.
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
