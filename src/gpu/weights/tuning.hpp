@@ -1,4 +1,4 @@
-// The tuning values of products by few rows, and of widening. They were measured on an H100.
+// The tuning values of products by few rows, and of widening. They follow from counts of bytes and instructions.
 #pragma once
 
 #include <cstdint>
