@@ -2,7 +2,7 @@
 // of several tensors can be in flight at once, though their types are chosen at run time.
 #pragma once
 
-#include "gpu/device/formats.hpp"
+#include "gpu/device/words.hpp"
 
 namespace primlet::gpu {
 
@@ -60,14 +60,8 @@ public:
     template <class Visit>
     PRIMLET_DEVICE void decode_each(const fetched& all, Visit visit) const {
         with_format([&](auto format) {
-            using stored = stored_of<decltype(format)>;
-            constexpr int per_word = 4 / sizeof(stored);
-            for_each_of<Pack * Packs>([&](int index) {
-                const int at = index % Pack;
-                const auto bits =
-                    static_cast<word_of<sizeof(stored)>>(all[index / Pack][at / per_word] >> at % per_word * 16);
-                visit(index, format.decode(bits_as<stored>(bits)));
-            });
+            for_each_of<Pack * Packs>(
+                [&](int index) { visit(index, element_of(format, all[index / Pack], index % Pack)); });
         });
     }
 
@@ -129,10 +123,8 @@ private:
     PRIMLET_DEVICE void with_format(Visit visit) const {
         if constexpr (!std::is_same_v<Format, any_format>)
             visit(Format{});
-        else if constexpr (MostBytes == 4)
-            with_narrow_format(tensor_.type, visit);
         else
-            tensor_.type == PRIMLET_F16 ? visit(f16_format{}) : visit(bf16_format{});
+            with_format_within<MostBytes>(tensor_.type, visit);
     }
 
     /// Calls visit(an unsigned integer as wide as an element).

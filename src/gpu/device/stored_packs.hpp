@@ -2,7 +2,7 @@
 // thread can have its loads from all tensors in flight before it waits for the first.
 #pragma once
 
-#include "gpu/device/formats.hpp"
+#include "gpu/device/words.hpp"
 
 namespace primlet::gpu {
 
@@ -10,6 +10,7 @@ namespace primlet::gpu {
 template <int Pack, int Count>
 class stored_packs {
     static_assert(Pack == 1 || Pack == 4 || Pack == 8);
+    static constexpr int most_bytes = Pack == 8 ? 2 : 4;
     using words = pack<std::uint32_t, Pack == 1 ? 1 : vector_bytes / 4>;
 
 public:
@@ -36,12 +37,8 @@ public:
 
     [[nodiscard]] PRIMLET_DEVICE values decode(primlet_type type, bool repeats = false) const {
         values all;
-        with_format(type, [&](auto format) {
-            constexpr int per_word = 4 / sizeof(stored_of<decltype(format)>);
-            for_each_of<Pack * Count>([&](int at) {
-                const int lane = at % Pack;
-                all[at] = element_of(format, bits_[at / Pack][lane / per_word], lane % per_word);
-            });
+        with_format_within<most_bytes>(type, [&](auto format) {
+            for_each_of<Pack * Count>([&](int at) { all[at] = element_of(format, bits_[at / Pack], at % Pack); });
         });
         if (repeats)
             for_each_of<Pack * Count>([&](int at) { all[at] = all[at - at % Pack]; });
@@ -52,7 +49,7 @@ public:
     template <class Offset, class IsWanted>
     PRIMLET_DEVICE static void store(typed_pointer to, pack<Offset, Count> offsets, const values& all,
                                      IsWanted is_wanted) {
-        with_format(to.type, [&](auto format) {
+        with_format_within<most_bytes>(to.type, [&](auto format) {
             using stored = stored_of<decltype(format)>;
             for_each_of<Count>([&](int index) {
                 pack<stored, Pack> own;
@@ -64,27 +61,6 @@ public:
     }
 
 private:
-    // These work on whole words, or the compiler would give each 16-bit element a register as soon as it is loaded.
-    PRIMLET_DEVICE static float element_of(real_format<float> /*format*/, std::uint32_t word, int /*half*/) {
-        return bits_as<float>(word);
-    }
-
-    PRIMLET_DEVICE static float element_of(bf16_format /*format*/, std::uint32_t word, int half) {
-        return bits_as<float>(half == 0 ? word << 16 : word & 0xFFFF0000);
-    }
-
-    PRIMLET_DEVICE static float element_of(f16_format /*format*/, std::uint32_t word, int half) {
-        return half_to_float(static_cast<std::uint16_t>(word >> 16 * half));
-    }
-
-    template <class Visit>
-    PRIMLET_DEVICE static void with_format(primlet_type type, Visit visit) {
-        if constexpr (Pack == 8)
-            type == PRIMLET_F16 ? visit(f16_format{}) : visit(bf16_format{});
-        else
-            with_narrow_format(type, visit);
-    }
-
     pack<words, Count> bits_{};
 };
 

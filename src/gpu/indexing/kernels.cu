@@ -41,7 +41,7 @@ struct row_share {
 
     PRIMLET_DEVICE void prefetch_slot() const {
         if (has_row && in_row == 0)
-            prefetch_index(args, at_pick[0]);
+            prefetch_index(args.indices, at_pick[0]);
     }
 
     [[nodiscard]] PRIMLET_DEVICE std::int64_t slot() const {

@@ -16,10 +16,6 @@ PRIMLET_DEVICE std::int64_t slot_of(const indexing_args& args, std::int64_t row)
     return load_index(args.indices, index_offset(args, row));
 }
 
-PRIMLET_DEVICE void prefetch_index(const indexing_args& args, std::int64_t offset) {
-    prefetch(args.indices.data + offset * (args.indices.type == PRIMLET_S64 ? 8 : 4));
-}
-
 PRIMLET_DEVICE bool has_slot(const indexing_args& args, std::int64_t slot) {
     return slot >= 0 && slot < args.slot_count;
 }
@@ -59,7 +55,7 @@ struct enter_rows_kernel {
     PRIMLET_DEVICE void operator()(std::int64_t block) const {
         const auto row = static_cast<std::int32_t>(block * most_threads + thread_index());
         if (row < args.pick_count)
-            prefetch_index(args, index_offset(args, row));
+            prefetch_index(args.indices, index_offset(args, row));
         await_earlier_kernels();
         const std::int64_t slot = row < args.pick_count ? slot_of(args, row) : -1;
         if (!has_slot(args, slot))

@@ -1,4 +1,4 @@
-// The tuning values of quantize, as measured on an H100.
+// The tuning values of quantize.
 #pragma once
 
 namespace primlet::gpu::quantize_tuning {

@@ -59,7 +59,7 @@ public:
                 prefetch_element(args_.tensors[rope_args::src], offsets_in(rope_args::src, at / 2)[at % 2]);
             });
         if (prefetches && first_ == 0 && place_[rope_args::head] == 0)
-            prefetch(positions.data + place_[rope_args::positions] * (positions.type == PRIMLET_S64 ? 8 : 4));
+            prefetch_index(positions, place_[rope_args::positions]);
         await_earlier_kernels();
 
         const std::int64_t position = load_index(positions, place_[rope_args::positions]);
