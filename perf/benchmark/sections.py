@@ -64,6 +64,7 @@ GPU_SUITES = (
     "matmul-few-rows",
     "softmax-f16",
     "maps-gpu",
+    "quantize",
     "norm-gpu",
     "gather",
     "scatter",
