@@ -6,6 +6,7 @@
 #include "gpu/device/group.hpp"
 #include "gpu/device/indices.hpp"
 #include "gpu/device/post_ops.hpp"
+#include "gpu/device/sort.hpp"
 #include "gpu/experts/tuning.hpp"
 
 namespace primlet::gpu {
@@ -33,14 +34,11 @@ struct sort_kernel {
     PRIMLET_DEVICE void operator()(std::int64_t /*block*/) const {
         PRIMLET_SHARED std::uint64_t keys[experts_tuning::round_choices];
         const expert_choices& choices = args.choices;
-        const int count = static_cast<int>(choices.tokens) * choices.chosen;
-        for (int index = thread_index(); index < padded; index += most_threads) {
-            const std::int64_t expert =
-                index < count ? expert_of(choices, index / choices.chosen, index % choices.chosen) : -1;
+        for (int index = thread_index(); index < count; index += most_threads) {
+            const std::int64_t expert = expert_of(choices, index / choices.chosen, index % choices.chosen);
             keys[index] = expert >= 0 && expert < choices.experts ? expert << 32 | index : no_expert;
         }
-        barrier();
-        sort(keys);
+        sort_in_block<most_threads>(keys, count, [](std::uint64_t a, std::uint64_t b) { return a < b; });
 
         int listed = 0;
         for (int first = 0; first < count; first += most_threads) {
@@ -63,33 +61,21 @@ struct sort_kernel {
         end_list(args.blocks, listed);
     }
 
-    /// A bitonic sort.
-    PRIMLET_DEVICE void sort(std::uint64_t* keys) const {
-        for (int run = 2; run <= padded; run *= 2)
-            for (int distance = run / 2; distance > 0; distance /= 2) {
-                for (int pair = thread_index(); pair < padded / 2; pair += most_threads) {
-                    const int low = 2 * pair - (pair & (distance - 1));
-                    const std::uint64_t a = keys[low];
-                    const std::uint64_t b = keys[low + distance];
-                    if ((a > b) == ((low & run) == 0)) {
-                        keys[low] = b;
-                        keys[low + distance] = a;
-                    }
-                }
-                barrier();
-            }
-    }
-
     /// How many rows belong to earlier experts.
     PRIMLET_DEVICE int first_row_of(const std::uint64_t* keys, std::uint64_t expert) const {
-        int before = 0;
-        for (int step = padded; step > 0; step /= 2)
-            before += before + step <= padded && keys[before + step - 1] >> 32 < expert ? step : 0;
-        return before;
+        int low = 0;
+        for (int high = count; low < high;) {
+            const int middle = (low + high) / 2;
+            if (keys[middle] >> 32 < expert)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        return low;
     }
 
     sort_args args;
-    int padded; ///< The number of keys, which is a power of two.
+    int count; ///< Of choices.
 };
 
 /// A thread's few elements of a matrix.
@@ -196,10 +182,7 @@ struct groups_kernel {
 } // namespace
 
 void launch_sort(native_stream queue, const sort_args& args) {
-    int padded = 1;
-    while (padded < args.choices.tokens * args.choices.chosen)
-        padded *= 2;
-    launch(queue, sort_kernel{args, padded}, 1);
+    launch(queue, sort_kernel{args, static_cast<int>(args.choices.tokens) * args.choices.chosen}, 1);
 }
 
 void launch_gate(native_stream queue, const gate_args& args) {

@@ -2,6 +2,7 @@
 #include "gpu/top_k/launch.hpp"
 
 #include "core/arithmetic.hpp"
+#include "gpu/device/sort.hpp"
 #include "gpu/device/tree_sum.hpp"
 #include "gpu/top_k/candidates.hpp"
 #include "gpu/top_k/radix_select.hpp"
@@ -121,26 +122,9 @@ struct tile_kernel {
         return bound;
     }
 
-    /// A bitonic sort, best first. Every step puts the better of a pair first, so pairs that reach past the end stay.
+    /// Best first.
     PRIMLET_DEVICE static void sort(candidate* all, int count) {
-        PRIMLET_NO_UNROLL
-        for (int half = 1; half < count; half *= 2) {
-            PRIMLET_NO_UNROLL
-            for (int distance = half; distance > 0; distance /= 2) {
-                barrier();
-                for (int pair = thread_index();; pair += most_threads) {
-                    const int first = 2 * pair - (pair & (distance - 1));
-                    if (first >= count)
-                        break;
-                    const int second = first ^ (distance == half ? 2 * half - 1 : distance);
-                    if (const candidate early = all[first]; second < count && all[second] > early) {
-                        all[first] = all[second];
-                        all[second] = early;
-                    }
-                }
-            }
-        }
-        barrier();
+        sort_in_block<most_threads>(all, count, [](candidate a, candidate b) { return a > b; });
     }
 
     top_k_args args;

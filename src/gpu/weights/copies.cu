@@ -69,8 +69,9 @@ struct widen_kernel {
         with_narrow_format(args.to.type, [&](auto format) {
             pack<stored_of<decltype(format)>, part_length> bits;
             for_each_of<part_length>([&](int index) { bits[index] = format.encode(part[index]); });
-            store_pack(reinterpret_cast<stored_of<decltype(format)>*>(args.to.data) + own.column * args.pitch + first,
-                       bits);
+            store_pack(
+                settled(reinterpret_cast<stored_of<decltype(format)>*>(args.to.data) + own.column * args.pitch + first),
+                bits);
         });
     }
 

@@ -33,7 +33,9 @@ struct few_rows_kernel {
         const std::int64_t first_tile = columns.remainder * plan.tiles;
         const int lines = own.rows * plan.terms;
         const bool is_idle = own_tile >= plan.tiles || (first_tile + own_tile) * tile_columns >= args.weights.n;
-        Multiplier multiplier{args, {own.matrix, first_tile + own_tile, team & (plan.slices - 1), lines, is_idle}};
+        Multiplier multiplier{args,
+                              {own.matrix, first_tile + own_tile, team & (plan.slices - 1), lines, is_idle,
+                               args.blocks.list != nullptr || rows.remainder == 0}};
         const octet_cursor first_octet{thread_index(), plan.piece / octet_length, block_threads()};
 
         await_earlier_kernels();

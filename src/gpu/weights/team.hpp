@@ -16,6 +16,7 @@ struct team_work {
     int slice;
     int lines; ///< Of staged src.
     bool is_idle;
+    bool is_first_reader; ///< Later blocks of rows find the same weights on their way to L2 already.
 };
 
 /// Each bf16 term of src after the first is scaled up by so much more, which keeps the last bits of a tiny value and

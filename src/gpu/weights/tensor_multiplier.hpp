@@ -26,9 +26,10 @@ public:
 
     /// It only prefetches, so earlier kernels may still be running.
     PRIMLET_DEVICE tensor_multiplier(const few_rows_args& args, const team_work& work)
-        : args_(args), reader_(args, work), lines_(work.lines), step_(work.slice),
+        : args_(args), reader_(args, work), prefetches_(Sets == 1 || work.is_first_reader), lines_(work.lines),
+          step_(work.slice),
           steps_(work.is_idle ? 0 : (static_cast<int>(args.weights.k) + step_length - 1) / step_length) {
-        if (work.is_idle)
+        if (work.is_idle || !prefetches_)
             return;
         reader_.prefetch_values();
         PRIMLET_NO_UNROLL
@@ -47,12 +48,8 @@ public:
             for_each_of<4>([&](int word) { words[word] = pair_of(x[2 * word], x[2 * word + 1]); });
             store_pack(reinterpret_cast<std::uint32_t*>(line + term * args_.plan.line_bytes) + octet * 4, words);
         };
-        if (Reader::type == PRIMLET_F16 || args_.plan.terms == 1) {
-            using format = std::conditional_t<Reader::type == PRIMLET_F16, f16_format, bf16_format>;
-            return store(0, [](float low, float high) {
-                return format::encode(low) | std::uint32_t{format::encode(high)} << 16;
-            });
-        }
+        if (Reader::type == PRIMLET_F16 || args_.plan.terms == 1)
+            return store(0, [](float low, float high) { return rounded_pair<Reader::type>(low, high); });
         const auto high_halves = [](float low, float high) {
             return pick_bytes(bits_as<std::uint32_t>(low), bits_as<std::uint32_t>(high), 0x7632);
         };
@@ -80,7 +77,8 @@ public:
         for (; step_ < end; step_ += plan.slices) {
             const typename Reader::step taken = reader_.take();
             reader_.load(step_ + plan.slices);
-            reader_.prefetch_step(step_ + plan.prefetched_steps * plan.slices);
+            if (prefetches_)
+                reader_.prefetch_step(step_ + plan.prefetched_steps * plan.slices);
 
             const int first_part = (step_ - first_step) * Reader::parts;
             for_each_of<Reader::parts / parts_at_once>([&](int turn) {
@@ -158,6 +156,7 @@ private:
 
     const few_rows_args& args_;
     Reader reader_;
+    bool prefetches_;
     int lines_;
     int step_;
     int steps_;
