@@ -54,22 +54,23 @@ def with_loop(model: Any, prompt: torch.Tensor, steps: int) -> Contender:
         logits: torch.Tensor = model(tokens, position_ids=places, past_key_values=cache, use_cache=True).logits
         return logits[:, -1:].argmax(-1)
 
-    @torch.compile(mode=MODE, fullgraph=True)
     def step() -> None:
         token.copy_(next_token(token, position))
         position.add_(1)
 
+    compiled_step = torch.compile(step, mode=MODE, fullgraph=True)
+
     def decode() -> None:
         for _ in range(steps):
-            step()
+            compiled_step()
             token.item()
 
-    @torch.no_grad()
     def turn() -> float:
-        cache.reset()
-        token.copy_(next_token(prompt, positions[:, :length]))
-        position.fill_(length)
-        return seconds_of(decode) / steps
+        with torch.no_grad():
+            cache.reset()
+            token.copy_(next_token(prompt, positions[:, :length]))
+            position.fill_(length)
+            return seconds_of(decode) / steps
 
     return turn
 
