@@ -1,4 +1,4 @@
-// The values in the plans of gather and scatter that were chosen by timing an H100.
+// The tuning values in the plans of gather and scatter. They are estimates for an H100, and no others were timed.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The values in the norms' plan that were chosen by timing an H100.
+// The tuning values in the norms' plan. They are estimates for an H100, and no others were timed.
 #pragma once
 
 namespace primlet::gpu::norm_tuning {

@@ -1,4 +1,4 @@
-// The values in top_k's plan that were chosen by timing an H100.
+// The tuning values in top_k's plan. They are estimates for an H100, and no others were timed.
 #pragma once
 
 #include <cstdint>
