@@ -61,6 +61,16 @@ TEST_CASE("each type of codes with each type of zero points, under one row and m
             }
 }
 
+TEST_CASE("so many columns under a few rows that each unit takes two blocks") {
+    const int64_t n = 100 * tested_engine().query(property::cores) + 3;
+    for (const data_type codes : code_types) {
+        held_product problem{
+            in_turn(f32_types), codes, {in_turn(std::array{1, 2}), 417, n}, in_turn(std::array{32, 128})};
+        problem.check_held();
+        problem.with_zero_points(codes).check_held();
+    }
+}
+
 TEST_CASE("values that the columns share, and zero points without scales") {
     for (const data_type codes : code_types) {
         held_product problem{bf16, codes, {3, 96, 20}};
@@ -115,12 +125,12 @@ TEST_CASE("many rows in each math mode, with scales in groups or for each column
             for (const int64_t group : {0, 32})
                 if (runs_next_case()) {
                     const data_type codes = in_turn(code_types);
-                    held_product problem{src, codes, {100, 140, 70}, group};
+                    held_product problem{src, codes, {260, 140, 70}, group};
                     problem.math = math;
                     problem.quantize_src = in_turn(std::array<int64_t, 4>{0, 0, 0, per_row});
                     if (problem.quantize_src == 0)
-                        problem.src_values.add_scales({f32, {100, 1}});
-                    problem.with_zero_points(codes).with_bias({f32, {70}}).then(mul, {f16, {100, 70}});
+                        problem.src_values.add_scales({f32, {260, 1}});
+                    problem.with_zero_points(codes).with_bias({f32, {70}}).then(mul, {f16, {260, 70}});
                     problem.check_held();
                     problem.check(weights_form::plain);
                 }

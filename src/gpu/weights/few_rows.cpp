@@ -48,10 +48,11 @@ void few_rows_product::plan_teams(const row_blocks& blocks, int64_t busy, few_ro
     const int team_threads = uses_tensor_cores_ ? 32 : tile_columns;
     const int teams = block_threads / team_threads;
     const int64_t tiles = core::ceil_div(weights_.n, tile_columns);
-    const int64_t wanted =
-        std::min(int64_t{device_.units} * teams / tiles / busy, core::ceil_div(weights_.k, step_length()));
+    // The slices of a list may not depend on its rows, as the choice of kernel does.
+    const int64_t places = int64_t{device_.units} * (plan.is_narrow && blocks.list == nullptr ? narrow_blocks : 1);
+    const int64_t wanted = std::min(places * teams / tiles / busy, core::ceil_div(weights_.k, step_length()));
     plan.slices = static_cast<int>(std::bit_floor<std::uint64_t>(std::clamp<int64_t>(wanted, 1, teams)));
-    const int64_t share = core::ceil_div(tiles * blocks.matrices * blocks.count, device_.units);
+    const int64_t share = core::ceil_div(tiles * blocks.matrices * blocks.count, places);
     plan.column_blocks = core::ceil_div(tiles, std::min<int64_t>(share, teams / plan.slices));
     plan.tiles = static_cast<int>(core::ceil_div(tiles, plan.column_blocks));
     plan.threads = static_cast<int>(core::round_up(plan.tiles * plan.slices * team_threads, device_.lanes));
@@ -60,8 +61,8 @@ void few_rows_product::plan_teams(const row_blocks& blocks, int64_t busy, few_ro
 void few_rows_product::plan_pieces(int rows, few_rows_plan& plan) const {
     const int lines = rows * terms_;
     const int shared_bytes = !uses_tensor_cores_ ? portable_shared_bytes
-                             : plan.is_wide      ? wide_shared_bytes
-                                                 : narrow_shared_bytes;
+                             : plan.is_narrow    ? narrow_shared_bytes
+                                                 : wide_shared_bytes;
     const int element_bytes = uses_tensor_cores_ ? 2 : 4;
     const int gap = uses_tensor_cores_ ? 64 : 0; // Eight lanes read two lines at once, which then share no bank.
     int64_t most = (shared_bytes / lines - gap) / element_bytes;
@@ -89,10 +90,14 @@ void few_rows_product::enqueue(native_stream queue, const row_blocks& blocks, in
     plan.uses_tensor_cores = uses_tensor_cores_;
     plan.terms = terms_;
     plan.has_offsets = weights_.offsets.exists() || weights_.has_foreign_zero_points();
-    plan.is_wide = blocks.rows * terms_ > 8 || plan.has_offsets;
+    const bool has_codes = weights_.codes.order == arrangement::fragments;
+    const int64_t tiles = core::ceil_div(weights_.n, tile_columns) * blocks.matrices * blocks.count;
+    plan.is_narrow = has_codes && blocks.rows * terms_ <= 8 && !plan.has_offsets &&
+                     tiles >= int64_t{device_.units} * least_narrow_tiles;
     plan_teams(blocks, busy, plan);
     plan_pieces(blocks.rows, plan);
-    plan.prefetched_steps = prefetched_bytes / (step_length() * tile_columns * weights_.codes.bits / 8);
+    plan.prefetched_steps = (has_codes ? prefetched_code_bytes : prefetched_float_bytes) /
+                            (step_length() * tile_columns * weights_.codes.bits / 8);
     plan.group_multiplier =
         static_cast<std::uint32_t>(core::ceil_div(int64_t{1} << 31, core::ceil_div(weights_.group_rows, part_length)));
     plan.last_part = static_cast<std::uint32_t>((weights_.k - 1) / part_length);

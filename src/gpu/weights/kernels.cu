@@ -177,12 +177,15 @@ void launch_with(native_stream queue, const few_rows_args& args) {
 }
 
 #ifdef PRIMLET_HAS_TENSOR_CORES
-template <class NarrowReader, class WideReader = NarrowReader>
-void launch_on_tensor_cores(native_stream queue, const few_rows_args& args) {
-    if (args.plan.is_wide)
-        launch_with<tensor_multiplier<WideReader, weights_tuning::wide_sets>>(queue, args);
+template <class Reader>
+using wide_multiplier = tensor_multiplier<Reader, weights_tuning::wide_sets>;
+
+template <int Bits>
+void launch_on_codes(native_stream queue, const few_rows_args& args) {
+    if (args.plan.is_narrow)
+        launch_with<tensor_multiplier<code_reader<Bits, false>, 1>>(queue, args);
     else
-        launch_with<tensor_multiplier<NarrowReader, 1>>(queue, args);
+        launch_with<wide_multiplier<code_reader<Bits, true>>>(queue, args);
 }
 #endif
 
@@ -192,11 +195,11 @@ void launch_few_rows(native_stream queue, const few_rows_args& args) {
 #ifdef PRIMLET_HAS_TENSOR_CORES
     if (args.plan.uses_tensor_cores)
         switch (args.weights.codes.elements.type) {
-        case PRIMLET_BF16: return launch_on_tensor_cores<float_reader<PRIMLET_BF16>>(queue, args);
-        case PRIMLET_F16: return launch_on_tensor_cores<float_reader<PRIMLET_F16>>(queue, args);
+        case PRIMLET_BF16: return launch_with<wide_multiplier<float_reader<PRIMLET_BF16>>>(queue, args);
+        case PRIMLET_F16: return launch_with<wide_multiplier<float_reader<PRIMLET_F16>>>(queue, args);
         case PRIMLET_S4:
-        case PRIMLET_U4: return launch_on_tensor_cores<code_reader<4, false>, code_reader<4, true>>(queue, args);
-        default: return launch_on_tensor_cores<code_reader<8, false>, code_reader<8, true>>(queue, args);
+        case PRIMLET_U4: return launch_on_codes<4>(queue, args);
+        default: return launch_on_codes<8>(queue, args);
         }
 #endif
     launch_with<portable_multiplier>(queue, args);

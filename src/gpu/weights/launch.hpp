@@ -26,7 +26,7 @@ struct row_blocks {
 /// a piece of K at a time, as a line for each of their terms.
 struct few_rows_plan {
     bool uses_tensor_cores;
-    bool is_wide; ///< The tensor cores' narrow kernel takes up to 8 lines, and no offsets.
+    bool is_narrow; ///< That kernel takes up to 8 lines by integer weights without offsets, in half the registers.
     int terms;
     int tiles;
     int slices; ///< A power of two.

@@ -110,6 +110,9 @@ bool enqueue_if_few_rows(const matmul_problem& problem, primlet_math math, const
     if (problem.m > most_tensor_float_rows || !suits_k || !problem.src.type.computes_in_f32() ||
         !problem.weights.type.computes_in_f32())
         return false;
+    if (device.has_tensor_cores && problem.src.type == problem.weights.type &&
+        (problem.src.type == PRIMLET_F32 || problem.m > most_rows_beside_vendor))
+        return false;
     const weights_view weights = view_of(problem);
     if (!weights.in_octets || (problem.m > most_portable_float_rows &&
                                !few_rows_product{device, weights, problem.src.type.id, math}.uses_tensor_cores()))

@@ -21,13 +21,12 @@ public:
     static constexpr int team_threads = 32;
     static constexpr int shared_bytes =
         Sets == 1 ? weights_tuning::narrow_shared_bytes : weights_tuning::wide_shared_bytes;
-    static constexpr int least_blocks = Sets == 1 ? 2 : 1;
+    static constexpr int least_blocks = Sets == 1 ? weights_tuning::narrow_blocks : 1;
     static constexpr int staged_at_once = Sets == 1 ? 2 : 4;
 
     /// It only prefetches, so earlier kernels may still be running.
     PRIMLET_DEVICE tensor_multiplier(const few_rows_args& args, const team_work& work)
-        : args_(args), reader_(args, work), prefetches_(Sets == 1 || work.is_first_reader), lines_(work.lines),
-          step_(work.slice),
+        : args_(args), reader_(args, work), prefetches_(work.is_first_reader), lines_(work.lines), step_(work.slice),
           steps_(work.is_idle ? 0 : (static_cast<int>(args.weights.k) + step_length - 1) / step_length) {
         if (work.is_idle || !prefetches_)
             return;
@@ -77,7 +76,7 @@ public:
         for (; step_ < end; step_ += plan.slices) {
             const typename Reader::step taken = reader_.take();
             reader_.load(step_ + plan.slices);
-            if (prefetches_)
+            if (Reader::bits == 16 && prefetches_)
                 reader_.prefetch_step(step_ + plan.prefetched_steps * plan.slices);
 
             const int first_part = (step_ - first_step) * Reader::parts;
