@@ -80,9 +80,16 @@ struct decoding_kernel {
         const std::int64_t sequence = args.partials.first_sequence + take_digit(block, args.partials.sequences);
         const auto share = static_cast<int>(take_digit(block, shares));
         PRIMLET_NO_UNROLL
-        while (!attend(agreed(head_group::read(args, sequence, key_head, start)), static_cast<int>(block) * few_rows,
-                       slice, share, start))
-            start = timing::in_order;
+        for (int first_row = static_cast<int>(block) * few_rows;; start = timing::in_order) {
+            auto heads = head_group::read(args, sequence, key_head, start);
+            if (start == timing::early)
+                heads = agreed(heads);
+            if (!attend(heads, first_row, slice, share, start))
+                continue;
+            first_row += row_step;
+            if (heads.queries.size() > args.few_queries || first_row >= heads.queries.size() * args.group)
+                return;
+        }
     }
 
     /// The merge starts only after this, so it may trust the lengths before it has waited itself.
@@ -123,8 +130,7 @@ struct decoding_kernel {
         float* const records[]{partials.record_of(first_row + Products::row(0), slice),
                                partials.record_of(first_row + Products::row(1), slice)};
         return tile_loop<Products>::run(
-            args, own, partials.grid, pieces, start, wait_and_compare, [] {},
-            [&](int piece, const row_sums<Products>& found) {
+            args, own, partials.grid, pieces, start, wait_and_compare, [&](int piece, const row_sums<Products>& found) {
                 for_each_of<2>([&](int half) {
                     if (first_row + Products::row(half) >= own.rows.end)
                         return;
@@ -142,6 +148,7 @@ struct decoding_kernel {
 
     attention_args args;
     std::int64_t working_blocks;
+    int row_step; ///< There are blocks for the usual number of queries, and they loop if a sequence has more.
     int early_blocks;
     int shares;
     int sweepers;
@@ -190,10 +197,10 @@ struct merge_kernel {
         int left = partials.grid.pieces().size();
         await_earlier_kernels();
 
-        weight_sum weights;
+        auto weights = weight_sum::empty();
         float sum = 0;
         for (; left > 0; left -= held, record += held * record_floats) {
-            auto own_weights = pack<weight_sum, held>::of({});
+            auto own_weights = pack<weight_sum, held>::of(weight_sum::empty());
             auto own_sums = pack<float, held>::of(0);
             for_each_of<held>([&](int index) {
                 if (index < left) {

@@ -48,17 +48,19 @@ int shared_bytes_of(product_kind kind) {
 
 void launch_decoding(native_stream queue, const attention_args& args, product_kind kind, decoding_blocks blocks) {
     const std::int64_t slices = args.key_heads * args.slices * args.partials.sequences;
-    const std::int64_t working =
-        slices * blocks.shares * core::ceil_div(std::int64_t{args.few_queries} * args.group, few_rows);
+    const std::int64_t usual_queries =
+        core::ceil_div(args.queries.room, args.queries.packed ? std::max<std::int64_t>(args.batch, 1) : 1);
+    const auto stride = static_cast<int>(std::min<std::int64_t>(usual_queries, args.few_queries));
+    const auto row_tiles = static_cast<int>(core::ceil_div(std::int64_t{stride} * args.group, few_rows));
+    const std::int64_t working = slices * blocks.shares * row_tiles;
     const auto early = static_cast<int>(std::min<std::int64_t>(working, blocks.most_early));
     with_products<decoding_sharers>(kind, [&]<class Products>(std::type_identity<Products>) {
-        launch(queue, decoding_kernel<Products>{args, working, early, blocks.shares, blocks.sweepers},
+        launch(queue,
+               decoding_kernel<Products>{args, working, row_tiles * few_rows, early, blocks.shares, blocks.sweepers},
                working + blocks.sweepers);
     });
     if (working == 0)
         return;
-    const std::int64_t usual_queries = core::ceil_div(args.queries.room, args.queries.packed ? args.batch : 1);
-    const auto stride = static_cast<int>(std::min<std::int64_t>(usual_queries, args.few_queries));
     launch(queue, merge_kernel{args, stride}, slices * args.group * stride, args.slice_columns);
 }
 

@@ -97,8 +97,9 @@ struct attention_args {
     int weight_terms;  ///< On tensor cores, a weight is the sum of so many 16-bit numbers.
     int slice_columns; ///< A block makes one slice of dst's columns.
     int slices;
-    int zero;        ///< The compiler cannot know that it is.
-    int few_queries; ///< A sequence with at most so many is decoding.
+    bool fills_tiles; ///< Queries, keys and values are 16-bit vectors, and exactly as wide as the kernel's tiles.
+    int zero;         ///< The compiler cannot know that it is.
+    int few_queries;  ///< A sequence with at most so many is decoding.
     piece_rule pieces;
     partial_results partials;
 };

@@ -6,10 +6,8 @@
 
 namespace primlet::gpu::attention {
 
-PRIMLET_DEVICE int bit_width(int value) {
-    for_each_of<5>([&](int step) { value |= value >> (1 << step); });
-    return count_ones(value);
-}
+/// Up to 2^24, which a float holds exactly.
+PRIMLET_DEVICE int bit_width(int value) { return larger((bits_as<int>(static_cast<float>(value)) >> 23) - 126, 0); }
 
 /// Pieces are spaced like floating-point numbers: the first 2 << bits have 1 << shift tiles, and then their length
 /// doubles after each 1 << bits. So even a huge cache has few.
@@ -66,8 +64,10 @@ private:
 /// A row's largest score so far, and the sum of its weights, which are relative to that.
 struct weight_sum {
     /// The max of no scores is finite, so that no difference of maxes is NaN.
-    float max = -0x1.FFFFFEp127F;
-    float sum = 0;
+    PRIMLET_DEVICE static weight_sum empty() { return {-0x1.FFFFFEp127F, 0}; }
+
+    float max;
+    float sum;
 };
 
 /// exp(score - max), for scores in the call's unit.

@@ -46,8 +46,8 @@ int pieces_in(piece_rule rule, int64_t keys) {
 
 plan::plan(const core::attention_problem& problem, const machine& device)
     : kind(kind_for(problem, device)), slices(slices_of(problem.value.size, slice_columns_of(kind))),
-      batch_(problem.batch), blocks_per_key_head_(core::ceil_div(int64_t{device.units} * tuning::blocks_per_unit,
-                                                                 problem.key_heads * slices)) {
+      batch_(problem.batch), least_shares_(core::ceil_div(std::max<int64_t>(problem.keys, 1), tuning::most_block_keys)),
+      blocks_per_key_head_(int64_t{device.units} * tuning::blocks_per_unit / (problem.key_heads * slices)) {
     // A single sequence has about a piece for each unit, or two.
     const int bits = std::min(bits_for(device.units / (problem.key_heads * slices) + 1) - 1, tuning::most_piece_bits);
     decoding_pieces = {tuning::decoding_piece_shift, std::max(bits, 1), problem.invariant};
@@ -97,8 +97,8 @@ partial_results plan::turn(int64_t index) const {
 }
 
 int plan::shares(int64_t sequences) const {
-    return std::min(most_pieces_,
-                    1 << bits_for(std::min<int64_t>(core::ceil_div(blocks_per_key_head_, sequences), 128)));
+    return static_cast<int>(
+        std::min<int64_t>({most_pieces_, std::max(blocks_per_key_head_ / sequences, least_shares_), 128}));
 }
 
 } // namespace primlet::gpu::attention

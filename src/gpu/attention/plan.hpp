@@ -32,6 +32,7 @@ struct plan {
 
 private:
     std::int64_t batch_;
+    std::int64_t least_shares_;
     std::int64_t blocks_per_key_head_;
     int most_pieces_;
     std::int64_t place_bytes_;

@@ -40,6 +40,12 @@ bool scales_first(const core::attention_problem& problem) {
            problem.value.scales || problem.mask.type.is_float() || problem.scale < 0x1p-60 || problem.scale > 0x1p60;
 }
 
+bool fills_tiles(const attention_args& args, product_kind kind) {
+    const auto is_plain = [](const matrices& tensor) { return tensor.has_vectors && tensor.element_bytes == 2; };
+    return is_plain(args.query) && is_plain(args.key) && is_plain(args.value) && args.key.size == kind.head_size &&
+           args.value.size == args.slices * args.slice_columns;
+}
+
 void check_lengths(const core::attention_problem& problem) {
     if (problem.keys > longest)
         core::unsupported("there is room for ", problem.keys, " keys, expected at most ", longest, " on a GPU");
@@ -78,6 +84,7 @@ private:
             *current.plan = describe(chosen);
 
         attention_args args = args_for(current, problem, chosen);
+        args.fills_tiles = fills_tiles(args, chosen.kind);
         const auto sweepers = static_cast<int>(
             args.queries.packed ? std::min<int64_t>(core::ceil_div(problem.queries, 16), device().units) : 0);
         // A block would read the scales of its first keys early, and could not tell whether they had changed.
@@ -146,6 +153,7 @@ private:
                 .weight_terms = problem.math == PRIMLET_MATH_BF16 && !problem.invariant ? 1 : 2,
                 .slice_columns = slice_columns_of(chosen.kind),
                 .slices = chosen.slices,
+                .fills_tiles = false,
                 .zero = 0,
                 .few_queries = chosen.few_queries,
                 .pieces = {},

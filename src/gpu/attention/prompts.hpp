@@ -6,6 +6,10 @@
 
 namespace primlet::gpu::attention {
 
+PRIMLET_COLD void store_four(const attention_args& args, row_place place, int column, pack<float, 4> results) {
+    for_each_of<4>([&](int index) { store_result(args, place, column + index, results[index]); });
+}
+
 template <class Products>
 struct prompt_kernel {
     static constexpr int most_threads = Products::threads;
@@ -56,10 +60,19 @@ struct prompt_kernel {
         const piece_grid grid{
             args.pieces, own.heads.keys_seen_by(args, own.rows.begin / args.group, (own.rows.end - 1) / args.group)};
         row_sums<Products> total;
-        if (grid.pieces().size() > 0)
+        if (const span pieces = grid.pieces(); pieces.size() > 0) {
+            // Few prompts have several pieces. An index that the compiler does not know keeps this out of registers.
+            row_sums<Products> earlier[2];
+            const auto take = [&](int piece, const row_sums<Products>& found) {
+                total = piece == pieces.begin ? found : earlier[args.zero].folded(args, found);
+                if (piece + 1 < pieces.end)
+                    earlier[args.zero] = total;
+            };
             tile_loop<Products>::run(
-                args, own, grid, grid.pieces(), timing::in_order, [](auto /*has_page_changed*/) { return false; },
-                [&] { total = {}; }, [&](int /*piece*/, const row_sums<Products>& found) { total.fold(args, found); });
+                args, own, grid, pieces, timing::in_order, [](auto /*has_page_changed*/) { return false; }, take);
+        } else {
+            total = row_sums<Products>::empty();
+        }
 
         bool is_left[2];
         for_each_of<2>([&](int half) { is_left[half] = !store_row(own, total, half); });
@@ -95,20 +108,19 @@ struct prompt_kernel {
             return true;
 
         const int first = own.slice * Products::slice_columns + (is_odd ? 8 : 0) + (Products::lane() & 2) * 2;
-        with_narrow_format(args.dst.elements.type, [&](auto format) {
-            using stored = stored_of<decltype(format)>;
-            auto* const to = reinterpret_cast<stored*>(place.address_in(args.dst));
-            for_each_of<quads>([&](int quad) {
-                const int column = first + 16 * quad;
-                pack<stored, 4> bits;
-                for_each_of<4>([&](int index) { bits[index] = format.encode(results[quad][index]); });
-                if (column < args.dst.size && args.dst.has_vectors)
-                    store_pack(to + column, bits);
-                else if (column < args.dst.size)
-                    scatter_pack(to + column * args.dst.column_stride, args.dst.column_stride, args.dst.size - column,
-                                 bits);
+        if (args.dst.has_vectors)
+            with_narrow_format(args.dst.elements.type, [&](auto format) {
+                using stored = stored_of<decltype(format)>;
+                auto* const to = settled(reinterpret_cast<stored*>(place.address_in(args.dst)) + first);
+                for_each_of<quads>([&](int quad) {
+                    pack<stored, 4> bits;
+                    for_each_of<4>([&](int index) { bits[index] = format.encode(results[quad][index]); });
+                    if (first + 16 * quad < args.dst.size)
+                        store_pack(to + 16 * quad, bits);
+                });
             });
-        });
+        else
+            for_each_of<quads>([&](int quad) { store_four(args, place, first + 16 * quad, results[quad]); });
         if (first == 0)
             store_log_sum_exp(args, place, end.log_sum_exp);
         return are_in_range;

@@ -72,21 +72,26 @@ struct swizzled_tile {
         return &vectors[(vector >> 3) * Rows * 8 + row * 8 + ((vector ^ row) & 7)];
     }
 
+    /// For rows of 16-bit vectors that fill the tile's width, which need no finishing.
+    PRIMLET_DEVICE void start_plain_copy(const std::byte* const* rows, int first_column) {
+        copy<2, true>(rows, first_column, 0);
+    }
+
     /// 16 codes of 8 bits wait in the first of the two vectors that they will fill.
-    PRIMLET_DEVICE void start_filling(const source& from) {
+    PRIMLET_COLD void start_filling(source from) {
         if (!from.is_copied()) {
             PRIMLET_NO_UNROLL
             for (int index = thread_index(); index < Rows * Columns / 8; index += Threads)
                 gather(from, index / (Columns / 8), index % (Columns / 8));
         } else if (from.tensor.element_bytes == 2) {
-            copy<2>(from);
+            copy<2>(from.rows, from.first_column, from.tensor.size);
         } else {
-            copy<1>(from);
+            copy<1>(from.rows, from.first_column, from.tensor.size);
         }
     }
 
     /// This thread's copies must have arrived.
-    PRIMLET_DEVICE void finish_filling(const source& from) {
+    PRIMLET_COLD void finish_filling(source from) {
         if (from.tensor.element_bytes == 2 || !from.is_copied())
             return;
         constexpr int across = copies_across<1>;
@@ -115,22 +120,27 @@ private:
                             from.is_careful);
     }
 
-    template <int ElementBytes>
-    PRIMLET_DEVICE void copy(const source& from) {
+    template <int ElementBytes, bool IsFull = false>
+    PRIMLET_DEVICE void copy(const std::byte* const* rows, int first_column, int size) {
         constexpr int across = copies_across<ElementBytes>;
         constexpr int elements = vector_bytes / ElementBytes;
         constexpr int rows_at_once = Threads / across;
-        for_each_of<(Rows + rows_at_once - 1) / rows_at_once>([&](int turn) {
-            const int row = turn * rows_at_once + static_cast<int>(static_cast<unsigned>(thread_index()) / across);
-            if (Rows % rows_at_once != 0 && row >= Rows)
-                return;
-            const std::byte* const first = from.rows[row];
+        constexpr int turns = (Rows + rows_at_once - 1) / rows_at_once;
+        const auto own_row = static_cast<int>(static_cast<unsigned>(thread_index()) / across);
+        const int own_column = (thread_index() & (across - 1)) * elements;
+        if (Rows < rows_at_once && own_row >= Rows)
+            return;
+        pack<std::uintptr_t, turns> addresses;
+        for_each_of<turns>(
+            [&](int turn) { addresses[turn] = reinterpret_cast<std::uintptr_t>(rows[own_row + turn * rows_at_once]); });
+        word_vector* const to = at(own_row, own_column / 8);
+        for_each_of<turns>([&](int turn) {
+            const auto from = addresses[turn] + static_cast<unsigned>(first_column + own_column) * ElementBytes;
             for_each_of<Columns / elements / across>([&](int step) {
-                const int column = (step * across + (thread_index() & (across - 1))) * elements;
-                const bool reads = first != nullptr && from.first_column + column < from.tensor.size;
-                const std::uintptr_t address =
-                    reinterpret_cast<std::uintptr_t>(first) + (from.first_column + column) * ElementBytes;
-                copy_to_shared(at(row, column / 8), reinterpret_cast<const void*>(address), reads);
+                const int column = step * across * elements;
+                copy_to_shared(to + (column / 64 * Rows + turn * rows_at_once) * 8,
+                               reinterpret_cast<const void*>(from + column * ElementBytes),
+                               addresses[turn] != 0 && (IsFull || first_column + own_column + column < size));
             });
         });
     }

@@ -49,11 +49,15 @@ public:
 
     PRIMLET_DEVICE tensor_products(const attention_args& args, storage& shared, const std::byte* const* query_rows,
                                    int slice, bool is_careful)
-        : args_(args), shared_(shared), query_rows_(query_rows), slice_(slice), is_careful_(is_careful) {}
+        : args_(args), shared_(shared), query_rows_(query_rows), slice_(slice), is_careful_(is_careful),
+          is_plain_(args.fills_tiles && !is_careful) {}
 
     PRIMLET_DEVICE void begin(int tile, const tile_notes& first, const tile_notes* second) {
         first_tile_ = tile;
-        shared_.first.queries.start_filling({args_.query, query_rows_, 0, false});
+        if (is_plain_)
+            shared_.first.queries.start_plain_copy(query_rows_, 0);
+        else
+            shared_.first.queries.start_filling({args_.query, query_rows_, 0, false});
         start(tile, first);
         if (!is_prompt && second != nullptr)
             start(tile + 1, *second);
@@ -73,15 +77,18 @@ public:
         if (tile != first_tile_)
             await_copies<0>();
         stage& own = stage_of(tile);
-        own.keys.finish_filling({args_.key, notes.key_rows, 0, is_careful_});
-        own.values.finish_filling({args_.value, notes.value_rows, slice_ * layout::slice_columns, is_careful_});
+        if (!is_plain_) {
+            own.keys.finish_filling({args_.key, notes.key_rows, 0, is_careful_});
+            own.values.finish_filling({args_.value, notes.value_rows, slice_ * layout::slice_columns, is_careful_});
+        }
 #ifdef PRIMLET_HAS_WARP_GROUPS
         if constexpr (is_prompt)
             publish_to_warp_groups();
 #endif
         barrier();
-        if (next != nullptr && (is_prompt || tile != first_tile_))
-            start(tile + 1, *next);
+        const bool starts = next != nullptr && (is_prompt || tile != first_tile_);
+        if (starts && !is_plain_)
+            start_filling(tile + 1, *next);
         typename layout::own_scores sums;
         pack<std::uint32_t, HeadSize / 4> queries = queries_;
 #ifdef PRIMLET_HAS_WARP_GROUPS
@@ -89,7 +96,10 @@ public:
         if constexpr (is_prompt)
             for_each_of<HeadSize / 4>([&](int word) { queries[word] ^= tile & args_.zero; });
 #endif
-        multiply<false>(sums, queries, own.keys);
+        multiply<false>(sums, queries, own.keys, [&] {
+            if (starts && is_plain_)
+                start_copies(tile + 1, *next);
+        });
         return sums;
     }
 
@@ -109,9 +119,9 @@ public:
                 weights[index] -= format::decode(static_cast<std::uint16_t>(term[index / 2] >> index % 2 * 16));
             });
             auto remainder = rounded();
-            multiply<true>(sums, remainder, stage_of(tile).values);
+            multiply<true>(sums, remainder, stage_of(tile).values, [] {});
         }
-        multiply<true>(sums, term, stage_of(tile).values);
+        multiply<true>(sums, term, stage_of(tile).values, [] {});
     }
 
     PRIMLET_DEVICE static float settled_sum(float sum) { return weight_unit != 1 ? sum * (1 / weight_unit) : sum; }
@@ -122,30 +132,46 @@ private:
     }
 
     PRIMLET_DEVICE void start(int tile, const tile_notes& notes) {
+        is_plain_ ? start_copies(tile, notes) : start_filling(tile, notes);
+    }
+
+    PRIMLET_DEVICE void start_copies(int tile, const tile_notes& notes) {
+        stage_of(tile).keys.start_plain_copy(notes.key_rows, 0);
+        stage_of(tile).values.start_plain_copy(notes.value_rows, slice_ * layout::slice_columns);
+        commit_copies();
+    }
+
+    PRIMLET_DEVICE void start_filling(int tile, const tile_notes& notes) {
         stage_of(tile).keys.start_filling({args_.key, notes.key_rows, 0, is_careful_});
         stage_of(tile).values.start_filling(
             {args_.value, notes.value_rows, slice_ * layout::slice_columns, is_careful_});
         commit_copies();
     }
 
-    /// Adds a x values to the sums, or sets them to a x transposed keys.
-    template <bool IsValues, int Count, int Words, class Tile>
-    PRIMLET_DEVICE static void multiply(pack<float, Count>& sums, pack<std::uint32_t, Words>& a, Tile& b) {
+    /// Adds a x values to the sums, or sets them to a x transposed keys. It also calls meanwhile(), which may call no
+    /// PRIMLET_COLD function.
+    template <bool IsValues, int Count, int Words, class Tile, class Meanwhile>
+    PRIMLET_DEVICE static void multiply(pack<float, Count>& sums, pack<std::uint32_t, Words>& a, Tile& b,
+                                        Meanwhile meanwhile) {
         constexpr int steps = Words / 4;
 #ifdef PRIMLET_HAS_WARP_GROUPS
         if constexpr (is_prompt) {
-            run_group_products(sums.item, a.item, [&] {
-                for_each_of<steps * Count / 32>([&](int turn) {
-                    const int step = turn / (Count / 32);
-                    const int panel = turn % (Count / 32);
-                    start_group_product<Type, IsValues>(&sums[32 * panel], &a[4 * step],
-                                                        IsValues ? b.at(16 * step, 8 * panel) : b.at(0, 2 * step),
-                                                        IsValues || step > 0);
-                });
-            });
+            run_group_products(
+                sums.item, a.item,
+                [&] {
+                    for_each_of<steps * Count / 32>([&](int turn) {
+                        const int step = turn / (Count / 32);
+                        const int panel = turn % (Count / 32);
+                        start_group_product<Type, IsValues>(&sums[32 * panel], &a[4 * step],
+                                                            IsValues ? b.at(16 * step, 8 * panel) : b.at(0, 2 * step),
+                                                            IsValues || step > 0);
+                    });
+                },
+                meanwhile);
         } else
 #endif
         {
+            meanwhile();
             if constexpr (!IsValues)
                 sums = pack<float, Count>::of(0);
             const int lane = layout::lane();
@@ -168,6 +194,7 @@ private:
     const std::byte* const* query_rows_;
     int slice_;
     bool is_careful_;
+    bool is_plain_;
     int first_tile_ = 0;
     pack<std::uint32_t, HeadSize / 4> queries_;
 };

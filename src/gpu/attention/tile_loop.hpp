@@ -15,11 +15,17 @@ template <class Layout>
 struct row_sums {
     static constexpr int count = Layout::slice_columns / Layout::sharers / 2;
 
-    PRIMLET_DEVICE void fold(const attention_args& args, const row_sums& piece) {
+    PRIMLET_DEVICE static row_sums empty() {
+        return {{weight_sum::empty(), weight_sum::empty()}, pack<float, count>::of(0)};
+    }
+
+    [[nodiscard]] PRIMLET_DEVICE row_sums folded(const attention_args& args, const row_sums& piece) const {
+        row_sums total = *this;
         for_each_of<2>([&](int half) {
-            const auto folded = fold_piece(args, weights[half], piece.weights[half]);
-            for_each_index_of(half, [&](int index) { sums[index] = folded(sums[index], piece.sums[index]); });
+            const auto fold = fold_piece(args, total.weights[half], piece.weights[half]);
+            for_each_index_of(half, [&](int index) { total.sums[index] = fold(sums[index], piece.sums[index]); });
         });
+        return total;
     }
 
     [[nodiscard]] PRIMLET_DEVICE bool is_finite_in(int half) const {
@@ -34,12 +40,12 @@ struct row_sums {
     }
 
     weight_sum weights[2];
-    pack<float, count> sums = pack<float, count>::of(0);
+    pack<float, count> sums;
 };
 
 template <class Products>
 class tile_loop {
-    /// A tile's notes are written two tiles ahead, while slower warps may still be a tile behind.
+    /// Notes are written for two tiles at once, while those of the two before them are in use.
     static constexpr int noted_tiles = 4;
 
 public:
@@ -49,23 +55,24 @@ public:
         const std::byte* query_rows[Products::rows];
     };
 
-    /// Calls restart(), and then take(piece, its sums) for each of these pieces. It may do all that twice.
+    /// Calls take(piece, its sums) for each of these pieces, of which there is at least one. It may do all that twice.
     ///
     /// A block that starts `early` finds its first keys and prefetches them, and then calls wait(has_page_changed),
     /// which tells whether anything that it has read has changed since. If so, this returns false, and has taken
     /// nothing.
-    template <class Wait, class Restart, class Take>
+    template <class Wait, class Take>
     PRIMLET_DEVICE static bool run(const attention_args& args, const row_tile& own, const piece_grid& grid, span pieces,
-                                   timing start, Wait wait, Restart restart, Take take) {
+                                   timing start, Wait wait, Take take) {
         PRIMLET_NO_UNROLL
         for (int pass = 0; pass < 2; ++pass) {
-            restart();
             const span tiles = grid.tiles_of_pieces(pieces);
             tile_loop loop{args, own, tiles.end, pass == 1};
             if (!loop.begin(tiles.begin, pass == 0 ? start : timing::in_order, wait))
                 return false;
-            for (int piece = pieces.begin; piece < pieces.end; ++piece)
+            int piece = pieces.begin;
+            do
                 take(piece, loop.sums_over(grid.tiles_of_pieces({piece, piece + 1})));
+            while (++piece < pieces.end);
             if (!any_in_block(loop.needs_care_))
                 break;
         }
@@ -87,24 +94,26 @@ private:
     template <class Wait>
     PRIMLET_DEVICE bool begin(int tile, timing start, Wait wait) {
         const int key = tile * tile_keys + thread_index();
-        const bool notes = thread_index() < 2 * tile_keys && key < end_ * tile_keys;
+        const bool notes = is_noted(key);
+        first_ = tile;
         const std::int64_t page = notes ? note(key, start) : 0;
         if (const int row = own_.rows.begin + thread_index(); thread_index() < Products::rows)
             shared().query_rows[thread_index()] =
                 row < own_.rows.end ? own_.heads.place_of_row(args_, row).address_in(args_.query) : nullptr;
-        bool is_stale = false;
         if (start == timing::early) {
             if (notes) {
                 prefetch_row(args_.key, notes_of(key / tile_keys).key_rows[key % tile_keys]);
                 prefetch_row(args_.value, notes_of(key / tile_keys).value_rows[key % tile_keys]);
             }
-            is_stale = wait([&] {
+            const bool is_stale = wait([&] {
                 return notes && seen_.has(key) &&
                        (page < 0 || own_.heads.place_of_key(args_, key, start).owner != page);
             });
+            if (any_in_block(is_stale))
+                return false;
+        } else {
+            barrier();
         }
-        if (any_in_block(is_stale))
-            return false;
         products_.begin(tile, notes_of(tile), notes_after(tile));
         return true;
     }
@@ -121,6 +130,10 @@ private:
         return tile + 1 < end_ ? &notes_of(tile + 1) : nullptr;
     }
 
+    [[nodiscard]] PRIMLET_DEVICE bool is_noted(int key) const {
+        return thread_index() < 2 * tile_keys && key < end_ * tile_keys;
+    }
+
     /// Returns the key's page.
     PRIMLET_DEVICE std::int64_t note(int key, timing when) {
         const row_place place = seen_.has(key) ? own_.heads.place_of_key(args_, key, when) : row_place{};
@@ -130,12 +143,13 @@ private:
     }
 
     [[nodiscard]] PRIMLET_DEVICE sums_type sums_over(span tiles) {
-        sums_type state;
+        auto state = sums_type::empty();
         for (int tile = tiles.begin; tile < tiles.end; ++tile) {
-            if (thread_index() < tile_keys && tile + 2 < end_)
-                note((tile + 2) * tile_keys + thread_index(), timing::in_order);
+
             const tile_notes& notes = notes_of(tile);
             typename Products::own_scores scores = products_.scores(tile, notes, notes_after(tile));
+            if (const int key = (tile + 2) * tile_keys + thread_index(); ((tile - first_) & 1) == 0 && is_noted(key))
+                note(key, timing::in_order);
             terms_.apply(scores, tile * tile_keys, notes, is_careful_);
             typename Products::all_scores weights = gathered(scores);
             take_weights(state, weights);
@@ -200,6 +214,7 @@ private:
     const attention_args& args_;
     const row_tile& own_;
     span seen_;
+    int first_ = 0;
     int end_;
     bool is_careful_;
     bool needs_care_ = false;

@@ -18,8 +18,10 @@ constexpr int prompt_piece_shift = 6;
 /// It limits piece_rule::bits, since the merge takes the pieces one after another.
 constexpr int most_piece_bits = 5;
 
-/// Decoding aims at so many blocks for each unit, which evens out sequences of different lengths.
-constexpr int blocks_per_unit = 12;
+/// A decoding block is dear to start, so there are no more than run at once. But one has at most so many keys of the
+/// room, so that a long sequence among short ones is shared.
+constexpr int blocks_per_unit = 3;
+constexpr int most_block_keys = 2048;
 
 /// About as many as can be resident while the kernel ahead of them ends.
 constexpr int early_blocks_per_unit = 3;

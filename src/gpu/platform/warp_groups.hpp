@@ -12,9 +12,10 @@ namespace primlet::gpu {
 /// Lets those products see what this thread has put in shared memory, after the next barrier.
 PRIMLET_DEVICE void publish_to_warp_groups() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-/// Runs start(), which starts products of `a` into these sums, and waits for them.
-template <int Count, int Words, class Start>
-PRIMLET_DEVICE void run_group_products(float (&sums)[Count], std::uint32_t (&a)[Words], Start start) {
+/// Runs start(), which starts products of `a` into these sums, then meanwhile(), and waits for them.
+template <int Count, int Words, class Start, class Meanwhile>
+PRIMLET_DEVICE void run_group_products(float (&sums)[Count], std::uint32_t (&a)[Words], Start start,
+                                       Meanwhile meanwhile) {
     const auto pin_sums = [&] { // The compiler must not move its own use of them across the products.
         PRIMLET_UNROLL
         for (int index = 0; index < Count; ++index)
@@ -26,7 +27,9 @@ PRIMLET_DEVICE void run_group_products(float (&sums)[Count], std::uint32_t (&a)[
         asm volatile("" : "+r"(a[index]));
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     start();
-    asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    meanwhile();
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
     pin_sums();
 }
 
