@@ -256,8 +256,8 @@ TEST_CASE("every driver checks its results on a GPU" * doctest::test_suite("emul
     const std::vector<nlohmann::json> lines =
         json_lines("--engine=rocm --softmax --dir=FWD_I,BWD_D --inplace=true 30x40 --reduction 30x40:1x40 "
                    "--cast-transpose --adapt-tiles=true,false 32x48 --reorder --dtag=ba 30x40 --masked-select 30x40 "
-                   "--matmul 4x4:4x4");
-    std::vector<std::string> expected(7, "passed");
+                   "--matmul 4x4:4x4 --attention 1x2x3x8 --eltwise 30x40 --lnorm 30x40 --pool ic8ih4kh2");
+    std::vector<std::string> expected(11, "passed");
     expected.emplace_back("skipped");
     CHECK(column(lines, "status") == expected);
     CHECK(lines.front()["impl"] == "persistent:rocm");
