@@ -67,7 +67,8 @@ struct page_table {
     explicit page_table(const ggml_tensor& rows) : lengths(rows.ne[1]) {
         pages.reserve(ggml_nelements(&rows));
         for (int64_t sequence = 0; sequence < rows.ne[1]; ++sequence) {
-            const auto* const own = static_cast<const int32_t*>(rows.data) + sequence * rows.nb[1] / sizeof(int32_t);
+            const auto* const own =
+                reinterpret_cast<const int32_t*>(static_cast<const char*>(rows.data) + sequence * rows.nb[1]);
             for (int32_t place = 0; place < rows.ne[0]; ++place) {
                 // A negative row is padding, which the mask hides.
                 pages.push_back(std::max(own[place], 0));

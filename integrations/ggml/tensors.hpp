@@ -30,7 +30,7 @@ tensor_desc any_shape(data_type type, int rank);
 
 /// The tensor that owns its memory.
 inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
-    return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+    return *(tensor.view_src != nullptr ? tensor.view_src : &tensor);
 }
 
 bool share_memory(const ggml_tensor& one, const ggml_tensor& other);

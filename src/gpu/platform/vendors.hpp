@@ -165,13 +165,24 @@ PRIMLET_DEVICE T* settled(T* address) {
     return address;
 }
 
+/// The most that a unit holds.
+#if __CUDA_ARCH__ == 750
+constexpr int unit_threads = 1024;
+#elif __CUDA_ARCH__ <= 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+constexpr int unit_threads = 2048;
+#else
+constexpr int unit_threads = 1536;
+#endif
+
 /// A kernel may name how many of its blocks a unit must hold, which limits its registers.
 template <class Kernel>
 constexpr int least_blocks = 1;
 
 template <class Kernel>
     requires(Kernel::least_blocks > 0)
-constexpr int least_blocks<Kernel> = Kernel::least_blocks;
+constexpr int least_blocks<Kernel> =
+    Kernel::least_blocks * Kernel::most_threads <= unit_threads ? Kernel::least_blocks
+                                                                : unit_threads / Kernel::most_threads;
 
 /// A kernel may also decline to be launched before the one ahead of it ends.
 template <class Kernel>
