@@ -96,6 +96,7 @@ TEST_CASE("large tiles, whole and cut short, over one or many steps of K, or sli
 
 TEST_CASE("a long K of positive products, split or not, stays within the bound, and gives the same bits again") {
     const scoped_variable ours{"PRIMLET_VENDOR_GEMM", "0"};
+    // Tensor cores drift on such data, and exceed the bound at a K of 40003 or less. See docs/contracts.md.
     const std::int64_t k = is_emulated() ? 4203 : 100'003;
     for (const data_type type : f32_types)
         for (const std::int64_t batch : {std::int64_t{1}, 2 * units() + 1}) {
