@@ -18,6 +18,11 @@ public:
 
     [[nodiscard]] std::string implementation() const final { return qualified_name(kernels_); }
 
+    /// A primitive that takes scratch overrides this.
+    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
+        return 0;
+    }
+
     void execute(const core::call& current) const final {
         auto& on = static_cast<stream&>(current.on); // The API layer has checked its engine.
         const runtime::device_scope scope{on.device()};

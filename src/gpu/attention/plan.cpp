@@ -33,6 +33,9 @@ int slices_of(int64_t value_size, int columns) {
     return static_cast<int>(core::ceil_div(std::max<int64_t>(value_size, 1), columns));
 }
 
+/// piece_grid::share multiplies a count of tiles by up to this, in 32 bits.
+constexpr int most_shares = 128;
+
 constexpr int64_t record_bytes = record_floats * sizeof(float);
 
 /// An upper bound, over so many keys.
@@ -98,7 +101,7 @@ partial_results plan::turn(int64_t index) const {
 
 int plan::shares(int64_t sequences) const {
     return static_cast<int>(
-        std::min<int64_t>({most_pieces_, std::max(blocks_per_key_head_ / sequences, least_shares_), 128}));
+        std::min<int64_t>({most_pieces_, std::max(blocks_per_key_head_ / sequences, least_shares_), most_shares}));
 }
 
 } // namespace primlet::gpu::attention

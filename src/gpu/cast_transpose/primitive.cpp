@@ -47,10 +47,6 @@ class cast_transpose final : public device_primitive<core::cast_transpose> {
 public:
     using device_primitive::device_primitive;
 
-    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
-        return 0;
-    }
-
 private:
     void enqueue(const core::call& current, native_stream queue) const override {
         const core::cast_transpose_problem problem = op().problem(current.args);

@@ -13,10 +13,6 @@ class gather final : public device_primitive<core::gather> {
 public:
     using device_primitive::device_primitive;
 
-    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
-        return 0;
-    }
-
 private:
     void enqueue(const core::call& current, native_stream queue) const override {
         const core::gather_problem problem = op().problem(current.args);

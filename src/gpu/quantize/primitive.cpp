@@ -98,10 +98,6 @@ class quantize final : public device_primitive<core::quantize> {
 public:
     using device_primitive::device_primitive;
 
-    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
-        return 0;
-    }
-
 private:
     void enqueue(const core::call& current, native_stream queue) const override {
         const quantize_problem problem = op().problem(current.args);

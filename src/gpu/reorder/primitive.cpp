@@ -165,10 +165,6 @@ class reorder final : public device_primitive<core::reorder> {
 public:
     using device_primitive::device_primitive;
 
-    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
-        return 0;
-    }
-
 private:
     void enqueue(const core::call& current, native_stream queue) const override {
         enqueue_reorder(op().problem(current.args), queue, device(), current.plan);

@@ -80,10 +80,6 @@ class rope final : public device_primitive<core::rope> {
 public:
     using device_primitive::device_primitive;
 
-    [[nodiscard]] std::size_t scratch_bound(const core::signature& /*largest*/, int /*threads*/) const override {
-        return 0;
-    }
-
 private:
     void enqueue(const core::call& current, native_stream queue) const override {
         const rope_problem problem = op().problem(current.args);
